@@ -1,0 +1,1 @@
+"""Facts about the outside world, as data: lanes, profiles, flag spellings, failure signatures."""
