@@ -1,0 +1,1 @@
+"""Oh My Pi and other clients: their files and their settings."""

@@ -1,0 +1,1 @@
+"""Typed views of the data under resources/."""

@@ -1,0 +1,1 @@
+"""The runner process: wiring and one handler for each operation."""

@@ -1,0 +1,74 @@
+"""The current snapshot, and who wants to hear of the next."""
+
+import asyncio
+import logging
+from collections.abc import AsyncGenerator, Callable
+from typing import Any
+
+from msgspec import structs
+
+from engine_runner.protocol.snapshot import Notice, Snapshot
+
+log = logging.getLogger(__name__)
+
+Listener = Callable[[Snapshot], None]
+
+
+class Board:
+    """Use it on the event loop only."""
+
+    def __init__(self, first: Snapshot) -> None:
+        self.snapshot = first
+        self.watchers = 0
+        """How many clients are showing live figures now."""
+        self._listeners: list[Listener] = []
+
+    def update(self, **changes: Any) -> None:
+        changed = structs.replace(self.snapshot, **changes)
+        if changed != self.snapshot:
+            self.snapshot = changed
+            self._announce()
+
+    def post(self, notice: Notice) -> None:
+        if notice not in self.snapshot.notices:
+            self.update(notices=(*self._notices_but(notice.code), notice))
+
+    def withdraw(self, code: str) -> None:
+        self.update(notices=self._notices_but(code))
+
+    def listen(self, listener: Listener) -> None:
+        """Call `listener` after each change, of `watchers` too. It must be quick."""
+        self._listeners.append(listener)
+
+    async def follow(self, *, watching: bool = False) -> AsyncGenerator[Snapshot]:
+        """The current snapshot, then each later one. A slow reader skips to the newest."""
+        changed = asyncio.Event()
+
+        def wake(_: Snapshot) -> None:
+            changed.set()
+
+        self._listeners.append(wake)
+        self.watchers += watching
+        self._announce()
+        try:
+            sent = None
+            while True:
+                await changed.wait()
+                changed.clear()
+                if self.snapshot is not sent:
+                    sent = self.snapshot
+                    yield sent
+        finally:
+            self._listeners.remove(wake)
+            self.watchers -= watching
+            self._announce()
+
+    def _notices_but(self, code: str) -> tuple[Notice, ...]:
+        return tuple(notice for notice in self.snapshot.notices if notice.code != code)
+
+    def _announce(self) -> None:
+        for listener in tuple(self._listeners):
+            try:
+                listener(self.snapshot)
+            except Exception:
+                log.exception("A snapshot listener failed")

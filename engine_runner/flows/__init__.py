@@ -1,0 +1,1 @@
+"""Tasks of several steps that the window and the terminal both render."""

@@ -1,0 +1,95 @@
+"""Reading YAML within limits, with mistakes reported by line."""
+
+import re
+from typing import Any, TypeVar
+
+import msgspec
+import yaml
+
+from engine_runner.protocol.errors import TrayError
+
+MAX_DEPTH = 64
+MAX_VALUES = 200_000
+"""Counted with every alias expanded, which is what stops an alias bomb."""
+
+T = TypeVar("T")
+_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def load_yaml(text: str, name: str) -> Any:
+    """The document as plain values; None if it is empty. `name` is the file's, for messages."""
+    try:
+        _check_size(text, name)
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        line = mark.line + 1 if mark else 1
+        tabbed = "\t" in "".join(text.splitlines()[line - 1 : line])
+        raise TrayError(
+            "invalid_yaml",
+            f"{name}, line {line}: {error.problem}.",
+            "Indent with spaces: YAML does not allow tabs there." if tabbed else "Correct that line.",
+        ) from error
+    except (yaml.YAMLError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise TrayError("invalid_yaml", f"{name} is not valid YAML: {cause}.", "Correct the file.") from error
+
+
+def load_typed(text: str, kind: type[T], name: str) -> T:
+    """Decode into a msgspec type. An empty document counts as an empty mapping."""
+    values = load_yaml(text, name)
+    try:
+        return msgspec.convert({} if values is None else values, kind, strict=False)
+    except msgspec.ValidationError as error:
+        cause, _, location = str(error).partition(" - at `$")
+        path = [int(index) if index else key for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", location)]
+        if unknown := re.search(r"unknown field `(.+)`", cause):
+            path.append(unknown[1])
+        where = ".".join(map(str, path))
+        raise TrayError(
+            "invalid_value",
+            f"{name}, line {line_of(text, path)}: {where + ': ' if where else ''}{cause}.",
+            "Correct that line.",
+        ) from error
+
+
+def line_of(text: str, path: list[str | int]) -> int:
+    """The line of the key or item at `path`, or of its nearest parent. The text must have loaded."""
+    node = yaml.compose(text, _Loader)
+    line = 0
+    for step in path:
+        if isinstance(node, yaml.MappingNode):
+            children = {key.value: (key, value) for key, value in node.value if isinstance(key.value, str)}
+        elif isinstance(node, yaml.SequenceNode):
+            children = {str(index): (item, item) for index, item in enumerate(node.value)}
+        else:
+            break
+        if str(step) not in children:
+            break
+        start, node = children[str(step)]
+        line = start.start_mark.line
+    return line + 1
+
+
+def _check_size(text: str, name: str) -> None:
+    total = 0
+    anchored: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.AliasEvent):
+            inside_itself = any(anchor == event.anchor for anchor, _ in opened)
+            total += MAX_VALUES + 1 if inside_itself else anchored.get(event.anchor, 1)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            anchored[anchor] = total - before
+        elif isinstance(event, yaml.ScalarEvent):
+            total += 1
+        if len(opened) > MAX_DEPTH or total > MAX_VALUES:
+            raise TrayError(
+                "yaml_too_complex",
+                f"{name} nests deeper than {MAX_DEPTH} levels or expands to over {MAX_VALUES:,} values.",
+                "Simplify the file; look for aliases that refer to other aliases.",
+            )

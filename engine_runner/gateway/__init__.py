@@ -1,0 +1,1 @@
+"""The one address that clients know."""

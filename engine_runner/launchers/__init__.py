@@ -1,0 +1,1 @@
+"""How an engine is run: spawn, read its output, stop."""

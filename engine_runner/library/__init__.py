@@ -1,0 +1,1 @@
+"""Downloads, model files and installed engines."""

@@ -1,0 +1,1 @@
+"""Live figures from the GPU and the engine."""

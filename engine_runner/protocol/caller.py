@@ -1,0 +1,36 @@
+"""The caller's own context. The runner's environment is that of whoever happened to start it."""
+
+import os
+
+from msgspec import Struct
+
+_NAMES = frozenset(
+    {"PATH", "PATHEXT", "LD_LIBRARY_PATH", "XDG_CACHE_HOME"}
+    | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
+)
+_PREFIXES = ("NINFER_", "HF_", "HUGGING", "CUDA")
+
+
+def belongs_to_caller(name: str) -> bool:
+    upper = name.upper()
+    return upper in _NAMES or upper.startswith(_PREFIXES)
+
+
+class Caller(Struct, frozen=True):
+    """The variables and the folder that an operation should use instead of the runner's."""
+
+    variables: dict[str, str] = {}
+    folder: str = ""
+
+    @classmethod
+    def current(cls) -> "Caller":
+        try:
+            folder = os.getcwd()  # noqa: PTH109
+        except FileNotFoundError:
+            folder = ""
+        return cls({name: value for name, value in os.environ.items() if belongs_to_caller(name)}, folder)
+
+    def environment(self) -> dict[str, str]:
+        """A whole environment for a child process: this process's, with the caller's part swapped in."""
+        own = {name: value for name, value in os.environ.items() if not belongs_to_caller(name)}
+        return own | self.variables

@@ -1,0 +1,45 @@
+"""Errors that a user can act on."""
+
+from msgspec import Struct
+
+
+class Problem(Struct, frozen=True, omit_defaults=True):
+    """What went wrong (`title`) and what to do about it (`hint`). `code` is stable, for programs."""
+
+    code: str
+    title: str
+    hint: str
+    details: tuple[str, ...] = ()
+    """Evidence, such as the engine's last log lines."""
+
+
+class TrayError(Exception):
+    """Any expected failure. Front ends show its `problem`, never a traceback."""
+
+    def __init__(self, code: str, title: str, hint: str, details: tuple[str, ...] = ()) -> None:
+        super().__init__(code, title, hint, details)
+        self.problem = Problem(code, title, hint, details)
+
+    @classmethod
+    def of(cls, problem: Problem) -> "TrayError":
+        return cls(problem.code, problem.title, problem.hint, problem.details)
+
+    def __str__(self) -> str:
+        return f"{self.problem.title} {self.problem.hint}"
+
+
+def problem_from(error: BaseException) -> Problem:
+    """Words for any exception, so that a fault of ours or of the disk is still explained."""
+    if isinstance(error, TrayError):
+        return error.problem
+    if isinstance(error, OSError) and error.filename:
+        return Problem(
+            "file_error",
+            f"Cannot use {error.filename}: {error.strerror}.",
+            "Check that the path exists, that you may use it, and that the disk has room.",
+        )
+    return Problem(
+        "internal_error",
+        f"Something unexpected went wrong: {type(error).__name__}: {error}",
+        "Try again. If it happens again, attach the file from `ninfer-tray report` to a bug report.",
+    )

@@ -1,0 +1,77 @@
+"""Operations on the runner and its engine."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.snapshot import Snapshot
+
+
+class GetStatus(Operation[Snapshot], frozen=True):
+    operation = "status"
+
+
+class StartEngine(Operation[Snapshot], frozen=True):
+    operation = "engine.start"
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class StopEngine(Operation[Snapshot], frozen=True):
+    operation = "engine.stop"
+    force: bool = False
+
+
+class RestartEngine(Operation[Snapshot], frozen=True):
+    operation = "engine.restart"
+    force: bool = False
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class SleepEngine(Operation[Snapshot], frozen=True):
+    operation = "engine.sleep"
+    force: bool = False
+
+
+class Quit(Operation[None], frozen=True):
+    """Stop the engine, then end the runner."""
+
+    operation = "quit"
+    force: bool = False
+
+
+class LogPage(Struct, frozen=True):
+    lines: tuple[str, ...]
+    cursor: str
+    """Pass it back to get what has been written since."""
+
+
+LogSource = Literal["engine", "runner"]
+
+
+class ReadLog(Operation[LogPage], frozen=True):
+    """The lines after `cursor`, or without one the last `limit` lines."""
+
+    operation = "log.read"
+    source: LogSource = "engine"
+    cursor: str | None = None
+    limit: int = 200
+
+
+class ChangeSettings(Operation[None], frozen=True):
+    """Set the named settings; None puts one back to its default."""
+
+    operation = "settings.change"
+    values: dict[str, Any]
+
+
+class DismissNotice(Operation[None], frozen=True):
+    operation = "notice.dismiss"
+    code: str
+
+
+class CheckGateway(Operation[str], frozen=True):
+    """The clients' endpoint, given only while this runner holds its port."""
+
+    operation = "gateway.check"

@@ -1,0 +1,46 @@
+"""What an engine serves, and how it is run and stopped."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Family = Literal["llama.cpp", "august", "classic", "r3090", "all", "durable", "toml"]
+"""Engine builds that behave alike: llama.cpp, and NInfer's August builds, its later classic-dialect
+builds, the RTX 3090 line, ninfer-all, omp-ninfer's engine, and the TOML dialect."""
+
+
+class Served(Struct, frozen=True, kw_only=True):
+    """All that a client's configuration depends on."""
+
+    family: Family
+    model_id: str
+    model_name: str
+    context_tokens: int
+    max_output_tokens: int
+    concurrency: int = 1
+    thinking: bool = False
+    vision: bool = False
+    durable: bool = False
+    """Conversations are checkpointed to disk."""
+    starter: bool = False
+    """The small model for trying things out."""
+
+
+class LoadProgress(Struct, frozen=True):
+    phase: str
+    fraction: float | None = None
+
+
+class ShutdownRoute(Struct, frozen=True):
+    path: str
+    headers: dict[str, str]
+
+
+class StopRecipe(Struct, frozen=True, kw_only=True):
+    """The clean ways to stop a build, tried in this order before force. POSIX always has SIGTERM."""
+
+    event: str | None = None
+    """The name of a Windows event that the engine waits on."""
+    route: ShutdownRoute | None = None
+    ctrl_c_presses: int = 1
+    grace_seconds: float = 10.0

@@ -1,0 +1,50 @@
+"""The runner's whole visible state, which is also what `status --json` prints."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.jobs import Job
+from engine_runner.protocol.metrics import Activity, Gpu
+from engine_runner.protocol.serving import LoadProgress, Served
+
+EngineState = Literal["unconfigured", "stopped", "starting", "ready", "sleeping", "stopping", "failed"]
+
+
+class Notice(Struct, frozen=True):
+    """Something the user should know. A newer notice with the same `code` replaces the older."""
+
+    code: str
+    title: str
+    hint: str = ""
+    level: Literal["info", "warning"] = "info"
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    state: EngineState
+    endpoint: str | None = None
+    model_id: str | None = None
+    context_tokens: int | None = None
+    runner_pid: int | None = None
+    engine_pid: int | None = None
+    decode_tok_s: float | None = None
+    prefill_tok_s: float | None = None
+    gpus: tuple[Gpu, ...] = ()
+    error: Problem | None = None
+
+    lane: str | None = None
+    profile: str | None = None
+    served: Served | None = None
+    """What the running engine serves; otherwise what the next start is expected to serve."""
+    gpu_uuid: str | None = None
+    """The card that the running engine is bound to."""
+    load: LoadProgress | None = None
+    restarts: int = 0
+    """Restarts after a crash since the user last started the engine."""
+    open_requests: int = 0
+    activity: Activity | None = None
+    notices: tuple[Notice, ...] = ()
+    jobs: tuple[Job, ...] = ()
+    closing: bool = False
+    """The runner was told to quit, so its going away is no failure."""

@@ -1,0 +1,50 @@
+"""The user's choices."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+DEFAULT_PORT = 18080
+
+
+class Settings(Struct, frozen=True, kw_only=True):
+    """Each description becomes the comment above its setting in the file."""
+
+    port: Annotated[
+        int, Meta(ge=1, le=65535, description="The gateway's loopback port: a number from 1 to 65535.")
+    ] = DEFAULT_PORT
+    lane: Annotated[
+        str | None, Meta(description="The lane that set-up installed; null with your own engine and model.")
+    ] = None
+    engine: Annotated[
+        str | None, Meta(description="The path of ninfer-serve, llama-server, or a script that runs one.")
+    ] = None
+    model: Annotated[str | None, Meta(description="The path of the model file.")] = None
+    profile: Annotated[
+        str | None, Meta(description="The serving options: an id from `ninfer-tray profiles list`.")
+    ] = None
+    gpu: Annotated[
+        str | None, Meta(description="The UUID of the card to use; null picks the one with the most memory.")
+    ] = None
+    step_down: Annotated[
+        bool, Meta(description="Whether to shrink the context when VRAM is short: true or false.")
+    ] = True
+    power_cap_watts: Annotated[
+        Annotated[int, Meta(ge=50, le=1000)] | None,
+        Meta(description="The card's power limit while serving, from 50 to 1000; null leaves it alone."),
+    ] = None
+    models_dir: Annotated[
+        str | None, Meta(description="The folder for downloaded models; null uses the app's data folder.")
+    ] = None
+    download_cap_mb_s: Annotated[
+        Annotated[float, Meta(gt=0)] | None,
+        Meta(description="The most that downloads may use, in MB/s, above 0; null sets no cap."),
+    ] = None
+    token_store: Annotated[
+        Literal["keyring", "file"],
+        Meta(description="Where a new token goes: keyring (a file if there is none) or file."),
+    ] = "keyring"
+
+    @property
+    def configured(self) -> bool:
+        return bool(self.engine and self.model)

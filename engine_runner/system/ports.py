@@ -1,0 +1,39 @@
+"""Loopback ports."""
+
+import errno
+import socket
+import sys
+
+from engine_runner.protocol.errors import TrayError
+
+LOOPBACK = "127.0.0.1"
+
+
+def listen(port: int) -> socket.socket:
+    """A listening loopback socket that no other process can share. Port 0 picks a free one."""
+    listener = socket.socket()
+    try:
+        if sys.platform == "win32":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_EXCLUSIVEADDRUSE, 1)
+        else:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((LOOPBACK, port))
+        listener.listen(128)
+    except OSError as error:
+        listener.close()
+        raise _refusal(port, error) from error
+    return listener
+
+
+def free_port() -> int:
+    with listen(0) as listener:
+        return int(listener.getsockname()[1])
+
+
+def _refusal(port: int, error: OSError) -> TrayError:
+    another = "choose another port with `ninfer-tray config set port N`."
+    if error.errno == errno.EADDRINUSE:
+        return TrayError(
+            "port_in_use", f"Port {port} is in use by another program.", f"Close it, or {another}"
+        )
+    return TrayError("port_refused", f"Port {port} cannot be opened: {error.strerror}.", f"Please {another}")
