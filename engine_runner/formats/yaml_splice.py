@@ -1,0 +1,292 @@
+"""Change one value in a YAML text and keep every other byte.
+
+Each edit is parsed again and compared with the values it should give, so it is either right or refused.
+One thing besides the value may change: an alias of it is spelled out, so that it keeps its old meaning.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from engine_runner.formats.yaml_splice_render import block_lines, inline, needs_block
+from engine_runner.formats.yaml_splice_tree import Node, parse_tree
+from engine_runner.protocol.errors import TrayError
+
+KeyPath = Sequence[str | int]
+"""Mapping keys and list positions, from the top down."""
+
+MISSING: Any = object()
+
+_NAME = "The file"
+_LINE_END = re.compile(r"\r\n|\n|\r|\Z")
+
+
+def read_values(text: str, name: str = _NAME) -> Any:
+    """The document as YAML 1.2 reads it; an empty one is an empty mapping."""
+    return _values(parse_tree(text, name))
+
+
+def value_at(values: Any, path: KeyPath) -> Any:
+    """MISSING where there is none."""
+    for step in path:
+        in_list = isinstance(values, list) and isinstance(step, int) and step < len(values)
+        if not (in_list or (isinstance(values, dict) and step in values)):
+            return MISSING
+        values = values[step]
+    return values
+
+
+def set_value(text: str, path: KeyPath, value: Any) -> str:
+    """Missing parents are added. Inside a mapping or list, only the parts that differ are rewritten."""
+    root = parse_tree(text, _NAME)
+    current = value_at(_values(root), path)
+    if _same(current, value):
+        return text
+    if isinstance(current, dict) and isinstance(value, dict) and current.keys() & value.keys():
+        written = _written_nodes(root, path)
+        if len(written) > len(path) and written[-1].kind == "mapping" and not written[-1].entry("<<"):
+            for key, item in value.items():
+                text = set_value(text, (*path, key), item)
+            for key in current.keys() - value.keys():
+                text = remove_key(text, (*path, key))
+            return text
+    if isinstance(current, list) and isinstance(value, list) and _same_shape(current, value):
+        for index, item in enumerate(value):
+            text = set_value(text, (*path, index), item)
+        return text
+    wanted = _with_value(_values(root), path, value)
+    text, root = _spell_out_aliases(text, root, path)
+    return _first_right(_ways_to_set(text, root, path, wanted), wanted, path)
+
+
+def remove_key(text: str, path: KeyPath) -> str:
+    """A key that is not there is no error. A nested mapping that loses its last key becomes `{}`."""
+    root = parse_tree(text, _NAME)
+    if value_at(_values(root), path) is MISSING:
+        return text
+    wanted = _with_value(_values(root), path, MISSING)
+    text, root = _spell_out_aliases(text, root, path)
+    return _first_right(_ways_to_remove(text, root, path, wanted), wanted, path)
+
+
+def source_at(text: str, path: KeyPath) -> str | None:
+    """How the value at `path` is written, from just after its key, for `restore_value`."""
+    span = _source_span(text, path)
+    return text[span[0] : span[1]] if span else None
+
+
+def restore_value(text: str, path: KeyPath, value: Any, source: str | None) -> str:
+    """`set_value`, in the spelling that `source_at` once gave if that still means `value` here."""
+    text = set_value(text, path, value)
+    span = _source_span(text, path)
+    if source is None or span is None:
+        return text
+    respelled = text[: span[0]] + source + text[span[1] :]
+    return respelled if _means(respelled, read_values(text)) else text
+
+
+def _source_span(text: str, path: KeyPath) -> tuple[int, int] | None:
+    nodes = _written_nodes(parse_tree(text, _NAME), path)
+    if len(nodes) <= len(path) or nodes[-2].kind != "mapping":
+        return None
+    key, node = nodes[-2].entry(str(path[-1])) or nodes[-2:]
+    return key.end, _line_end(text, node.end) if nodes[-2].block else node.end
+
+
+def _values(root: Node | None) -> Any:
+    return {} if root is None or root.value is None else root.value
+
+
+def _same(one: Any, other: Any) -> bool:
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list | tuple) and isinstance(other, list | tuple):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return bool(one == other) and isinstance(one, bool) == isinstance(other, bool)
+
+
+def _same_shape(one: list[Any], other: list[Any]) -> bool:
+    return len(one) == len(other) and all(isinstance(item, dict) for item in (*one, *other))
+
+
+def _with_value(values: Any, path: KeyPath, value: Any) -> Any:
+    if not path:
+        return value
+    step, below = path[0], value_at(values, path[:1])
+    if isinstance(values, list) and below is not MISSING:
+        return [_with_value(below, path[1:], value) if i == step else item for i, item in enumerate(values)]
+    if values is MISSING or values is None:
+        values = {}
+    if not isinstance(values, dict) or not isinstance(step, str):
+        raise TrayError(
+            "not_a_mapping",
+            f"There is no place for {step}: what should hold it is not a set of `key: value` lines.",
+            "Correct that part of the file.",
+        )
+    changed = values | {step: _with_value(below, path[1:], value)}
+    return {key: item for key, item in changed.items() if item is not MISSING}
+
+
+def _written_nodes(root: Node | None, path: KeyPath) -> list[Node]:
+    """The root and the nodes along `path`, as far as they are written in place."""
+    nodes = [root] if root else []
+    for step in path if root else ():
+        node = nodes[-1]
+        if node.kind == "mapping" and (entry := node.entry(str(step))):
+            nodes.append(entry[1])
+        elif node.kind == "sequence" and isinstance(step, int) and step < len(node.children):
+            nodes.append(node.children[step])
+        else:
+            break
+    return nodes
+
+
+def _spell_out_aliases(text: str, root: Node | None, path: KeyPath) -> tuple[str, Node | None]:
+    nodes = _written_nodes(root, path)
+    changing = set(nodes) | set(nodes[-1].walk() if len(nodes) > len(path) else ())
+    aliases = [node for node in root.walk() if node.target in changing] if root else []
+    for alias in reversed(aliases):
+        text = text[: alias.start] + inline(alias.value) + text[alias.end :]
+    return text, parse_tree(text, _NAME) if aliases else root
+
+
+def _means(text: str, wanted: Any) -> bool:
+    try:
+        return _same(read_values(text), wanted)
+    except TrayError:
+        return False
+
+
+def _first_right(candidates: Iterator[str], wanted: Any, path: KeyPath) -> str:
+    for candidate in candidates:
+        if _means(candidate, wanted):
+            return candidate
+    raise TrayError(
+        "cannot_splice",
+        f"{'.'.join(map(str, path))} cannot be changed without disturbing the rest of the file.",
+        "Write that part as plain `key: value` lines, or make the change by hand.",
+    )
+
+
+def _ways_to_set(text: str, root: Node | None, path: KeyPath, wanted: Any) -> Iterator[str]:
+    nodes = _written_nodes(root, path)
+    if root is None or root.start == root.end:
+        lines = block_lines(wanted)
+        newline = _newline(text)
+        if text.endswith(("\n", "\r")) or not text:
+            yield text + newline.join(lines) + newline
+        yield _lines_after(text, len(text), lines, 0)
+        if marker := re.search(r"^---", text, re.MULTILINE):  # the document is closed by `...`
+            yield _lines_after(text, marker.end(), lines, 0)
+        return
+    depth, node = len(nodes) - 1, nodes[-1]
+    value = value_at(wanted, path[:depth])
+    if depth < len(path) and node.kind == "mapping" and node.children:
+        yield from _ways_to_add(text, node, {path[depth]: value[path[depth]]}, _indent_step(text, root))
+    else:
+        yield from _ways_to_replace(text, nodes, value)
+
+
+def _ways_to_add(text: str, mapping: Node, entry: dict[Any, Any], step: int) -> Iterator[str]:
+    first_key, last_key, last = mapping.children[0], mapping.children[-2], mapping.children[-1]
+    newline = _newline(text)
+    if mapping.block:
+        indent = _column(text, first_key.start)
+        lines = block_lines(entry, step)
+        yield _lines_after(text, last.end, lines, indent)
+        # A line after a `|` scalar can change that scalar's trailing line breaks.
+        before = "".join(line + newline + " " * indent for line in lines)
+        yield text[: first_key.start] + before + text[first_key.start :]
+        return
+    pair = inline(entry)[1:-1]
+    lead = text[_line_start(text, last_key.start) : last_key.start]
+    own_line = not lead.strip() and "#" not in text[last.end : _line_end(text, last.end)]
+    yield f"{text[: last.end]},{newline + lead if own_line else ' '}{pair}{text[last.end :]}"
+    yield f"{text[: first_key.start]}{pair}, {text[first_key.start :]}"
+
+
+def _ways_to_replace(text: str, nodes: list[Node], value: Any) -> Iterator[str]:
+    node, parent = nodes[-1], nodes[-2] if len(nodes) > 1 else None
+    before, after = text[: node.start], text[node.end :]
+    as_block = needs_block(value) and (node.block or not node.children)
+    if parent is None and as_block:
+        yield before + _newline(text).join(block_lines(value)) + after
+    if parent and parent.kind == "mapping":
+        key = parent.children[parent.children.index(node) - 1]
+        if parent.block and (as_block or node.block):
+            colon = text.find(":", key.end) + 1
+            remark = re.search(r"[ \t]+#.*", text[colon : _line_end(text, colon)]) if node.block else None
+            comment = remark[0] if remark else "" if node.block else after[: _line_end(after, 0)]
+            head = text[:colon] + ("" if as_block else f" {inline(value)}") + comment
+            step = _indent_step(text, nodes[0])
+            lines = block_lines(value, step) if as_block else []
+            rest = after[_line_end(after, 0) :]
+            yield _lines_after(head + rest, len(head), lines, _column(text, key.start) + step)
+        if node.start == node.end and ":" not in text[key.end : node.start]:
+            yield f"{text[: key.end]}: {inline(value)}{text[key.end :]}"
+    yield before + (" " if node.start == node.end else "") + inline(value) + after
+
+
+def _ways_to_remove(text: str, root: Node | None, path: KeyPath, wanted: Any) -> Iterator[str]:
+    nodes = _written_nodes(root, path)
+    if len(nodes) > len(path):
+        mapping, node = nodes[-2], nodes.pop()
+        index = mapping.children.index(node) - 1
+        key = mapping.children[index]
+        if mapping.block:
+            yield from _ways_to_drop_lines(text, nodes, key, node)
+        else:
+            previous_end = mapping.children[index - 1].end if index else None
+            if previous_end and text[previous_end : key.start].strip() == ",":
+                yield text[:previous_end] + text[node.end :]
+            yield text[: key.start] + re.sub(r"\A\s*,\s*", "", text[node.end :])
+    # The key comes from an alias, a merge or a repetition, so what holds it is written anew.
+    yield from _ways_to_replace(text, nodes, value_at(wanted, path[: len(nodes) - 1]))
+
+
+def _ways_to_drop_lines(text: str, nodes: list[Node], key: Node, node: Node) -> Iterator[str]:
+    start, end = _line_start(text, key.start), _line_end(text, node.end)
+    if text[start : key.start].strip():  # it shares its line with a list's dash
+        yield text[: key.start] + text[end:].lstrip()
+        return
+    if end < len(text):
+        shorter = text[:start] + text[end + (2 if text.startswith("\r\n", end) else 1) :]
+    else:
+        shorter = re.sub(r"(\r\n|\n|\r)\Z", "", text[:start])
+    yield shorter
+    yield text[:start] + text[end:]
+    if len(nodes) > 1 and nodes[-2].kind == "mapping":
+        holder = nodes[-2].children[nodes[-2].children.index(nodes[-1]) - 1]
+        colon = text.find(":", holder.end) + 1
+        yield shorter[:colon] + " {}" + shorter[colon:]
+
+
+def _lines_after(text: str, position: int, lines: list[str], indent: int) -> str:
+    end = _line_end(text, position)
+    newline = _newline(text)
+    return text[:end] + "".join(newline + " " * indent + line for line in lines) + text[end:]
+
+
+def _indent_step(text: str, root: Node) -> int:
+    for key, child in root.entries() if root.kind == "mapping" else ():
+        if child.kind == "mapping" and child.block:
+            return max(1, _column(text, child.children[0].start) - _column(text, key.start))
+    return 2
+
+
+def _newline(text: str) -> str:
+    found = _LINE_END.search(text)
+    return (found and found[0]) or "\n"
+
+
+def _line_start(text: str, position: int) -> int:
+    return max(text.rfind("\n", 0, position), text.rfind("\r", 0, position)) + 1
+
+
+def _line_end(text: str, position: int) -> int:
+    found = _LINE_END.search(text, position)
+    return found.start() if found else len(text)
+
+
+def _column(text: str, position: int) -> int:
+    return position - _line_start(text, position)
