@@ -1,6 +1,18 @@
 """Live figures. Unknown is None, never 0."""
 
-from msgspec import Struct
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, structs
+
+from engine_runner.protocol.history import RequestRecord
+from engine_runner.protocol.operation import Operation
+
+Throttle = Literal["power", "heat", "hardware"]
+"""Why a card lowers its clocks. Most cards sit at their `power` limit under load, which is no fault."""
+
+Phase = Literal["idle", "waiting", "prefill", "decode"]
+
+LONGEST_SERIES_SECONDS = 3600
 
 
 class Gpu(Struct, frozen=True, kw_only=True):
@@ -9,12 +21,109 @@ class Gpu(Struct, frozen=True, kw_only=True):
     used_bytes: int | None = None
     total_bytes: int | None = None
     free_bytes: int | None = None
+    """Less than `total_bytes - used_bytes` by what the driver reserves."""
     compute_capability: tuple[int, int] | None = None
     driver_version: str | None = None
+    cuda_version: tuple[int, int] | None = None
+    """The newest CUDA that the driver supports."""
+
+    engine_bytes: int | None = None
+    other_bytes: int | None = None
+    """With `engine_bytes` it makes up `used_bytes`."""
+    split_derived: bool = False
+    """The system gives no figure for each process, so `engine_bytes` is the rise while the engine loaded."""
+    shared_bytes: int | None = None
+    """System memory that Windows lends the engine as GPU memory, pinned buffers included."""
+
+    load_percent: int | None = None
+    temperature_c: int | None = None
+    power_watts: float | None = None
+    power_limit_watts: float | None = None
+    clock_mhz: int | None = None
+    throttled_by: tuple[Throttle, ...] | None = None
+
+
+class PrefillProgress(Struct, frozen=True, kw_only=True):
+    """How far the engine has read the part of a prompt that was not in its cache."""
+
+    done_tokens: int
+    total_tokens: int | None = None
+    fraction: float | None = None
+    seconds_left: float | None = None
+    estimated: bool = False
+    """The engine does not report one of the counts, so it is worked out from the request's size or rate."""
 
 
 class Activity(Struct, frozen=True, kw_only=True):
     """What the engine is doing now, beyond the two headline rates."""
 
+    phase: Phase = "idle"
     running: int | None = None
     waiting: int | None = None
+    prefill: PrefillProgress | None = None
+    decode_window_seconds: float | None = None
+    """The stretch of time that the live decode rate covers; None while nothing is decoded."""
+    context_used_tokens: int | None = None
+    """Of the request in progress where the engine tells, else of the last one."""
+    first_token_seconds: float | None = None
+    """Of the last request that produced a token, like the two shares below."""
+    cache_reuse: float | None = None
+    """The share of the prompt that came from the cache, from 0 to 1."""
+    draft_acceptance: float | None = None
+    """The share of drafted tokens that were accepted, from 0 to 1."""
+    last_request: RequestRecord | None = None
+    """Changes once the next request is in the history."""
+
+
+class Point(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One step of the charts. A rate is the mean over the part of the step in which it was above zero."""
+
+    time: float
+    """When the step begins, in seconds since the epoch."""
+    decode_tok_s: float | None = None
+    prefill_tok_s: float | None = None
+    used_bytes: float | None = None
+    engine_bytes: float | None = None
+    load_percent: float | None = None
+    temperature_c: float | None = None
+    power_watts: float | None = None
+
+
+class Mark(Struct, frozen=True):
+    time: float
+    kind: Literal["start", "restart", "stop"]
+
+
+class Series(Struct, frozen=True, kw_only=True):
+    """Evenly spaced points up to `now`, oldest first, for the engine's card. None is a gap in a line."""
+
+    seconds: int
+    step_seconds: int
+    now: float
+    points: tuple[Point, ...]
+    marks: tuple[Mark, ...]
+    """Every mark of the whole span, also in a partial read."""
+
+    def next_read(self) -> "ReadSeries":
+        """The request for only what is new, to be passed through `extended`."""
+        return ReadSeries(self.seconds, self.points[-1].time if self.points else None)
+
+    def extended(self, newer: "Series") -> "Series":
+        if newer.seconds != self.seconds or not newer.points:
+            return newer
+        oldest = newer.now - newer.seconds - newer.step_seconds
+        kept = (point for point in self.points if oldest < point.time < newer.points[0].time)
+        return structs.replace(newer, points=(*kept, *newer.points))
+
+
+class ReadSeries(Operation[Series], frozen=True):
+    """The charts' last `seconds`, in at most about 300 points; with `since`, only the steps from then on."""
+
+    operation = "metrics.series"
+    seconds: Annotated[int, Meta(ge=60, le=LONGEST_SERIES_SECONDS)] = 60
+    since: float | None = None
+
+
+def shown_gpu(gpus: tuple[Gpu, ...], engine_uuid: str | None) -> Gpu | None:
+    """The card that the figures are about: the engine's, or else the one with the most memory."""
+    return max(gpus, key=lambda gpu: (gpu.uuid == engine_uuid, gpu.total_bytes or 0), default=None)

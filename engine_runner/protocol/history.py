@@ -1,0 +1,122 @@
+"""The record of past requests. It holds counts and times, never a prompt or an answer."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from engine_runner.protocol.operation import Operation
+
+MAX_PAGE_ROWS = 1000
+
+RequestOutcome = Literal["done", "cancelled", "refused", "failed"]
+"""Answered whole, dropped by the client, turned away with an error, or cut short by the engine."""
+
+SortKey = Literal[
+    "time",
+    "client",
+    "outcome",
+    "prompt_tokens",
+    "cached_tokens",
+    "output_tokens",
+    "queue_seconds",
+    "prefill_seconds",
+    "decode_seconds",
+    "first_token_seconds",
+    "total_seconds",
+    "prefill_tok_s",
+    "decode_tok_s",
+    "draft_acceptance",
+]
+"""Each is also the name of a `RequestRecord` field."""
+
+ExportFormat = Literal["csv", "json"]
+
+_Count = Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class RequestRecord(Struct, frozen=True, kw_only=True):
+    id: int = 0
+    time: float
+    """When it arrived, in seconds since the epoch."""
+    client: str
+    """From the User-Agent header, so it is the client's own text."""
+    outcome: RequestOutcome
+    status: int | None = None
+    route: str = ""
+    model_id: str | None = None
+    profile: str | None = None
+    prompt_tokens: int | None = None
+    """The whole prompt, cached tokens included."""
+    cached_tokens: int | None = None
+    output_tokens: int | None = None
+    queue_seconds: float | None = None
+    prefill_seconds: float | None = None
+    decode_seconds: float | None = None
+    first_token_seconds: float | None = None
+    total_seconds: float | None = None
+    prefill_tok_s: float | None = None
+    decode_tok_s: float | None = None
+    draft_acceptance: float | None = None
+
+
+class HistoryFilter(Struct, frozen=True, kw_only=True):
+    client: str | None = None
+    """Any part of the client's name, in any case."""
+    outcome: RequestOutcome | None = None
+    since: float | None = None
+    until: float | None = None
+
+
+class HistoryPage(Struct, frozen=True):
+    rows: tuple[RequestRecord, ...]
+    total: int
+    """How many requests pass the filter."""
+    clients: tuple[str, ...]
+    """The clients in the whole history, to offer as filters."""
+
+
+class DayTotal(Struct, frozen=True, kw_only=True):
+    day: str
+    """The local date, as YYYY-MM-DD."""
+    requests: int
+    unfinished: int
+    """Requests with any outcome but `done`."""
+    prompt_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    prefill_seconds: float
+    decode_seconds: float
+    decode_tok_s: float | None
+
+
+class ReadHistory(Operation[HistoryPage], frozen=True):
+    """One page. Unknown values sort last in both directions."""
+
+    operation = "history.read"
+    filter: HistoryFilter = HistoryFilter()
+    sort: SortKey = "time"
+    descending: bool = True
+    offset: _Count = 0
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ROWS)] = 200
+
+
+class ReadDailyTotals(Operation[tuple[DayTotal, ...]], frozen=True):
+    """The latest days that had a request, newest first. Totals outlive the requests that they count."""
+
+    operation = "history.days"
+    limit: _Count = 30
+
+
+class ClearHistory(Operation[int], frozen=True):
+    """Erase every request and total. Gives the number of requests erased."""
+
+    operation = "history.clear"
+
+
+class ExportHistory(Operation[int], frozen=True):
+    """Write the requests that pass the filter to an absolute path, oldest first. Gives their number."""
+
+    operation = "history.export"
+    path: str
+    format: ExportFormat = "csv"
+    filter: HistoryFilter = HistoryFilter()
