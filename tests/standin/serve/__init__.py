@@ -1,0 +1,1 @@
+"""The program that runs as `ninfer-serve`. Standard library only, and nothing of the product."""

@@ -1,0 +1,77 @@
+"""What the stand-in says: a few fixed rules in place of a model."""
+
+import itertools
+import json
+import re
+from dataclasses import dataclass
+
+DEFAULT_ANSWER = "Hello from the NInfer stand-in."
+_REASONING = "The stand-in pretends to think."
+
+_REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>", re.DOTALL)
+_FILE_NAME = re.compile(r"(?<![\w./\\:-])[\w./\\:-]{1,260}\.[A-Za-z]\w{0,5}\b")
+_TOKEN_COUNT = re.compile(r"\b(\d{1,7}) tokens\b")
+_QUESTION = re.compile(r"\?|\b(what|which|recall|repeat|return|tell me|report)\b", re.IGNORECASE)
+_ASSIGNMENT = re.compile(r"\b([A-Z][A-Z_]{2,40})=([\w-]+)")
+_SUBJECT = r"\b(?i:remember|nonce|secret|code|number|marker|needle|password|passphrase|passcode)\b"
+_PLANTED = re.compile(_SUBJECT + r"[^\n.?]{0,80}?\b((?=[\w-]*\d)[\w-]{4,}|[A-Z]+(?:[_-][A-Z]+)+)\b")
+_ECHO = re.compile(
+    r"\b(?:say|(?:reply|answer|respond)(?: only)? with)(?: exactly| only| just| the word)*"
+    r":? +[\"'`]?([\w-]+)",
+    re.I,
+)
+
+
+@dataclass(frozen=True)
+class Reply:
+    tokens: list[tuple[str, str]]  # each as its kind (reasoning, text or tool) and its text
+    tool_call: tuple[str, dict] | None = None
+
+
+def compose_reply(turn, behaviour):
+    asked = next((_REMINDER.sub("", m.text) for m in reversed(turn.messages) if m.role == "user"), "")
+    question = asked[-600:]  # The rest of a long message is material, not a request.
+    reasoning = _tokens("reasoning", _REASONING) if turn.thinking else []
+    if behaviour.reply is not None:
+        return Reply(reasoning + _tokens("text", behaviour.reply))
+    counted = _TOKEN_COUNT.search(question)
+    if count := behaviour.output_tokens or (counted and int(counted[1])):
+        words = itertools.cycle((" stand", "-in", " text", " goes", " on", "."))
+        return Reply([("text", word) for word in itertools.islice(words, min(count, turn.max_tokens + 1))])
+    if turn.messages[-1].role == "tool":
+        return Reply(reasoning + _tokens("text", f"The tool returned: {turn.messages[-1].text[:2000]}"))
+    if call := _read_call(question, turn):
+        return Reply(reasoning + _tokens("tool", f"<tool_call> {json.dumps(call)} </tool_call>"), call)
+    return Reply(reasoning + _tokens("text", _answer(question, turn.messages)))
+
+
+def _tokens(kind, text):
+    return [(kind, token) for token in re.findall(r"\s*\S+|\s+", text)]
+
+
+def _read_call(question, turn):
+    tool = next((name for name in turn.tools if name.lower() == "read"), None)
+    file_name = _FILE_NAME.search(question)
+    if not (tool and file_name and re.search(r"\bread\b", question, re.I)) or turn.tool_choice == "none":
+        return None
+    required = turn.tools[tool].get("required") or ["path"]
+    return tool, {name: file_name[0] if "path" in name else "Reading the file" for name in required}
+
+
+def _answer(question, messages):
+    if "capital of france" in question.lower():
+        return "The capital of France is Paris."
+    if _QUESTION.search(question) and (needle := _recall(question, messages)):
+        return needle
+    if echo := _ECHO.search(question):
+        return echo[1]
+    return "The stand-in was sent an image." if messages[-1].images else DEFAULT_ANSWER
+
+
+def _recall(question, messages):
+    said = "\n".join(_REMINDER.sub("", m.text) for m in messages if m.role in ("user", "tool"))
+    values = {name: value for name, value in _ASSIGNMENT.findall(said) if name.lower() in question.lower()}
+    if values:
+        return "; ".join(f"{name}={value}" for name, value in values.items())
+    planted = _PLANTED.findall(said)
+    return planted[-1] if planted else None

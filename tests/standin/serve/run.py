@@ -1,0 +1,59 @@
+"""One run of the process: its options, logs and journal, and its ways to end."""
+
+import os
+import signal
+import threading
+
+from ..behaviour import load_behaviour
+from .logs import CONSOLES
+
+_ACCESS_VIOLATION = 0xC0000005
+
+
+def exit_now(code):
+    """Windows status codes are unsigned, and `os._exit` takes a signed number."""
+    os._exit(code - 2**32 if code >= 2**31 else code)
+
+
+class Run:
+    def __init__(self, folder, journal, family, options):
+        self.journal = journal
+        self.family = family
+        self.options = options
+        self.console = CONSOLES[family.era](family, options)
+        self.request_log = None
+        self.engine = None  # until it is ready
+        self.warmup_failed = False
+        self.stop_asked = threading.Event()
+        self._folder = folder
+
+    def behaviour(self):
+        return load_behaviour(self._folder, self.journal.number)
+
+    def faulted(self):
+        return self.warmup_failed or self.behaviour().engine_fault
+
+    def report(self, event, *details):
+        """Say the same thing in the request log and on stderr."""
+        for log in (self.request_log, self.console):
+            getattr(log, event)(*details)
+
+    def ask_to_stop(self, how):
+        self.journal.write("stop", how=how)
+        if not self.behaviour().ignore_sigterm:
+            self.stop_asked.set()
+
+    def crash_if(self, condition):
+        if condition:
+            self.journal.write("stop", how="crash")
+            if os.name == "nt":
+                exit_now(_ACCESS_VIOLATION)
+            die_of(signal.SIGSEGV)
+
+
+def die_of(signal_number):
+    """POSIX only. Leaves no core file."""
+    import resource
+
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    signal.raise_signal(signal_number)
