@@ -20,6 +20,7 @@ _NOTES = (
     "--no-prefix-reuse makes every prompt start cold",
     "--preserve-thinking keeps earlier reasoning in later prompts",
     "sampler values come from the model, then from flags, then from the request",
+    "--cors lets any web page call the server",
     "--greedy means temperature 0",
 )
 _SECTIONS = {

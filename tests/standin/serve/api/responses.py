@@ -7,14 +7,8 @@ from ..prefix_cache import prompt_digest
 from ..records import Message, wire_json
 from ..response_store import StoredResponse
 from .common import Api, invalid, named_event, new_id, read_message, tool_schema
+from .responses_fields import check_fields
 
-_FIELDS = {
-    *("background", "chat_template_kwargs", "include", "input", "instructions", "max_output_tokens"),
-    *("max_tool_calls", "metadata", "model", "parallel_tool_calls", "preserve_thinking"),
-    *("previous_response_id", "prompt_cache_key", "reasoning", "service_tier", "store", "stream"),
-    *("stream_options", "temperature", "text", "tool_choice", "tools", "top_logprobs", "top_p", "truncation"),
-}
-_DURABLE_FIELDS = {"ninfer_session", "ninfer_request_id"}
 _PARTS = {"reasoning": "reasoning_text", "text": "output_text"}
 
 
@@ -41,7 +35,7 @@ class Responses(Api):
 
     def __init__(self, engine, body, headers):
         super().__init__(engine, body, headers)
-        self._check_fields()
+        check_fields(body, engine.run.family)
         self._sequence = itertools.count()
         self._items = []  # finished ones
         self._open = None  # the kind, the item, and its text so far
@@ -60,21 +54,6 @@ class Responses(Api):
         )
         self.turn.session = session
         self.turn.response_id = new_id("resp_", 16)
-
-    def _check_fields(self):
-        body = self.body
-        known = _FIELDS | (_DURABLE_FIELDS if self.engine.run.family.name == "durable" else set())
-        for name in body:
-            if name not in known:
-                raise invalid(f"unknown parameter: {name}", name, "unknown_parameter")
-        if self.is_august and body.get("prompt_cache_key") is not None:
-            raise invalid("prompt_cache_key is not supported", "prompt_cache_key", "parameter_not_supported")
-        if body.get("include"):
-            raise invalid("additional response fields are not supported", "include", "include_not_supported")
-        if (body.get("reasoning") or {}).get("summary") is not None:
-            raise invalid("reasoning.summary is not supported", "reasoning", "reasoning_option_not_supported")
-        if (body.get("text") or {}).get("verbosity") is not None:
-            raise invalid("text.verbosity is not supported", "text", "text_option_not_supported")
 
     def _response(self, status, **fields):
         body, turn = self.body, self.turn

@@ -30,6 +30,14 @@ def _rate(rate):
     return f"{rate / 1000:.{2 if rate < 10_000 else 1}f}k tok/s"
 
 
+def _route(turn):
+    return f"{_PROTOCOLS[turn.protocol]} {'stream' if turn.stream else 'non-stream'}"
+
+
+def _failure(error):
+    return f"HTTP {error.status}", error.fields["code"].replace("_", " ")
+
+
 class EraC(Console):
     def prefix(self, stamp, level):
         return f"{stamp}  {_LEVELS[level]} "
@@ -106,29 +114,34 @@ class EraC(Console):
         count = len(turn.messages)
         self._clauses(
             f"req#{turn.id} started",
-            f"{_PROTOCOLS[turn.protocol]} {'stream' if turn.stream else 'non-stream'}",
+            _route(turn),
             f"{count} message{'s' * (count != 1)}",
             f"max output {turn.max_tokens:,}",
-            f"thinking {turn.effort or 'on'}" if turn.thinking else "thinking off",
+            f"thinking {turn.effort or 'template default'}" if turn.thinking else "thinking off",
             turn.tools and f"tools {len(turn.tools)}",
+            turn.preserve_thinking and "preserve thinking",
         )
 
     def request_rejected(self, turn, error):
-        self._ended(turn, "rejected during prepare", error)
+        self._clauses(
+            f"req#{turn.id} {'failed' if error.status >= 500 else 'rejected'} during prepare",
+            _route(turn),
+            *_failure(error),
+            f"messages {len(turn.messages)}",
+            level="info" if error.status == 400 else "warning",
+        )
 
     def request_failed(self, turn, error):
+        protocol = _PROTOCOLS[turn.protocol]
         if isinstance(error, ApiError):
-            self._ended(turn, "failed during generation", error)
+            self._clauses(
+                f"req#{turn.id} failed during generation", protocol, *_failure(error), level="warning"
+            )
         else:
-            clauses = _PROTOCOLS[turn.protocol], "HTTP 499", "client disconnected"
-            self._clauses(f"req#{turn.id} cancelled during transport", *clauses)
-
-    def _ended(self, turn, ending, error):
-        clauses = _PROTOCOLS[turn.protocol], f"HTTP {error.status}", error.fields["code"].replace("_", " ")
-        self._clauses(f"req#{turn.id} {ending}", *clauses, level="error" if error.status == 500 else "info")
+            self._clauses(f"req#{turn.id} cancelled during transport", protocol, "HTTP 499", str(error))
 
     def request_done(self, turn, result):
-        path = f", {result.reuse_path.replace('_', ' ')}" if result.cached else ""
+        path = f", {result.reuse_path}" if result.cached else ""
         self._clauses(
             f"req#{turn.id} done",
             _PROTOCOLS[turn.protocol],
