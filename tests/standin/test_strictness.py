@@ -178,6 +178,16 @@ def test_august_refuses_what_later_builds_accept(tmp_path, start):
     assert (running.call("/health")[0], running.respond("Hi")[0]) == (200, 503)
 
 
+def test_a_tool_turn_repeats_what_the_tool_returned(tmp_path, start):
+    running = start(install_standin(tmp_path))
+    asked = running.respond("Read marker.txt", tools=[{"type": "function", "name": "read"}])[1]
+    call = asked["output"][-1]
+    assert (call["name"], json.loads(call["arguments"])) == ("read", {"path": "marker.txt"})
+    returned = {"type": "function_call_output", "call_id": call["call_id"], "output": "MARKER"}
+    answered = running.respond([returned], previous_response_id=asked["id"])[1]
+    assert "MARKER" in answered["output"][-1]["content"][0]["text"]
+
+
 def test_the_queue_is_bounded_and_a_disconnect_frees_the_lane(tmp_path, start):
     engine = install_standin(tmp_path, hang="generation")
     running = start(engine, "--max-pending-requests", "1")

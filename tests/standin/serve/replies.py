@@ -50,7 +50,7 @@ def _tokens(kind, text):
 
 
 def _read_call(question, turn):
-    tool = next((name for name in turn.tools if name.lower() == "read"), None)
+    tool = next((name for name in turn.tools if name.lower().lstrip("_") == "read"), None)
     file_name = _FILE_NAME.search(question)
     if not (tool and file_name and re.search(r"\bread\b", question, re.I)) or turn.tool_choice == "none":
         return None

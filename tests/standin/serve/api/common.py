@@ -15,7 +15,7 @@ def new_id(prefix, byte_count):
     return prefix + os.urandom(byte_count).hex()
 
 
-def named_event(name, **fields):
+def named_event(name, /, **fields):
     return f"event: {name}\ndata: {wire_json({'type': name, **fields})}\n\n"
 
 

@@ -84,7 +84,7 @@ class Responses(Api):
             **fields,
         }
 
-    def _event(self, name, **fields):
+    def _event(self, name, /, **fields):
         return named_event(f"response.{name}", sequence_number=next(self._sequence), **fields)
 
     def _part_event(self, name, **fields):
