@@ -35,10 +35,9 @@ class SleepEngine(Operation[Snapshot], frozen=True):
 
 
 class Quit(Operation[None], frozen=True):
-    """Stop the engine, then end the runner."""
+    """Stop the engine without waiting for running turns, then end the runner."""
 
     operation = "quit"
-    force: bool = False
 
 
 class LogPage(Struct, frozen=True):
@@ -72,6 +71,10 @@ class DismissNotice(Operation[None], frozen=True):
 
 
 class CheckGateway(Operation[str], frozen=True):
-    """The clients' endpoint, given only while this runner holds its port."""
+    """Take up the stored token, and give the clients' endpoint if this runner holds its port."""
 
     operation = "gateway.check"
+
+
+class Ping(Operation[None], frozen=True):
+    operation = "ping"

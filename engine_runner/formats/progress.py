@@ -1,0 +1,38 @@
+"""Progress in words, for the terminal and the window alike."""
+
+from engine_runner.formats.units import format_bytes, format_duration
+from engine_runner.protocol.jobs import Progress
+from engine_runner.protocol.snapshot import Snapshot
+
+
+def fraction_done(progress: Progress) -> float | None:
+    if progress.finished:
+        return 1.0
+    return min(1.0, progress.done / progress.total) if progress.total and progress.done is not None else None
+
+
+def describe_progress(progress: Progress) -> str:
+    parts = [progress.phase]
+    if progress.done is not None and not progress.finished:
+        amount = format_bytes if progress.unit == "bytes" else str
+        parts.append(amount(progress.done) + (f" of {amount(progress.total)}" if progress.total else ""))
+        if progress.per_second and progress.unit == "bytes":
+            parts.append(f"{format_bytes(progress.per_second)}/s")
+        if progress.seconds_left is not None and progress.seconds_left >= 1:
+            parts.append(f"{format_duration(progress.seconds_left)} left")
+    return ", ".join(parts)
+
+
+def describe_state(snapshot: Snapshot) -> str:
+    """The state with its detail, such as the load phase."""
+    if snapshot.state == "starting" and snapshot.load:
+        fraction = snapshot.load.fraction
+        phase = snapshot.load.phase[:1].upper() + snapshot.load.phase[1:]
+        return phase + ("" if fraction is None else f" ({fraction:.0%})")
+    count = snapshot.open_requests
+    requests = f"{count} request" + ("" if count == 1 else "s")
+    if snapshot.state == "stopping" and count:
+        return f"Stopping after {requests}"
+    if snapshot.state == "ready" and count:
+        return f"Serving {requests}"
+    return "Not set up" if snapshot.state == "unconfigured" else snapshot.state.capitalize()

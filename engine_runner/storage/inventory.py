@@ -1,0 +1,96 @@
+"""The models, engines and Oh My Pi binary that the app has installed or been shown."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import Selection
+from engine_runner.storage.document import Document
+from engine_runner.system.paths import Paths
+
+
+class FileRecord(Struct, frozen=True):
+    """A file as it was when it was hashed."""
+
+    path: str
+    sha256: str
+    bytes: int
+    modified_ns: int
+
+    @classmethod
+    def of(cls, path: Path, sha256: str) -> "FileRecord":
+        status = path.stat()
+        return cls(str(path), sha256, status.st_size, status.st_mtime_ns)
+
+    def unchanged(self) -> bool:
+        try:
+            return self == FileRecord.of(Path(self.path), self.sha256)
+        except OSError:
+            return False
+
+
+class ModelRecord(Struct, frozen=True, kw_only=True):
+    id: str
+    files: tuple[FileRecord, ...]
+    """The engine is given the first."""
+    source: str
+    downloaded: bool
+    """The app put it there, and so may delete it."""
+    pinned: bool
+    """Its hash is one that the catalogue, the hub or the user stated beforehand."""
+    damaged: bool = False
+
+    @property
+    def path(self) -> str:
+        return self.files[0].path
+
+    def intact(self) -> bool:
+        return not self.damaged and all(file.unchanged() for file in self.files)
+
+
+class EngineRecord(Struct, frozen=True, kw_only=True):
+    id: str
+    pin: str
+    """Its id in the catalogue. A conda package has one pin and many versions."""
+    name: str
+    path: str
+    folder: str
+    options: dict[str, str] = {}
+
+
+class Holdings(Struct):
+    models: dict[str, ModelRecord] = {}
+    engines: dict[str, EngineRecord] = {}
+    """The latest to be installed is last."""
+    omp: FileRecord | None = None
+    previous: Selection | None = None
+    """What a rollback goes back to."""
+    before_trial: Selection | None = None
+    """Set while a new engine has yet to prove itself, so that a crash meanwhile ends in a rollback."""
+
+
+class Inventory(Document[Holdings]):
+    """Anyone may read it. Only the runner writes, through one object."""
+
+    def __init__(self, paths: Paths) -> None:
+        super().__init__(paths.state / "inventory.json", Holdings)
+
+    def launch_options(self, engine: Path) -> dict[str, str]:
+        """The serving options that came with this build, such as a durable release's identity."""
+        return next((e.options for e in self.read().engines.values() if Path(e.path) == engine), {})
+
+    def require_unchanged(self, model: Path) -> None:
+        """Refuse a verified model that has changed since. It reads no more than sizes and times."""
+        for record in self.read().models.values():
+            if Path(record.path) == model and record.pinned and model.exists() and not record.intact():
+                raise TrayError(
+                    "model_changed",
+                    f"The model {model} {'is damaged' if record.damaged else 'has changed'} "
+                    "since it was verified.",
+                    f"Run `ninfer-tray models verify {record.id}`.",
+                )
+
+    def installed_omp(self) -> Path | None:
+        omp = self.read().omp
+        return Path(omp.path) if omp and Path(omp.path).is_file() else None

@@ -1,0 +1,129 @@
+"""The settings as a commented YAML file that users may edit. A mistake in it is never written over."""
+
+import difflib
+import typing
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from engine_runner.formats.text import SavedText, read_text
+from engine_runner.formats.yaml_splice import set_value
+from engine_runner.formats.yaml_text import line_of, load_yaml
+from engine_runner.protocol.errors import TrayError
+from engine_runner.storage.document import newer_format
+from engine_runner.storage.settings import Settings
+from engine_runner.system.files import write_atomically
+from engine_runner.system.paths import Paths
+
+FORMAT_VERSION = 1
+PATH_SETTINGS = ("engine", "model", "models_dir")
+
+_TYPES = typing.get_type_hints(Settings, include_extras=True)
+DESCRIPTIONS: dict[str, str] = {name: kind.__metadata__[0].description for name, kind in _TYPES.items()}
+
+
+def setting_name(spelling: object) -> str:
+    """The setting meant by a name in any case, with dashes or spaces for underscores."""
+    name = _normal(spelling)
+    if name not in _TYPES:
+        near = difflib.get_close_matches(name, _TYPES, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(_TYPES)}."
+        raise TrayError("unknown_setting", f"There is no setting named {spelling}.", hint)
+    return name
+
+
+def setting_value(name: str, value: object) -> Any:
+    """The value in the setting's own type. None, or nothing at all, stands for the default."""
+    if isinstance(value, str):
+        value = value.strip()
+    if value is None or value == "":
+        return getattr(Settings(), name)
+    for spelling in (value, str(value).lower()):
+        try:
+            return msgspec.convert(spelling, _TYPES[name], strict=False)
+        except msgspec.ValidationError:
+            continue
+    raise TrayError("invalid_setting", f"{name} cannot be {str(value)[:80]}.", DESCRIPTIONS[name])
+
+
+class SettingsFile:
+    """Blocks on the disk. Anyone may read it; only the runner writes."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.path = paths.settings
+
+    def read(self) -> Settings:
+        saved = self._saved()
+        return self._parse(saved.text) if saved else Settings()
+
+    def change(self, values: Mapping[str, object]) -> Settings:
+        """Set some values and keep every other byte of the file. It also mends a mistaken value."""
+        saved = self._saved() or SavedText(_template())
+        text = saved.text
+        spellings = {_normal(key): key for key in self._mapping(text)}
+        for given, value in values.items():
+            name = setting_name(given)
+            text = set_value(text, [spellings.get(name, name)], setting_value(name, value))
+        settings = self._parse(text)
+        write_atomically(self.path, saved.encode(text))
+        return settings
+
+    def _saved(self) -> SavedText | None:
+        try:
+            return read_text(self.path)
+        except FileNotFoundError:
+            return None
+
+    def _mapping(self, text: str) -> dict[Any, Any]:
+        values = load_yaml(text, str(self.path))
+        if not isinstance(values, dict | None):
+            raise TrayError(
+                "invalid_setting",
+                f"{self.path} does not hold settings.",
+                "Write one `name: value` on each line.",
+            )
+        return values or {}
+
+    def _parse(self, text: str) -> Settings:
+        written = self._mapping(text)
+        version = next((value for key, value in written.items() if _normal(key) == "version"), None)
+        if isinstance(version, int) and version > FORMAT_VERSION:
+            raise newer_format(self.path)
+        values = {}
+        for key, value in written.items():
+            if _normal(key) == "version":
+                continue
+            try:
+                name = setting_name(key)
+                values[name] = setting_value(name, value)
+            except TrayError as error:
+                where = f"{self.path}, line {line_of(text, [str(key)])}"
+                raise TrayError(
+                    error.problem.code, f"{where}: {error.problem.title}", error.problem.hint
+                ) from None
+        for name in PATH_SETTINGS:
+            if values.get(name):
+                values[name] = str(self.path.parent / _with_home(values[name]))
+        return Settings(**values)
+
+
+def _with_home(path: str) -> Path:
+    return Path.home() / path[2:] if path[:2] in ("~/", "~\\") else Path(path)
+
+
+def _normal(spelling: object) -> str:
+    return str(spelling).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _template() -> str:
+    lines = [
+        "# NInfer Tray's settings. Edit them here or with `ninfer-tray config set NAME VALUE`.",
+        "# The engine takes them up at its next start.",
+        f"version: {FORMAT_VERSION}",
+    ]
+    for name, default in msgspec.structs.asdict(Settings()).items():
+        value = default if isinstance(default, str) else msgspec.json.encode(default).decode()
+        lines += ["", f"# {DESCRIPTIONS[name]}", f"{name}: {value}"]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,60 @@
+"""Every test runs in a scratch home, away from the real keyring, Oh My Pi files and autostart."""
+
+import os
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.standin import install_standin
+from tests.support.app import App
+
+pytest_plugins = ["tests.beds.fixtures", "tests.fake_nvml.fixtures"]
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_USERS_OWN = ("NINFER_", "PI_", "OMP_", "XDG_", "LLAMA_", "HF_TOKEN", "HF_HOME", "HF_HUB_CACHE")
+_SESSION = ("DBUS_SESSION_BUS_ADDRESS", "WAYLAND_DISPLAY")
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path_factory):
+    before = dict(os.environ)
+    home = tmp_path_factory.mktemp("home")
+    for name in before:
+        if (name.startswith(_USERS_OWN) and not name.startswith("NINFER_TRAY_TEST")) or name in _SESSION:
+            del os.environ[name]
+    if sys.platform != "win32":
+        os.environ.pop("DISPLAY", None)
+    os.environ.update(
+        HOME=str(home),
+        USERPROFILE=str(home),
+        NINFER_TRAY_HOME=str(home / "ninfer-tray"),
+        PYTHON_KEYRING_BACKEND="keyring.backends.fail.Keyring",
+    )
+    yield home
+    os.environ.clear()
+    os.environ.update(before)
+
+
+@pytest.fixture
+def app(scratch_home):
+    installation = App(scratch_home / "ninfer-tray")
+    yield installation
+    installation.close()
+
+
+@pytest.fixture
+def standin(tmp_path):
+    return install_standin(tmp_path / "standin", family="august")
+
+
+@pytest.fixture
+def serving(app, standin):
+    """The app with the stand-in ready behind its gateway."""
+    app.configure(standin.executable, standin.model)
+    app.client.start()
+    return app
