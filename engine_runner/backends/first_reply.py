@@ -1,0 +1,32 @@
+"""Proof that an engine really generates, which its health route does not give."""
+
+import aiohttp
+import msgspec
+
+from engine_runner.backends.connections import engine_session
+from engine_runner.protocol.backend import Backend
+from engine_runner.protocol.chat import Completion, chat_request
+from engine_runner.protocol.errors import TrayError
+
+_LIMIT = aiohttp.ClientTimeout(total=180)
+
+
+async def ask_engine(backend: Backend) -> str:
+    """One short generation. It evicts the engine's prompt cache, so it is no routine health check."""
+    async with backend.acquire() as lease, engine_session() as http:
+        try:
+            async with http.post(
+                f"{lease.url}/v1/chat/completions",
+                json=chat_request(lease.served, "What is the capital of France?", max_tokens=32),
+                headers={"Authorization": f"Bearer {lease.key}"},
+                timeout=_LIMIT,
+            ) as reply:
+                body = await reply.read()
+            if reply.ok and (text := msgspec.json.decode(body, type=Completion).text):
+                return text
+            evidence = f"HTTP {reply.status}: {body[:300].decode(errors='replace')}"
+        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+            evidence = str(error) or type(error).__name__
+    raise TrayError(
+        "no_reply", "The engine started but gave no answer.", "See `ninfer-tray logs`.", (evidence,)
+    )

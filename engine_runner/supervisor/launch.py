@@ -1,0 +1,162 @@
+"""One run of the engine, from its plan to its last process."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+from msgspec import structs
+
+from engine_runner.engines.contract import EngineWatcher, LaunchPlan, Listening, Planner
+from engine_runner.launchers.process import EngineProcess
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import Problem, TrayError, problem_from
+from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.storage.log_file import LogWriter
+from engine_runner.storage.settings import Settings
+from engine_runner.supervisor.machine import BecameReady, Event, Exited
+from engine_runner.supervisor.readiness import wait_until_ready
+from engine_runner.system.host import host
+from engine_runner.system.ports import free_port
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class LaunchServices:
+    load_settings: Callable[[], Awaitable[Settings]]
+    planner: Planner
+    watcher: EngineWatcher
+    http: aiohttp.ClientSession
+    log_path: Path
+
+
+class EngineLaunch:
+    """Tells `post` when the engine is ready, and exactly once that nothing of it is left."""
+
+    def __init__(
+        self,
+        number: int,
+        caller: Caller,
+        services: LaunchServices,
+        post: Callable[[Event], None],
+        changed: Callable[[], None],
+    ) -> None:
+        self.plan: LaunchPlan | None = None
+        self.pid: int | None = None
+        self.load = LoadProgress("Preparing")
+        self.served: Served | None = None
+        self._number = number
+        self._caller = caller
+        self._services = services
+        self._post = post
+        self._changed = changed
+        self._loop = asyncio.get_running_loop()
+        self._told_to_end: asyncio.Future[None] = self._loop.create_future()
+        self._listening = asyncio.Event()
+        self._log = LogWriter(services.log_path)
+        self._task = asyncio.create_task(self._run())
+
+    def end(self) -> None:
+        if not self._told_to_end.done():
+            self._told_to_end.set_result(None)
+
+    async def _run(self) -> None:
+        try:
+            outcome = await self._plan_and_serve()
+        except Exception as error:
+            if not isinstance(error, TrayError):
+                log.exception("The launch failed")
+            outcome = Exited(self._number, problem_from(error))
+        if outcome.cause:
+            log.warning("Launch %d ended: %s", self._number, outcome.cause.title)
+        self._post(outcome)
+
+    async def _plan_and_serve(self) -> Exited:
+        planner = self._services.planner
+        settings = await self._services.load_settings()
+        plan = self.plan = await asyncio.to_thread(planner.plan, settings, self._caller, free_port())
+        if self._told_to_end.done():
+            return Exited(self._number, None)
+        stamp = time.strftime("%Y-%m-%d %H:%M:%S")
+        await asyncio.to_thread(self._log.write, f"--- {stamp} starting {plan.argv[0]}\n")
+        try:
+            process = await EngineProcess.spawn(
+                plan.argv, plan.environment, plan.folder, plan.key, lambda line: self._on_line(plan, line)
+            )
+            try:
+                await self._serve(plan, process)
+            finally:
+                lines = await process.kill()
+                self._services.watcher.exited()
+        finally:
+            self._log.close()
+        if self._told_to_end.done():
+            return Exited(self._number, None)
+        cause = _explain(plan, process.exit_code.result(), lines)
+        smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
+        return Exited(self._number, cause, smaller)
+
+    async def _serve(self, plan: LaunchPlan, process: EngineProcess) -> None:
+        self.pid = process.pid
+        self._services.watcher.launched(plan, process.pid)
+        self._show(LoadProgress("Starting the engine"))
+        ends: list[asyncio.Future[Any]] = [process.exit_code, self._told_to_end]
+        ready = asyncio.create_task(wait_until_ready(self._services.http, plan, self._listening))
+        await asyncio.wait([ready, *ends], return_when=asyncio.FIRST_COMPLETED)
+        if not ready.done():
+            ready.cancel()
+            return  # no build stops cleanly while it loads, and it has nothing to save yet
+        self.served = ready.result()
+        try:
+            await asyncio.to_thread(self._services.planner.confirm, plan, self.served)
+        except OSError:
+            log.exception("What this start learned could not be saved")
+        self._services.watcher.ready(self.served)
+        self._post(BecameReady(self._number))
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+        if not process.exit_code.done():
+            await self._stop_cleanly(plan, process)
+
+    async def _stop_cleanly(self, plan: LaunchPlan, process: EngineProcess) -> None:
+        recipe = plan.stop
+        asked = recipe.event is not None and await process.set_stop_event(recipe.event)
+        if not asked and recipe.route:
+            url, limit = plan.url + recipe.route.path, aiohttp.ClientTimeout(total=3)
+            with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+                async with self._services.http.post(
+                    url, headers=recipe.route.headers, timeout=limit
+                ) as reply:
+                    asked = reply.ok
+        if not asked:
+            await process.interrupt(recipe)
+        if not await process.wait_gone(recipe.grace_seconds):
+            log.warning("The engine did not stop within %.0f s; ending it by force", recipe.grace_seconds)
+
+    def _on_line(self, plan: LaunchPlan, line: str) -> None:
+        self._log.write(line + "\n")
+        try:
+            self._services.watcher.line(line)
+            meaning = None if self.served else plan.dialect.read_line(line)
+        except Exception:  # whatever the engine prints, its pipe must go on being drained
+            log.exception("A line of the engine's output could not be read")
+            return
+        if isinstance(meaning, Listening):
+            self._loop.call_soon_threadsafe(self._listening.set)
+        elif meaning:
+            self._loop.call_soon_threadsafe(self._show, meaning)
+
+    def _show(self, progress: LoadProgress) -> None:
+        self.load = progress
+        self._changed()
+
+
+def _explain(plan: LaunchPlan, code: int, lines: tuple[str, ...]) -> Problem:
+    if by_system := host.explain_exit(code):
+        return structs.replace(by_system, details=lines[-5:])
+    return plan.dialect.explain_exit(code, lines)

@@ -1,0 +1,98 @@
+"""Applies the state machine's effects, and lets callers wait for the state that they asked for."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import TrayError
+from engine_runner.supervisor.launch import EngineLaunch, LaunchServices
+from engine_runner.supervisor.machine import Asked, End, Event, Launch, State, Want, step
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    """The only owner of the engine's state. `post` never awaits, so events apply one at a time."""
+
+    def __init__(self, services: LaunchServices, changed: Callable[[], None], *, asleep: bool) -> None:
+        self.state = State(want="sleeping" if asleep else "stopped")
+        self._services = services
+        self._changed = changed
+        self._launch: EngineLaunch | None = None
+        self._caller = Caller.current()
+        self._moved = asyncio.Event()
+        self._closed = False
+
+    @property
+    def launch(self) -> EngineLaunch | None:
+        """The launch that has, or is about to have, a process."""
+        return None if self.state.phase in ("down", "backoff") else self._launch
+
+    def post(self, event: Event) -> None:
+        if self._closed and isinstance(event, Asked):
+            raise TrayError("quitting", "NInfer Tray is quitting.", "Start it again in a moment.")
+        loop = asyncio.get_running_loop()
+        before = self.state.name
+        self.state, effects = step(self.state, event, loop.time())
+        for effect in effects:
+            if isinstance(effect, Launch):
+                self._launch = EngineLaunch(
+                    effect.launch, self._caller, self._services, self.post, self._changed
+                )
+            elif isinstance(effect, End):
+                assert self._launch
+                self._launch.end()
+            else:
+                loop.call_later(effect.seconds, self.post, effect.event)
+        if self.state.name != before:
+            log.info("The engine is %s", self.state.name)
+        self._changed()
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def next_change(self) -> None:
+        await self._moved.wait()
+
+    async def start(self, caller: Caller | None = None) -> None:
+        if caller and self.state.want != "serving":
+            self._caller = caller
+        await self._reach(Asked("serving"))
+
+    async def restart(self, caller: Caller | None = None, *, force: bool = False) -> None:
+        self._caller = caller or self._caller
+        await self._reach(Asked("serving", anew=True, force=force))
+
+    async def stop(self, *, force: bool = False) -> None:
+        await self._reach(Asked("stopped", force=force))
+
+    async def sleep(self, *, force: bool = False) -> None:
+        await self._reach(Asked("sleeping", force=force))
+
+    async def close(self) -> None:
+        """Stop for good, without waiting for running requests."""
+        if not self._closed:
+            self.post(Asked("stopped", force=True))
+            self._closed = True
+        while self.state.phase != "down":
+            await self.next_change()
+
+    async def _reach(self, asked: Asked) -> None:
+        self.post(asked)
+        launch = self.state.launch
+        while not self._arrived(asked.want, launch):
+            if self.state.error:
+                raise TrayError.of(self.state.error)
+            if asked.want == "serving" and self.state.want != "serving":
+                raise TrayError(
+                    "interrupted",
+                    "Another command stopped the engine before it was ready.",
+                    "Run `ninfer-tray start` again.",
+                )
+            await self.next_change()
+
+    def _arrived(self, want: Want, launch: int) -> bool:
+        if want == "serving":
+            return self.state.phase == "ready"
+        # A request may wake the engine at once; the launch that was to end is gone all the same.
+        return self.state.phase == "down" or self.state.launch != launch

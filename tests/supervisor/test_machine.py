@@ -1,0 +1,81 @@
+from engine_runner.protocol.errors import Problem
+from engine_runner.supervisor.machine import (
+    CRASH_LIMIT,
+    STABLE_SECONDS,
+    Asked,
+    BecameReady,
+    End,
+    Exited,
+    Launch,
+    Leased,
+    State,
+    step,
+)
+
+
+def cause(name):
+    return Problem(name, f"Cause {name}.", f"Mend {name}.")
+
+
+def after(*events, state=None, now=0.0):
+    state, effects = state or State(), []
+    for event in events:
+        state, effects = step(state, event, now)
+    return state, effects
+
+
+READY, _ = after(Asked("serving"), BecameReady(1))
+
+
+def test_a_second_start_launches_nothing():
+    assert after(Asked("serving"))[1] == [Launch(1)]
+    assert after(Asked("serving"), Asked("serving"))[1] == []
+
+
+def test_a_first_start_that_fails_is_not_repeated():
+    state, effects = after(Asked("serving"), Exited(1, cause("flag")))
+    assert (state.name, state.error, effects) == ("failed", cause("flag"), [])
+
+
+def test_a_step_down_launches_again_at_once():
+    state, effects = after(Asked("serving"), Exited(1, cause("vram"), stepped_down=True))
+    assert (state.name, state.restarts, effects) == ("starting", 0, [Launch(2)])
+
+
+def test_a_crash_loop_backs_off_then_gives_the_first_cause():
+    state, delays = READY, []
+    for number in range(CRASH_LIMIT):
+        state, effects = after(Exited(state.launch, cause(str(number))), state=state)
+        if effects:
+            delays.append(effects[0].seconds)
+            state, _ = after(effects[0].event, state=state)
+    assert delays == [0.5, 1, 2, 4]
+    assert (state.name, state.error.code, state.error.hint) == ("failed", "crash_loop", "Mend 0.")
+    assert "Cause 0." in state.error.title
+
+
+def test_rare_crashes_never_add_up_to_a_loop():
+    state, now = READY, 0.0
+    for _ in range(CRASH_LIMIT * 2):
+        now += STABLE_SECONDS
+        state, (timer,) = after(Exited(state.launch, cause("rare")), state=state, now=now)
+        state, _ = after(timer.event, BecameReady(state.launch + 1), state=state, now=now)
+    assert (state.name, state.restarts) == ("ready", CRASH_LIMIT * 2)
+
+
+def test_stop_during_the_backoff_stays_stopped():
+    state, (timer,) = after(Exited(1, cause("x")), state=READY)
+    state, effects = after(Asked("stopped"), timer.event, state=state)
+    assert (state.name, effects) == ("stopped", [])
+
+
+def test_news_of_an_earlier_launch_is_dropped():
+    state, _ = after(Asked("serving", anew=True), Exited(1, None), state=READY)
+    assert after(BecameReady(1), Exited(1, cause("late")), state=state) == (state, [])
+
+
+def test_a_stop_waits_for_running_requests_unless_forced_or_overdue():
+    draining, (deadline,) = after(Leased(1), Asked("stopped"), state=READY)
+    assert draining.name == "stopping"
+    for event in (Leased(-1), Asked("stopped", force=True), deadline.event):
+        assert after(event, state=draining)[1] == [End(1)]
