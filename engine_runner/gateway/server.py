@@ -1,0 +1,82 @@
+"""The gateway's stages: authenticate, read the bounded body, acquire the engine, relay."""
+
+import hmac
+
+import aiohttp
+from aiohttp import web
+
+from engine_runner.gateway.bodies import HeldBodies
+from engine_runner.gateway.guards import is_foreign, presented_keys
+from engine_runner.gateway.refusals import Refusal
+from engine_runner.gateway.relay import Relay
+from engine_runner.gateway.routes import MODEL, MODELS, Route, find_route
+from engine_runner.protocol.backend import Backend, GatewayObserver
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import Served
+from engine_runner.storage.token_record import token_hash
+
+
+class Gateway:
+    def __init__(self, backend: Backend, http: aiohttp.ClientSession, observer: GatewayObserver) -> None:
+        self.accepted_hash: str | None = None
+        """The SHA-256 of the clients' token. With None, nobody gets in."""
+        self._backend = backend
+        self._http = http
+        self._observer = observer
+        self._bodies = HeldBodies()
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        try:
+            route = self._admit(request)
+            if route in (MODELS, MODEL) and (served := self._backend.dormant_model()):
+                return _describe_model(request, served)
+            async with self._bodies.read(request) as body:
+                return await self._relay(request, route, body)
+        except Refusal as refusal:
+            return refusal.response()
+
+    def _admit(self, request: web.BaseRequest) -> Route:
+        if is_foreign(request):
+            raise Refusal(
+                403, "foreign_request", "Only programs on this computer may connect. Use 127.0.0.1."
+            )
+        accepted = self.accepted_hash or ""
+        if not any(hmac.compare_digest(token_hash(key), accepted) for key in presented_keys(request)):
+            raise Refusal(401, "invalid_api_key", "Missing or wrong token. `ninfer-tray token` prints it.")
+        route = find_route(request.method, request.rel_url.raw_path)
+        if route is None:
+            raise Refusal(
+                404,
+                "unknown_route",
+                "The gateway serves /v1/models, /v1/chat/completions, /v1/responses and /v1/messages.",
+            )
+        return route
+
+    async def _relay(self, request: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
+        agent = request.headers.get("User-Agent", "")
+        exchange = self._observer.begin(request.path, agent, len(body)) if route.generates else None
+        relay = Relay(request, body, exchange)
+        try:
+            async with self._backend.acquire() as lease:
+                return await relay.send(self._http, lease)
+        except TrayError as error:
+            # Oh My Pi shows a 409's message, but retries a 503 in silence for minutes.
+            relay.outcome, relay.status = "refused", 409
+            raise Refusal(409, error.problem.code, str(error)) from None
+        finally:
+            if exchange:
+                exchange.end(relay.outcome, relay.status)
+
+
+def _describe_model(request: web.BaseRequest, served: Served) -> web.Response:
+    model = {
+        "id": served.model_id,
+        "object": "model",
+        "owned_by": "ninfer",
+        "max_model_len": served.context_tokens,
+    }
+    if request.path == MODELS.pattern:
+        return web.json_response({"object": "list", "data": [model]})
+    if request.path != f"{MODELS.pattern}/{served.model_id}":
+        raise Refusal(404, "model_not_found", f"The model served here is {served.model_id}.")
+    return web.json_response(model)
