@@ -1,0 +1,5 @@
+import sys
+
+from engine_runner.entry import main
+
+sys.exit(main())

@@ -1,0 +1,67 @@
+"""The `ninfer-tray` command and its subcommands."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from engine_runner import __version__
+from engine_runner.cli import lifecycle
+
+_MODULES = (
+    *(
+        "quickstart",
+        "setup",
+        "omp",
+        "check",
+        "clients",
+        "lanes",
+        "models",
+        "downloads",
+        "engines",
+        "profiles",
+    ),
+    *("config", "autostart", "history", "bench", "doctor"),
+)
+_EVERYDAY = ("start", "stop", "restart", "sleep", "quit", "status", "logs", "token")
+
+
+def run(arguments: list[str], become_runner: Callable[[], None]) -> int:
+    """`become_runner` is passed in because commands may not import the runner."""
+    app = typer.Typer(
+        pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+    )
+    app.callback()(_options)
+    app.add_typer(lifecycle.app)
+    if arguments[0] not in _EVERYDAY:  # which scripts poll, and which need none of the rest
+        for name in _MODULES:
+            if importlib.util.find_spec(f"engine_runner.cli.{name}"):
+                app.add_typer(importlib.import_module(f"engine_runner.cli.{name}").app)
+    try:
+        app(arguments, prog_name="ninfer-tray", obj=become_runner)
+    except SystemExit as ending:
+        return ending.code if isinstance(ending.code, int) else int(ending.code is not None)
+    return 0
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"ninfer-tray {__version__}")
+        raise typer.Exit
+
+
+def _options(
+    home: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Keep all files under this folder, as NINFER_TRAY_HOME does."),
+    ] = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Set up, run and watch a local NInfer engine, and connect Oh My Pi to it.
+
+    With no command it opens the tray or, without a screen, runs `quickstart`.
+    """

@@ -1,0 +1,55 @@
+"""Results go to stdout; progress and questions to stderr. No text is ever read as markup."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+from rich.console import Console
+
+from engine_runner.client import Client
+from engine_runner.protocol.jobs import CancelJob
+from engine_runner.protocol.operation import LongOperation
+from engine_runner.protocol.snapshot import Notice
+
+R = TypeVar("R")
+
+out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
+
+
+def print_json(value: object) -> None:
+    """In ASCII, which is right in every code page."""
+    print(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2))
+
+
+def interactive() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty() and err.is_terminal
+
+
+def confirm(question: str, default: bool) -> bool:
+    """With no terminal to ask in, the answer is `default`."""
+    import typer
+
+    return typer.confirm(question, default=default, err=True) if interactive() else default
+
+
+def show_notices(notices: Iterable[Notice]) -> None:
+    for notice in notices:
+        label, style = ("Warning", "yellow") if notice.level == "warning" else ("Note", "")
+        err.print(f"{label}: {notice.title} {notice.hint}".rstrip(), style=style)
+
+
+def run_job(client: Client, operation: LongOperation[R]) -> R:
+    """Run a long operation and show its progress. Ctrl-C stops the job, not only the waiting."""
+    from engine_runner.cli.job_progress import job_progress
+
+    job = client.begin(operation)
+    try:
+        with job_progress(err) as show:
+            result: R = client.wait(job.id, operation.result_type(), show)
+    except KeyboardInterrupt:
+        client.call(CancelJob(job.id), spawn=False)
+        raise
+    return result

@@ -1,0 +1,51 @@
+"""`quickstart`: the whole job in a terminal, which is what a launch without a screen does."""
+
+import os
+
+import typer
+
+from engine_runner.cli.lifecycle import print_status, progress_printer
+from engine_runner.cli.output import err, interactive, out
+from engine_runner.client import Client
+from engine_runner.formats.units import format_rate
+
+app = typer.Typer()
+
+
+@app.command()
+def quickstart() -> None:
+    """Set up if need be, start the engine, get a first reply and show how to go on."""
+    from engine_runner.cli.setup import run_setup
+    from engine_runner.flows.connect import config_text
+    from engine_runner.flows.first_reply import first_reply
+
+    client = Client()
+    if client.status().state == "unconfigured":
+        run_setup(client, assume_yes=not interactive())
+    _heading("Starting the engine")
+    snapshot = client.start(progress_printer())
+    err.print("Asking for a first reply through the gateway", style="dim")
+    reply = first_reply(client)
+    _heading("First reply")
+    out.print(f"> {reply.prompt}\n{reply.text}")
+    out.print(f"\nWhile it answered: decode {format_rate(reply.decode_tok_s)} tok/s.")
+    if snapshot.served and snapshot.served.starter:
+        out.print("This is the starter model: for trying things out, and too small for real coding.")
+    _heading("Now")
+    print_status(client.status())
+    _heading("Oh My Pi's configuration")
+    out.print(config_text(client).rstrip())
+    _heading("Next")
+    command = os.environ.get("NINFER_TRAY_COMMAND", "ninfer-tray")  # run.py names itself here
+    for arguments, purpose in (
+        ('omp run -- -p "What is the capital of France?"', "run a turn in Oh My Pi"),
+        ("omp connect", "write that configuration, keeping your other settings"),
+        ("status --watch", "watch VRAM and tok/s"),
+        ("stop", "stop the engine, which goes on running until then"),
+        ("quit", "end the background runner too"),
+    ):
+        out.print(f"  {command} {arguments:<16}  # {purpose}")
+
+
+def _heading(text: str) -> None:
+    out.print(f"\n== {text} ==", style="bold")

@@ -1,0 +1,189 @@
+"""The one way from a front end to the runner."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import msgspec
+
+from engine_runner.client.token import TokenKeeper
+from engine_runner.client.transport import Reply, Subscription, read_contact, request
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.jobs import Job, JobResult
+from engine_runner.protocol.lifecycle import (
+    CheckGateway,
+    GetStatus,
+    Ping,
+    Quit,
+    RestartEngine,
+    SleepEngine,
+    StartEngine,
+    StopEngine,
+)
+from engine_runner.protocol.operation import LongOperation, Operation
+from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.system.paths import Paths
+
+R = TypeVar("R")
+OnSnapshot = Callable[[Snapshot], None]
+
+_GONE = ("runner_not_running", "runner_lost")
+
+
+class Client:
+    """Every method blocks, may be used from any thread, and raises TrayError with cause and remedy.
+
+    `home` is the folder of an installation moved with `--home`; by default NINFER_TRAY_HOME decides.
+    """
+
+    def __init__(self, home: Paths | str | os.PathLike[str] | None = None) -> None:
+        if not isinstance(home, Paths):
+            home = Paths.under(Path(home)) if home else Paths.current()
+        self.paths = home
+
+    def status(self) -> Snapshot:
+        """Never starts a runner."""
+        return self._if_running(GetStatus())
+
+    def start(self, on_snapshot: OnSnapshot | None = None) -> Snapshot:
+        """Return once the engine is ready. `on_snapshot` is called on another thread meanwhile."""
+        with self._following(on_snapshot):
+            return self.call(StartEngine())
+
+    def restart(self, on_snapshot: OnSnapshot | None = None, *, force: bool = False) -> Snapshot:
+        with self._following(on_snapshot):
+            return self.call(RestartEngine(force=force))
+
+    def stop(self, *, force: bool = False) -> Snapshot:
+        """Running requests finish first, unless `force` is set. Never starts a runner."""
+        return self._if_running(StopEngine(force=force))
+
+    def sleep(self, *, force: bool = False) -> Snapshot:
+        """Free the GPU until the next request."""
+        return self.call(SleepEngine(force=force))
+
+    def quit(self) -> None:
+        """End the engine and the runner, and return once both are gone."""
+        contact = read_contact(self.paths)
+        try:
+            self.call(Quit(), spawn=False)
+        except TrayError as error:
+            if error.problem.code == "runner_not_running":
+                return
+            if error.problem.code != "runner_lost":
+                raise
+        if contact:
+            _wait_for_exit(contact.pid)
+
+    def token(self, *, rotate: bool = False) -> str:
+        """The clients' token, given only while our runner holds the gateway's port."""
+        token = TokenKeeper(self.paths).get(rotate=rotate)
+        self.call(CheckGateway())
+        return token
+
+    def token_location(self) -> str:
+        return TokenKeeper(self.paths).location()
+
+    def subscribe(self, *, watching: bool = False, spawn: bool = True) -> Subscription:
+        """With `watching`, the GPU's figures stay live even while the engine is stopped."""
+        return Subscription(self._request("/snapshots" + ("?watching" if watching else ""), None, spawn))
+
+    def running(self) -> bool:
+        try:
+            self.call(Ping(), spawn=False)
+        except TrayError as error:
+            return error.problem.code not in _GONE
+        return True
+
+    def call(self, operation: Operation[R], *, spawn: bool = True) -> R:
+        return cast(R, self._call(operation, operation.result_type(), spawn))
+
+    def begin(self, operation: LongOperation[Any]) -> Job:
+        return cast(Job, self._call(operation, Job, spawn=True))
+
+    def wait(self, job_id: str, result_type: Any, on_progress: Callable[[Job], None] | None = None) -> Any:
+        if on_progress:
+            with self.subscribe(spawn=False) as snapshots:
+                for snapshot in snapshots:
+                    job = next((job for job in snapshot.jobs if job.id == job_id), None)
+                    if job:
+                        on_progress(job)
+                    if job is None or job.state != "running":
+                        break
+        return self._call(JobResult(job_id), result_type, spawn=False)
+
+    def run(self, operation: LongOperation[R], on_progress: Callable[[Job], None] | None = None) -> R:
+        return cast(R, self.wait(self.begin(operation).id, operation.result_type(), on_progress))
+
+    def _call(self, operation: Operation[Any], result_type: Any, spawn: bool) -> Any:
+        reply = self._request(f"/operations/{operation.operation}", _encode(operation), spawn)
+        return msgspec.json.decode(reply.read(), type=result_type)
+
+    def _request(self, path: str, body: bytes | None, spawn: bool) -> Reply:
+        try:
+            return request(self.paths, path, body)
+        except TrayError as error:
+            if not spawn or error.problem.code != "runner_not_running":
+                raise
+        from engine_runner.client.spawn import spawn_runner
+
+        spawn_runner(self.paths, self.running)
+        return request(self.paths, path, body)
+
+    def _if_running(self, operation: Operation[Snapshot]) -> Snapshot:
+        try:
+            return self.call(operation, spawn=False)
+        except TrayError as error:
+            if error.problem.code not in _GONE:
+                raise
+        from engine_runner.client.offline import offline_status
+
+        return offline_status(self.paths)
+
+    @contextlib.contextmanager
+    def _following(self, on_snapshot: OnSnapshot | None) -> Iterator[None]:
+        if on_snapshot is None:
+            yield
+            return
+        snapshots = self.subscribe()
+
+        def follow() -> None:
+            for snapshot in snapshots:
+                on_snapshot(snapshot)
+
+        thread = threading.Thread(target=follow, daemon=True, name="follow")
+        thread.start()
+        try:
+            yield
+        finally:
+            snapshots.close()
+            thread.join(1)
+
+
+def _encode(operation: Operation[Any]) -> bytes:
+    try:
+        return msgspec.json.encode(operation)
+    except UnicodeEncodeError as error:
+        raise TrayError(
+            "not_unicode", f"{error.object!a} is not valid Unicode.", "Rename it, or use a UTF-8 locale."
+        ) from None
+
+
+def _wait_for_exit(pid: int) -> None:
+    import psutil
+
+    deadline = time.monotonic() + 30
+    with contextlib.suppress(psutil.Error):
+        runner = psutil.Process(pid)
+        while runner.is_running() and runner.status() != psutil.STATUS_ZOMBIE:
+            if time.monotonic() > deadline:
+                raise TrayError(
+                    "runner_stuck",
+                    "The engine has stopped but the runner has not ended.",
+                    f"End process {pid}.",
+                )
+            time.sleep(0.02)

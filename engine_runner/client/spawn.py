@@ -1,0 +1,52 @@
+"""Starting the background runner."""
+
+import threading
+import time
+from collections.abc import Callable
+
+from engine_runner.protocol.control import ALREADY_RUNNING
+from engine_runner.protocol.errors import TrayError
+from engine_runner.system.files import make_private_folder
+from engine_runner.system.host import host
+from engine_runner.system.paths import Paths
+from engine_runner.system.relaunch import app_command
+
+_START_SECONDS = 60.0
+_RESPAWN_SECONDS = 1.0
+
+
+def spawn_runner(paths: Paths, answers: Callable[[], bool]) -> None:
+    """Return once a runner answers, be it ours or one that another client started at the same moment."""
+    for folder in (paths.state, paths.run, paths.logs):
+        make_private_folder(folder)
+    output = paths.logs / "runner-start.log"
+    deadline = time.monotonic() + _START_SECONDS
+    while time.monotonic() < deadline:
+        with output.open("wb") as file:
+            command = app_command(paths, "--worker", "engine_runner.daemon.process", windowed=True)
+            runner = host.spawn_detached(command, paths.run, file)
+        threading.Thread(target=runner.wait, daemon=True, name="reap runner").start()
+        while runner.returncode is None:
+            if _poll(answers, 0.02):
+                return
+            if time.monotonic() > deadline:
+                break
+        if runner.returncode != ALREADY_RUNNING:
+            break
+        if _poll(answers, _RESPAWN_SECONDS):  # if not, the lock's holder may be on its way out
+            return
+    raise TrayError(
+        "runner_failed",
+        "NInfer Tray's runner did not start.",
+        f"See the logs in {paths.logs}.",
+        tuple(output.read_text(errors="replace").splitlines()[-8:]),
+    )
+
+
+def _poll(answers: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not answers():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.02)
+    return True

@@ -1,0 +1,63 @@
+"""Puts the supervisor's and the configuration's part of the snapshot on the board."""
+
+from engine_runner.daemon.board import Board
+from engine_runner.daemon.configuration import Configuration
+from engine_runner.engines.contract import LaunchPlan
+from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.supervisor.supervisor import Supervisor
+
+_CRASHED = "engine_crashed"
+
+
+class EngineView:
+    def __init__(self, board: Board, configuration: Configuration, supervisor: Supervisor) -> None:
+        self._board = board
+        self._configuration = configuration
+        self._supervisor = supervisor
+        self._plan: LaunchPlan | None = None
+        self._served: Served | None = None
+
+    def publish(self) -> None:
+        state, launch, configuration = self._supervisor.state, self._supervisor.launch, self._configuration
+        if launch and launch.served and launch.served is not self._served:
+            self._served = configuration.expected = launch.served
+        served = (launch.served if launch else None) or configuration.expected
+        name, error = state.name, state.error
+        if state.phase == "down" and configuration.problem:
+            name, error = "failed", configuration.problem
+        elif state.phase == "down" and not configuration.settings.configured:
+            name, error = "unconfigured", None
+        load = launch.load if launch else LoadProgress("Restarting after a crash")
+        restarted = state.restarts > self._board.snapshot.restarts
+        self._board.update(
+            state=name,
+            error=error,
+            endpoint=configuration.endpoint,
+            lane=configuration.settings.lane,
+            profile=configuration.settings.profile,
+            served=served,
+            model_id=served.model_id if served else None,
+            context_tokens=served.context_tokens if served else None,
+            engine_pid=launch.pid if launch else None,
+            gpu_uuid=launch.plan.gpu_uuid if launch and launch.plan else None,
+            load=load if name == "starting" else None,
+            restarts=state.restarts,
+            open_requests=state.leases,
+        )
+        if restarted and state.first_cause:
+            self._board.post(
+                Notice(_CRASHED, "The engine crashed and was restarted.", state.first_cause.title)
+            )
+        elif not state.restarts or state.error:
+            self._board.withdraw(_CRASHED)
+        if launch and launch.plan and launch.plan is not self._plan:
+            self._replace_plan_notices(launch.plan)
+
+    def _replace_plan_notices(self, plan: LaunchPlan) -> None:
+        for notice in self._plan.notices if self._plan else ():
+            if notice not in plan.notices:
+                self._board.withdraw(notice.code)
+        for notice in plan.notices:
+            self._board.post(notice)
+        self._plan = plan

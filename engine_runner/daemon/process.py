@@ -1,0 +1,94 @@
+"""The runner as a process: one for each installation, with its log and its contact file."""
+
+import asyncio
+import logging
+import os
+import sys
+from logging.handlers import RotatingFileHandler
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from engine_runner import __version__
+from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
+from engine_runner.protocol.errors import TrayError
+from engine_runner.storage.log_file import MAX_LOG_BYTES, log_path
+from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.host import host
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+
+def main(_: list[str]) -> int:
+    """The background runner, as a client starts it."""
+    try:
+        serve(Paths.current(), foreground=False)
+    except TrayError as error:
+        if error.problem.code == "already_running":
+            return ALREADY_RUNNING
+        raise
+    return 0
+
+
+def serve(paths: Paths, *, foreground: bool) -> None:
+    """Run until told to quit, or until the session ends."""
+    for folder in (paths.state, paths.run, paths.logs):
+        make_private_folder(folder)
+    lock = FileLock(paths.run / "runner.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise TrayError(
+            "already_running",
+            "NInfer Tray's runner is already running.",
+            "End it first with `ninfer-tray quit`.",
+        ) from None
+    try:
+        os.chdir(paths.run)
+        _start_logging(paths, foreground)
+        asyncio.run(_serve(paths))
+    finally:
+        lock.release()
+
+
+async def _serve(paths: Paths) -> None:
+    from engine_runner.daemon.runner import running  # after the lock, so that a second runner gives up fast
+
+    loop, finished = asyncio.get_running_loop(), asyncio.Event()
+
+    def finish() -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(finished.set)
+
+    host.on_session_end(finish)
+    contact_file = paths.run / CONTACT_FILE
+    async with running(paths, finished) as contact:
+        await asyncio.to_thread(write_atomically, contact_file, msgspec.json.encode(contact), private=True)
+        log.info("NInfer Tray %s is running as process %d", __version__, contact.pid)
+        await finished.wait()
+    try:
+        contact_file.unlink(missing_ok=True)
+    except PermissionError:
+        log.info("The contact file is being read and stays; clients can tell that it is stale")
+    log.info("The runner has ended")
+
+
+def _start_logging(paths: Paths, foreground: bool) -> None:
+    handlers: list[logging.Handler] = [
+        RotatingFileHandler(
+            log_path(paths, "runner"), maxBytes=MAX_LOG_BYTES, backupCount=1, encoding="utf-8"
+        )
+    ]
+    if foreground:
+        handlers.append(logging.StreamHandler(sys.stderr))
+    logging.basicConfig(
+        level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers
+    )
+    logging.getLogger("engine_runner").setLevel(logging.INFO)
+    # aiohttp reports a malformed request by quoting it, and it may hold the token.
+    logging.getLogger("aiohttp.server").addFilter(_not_a_malformed_request)
+
+
+def _not_a_malformed_request(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiohttp.http_exceptions")

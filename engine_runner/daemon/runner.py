@@ -1,0 +1,117 @@
+"""Wires the runner's parts together, and takes them apart in the right order."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+
+from aiohttp import web
+
+from engine_runner.backends.connections import engine_session
+from engine_runner.backends.supervised import SupervisedBackend
+from engine_runner.daemon import agents, engine, housekeeping, library, monitoring, profiles
+from engine_runner.daemon.board import Board
+from engine_runner.daemon.configuration import Configuration
+from engine_runner.daemon.control_api import ControlApi
+from engine_runner.daemon.engine_view import EngineView
+from engine_runner.daemon.jobs import Jobs
+from engine_runner.daemon.listener import LoopbackListener
+from engine_runner.daemon.resume import ResumeFlag
+from engine_runner.daemon.router import Router
+from engine_runner.engines.planner import LocalPlanner
+from engine_runner.gateway.server import Gateway
+from engine_runner.protocol.control import Contact
+from engine_runner.protocol.lifecycle import Quit
+from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.storage.log_file import log_path
+from engine_runner.storage.token_record import token_record
+from engine_runner.supervisor.launch import LaunchServices
+from engine_runner.supervisor.supervisor import Supervisor
+from engine_runner.system.paths import Paths
+
+
+@asynccontextmanager
+async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contact]:
+    """A whole runner, reachable through the contact. A Quit sets `finished`."""
+    board = Board(Snapshot(state="stopped", runner_pid=os.getpid()))
+    jobs = Jobs(board)
+    router = Router(jobs)
+    planner = LocalPlanner(paths)
+    resume = ResumeFlag(paths)
+    control = ControlApi(router, board)
+
+    # The parts below refer to each other in a ring; these functions look them up when called.
+    def changed() -> None:
+        view.publish()
+        resume.set(supervisor.state.want != "stopped")
+
+    async def serve_client(request: web.BaseRequest) -> web.StreamResponse:
+        return await gateway.handle(request)
+
+    async def reload_token() -> None:
+        gateway.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
+
+    async def wind_down() -> None:
+        board.update(closing=True)
+        await jobs.close()
+        await supervisor.close()
+
+    async def quit_runner(_: Quit) -> None:
+        resume.set(False)
+        try:
+            await resume.close()
+            await wind_down()
+        finally:
+            finished.set()
+
+    async with AsyncExitStack() as stack:
+        control_port, gateway_port = LoopbackListener(control.handle), LoopbackListener(serve_client)
+        stack.push_async_callback(control_port.close)
+        http = await stack.enter_async_context(engine_session())
+        monitor = await stack.enter_async_context(monitoring.attach(router, paths=paths, board=board))
+        stack.push_async_callback(gateway_port.close)
+
+        configuration = Configuration(paths, planner, gateway_port, changed)
+        services = LaunchServices(configuration.load, planner, monitor, http, log_path(paths, "engine"))
+        supervisor = Supervisor(services, changed, asleep=resume.wanted)
+        view = EngineView(board, configuration, supervisor)
+        backend = SupervisedBackend(supervisor, lambda: board.snapshot)
+        gateway = Gateway(backend, http, monitor)
+        await reload_token()
+        await configuration.refresh()
+
+        router.add(Quit, quit_runner)
+        engine.attach(
+            router,
+            board=board,
+            configuration=configuration,
+            engine=supervisor,
+            refresh_figures=monitor.refresh,
+        )
+        housekeeping.attach(
+            router,
+            paths=paths,
+            board=board,
+            configuration=configuration,
+            jobs=jobs,
+            reload_token=reload_token,
+        )
+        for feature in (
+            profiles.attach(router, paths=paths, configuration=configuration, board=board, planner=planner),
+            agents.attach(router, paths=paths, configuration=configuration, board=board),
+            library.attach(
+                router,
+                paths=paths,
+                configuration=configuration,
+                board=board,
+                engine=supervisor,
+                backend=backend,
+            ),
+        ):
+            await stack.enter_async_context(feature)
+        stack.push_async_callback(wind_down)
+        stack.push_async_callback(resume.close)
+
+        await control_port.listen(0)
+        assert control_port.port
+        yield Contact(os.getpid(), control_port.port, control.secret, control.proof)

@@ -1,0 +1,70 @@
+"""The operating system's keyring. Any call to it can block on a password prompt, so each has a limit."""
+
+import hashlib
+import sys
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from engine_runner.protocol.errors import TrayError
+from engine_runner.system.paths import Paths
+
+T = TypeVar("T")
+
+_ACCOUNT = "token"
+KEYRING_NAME = {"win32": "Windows Credential Manager", "darwin": "the macOS keychain"}.get(
+    sys.platform, "the system keyring"
+)
+
+
+class NoKeyring(Exception):
+    """This session has no keyring at all. One that is locked or slow raises TrayError instead."""
+
+
+class Vault:
+    """One secret, under a name of this installation's own."""
+
+    def __init__(self, paths: Paths, patience: float) -> None:
+        home = f"-{hashlib.sha256(bytes(paths.home)).hexdigest()[:12]}" if paths.home else ""
+        self._service = f"ninfer-tray{home}"
+        self._patience = patience
+
+    def read(self) -> str | None:
+        import keyring
+
+        return self._within_limit(lambda: keyring.get_password(self._service, _ACCOUNT))
+
+    def write(self, secret: str) -> None:
+        import keyring
+
+        self._within_limit(lambda: keyring.set_password(self._service, _ACCOUNT, secret))
+        if self.read() != secret:
+            raise NoKeyring  # keyring's null backend takes everything and keeps nothing
+
+    def _within_limit(self, call: Callable[[], T]) -> T:
+        from keyring.errors import InitError, NoKeyringError
+
+        results: list[T] = []
+        errors: list[Exception] = []
+
+        def run() -> None:
+            try:
+                results.append(call())
+            except Exception as error:  # each backend has its own
+                errors.append(error)
+
+        thread = threading.Thread(target=run, daemon=True, name="keyring")
+        thread.start()
+        thread.join(self._patience)
+        if results:
+            return results[0]
+        # InitError: a Secret Service with no collection, and no screen to make one on.
+        if errors and isinstance(errors[0], NoKeyringError | InitError):
+            raise NoKeyring from errors[0]
+        cause = f"refused: {errors[0]}" if errors else f"did not answer within {self._patience:.0f} s"
+        raise TrayError(
+            "keyring_locked",
+            f"{KEYRING_NAME[0].upper()}{KEYRING_NAME[1:]} {cause}.",
+            "Unlock it and try again. To do without it, run `ninfer-tray config set token_store file` "
+            "and `ninfer-tray token --rotate`.",
+        )
