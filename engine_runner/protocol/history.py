@@ -8,6 +8,9 @@ from engine_runner.protocol.operation import Operation
 
 MAX_PAGE_ROWS = 1000
 
+BENCH_CLIENT = "ninfer-tray-bench"
+"""The client name of `bench`, whose requests are slow on purpose and so raise no insight."""
+
 RequestOutcome = Literal["done", "cancelled", "refused", "failed"]
 """Answered whole, dropped by the client, turned away with an error, or cut short by the engine."""
 
@@ -57,6 +60,14 @@ class RequestRecord(Struct, frozen=True, kw_only=True):
     prefill_tok_s: float | None = None
     decode_tok_s: float | None = None
     draft_acceptance: float | None = None
+    overlapped: bool = False
+    """Another request was open at the same time."""
+    shared_bytes: int | None = None
+    """The engine's shared GPU memory at the time, on Windows."""
+
+    @property
+    def context_tokens(self) -> int | None:
+        return None if self.prompt_tokens is None else self.prompt_tokens + (self.output_tokens or 0)
 
 
 class HistoryFilter(Struct, frozen=True, kw_only=True):

@@ -63,6 +63,8 @@ class Activity(Struct, frozen=True, kw_only=True):
     prefill: PrefillProgress | None = None
     decode_window_seconds: float | None = None
     """The stretch of time that the live decode rate covers; None while nothing is decoded."""
+    decode_window_end: float | None = None
+    """When that stretch ended, in seconds since the epoch."""
     context_used_tokens: int | None = None
     """Of the request in progress where the engine tells, else of the last one."""
     first_token_seconds: float | None = None

@@ -1,0 +1,216 @@
+"""Past requests and daily totals, in SQLite."""
+
+import contextlib
+import sqlite3
+from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.history import (
+    BENCH_CLIENT,
+    DayTotal,
+    HistoryFilter,
+    HistoryPage,
+    ReadHistory,
+    RequestRecord,
+)
+from engine_runner.storage.document import newer_format
+from engine_runner.system.host import host
+
+MOST_REQUESTS = 100_000
+MOST_DAYS = 3660
+_MOST_CLIENTS = 100
+_VERSION = 1
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE requests (
+    id INTEGER PRIMARY KEY, time REAL NOT NULL, client TEXT NOT NULL, outcome TEXT NOT NULL,
+    status INTEGER, route TEXT NOT NULL, model_id TEXT, profile TEXT,
+    prompt_tokens INTEGER, cached_tokens INTEGER, output_tokens INTEGER,
+    queue_seconds REAL, prefill_seconds REAL, decode_seconds REAL, first_token_seconds REAL,
+    total_seconds REAL, prefill_tok_s REAL, decode_tok_s REAL, draft_acceptance REAL,
+    overlapped INTEGER NOT NULL, shared_bytes INTEGER
+);
+CREATE INDEX requests_by_time ON requests (time);
+CREATE INDEX requests_by_client ON requests (client);
+CREATE TABLE days (
+    day TEXT PRIMARY KEY, requests INTEGER, unfinished INTEGER,
+    prompt_tokens INTEGER, cached_tokens INTEGER, output_tokens INTEGER,
+    prefill_seconds REAL, decode_seconds REAL, timed_tokens REAL
+);
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+_FIELDS = RequestRecord.__struct_fields__
+_COLUMNS = ", ".join(_FIELDS)
+_INSERT = f"INSERT INTO requests ({', '.join(_FIELDS[1:])}) VALUES ({', '.join('?' * len(_FIELDS[1:]))})"
+_SUMS = (*DayTotal.__struct_fields__[1:-1], "timed_tokens")
+_ADD_TO_DAY = (
+    f"INSERT INTO days (day, {', '.join(_SUMS)}) VALUES (?{', ?' * len(_SUMS)}) "
+    f"ON CONFLICT (day) DO UPDATE SET {', '.join(f'{name} = {name} + excluded.{name}' for name in _SUMS)}"
+)
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+T = TypeVar("T")
+
+
+class HistoryStore:
+    """Every method blocks and may raise TrayError. Use it from one thread."""
+
+    def __init__(self, path: Path, most_requests: int = MOST_REQUESTS) -> None:
+        self.path = path
+        self._most_requests = most_requests
+        self._database: sqlite3.Connection | None = None
+
+    def add(self, records: Sequence[RequestRecord]) -> int:
+        """Store requests, dropping the oldest beyond the limit. Gives the id of the last."""
+
+        def insert(database: sqlite3.Connection) -> int:
+            database.executemany(_INSERT, (structs.astuple(record)[1:] for record in records))
+            database.executemany(_ADD_TO_DAY, map(_day_row, records))
+            last: int = database.execute("SELECT coalesce(max(id), 0) FROM requests").fetchone()[0]
+            database.execute("DELETE FROM requests WHERE id <= ?", (last - self._most_requests,))
+            database.execute(
+                "DELETE FROM days WHERE day <= (SELECT day FROM days ORDER BY day DESC LIMIT 1 OFFSET ?)",
+                (MOST_DAYS,),
+            )
+            return last
+
+        return self._use(insert)
+
+    def page(self, query: ReadHistory) -> HistoryPage:
+        if query.sort not in _FIELDS:
+            raise ValueError(f"There is no column {query.sort}")
+        where, values = _where(query.filter)
+        direction = "DESC" if query.descending else "ASC"
+        column = "client COLLATE NOCASE" if query.sort == "client" else query.sort
+        order = f"ORDER BY {column} {direction} NULLS LAST, id {direction}"
+
+        def select(database: sqlite3.Connection) -> HistoryPage:
+            # Sorting the ids alone is several times quicker than sorting whole rows.
+            ids = f"SELECT id FROM requests {where} {order} LIMIT ? OFFSET ?"
+            rows = database.execute(
+                f"SELECT {_COLUMNS} FROM requests WHERE id IN ({ids}) {order}",
+                (*values, query.limit, query.offset),
+            )
+            (total,) = database.execute(f"SELECT count(*) FROM requests {where}", values).fetchone()
+            clients = database.execute("SELECT DISTINCT client FROM requests LIMIT ?", (_MOST_CLIENTS,))
+            return HistoryPage(tuple(map(_record, rows)), total, tuple(sorted(name for (name,) in clients)))
+
+        return self._use(select)
+
+    def scan(self, matching: HistoryFilter, consume: Callable[[Iterable[RequestRecord]], T]) -> T:
+        """Pass every matching request to `consume`, oldest first, without holding them all."""
+        where, values = _where(matching)
+        query = f"SELECT {_COLUMNS} FROM requests {where} ORDER BY time"
+        return self._use(lambda database: consume(map(_record, database.execute(query, values))))
+
+    def recent(self, model_id: str | None, profile: str | None, limit: int = 2000) -> list[RequestRecord]:
+        """The latest requests of one set-up, but for those of `bench`, which tries other options."""
+        query = (
+            f"SELECT {_COLUMNS} FROM requests WHERE model_id IS ? AND profile IS ? AND client != ? "
+            "ORDER BY id DESC LIMIT ?"
+        )
+        values = (model_id, profile, BENCH_CLIENT, limit)
+        return self._use(lambda database: [_record(row) for row in database.execute(query, values)])
+
+    def days(self, limit: int) -> tuple[DayTotal, ...]:
+        names = DayTotal.__struct_fields__
+        columns = f"{', '.join(names[:-1])}, timed_tokens / nullif(decode_seconds, 0)"
+        query = f"SELECT {columns} FROM days ORDER BY day DESC LIMIT ?"
+        rows = self._use(lambda database: database.execute(query, (limit,)).fetchall())
+        return tuple(DayTotal(**dict(zip(names, row, strict=True))) for row in rows)
+
+    def clear(self) -> int:
+        """Erase everything, from the file's free pages too."""
+
+        def erase(database: sqlite3.Connection) -> int:
+            count = database.execute("DELETE FROM requests").rowcount
+            database.execute("DELETE FROM days")
+            database.commit()
+            database.execute("VACUUM")
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return count
+
+        return self._use(erase)
+
+    def close(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
+
+    def _use(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """Run one transaction. A damaged file is set aside, and the history starts again."""
+        try:
+            try:
+                with self._open() as database:
+                    return work(database)
+            except sqlite3.DatabaseError as error:
+                if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+                    raise
+            self.close()
+            host.replace(self.path, self.path.with_suffix(".damaged"))
+            with self._open() as database:
+                return work(database)
+        except sqlite3.Error as error:
+            self.close()
+            raise TrayError(
+                "history_unavailable",
+                f"The history in {self.path} cannot be used: {error}.",
+                "Check that the disk has room and that no other program holds the file.",
+            ) from error
+
+    def _open(self) -> sqlite3.Connection:
+        if self._database is None:
+            if not self.path.exists():
+                self.path.parent.mkdir(parents=True, exist_ok=True)
+                self.path.touch(mode=0o600)
+                host.restrict_to_owner(self.path)
+            with contextlib.ExitStack() as on_failure:
+                database = on_failure.enter_context(contextlib.closing(sqlite3.connect(self.path)))
+                (version,) = database.execute("PRAGMA user_version").fetchone()
+                if version > _VERSION:
+                    raise newer_format(self.path)
+                database.execute("PRAGMA journal_mode = WAL")
+                database.execute("PRAGMA synchronous = NORMAL")
+                if version == 0:
+                    database.executescript(_SCHEMA)
+                on_failure.pop_all()
+            self._database = database
+        return self._database
+
+
+def _record(row: Sequence[Any]) -> RequestRecord:
+    fields = dict(zip(_FIELDS, row, strict=True))
+    fields["overlapped"] = bool(fields["overlapped"])
+    return RequestRecord(**fields)
+
+
+def _day_row(record: RequestRecord) -> tuple[str | float, ...]:
+    decode_seconds = record.decode_seconds or 0 if record.decode_tok_s else 0
+    return (
+        datetime.fromtimestamp(record.time).date().isoformat(),
+        1,
+        record.outcome != "done",
+        record.prompt_tokens or 0,
+        record.cached_tokens or 0,
+        record.output_tokens or 0,
+        record.prefill_seconds or 0,
+        decode_seconds,
+        decode_seconds * (record.decode_tok_s or 0),
+    )
+
+
+def _where(matching: HistoryFilter) -> tuple[str, tuple[str | float, ...]]:
+    tests: dict[str, str | float | None] = {
+        "instr(lower(client), lower(?))": matching.client or None,
+        "outcome = ?": matching.outcome,
+        "time >= ?": matching.since,
+        "time < ?": matching.until,
+    }
+    used = {test: value for test, value in tests.items() if value is not None}
+    return f"WHERE {' AND '.join(used)}" if used else "", tuple(used.values())

@@ -1,0 +1,164 @@
+"""Follows the engine's own reports while it has work, and sleeps while it has none."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+
+from engine_runner.engines.contract import LaunchPlan
+from engine_runner.monitor.events import Event
+from engine_runner.monitor.ledger import Ledger, Relayed
+from engine_runner.monitor.llama_lines import LlamaLines
+from engine_runner.monitor.ninfer_lines import read_ninfer_line
+from engine_runner.monitor.request_log import IDLE_LIMIT_BYTES, RequestLog
+from engine_runner.monitor.slots import LlamaSlots, NinferSlots, SlotReader, poll_slots
+from engine_runner.monitor.tracker import Reading, Tracker
+from engine_runner.protocol.history import RequestRecord
+from engine_runner.protocol.serving import Family, Served
+
+log = logging.getLogger(__name__)
+
+_STEP_SECONDS = 0.1
+_PUBLISH_SECONDS = 0.25
+_SLOT_READERS: dict[Family, Callable[[], SlotReader]] = {"llama.cpp": LlamaSlots, "r3090": NinferSlots}
+
+
+class _Launch:
+    """The sources of one launch's events."""
+
+    def __init__(self, plan: LaunchPlan) -> None:
+        self.plan = plan
+        self.log = RequestLog(plan.request_log) if plan.request_log else None
+        self.read_line = LlamaLines().read if plan.expected.family == "llama.cpp" else read_ninfer_line
+        self.from_lines: deque[Event] = deque(maxlen=10_000)
+        self.tracker: Tracker | None = None
+        """Set once the engine is ready."""
+        self.exited = False
+        self._from_slots: list[Event] = []
+        self._polling: asyncio.Task[None] | None = None
+        self._protected = False
+
+    async def read(self, now: float) -> list[Event]:
+        if self.log and not self._protected:
+            self._protected = True
+            await asyncio.to_thread(self.log.protect)
+        if self.tracker is None:
+            return []
+        logged = await asyncio.to_thread(self.log.read, now) if self.log else []
+        printed = [self.from_lines.popleft() for _ in range(len(self.from_lines))]
+        polled, self._from_slots = self._from_slots, []
+        events = logged if self.log and self.log.in_use else printed
+        return sorted(events + polled, key=lambda event: event.time) if polled else events
+
+    def poll_slots(self, wanted: bool) -> None:
+        make_reader = _SLOT_READERS.get(self.plan.expected.family)
+        if wanted and make_reader and not self._polling:
+            polling = poll_slots(self.plan.url, self.plan.key, make_reader(), self._deliver)
+            self._polling = asyncio.create_task(polling)
+        elif not wanted and self._polling:
+            self._polling.cancel()
+            self._polling = None
+
+    def _deliver(self, event: Event) -> None:
+        self._from_slots.append(event)
+
+
+class EngineMonitor:
+    """Use it on the event loop, but for `line`. `run` does the work until it is cancelled."""
+
+    def __init__(self, publish: Callable[[Reading], None], record: Callable[[RequestRecord], None]) -> None:
+        self._publish = publish
+        self._record = record
+        self._loop = asyncio.get_running_loop()
+        self._wake = asyncio.Event()
+        self._ledger = Ledger(time.time)
+        self._launches: list[_Launch] = []
+        """The current launch, after any whose last reports are still to be read."""
+        self._last_log: RequestLog | None = None
+        self._log_limit = IDLE_LIMIT_BYTES
+        self._published = 0.0
+
+    def launched(self, plan: LaunchPlan) -> None:
+        self._launches = [*self._launches, _Launch(plan)]
+        self._wake.set()
+
+    def line(self, text: str) -> None:
+        for launch in self._launches[-1:]:
+            if event := launch.read_line(text, time.time()):
+                launch.from_lines.append(event)
+                with contextlib.suppress(RuntimeError):  # the loop has closed
+                    self._loop.call_soon_threadsafe(self._wake.set)
+
+    def ready(self, served: Served) -> None:
+        for launch in self._launches[-1:]:
+            launch.tracker = Tracker(served.concurrency)
+            self._last_log = launch.log or self._last_log
+            self._publish(launch.tracker.read(time.time()))
+        self._wake.set()
+
+    def exited(self) -> None:
+        for launch in self._launches:
+            launch.exited = True
+            launch.poll_slots(False)
+        self._publish(Reading())
+        self._wake.set()
+
+    def begin(self, route: str, user_agent: str, request_bytes: int) -> Relayed:
+        self._wake.set()
+        return self._ledger.begin(route, user_agent, request_bytes)
+
+    def empty_request_log(self) -> None:
+        """Have the engine's request log emptied as soon as the engine is idle."""
+        self._log_limit = 0
+        self._wake.set()
+
+    async def run(self) -> None:
+        while True:
+            await self._wake.wait()
+            self._wake.clear()
+            try:
+                while await self._step():  # noqa: ASYNC110 (a file cannot be awaited)
+                    await asyncio.sleep(_STEP_SECONDS)
+                if self._last_log:
+                    limit, self._log_limit = self._log_limit, IDLE_LIMIT_BYTES
+                    await asyncio.to_thread(self._last_log.empty_beyond, limit)
+            except Exception:
+                log.exception("The engine's figures could not be read")
+
+    async def close(self) -> None:
+        """After `run` has ended: record what is left."""
+        self.exited()
+        await self._step(final=True)
+
+    async def _step(self, *, final: bool = False) -> bool:
+        """Read what is new, and say whether there is reason to look again soon."""
+        read_at = time.time()
+        news = False
+        for launch in self._launches:
+            exited = launch.exited
+            for event in await launch.read(read_at):
+                news = True
+                if launch.tracker and (finished := launch.tracker.feed(event)):
+                    self._ledger.add(finished)
+            if exited:
+                self._launches = [other for other in self._launches if other is not launch]
+        for record in self._ledger.settle(read_at, final=final):
+            self._record(record)
+        return self._show(news) or self._ledger.pending
+
+    def _show(self, news: bool) -> bool:
+        launch = self._launches[-1] if self._launches else None
+        if launch is None or launch.exited or (tracker := launch.tracker) is None:
+            return False
+        now, at_gateway = time.time(), len(self._ledger.open_requests)
+        if not at_gateway:
+            tracker.forget_lost(now)
+        launch.poll_slots(bool(at_gateway or tracker.working))
+        reading = tracker.read(now, at_gateway, self._ledger.likely_totals(tracker.running))
+        busy = bool(at_gateway or tracker.working or reading.decode_tok_s or reading.prefill_tok_s)
+        if news or not busy or abs(now - self._published) >= _PUBLISH_SECONDS:
+            self._published = now
+            self._publish(reading)
+        return busy

@@ -1,0 +1,149 @@
+"""Reads the cards as often as someone can use the figures, and otherwise leaves them asleep."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from engine_runner.monitor.vram import VramSplit, without_engine
+from engine_runner.protocol.metrics import Gpu, shown_gpu
+from engine_runner.system import nvml
+from engine_runner.system.gpu_counters import read_shared_bytes
+
+log = logging.getLogger(__name__)
+
+LIVE_SECONDS = 1.0
+IDLE_SECONDS = 5.0
+NO_GPU_SECONDS = 30.0
+_COUNTER_SECONDS = 5.0
+_PATIENCE_SECONDS = 5.0
+
+
+def reading_interval(*, watched: bool, engine: bool, busy: bool, any_gpu: bool) -> float | None:
+    """Seconds between readings; None for no readings at all."""
+    if not watched and not engine:
+        return None
+    if not any_gpu:
+        return NO_GPU_SECONDS
+    return LIVE_SECONDS if watched or busy else IDLE_SECONDS
+
+
+@dataclass
+class _Engine:
+    pid: int
+    gpu_uuid: str | None
+    split: VramSplit
+    ready: bool = False
+    loading: bool = True
+    pids: frozenset[int] = frozenset()
+    shared_bytes: int | None = None
+    counters_read: float = -_COUNTER_SECONDS
+
+
+class GpuMonitor:
+    """Use it on the event loop. `run` does the work until it is cancelled."""
+
+    def __init__(self, publish: Callable[[tuple[Gpu, ...]], None]) -> None:
+        self._publish = publish
+        self._wake = asyncio.Event()
+        self._engine: _Engine | None = None
+        self._watched = self._busy = False
+        self._any_gpu = True
+        self._reading: asyncio.Task[None] | None = None
+
+    def launched(self, pid: int, gpu_uuid: str | None) -> None:
+        self._engine = _Engine(pid, gpu_uuid, VramSplit(gpu_uuid))
+        self._wake.set()
+
+    def ready(self) -> None:
+        if self._engine:
+            self._engine.ready = True
+        self._wake.set()
+
+    def exited(self) -> None:
+        self._engine = None
+        self._wake.set()
+
+    def set_demand(self, *, watched: bool, busy: bool) -> None:
+        before = self._interval()
+        self._watched, self._busy = watched, busy
+        after = self._interval()
+        if after is not None and (before is None or after < before):
+            self._wake.set()
+
+    async def refresh(self) -> None:
+        """Publish fresh figures, unless the driver hangs: then the old ones stand."""
+        await asyncio.wait([self._begin_reading()], timeout=_PATIENCE_SECONDS)
+
+    async def run(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._interval()):
+                    await self._wake.wait()
+            if self._reading:
+                await asyncio.wait([self._reading])  # it may have begun before the news
+            self._wake.clear()
+            await asyncio.wait([self._begin_reading()])
+
+    def _interval(self) -> float | None:
+        loading = self._engine is not None and not self._engine.ready
+        return reading_interval(
+            watched=self._watched,
+            engine=self._engine is not None,
+            busy=self._busy or loading,
+            any_gpu=self._any_gpu,
+        )
+
+    def _begin_reading(self) -> asyncio.Task[None]:
+        if self._reading is None or self._reading.done():
+            self._reading = asyncio.create_task(self._read_and_publish())
+        return self._reading
+
+    async def _read_and_publish(self) -> None:
+        try:
+            interval = self._interval()
+            gpus = await asyncio.to_thread(_read, self._engine, interval)
+            self._any_gpu = bool(gpus)
+            self._publish(gpus)
+        except Exception:
+            log.exception("The cards could not be read")
+
+
+def _read(engine: _Engine | None, interval: float | None) -> tuple[Gpu, ...]:
+    was_ready = engine is not None and engine.ready
+    gpus = nvml.read_gpus()
+    if interval is None:
+        nvml.release()
+    if engine is None or not gpus:
+        return tuple(map(without_engine, gpus))
+    if engine.loading:
+        engine.pids = _process_tree(engine.pid)
+    due = interval == LIVE_SECONDS and time.monotonic() - engine.counters_read >= _COUNTER_SECONDS
+    if was_ready and (engine.loading or due):
+        engine.shared_bytes, engine.counters_read = read_shared_bytes(engine.pids), time.monotonic()
+    own = shown_gpu(gpus, engine.gpu_uuid)
+    split = tuple(
+        engine.split.apply(
+            structs.replace(gpu, shared_bytes=engine.shared_bytes) if gpu is own else gpu,
+            nvml.read_process_memory(gpu.uuid),
+            engine.pids,
+            loading=engine.loading,
+        )
+        for gpu in gpus
+    )
+    engine.loading = not was_ready
+    return split
+
+
+def _process_tree(pid: int) -> frozenset[int]:
+    """The engine may be the child of a wrapper script."""
+    import psutil
+
+    try:
+        return frozenset({pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))})
+    except psutil.Error:
+        return frozenset({pid})

@@ -1,0 +1,143 @@
+"""Why a turn was slow. Each rule is a pure function that gives evidence and an action, or nothing."""
+
+from collections.abc import Sequence
+from statistics import median
+
+from engine_runner.formats.units import format_bytes, format_duration, format_rate
+from engine_runner.monitor.vram import is_nearly_full
+from engine_runner.protocol.history import RequestRecord
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.snapshot import Notice
+
+_LONG_PROMPT_TOKENS = 1024
+_NOTICEABLE_SECONDS = 2.0
+_CONVERSATION_GAP_SECONDS = 4 * 3600
+_NEARLY_FULL = 0.9
+THROTTLE_READINGS = 5
+_STARVED_CLOCK = 0.6
+_SLOW = 0.75
+_STEADY_OUTPUT_TOKENS = 32
+_FEWEST_PEERS = 5
+_SHARED_GROWTH_BYTES = 256 * 2**20
+
+
+def cold_turn(record: RequestRecord, earlier: Sequence[RequestRecord], launched: float) -> Notice | None:
+    """A prompt that grew from the client's last long one, yet found under half of that in the cache."""
+    own = [r for r in earlier if r.client == record.client and (r.prompt_tokens or 0) >= _LONG_PROMPT_TOKENS]
+    if not own or record.cached_tokens is None or not record.prefill_tok_s:
+        return None
+    previous = own[-1]
+    known = previous.prompt_tokens or 0
+    continues = (
+        record.prompt_tokens or 0
+    ) >= known and record.time - previous.time < _CONVERSATION_GAP_SECONDS
+    reread = known - record.cached_tokens
+    lost_seconds = reread / record.prefill_tok_s
+    if not continues or reread < known / 2 or lost_seconds < _NOTICEABLE_SECONDS:
+        return None
+    between = [r for r in earlier if r.time > previous.time and r.prompt_tokens]
+    if previous.time + (previous.total_seconds or 0) < launched:
+        hint = "The engine started again since the last turn, which empties its cache. Leave it running "
+        hint += "between turns to keep them warm."
+    elif between:
+        hint = f"A request from {between[-1].client} came between the turns and probably took the cache. "
+        hint += "Send side jobs, such as titles, to another model, or use a profile with more concurrency."
+    else:
+        hint = "Something early in the prompt changed. Keep the system prompt, the tools and the thinking "
+        hint += "level the same within a conversation."
+    title = (
+        f"A turn went cold: {reread:,} tokens were read again, which took {format_duration(lost_seconds)}."
+    )
+    return Notice("insight.cold_turn", title, hint)
+
+
+def queue_wait(record: RequestRecord, concurrency: int, ready: float) -> Notice | None:
+    """Waiting for the engine to start or wake is no queue."""
+    if not record.overlapped or record.time < ready or (record.queue_seconds or 0) < _NOTICEABLE_SECONDS:
+        return None
+    return Notice(
+        "insight.queue",
+        f"A request from {record.client} waited {format_duration(record.queue_seconds)} in the queue.",
+        f"The engine runs {concurrency} at a time. Run fewer agents at once, or use a profile with more "
+        "concurrency (`ninfer-tray profiles list`).",
+    )
+
+
+def context_nearly_full(record: RequestRecord, context_tokens: int) -> Notice | None:
+    used = record.context_tokens
+    if used is None or not context_tokens or used < _NEARLY_FULL * context_tokens:
+        return None
+    return Notice(
+        "insight.context_full",
+        f"The context is {min(1, used / context_tokens):.0%} full: {used:,} of {context_tokens:,} tokens.",
+        "Compact the conversation (/compact in Oh My Pi) or start a new one.",
+        "warning",
+    )
+
+
+def throttling(readings: Sequence[Gpu], peak_clock_mhz: int) -> Notice | None:
+    """`readings` are the latest in a row under load. Sitting at the power limit is normal, if clocks hold."""
+    readings = readings[-THROTTLE_READINGS:]
+    if len(readings) < THROTTLE_READINGS:
+        return None
+    reasons = set.intersection(*(set(gpu.throttled_by or ()) for gpu in readings))
+    gpu = readings[-1]
+    clock = f", at {gpu.clock_mhz:,} MHz" if gpu.clock_mhz else ""
+    if "heat" in reasons:
+        cause = f"it is too hot ({gpu.temperature_c} °C)" if gpu.temperature_c else "it is too hot"
+        hint = "Improve its cooling, or cap its power with `ninfer-tray config set power_cap_watts N`."
+    elif "hardware" in reasons:
+        cause, hint = "its hardware brake is on", "Check the power supply, its cables and the cooling."
+    elif "power" in reasons and all(
+        0 < (g.clock_mhz or 0) < _STARVED_CLOCK * peak_clock_mhz for g in readings
+    ):
+        limit = f" of {gpu.power_limit_watts:.0f} W" if gpu.power_limit_watts else ""
+        cause, hint = f"its power limit{limit} holds it back", "Raise the limit if speed matters more."
+    else:
+        return None
+    return Notice("insight.throttling", f"The card is throttling{clock}: {cause}.", hint, "warning")
+
+
+def is_steady(record: RequestRecord) -> bool:
+    """Whether a request's decode rate says something about the machine."""
+    long_enough = (record.output_tokens or 0) >= _STEADY_OUTPUT_TOKENS
+    return bool(record.decode_tok_s and record.prompt_tokens and long_enough and not record.overlapped)
+
+
+def spill(record: RequestRecord, history: Sequence[RequestRecord], gpu: Gpu) -> Notice | None:
+    """A full card, and a fall in speed against requests of like length and draft acceptance.
+
+    Where Windows tells it, shared memory must have grown too: engines pin gigabytes there on purpose.
+    """
+    if not is_steady(record) or not is_nearly_full(gpu) or {"heat", "hardware"} & set(gpu.throttled_by or ()):
+        return None
+    peers = [other for other in history if is_steady(other) and _alike(record, other)]
+    if len(peers) < _FEWEST_PEERS:
+        return None
+    usual = median(other.decode_tok_s or 0 for other in peers)
+    if (record.decode_tok_s or 0) >= _SLOW * usual:
+        return None
+    evidence = f"decode fell to {format_rate(record.decode_tok_s)} tok/s from the usual {format_rate(usual)}"
+    usual_shared = [other.shared_bytes for other in peers if other.shared_bytes is not None]
+    if record.shared_bytes is not None and usual_shared:
+        if (growth := record.shared_bytes - median(usual_shared)) < _SHARED_GROWTH_BYTES:
+            return None
+        title = f"VRAM is probably spilling into system memory: {evidence}, and the engine's shared memory "
+        title += f"grew by {format_bytes(growth)}."
+    elif gpu.split_derived:  # WSL pages VRAM as Windows does, but has no counters
+        title = (
+            f"VRAM may be spilling into system memory: {evidence}, with {format_bytes(gpu.free_bytes)} free."
+        )
+    else:
+        return None
+    hint = "Close other programs that use the card and restart the engine, or use a smaller context."
+    return Notice("insight.spill", title, hint, "warning")
+
+
+def _alike(record: RequestRecord, other: RequestRecord) -> bool:
+    length, other_length = record.context_tokens or 0, other.context_tokens or 0
+    return (
+        (record.model_id, record.profile) == (other.model_id, other.profile)
+        and abs(length - other_length) <= max(2048, length / 4)
+        and abs((record.draft_acceptance or 0) - (other.draft_acceptance or 0)) <= 0.1
+    )
