@@ -7,6 +7,7 @@ import sys
 from engine_runner.protocol.errors import TrayError
 
 LOOPBACK = "127.0.0.1"
+_WSAEACCES = 10013
 
 
 def listen(port: int) -> socket.socket:
@@ -32,8 +33,23 @@ def free_port() -> int:
 
 def _refusal(port: int, error: OSError) -> TrayError:
     another = "choose another port with `ninfer-tray config set port N`."
-    if error.errno == errno.EADDRINUSE:
+    forbidden = getattr(error, "winerror", None) == _WSAEACCES
+    # Windows also says "forbidden" for a port that another program holds for itself alone.
+    if error.errno == errno.EADDRINUSE or (forbidden and _answers(port)):
         return TrayError(
             "port_in_use", f"Port {port} is in use by another program.", f"Close it, or {another}"
         )
+    if forbidden:
+        return TrayError(
+            "port_reserved",
+            f"Port {port} is reserved by Windows, usually for Hyper-V, WSL or Docker; no program uses it.",
+            "`netsh interface ipv4 show excludedportrange protocol=tcp` lists the reserved ranges, which "
+            f"can move at each boot. Outside them, {another}",
+        )
     return TrayError("port_refused", f"Port {port} cannot be opened: {error.strerror}.", f"Please {another}")
+
+
+def _answers(port: int) -> bool:
+    with socket.socket() as probe:
+        probe.settimeout(0.25)  # a listener accepts at once, while Windows takes two seconds to refuse
+        return probe.connect_ex((LOOPBACK, port)) == 0

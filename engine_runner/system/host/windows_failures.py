@@ -1,0 +1,89 @@
+"""Windows status codes in words."""
+
+from pathlib import Path
+
+from engine_runner.protocol.errors import Problem
+
+_REPAIR = "run `ninfer-tray setup` to repair it."
+_RUNTIME = (
+    "Install the Microsoft Visual C++ Redistributable (x64): `winget install Microsoft.VCRedist.2015+.x64`."
+)
+_LIBRARIES = f"{_RUNTIME} Keep the DLLs that came with the engine beside it, and update the NVIDIA driver."
+_MEMORY = "Close other programs, let Windows manage the page file, or pick a smaller profile."
+_CRASH = "See `ninfer-tray logs`. Update the NVIDIA driver, or try another build of the engine."
+_RESTORE = (
+    "Look in Windows Security > Virus & threat protection > Protection history. If you trust the file, "
+    f"restore and allow it there; otherwise {_REPAIR}"
+)
+_POLICY = "See Windows Security > App & browser control, or ask whoever manages this computer."
+
+_EXITS = {
+    0xC0000135: ("missing_dll", "cannot start: a DLL is missing", _LIBRARIES),
+    0xC0000139: ("outdated_dll", "cannot start: a DLL is too old", _LIBRARIES),
+    0xC0000138: ("outdated_dll", "cannot start: a DLL is too old", _LIBRARIES),
+    0xC000007B: ("damaged_dll", "cannot start: a DLL is damaged or not 64-bit", _LIBRARIES),
+    0xC0000142: ("dll_failed", "cannot start: a DLL failed to initialise", f"Restart Windows. {_LIBRARIES}"),
+    0xC0000906: ("engine_quarantined", "was blocked by the virus scanner", _RESTORE),
+    0xC0000022: ("engine_blocked", "was denied access to one of its own files", _RESTORE),
+    0xC000001D: (
+        "unsupported_cpu",
+        "uses instructions that this processor lacks",
+        "Install a build made for this processor.",
+    ),
+    0xC0000017: ("out_of_ram", "ran out of system memory", _MEMORY),
+    0xC000012D: ("out_of_ram", "ran out of system memory", _MEMORY),
+    0xC0000006: ("disk_fault", "could not read a mapped file", "Check the drive that holds the model."),
+    0xC000013A: ("engine_killed", "was ended by Ctrl-C, log-off or shutdown", "Start it again."),
+    0xC0000005: ("engine_crashed", "crashed with an access violation", _CRASH),
+    0xC00000FD: ("engine_crashed", "crashed with a stack overflow", _CRASH),
+    0xC0000374: ("engine_crashed", "crashed with a corrupt heap", _CRASH),
+    0xC0000409: ("engine_crashed", "aborted", _CRASH),
+    0xE06D7363: ("engine_crashed", "crashed with an unhandled C++ exception", _CRASH),
+}
+
+_NOT_A_PROGRAM = (
+    "engine_not_runnable",
+    "is not a program for this version of Windows",
+    "Choose a 64-bit .exe, or a .cmd or .bat wrapper. A Linux build runs only inside WSL.",
+)
+_SPAWN_ERRORS = {
+    225: ("engine_quarantined", "was blocked by the virus scanner", _RESTORE),
+    226: ("engine_quarantined", "was removed by the virus scanner", _RESTORE),
+    193: _NOT_A_PROGRAM,
+    216: _NOT_A_PROGRAM,
+    740: (
+        "engine_not_runnable",
+        "asks for administrator rights",
+        'It needs none: clear "Run this program as an administrator" under Properties > Compatibility.',
+    ),
+    1260: ("engine_blocked", "is blocked by a group policy", _POLICY),
+    4551: ("engine_blocked", "is blocked by Smart App Control or another application policy", _POLICY),
+    14001: ("missing_dll", "needs a runtime that is not installed", _RUNTIME),
+}
+
+
+def explain_exit(code: int) -> Problem | None:
+    status = code & 0xFFFFFFFF
+    if status in _EXITS:
+        name, what, hint = _EXITS[status]
+        return Problem(name, f"The engine {what} (0x{status:08X}).", hint)
+    if status >> 28 in (0x8, 0xC):  # The system's warnings and errors; a program's own -1 is neither.
+        return Problem("engine_crashed", f"Windows ended the engine with status 0x{status:08X}.", _CRASH)
+    return None
+
+
+def explain_spawn_error(program: Path, error: OSError) -> Problem:
+    if known := _SPAWN_ERRORS.get(getattr(error, "winerror", None) or 0):
+        name, what, hint = known
+        return Problem(name, f"The engine {program} {what}.", hint)
+    if not program.exists():
+        return Problem(
+            "engine_missing",
+            f"The engine {program} is missing.",
+            f"A virus scanner may have quarantined it. {_RESTORE}",
+        )
+    return Problem(
+        "engine_not_runnable",
+        f"The engine {program} cannot be run: {error.strerror}.",
+        f"Check that it is the server's executable and that no virus scanner holds it, or {_REPAIR}",
+    )
