@@ -1,0 +1,159 @@
+"""Install what the tests need, then run every check: `python build_scripts/test.py`.
+
+With arguments, only pytest runs, and gets them. `--yes` answers the question before sudo.
+"""
+
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+if __name__ == "__main__":
+    sys.path[0] = str(Path(__file__).resolve().parents[1])
+
+from build_scripts import system_packages
+from build_scripts.environment import CHECKOUT, Environment, SetupError, say
+from build_scripts.launch import qt_needs
+
+_DESKTOP = "xvfb xdotool openbox trayer x11-utils fonts-dejavu-core dbus gnome-keyring libglib2.0-bin"
+_WINE = "wine wine64 binutils-mingw-w64-x86-64"
+_STATIC_CHECKS = (
+    "ruff check",
+    "ruff format --check",
+    "lint-imports",
+    "mypy --platform linux --cache-dir .mypy_cache/linux",
+    "mypy --platform win32 --cache-dir .mypy_cache/win32",
+)
+_NO_TESTS_COLLECTED = 5
+
+
+class Steps:
+    """Runs commands in the checkout and remembers how each went."""
+
+    def __init__(self) -> None:
+        self.results: list[tuple[str, bool, float]] = []
+
+    def run(
+        self, name: str, command: Sequence[str | Path], *, live: bool = False, fine: Sequence[int] = (0,)
+    ) -> int:
+        """A step that is not `live` may run beside others, and shows its output only if it fails."""
+        if live:
+            say(f"\n== {name}")
+        started = time.monotonic()
+        done = subprocess.run(
+            command,
+            cwd=CHECKOUT,
+            stdout=None if live else subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            errors="replace",
+        )
+        if done.returncode not in fine and not live:
+            say(f"\n== {name}\n{done.stdout}")
+        self.record(name, done.returncode in fine, started)
+        return done.returncode
+
+    def record(self, name: str, passed: bool, started: float) -> None:
+        self.results.append((name, passed, time.monotonic() - started))
+        say(_line(*self.results[-1]))
+
+
+def _line(name: str, passed: bool, seconds: float) -> str:
+    return f"{'ok' if passed else 'FAILED':6} {seconds:4.0f} s  {name}"
+
+
+def _has_wine_bed() -> bool:
+    return sys.platform == "linux" and platform.machine() == "x86_64"
+
+
+def _install_command(python: Path) -> list[str]:
+    """Qt's libraries on any Linux, and the beds' programs where there is apt."""
+    if sys.platform != "linux":
+        return []
+    _, command = qt_needs(python, even_without_screen=True)
+    if not shutil.which("apt-get"):
+        return command
+    wanted = _DESKTOP.split() + _WINE.split() * _has_wine_bed()
+    query = ["dpkg-query", "--show", "--showformat=${Package}:${db:Status-Status} ", *wanted]
+    states = subprocess.run(query, capture_output=True, text=True).stdout.split()
+    missing = [name for name in wanted if f"{name}:installed" not in states]
+    missing += [name for name in ("npm", "git") if not shutil.which(name)]
+    if missing and not command:
+        command = ["apt-get", "install", "-y", "--no-install-recommends"]
+    return command + missing
+
+
+def _preparations(steps: Steps, python: Path, assume_yes: bool) -> list[Callable[[], object]]:
+    command = _install_command(python)
+    reason = "The tests need system packages; without them some are skipped. To install:"
+    prefix = system_packages.permission(command, reason, assume_yes) if command else None
+    early = ["llama-server", "starter-model", "windows-python"]
+    late = ["wine"]
+    (early if shutil.which("npm") else late).append("omp")
+
+    def fetch(beds: list[str]) -> None:
+        steps.run(f"beds: {', '.join(beds)}", [python, "-m", "tests.beds", "fetch", *beds])
+
+    def install_then_fetch() -> None:
+        if prefix is not None:
+            started = time.monotonic()
+            steps.record("system packages", system_packages.install(prefix, command), started)
+        fetch(late)
+
+    return [install_then_fetch, lambda: fetch(early)]
+
+
+def _check_statically(steps: Steps, environment: Environment) -> None:
+    for check in _STATIC_CHECKS:
+        program, *options = check.split()
+        steps.run(check.partition(" --cache-dir")[0], [environment.scripts / program, *options])
+
+
+def _test(steps: Steps, python: Path, arguments: list[str]) -> None:
+    offline: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python]
+    # One worker more than there are cores: most tests spend their time waiting for other processes.
+    options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 1, 8)), "--dist", "worksteal"]
+    pytest = ["-m", "pytest", *options, "--network-tests"]
+    fine = (0, _NO_TESTS_COLLECTED)
+    if not arguments and _has_wine_bed():
+        steps.run("pytest under Wine", [*offline, "-m", "tests.windows.suite"], live=True)
+    online = steps.run("pytest, with the network", [python, *pytest, "only"], live=True, fine=fine)
+    steps.run("pytest, loopback only", [*offline, *pytest, "none"], live=True, fine=(0,) if online else fine)
+
+
+def main(arguments: list[str]) -> int:
+    started, steps, environment = time.monotonic(), Steps(), Environment()
+    assume_yes = "--yes" in arguments
+    arguments = [argument for argument in arguments if argument != "--yes"]
+    environment.ensure("dev")
+    steps.record("environment", True, started)
+
+    tasks = _preparations(steps, environment.python, assume_yes)
+    if not arguments:
+        tasks.append(lambda: _check_statically(steps, environment))
+    say("Preparing the test beds. The first time, this takes a few minutes...")
+    with ThreadPoolExecutor() as pool:
+        for running in [pool.submit(task) for task in tasks]:
+            running.result()
+    _test(steps, environment.python, arguments)
+
+    passed = all(result[1] for result in steps.results)
+    say("\n== Summary")
+    for result in [*steps.results, ("in all", passed, time.monotonic() - started)]:
+        say(_line(*result))
+    return 0 if passed else 1
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("The tests need Python 3.11 or newer.")
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except SetupError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,84 @@
+"""The beds as pytest fixtures. A missing bed fails under CI, and is skipped with its reason elsewhere."""
+
+import contextlib
+from pathlib import Path
+
+import pytest
+
+from build_scripts.offline import is_offline
+from tests.beds.cache import BedMissing, must_fail
+from tests.beds.desktop import Desktop
+from tests.beds.omp import Omp
+from tests.beds.wine import Wine
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "network: needs package registries or Hugging Face, not just loopback")
+    config.addinivalue_line("markers", "desktop(tray=True, keyring=True): what the `desktop` bed starts with")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--network-tests", choices=("only", "none"), help="select by the `network` marker")
+
+
+def pytest_collection_modifyitems(config, items):
+    if choice := config.getoption("--network-tests"):
+        items[:] = [item for item in items if bool(item.get_closest_marker("network")) == (choice == "only")]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("network") and is_offline():
+        pytest.skip("needs the network, and this run has only loopback")
+
+
+@contextlib.contextmanager
+def bed_or_skip():
+    try:
+        yield
+    except BedMissing as missing:
+        if must_fail(missing):
+            pytest.fail(f"Missing test bed: {missing}", pytrace=False)
+        pytest.skip(str(missing))
+
+
+@pytest.fixture
+def omp(tmp_path_factory):
+    scratch = tmp_path_factory.mktemp("omp")
+    # The test's scratch home, so that the app and Oh My Pi agree on where the configuration is.
+    home = Path.home()
+    assert home.is_relative_to(tmp_path_factory.getbasetemp()), "tests must run with a scratch home"
+    with bed_or_skip():
+        return Omp(home, scratch)
+
+
+@pytest.fixture
+def desktop(request):
+    marker = request.node.get_closest_marker("desktop")
+    with bed_or_skip():
+        bed = Desktop(**(marker.kwargs if marker else {}))
+    with bed:
+        yield bed
+
+
+@pytest.fixture
+def wine(desktop):
+    with bed_or_skip():
+        bed = Wine(desktop.env["DISPLAY"])
+    with bed:
+        yield bed
+
+
+@pytest.fixture(scope="session")
+def llama_server():
+    with bed_or_skip():
+        from tests.beds.starter import fetch_llama_server
+
+        return fetch_llama_server()
+
+
+@pytest.fixture(scope="session")
+def starter_model():
+    with bed_or_skip():
+        from tests.beds.starter import fetch_starter_model
+
+        return fetch_starter_model()
