@@ -64,6 +64,8 @@ def parse_tree(text: str, name: str) -> Node | None:
     anchors: dict[str | None, Node] = {}
     opened = [Node("sequence", 0, 0)]
     for event in yaml.parse(text, _Parser):
+        assert event.start_mark
+        assert event.end_mark
         start, end = event.start_mark.index, event.end_mark.index
         if isinstance(event, yaml.CollectionEndEvent):
             _close(opened.pop(), end)

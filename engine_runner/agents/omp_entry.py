@@ -1,0 +1,199 @@
+"""What Oh My Pi should be told about the engine. Everything here is a pure function."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from engine_runner.agents.omp_facts import PROVIDER, TOKEN_VARIABLE, Build, facts
+from engine_runner.formats.yaml_splice import MISSING, value_at
+from engine_runner.formats.yaml_splice_render import block_lines
+from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.system.paths import Paths
+from engine_runner.system.relaunch import app_command
+
+Wishes = dict[tuple[str, ...], Any]
+"""Values to set, by their path in a file."""
+
+ENTRY = ("providers", PROVIDER)
+DEFAULT_ROLE = ("modelRoles", "default")
+IN_FLIGHT = ("providers", "maxInFlightRequests", PROVIDER)
+OUR_MODELS = f"{PROVIDER}/*"
+
+
+def key_command(paths: Paths) -> str:
+    """For /bin/sh, and for the bash-like shell that Oh My Pi carries on Windows."""
+    words = app_command(paths, "token")
+    if sys.platform == "win32":
+        words = [word.replace("\\", "/") for word in words]
+    return shlex.join(words)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The engine as a client sees it."""
+
+    served: Served
+    endpoint: str
+    key_command: str
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, paths: Paths) -> "Target":
+        if snapshot.served and snapshot.endpoint:
+            return cls(snapshot.served, snapshot.endpoint, key_command(paths))
+        if snapshot.error:
+            raise TrayError.of(snapshot.error)
+        raise TrayError("unconfigured", "No engine is set up yet.", "Run `ninfer-tray setup` first.")
+
+    @property
+    def build(self) -> Build:
+        return facts().builds[self.served.family]
+
+    @property
+    def selector(self) -> str:
+        return f"{PROVIDER}/{self.served.model_id}"
+
+    @property
+    def has_efforts(self) -> bool:
+        return self.served.thinking and not self._is(facts().toggle_only_models)
+
+    @property
+    def level(self) -> str | None:
+        return self.build.level if self.has_efforts else None
+
+    @property
+    def default_role(self) -> str:
+        return f"{self.selector}:{self.level}" if self.level else self.selector
+
+    def is_stateful(self, choices: ConnectChoices) -> bool:
+        wanted = self.served.durable if choices.stateful is None else choices.stateful
+        return wanted and self.build.stateful is not None
+
+    def names_our_model(self, role: Any) -> bool:
+        return bool(re.fullmatch(rf"{re.escape(self.selector)}(:[a-z]+)?", str(role)))
+
+    def entry(self, choices: ConnectChoices) -> dict[str, Any]:
+        """Our provider in models.yml. Oh My Pi fills any gap from a cloud model of the same name."""
+        served, build = self.served, self.build
+        wire = build.stateful if build.stateful and self.is_stateful(choices) else build.stateless
+        model = {
+            "id": served.model_id,
+            "name": served.model_name or served.model_id,
+            "reasoning": served.thinking,
+            "thinking": facts().thinking if served.thinking else None,
+            "input": ["text", "image"] if served.vision else ["text"],
+            "tokenizer": build.tokenizer or ("qwen3" if self._is(facts().qwen_models) else None),
+            "supportsTools": True,
+            "contextWindow": served.context_tokens,
+            "maxTokens": min(served.max_output_tokens, served.context_tokens),
+            "cost": dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0),
+            "compat": facts().every_compat
+            | wire.compat
+            | (wire.effort_compat if self.has_efforts else wire.toggle_compat),
+        }
+        return {
+            "baseUrl": self.endpoint,
+            "api": wire.api,
+            "apiKey": f"!{self.key_command}" if choices.key_form == "command" else TOKEN_VARIABLE,
+            "models": [{key: value for key, value in model.items() if value is not None}],
+        }
+
+    def size_warning(self) -> str | None:
+        context, prompt = self.served.context_tokens, facts().prompt_tokens
+        if self.served.starter or context >= prompt + facts().reserve_tokens:
+            return None
+        effect = "not even a first turn fits" if context <= prompt else "it will compact almost every turn"
+        return (
+            f"This profile is too small for Oh My Pi: it serves {context:,} tokens and Oh My Pi's own prompt "
+            f"takes about {prompt:,}, so {effect}. Choose a larger one from `ninfer-tray profiles list`."
+        )
+
+    def _is(self, pattern: str) -> bool:
+        return bool(re.search(pattern, f"{self.served.model_id} {self.served.model_name}", re.IGNORECASE))
+
+
+def is_ours(role: Any) -> bool:
+    return isinstance(role, str) and role.startswith(f"{PROVIDER}/")
+
+
+def section(values: dict[str, Any], name: str) -> dict[str, Any]:
+    found = values.get(name)
+    return found if isinstance(found, dict) else {}
+
+
+def listed(values: dict[str, Any], name: str) -> list[Any]:
+    found = values.get(name)
+    return found if isinstance(found, list) else []
+
+
+def config_wishes(
+    target: Target, choices: ConnectChoices, config: dict[str, Any], providers: Iterable[str]
+) -> Wishes:
+    """What config.yml should hold, given what it holds and the providers in models.yml."""
+    roles = section(config, "modelRoles")
+    names = ["default"] if choices.make_default else []
+    if choices.local_only:
+        names = list(dict.fromkeys([*facts().roles, *roles]))
+    wishes: Wishes = {}
+    for name in names:
+        ours = target.default_role if name == "default" else target.selector
+        wishes["modelRoles", name] = roles[name] if target.names_our_model(roles.get(name)) else ours
+    wishes[IN_FLIGHT] = target.served.concurrency
+
+    enabled, disabled = listed(config, "enabledModels"), listed(config, "disabledProviders")
+    others = [name for name in disabled if name != PROVIDER]
+    if choices.local_only:
+        wishes |= {tuple(name.split(".")): value for name, value in facts().local_only.items()}
+        wishes["enabledModels",] = [OUR_MODELS]
+        more = dict.fromkeys([*providers, *facts().built_in_providers])
+        wishes["disabledProviders",] = others + [name for name in more if name not in (PROVIDER, *others)]
+        return wishes
+    if enabled and not any(map(is_ours, enabled)):
+        wishes["enabledModels",] = [*enabled, OUR_MODELS]
+    if others != disabled:
+        wishes["disabledProviders",] = others
+    return wishes
+
+
+def nested(wishes: Wishes) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for path, value in wishes.items():
+        for depth in range(1, len(path)):
+            if value_at(values, path[:depth]) is MISSING:
+                value_at(values, path[: depth - 1])[path[depth - 1]] = {}
+        value_at(values, path[:-1])[path[-1]] = value
+    return values
+
+
+def pasteable_config(target: Target, choices: ConnectChoices, folder: str) -> str:
+    """Valid as a whole models.yml; the part for config.yml is comments, so a paste cannot break anything."""
+    key_help = [
+        "The token is not in this text: apiKey runs a command that prints it. Where that cannot work, write",
+        f"`apiKey: {TOKEN_VARIABLE}` and set that variable to the output of `ninfer-tray token`.",
+    ]
+    if choices.key_form == "variable":
+        key_help = [
+            f"The token is not in this text. Set {TOKEN_VARIABLE} to the output of `ninfer-tray token`."
+        ]
+    before = [
+        f"NInfer Tray's provider for Oh My Pi. It goes in models.yml, in {folder}",
+        "If that file has a `providers:` line already, paste only what follows that line here.",
+        *key_help,
+        "`ninfer-tray omp connect` writes all of this for you, and keeps it up to date.",
+        *filter(None, [target.size_warning()]),
+    ]
+    after = [
+        "To make it the default model, put these in config.yml, in the same folder:",
+        *block_lines(nested({DEFAULT_ROLE: target.default_role, IN_FLIGHT: target.served.concurrency})),
+    ]
+    entry = block_lines(nested({ENTRY: target.entry(choices)}))
+    return "".join(f"{line}\n" for line in (*_comments(before), *entry, "", *_comments(after)))
+
+
+def _comments(lines: list[str]) -> list[str]:
+    return [f"# {part}" for line in lines for part in line.splitlines()]

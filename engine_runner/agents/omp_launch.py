@@ -1,0 +1,156 @@
+"""The command that runs Oh My Pi on the local engine alone, without touching the user's settings.
+
+An extension declares the provider, an overlay outranks the user's and the project's settings, and
+`--model` outranks a resumed session. Any one of them alone leaves a way out to another provider.
+"""
+
+import hashlib
+import json
+import os
+import re
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from engine_runner.agents.omp_entry import DEFAULT_ROLE, Target, config_wishes, listed, nested, section
+from engine_runner.agents.omp_facts import PROVIDER, facts
+from engine_runner.agents.omp_files import FileKind, read_omp_file
+from engine_runner.agents.omp_home import Environment
+from engine_runner.formats.yaml_splice_render import block_lines
+from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.errors import TrayError
+from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.paths import Paths
+
+_UNUSED_FILES_KEPT_SECONDS = 30 * 24 * 3600
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: tuple[str, ...]
+    environment: dict[str, str]
+    folder: Path
+
+    @property
+    def command(self) -> str | list[str]:
+        """For `subprocess`."""
+        if sys.platform == "win32" and self.argv[0].lower().endswith((".cmd", ".bat")):
+            return batch_command(self.argv)
+        return list(self.argv)
+
+
+def batch_command(argv: Sequence[str]) -> str:
+    """npm's omp.cmd goes through cmd.exe, where `&` and the like are text only inside quotes."""
+    if any(re.search(r"[\r\n]|%.*%", argument) for argument in argv):
+        raise TrayError(
+            "omp_argument",
+            "omp.cmd cannot be given an argument with a line break or two percent signs.",
+            "Put that text in a file and pass @FILE, or install Oh My Pi's omp.exe.",
+        )
+    escaped = (re.sub(r'(\\+)(?="|\Z)', r"\1\1", argument).replace('"', '""') for argument in argv)
+    return " ".join(f'"{argument}"' for argument in escaped)
+
+
+def option_value(arguments: Sequence[str], name: str) -> str | None:
+    """The last value that Oh My Pi's arguments give to an option."""
+    options = list(arguments[: _end_of_options(arguments)])
+    value = None
+    for argument, following in zip(options, [*options[1:], None], strict=False):
+        if argument == name or argument.startswith(f"{name}="):
+            value = following if argument == name else argument.partition("=")[2]
+    return value
+
+
+def provider_extension(provider: str, entry: dict[str, Any], pinned: bool) -> str:
+    """The source of an extension that declares a provider and, if `pinned`, selects its model."""
+    run = json.dumps({"provider": provider, "entry": entry, "pinned": pinned})
+    return files("resources").joinpath("omp_extension.js").read_text("utf-8").replace("RUN", run)
+
+
+def search_path(program: Path, environment: Environment) -> str:
+    """The npm launcher needs `bun`, which is installed beside it."""
+    return os.pathsep.join(filter(None, [environment.get("PATH"), str(program.parent)]))
+
+
+def prepare_launch(
+    paths: Paths,
+    target: Target,
+    choices: ConnectChoices,
+    arguments: Sequence[str],
+    *,
+    program: Path,
+    agent_folder: Path,
+    project: Path,
+    environment: Environment,
+) -> Launch:
+    overlay = _keep(paths, "local-only", ".yml", _overlay(target, choices, agent_folder, project))
+    pinned = option_value(arguments, "--model") is None
+    extension = _keep(paths, "provider", ".js", provider_extension(PROVIDER, target.entry(choices), pinned))
+
+    ours = ["--config", overlay, "--extension", extension]
+    if pinned:
+        # Oh My Pi waits for extensions to declare a model only if its name has no colon, or is a role.
+        ours += ["--model", "@default" if ":" in target.selector else target.selector]
+    if target.served.starter:
+        ours += facts().starter_arguments
+    theirs = list(arguments)
+    if option_value(arguments, "--config"):  # the last overlay wins
+        end = _end_of_options(arguments)
+        theirs[end:end] = ["--config", overlay]
+
+    variables = dict(environment) | dict.fromkeys(facts().role_variables, target.selector)
+    variables["PATH"] = search_path(program, environment)
+    # Subcommands such as `omp commit` ignore --config, and so does an `omp` that the agent runs.
+    variables["PI_CONFIG_FILES"] = os.pathsep.join(
+        filter(None, [environment.get("PI_CONFIG_FILES"), overlay])
+    )
+    return Launch((str(program), *ours, *theirs), variables, project)
+
+
+def _end_of_options(arguments: Sequence[str]) -> int:
+    return arguments.index("--") if "--" in arguments else len(arguments)
+
+
+def _overlay(target: Target, choices: ConnectChoices, agent_folder: Path, project: Path) -> str:
+    # Oh My Pi would move an unreadable config.yml out of the way, so that one mistake stops the run here.
+    user = read_omp_file(agent_folder, "config").values
+    local = _values_if_readable(project / ".omp", "config")
+    roles = section(user, "modelRoles") | section(local, "modelRoles")
+    disabled = listed(user, "disabledProviders") + listed(local, "disabledProviders")
+    providers = section(_values_if_readable(agent_folder, "models"), "providers")
+    closed = structs.replace(choices, local_only=True)
+    wishes = config_wishes(target, closed, {"modelRoles": roles, "disabledProviders": disabled}, providers)
+
+    level = wishes[DEFAULT_ROLE].removeprefix(target.selector).lstrip(":")
+    chose_level = "defaultThinkingLevel" in user | local and not target.names_our_model(roles.get("default"))
+    if level and not chose_level:
+        wishes["defaultThinkingLevel",] = level
+    else:
+        wishes[DEFAULT_ROLE] = target.selector
+    settings = nested(wishes) | (facts().starter_settings if target.served.starter else {})
+    return "".join(f"{line}\n" for line in block_lines(settings))
+
+
+def _values_if_readable(folder: Path, kind: FileKind) -> dict[str, Any]:
+    try:
+        return read_omp_file(folder, kind).values
+    except TrayError:
+        return {}
+
+
+def _keep(paths: Paths, stem: str, suffix: str, text: str) -> str:
+    """Named by its content, since a run that is still open may read its own files again."""
+    folder = make_private_folder(make_private_folder(paths.state) / "omp-run")
+    content = text.encode()
+    path = folder / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
+    write_atomically(path, content, private=True)
+    for old in folder.glob(f"{stem}-*"):
+        if time.time() - old.stat().st_mtime > _UNUSED_FILES_KEPT_SECONDS:
+            old.unlink(missing_ok=True)
+    return str(path)

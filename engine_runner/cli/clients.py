@@ -1,0 +1,35 @@
+"""`clients`: settings to copy into other programs."""
+
+from typing import Annotated
+
+import typer
+
+from engine_runner.cli.output import err, out, print_json
+from engine_runner.client import Client
+
+app = typer.Typer()
+
+
+@app.command()
+def clients(
+    name: Annotated[str | None, typer.Argument(help="A client's id. Without one, they are listed.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print an array of objects.")] = False,
+) -> None:
+    """Print settings for OpenCode, Claude Code, Codex, the OpenAI SDK or curl."""
+    from engine_runner.flows.connect_clients import client_settings
+
+    known = client_settings(Client())
+    chosen = [client for client in known if name is None or name.lower().replace(" ", "-") == client.id]
+    if not chosen:
+        raise typer.BadParameter(f"Choose one of {', '.join(client.id for client in known)}.")
+    if as_json:
+        print_json(chosen)
+    elif name is None:
+        for client in known:
+            out.print(f"{client.id:<12} {client.name}")
+        err.print("`ninfer-tray clients ID` prints a client's settings.")
+    else:
+        (client,) = chosen
+        print(client.text, end="", flush=True)
+        for line in (f"This goes in {client.where}.", *client.notes, f"More: {client.docs}"):
+            err.print(line)

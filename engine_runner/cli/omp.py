@@ -1,0 +1,212 @@
+"""`omp`: connect Oh My Pi to the engine, and run it."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterable
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from msgspec import structs
+
+from engine_runner.cli.lifecycle import progress_printer
+from engine_runner.cli.output import confirm, err, interactive, out, print_json
+from engine_runner.client import Client
+from engine_runner.protocol.agents import ConnectChoices, ConnectOutcome
+from engine_runner.protocol.errors import TrayError, problem_from
+
+if TYPE_CHECKING:
+    from engine_runner.agents.omp_launch import Launch
+
+app = typer.Typer(name="omp", help="Connect Oh My Pi to the engine, and run it.", no_args_is_help=True)
+
+
+class _KeyForm(StrEnum):
+    command = "command"
+    variable = "variable"
+
+
+Profile = Annotated[str | None, typer.Option(metavar="NAME", help="One of Oh My Pi's own profiles.")]
+Stateful = Annotated[
+    bool | None,
+    typer.Option(
+        "--stateful/--no-stateful", help="Chain turns with the Responses API. On by default on durable lanes."
+    ),
+]
+Key = Annotated[
+    _KeyForm | None, typer.Option(help="Where the key comes from: `ninfer-tray token`, or NINFER_TRAY_TOKEN.")
+]
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@app.command()
+def config(stateful: Stateful = None, key: Key = None, profile: Profile = None) -> None:
+    """Print a config to paste into Oh My Pi's files. It holds no secret."""
+    from engine_runner.flows.connect import config_text, saved_choices
+
+    client, folder = Client(), _folder(profile)
+    choices = _amended(saved_choices(client, folder), stateful=stateful, key_form=key and key.value)
+    print(config_text(client, choices, folder), end="")
+
+
+@app.command()
+def connect(
+    local_only: Annotated[
+        bool | None,
+        typer.Option("--local-only/--no-local-only", help="Keep plain `omp` from using any other provider."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and write nothing.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    default: Annotated[
+        bool | None, typer.Option("--default/--no-default", help="Make it Oh My Pi's default model.")
+    ] = None,
+    stateful: Stateful = None,
+    key: Key = None,
+    profile: Profile = None,
+) -> None:
+    """Write the provider and the default role into Oh My Pi's files. Choices are remembered."""
+    from engine_runner.flows.connect import apply_connect, preview_connect, saved_choices
+
+    client, folder = Client(), _folder(profile)
+    choices = _amended(
+        saved_choices(client, folder),
+        local_only=local_only,
+        make_default=default,
+        stateful=stateful,
+        key_form=key and key.value,
+    )
+    preview = preview_connect(client, choices, folder)
+    if preview.suggest_local_only and local_only is None:
+        if yes or dry_run or not interactive():
+            err.print("Oh My Pi has no other provider here. --local-only would keep it that way.")
+        elif confirm("Oh My Pi has no other provider here. Keep it local only?", default=True):
+            preview = preview_connect(client, _amended(choices, local_only=True), folder)
+    for line in preview.diff.splitlines():
+        out.print(line, style=_DIFF_STYLES.get(line[:1]))
+    _warn(preview.warnings)
+    if dry_run:
+        err.print("Nothing was written." if preview.diff else "There is nothing to change.")
+        return
+    if preview.diff and not yes and not confirm("Write these changes?", default=True):
+        raise TrayError("declined", "Nothing was written.", "`ninfer-tray omp run` works without connecting.")
+    outcome = apply_connect(client, preview)
+    _report(outcome, "Wrote")
+    out.print(
+        "Oh My Pi is connected. `ninfer-tray omp undo` takes this back."
+        if outcome.changed
+        else "Oh My Pi is connected already; nothing was changed."
+    )
+
+
+@app.command()
+def undo(profile: Profile = None) -> None:
+    """Take back what connect wrote, and nothing else."""
+    from engine_runner.flows.connect import undo_connect
+
+    folder = _folder(profile)
+    outcome = undo_connect(Client(), folder)
+    _report(outcome, "Restored")
+    if not outcome.changed:
+        out.print(f"There is nothing of ours to take back in {folder}.")
+
+
+@app.command()
+def status(
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    profile: Profile = None,
+) -> None:
+    """Say whether Oh My Pi is connected, and whether its settings have drifted."""
+    from engine_runner.flows.connect import connection_status
+
+    found = connection_status(Client(), _folder(profile))
+    if as_json:
+        print_json(found)
+        return
+    local_only = found.state == "connected" and found.choices and found.choices.local_only
+    out.print(f"{found.folder}: {found.state.replace('_', ' ')}{', local only' if local_only else ''}")
+    for line in found.drift:
+        out.print(f"  {line}")
+    if found.state != "connected":
+        err.print("`ninfer-tray omp connect` writes what Oh My Pi needs.")
+
+
+@app.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+def run(
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- ARGS]", help="For Oh My Pi.")] = None,
+    folder: Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")] = Path(),
+    pause_on_error: Annotated[
+        bool, typer.Option("--pause-on-error", help="Wait for Enter after a failure, so that it can be read.")
+    ] = False,
+) -> None:
+    """Start the engine and open Oh My Pi on it, local only. No settings file is changed."""
+    from engine_runner.flows.omp_run import prepare_run
+
+    try:
+        launch, warnings = prepare_run(Client(), arguments or (), folder, progress_printer())
+        _warn(warnings)
+        code = _hand_over(launch, come_back=pause_on_error)
+    except (TrayError, OSError) as error:
+        if not pause_on_error:
+            raise
+        problem = problem_from(error)
+        err.print("\n".join((problem.title, *problem.details, problem.hint)), style="red")
+        code = 1
+    if code and pause_on_error:
+        with contextlib.suppress(EOFError):
+            err.input("Press Enter to close.")
+    raise typer.Exit(code)
+
+
+@app.command(name="open")
+def open_window(
+    folder: Annotated[Path | None, typer.Argument(help="The project's folder; by default this one.")] = None,
+    recent: Annotated[bool, typer.Option("--recent", help="List the folders opened lately instead.")] = False,
+) -> None:
+    """Do `omp run` in a new terminal window."""
+    from engine_runner.flows.omp_run import open_omp, recent_folders
+
+    if recent:
+        for project in recent_folders(Client()):
+            out.print(str(project))
+    else:
+        open_omp(Client(), folder or Path())
+
+
+def _hand_over(launch: "Launch", *, come_back: bool) -> int:
+    """Ctrl-C and every other signal belong to Oh My Pi from here on."""
+    if sys.platform != "win32" and not come_back:
+        os.chdir(launch.folder)
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execve(launch.argv[0], list(launch.argv), launch.environment | {"PWD": str(launch.folder)})
+    signal.signal(signal.SIGINT, lambda *_: None)
+    code = subprocess.call(launch.command, env=launch.environment, cwd=launch.folder)
+    return code if code >= 0 else 128 - code
+
+
+def _folder(profile: str | None) -> Path:
+    from engine_runner.agents.omp_home import agent_folder
+
+    return agent_folder(os.environ, profile)
+
+
+def _amended(choices: ConnectChoices, **given: object) -> ConnectChoices:
+    return structs.replace(choices, **{name: value for name, value in given.items() if value is not None})
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        err.print(f"Warning: {warning}", style="yellow")
+
+
+def _report(outcome: ConnectOutcome, verb: str) -> None:
+    for path in outcome.changed:
+        out.print(f"{verb} {path}" if Path(path).exists() else f"Removed {path}")
+    for backup in outcome.backups:
+        out.print(f"Backup: {backup}")
+    _warn(outcome.warnings)

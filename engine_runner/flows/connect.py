@@ -1,0 +1,213 @@
+"""Connect Oh My Pi: show, write and take back its settings. Every function blocks.
+
+`folder` is Oh My Pi's agent folder; left out, it is found from this process's environment.
+"""
+
+import difflib
+import os
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec import structs
+
+from engine_runner.agents import omp_edits
+from engine_runner.agents.connections import Connection, Connections, Draft, Drafts, changed_meanwhile
+from engine_runner.agents.omp_entry import (
+    DEFAULT_ROLE,
+    ENTRY,
+    Target,
+    is_ours,
+    key_command,
+    pasteable_config,
+    section,
+)
+from engine_runner.agents.omp_facts import PROVIDER, TOKEN_VARIABLE
+from engine_runner.agents.omp_files import OmpFile, digest
+from engine_runner.agents.omp_home import agent_folder, has_credentials
+from engine_runner.agents.omp_probes import key_command_fault, omp_loads
+from engine_runner.agents.omp_schema import mistakes_in
+from engine_runner.client import Client
+from engine_runner.formats.yaml_splice import MISSING, value_at
+from engine_runner.protocol.agents import (
+    ConnectChoices,
+    ConnectionStatus,
+    ConnectOutcome,
+    ConnectPreview,
+    FileChange,
+    FollowEngine,
+)
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.lifecycle import GetStatus
+
+LOCAL_ONLY_LIMITS = (
+    "Local only cannot stop plain `omp` from using a project's own .omp/config.yml, a provider named with "
+    "--model, or one that a later Oh My Pi adds. Tools can still reach the network. "
+    "`ninfer-tray omp run` also overrides the project and a resumed session."
+)
+
+_SETTINGS_SECTIONS = (("modelRoles",), ("providers",), ("providers", "maxInFlightRequests"))
+_SECRET = re.compile(
+    r"""((?:key|token|secret|password|authorization)["']?\s*:[ \t]+)(?!["']?!|NINFER_TRAY_TOKEN\b)"""
+    r"""("[^"]*"|'[^']*'|[^\s,}#][^,}#\r\n]*)""",
+    re.IGNORECASE,
+)
+
+
+def current_target(client: Client) -> Target:
+    return Target.of(client.call(GetStatus()), client.paths)
+
+
+def saved_choices(client: Client, folder: Path | None = None) -> ConnectChoices:
+    """Those of the last connect, or the defaults."""
+    known = Connections(client.paths).find(folder or agent_folder(os.environ))
+    return known.choices if known else ConnectChoices()
+
+
+def config_text(client: Client, choices: ConnectChoices | None = None, folder: Path | None = None) -> str:
+    """Commented and ready to paste, with no secret in it."""
+    folder = folder or agent_folder(os.environ)
+    return pasteable_config(current_target(client), choices or saved_choices(client, folder), str(folder))
+
+
+def preview_connect(
+    client: Client, choices: ConnectChoices | None = None, folder: Path | None = None
+) -> ConnectPreview:
+    """Writes nothing. Without `choices`: the last ones, or else the defaults with local only preselected."""
+    folder = folder or agent_folder(os.environ)
+    target, connections = current_target(client), Connections(client.paths)
+    drafts, known = connections.drafts(folder), connections.find(folder)
+    suggested = known is None and not target.served.starter and not _has_other_provider(drafts, folder)
+    choices = choices or (known.choices if known else ConnectChoices(local_only=suggested))
+    warnings = tuple(_warnings(drafts, target, choices))
+    _draft_connection(drafts, target, choices, known)
+    return ConnectPreview(
+        folder=str(folder),
+        choices=choices,
+        files=tuple(map(_file_change, drafts.values())),
+        warnings=warnings,
+        suggest_local_only=suggested,
+        stateful=target.is_stateful(choices),
+        stateful_available=target.build.stateful is not None,
+    )
+
+
+def apply_connect(client: Client, preview: ConnectPreview) -> ConnectOutcome:
+    """Write exactly what `preview` showed, or raise TrayError `omp_file_changed`."""
+    folder, target, connections = Path(preview.folder), current_target(client), Connections(client.paths)
+    with connections.locked():
+        drafts = connections.drafts(folder)
+        connection = _draft_connection(drafts, target, preview.choices, connections.find(folder))
+        for shown, draft in zip(preview.files, drafts.values(), strict=True):
+            if (shown.path, shown.before) != (str(draft.file.path), digest(draft.file.content)):
+                raise changed_meanwhile(shown.path)
+            if shown.after != digest(draft.content):
+                raise changed_meanwhile("What the engine serves")
+        outcome = connections.save(folder, drafts, connection)
+    client.call(FollowEngine())
+    if preview.choices.key_form == "command" and (
+        fault := key_command_fault(client.paths, target.key_command)
+    ):
+        warning = (
+            f"The command that gives Oh My Pi its key does not work here. {fault} Mend that, or have the key "
+            f"read from the variable {TOKEN_VARIABLE}: `ninfer-tray omp connect --key variable`."
+        )
+        return structs.replace(outcome, warnings=(warning,))
+    return outcome
+
+
+def undo_connect(client: Client, folder: Path | None = None) -> ConnectOutcome:
+    """Take back our changes and no others. `changed` is empty when there were none."""
+    outcome = Connections(client.paths).undo(folder or agent_folder(os.environ))
+    if client.running():
+        client.call(FollowEngine(), spawn=False)
+    return outcome
+
+
+def connection_status(client: Client, folder: Path | None = None) -> ConnectionStatus:
+    """Never starts a runner."""
+    folder = folder or agent_folder(os.environ)
+    snapshot, connections = client.status(), Connections(client.paths)
+    known = connections.find(folder)
+    served = snapshot.served or (known.served if known else None)
+    target = (
+        Target(served, snapshot.endpoint, key_command(client.paths)) if served and snapshot.endpoint else None
+    )
+    return connections.status(folder, target)
+
+
+def _draft_connection(
+    drafts: Drafts, target: Target, choices: ConnectChoices, known: Connection | None
+) -> Connection:
+    models, config = drafts["models"], drafts["config"]
+    _require_sections(models.file, [("providers",)])
+    _require_sections(config.file, _SETTINGS_SECTIONS)
+    omp_edits.connect(models.ledger, config.ledger, target, choices)
+    mistakes = mistakes_in(models.ledger.values)
+    accepted = tuple(map(str, mistakes))
+    is_new = not set(accepted) <= set(known.accepted if known else ())
+    if is_new and not omp_loads(
+        models.content or b"", section(models.ledger.values, "providers"), os.environ
+    ):
+        first, *more = (models.file.mistake(mistake.path, str(mistake)) for mistake in mistakes)
+        raise TrayError(
+            "omp_invalid_models",
+            first,
+            "One such mistake makes Oh My Pi ignore every provider in the file and use a cloud one instead. "
+            "Correct it, then connect again. Nothing was changed.",
+            tuple(more[:10]),
+        )
+    return Connection(choices, target.served, accepted=accepted)
+
+
+def _require_sections(file: OmpFile, paths: Iterable[tuple[str, ...]]) -> None:
+    for path in paths:
+        value = value_at(file.values, path)
+        if value not in (MISSING, None) and not isinstance(value, dict):
+            cause = file.mistake(list(path), f"{'.'.join(path)} must hold `key: value` lines.")
+            raise TrayError("invalid_value", cause, "Correct that line. Nothing was changed.")
+
+
+def _has_other_provider(drafts: Drafts, folder: Path) -> bool:
+    providers = section(drafts["models"].file.values, "providers").keys() - {PROVIDER}
+    roles = section(drafts["config"].file.values, "modelRoles").values()
+    return bool(providers) or not all(map(is_ours, roles)) or has_credentials(os.environ, folder)
+
+
+def _warnings(drafts: Drafts, target: Target, choices: ConnectChoices) -> Iterator[str]:
+    models, config = drafts["models"], drafts["config"]
+    if too_small := target.size_warning():
+        yield too_small
+    if target.served.starter:
+        yield (
+            "The starter is for trying things out and is too small for real coding. Plain `omp` takes over a "
+            "minute on it; `ninfer-tray omp run` answers in seconds."
+        )
+    if omp_edits.keeps_default_role(target, config.file.values):
+        yield f"Your default role stays {value_at(config.file.values, DEFAULT_ROLE)}."
+    entry = value_at(models.file.values, ENTRY)
+    if not models.ledger.change_at(ENTRY) and entry not in (MISSING, target.entry(choices)):
+        yield f"This replaces your own provider named {PROVIDER}. Undo brings it back."
+    for draft in drafts.values():
+        if old := draft.file.converted_from:
+            yield f"{draft.file.path.name} takes the place of {old.name}, so your settings are copied over."
+    if choices.stateful and not target.is_stateful(choices):
+        yield "This engine keeps no responses, so Stateful Responses stays off."
+    if (
+        target.is_stateful(choices)
+        and value_at(config.file.values, ("providers", "cacheRetention")) == "none"
+    ):
+        yield "Your providers.cacheRetention is none, which turns Stateful Responses off."
+    if choices.key_form == "variable":
+        yield f"Set {TOKEN_VARIABLE} to the output of `ninfer-tray token` wherever you start plain `omp`."
+    if choices.local_only:
+        yield LOCAL_ONLY_LIMITS
+
+
+def _file_change(draft: Draft) -> FileChange:
+    file, path = draft.file, str(draft.file.path)
+    before = file.saved.text if file.content is not None else ""
+    after = draft.ledger.text if draft.content is not None else ""
+    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm="")
+    diff = "".join(_SECRET.sub(r"\1(hidden)", line) + "\n" for line in lines)
+    return FileChange(path, diff, digest(file.content), digest(draft.content))

@@ -1,0 +1,101 @@
+"""Connecting Oh My Pi and other clients, and checking that it works."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from engine_runner.protocol.operation import Operation
+
+KeyForm = Literal["command", "variable"]
+"""How a client gets the token: by running `ninfer-tray token`, or from an environment variable."""
+
+
+class ConnectChoices(Struct, frozen=True, kw_only=True):
+    local_only: bool = False
+    stateful: bool | None = None
+    """Stateful Responses. None follows the lane: on where sessions are durable."""
+    key_form: KeyForm = "command"
+    make_default: bool = True
+
+
+class FileChange(Struct, frozen=True):
+    path: str
+    diff: str
+    """A unified diff with other providers' keys masked; empty when the file stays as it is."""
+    before: str
+    after: str
+    """With `before`, the SHA-256 of the file's bytes. It is empty for a missing file."""
+
+
+class ConnectPreview(Struct, frozen=True, kw_only=True):
+    folder: str
+    choices: ConnectChoices
+    files: tuple[FileChange, ...]
+    warnings: tuple[str, ...] = ()
+    suggest_local_only: bool = False
+    """The user has no other provider, and this is not the starter."""
+    stateful: bool = False
+    stateful_available: bool = False
+
+    @property
+    def diff(self) -> str:
+        return "".join(file.diff for file in self.files)
+
+
+class ConnectOutcome(Struct, frozen=True, kw_only=True):
+    changed: tuple[str, ...] = ()
+    backups: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+
+class ConnectionStatus(Struct, frozen=True, kw_only=True):
+    state: Literal["not_connected", "connected", "drifted"]
+    folder: str
+    drift: tuple[str, ...] = ()
+    """One sentence for each way in which the files differ from what the engine needs."""
+    choices: ConnectChoices | None = None
+    """What the last connect chose. None means that there is nothing to undo."""
+
+
+class FollowEngine(Operation[None], frozen=True):
+    """Bring every connected Oh My Pi folder up to date now, and renew the notice about drift."""
+
+    operation = "agents.follow"
+
+
+class CheckResult(Struct, frozen=True):
+    name: str
+    title: str
+    status: Literal["pass", "fail", "skipped"]
+    detail: str
+    """The evidence, the cause, or the reason."""
+    seconds: float = 0.0
+
+
+class Receipt(Struct, frozen=True, kw_only=True):
+    """A run of `check`. It holds no secret, and the home folder is written `~`."""
+
+    version: int = 1
+    checked_at: str
+    passed: bool
+    app_version: str
+    omp_version: str | None
+    system: str
+    lane: str | None
+    profile: str | None
+    family: str
+    model_id: str
+    context_tokens: int
+    stateful: bool
+    results: tuple[CheckResult, ...]
+
+
+class ClientSettings(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    where: str
+    """Where the text goes."""
+    text: str
+    notes: tuple[str, ...]
+    docs: str
+    """The address of the client's own documentation."""

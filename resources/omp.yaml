@@ -1,0 +1,80 @@
+# What Oh My Pi needs, as read from the source of 18.2.3 and from omp-ninfer's guide for later versions.
+
+# The system prompt and tool list of a first turn, in Qwen3 tokens, and the room kept free for a reply.
+prompt_tokens: 16900
+reserve_tokens: 16384
+
+roles: [default, smol, slow, vision, plan, commit, tiny, task, advisor]
+# These outrank every settings file.
+role_variables: [PI_SMOL_MODEL, PI_SLOW_MODEL, PI_PLAN_MODEL]
+
+# Without its own list of efforts, a custom provider sends xhigh as high, which Qwen3.8's template refuses.
+thinking: {mode: effort, efforts: [low, medium, xhigh], requiresEffort: false}
+# These models' templates can only turn thinking on or off, and refuse every effort.
+toggle_only_models: 'qwen-?3[._][56]'
+qwen_models: 'qwen-?3'
+
+# The idle timer starts with a reply's first event, which NInfer sends before it queues and prefills.
+every_compat: {streamIdleTimeoutMs: 900000}
+
+builds:
+  llama.cpp:
+    stateless:
+      api: openai-completions
+  august: &ninfer
+    tokenizer: qwen3
+    level: xhigh
+    stateless:
+      api: openai-completions
+      # NInfer refuses chat_template_kwargs.reasoning_effort and wants the effort at the top level.
+      compat: {qwenTemplateReasoningEffort: false}
+      effort_compat: {whenThinking: {thinkingFormat: openai}}
+      toggle_compat: {thinkingFormat: qwen, supportsReasoningEffort: false}
+    stateful:
+      api: openai-responses
+      # 18.2.3 chains only with officialEndpoint, later versions with statefulResponses. Both hold for this
+      # model alone, unlike the variable PI_OPENAI_STATEFUL.
+      compat:
+        statefulResponses: true
+        officialEndpoint: true
+        includeEncryptedReasoning: false
+        supportsReasoningSummary: false
+        supportsImageDetailOriginal: false
+      toggle_compat: {supportsReasoningEffort: false, supportsReasoningParams: false}
+  classic: *ninfer
+  r3090: *ninfer
+  all: *ninfer
+  toml: *ninfer
+  durable:
+    <<: *ninfer
+    level: null
+
+# Local only, beside the roles and the two lists of providers.
+local_only:
+  retry.modelFallback: false
+  startup.setupWizard: false
+  startup.checkUpdate: false
+  update.auto: false
+  marketplace.autoUpdate: "off"
+  web_search.enabled: false
+  dev.autoqa: false
+
+# The starter needs over a minute for the full prompt, and cannot use tools.
+starter_settings: {temperature: 0}
+starter_arguments:
+  [--no-tools, --no-skills, --no-rules, --no-extensions, --no-lsp, --no-title, --system-prompt, Be brief.]
+
+# Variables that give Oh My Pi another provider.
+credential_variables: '.+_(API_KEY|OAUTH_TOKEN)|AWS_(PROFILE|ACCESS_KEY_ID)|COPILOT_GITHUB_TOKEN|CURSOR_ACCESS_TOKEN|GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_PROJECT)'
+
+# disabledProviders takes exact ids and no wildcard.
+built_in_providers: [
+  abliteration, aiand, aimlapi, alibaba-coding-plan, alibaba-token-plan, amazon-bedrock, anthropic, azure,
+  baseten, bedrock-mantle, cerebras, charm-hyper, cline-pass, cloudflare-ai-gateway, commandcode, coreweave,
+  cursor, deepinfra, deepseek, devin, firepass, fireworks, github-copilot, gitlab-duo, gitlab-duo-agent,
+  gmi-cloud, google, google-antigravity, google-gemini-cli, google-vertex, groq, huggingface, kilo, kimi-code,
+  litellm, llama.cpp, lm-studio, meta, minimax, minimax-cn, minimax-code, minimax-code-cn, mistral, moonshot,
+  muse-code, nanogpt, novita, nvidia, ollama, ollama-cloud, openai, openai-codex, opencode-go, opencode-zen,
+  openrouter, qianfan, qwen-portal, sakana, siliconflow, siliconflow-cn, synthetic, together, umans, venice,
+  vercel-ai-gateway, vllm, wafer-serverless, xai, xai-oauth, xiaomi, xiaomi-token-plan-ams,
+  xiaomi-token-plan-cn, xiaomi-token-plan-sgp, yolo-auto, zai, zenmux, zhipu-coding-plan]

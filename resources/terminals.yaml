@@ -1,0 +1,17 @@
+# Linux terminals in order of preference, each with the words that come before the command to run.
+# The first two stand for the desktop's and the distribution's own choice.
+xdg-terminal-exec: []
+x-terminal-emulator: [-e]
+ptyxis: [--]
+gnome-terminal: [--]
+kgx: [--]
+konsole: [-e]
+xfce4-terminal: [-x]
+mate-terminal: [-x]
+terminator: [-x]
+ghostty: [-e]
+kitty: []
+alacritty: [-e]
+wezterm: [start, --]
+foot: []
+xterm: [-e]
