@@ -15,4 +15,4 @@ if __name__ == "__main__":
     sys.path.insert(0, os.path.dirname(os.path.realpath(__file__)))  # noqa: PTH120
     from build_scripts.launch import main
 
-    sys.exit(main(sys.argv[1:]))
+    main(sys.argv[1:])

@@ -37,18 +37,17 @@ def opens_tray(arguments: list[str]) -> bool:
     return False
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: list[str]) -> NoReturn:
     environment = Environment()
     try:
         environment.ensure()
         if opens_tray(arguments) and sys.platform == "linux":
             _offer_qt_libraries(environment.python)
     except SetupError as error:
-        say(f"Error: {error}")
-        return 1
+        sys.exit(f"Error: {error}")
     except KeyboardInterrupt:
         say("\nInterrupted. Run the same command again to go on.")
-        return 130
+        sys.exit(130)
     _become([str(environment.python), "-P", "-m", "engine_runner", *arguments])
 
 

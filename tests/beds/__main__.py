@@ -14,10 +14,13 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.beds.cache import BedMissing, must_fail
 from tests.beds.desktop import Desktop
 from tests.beds.omp import fetch_omp
+from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.beds.wine import Wine, fetch_windows_python, fetch_wine_prefix
 
 BEDS = {
     "omp": fetch_omp,
+    "llama-server": fetch_llama_server,
+    "starter-model": fetch_starter_model,
     "windows-python": fetch_windows_python,
     "wine": fetch_wine_prefix,
 }

@@ -9,6 +9,7 @@ from build_scripts.offline import is_offline
 from tests.beds.cache import BedMissing, must_fail
 from tests.beds.desktop import Desktop
 from tests.beds.omp import Omp
+from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.beds.wine import Wine
 
 
@@ -71,14 +72,10 @@ def wine(desktop):
 @pytest.fixture(scope="session")
 def llama_server():
     with bed_or_skip():
-        from tests.beds.starter import fetch_llama_server
-
         return fetch_llama_server()
 
 
 @pytest.fixture(scope="session")
 def starter_model():
     with bed_or_skip():
-        from tests.beds.starter import fetch_starter_model
-
         return fetch_starter_model()
