@@ -1,0 +1,175 @@
+"""Finding out what an engine binary is, by running its --help once."""
+
+import contextlib
+import shutil
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from msgspec import Struct
+
+from engine_runner.catalogue.builds import BuildKind, build_table
+from engine_runner.catalogue.flags import EngineKind
+from engine_runner.engines.diagnosis import diagnose
+from engine_runner.engines.guard import engine_environment
+from engine_runner.engines.help_text import read_flags
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import Family
+from engine_runner.storage.document import Document
+from engine_runner.system.host import host
+from engine_runner.system.paths import Paths
+
+HELP_SECONDS = 60
+"""A virus scanner can take most of this over a new binary."""
+
+_MOST_HELP_BYTES = 2**20
+_BINARIES_KEPT = 8
+
+
+class Build(Struct, frozen=True):
+    kind: BuildKind
+    flags: dict[str, str]
+    """Each flag that it has, without dashes, and what its help says of it."""
+    containers: tuple[int, ...]
+    uses_cuda: bool = True
+
+    @property
+    def family(self) -> Family:
+        return self.kind.family
+
+    @property
+    def engine_kind(self) -> EngineKind:
+        return "llama.cpp" if self.family == "llama.cpp" else "ninfer"
+
+
+class _Answer(Struct):
+    stamp: str
+    help: str
+    devices: str = ""
+
+
+class _Answers(Struct):
+    by_path: dict[str, _Answer] = {}
+
+
+def file_stamp(path: Path) -> str:
+    """Changes whenever the file does."""
+    try:
+        status = path.stat()
+    except OSError:
+        return "missing"
+    return f"{status.st_size}:{status.st_mtime_ns}"
+
+
+def find_engine(name: str, environment: Mapping[str, str]) -> Path:
+    """A bare name is looked for on the PATH."""
+    path = Path(name).expanduser()
+    if path.name == name and (found := shutil.which(name, path=environment.get("PATH"))):
+        return Path(found).absolute()
+    return path.absolute()
+
+
+def recognise(help_text: str, devices: str = "") -> Build | None:
+    flags = read_flags(help_text)
+    table = build_table()
+    kind = next((kind for kind in table.builds if any(marker in flags for marker in kind.markers)), None)
+    if kind is None:
+        return None
+    hints = (versions for hint, versions in table.container_hints.items() if hint in help_text)
+    hinted = tuple(version for version in next(hints, ()) if version in kind.containers)
+    uses_cuda = kind.family != "llama.cpp" or "cuda" in devices.lower()
+    return Build(kind, flags, hinted or kind.containers, uses_cuda)
+
+
+class Builds:
+    """Remembers each binary's answer by its path, size and time. Every method blocks."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._document = Document(paths.state / "builds.json", _Answers)
+        self._known: dict[Path, tuple[str, Build]] = {}
+
+    def remembered(self, engine: Path) -> Build | None:
+        """Runs nothing."""
+        stamp = file_stamp(engine)
+        if (known := self._known.get(engine)) and known[0] == stamp:
+            return known[1]
+        answer = self._document.read().by_path.get(str(engine))
+        if answer and answer.stamp == stamp and (build := recognise(answer.help, answer.devices)):
+            self._known[engine] = stamp, build
+            return build
+        return None
+
+    def inspect(self, engine: Path, environment: Mapping[str, str], *, afresh: bool = False) -> Build:
+        """Raises TrayError if it cannot be run or is no engine."""
+        if not afresh and (build := self.remembered(engine)):
+            return build
+        stamp = file_stamp(engine)
+        code, text = _ask(engine, "--help", environment)
+        if (build := recognise(text)) is None:
+            raise _not_an_engine(engine, code, text)
+        # NInfer would take any other question for a model's path, and bind a port.
+        devices = _ask(engine, "--list-devices", environment)[1] if "list-devices" in build.flags else ""
+        self._store(engine, _Answer(stamp, text, devices))
+        return recognise(text, devices) or build
+
+    def forget(self, engine: Path) -> None:
+        """The binary behind a wrapper script can change while the script does not."""
+        self._store(engine, None)
+
+    def _store(self, engine: Path, answer: _Answer | None) -> None:
+        def change(answers: _Answers) -> _Answers:
+            others = [item for item in answers.by_path.items() if item[0] != str(engine)]
+            return _Answers(dict(others[-_BINARIES_KEPT:]) | ({str(engine): answer} if answer else {}))
+
+        self._known.pop(engine, None)
+        with contextlib.suppress(OSError):  # a full disk only costs another --help
+            self._document.update(change)
+
+
+def _ask(engine: Path, question: str, environment: Mapping[str, str]) -> tuple[int | None, str]:
+    """The exit code, which is None if it had to be ended, and what it printed."""
+    try:
+        tree = host.spawn_tree([str(engine), question], engine_environment(environment), engine.parent)
+    except OSError as error:
+        raise TrayError.of(host.explain_spawn_error(engine, error)) from error
+    pieces: list[bytes] = []
+    codes: list[int] = []
+    ended = threading.Event()
+
+    def read() -> None:
+        pieces.append(tree.output.read(_MOST_HELP_BYTES))
+        if len(pieces[0]) == _MOST_HELP_BYTES:
+            ended.set()
+
+    def wait() -> None:
+        codes.append(tree.wait())
+        ended.set()
+
+    helpers = [threading.Thread(target=work, daemon=True) for work in (read, wait)]
+    for helper in helpers:
+        helper.start()
+    ended.wait(HELP_SECONDS)
+    code = codes[0] if codes else None
+    tree.kill()
+    for helper in helpers:
+        helper.join(5)
+    if pieces:
+        tree.output.close()
+    return code, b"".join(pieces).decode(errors="replace")
+
+
+def _not_an_engine(engine: Path, code: int | None, text: str) -> TrayError:
+    lines = [line[:300] for line in text.splitlines() if line.strip()]
+    if known := diagnose(lines):
+        return TrayError.of(known.problem)
+    if code is not None and (by_system := host.explain_exit(code)):
+        return TrayError.of(by_system)
+    what = (
+        "did not finish printing its help" if code is None else "prints no help that lists a server's options"
+    )
+    return TrayError(
+        "engine_unrecognised",
+        f"{engine} {what}, so it is neither ninfer-serve nor llama-server.",
+        "Choose the server's executable. A wrapper script must pass all its arguments on, --help too.",
+        tuple(lines[:8]),
+    )

@@ -1,0 +1,52 @@
+"""Which card the engine gets, and who else is using it."""
+
+from collections.abc import Sequence
+
+from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.metrics import Gpu, shown_gpu
+from engine_runner.system.nvml import GpuProcess
+
+_HOLDERS_NAMED = 4
+
+
+def choose_gpu(gpus: Sequence[Gpu], wanted: str | None, visible: str | None = None) -> Gpu | None:
+    """The card in the settings, else the first in the caller's CUDA_VISIBLE_DEVICES, else the largest."""
+    if wanted:
+        # Without NVML the UUID cannot be checked, but CUDA may still know it.
+        if gpu := _by_uuid(gpus, wanted) if gpus else Gpu(uuid=wanted.strip()):
+            return gpu
+        raise TrayError(
+            "gpu_not_found",
+            f"The chosen card {wanted} is not in this machine.",
+            "Choose one of these with `ninfer-tray config set gpu UUID`, or unset it to take the largest.",
+            tuple(f"{gpu.uuid}  {gpu.name or ''}".rstrip() for gpu in gpus),
+        )
+    if visible is None:
+        return shown_gpu(tuple(gpus), None)
+    first = visible.split(",")[0].strip()
+    by_number = {str(index): gpu for index, gpu in enumerate(gpus)}
+    return by_number.get(first) or _by_uuid(gpus, first)
+
+
+def who_holds(gpu: Gpu | None, processes: Sequence[GpuProcess] | None) -> str:
+    """A sentence about the memory in use before the engine starts; empty if there is nothing to say."""
+    if gpu is None or not gpu.used_bytes:
+        return ""
+    names = [
+        (process.name or f"process {process.pid}")
+        + (f" ({format_bytes(process.used_bytes)})" if process.used_bytes else "")
+        for process in processes or ()
+    ]
+    names = list(dict.fromkeys(names))
+    if len(names) > _HOLDERS_NAMED:
+        names[_HOLDERS_NAMED:] = [f"{len(names) - _HOLDERS_NAMED} more"]
+    listed = f": {', '.join(names)}" if names else ""
+    return f"Other programs hold {format_bytes(gpu.used_bytes)} of the card{listed}."
+
+
+def _by_uuid(gpus: Sequence[Gpu], text: str) -> Gpu | None:
+    """Like CUDA, takes any beginning that only one card has."""
+    start = text.strip().lower().removeprefix("gpu-")
+    found = [gpu for gpu in gpus if start and gpu.uuid.lower().removeprefix("gpu-").startswith(start)]
+    return found[0] if len(found) == 1 else None

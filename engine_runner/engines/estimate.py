@@ -1,0 +1,150 @@
+"""NInfer's memory model, as pure arithmetic. docs/profiles.md sets it against the published measurements."""
+
+from dataclasses import dataclass
+
+from engine_runner.catalogue.memory import Drafter, ModelCosts, memory_model
+from engine_runner.engines.options import Options, number
+from engine_runner.engines.profile import Profile
+from engine_runner.formats.model_header import ModelHeader
+
+MIB = 2**20
+_PAGE_TOKENS = 64
+_LEAST_MODEL_BYTES = 2**30
+# For each cached value. The block formats hold 32 values in 34 or 18 bytes.
+_LLAMA_CACHE_BYTES = {"f32": 4, "q8_0": 34 / 32, "q4_0": 18 / 32}
+
+
+@dataclass(frozen=True)
+class Workload:
+    """What the memory model needs besides the options."""
+
+    costs: ModelCosts
+    weights_offset_bytes: int = 0
+    """How much heavier this model is than the official file."""
+    spare_states: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Estimate:
+    weights_bytes: int
+    runtime_bytes: int
+    """The calculator's runtime reservation: KV pool, states in use, workspace and CUDA graphs."""
+    spare_state_bytes: int = 0
+    """The context cache's states in VRAM. A server reserves them too; the calculator does not."""
+    overhead_bytes: int
+    """The CUDA context, and what an automatic pool leaves free."""
+    bytes_per_token: float
+    pinned_bytes: int = 0
+
+    @property
+    def vram_bytes(self) -> int:
+        return self.weights_bytes + self.runtime_bytes + self.spare_state_bytes + self.overhead_bytes
+
+
+def model_key(model: ModelHeader) -> str | None:
+    """The model's row in the memory model."""
+    name = model.model_id.lower()
+    return next((key for key in memory_model().models if model.format == "ninfer" and key in name), None)
+
+
+def workload(profile: Profile, model: ModelHeader | None, spare_states: bool) -> Workload | None:
+    """None for a model that nobody has measured. Without a model, the profile's own is assumed."""
+    base = profile.base
+    key = model_key(model) if model else (base.model if base else "27b")
+    if profile.engine != "ninfer" or key is None:
+        return None
+    costs = memory_model().models[key]
+    size, bundle = (base.model_bytes if base else None), "plain"
+    if model and model.size_bytes >= _LEAST_MODEL_BYTES:
+        size, bundle = model.size_bytes, "dflash2" if "dflash2" in model.components else "plain"
+    offset = size - costs.file_bytes.get(bundle, costs.file_bytes["plain"]) if size else 0
+    return Workload(costs, offset + (base.vram_correction_mib * MIB if base else 0), spare_states)
+
+
+def pool_tokens(options: Options) -> int:
+    """An automatic pool must hold at least one whole context."""
+    return number(options, "kv-capacity", number(options, "max-context", 8192))
+
+
+def estimate(options: Options, load: Workload) -> Estimate | None:
+    """None if the drafter or the KV type has not been measured on this model."""
+    constants, costs = memory_model(), load.costs
+    drafter = costs.drafters.get(options.get("spec", "none"))
+    kv_bytes = costs.kv_bytes.get(options.get("kv-dtype", "bf16"))
+    if drafter is None or kv_bytes is None:
+        return None
+    tokens, lanes = pool_tokens(options), number(options, "max-concurrency", 1)
+    per_token = kv_bytes * drafter.kv_factor
+    runtime = per_token * (-(-tokens // _PAGE_TOKENS) * _PAGE_TOKENS) + drafter.state_per_token * tokens
+    runtime += lanes * _lane_bytes(options, costs, drafter) + _workspace_bytes(options, costs)
+
+    weights = drafter.weights_bytes + load.weights_offset_bytes
+    weights += drafter.head_bytes if "lm-head-draft" in options else 0
+    weights -= sum(mib for name, mib in costs.savings_mib.items() if name in options) * MIB
+    if "vision" in options and options.get("vision-residency", "resident") == "resident":
+        weights += constants.vision.tower_mib * MIB
+        runtime += constants.vision.scratch_mib * MIB
+    elif "vision" in options:
+        runtime += constants.vision.overlay_mib * MIB
+
+    caches = load.spare_states and "no-prefix-reuse" not in options
+    spare = number(options, "device-state-slots", lanes) * _state_bytes(options, costs) if caches else 0
+    automatic = options.get("kv-capacity") == "auto"
+    headroom = number(options, "kv-headroom-mib", constants.auto_pool_headroom_mib) if automatic else 0
+    return Estimate(
+        weights_bytes=weights,
+        runtime_bytes=round(runtime),
+        spare_state_bytes=spare,
+        overhead_bytes=(constants.cuda_context_mib + headroom) * MIB,
+        bytes_per_token=per_token + drafter.state_per_token,
+        pinned_bytes=host_cache_bytes(options, load) if caches else 0,
+    )
+
+
+def estimate_gguf(options: Options, model: ModelHeader) -> Estimate | None:
+    """Weights and KV cache with every layer on the card. llama.cpp's own buffers are not counted."""
+    if not model.kv_values_per_token:
+        return None
+    sides = (_LLAMA_CACHE_BYTES.get(options.get(f"cache-type-{side}", ""), 2) for side in "kv")
+    per_token = model.kv_values_per_token * sum(sides) / 2
+    return Estimate(
+        weights_bytes=model.size_bytes,
+        runtime_bytes=round(per_token * (number(options, "ctx-size") or model.context_tokens or 0)),
+        overhead_bytes=memory_model().cuda_context_mib * MIB,
+        bytes_per_token=per_token,
+    )
+
+
+def host_cache_bytes(options: Options, load: Workload | None) -> int:
+    constants = memory_model()
+    if budget := options.get("host-context-mib"):
+        return round(float(budget) * MIB)
+    state = _state_bytes(options, load.costs if load else constants.models["27b"])
+    states = number(options, "host-state-slots", constants.default_host_states)
+    return number(options, "host-kv-mib", constants.default_host_kv_mib) * MIB + states * state
+
+
+def _state_bytes(options: Options, costs: ModelCosts) -> int:
+    return round((costs.fp16_state_mib if "gdn-state-fp16" in options else costs.state_mib) * MIB)
+
+
+def _lane_bytes(options: Options, costs: ModelCosts, drafter: Drafter) -> int:
+    short, wide = drafter.short_graph, memory_model().wide_mtp
+    graphs = (
+        short.bytes if short and number(options, "max-context", 8192) <= short.tokens else drafter.graph_bytes
+    )
+    if "no-cuda-graph" in options:
+        graphs = 0
+    elif allowance := number(options, "cuda-graph-allowance-mib"):
+        graphs = allowance * MIB // number(options, "max-concurrency", 1)
+    state = drafter.fixed_bytes - _state_bytes({}, costs) + _state_bytes(options, costs)
+    is_wide = options.get("spec") == "mtp" and number(options, "draft-tokens") >= wide.drafts
+    return state + graphs + (wide.mib_per_lane * MIB if is_wide else 0)
+
+
+def _workspace_bytes(options: Options, costs: ModelCosts) -> float:
+    if "prefill-cublas" not in options:
+        return costs.workspace_bytes
+    (small, small_mib), (large, large_mib) = sorted(memory_model().cublas_workspace_mib.items())
+    chunk = number(options, "prefill-chunk", 1024)
+    return (small_mib + (large_mib - small_mib) * (chunk - small) / (large - small)) * MIB

@@ -1,0 +1,68 @@
+"""What the user is told about a launch."""
+
+from engine_runner.engines.compatibility import model_cautions
+from engine_runner.engines.options import Options
+from engine_runner.engines.rules import LEAST_CONTEXT, cautions
+from engine_runner.engines.setups import Setup
+from engine_runner.engines.spelling import Spelled
+from engine_runner.engines.step_down import Subject
+from engine_runner.protocol.snapshot import Notice
+
+_SHRINKABLE = {
+    "max-context": "the context from {:,} to {:,} tokens",
+    "ctx-size": "the context from {:,} to {:,} tokens",
+    "prefill-chunk": "the prefill chunk from {:,} to {:,}",
+    "host-state-slots": "the host cache's states from {:,} to {:,}",
+    "host-kv-mib": "the host KV cache from {:,} to {:,} MiB",
+    "host-context-mib": "the host cache from {:,} to {:,} MiB",
+}
+
+
+def setup_notices(setup: Setup, spelled: Spelled) -> list[Notice]:
+    notices = [*cautions(setup.profile), *model_cautions(setup.profile, setup.model, setup.gpu)]
+    if spelled.left_out:
+        notices.append(
+            Notice(
+                "options_left_out",
+                f"Left out, because this build does not have them: {', '.join(spelled.left_out)}.",
+                f"The engine runs without them. The rest of {setup.profile.id} applies.",
+            )
+        )
+    return notices
+
+
+def step_down_notice(full: Options, actual: Options, holders: str) -> Notice | None:
+    changed = [name for name in _SHRINKABLE if name in actual and actual[name] != full.get(name)]
+    if not changed:
+        return None
+    cuts = [
+        _SHRINKABLE[name].format(int(float(full[name])), int(float(actual[name])))
+        if name in full
+        else _SHRINKABLE[name].replace("from {:,} ", "").format(int(float(actual[name])))
+        for name in changed
+    ]
+    context_cut = not {"max-context", "ctx-size"}.isdisjoint(changed)
+    reason = "Memory is short" if context_cut else "The engine could not pin enough system memory"
+    hint = [
+        holders if context_cut else "",
+        "Conversations saved at another context will be read afresh."
+        * (context_cut and "session-checkpoint-dir" in actual),
+        "It goes back up at the first start after the memory is back.",
+    ]
+    return Notice(
+        "stepped_down",
+        f"{reason}, so this start lowers {', '.join(cuts)}.",
+        " ".join(filter(None, hint)),
+        "warning",
+    )
+
+
+def memory_advice(subject: Subject, may_step_down: bool, holders: str) -> str:
+    """Added to a failure for lack of VRAM: who has it, and why step-down did not help."""
+    if not may_step_down:
+        why = "Step-down is turned off."
+    elif subject.context_is_chosen:
+        why = "You set the context yourself, so it was not lowered."
+    else:
+        why = f"Step-down does not go below {LEAST_CONTEXT:,} tokens, or past a few attempts."
+    return f"{holders} {why}".strip()

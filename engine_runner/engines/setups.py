@@ -1,0 +1,176 @@
+"""From settings to an engine, a model and a profile that have been seen to belong together."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine_runner.catalogue.flags import vocabulary
+from engine_runner.catalogue.profiles import Published, published_profiles
+from engine_runner.engines import overrides
+from engine_runner.engines.builds import Build, Builds, find_engine
+from engine_runner.engines.cards import choose_gpu
+from engine_runner.engines.compatibility import check_components, check_pair, check_profile_kind
+from engine_runner.engines.dialects import reply_limit
+from engine_runner.engines.estimate import MIB, Workload, estimate, host_cache_bytes, model_key, workload
+from engine_runner.engines.options import Options, number
+from engine_runner.engines.profile import Profile
+from engine_runner.engines.profile_store import ProfileStore
+from engine_runner.engines.rules import check_files, check_rules
+from engine_runner.engines.spelling import Spelled, missing_flag, spell
+from engine_runner.formats.model_header import ModelHeader, read_model_header
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.serving import Served
+from engine_runner.storage.settings import Settings
+from engine_runner.system import nvml
+from engine_runner.system.paths import Paths
+
+_USUAL_REPLY_TOKENS = 32_768
+_ENGINE_DEFAULT_CONTEXT = 8192
+
+
+@dataclass(frozen=True)
+class Setup:
+    engine: Path
+    build: Build
+    model: ModelHeader
+    profile: Profile
+    gpu: Gpu | None = None
+
+    @property
+    def load(self) -> Workload | None:
+        return workload(self.profile, self.model, self.build.kind.spare_states)
+
+    def check(self) -> None:
+        """Raises TrayError, with the fix, unless this can start."""
+        check_pair(self.engine, self.build, self.model)
+        check_profile_kind(self.profile, self.engine, self.build)
+        check_rules(self.profile)
+        spelled = self.spell(self.profile.options)
+        check_rules(self.profile, self.build.kind)
+        check_components(spelled.options, self.model)
+        check_files(self.profile)
+        for flags in (("host",), ("port",), ("api-key", "api-key-file")):
+            if self.build.flags.keys().isdisjoint(flags):
+                raise missing_flag(self.engine, f"--{flags[0]}", "the app needs to keep the engine private")
+
+    def spell(self, options: Options) -> Spelled:
+        if self.profile.engine == "llama.cpp":
+            options = {"alias": self.model.model_id} | options
+            if self.model.context_tokens and "ctx-size" not in self.profile.changes:
+                # llama-server would reserve the memory for more, and still stop at the model's limit.
+                tokens = min(
+                    number(options, "ctx-size"), self.model.context_tokens * number(options, "parallel", 1)
+                )
+                options |= {"ctx-size": str(tokens)} if tokens > 0 else {}
+        return spell(options, self.build, self.engine, host_cache_bytes(options, self.load))
+
+    def served(self, options: Options) -> Served:
+        """What the engine should serve with these options, which are those that it gets."""
+        base, words = self.profile.base, vocabulary(self.profile.engine)
+        lanes = max(1, number(options, words.concurrency, 1))
+        context = number(options, words.context) or self.model.context_tokens or _ENGINE_DEFAULT_CONTEXT
+        if self.profile.engine == "llama.cpp":
+            context = min(context // lanes, self.model.context_tokens or context)
+            thinking = bool(self.model.thinking) and options.get("reasoning") != "off"
+        else:
+            thinking = "no-thinking" not in options
+        limit = max(0, number(options, "default-max-tokens", number(options, "n-predict")))
+        limit = limit or (base and base.max_output_tokens) or _USUAL_REPLY_TOKENS
+        return Served(
+            family=self.build.family,
+            model_id=(options.get("model-id") or options.get("alias") or self.model.model_id).split(",")[0],
+            model_name=self.model.name,
+            context_tokens=context,
+            max_output_tokens=reply_limit(limit, context),
+            concurrency=lanes,
+            thinking=thinking,
+            vision="vision" in options or "mmproj" in options,
+            durable="session-checkpoint-dir" in options,
+            starter=bool(base and base.starter_for),
+        )
+
+
+class Setups:
+    """Every method blocks, and raises TrayError with the fix."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.builds = Builds(paths)
+        self.profiles = ProfileStore(paths)
+
+    def resolve(
+        self, settings: Settings, caller: Caller, gpus: tuple[Gpu, ...] = (), *, recheck: bool = True
+    ) -> Setup:
+        """The checked set-up, as the caller's NINFER_* variables change it.
+
+        With `recheck`, a remembered --help that stands in the way is read again before refusing.
+        """
+        if not (settings.engine and settings.model):
+            raise TrayError("unconfigured", "No engine and model are set up yet.", "Run `ninfer-tray setup`.")
+        environment = caller.environment()
+        profile = self.profiles.get(settings.profile) if settings.profile else None
+        engine_name, model_path = settings.engine, Path(settings.model).expanduser().absolute()
+        if profile and profile.engine == "ninfer":
+            engine_name = overrides.engine_override(caller) or engine_name
+            model_path = overrides.model_override(caller, profile, model_path) or model_path
+        engine = find_engine(engine_name, environment)
+        gpu = choose_gpu(gpus, settings.gpu, environment.get("CUDA_VISIBLE_DEVICES"))
+
+        def assemble(build: Build) -> Setup:
+            model = read_model_header(model_path)
+            chosen = profile or default_profile(engine, build, model, gpu)
+            setup = Setup(engine, build, model, overrides.with_variables(chosen, caller), gpu)
+            setup.check()
+            return setup
+
+        if (build := self.builds.remembered(engine)) is None:
+            return assemble(self.builds.inspect(engine, environment))
+        try:
+            return assemble(build)
+        except TrayError as error:
+            if not recheck or error.problem.code not in (
+                "option_unsupported",
+                "model_mismatch",
+                "profile_mismatch",
+            ):
+                raise
+            # The user may have done what the error says, to the binary behind a wrapper script.
+            return assemble(self.builds.inspect(engine, environment, afresh=True))
+
+
+def check_setup(paths: Paths, engine: Path, model: Path, profile: str | None, caller: Caller) -> str:
+    """The profile's id, or the best one's if none is given. Raises TrayError unless the three can start."""
+    settings = Settings(engine=str(engine), model=str(model), profile=profile)
+    return Setups(paths).resolve(settings, overrides.without_overrides(caller), nvml.read_gpus()).profile.id
+
+
+def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | None) -> Profile:
+    """The built-in profile that best suits a user's own engine and model."""
+    check_pair(engine, build, model)
+
+    def rank(base: Published) -> tuple[bool, ...]:
+        card = any(card in ((gpu and gpu.name) or "") for card in base.cards)
+        return (
+            bool(base.starter_for) and model.model_id.startswith(base.starter_for or ""),
+            base.model == model_key(model),
+            build.family in base.families,
+            _suits_card(Profile.built_in(base), build, model, gpu),
+            card,
+        )
+
+    refusals = []
+    candidates = [base for base in published_profiles().values() if base.engine == build.engine_kind]
+    for base in sorted(candidates, key=rank, reverse=True):
+        try:
+            Setup(engine, build, model, Profile.built_in(base), gpu).check()
+        except TrayError as error:
+            refusals.append(error)
+        else:
+            return Profile.built_in(base)
+    raise refusals[0]
+
+
+def _suits_card(profile: Profile, build: Build, model: ModelHeader, gpu: Gpu | None) -> bool:
+    load = workload(profile, model, build.kind.spare_states)
+    needs = estimate(profile.options, load) if load else None
+    return not (needs and gpu and gpu.total_bytes) or needs.vram_bytes <= gpu.total_bytes + 512 * MIB

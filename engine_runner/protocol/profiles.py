@@ -1,0 +1,180 @@
+"""Operations on profiles, and on what fits this machine."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.snapshot import Notice
+
+OptionValue = str | int | float | bool | None
+"""`off`, False and None remove an option."""
+
+Verdict = Literal["fits", "tight", "steps_down", "too_large", "unknown"]
+"""`tight` is within the estimate's error. `steps_down` fits only with a smaller context."""
+
+
+class Fit(Struct, frozen=True, kw_only=True):
+    """An estimate of a profile's memory against what is free. Unknown is None."""
+
+    profile: str
+    verdict: Verdict
+    context_tokens: int | None = None
+    largest_context_tokens: int | None = None
+    vram_bytes: int | None = None
+    weights_bytes: int | None = None
+    runtime_bytes: int | None = None
+    """KV pool, states in use, workspace and CUDA graphs."""
+    spare_state_bytes: int | None = None
+    overhead_bytes: int | None = None
+    free_vram_bytes: int | None = None
+    pinned_ram_bytes: int | None = None
+    free_ram_bytes: int | None = None
+    ram_fits: bool | None = None
+
+
+class FitReport(Struct, frozen=True, kw_only=True):
+    gpu_uuid: str | None = None
+    gpu_name: str | None = None
+    free_vram_bytes: int | None = None
+    """With the running engine's own memory counted as free."""
+    free_ram_bytes: int | None = None
+    holders: str = ""
+    fits: tuple[Fit, ...] = ()
+    best_profile: str | None = None
+    """The best one for the engine and model that are set up."""
+    best_lane: str | None = None
+    best_lane_fit: Fit | None = None
+
+
+class ProfileSummary(Struct, frozen=True, kw_only=True):
+    id: str
+    title: str
+    summary: str = ""
+    engine: Literal["ninfer", "llama.cpp"] | None = None
+    built_in: bool
+    based_on: str | None = None
+    active: bool = False
+    context_tokens: int | None = None
+    suits_engine: bool | None = None
+    """Whether it can start with the engine and model that are set up; None before set-up."""
+    problem: Problem | None = None
+    """Why it cannot."""
+
+
+class OptionInfo(Struct, frozen=True, kw_only=True):
+    name: str
+    about: str
+    type: Literal["switch", "integer", "number", "text", "path"]
+    words: tuple[str, ...] = ()
+    """The values allowed besides a number; for a text, the only ones."""
+    least: int | None = None
+    most: int | None = None
+    value: str | None = None
+    """`on` for a switch that is given; None for an option that is not."""
+    origin: Literal["published", "user", "variable", "step-down"] | None = None
+    arguments: tuple[str, ...] | None = None
+    """As the engine that is set up gets it: empty if it is left out, None if there is no such engine."""
+
+
+class ProfileDetails(Struct, frozen=True, kw_only=True):
+    profile: ProfileSummary
+    source: str | None = None
+    path: str | None = None
+    options: tuple[OptionInfo, ...] = ()
+    extra_arguments: tuple[str, ...] = ()
+    command: tuple[str, ...] | None = None
+    """What the next start would run, with placeholders for the port and the secrets."""
+    environment: dict[str, str] = {}
+    """What the app adds to the engine's environment."""
+    notices: tuple[Notice, ...] = ()
+
+
+class ListProfiles(Operation[tuple[ProfileSummary, ...]], frozen=True):
+    operation = "profiles.list"
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class ShowProfile(Operation[ProfileDetails], frozen=True):
+    """The profile with that id, or the active one."""
+
+    operation = "profiles.show"
+    id: str | None = None
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class ListOptions(Operation[tuple[OptionInfo, ...]], frozen=True):
+    """Every option that a profile can hold; by default, for the engine that is set up."""
+
+    operation = "profiles.options"
+    engine: Literal["ninfer", "llama.cpp"] | None = None
+
+
+class CopyProfile(Operation[ProfileDetails], frozen=True):
+    operation = "profiles.copy"
+    source: str
+    id: str
+    options: dict[str, OptionValue] = field(default_factory=dict)
+    title: str | None = None
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class ChangeProfile(Operation[ProfileDetails], frozen=True):
+    operation = "profiles.change"
+    id: str
+    options: dict[str, OptionValue] = field(default_factory=dict)
+    reset: tuple[str, ...] = ()
+    """Options that go back to their published values."""
+    extra_arguments: str | None = None
+    """Replaces the old ones. Written as on a command line."""
+    title: str | None = None
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class ReadProfileText(Operation[str], frozen=True):
+    """The file of one of the user's profiles, also if it has a mistake in it."""
+
+    operation = "profiles.read"
+    id: str
+
+
+class WriteProfileText(Operation[ProfileDetails], frozen=True):
+    """Replace that file, if the text is a valid profile."""
+
+    operation = "profiles.write"
+    id: str
+    text: str
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class ImportProfile(Operation[ProfileDetails], frozen=True):
+    """Make a profile from a command line or a script. Nothing in it is run."""
+
+    operation = "profiles.import"
+    id: str
+    text: str
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class UseProfile(Operation[ProfileDetails], frozen=True):
+    """Serve with this profile from the next start, at its full size. A running engine is left alone."""
+
+    operation = "profiles.use"
+    id: str
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class RemoveProfile(Operation[None], frozen=True):
+    operation = "profiles.remove"
+    id: str
+
+
+class EstimateFit(Operation[FitReport], frozen=True):
+    """For one profile, perhaps with changed options, or for all."""
+
+    operation = "profiles.fit"
+    id: str | None = None
+    options: dict[str, OptionValue] = field(default_factory=dict)
+    caller: Caller = field(default_factory=Caller.current)

@@ -1,0 +1,65 @@
+# Kinds of engine build. The first row with one of its `markers` in the binary's --help is the one.
+#
+#   containers   the .ninfer versions that it reads, unless its help names one of `container_hints`
+#   limits       the largest value of an option, where that depends on the build
+#   conflicts    pairs of options that only this build refuses
+container_hints:
+  metadata.name: [3]
+  identity.model_id: [1, 2]
+
+builds:
+  - name: llama.cpp
+    family: llama.cpp
+    markers: [ctx-size]
+
+  - name: omp-ninfer
+    family: durable
+    markers: [session-checkpoint-dir, binary-sha256, api-key-file]
+    containers: [2, 3]
+    limits: {max-concurrency: 8, top-k: 20}
+    # A clean stop writes every open conversation to disk, several gigabytes each.
+    grace_seconds: 300
+
+  - name: NInfer with the TOML dialect
+    family: toml
+    markers: [pending-timeout, stats-interval, proposal-head]
+    containers: [3]
+    limits: {max-concurrency: 8, top-k: 20}
+    key_in_config: true
+
+  - name: ninfer-5060-qwen
+    family: all
+    markers: [embedding-host]
+    containers: [3]
+    limits: {max-concurrency: 32, top-k: 20}
+    most_mtp_drafts: 15
+    ctrl_c_presses: 2
+
+  - name: ninfer-all
+    family: all
+    markers: [stats-port, admin-token, log-colours, device-profile, structured-output]
+    containers: [3]
+    limits: {max-concurrency: 8, top-k: 20}
+    most_mtp_drafts: 15
+    ctrl_c_presses: 2
+
+  - name: ninfer-3090
+    family: r3090
+    markers: [fit-context, auto-host-cache, prefill-cublas, vision-residency, embedding-q4]
+    containers: [2, 3]
+    limits: {max-concurrency: 8, top-k: 20}
+    most_mtp_drafts: 15
+
+  - name: NInfer with the classic dialect
+    family: classic
+    markers: [log-level, device-state-slots, host-kv-mib]
+    containers: [1, 2, 3]
+    limits: {max-concurrency: 8, top-k: 20}
+
+  - name: NInfer of August 2026
+    family: august
+    markers: [max-context]
+    containers: [1, 2]
+    limits: {max-concurrency: 8}
+    conflicts: [[spec=dflash, vision]]
+    spare_states: false

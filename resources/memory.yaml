@@ -1,0 +1,46 @@
+# The memory model. docs/profiles.md gives the formula and says where each figure comes from.
+cuda_context_mib: 512
+auto_pool_headroom_mib: 1024
+native_context: 262144
+default_host_kv_mib: 8192
+default_host_states: 8
+# With --prefill-cublas this takes the place of the model's own workspace: MiB at two chunk sizes.
+cublas_workspace_mib: {2048: 543, 4096: 661}
+wide_mtp: {drafts: 8, mib_per_lane: 64}
+vision: {overlay_mib: 10, tower_mib: 287, scratch_mib: 328}
+
+models:
+  27b:
+    file_name: qwen3_8_27b.ninfer
+    file_bytes: {plain: 18210531328, dflash2: 20437521664}
+    workspace_bytes: 159981568
+    state_mib: 147
+    fp16_state_mib: 74.5
+    savings_mib: {embedding-q4: 644, lm-head-q6: 341, embedding-host: 1024}
+    kv_bytes:
+      {bf16: 65536, int8: 33792, fp8: 33024, rk8v4: 26112, k8v4: 25728, nvfp4: 18432, rk4v4: 17920,
+       rk4v4-e8: 17408, rk2v4-e8: 13312}
+    drafters:
+      none: {weights_bytes: 17093490688, fixed_bytes: 166438656, state_per_token: 0.0625, graph_bytes: 12582912}
+      mtp:
+        {weights_bytes: 17544941404, head_bytes: 354334802, kv_factor: 1.062988281, fixed_bytes: 175693056,
+         state_per_token: 0.125, graph_bytes: 90177536}
+      dflash2:
+        {weights_bytes: 19316615414, head_bytes: 365072220, fixed_bytes: 279090432, state_per_token: 0.0625,
+         graph_bytes: 402653184, short_graph: {tokens: 8192, bytes: 301989888}}
+  35b:
+    file_name: qwen3_6_35b_a3b.ninfer
+    file_bytes: {plain: 22790484480}
+    workspace_bytes: 109453312
+    # Not published: the 27B's, scaled by the ratio of the two models' fixed states.
+    state_mib: 62
+    fp16_state_mib: 32
+    kv_bytes: {bf16: 20480, int8: 10560, fp8: 10320, rk8v4: 8160, k8v4: 8040, nvfp4: 5760, rk4v4: 5600}
+    drafters:
+      none: {weights_bytes: 21038469632, fixed_bytes: 70579968, state_per_token: 0.0625, graph_bytes: 12582912}
+      mtp:
+        {weights_bytes: 21936545464, head_bytes: 139586437, kv_factor: 1.10078125, fixed_bytes: 76086528,
+         state_per_token: 0.125, graph_bytes: 90177536}
+      dflash:
+        {weights_bytes: 21453361644, head_bytes: 139586437, fixed_bytes: 193136896, state_per_token: 4096.125,
+         graph_bytes: 167772160}

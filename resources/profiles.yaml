@@ -1,0 +1,217 @@
+# The built-in profiles, best first. `arguments` are the published ones, less those that the app sets itself:
+# host, port, key, request log, statistics interval and stop event. --cors is left out.
+#
+#   families, cards   the builds and cards that it was published for
+#   model             the model in memory.yaml that it was published for
+#   variants          set on the profiles that read the Windows launcher's tuning variables:
+#                     the profile that each NINFER_SPEC stands for
+
+- id: tuned-dflash2
+  title: Qwen3.8-27B, fastest
+  summary: One request at a time with DFlash2 drafting, 4-bit KV and images. For a 24 GB card.
+  source: the Windows launcher of iamwavecut/ninfer-all
+  families: [all, r3090]
+  model: 27b
+  variants: &dense {dflash2: tuned-dflash2, mtp: tuned-mtp, none: tuned-none}
+  arguments: >-
+    --max-concurrency 1 --max-context 172032 --kv-capacity 172032 --kv-dtype rk4v4
+    --spec dflash2 --draft-tokens 7 --lm-head-draft --embedding-q4 --gdn-state-fp16
+    --prefill-cublas --prefill-chunk 4096
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --max-private-continuations 8 --max-shared-prefixes 8 --host-state-slots 32 --host-kv-mib 8192
+    --auto-prefix-grid
+
+- id: tuned-mtp
+  title: Qwen3.8-27B, longest context
+  summary: Two requests share the model's whole context, with MTP drafting and images. For a 24 GB card.
+  source: the Windows launcher of iamwavecut/ninfer-all
+  families: [all, r3090]
+  model: 27b
+  variants: *dense
+  arguments: >-
+    --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
+    --spec mtp --draft-tokens 3 --lm-head-draft --embedding-q4 --lm-head-q6 --gdn-state-fp16
+    --prefill-cublas --prefill-chunk 2048
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --max-private-continuations 8 --max-shared-prefixes 8 --host-state-slots 32 --host-kv-mib 8192
+    --auto-prefix-grid
+
+- id: tuned-none
+  title: Qwen3.8-27B, no drafting
+  summary: As tuned-mtp without speculative decoding, so slower and smaller.
+  source: the Windows launcher of iamwavecut/ninfer-all
+  families: [all, r3090]
+  model: 27b
+  variants: *dense
+  arguments: >-
+    --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
+    --embedding-q4 --gdn-state-fp16 --prefill-cublas --prefill-chunk 2048
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --max-private-continuations 8 --max-shared-prefixes 8 --host-state-slots 32 --host-kv-mib 8192
+    --auto-prefix-grid
+
+- id: durable-4090
+  title: Qwen3.8-27B, durable, RTX 4090
+  summary: Conversations survive a restart. One request at a time. Needs 32 GB of RAM.
+  source: alphastorm/omp-ninfer v0.20.0
+  families: [durable]
+  cards: ["4090"]
+  model: 27b
+  # The memory model comes out this far above the lane's published peak of 22,639 MiB.
+  vram_correction_mib: -1964
+  arguments: >-
+    --model-id qwen3.8-27b --binary-sha256 auto --artifact-sha256 auto
+    --config-sha256 0851d97937e45ccbe3233cc2e71f480f7797ed106c39e46bba3a5614dda12d2b
+    --deployment-profile qwen38-4090-native-v0.8.0-beta.5 --device 0
+    --max-context 131072 --kv-capacity 131072 --prefill-chunk 1024 --kv-dtype int8
+    --max-concurrency 1 --max-pending-requests 16 --pending-timeout-ms 30000 --device-state-slots 2
+    --response-store-max-records 1024 --response-store-max-mib 256
+    --session-checkpoint-dir auto --session-checkpoint-quota-mib 24576 --session-checkpoint-staging-mib 256
+    --host-context-mib 15747.734375 --admission-headroom-mib 640 --session-checkpoint-require-origin-auth
+    --preserve-thinking --gpu-keep-warm-ms 60000 --spec dflash2 --draft-tokens 7 --lm-head-draft
+    --shutdown-report auto
+
+- id: durable-3090
+  title: Qwen3.8-27B, durable, RTX 3090
+  summary: Conversations survive a restart. Two requests share the context. Pins 20 GiB of RAM.
+  source: alphastorm/omp-ninfer v0.20.0
+  families: [durable]
+  cards: ["3090"]
+  model: 27b
+  # No peak is published for this lane, so it borrows the RTX 4090's correction.
+  vram_correction_mib: -1964
+  power_cap_watts: 350
+  arguments: >-
+    --model-id q38-ninfer --binary-sha256 auto --artifact-sha256 auto
+    --config-sha256 af98423ff7f3eca5c2621ab08a1e2b39f311a0af9eb7d91c1786882012037c46
+    --deployment-profile qwen38-3090-native-v0.8.0-beta.5 --device 0
+    --max-context 131072 --kv-capacity 131072 --prefill-chunk 1024 --kv-dtype int8
+    --max-concurrency 2 --max-pending-requests 16 --pending-timeout-ms 180000 --device-state-slots 2
+    --response-store-max-records 1024 --response-store-max-mib 256
+    --session-checkpoint-dir auto --session-checkpoint-quota-mib 24576 --session-checkpoint-staging-mib 256
+    --host-context-mib 20867.734375 --admission-headroom-mib 768 --session-checkpoint-require-origin-auth
+    --preserve-thinking --spec dflash2 --draft-tokens 7 --lm-head-draft
+    --shutdown-report auto
+
+- id: durable-5090
+  title: Qwen3.8-27B, durable, RTX 5090
+  summary: Conversations survive a restart. Two requests, full-precision KV and images. Pins 20 GiB of RAM.
+  source: alphastorm/omp-ninfer v0.20.0
+  families: [durable]
+  cards: ["5090"]
+  model: 27b
+  arguments: >-
+    --model-id q38-ninfer --binary-sha256 auto --artifact-sha256 auto
+    --config-sha256 751d22dc405595c17ef129b9b57d3582908567e47e6aa39507c02b9b9da82a47
+    --deployment-profile qwen38-5090-v0.13.0
+    --max-context 131072 --kv-capacity auto --prefill-chunk 1024 --kv-dtype bf16
+    --max-concurrency 2 --pending-timeout-ms 180000
+    --spec dflash2 --draft-tokens 7 --lm-head-draft --vision --preserve-thinking
+    --session-checkpoint-dir auto --session-checkpoint-quota-mib 24576 --session-checkpoint-staging-mib 256
+    --session-checkpoint-require-origin-auth
+    --device-state-slots 2 --host-context-mib 20867.734375 --gpu-keep-warm-ms 60000
+
+- id: wsl-4090
+  title: Qwen3.8-27B, steady on an RTX 4090
+  summary: One request, 8-bit KV and no CUDA graphs, with room left for the Windows desktop.
+  source: pojans/ninfer-4090-setup
+  families: [august, classic, toml]
+  model: 27b
+  max_output_tokens: 8192
+  arguments: >-
+    --max-context 114688 --kv-capacity 114688 --max-concurrency 1 --max-pending-requests 16
+    --pending-timeout-ms 600000 --prefill-chunk 512 --kv-dtype int8
+    --spec mtp --draft-tokens 3 --lm-head-draft --no-cuda-graph
+
+- id: kit-3090
+  title: Qwen3.8-27B, four requests on an RTX 3090
+  summary: Four requests share the context, with 8-bit KV and no thinking.
+  source: the RTX 3090 kit of coder903/ninfer
+  families: [august, classic, toml]
+  cards: ["3090"]
+  model: 27b
+  arguments: >-
+    --model-id qwen3.8-27b --max-context 65536 --kv-capacity 65536 --kv-dtype int8
+    --max-concurrency 4 --max-pending-requests 32 --prefill-chunk 1024
+    --spec mtp --draft-tokens 3 --lm-head-draft --default-max-tokens 8192
+    --temperature 0.6 --top-p 0.95 --no-thinking
+
+- id: int8
+  title: Qwen3.8-27B, 8-bit KV
+  summary: One request with a more precise cache and a shorter context.
+  source: the Windows launcher of iamwavecut/ninfer-all
+  families: [all, r3090]
+  model: 27b
+  arguments: >-
+    --max-context 65536 --kv-capacity 65536 --max-concurrency 1 --max-pending-requests 16
+    --pending-timeout-ms 600000 --prefill-chunk 1024 --kv-dtype int8 --spec mtp --draft-tokens 3 --lm-head-draft
+
+- id: c8
+  title: Qwen3.8-27B, eight short requests
+  summary: Eight requests at once. The context is too short for a coding agent.
+  source: the Windows launcher of iamwavecut/ninfer-all
+  families: [all, r3090]
+  model: 27b
+  arguments: >-
+    --max-context 8192 --kv-capacity 16384 --max-concurrency 8 --max-pending-requests 32
+    --pending-timeout-ms 600000 --prefill-chunk 512 --kv-dtype int8 --spec mtp --draft-tokens 3 --lm-head-draft
+    --max-private-continuations 16 --device-state-slots 8 --host-state-slots 16
+
+- id: moe-mtp
+  title: Qwen3.6-35B-A3B
+  summary: The mixture-of-experts model. Two requests share the context, with MTP drafting and images.
+  source: the Windows launcher of iamwavecut/ninfer-all
+  families: [all, r3090]
+  model: 35b
+  variants: &sparse {mtp: moe-mtp, none: moe-none}
+  arguments: >-
+    --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
+    --spec mtp --draft-tokens 3 --lm-head-draft --mtp-experts-q4 --gdn-state-fp16 --prefill-chunk 512
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --max-private-continuations 8 --max-shared-prefixes 8 --host-state-slots 32 --host-kv-mib 8192
+    --auto-prefix-grid
+
+- id: moe-none
+  title: Qwen3.6-35B-A3B, no drafting
+  summary: As moe-mtp without speculative decoding, which frees about 1 GiB.
+  source: the Windows launcher of iamwavecut/ninfer-all
+  families: [all, r3090]
+  model: 35b
+  variants: *sparse
+  arguments: >-
+    --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
+    --gdn-state-fp16 --prefill-chunk 512
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --max-private-continuations 8 --max-shared-prefixes 8 --host-state-slots 32 --host-kv-mib 8192
+    --auto-prefix-grid
+
+- id: compact-16gb
+  title: Qwen3.8-27B on a 16 GB card
+  summary: One request on the 10.8 GB IQ3_XXS model, with the embedding in system memory.
+  # The launcher's one-request options. It sizes the host cache from the machine's RAM and turns sampling and
+  # thinking off; this profile keeps the engine's defaults for those.
+  source: the launcher of 2-com-org/ninfer-5060-qwen
+  families: [all]
+  model: 27b
+  model_bytes: 10800000000
+  arguments: >-
+    --model-id qwen3.8-27b --max-context 262144 --max-concurrency 1 --kv-dtype rk4v4 --gdn-state-fp16
+    --progress-anchor-tokens 27648 --embedding-host --cuda-graph-allowance-mib 32 --device-state-slots 0
+    --prefill-chunk 2304 --spec mtp --draft-tokens 4 --ngram-draft-tokens 31
+
+- id: llama-cpp
+  title: Any GGUF model
+  summary: llama.cpp with the model's own chat template and tool calls, on the card or the processor.
+  engine: llama.cpp
+  families: [llama.cpp]
+  arguments: --ctx-size 65536 --parallel 1 --jinja --no-ui --offline
+
+- id: starter
+  title: Starter
+  summary: A tiny model on any machine, for trying things out. Too small for real coding.
+  engine: llama.cpp
+  families: [llama.cpp]
+  starter_for: smollm2-135m
+  max_output_tokens: 1024
+  # llama-server reports progress only between batches, and a full one takes a slow processor half a minute.
+  arguments: --ctx-size 8192 --parallel 1 --batch-size 256 --jinja --no-ui --offline
