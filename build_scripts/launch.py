@@ -1,6 +1,7 @@
 """What run.py does: see to the environment and Qt's system libraries, then become the app."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -48,6 +49,10 @@ def main(arguments: list[str]) -> NoReturn:
     except KeyboardInterrupt:
         say("\nInterrupted. Run the same command again to go on.")
         sys.exit(130)
+    # So that the commands which the app suggests can be typed as they stand.
+    words = [Path(sys.orig_argv[0]).name, sys.argv[0]]
+    quote = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    os.environ["NINFER_TRAY_COMMAND"] = quote(words)
     _become([str(environment.python), "-P", "-m", "engine_runner", *arguments])
 
 

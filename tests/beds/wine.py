@@ -142,19 +142,19 @@ class Wine(contextlib.AbstractContextManager):
         self._control("wineserver", "--wait")
         shutil.rmtree(self._prefix, ignore_errors=True)
 
-    def start(self, *arguments, windowed=False, env=None, **options) -> subprocess.Popen:
+    def start(self, *arguments, windowed=False, python=None, env=None, **options) -> subprocess.Popen:
         """Start `python.exe ARGUMENTS`, or `pythonw.exe`.
 
         Wine drops QT_X variables (write WINEQT_X), and takes a pipe for output but not a file.
         """
-        python = self.python_folder / ("pythonw.exe" if windowed else "python.exe")
+        python = python or self.python_folder / ("pythonw.exe" if windowed else "python.exe")
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": CHECKOUT, **pipes, **options}
         return subprocess.Popen(["wine", python, *arguments], env=self.env | (env or {}), **options)
 
-    def python(self, *arguments, env=None, check=True, timeout=180) -> subprocess.CompletedProcess[str]:
+    def python(self, *arguments, check=True, timeout=180, **options) -> subprocess.CompletedProcess[str]:
         """Run `python.exe ARGUMENTS` to its end."""
-        process = self.start(*arguments, env=env)
+        process = self.start(*arguments, **options)
         deadline = time.monotonic() + timeout
         while True:
             # A Windows process that is left running keeps its ancestors' pipes open, so they may never end.

@@ -25,9 +25,8 @@ def test_a_missing_dll_is_named_in_hex_whatever_the_sign(code):
     assert "Visual C++" in problem.hint
 
 
-def test_an_unknown_status_is_shown_in_hex_and_a_programs_own_code_is_not_claimed():
-    assert "0xC0000420" in explain_exit(0xC0000420).title
-    assert explain_exit(0xFFFFFFFF) is None
+def test_an_abort_is_left_to_the_engines_own_last_words():
+    assert explain_exit(0xC0000409) is None
 
 
 @pytest.mark.parametrize(

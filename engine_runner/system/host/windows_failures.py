@@ -17,6 +17,7 @@ _RESTORE = (
 )
 _POLICY = "See Windows Security > App & browser control, or ask whoever manages this computer."
 
+# Not abort() (0xC0000409): an engine says why it aborts, and its dialect reads that.
 _EXITS = {
     0xC0000135: ("missing_dll", "cannot start: a DLL is missing", _LIBRARIES),
     0xC0000139: ("outdated_dll", "cannot start: a DLL is too old", _LIBRARIES),
@@ -37,8 +38,6 @@ _EXITS = {
     0xC0000005: ("engine_crashed", "crashed with an access violation", _CRASH),
     0xC00000FD: ("engine_crashed", "crashed with a stack overflow", _CRASH),
     0xC0000374: ("engine_crashed", "crashed with a corrupt heap", _CRASH),
-    0xC0000409: ("engine_crashed", "aborted", _CRASH),
-    0xE06D7363: ("engine_crashed", "crashed with an unhandled C++ exception", _CRASH),
 }
 
 _NOT_A_PROGRAM = (
@@ -67,8 +66,6 @@ def explain_exit(code: int) -> Problem | None:
     if status in _EXITS:
         name, what, hint = _EXITS[status]
         return Problem(name, f"The engine {what} (0x{status:08X}).", hint)
-    if status >> 28 in (0x8, 0xC):  # The system's warnings and errors; a program's own -1 is neither.
-        return Problem("engine_crashed", f"Windows ended the engine with status 0x{status:08X}.", _CRASH)
     return None
 
 

@@ -1,0 +1,70 @@
+"""The Windows app driven from outside, as a user and Oh My Pi would: Linux runs these, against Wine."""
+
+import json
+import subprocess
+
+import httpx
+
+from engine_runner.system.ports import free_port
+
+INSTALL_STANDIN = """
+from tests.standin import install_standin
+install_standin("C:/engine", family="august", spawn_child=True)
+"""
+READ_CREDENTIAL_MANAGER = """
+from win32ctypes.pywin32 import win32cred
+for entry in win32cred.CredEnumerate():
+    print(entry["CredentialBlob"].decode("utf-16"))
+"""
+PRINT_KEY_COMMAND = """
+import json, pathlib, sys
+from engine_runner.agents.omp_entry import key_command
+from engine_runner.system.paths import Paths
+print(json.dumps(key_command(Paths.under(pathlib.Path(sys.argv[1])))))
+"""
+# What Oh My Pi does with a `!command` on Windows: its own shell, with both streams taken for the key.
+RUN_IN_BRUSH = """
+import { executeShell } from "@oh-my-pi/pi-natives";
+let output = "";
+const { exitCode } = await executeShell(
+    { command: process.env.COMMAND, cwd: process.env.FOLDER }, (_, chunk) => { output += chunk; });
+console.log(JSON.stringify({ exitCode, output }));
+"""
+
+
+def set_up(wine, *options):
+    """Returns the gateway's port."""
+    port = free_port()
+    wine.python("-c", INSTALL_STANDIN)
+    own = ["--engine", r"C:\engine\ninfer-serve.exe", "--model", r"C:\engine\qwen3_8_27b.ninfer"]
+    wine.python("-m", "engine_runner", *options, "setup", "--yes", *own, "--port", str(port))
+    return port
+
+
+def test_the_key_command_is_right_for_oh_my_pis_windows_shell(wine, omp):
+    user = "Zoë O'Brien & 王 $HOME `x` (1)"
+    (wine.drive_c / user).mkdir()
+    (wine.drive_c / user / "Python").symlink_to(wine.python_folder)
+    python, home = rf"C:\{user}\Python\python.exe", rf"C:\{user}\данные!"
+    port = set_up(wine, "--home", home)
+    command = json.loads(wine.python("-c", PRINT_KEY_COMMAND, home, python=python).stdout)
+
+    # To the shell's Linux build "C:/..." is a relative path. A file there hands the words on to Windows.
+    bridge = omp.project / python.replace("\\", "/")
+    bridge.parent.mkdir(parents=True)
+    bridge.write_text('#!/bin/sh\nexec wine "$WINDOWS_PYTHON" "$@"\n')
+    bridge.chmod(0o755)
+    env = {**wine.env, **omp.env, "COMMAND": command, "FOLDER": str(omp.project), "WINDOWS_PYTHON": python}
+    done = subprocess.run(
+        [omp.bin / "bun", "--no-install", "--eval", RUN_IN_BRUSH],
+        cwd=omp.folder,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert done.returncode == 0, done.stderr
+    result = json.loads(done.stdout)
+    (token,) = wine.python("-c", READ_CREDENTIAL_MANAGER).stdout.split()
+    assert (result["exitCode"], result["output"].strip()) == (0, token)
+    assert httpx.get(f"http://127.0.0.1:{port}/v1/models", trust_env=False).status_code == 401
