@@ -1,0 +1,113 @@
+"""The lane catalogue: ours, then imported releases, then the user's own file. Later rows win."""
+
+import functools
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+from importlib.resources import files
+from pathlib import Path
+from typing import TypeVar
+
+from engine_runner.catalogue.pins import CatalogueFile, EnginePin, Lane, ModelPin, OmpPin
+from engine_runner.formats.text import read_text
+from engine_runner.formats.yaml_text import load_typed
+from engine_runner.protocol.errors import TrayError
+from engine_runner.system.paths import Paths
+
+STARTER = "starter"
+FORMAT_VERSION = 1
+
+Row = TypeVar("Row")
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    lanes: dict[str, Lane]
+    """In the order of preference."""
+    engines: dict[str, EnginePin]
+    models: dict[str, ModelPin]
+    omp: dict[str, OmpPin]
+    """The newest for each system."""
+    model_folders: tuple[str, ...]
+
+    def lane(self, lane_id: str) -> Lane:
+        return look_up(self.lanes, lane_id, "lane", "lanes list")
+
+
+def find(rows: Mapping[str, Row], wanted: str) -> Row | None:
+    folded = wanted.strip().casefold()
+    return next((row for key, row in rows.items() if key.casefold() == folded), None)
+
+
+def look_up(rows: Mapping[str, Row], wanted: str, kind: str, command: str) -> Row:
+    if (row := find(rows, wanted)) is not None:
+        return row
+    guess = "".join(f"Did you mean {near}? " for near in get_close_matches(wanted.casefold(), rows, 1))
+    raise TrayError(
+        f"unknown_{kind}",
+        f"There is no {kind} named {wanted}.",
+        f"{guess}`ninfer-tray {command}` shows them.",
+    )
+
+
+def version_key(text: str) -> tuple[int, ...]:
+    return tuple(int(number) for number in re.findall(r"[0-9]{1,18}", text))
+
+
+def user_file(paths: Paths) -> Path:
+    return paths.config / "lanes.yaml"
+
+
+def imports_folder(paths: Paths) -> Path:
+    return paths.config / "imported-lanes"
+
+
+@functools.cache
+def built_in() -> CatalogueFile:
+    text = files("resources").joinpath("lanes.yaml").read_text(encoding="utf-8")
+    return load_typed(text, CatalogueFile, "resources/lanes.yaml")
+
+
+def load_catalogue(paths: Paths) -> Catalogue:
+    """Blocks on the disk. Raises TrayError for a mistake in one of the user's files."""
+    imported = sorted(imports_folder(paths).glob("*.yaml"), key=lambda path: version_key(path.name))
+    own = [user_file(paths)] if user_file(paths).exists() else []
+    return combine([built_in(), *map(_read, [*imported, *own])])
+
+
+def combine(layers: Iterable[CatalogueFile]) -> Catalogue:
+    layers = list(layers)
+    clients = sorted((pin for layer in layers for pin in layer.omp), key=lambda pin: version_key(pin.version))
+    catalogue = Catalogue(
+        lanes={lane.id: lane for layer in layers for lane in layer.lanes},
+        engines={pin.id: pin for layer in layers for pin in layer.engines},
+        models={pin.id: pin for layer in layers for pin in layer.models},
+        omp={pin.system: pin for pin in clients},
+        model_folders=tuple(folder for layer in layers for folder in layer.model_folders),
+    )
+    for lane in catalogue.lanes.values():
+        _check_pairs(lane, catalogue)
+    return catalogue
+
+
+def _read(path: Path) -> CatalogueFile:
+    layer = load_typed(read_text(path).text, CatalogueFile, str(path))
+    if layer.version > FORMAT_VERSION:
+        raise TrayError(
+            "newer_format", f"{path} is for a newer release of NInfer Tray.", "Upgrade, or move it away."
+        )
+    return layer
+
+
+def _check_pairs(lane: Lane, catalogue: Catalogue) -> None:
+    def refuse(cause: str) -> TrayError:
+        return TrayError("bad_lane", f"The lane {lane.id} {cause}.", "Correct it in your lanes.yaml.")
+
+    unknown = {*lane.engines} - {*catalogue.engines} | {*lane.models} - {*catalogue.models}
+    if unknown:
+        raise refuse(f"names {', '.join(sorted(unknown))}, which the catalogue lacks")
+    for engine in (catalogue.engines[name] for name in lane.engines):
+        for model in (catalogue.models[name] for name in lane.models):
+            if engine.reads and model.format not in engine.reads:
+                raise refuse(f"pairs {model.id} ({model.format}) with {engine.id}, which cannot read it")

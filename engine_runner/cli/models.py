@@ -1,0 +1,132 @@
+"""`models`: the model files that the app knows."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from engine_runner.cli.columns import print_columns
+from engine_runner.cli.output import err, out, print_json, run_job, show_notices
+from engine_runner.client import Client
+from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import (
+    AddModel,
+    FindModels,
+    ListModels,
+    ModelEntry,
+    MoveModels,
+    Removed,
+    RemoveModel,
+    VerifyModels,
+)
+
+app = typer.Typer(name="models", help="Download, list, verify and remove models.", no_args_is_help=True)
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+@app.command(name="list")
+def list_models(as_json: AsJson = False) -> None:
+    """List the models. A star marks the one in use."""
+    entries = Client().call(ListModels())
+    if as_json:
+        print_json(entries)
+    elif entries:
+        _print_models(entries)
+    else:
+        err.print("No models yet. `ninfer-tray setup` or `ninfer-tray models add` gets one.")
+
+
+@app.command()
+def add(
+    source: Annotated[
+        str, typer.Argument(help="A catalogue id, OWNER/REPO/FILE on Hugging Face, a URL or a path.")
+    ],
+    sha256: Annotated[str | None, typer.Option(metavar="HEX", help="Required with a URL.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Download a model, or list a file where it is. Run it again to resume."""
+    entry = run_job(Client(), AddModel(source, sha256))
+    if as_json:
+        print_json(entry)
+        return
+    _print_models([entry])
+    if not entry.in_use and not entry.problem:
+        err.print(f"To serve it with the present engine: `ninfer-tray setup --model {entry.id}`.")
+
+
+@app.command()
+def find(as_json: AsJson = False) -> None:
+    """Look in the published scripts' folders, NINFER_MODEL_DIR and the Hugging Face cache."""
+    found = Client().call(FindModels())
+    if as_json:
+        print_json(found)
+    elif found:
+        rows = [(format_bytes(model.bytes), model.catalogue_id or "", model.path) for model in found]
+        print_columns([("Size", "Same size as", "Path"), *rows], text_columns=(1, 2))
+        err.print("`ninfer-tray models add PATH` identifies one and uses it where it is.")
+    else:
+        err.print("No model files were found that are not listed already.")
+
+
+@app.command()
+def verify(
+    model: Annotated[str | None, typer.Argument(help="One model; all of them if left out.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Hash models again. Exits 1 if one is damaged or missing."""
+    entries = run_job(Client(), VerifyModels(model))
+    if as_json:
+        print_json(entries)
+    else:
+        _print_models(entries)
+    if bad := [entry for entry in entries if entry.status not in ("verified", "unpinned")]:
+        raise TrayError(
+            "model_damaged",
+            f"Not as it was when it was added: {', '.join(entry.id for entry in bad)}.",
+            "Remove it with `ninfer-tray models remove --force ID`, and add it or run set-up again.",
+        )
+
+
+@app.command()
+def remove(
+    model: str,
+    force: Annotated[
+        bool, typer.Option("--force", help="Even if it is in use, or has changed since it was downloaded.")
+    ] = False,
+) -> None:
+    """Take a model off the list. Its file is deleted only if the app downloaded it."""
+    print_removed(Client().call(RemoveModel(model, force)))
+
+
+@app.command()
+def move(folder: str) -> None:
+    """Keep downloaded models in another folder from now on, and move them there."""
+    moved = run_job(Client(), MoveModels(folder))
+    out.print(f"Models are kept in {moved.folder}. Moved: {', '.join(moved.models) or 'none'}.")
+    show_notices(moved.notices)
+
+
+def print_removed(removed: Removed) -> None:
+    freed = f", which freed {format_bytes(removed.freed_bytes)}" if removed.freed_bytes else ""
+    out.print(f"Removed {removed.id}{freed}.")
+    for path in removed.kept:
+        out.print(f"Left in place: {path}")
+
+
+def _print_models(entries: Sequence[ModelEntry]) -> None:
+    rows = [
+        (
+            entry.id + " *" * entry.in_use,
+            format_bytes(entry.bytes),
+            entry.status,
+            entry.format or "",
+            entry.path,
+        )
+        for entry in entries
+    ]
+    print_columns([("Model", "Size", "Status", "Format", "Path"), *rows], text_columns=(0, 2, 3, 4))
+    for entry in entries:
+        if entry.problem:
+            err.print(f"Warning: {entry.problem}", style="yellow")

@@ -1,0 +1,60 @@
+"""The library's place in the runner: set-up, lanes, models, engines and downloads."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from engine_runner.daemon.board import Board
+from engine_runner.daemon.configuration import Configuration
+from engine_runner.daemon.library_downloads import Downloads
+from engine_runner.daemon.library_engines import Engines
+from engine_runner.daemon.library_models import Models
+from engine_runner.daemon.library_services import Services, perform
+from engine_runner.daemon.router import Router
+from engine_runner.daemon.setup import Setup
+from engine_runner.library.manifests import import_manifest
+from engine_runner.library.omp_binary import install_omp
+from engine_runner.library.stores import Stores
+from engine_runner.library.work import Work
+from engine_runner.protocol.backend import Backend, EngineControl
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import Imported, ImportManifest, InstallOmp
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def attach(
+    router: Router,
+    *,
+    paths: Paths,
+    configuration: Configuration,
+    board: Board,
+    engine: EngineControl,
+    backend: Backend,
+) -> AsyncIterator[None]:
+    stores = Stores(paths)
+    services = Services(stores, configuration, board, engine, backend)
+    downloads, engines = Downloads(router, services), Engines(services)
+    Setup(services).attach(router, downloads)
+    Models(services, downloads).attach(router)
+    engines.attach(router, downloads)
+
+    async def import_lanes(request: ImportManifest) -> Imported:
+        work = Work(caller=request.caller)
+        return await perform(work, lambda: import_manifest(paths, request.source, work))
+
+    async def get_omp(_: InstallOmp, work: Work) -> str:
+        catalogue = await asyncio.to_thread(stores.catalogue)
+        return str(await perform(work, lambda: install_omp(paths, stores.inventory, catalogue, work)))
+
+    router.add(ImportManifest, import_lanes)
+    downloads.add_job(InstallOmp, get_omp)
+    try:
+        await engines.undo_interrupted_trial()
+        await downloads.announce()
+    except (TrayError, OSError) as error:  # the operation that needs the file reports it too
+        log.warning("Cannot look for unfinished work: %s", error)
+    yield

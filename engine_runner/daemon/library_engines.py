@@ -1,0 +1,151 @@
+"""Handlers that install engines and switch between them."""
+
+import asyncio
+import contextlib
+from dataclasses import dataclass, field
+
+from engine_runner.backends.first_reply import ask_engine
+from engine_runner.daemon.library_downloads import Downloads
+from engine_runner.daemon.library_services import Services, perform
+from engine_runner.daemon.router import Router
+from engine_runner.library.engine_sources import engine_pin
+from engine_runner.library.machine import read_machine
+from engine_runner.library.setup_apply import checked, prepare_upgrade
+from engine_runner.library.stores import selection_of
+from engine_runner.library.work import Work
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.library import (
+    EngineEntry,
+    InstallEngine,
+    ListEngines,
+    Removed,
+    RemoveEngine,
+    RollBackEngine,
+    Selection,
+    Switched,
+    UpgradeEngine,
+)
+from engine_runner.protocol.snapshot import EngineState, Notice
+
+_TRIAL = "The engine"
+
+
+@dataclass(frozen=True)
+class Engines:
+    services: Services
+    _restarts: set[asyncio.Task[None]] = field(default_factory=set)
+
+    def attach(self, router: Router, downloads: Downloads) -> None:
+        router.add(ListEngines, self._list)
+        router.add(RemoveEngine, self._remove)
+        router.add_job(RollBackEngine, self._roll_back)
+        downloads.add_job(InstallEngine, self._install)
+        downloads.add_job(UpgradeEngine, self._upgrade)
+
+    async def undo_interrupted_trial(self) -> None:
+        if old := (await asyncio.to_thread(self.services.stores.inventory.read)).before_trial:
+            await self._put_back(old)
+            title = "An engine upgrade was cut short, so the old engine is back."
+            self.services.board.post(Notice("upgrade_undone", title, "Run the upgrade again.", "warning"))
+
+    async def _list(self, _: ListEngines) -> tuple[EngineEntry, ...]:
+        settings = await self.services.configuration.load()
+        return await asyncio.to_thread(self.services.stores.engines.entries, settings.engine)
+
+    async def _remove(self, request: RemoveEngine) -> Removed:
+        async with self.services.turn_now():
+            settings = await self.services.configuration.load()
+            return await asyncio.to_thread(self.services.stores.engines.remove, request.id, settings.engine)
+
+    async def _install(self, request: InstallEngine, work: Work) -> EngineEntry:
+        stores = self.services.stores
+        async with self.services.turn(work):
+            settings = await self.services.configuration.load()
+
+            def install() -> EngineEntry:
+                pin = engine_pin(request, stores.catalogue(), read_machine(settings.gpu), work)
+                path = stores.engines.install(pin, work).path
+                return next(entry for entry in stores.engines.entries(settings.engine) if entry.path == path)
+
+            return await perform(work, install)
+
+    async def _upgrade(self, request: UpgradeEngine, work: Work) -> Switched:
+        stores = self.services.stores
+        async with self.services.turn(work):
+            settings = await self.services.configuration.load()
+            if not settings.configured:
+                raise TrayError("not_set_up", "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+            new = await perform(work, lambda: prepare_upgrade(request.target, stores, settings, work))
+            return await self._switch(selection_of(settings), new, work, prove=True)
+
+    async def _roll_back(self, request: RollBackEngine, report: Report) -> Switched:
+        services, work = self.services, Work(report, request.caller)
+        async with services.turn_now():
+            previous = (await asyncio.to_thread(services.stores.inventory.read)).previous
+            if not previous:
+                raise TrayError(
+                    "nothing_to_roll_back",
+                    "There is no earlier engine to go back to.",
+                    "`ninfer-tray engines upgrade ID` switches to any that `engines list` shows.",
+                )
+            current = selection_of(await services.configuration.load())
+            return await self._switch(current, previous, work, prove=services.engine_running)
+
+    async def _switch(self, old: Selection, new: Selection, work: Work, *, prove: bool) -> Switched:
+        """Afterwards the engine is running, asleep or stopped as it was before."""
+        services = self.services
+        if new == old:
+            return Switched(old, changed=False)
+        new = await perform(work, lambda: checked(new, services.stores, work))
+        state = services.board.snapshot.state
+        await services.remember(before_trial=old)
+        try:
+            await services.select(new)
+            if prove:
+                work.report(Progress(_TRIAL, "Starting it"))
+                await services.engine.restart(work.caller)
+                work.report(Progress(_TRIAL, "Asking it a question"))
+                await ask_engine(services.backend)
+        except asyncio.CancelledError:
+            await self._put_back(old)
+            # Not awaited: a cancel may be a Quit, which must not wait for a model to load.
+            self._restarts.add(task := asyncio.create_task(self._revive_quietly(state, work.caller)))
+            task.add_done_callback(self._restarts.discard)
+            raise
+        except Exception as error:
+            work.report(Progress(_TRIAL, "Bringing the old one back"))
+            await self._put_back(old)
+            await self._revive(state, work.caller)
+            cause = problem_from(error)
+            raise TrayError(
+                "upgrade_failed",
+                f"{new.engine} did not work, so the engine that you had is back. {cause.title}",
+                cause.hint,
+                cause.details,
+            ) from error
+        await services.remember(previous=old if old.engine else None, before_trial=None)
+        if prove:
+            work.report(Progress(_TRIAL, "It answered", finished=True))
+            await self._rest(state)
+        return Switched(new, changed=True)
+
+    async def _put_back(self, old: Selection) -> None:
+        await self.services.select(old)
+        await self.services.remember(before_trial=None)
+
+    async def _revive(self, state: EngineState, caller: Caller) -> None:
+        if state in ("ready", "starting"):
+            await self.services.engine.restart(caller, force=True)
+        await self._rest(state)
+
+    async def _revive_quietly(self, state: EngineState, caller: Caller) -> None:
+        with contextlib.suppress(TrayError):  # the snapshot shows it
+            await self._revive(state, caller)
+
+    async def _rest(self, state: EngineState) -> None:
+        if state == "sleeping":
+            await self.services.engine.sleep()
+        elif state not in ("ready", "starting"):
+            await self.services.engine.stop()

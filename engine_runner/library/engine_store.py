@@ -1,0 +1,183 @@
+"""Installed engines, side by side."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+from msgspec import structs
+
+from engine_runner.catalogue.lanes import look_up
+from engine_runner.catalogue.pins import EnginePin, FilePin
+from engine_runner.engines.digests import Digests
+from engine_runner.library.disk import hash_with_progress
+from engine_runner.library.download.fetch import fetch
+from engine_runner.library.install.checksums import read_checksums
+from engine_runner.library.install.conda import install_conda
+from engine_runner.library.install.source import build
+from engine_runner.library.install.unpack import Unpack, unpack
+from engine_runner.library.places import clear_all_but_models, engines_folder, is_address
+from engine_runner.library.work import Work
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import EngineEntry, Removed
+from engine_runner.storage.inventory import EngineRecord, Holdings, Inventory
+from engine_runner.system.host import host
+from engine_runner.system.paths import Paths
+
+
+class EngineStore:
+    """Every method blocks. An engine is listed only once it is whole."""
+
+    def __init__(self, paths: Paths, inventory: Inventory) -> None:
+        self._paths = paths
+        self._inventory = inventory
+        self._folder = engines_folder(paths)
+
+    def entries(self, in_use: str | None) -> tuple[EngineEntry, ...]:
+        held = self._inventory.read()
+        previous = held.previous.engine if held.previous else None
+        rows = {e.path: (e.id, e.name, True) for e in held.engines.values()}
+        for own in filter(None, (in_use, previous)):
+            rows.setdefault(own, (Path(own).name, "Your own executable", False))
+        return tuple(
+            EngineEntry(
+                id=name,
+                name=title,
+                path=path,
+                installed=installed,
+                missing=not Path(path).is_file(),
+                in_use=path == in_use,
+                previous=path == previous != in_use,
+            )
+            for path, (name, title, installed) in rows.items()
+        )
+
+    def installed(self, pin_id: str) -> EngineRecord | None:
+        records = reversed(self._inventory.read().engines.values())
+        return next((e for e in records if e.pin == pin_id and Path(e.path).is_file()), None)
+
+    def install(self, pin: EnginePin, work: Work, *, newest: bool = False) -> EngineRecord:
+        """With `newest`, a conda package is looked up again although a version of it is installed."""
+        if (present := self.installed(pin.id)) and not (newest and pin.conda):
+            return present
+        self._folder.mkdir(parents=True, exist_ok=True)
+        folder, name = self._folder / pin.id, pin.name or pin.id
+        if pin.conda:
+            package = install_conda(pin.conda, pin.executable, folder, work)
+            folder, program, name = (
+                Path(package.folder),
+                Path(package.executable),
+                f"{name} {package.version}",
+            )
+        elif pin.source:
+            program = _find_server(build(pin, folder, self._paths.logs / "build.log", work), pin)
+        elif pin.archive:
+            program = self._install_archive(pin, folder, work)
+        else:
+            raise TrayError(
+                "container_lane",
+                f"{name} is a container, which NInfer Tray cannot run yet.",
+                "The lane release-27b serves an RTX 5090 without Docker.",
+            )
+        record = EngineRecord(
+            id=folder.name, pin=pin.id, name=name, path=str(program), folder=str(folder), options=pin.options
+        )
+
+        def add(held: Holdings) -> Holdings:
+            held.engines.pop(record.id, None)
+            held.engines[record.id] = record
+            return held
+
+        self._inventory.update(add)
+        return record
+
+    def remove(self, engine_id: str, in_use: str | None) -> Removed:
+        record = look_up(self._inventory.read().engines, engine_id, "engine", "engines list")
+        if in_use and Path(in_use).is_relative_to(record.folder):
+            raise TrayError(
+                "engine_in_use",
+                f"{record.id} is the engine in use.",
+                "Switch to another first, with `ninfer-tray setup` or `ninfer-tray engines upgrade`.",
+            )
+        freed, kept = clear_all_but_models(Path(record.folder))
+
+        def forget(held: Holdings) -> Holdings:
+            del held.engines[record.id]
+            if held.previous and held.previous.engine == record.path:
+                held.previous = None
+            return held
+
+        self._inventory.update(forget)
+        return Removed(record.id, freed, tuple(map(str, kept)))
+
+    def _install_archive(self, pin: EnginePin, folder: Path, work: Work) -> Path:
+        downloads, draft = (self._folder / f".{pin.id}.{use}" for use in ("download", "new"))
+        volumes = [
+            str(fetch(v.url, downloads / v.name, v.sha256, v.bytes, work)) if is_address(v.url) else v.url
+            for v in _with_hashes(pin, work)
+            if v.sha256
+        ]
+        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            work.in_child(unpack, Unpack(tuple(volumes), str(draft), pin.id))
+            inside = _find_server(draft, pin).relative_to(draft)
+            if pin.server_sha256 and hash_with_progress(draft / inside, work) != pin.server_sha256.lower():
+                raise TrayError(
+                    "archive_checksum",
+                    f"{inside.name} in {pin.id} does not have the SHA-256 that its release states.",
+                    "Nothing was installed. Check the lane against the release.",
+                )
+            (draft / inside).chmod(0o755)  # zip files made on Windows carry no modes
+            clear_all_but_models(folder)  # what is left of a damaged install
+            _move_into(draft, folder)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        shutil.rmtree(downloads, ignore_errors=True)
+        if pin.server_sha256:
+            Digests(self._paths).remember(folder / inside, pin.server_sha256.lower())
+        return folder / inside
+
+
+def _move_into(source: Path, target: Path) -> None:
+    """Rename, but leave alone what is already there."""
+    if not target.exists():
+        host.replace(source, target)
+    elif source.is_dir():
+        for child in source.iterdir():
+            _move_into(child, target / child.name)
+
+
+def _with_hashes(pin: EnginePin, work: Work) -> list[FilePin]:
+    """Each volume with its hash in lower case. One that is on this disk has been checked against it."""
+    unknown = pin.checksums and not all(volume.sha256 for volume in pin.archive)
+    listed = work.in_child(read_checksums, pin.checksums) if pin.checksums and unknown else {}
+    volumes = []
+    for volume in pin.archive:
+        if not (sha256 := volume.sha256 or listed.get(volume.name) or listed.get("")):
+            raise TrayError(
+                "no_checksum",
+                f"The release's checksum file does not list {volume.name}.",
+                "Download the archive yourself, and run `ninfer-tray engines install PATH`.",
+            )
+        if not is_address(volume.url) and hash_with_progress(Path(volume.url), work) != sha256.lower():
+            raise TrayError(
+                "download_mismatch",
+                f"{volume.url} does not have the SHA-256 {sha256}.",
+                "Download it again, or check the hash.",
+            )
+        volumes.append(structs.replace(volume, sha256=sha256.lower()))
+    return volumes
+
+
+def _find_server(folder: Path, pin: EnginePin) -> Path:
+    """The shallowest, because ninfer-all's launcher sits above its backends."""
+    suffix = r"\.exe" if sys.platform == "win32" else ""
+    for name in dict.fromkeys((pin.executable, "ninfer-serve", "llama-server")):
+        wanted = re.compile(re.escape(name.removesuffix(".exe")) + suffix, re.IGNORECASE)
+        if found := [path for path in folder.rglob("*") if wanted.fullmatch(path.name) and path.is_file()]:
+            return min(found, key=lambda path: (len(path.parts), path))
+    raise TrayError(
+        "no_server",
+        f"{pin.name or pin.id} holds no {pin.executable} for this system.",
+        "Check that it is an engine's release, and that it is the one for this operating system.",
+    )

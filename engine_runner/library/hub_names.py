@@ -1,0 +1,21 @@
+"""Addresses and folders of the Hugging Face hub."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from urllib.parse import quote
+
+HUB = "https://huggingface.co"
+
+
+def hub_url(repo: str, revision: str, file: str) -> str:
+    return f"{HUB}/{repo}/resolve/{revision}/{quote(file)}"
+
+
+def hub_home(variables: Mapping[str, str]) -> Path:
+    cache = Path(variables.get("XDG_CACHE_HOME") or "~/.cache")
+    return Path(variables.get("HF_HOME") or cache / "huggingface").expanduser()
+
+
+def hub_cache(variables: Mapping[str, str]) -> Path:
+    chosen = variables.get("HF_HUB_CACHE") or variables.get("HUGGINGFACE_HUB_CACHE")
+    return Path(chosen).expanduser() if chosen else hub_home(variables) / "hub"

@@ -1,0 +1,33 @@
+"""What this machine is, as far as choosing a lane goes."""
+
+import os
+import platform
+import sys
+
+import psutil
+
+from engine_runner.protocol.setup import Machine
+from engine_runner.system.nvml import read_gpus
+
+
+def this_system() -> str:
+    name = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
+    processor = platform.machine().lower()
+    return f"{name}-{ {'x86_64': 'x64', 'amd64': 'x64', 'aarch64': 'arm64'}.get(processor, processor) }"
+
+
+def read_machine(gpu_uuid: str | None) -> Machine:
+    """Blocks on NVML."""
+    gpus = sorted(read_gpus(), key=lambda gpu: (gpu.uuid != gpu_uuid, -(gpu.total_bytes or 0)))
+    return Machine(
+        system=this_system(),
+        ram_bytes=psutil.virtual_memory().total,
+        glibc=_glibc(),
+        gpu=gpus[0] if gpus else None,
+    )
+
+
+def _glibc() -> str | None:
+    if sys.platform == "linux" and "CS_GNU_LIBC_VERSION" in os.confstr_names:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ") or None
+    return None

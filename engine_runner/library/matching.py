@@ -1,0 +1,86 @@
+"""Which of a lane's engines and models suit a machine. Pure."""
+
+from dataclasses import dataclass
+
+from engine_runner.catalogue.lanes import Catalogue, version_key
+from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.setup import Machine
+
+_GIB = 2**30
+DESKTOP_GIB = 1.0
+_CPU_CEILING_GIB = 9.0
+"""A larger model may fit in RAM, but a CPU runs it too slowly for an agent."""
+
+
+@dataclass(frozen=True)
+class Match:
+    lane: Lane
+    engine: EnginePin
+    model: ModelPin
+    barred: str | None
+    """Why it cannot be installed here at all."""
+    unsuited: str | None
+    """Why it is not expected to run. The user may know better."""
+
+
+def match_lane(lane: Lane, catalogue: Catalogue, machine: Machine) -> Match:
+    engines = [catalogue.engines[name] for name in lane.engines]
+    native = [engine for engine in engines if not engine.systems or machine.system in engine.systems]
+    engine = next((e for e in native if not _engine_obstacle(e, machine)), (native or engines)[0])
+    barred = None
+    if not native:
+        systems = dict.fromkeys(system for engine in engines for system in engine.systems)
+        barred = f"It is for {', '.join(systems)}."
+    elif engine.image:
+        barred = "It is a container, which NInfer Tray cannot run yet."
+
+    memory = _memory_gib(engine, machine)
+    models = [catalogue.models[name] for name in lane.models]
+    model = next((model for model in models if model.memory_gib <= memory), models[-1])
+    unsuited = _lane_obstacle(lane, machine) or _engine_obstacle(engine, machine)
+    # llama.cpp keeps in RAM what the card has no room for.
+    if not unsuited and model.memory_gib > max(memory, machine.ram_bytes / _GIB * 0.6):
+        unsuited = f"Its smallest model needs about {model.memory_gib:g} GiB of free memory."
+    return Match(lane, engine, model, barred, unsuited)
+
+
+def _memory_gib(engine: EnginePin, machine: Machine) -> float:
+    if machine.gpu and machine.gpu.total_bytes and (engine.needs_gpu or engine.compute):
+        return machine.gpu.total_bytes / _GIB - DESKTOP_GIB
+    usable = machine.ram_bytes / _GIB * 0.6
+    return usable if machine.system == "macos-arm64" else min(usable, _CPU_CEILING_GIB)
+
+
+def _lane_obstacle(lane: Lane, machine: Machine) -> str | None:
+    gpu = machine.gpu
+    if lane.card and not (gpu and _is_card(gpu, lane.card)):
+        return f"It is for the {lane.card}."
+    if lane.min_vram_gib and not gpu:
+        return "It needs an NVIDIA card."
+    if gpu and gpu.total_bytes and gpu.total_bytes < lane.min_vram_gib * _GIB:
+        return f"It needs {lane.min_vram_gib:g} GiB of VRAM, and the card has {gpu.total_bytes / _GIB:.1f}."
+    if machine.ram_bytes < lane.min_ram_gib * _GIB:
+        return f"It needs {lane.min_ram_gib:g} GiB of RAM, and there are {machine.ram_bytes / _GIB:.1f}."
+    return None
+
+
+def _is_card(gpu: Gpu, card: str) -> bool:
+    return (gpu.name or "").casefold().endswith(card.casefold())
+
+
+def _engine_obstacle(engine: EnginePin, machine: Machine) -> str | None:
+    if engine.min_glibc and version_key(machine.glibc or "") < version_key(engine.min_glibc):
+        return f"It needs glibc {engine.min_glibc}, and this system has {machine.glibc or 'none'}."
+    if not (engine.needs_gpu or engine.compute):
+        return None
+    gpu = machine.gpu
+    if not gpu:
+        return "It needs an NVIDIA card."
+    if engine.compute and gpu.compute_capability:
+        capability = float("{}.{}".format(*gpu.compute_capability))
+        if capability not in engine.compute:
+            return f"It is not built for this card (compute capability {capability})."
+    if gpu.driver_version and version_key(gpu.driver_version) < (engine.min_driver,):
+        return f"It needs driver {engine.min_driver} or newer, and this is {gpu.driver_version}."
+    return None

@@ -1,0 +1,66 @@
+"""Carrying out a plan, or an upgrade, up to the point where the settings can change."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from engine_runner.catalogue.lanes import find
+from engine_runner.engines.builds import Builds
+from engine_runner.engines.setups import check_setup
+from engine_runner.library.engine_sources import engine_pin, names_an_archive
+from engine_runner.library.machine import read_machine
+from engine_runner.library.matching import match_lane
+from engine_runner.library.places import caller_path
+from engine_runner.library.stores import Stores, selection_of
+from engine_runner.library.work import Work
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import InstallEngine, Selection
+from engine_runner.protocol.setup import SetupPlan
+from engine_runner.storage.settings import Settings
+
+
+def carry_out(plan: SetupPlan, stores: Stores, settings: Settings, work: Work) -> Selection:
+    catalogue = stores.catalogue()
+    engine = plan.engine.path or stores.engines.install(catalogue.engines[plan.engine.pin or ""], work).path
+    if not (model := plan.model.path):
+        # An engine that cannot run here should say so before 20 GB are fetched for it.
+        Builds(stores.paths).inspect(Path(engine), work.caller.environment())
+        model = stores.model_sources(settings, work).obtain(catalogue.models[plan.model.pin or ""]).path
+    return checked(Selection(lane=plan.lane, engine=engine, model=model, profile=plan.profile), stores, work)
+
+
+def checked(selection: Selection, stores: Stores, work: Work) -> Selection:
+    """The selection with its profile filled in. Raises TrayError if its parts cannot work together."""
+    engine, model = Path(selection.engine or ""), Path(selection.model or "")
+    profile = check_setup(stores.paths, engine, model, selection.profile, work.caller)
+    return structs.replace(selection, profile=profile)
+
+
+def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work: Work) -> Selection:
+    """Install what is needed beside the present engine, which goes on serving meanwhile."""
+    current, catalogue, machine = selection_of(settings), stores.catalogue(), read_machine(settings.gpu)
+    if target is not None:
+        path = caller_path(target, work.caller)
+        if installed := find(stores.inventory.read().engines, target):
+            engine = installed.path
+        elif path.is_file() and not names_an_archive(path.name):
+            engine = str(path)
+        else:
+            pin = engine_pin(InstallEngine(target, caller=work.caller), catalogue, machine, work)
+            engine = stores.engines.install(pin, work, newest=True).path
+        return structs.replace(current, engine=engine)
+
+    if not (lane := catalogue.lanes.get(current.lane or "")):
+        raise TrayError(
+            "no_upgrade_source",
+            "This set-up is not a lane of the catalogue, so there is no newer engine to look up.",
+            "Name one: `ninfer-tray engines upgrade ID`, or the path of an executable or an archive.",
+        )
+    match = match_lane(lane, catalogue, machine)
+    upgraded = structs.replace(current, engine=stores.engines.install(match.engine, work, newest=True).path)
+    # A release that brings a new model is qualified only with that model.
+    in_use = next((m.files[0].sha256 for m in stores.models.records() if m.path == current.model), None)
+    others = {pin.sha256 for pin in catalogue.models.values() if pin.sha256 and pin.id not in lane.models}
+    if upgraded != current and in_use in others:
+        return structs.replace(upgraded, model=stores.model_sources(settings, work).obtain(match.model).path)
+    return upgraded

@@ -1,0 +1,110 @@
+"""What set-up needs to know of this machine and of what is already on it."""
+
+from pathlib import Path
+
+from msgspec import structs
+
+from engine_runner.catalogue.lanes import find
+from engine_runner.catalogue.pins import ModelPin
+from engine_runner.catalogue.profiles import published_profiles
+from engine_runner.engines.fit import fit_profile
+from engine_runner.library.discovery import find_model_files
+from engine_runner.library.disk import drive_of, free_bytes
+from engine_runner.library.download.partial import read_journal
+from engine_runner.library.download.spans import length
+from engine_runner.library.machine import read_machine
+from engine_runner.library.matching import DESKTOP_GIB, match_lane
+from engine_runner.library.model_sources import listed_as, subfolder
+from engine_runner.library.places import caller_path, engines_folder, models_folder, on_path
+from engine_runner.library.prerequisites import missing_prerequisites
+from engine_runner.library.setup_plan import Findings
+from engine_runner.library.stores import Stores, selection_of
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.setup import Machine, SetupChoice
+from engine_runner.storage.settings import Settings
+
+
+def gather(stores: Stores, settings: Settings, caller: Caller) -> Findings:
+    """Blocks briefly, hashes nothing and stays off the network."""
+    catalogue, machine = stores.catalogue(), read_machine(settings.gpu)
+    folder, records = models_folder(stores.paths, settings), stores.models.records()
+    matches = [match_lane(lane, catalogue, machine) for lane in catalogue.lanes.values()]
+    hopeful = [match for match in matches if not match.barred and not match.unsuited]
+
+    engines = {}
+    for pin in (match.engine for match in matches):
+        if record := stores.engines.installed(pin.id):
+            engines[pin.id] = record.path
+        elif pin.from_path and (program := on_path(pin.executable, caller)):
+            engines[pin.id] = str(program)
+
+    files = find_model_files(catalogue.model_folders, folder, caller)
+    identified = {record.path for record in records if record.intact()}
+    by_size = {size: str(path) for path, size in reversed(files.items()) if str(path) not in identified}
+    models, lookalikes = {}, {}
+    for model in (match.model for match in matches):
+        listed = listed_as(model, records)
+        if listed and listed.intact():
+            models[model.id] = listed.path
+        elif listed and not listed.damaged:
+            lookalikes[model.id] = listed.path
+        elif not listed and model.bytes is not None and model.bytes in by_size:
+            lookalikes[model.id] = by_size[model.bytes]
+
+    doubtful = {record.path for record in records if not record.intact()}
+    drives = {place: str(drive_of(place)) for place in (folder, engines_folder(stores.paths))}
+    return Findings(
+        catalogue=catalogue,
+        machine=machine,
+        current=selection_of(settings) if settings.configured else None,
+        sound=frozenset(p for p in (settings.engine, settings.model) if p and Path(p).is_file()) - doubtful,
+        engines=engines,
+        models=models,
+        lookalikes=lookalikes,
+        kept_bytes={match.model.id: _kept(match.model, folder) for match in matches},
+        missing={match.engine.id: missing_prerequisites(match.engine, caller) for match in hopeful},
+        too_large=frozenset(p for m in hopeful if (p := m.lane.profile) and _too_large(p, machine)),
+        model_drive=drives[folder],
+        engine_drive=drives[engines_folder(stores.paths)],
+        free_bytes={drive: free_bytes(place) for place, drive in drives.items()},
+    )
+
+
+def with_absolute_paths(choice: SetupChoice, stores: Stores, caller: Caller) -> SetupChoice:
+    """An engine or a model may also be given by its id, and an engine by its name on PATH."""
+    held = stores.inventory.read()
+    engine, model = choice.engine, choice.model
+    if engine is not None:
+        installed = find(held.engines, engine)
+        engine = _existing("engine", engine, caller, installed.path if installed else on_path(engine, caller))
+    if model is not None:
+        listed = find(held.models, model)
+        model = _existing("model", model, caller, listed.path if listed else None)
+    return structs.replace(choice, engine=engine, model=model)
+
+
+def _existing(kind: str, text: str, caller: Caller, otherwise: Path | str | None) -> str:
+    path = caller_path(text, caller)
+    if path.is_file() or otherwise:
+        return str(path if path.is_file() else otherwise)
+    raise TrayError(
+        f"{kind}_missing",
+        f"The {kind} {path} {'is a folder' if path.is_dir() else 'does not exist'}.",
+        f"Give the path of the file itself, or an id from `ninfer-tray {kind}s list`.",
+    )
+
+
+def _kept(pin: ModelPin, folder: Path) -> int:
+    """By folder, because a model that the hub names has no hash yet."""
+    partials = [*folder.glob(f"{subfolder(pin.id, '?' * 8)}/*.part"), *folder.glob(f"{pin.id}/*/*.part")]
+    return sum(length(read_journal(partial).written) for partial in partials)
+
+
+def _too_large(profile: str, machine: Machine) -> bool:
+    """Judged on an idle desktop: what holds the card now may be the very engine that is to be replaced."""
+    gpu = machine.gpu
+    if not (gpu and gpu.total_bytes and profile in published_profiles()):
+        return False
+    idle = structs.replace(gpu, free_bytes=gpu.total_bytes - int(DESKTOP_GIB * 2**30))
+    return fit_profile(profile, idle, None).verdict == "too_large"

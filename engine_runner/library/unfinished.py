@@ -1,0 +1,113 @@
+"""Downloads that were begun, kept on disk so that they can be resumed after a crash or a reboot."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct, structs
+
+from engine_runner.library.download.partial import destination_of, discard, journal_path, read_journal
+from engine_runner.library.download.spans import length
+from engine_runner.library.model_move import link_or_copy
+from engine_runner.library.places import remove_if_empty
+from engine_runner.library.work import Work
+from engine_runner.protocol.library import DownloadEntry
+from engine_runner.storage.document import Document
+from engine_runner.storage.inventory import Inventory
+from engine_runner.system.paths import Paths
+
+
+class Begun(Struct, frozen=True, kw_only=True):
+    title: str
+    operation: str
+    request: dict[str, Any]
+    """Without the caller's variables, which may hold a token."""
+    partials: tuple[str, ...] = ()
+    """Partial files, and conda's package folders."""
+
+    def same_request(self, other: "Begun") -> bool:
+        return (self.operation, self.request) == (other.operation, other.request)
+
+
+class _Ledger(Struct):
+    downloads: dict[str, Begun] = {}
+
+
+class Unfinished:
+    """Every method blocks."""
+
+    def __init__(self, paths: Paths, inventory: Inventory) -> None:
+        self._document = Document(paths.state / "downloads.json", _Ledger)
+        self._inventory = inventory
+
+    def all(self) -> dict[str, Begun]:
+        return self._document.read().downloads
+
+    def note(self, begun: Begun, partial: Path) -> None:
+        def add(ledger: _Ledger) -> _Ledger:
+            held = ledger.downloads
+            key = _id_in(held, begun) or str(max(map(int, held), default=0) + 1)
+            partials = dict.fromkeys((*held.get(key, begun).partials, str(partial)))
+            return _Ledger(held | {key: structs.replace(begun, partials=tuple(partials))})
+
+        self._document.update(add)
+
+    def settle(self, begun: Begun, *, done: bool, stopped: bool) -> None:
+        """Forget what is done, and what has failed or was overtaken and left nothing to resume."""
+
+        def keep(other: Begun) -> bool:
+            if other.same_request(begun):
+                return not done and (stopped or bool(self._leftovers(other)))
+            return bool(self._leftovers(other)) or not set(other.partials) <= finished
+
+        held = self.all()
+        finished = set(held[key].partials) if (key := _id_in(held, begun)) else set()
+        self._document.update(lambda old: _Ledger({k: b for k, b in old.downloads.items() if keep(b)}))
+
+    def entry(self, key: str, begun: Begun, *, running: bool) -> DownloadEntry:
+        journals = [read_journal(Path(partial)) for partial in begun.partials]
+        return DownloadEntry(
+            id=key,
+            title=begun.title,
+            state="running" if running else "paused",
+            bytes=sum(length(journal.written) for journal in journals),
+            total_bytes=sum(journal.size or 0 for journal in journals) or None,
+        )
+
+    def clear(self, key: str) -> None:
+        """Delete what has arrived, with the finished volumes and shards, and forget the download."""
+        if begun := self.all().get(key):
+            for path in self._leftovers(begun):
+                if path.is_dir():
+                    shutil.rmtree(path)
+                else:
+                    discard(path)
+                    remove_if_empty(path.parent)
+            self._document.update(lambda old: _Ledger({k: b for k, b in old.downloads.items() if k != key}))
+
+    def move(self, old_folder: Path, new_folder: Path, work: Work) -> None:
+        def moved(path: Path) -> Path:
+            return new_folder / path.relative_to(old_folder) if path.is_relative_to(old_folder) else path
+
+        for begun in self.all().values():
+            for leftover in self._leftovers(begun):
+                files = [path for path in (leftover, journal_path(leftover)) if path.is_file()]
+                if moved(leftover) != leftover and not moved(leftover).exists():
+                    for path in files:
+                        link_or_copy(path, moved(path), work)
+                    discard(leftover)
+                    remove_if_empty(leftover.parent)
+            for partial in begun.partials:
+                self.note(begun, moved(Path(partial)))
+
+    def _leftovers(self, begun: Begun) -> list[Path]:
+        held = self._inventory.read()
+        listed = {file.path for model in held.models.values() for file in model.files}
+        listed |= {held.omp.path} if held.omp else set()
+        partials = [Path(partial) for partial in begun.partials]
+        paths = [*partials, *(destination_of(path) for path in partials if path.suffix == ".part")]
+        return [path for path in paths if path.exists() and str(path) not in listed]
+
+
+def _id_in(held: dict[str, Begun], begun: Begun) -> str | None:
+    return next((key for key, other in held.items() if other.same_request(begun)), None)

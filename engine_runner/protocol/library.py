@@ -1,0 +1,226 @@
+"""Operations on lanes, models, engines and downloads. Paths may be relative to the caller's folder."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.operation import LongOperation, Operation
+from engine_runner.protocol.snapshot import Notice
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """The settings that say what is served."""
+
+    lane: str | None = None
+    engine: str | None = None
+    model: str | None = None
+    profile: str | None = None
+
+
+class ModelEntry(Struct, frozen=True, kw_only=True):
+    id: str
+    path: str
+    bytes: int
+    verified: bool
+    """It matched a hash that was stated beforehand, and has not changed since."""
+    status: Literal["verified", "unpinned", "changed", "damaged", "missing"]
+    sha256: str | None = None
+    source: str | None = None
+    downloaded: bool = False
+    in_use: bool = False
+    format: str | None = None
+    name: str | None = None
+    components: tuple[str, ...] = ()
+    problem: str | None = None
+    """Why no engine could load it."""
+
+
+class ListModels(Operation[tuple[ModelEntry, ...]], frozen=True):
+    operation = "models.list"
+
+
+class FoundModel(Struct, frozen=True):
+    path: str
+    bytes: int
+    catalogue_id: str | None
+    """The catalogue's model of the same size. Only a hash can tell for sure."""
+
+
+class FindModels(Operation[tuple[FoundModel, ...]], frozen=True):
+    """Model files in the usual places that are not listed yet."""
+
+    operation = "models.find"
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class AddModel(LongOperation[ModelEntry], frozen=True):
+    operation = "models.add"
+    source: str
+    """A catalogue id, a Hugging Face name, an address or a path."""
+    sha256: str | None = None
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return f"Adding {self.source.partition('?')[0].rpartition('/')[2]}"
+
+
+class VerifyModels(LongOperation[tuple[ModelEntry, ...]], frozen=True):
+    """Hash one model again, or all of them."""
+
+    operation = "models.verify"
+    id: str | None = None
+
+    def job_title(self) -> str:
+        return f"Verifying {self.id or 'the models'}"
+
+
+class Removed(Struct, frozen=True):
+    id: str
+    freed_bytes: int
+    kept: tuple[str, ...] = ()
+    """Files that were left where they are, because the app did not put them there."""
+
+
+class RemoveModel(Operation[Removed], frozen=True):
+    operation = "models.remove"
+    id: str
+    force: bool = False
+    """Also the model in use, which undoes the set-up."""
+
+
+class Moved(Struct, frozen=True):
+    folder: str
+    models: tuple[str, ...]
+    notices: tuple[Notice, ...] = ()
+
+
+class MoveModels(LongOperation[Moved], frozen=True):
+    operation = "models.move"
+    folder: str
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Moving the models"
+
+
+class EngineEntry(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    path: str
+    installed: bool = True
+    """False for the user's own executable."""
+    missing: bool = False
+    in_use: bool = False
+    previous: bool = False
+
+
+class ListEngines(Operation[tuple[EngineEntry, ...]], frozen=True):
+    operation = "engines.list"
+
+
+class InstallEngine(LongOperation[EngineEntry], frozen=True):
+    """Install beside the others, without switching to it."""
+
+    operation = "engines.install"
+    source: str
+    """A catalogue id, a lane, an archive's path or address, or with `commit` a git repository."""
+    sha256: tuple[str, ...] = ()
+    """One for each volume."""
+    commit: str | None = None
+    cmake: tuple[str, ...] = ()
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Installing an engine"
+
+
+class Switched(Struct, frozen=True):
+    selection: Selection
+    changed: bool
+
+
+class UpgradeEngine(LongOperation[Switched], frozen=True):
+    """Switch to an engine that answers a real request. If it does not, the old one comes back."""
+
+    operation = "engines.upgrade"
+    target: str | None = None
+    """An installed engine, a catalogue id or an executable. None takes the lane's newest."""
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Upgrading the engine"
+
+
+class RollBackEngine(LongOperation[Switched], frozen=True):
+    operation = "engines.rollback"
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Rolling the engine back"
+
+
+class RemoveEngine(Operation[Removed], frozen=True):
+    operation = "engines.remove"
+    id: str
+
+
+class InstallOmp(LongOperation[str], frozen=True):
+    """Download the pinned Oh My Pi and give its path."""
+
+    operation = "omp.install"
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Installing Oh My Pi"
+
+
+class Imported(Struct, frozen=True):
+    release: str
+    lanes: tuple[str, ...]
+    path: str
+
+
+class ImportManifest(Operation[Imported], frozen=True):
+    operation = "lanes.import"
+    source: str
+    """An omp-ninfer manifest's path or address, or its release tag."""
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class DownloadEntry(Struct, frozen=True, kw_only=True):
+    id: str
+    title: str
+    state: Literal["running", "paused"]
+    bytes: int
+    """What has arrived of the files that are unfinished."""
+    total_bytes: int | None = None
+
+
+class ListDownloads(Operation[tuple[DownloadEntry, ...]], frozen=True):
+    operation = "downloads.list"
+
+
+class PauseDownloads(Operation[tuple[DownloadEntry, ...]], frozen=True):
+    """Stop one download, or all of them, and keep what has arrived."""
+
+    operation = "downloads.pause"
+    id: str | None = None
+
+
+class ResumeDownloads(LongOperation[tuple[str, ...]], frozen=True):
+    """Finish whatever the download was part of. Gives the titles."""
+
+    operation = "downloads.resume"
+    id: str | None = None
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Resuming downloads"
+
+
+class CancelDownloads(Operation[tuple[DownloadEntry, ...]], frozen=True):
+    """Stop one download, or all of them, and delete what has arrived."""
+
+    operation = "downloads.cancel"
+    id: str | None = None

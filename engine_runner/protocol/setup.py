@@ -1,0 +1,108 @@
+"""Set-up: survey the machine, plan, apply."""
+
+from typing import Literal
+
+from msgspec import Struct, field
+
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.library import Selection
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import LongOperation, Operation
+from engine_runner.protocol.snapshot import Notice
+
+
+class Machine(Struct, frozen=True, kw_only=True):
+    system: str
+    """Such as windows-x64, linux-x64 or macos-arm64."""
+    ram_bytes: int
+    glibc: str | None = None
+    gpu: Gpu | None = None
+    """The card that an engine would use."""
+
+
+class LaneOffer(Struct, frozen=True, kw_only=True):
+    id: str
+    name: str
+    summary: str
+    engine: str
+    model: str
+    profile: str | None
+    download_bytes: int
+    """What is still to be fetched, as far as sizes are known."""
+    obstacle: str | None = None
+    """Why it cannot run on this machine."""
+    missing: tuple[str, ...] = ()
+    """What to install first, each with its command."""
+    note: str = ""
+
+
+class Survey(Struct, frozen=True, kw_only=True):
+    machine: Machine
+    lanes: tuple[LaneOffer, ...]
+    recommended: str
+    current: Selection | None = None
+
+
+class SurveySetup(Operation[Survey], frozen=True):
+    operation = "setup.survey"
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class SetupChoice(Struct, frozen=True, kw_only=True):
+    """What is left out comes from the lane, else from the present set-up, else from the starter."""
+
+    lane: str | None = None
+    engine: str | None = None
+    model: str | None = None
+    profile: str | None = None
+    port: int | None = None
+    force: bool = False
+    """Set up a lane although the card or memory seems wrong for it."""
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """How the engine or the model is come by."""
+
+    action: Literal["use", "check", "download", "build"]
+    """`check` hashes a file that was found here, and downloads only if it is another."""
+    title: str
+    pin: str | None = None
+    path: str | None = None
+    download_bytes: int | None = 0
+
+
+class SetupPlan(Struct, frozen=True, kw_only=True):
+    lane: str | None
+    profile: str | None
+    port: int | None
+    engine: Step
+    model: Step
+    notices: tuple[Notice, ...] = ()
+
+    @property
+    def download_bytes(self) -> int:
+        return (self.engine.download_bytes or 0) + (self.model.download_bytes or 0)
+
+
+class PlanSetup(Operation[SetupPlan], frozen=True):
+    """Changes nothing."""
+
+    operation = "setup.plan"
+    choice: SetupChoice
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class SetupDone(Struct, frozen=True):
+    selection: Selection
+    notices: tuple[Notice, ...] = ()
+
+
+class ApplySetup(LongOperation[SetupDone], frozen=True):
+    """Run again, it carries on where it stopped. The settings change only at the end."""
+
+    operation = "setup.apply"
+    choice: SetupChoice
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return f"Setting up {self.choice.lane}" if self.choice.lane else "Setting up"
