@@ -113,6 +113,8 @@ class PrefillMeter:
             return
         if self._uncounted_seconds > tick.seconds / 2:
             self._measure(self._window.add(self._uncounted_seconds, tick.prefill_tokens, tick.time).tok_s)
+        if self._advanced is None:
+            self._window.clear()  # the first chunk ended some time before its tick, so it reads low
         self._done += tick.prefill_tokens
         self._uncounted_seconds, self._advanced = 0.0, tick.time
 

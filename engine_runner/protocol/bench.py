@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 Measure = Literal["decode_code", "decode_prose", "prefill", "first_token_cold", "first_token_warm"]
+TrialOptions = dict[str, str | int | bool]
 
 
 class BenchPlan(Struct, frozen=True, kw_only=True):
@@ -57,7 +58,7 @@ class Trial(Struct, frozen=True, kw_only=True):
     """One set of options. `turn_seconds` is the time for a stated turn at the measured rates."""
 
     label: str
-    options: dict[str, str | int | bool | None] = {}
+    options: TrialOptions = {}
     """The changes from the user's profile; empty for the profile itself."""
     turn_seconds: tuple[float, ...] = ()
     decode_tok_s: float | None = None

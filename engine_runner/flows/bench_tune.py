@@ -1,0 +1,176 @@
+"""Tries the profile's speed options on this machine.
+
+A trial's options travel with one restart and are written nowhere, so nothing can leave them in the profile.
+"""
+
+import itertools
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from statistics import harmonic_mean, median
+
+import psutil
+from msgspec import structs
+
+from engine_runner.client import Client, Snapshot, TrayError
+from engine_runner.engines.overrides import TRIAL_VARIABLE
+from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, complete_plan, describe_setting
+from engine_runner.flows.bench_search import CONFIRMING_ROUNDS, LEAST_GAIN, load_axes, search
+from engine_runner.flows.bench_session import Session, start_idle_engine, wait_unless_cancelled
+from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.lifecycle import RestartEngine
+from engine_runner.protocol.profiles import CopyProfile, ListProfiles, ShowProfile, UseProfile
+from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import EngineState
+
+TUNE_WARNING = f"Tuning restarts the engine many times, and can take half an hour. {EVICTION_WARNING}"
+
+TURN_PROMPT_TOKENS = 2000
+TURN_OUTPUT_TOKENS = 500
+_FEWEST_RUNS = 3
+_NOT_THE_OPTIONS_FAULT = ("cancelled", "interrupted", "runner_lost", "runner_not_running")
+
+
+def run_tune(
+    client: Client,
+    plan: BenchPlan | None = None,
+    report: Report | None = None,
+    cancel: threading.Event | None = None,
+) -> TuneResult:
+    """Blocks. However the trials end, the engine goes back to the user's profile and its earlier state."""
+    plan, cancel, report = plan or BenchPlan(), cancel or threading.Event(), report or (lambda _: None)
+    if plan.runs < _FEWEST_RUNS or len(plan.depths) > 1:
+        raise TrayError(
+            "bad_bench_plan",
+            f"Tuning needs at least {_FEWEST_RUNS} runs to tell a gain from noise, and takes one depth.",
+            "Change or leave out --runs and --depth.",
+        )
+    before = client.status()
+    if before.served:
+        complete_plan(plan, before.served)  # a mistake is better found before the model has loaded
+    report(Progress("Tuning", "starting the engine"))
+    snapshot, served = start_idle_engine(client, cancel)
+    plan = complete_plan(plan, served)
+    plan = structs.replace(plan, depths=plan.depths[:2][-1:])
+    details = client.call(ShowProfile())
+    profile = {option.name: option.value for option in details.options}
+    axes = load_axes("llama.cpp" if served.family == "llama.cpp" else "ninfer")
+    trials = _Trials(client, plan, served, report, cancel)
+    with _put_back(client, before.state, report):
+        tried, winner = search(axes, profile, psutil.cpu_count(logical=False) or 1, trials.measure)
+    report(Progress("Tuning", "done", finished=True))
+    return TuneResult(
+        setting=describe_setting(snapshot, served),
+        trials=tried,
+        winner=winner,
+        verdict=f"Faster by {winner.gain:.0%}: {winner.label}."
+        if winner
+        else "Nothing beat the profile by more than the noise, so it is best kept.",
+        method=_method(plan),
+        notes=(OVERLAP_NOTE,) if trials.overlapped else (),
+    )
+
+
+def save_winner(client: Client, result: TuneResult, use: bool) -> str:
+    """Save the winning options as a new profile, and give its id. With `use`, the next start serves it."""
+    source = result.setting.profile
+    if result.winner is None or source is None:
+        raise TrayError("nothing_to_save", "No options beat the profile.", "Keep it as it is.")
+    taken = {profile.id for profile in client.call(ListProfiles())}
+    names = (f"{source[:30]}-tuned{f'-{number}' * (number > 1)}" for number in itertools.count(1))
+    name = next(name for name in names if name not in taken)
+    client.call(
+        CopyProfile(source, name, dict(result.winner.options), title=f"{source}, tuned on this machine")
+    )
+    if use:
+        client.call(UseProfile(name))
+    return name
+
+
+@contextmanager
+def _put_back(client: Client, state: EngineState, report: Report) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        if client.status().state not in ("stopped", "unconfigured"):  # else the user stopped it, or quit
+            report(Progress("Tuning", "going back to your profile"))
+            # Even for an engine that will not stay up: a later wake repeats the last start's options.
+            client.call(RestartEngine(), spawn=False)
+            if state == "sleeping":
+                client.sleep()
+            elif state in ("stopped", "failed"):
+                client.stop()
+
+
+class _Trials:
+    def __init__(
+        self, client: Client, plan: BenchPlan, served: Served, report: Report, cancel: threading.Event
+    ) -> None:
+        self.overlapped = False
+        self._client = client
+        self._plan = plan
+        self._served = served
+        self._report = report
+        self._cancel = cancel
+        self._numbers = itertools.count(1)
+
+    def measure(self, label: str, options: TrialOptions) -> Trial:
+        self._report(Progress("Tuning", f"trial {next(self._numbers)}: {label}"))
+        try:
+            snapshot = self._restart(options)
+            if options and (snapshot.context_tokens or 0) < self._served.context_tokens:
+                rejected = f"Serves only {snapshot.context_tokens:,} tokens of context."
+                return Trial(label=label, options=options, rejected=rejected)
+            return self._time(label, options, snapshot)
+        except TrayError as error:
+            if not options or error.problem.code in _NOT_THE_OPTIONS_FAULT:
+                raise
+            return Trial(label=label, options=options, rejected=error.problem.title)
+
+    def _restart(self, options: TrialOptions) -> Snapshot:
+        if self._client.status().state == "stopped":
+            raise TrayError("interrupted", "The engine was stopped during the tuning.", "Run it again.")
+        caller = Caller.current()
+        if options:
+            own = json.loads(caller.variables.get(TRIAL_VARIABLE) or "{}")
+            caller = Caller(caller.variables | {TRIAL_VARIABLE: json.dumps(own | options)}, caller.folder)
+        return wait_unless_cancelled(
+            lambda: self._client.call(RestartEngine(caller=caller), spawn=False), self._cancel
+        )
+
+    def _time(self, label: str, options: TrialOptions, snapshot: Snapshot) -> Trial:
+        session = Session(self._client, snapshot.endpoint, self._served, self._cancel)
+        session.warm_up()
+        rates = []
+        for run in range(self._plan.runs):
+            turns = session.converse(self._plan.depths[0], self._plan.output_tokens or 0, run)
+            self.overlapped |= turns.cold.overlapped or turns.warm.overlapped
+            prose, code, prefill = turns.cold.decode_tok_s, turns.warm.decode_tok_s, turns.cold.prefill_tok_s
+            if not (prose and code and prefill):
+                raise TrayError(
+                    "bench_no_timings", "An answer was too short to time.", "Try another --depth."
+                )
+            rates.append((harmonic_mean([prose, code]), prefill))
+        return Trial(
+            label=label,
+            options=options,
+            turn_seconds=tuple(
+                round(TURN_OUTPUT_TOKENS / decode + TURN_PROMPT_TOKENS / prefill, 4)
+                for decode, prefill in rates
+            ),
+            decode_tok_s=median(decode for decode, _ in rates),
+            prefill_tok_s=median(prefill for _, prefill in rates),
+        )
+
+
+def _method(plan: BenchPlan) -> str:
+    return (
+        f"Each trial is a fresh start and {plan.runs} runs of the benchmark at {plan.depths[0]:,} tokens, "
+        f"with answers of up to {plan.output_tokens}. Turn is the time that the measured rates give for "
+        f"reading {TURN_PROMPT_TOKENS:,} tokens and writing {TURN_OUTPUT_TOKENS}, as median and range. "
+        f"Options win only if they serve the same context and, over {CONFIRMING_ROUNDS} more starts taken in "
+        f"turn with the profile, every run of theirs is faster, by {LEAST_GAIN:.0%} or more at the median."
+    )
