@@ -25,13 +25,16 @@ def scratch_home(tmp_path_factory):
     before = dict(os.environ)
     home = tmp_path_factory.mktemp("home")
     for name in before:
-        if (name.startswith(_USERS_OWN) and not name.startswith("NINFER_TRAY_TEST")) or name in _SESSION:
+        if name.startswith(_USERS_OWN) or name in _SESSION:
             del os.environ[name]
     if sys.platform != "win32":
         os.environ.pop("DISPLAY", None)
     os.environ.update(
         HOME=str(home),
         USERPROFILE=str(home),
+        APPDATA=str(home / "Roaming"),
+        LOCALAPPDATA=str(home / "Local"),
+        WIN_PD_OVERRIDE_LOCAL_APPDATA=str(home / "Local"),
         NINFER_TRAY_HOME=str(home / "ninfer-tray"),
         PYTHON_KEYRING_BACKEND="keyring.backends.fail.Keyring",
     )

@@ -157,6 +157,8 @@ class EngineLaunch:
 
 
 def _explain(plan: LaunchPlan, code: int, lines: tuple[str, ...]) -> Problem:
-    if by_system := host.explain_exit(code):
-        return structs.replace(by_system, details=lines[-5:])
-    return plan.dialect.explain_exit(code, lines)
+    """The log's own cause if it names one, else the system's meaning of the exit code."""
+    from_log = plan.dialect.explain_exit(code, lines)
+    if from_log.code == "engine_failed" and (by_system := host.explain_exit(code)):
+        return structs.replace(by_system, details=from_log.details)
+    return from_log

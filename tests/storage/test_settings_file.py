@@ -46,7 +46,7 @@ def test_a_file_as_users_save_it_is_read_and_kept(file, mark, encoding, line_end
         ("port: 1\n\tlane: x", "line 2.*tabs"),
         ("- port", "does not hold settings"),
         ("version: 2", "newer release"),
-        ("a: " + "[" * 5000, "nests deeper"),
+        ("a: " + "[" * 70 + "]" * 70, "nests deeper"),
         ("a: &a [*a]", "nests deeper"),
         ("#" * 2**21, "larger than the limit"),
     ],

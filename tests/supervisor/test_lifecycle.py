@@ -18,7 +18,7 @@ def test_start_status_stop(app, standin):
     standin.configure(load_seconds=1.0)
     started = app.cli("start")
     assert "Ready: qwen3.8-27b" in started.stdout
-    assert "weights" in started.stderr.lower()
+    assert "Loading the model (100%)" in started.stderr
 
     status = app.status()
     assert status["state"] == "ready"
