@@ -14,7 +14,7 @@ _LONGEST_LINE = 600
 _LINES_SEARCHED = 60
 _LINES_SHOWN = 10
 
-_LISTENING = re.compile(r"listening on http://")
+LISTENING = re.compile(r"listening on http://|server status=ready")
 _USAGE = re.compile(r"\s*usage:", re.IGNORECASE)
 # A request's failure does not end the engine, and llama.cpp carries on without CUDA.
 _ROUTINE = re.compile(r"\[req \d+\]|\breq#\d+|\brequest id=|\bthroughput\b|ggml_cuda_init|\(continuing\)")
@@ -66,7 +66,7 @@ def _relevant(lines: Sequence[str]) -> list[str]:
     for line in lines:
         if _USAGE.match(line) and kept:
             break
-        if _LISTENING.search(line):
+        if LISTENING.search(line):
             kept.clear()
         elif line.strip() and not _ROUTINE.search(line):
             kept.append(line.rstrip()[:_LONGEST_LINE])

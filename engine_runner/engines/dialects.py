@@ -9,7 +9,7 @@ import msgspec
 from msgspec import structs
 
 from engine_runner.engines.contract import Listening
-from engine_runner.engines.diagnosis import diagnose, explain_unknown
+from engine_runner.engines.diagnosis import LISTENING, diagnose, explain_unknown
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import LoadProgress, Served
 
@@ -19,6 +19,9 @@ _WARMING = "Warming up"
 
 # One table serves every log era, since no era's words mean something else in another.
 _NINFER_PERCENT = re.compile(r"\bload(?:ing)?\s+weights\s+(\d{1,3}(?:\.\d+)?)%")
+_NINFER_BYTES = re.compile(
+    r"phase=weights-materialize .*completed_bytes=(\d{1,20}) total_bytes=([1-9]\d{0,19})"
+)
 _NINFER_PHASES = (
     (re.compile(r"starting engine"), "Starting the engine"),
     (re.compile(r"loading model|loading weights"), _WEIGHTS),
@@ -56,8 +59,10 @@ class NinferDialect(_Dialect):
     probe_path = "/v1/models"
 
     def read_line(self, line: str) -> LoadProgress | Listening | None:
-        if "listening on http://" in line:
+        if LISTENING.search(line):
             return Listening()
+        if counts := _NINFER_BYTES.search(line):
+            return LoadProgress(_WEIGHTS, min(1.0, int(counts[1]) / int(counts[2])))
         if percent := _NINFER_PERCENT.search(line):
             return LoadProgress(_WEIGHTS, min(1.0, float(percent[1]) / 100))
         return _phase(_NINFER_PHASES, line)
@@ -76,7 +81,7 @@ class LlamaDialect(_Dialect):
     probe_path = "/props"  # its /v1/models needs no key
 
     def read_line(self, line: str) -> LoadProgress | Listening | None:
-        return Listening() if "listening on http://" in line else _phase(_LLAMA_PHASES, line)
+        return Listening() if LISTENING.search(line) else _phase(_LLAMA_PHASES, line)
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
         report = _decode(probe_body)

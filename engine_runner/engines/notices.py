@@ -11,6 +11,7 @@ from engine_runner.protocol.snapshot import Notice
 _SHRINKABLE = {
     "max-context": "the context from {:,} to {:,} tokens",
     "ctx-size": "the context from {:,} to {:,} tokens",
+    "kv-capacity": "the KV pool from {:,} to {:,} tokens",
     "prefill-chunk": "the prefill chunk from {:,} to {:,}",
     "host-state-slots": "the host cache's states from {:,} to {:,}",
     "host-kv-mib": "the host KV cache from {:,} to {:,} MiB",
@@ -31,17 +32,21 @@ def setup_notices(setup: Setup, spelled: Spelled) -> list[Notice]:
     return notices
 
 
-def step_down_notice(full: Options, actual: Options, holders: str) -> Notice | None:
-    changed = [name for name in _SHRINKABLE if name in actual and actual[name] != full.get(name)]
-    if not changed:
-        return None
+def lowered_options(full: Options, actual: Options) -> tuple[str, ...]:
+    return tuple(name for name in _SHRINKABLE if name in actual and actual[name] != full.get(name))
+
+
+def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
+    changed = lowered_options(full, actual)
+    # The pool is worth a word only where it does not simply follow the context.
+    changed = tuple(name for name in changed if name != "kv-capacity" or "max-context" not in changed)
     cuts = [
         _SHRINKABLE[name].format(int(float(full[name])), int(float(actual[name])))
         if name in full
         else _SHRINKABLE[name].replace("from {:,} ", "").format(int(float(actual[name])))
         for name in changed
     ]
-    context_cut = not {"max-context", "ctx-size"}.isdisjoint(changed)
+    context_cut = not {"max-context", "ctx-size", "kv-capacity"}.isdisjoint(changed)
     reason = "Memory is short" if context_cut else "The engine could not pin enough system memory"
     hint = [
         holders if context_cut else "",

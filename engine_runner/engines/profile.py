@@ -18,6 +18,8 @@ class Profile:
     base: Published | None = None
     changes: Changes = field(default_factory=dict)
     """The values that the user set. Step-down leaves them alone."""
+    build_options: Changes = field(default_factory=dict)
+    """What the installed build's release has instead of the published values, such as its identity."""
     extra: tuple[str, ...] = ()
     """Arguments that are in no table, passed on as they are."""
     path: Path | None = None
@@ -29,7 +31,9 @@ class Profile:
 
     @cached_property
     def options(self) -> Options:
-        return overlay(self.engine, _published_options(self.base.id) if self.base else {}, self.changes)
+        published = _published_options(self.base.id) if self.base else {}
+        own = {name: value for name, value in self.build_options.items() if name in published}
+        return overlay(self.engine, overlay(self.engine, published, own), self.changes)
 
     def changed(self, changes: Changes) -> "Profile":
         return dataclasses.replace(self, changes=self.changes | changes)

@@ -1,5 +1,6 @@
 """From settings to an engine, a model and a profile that have been seen to belong together."""
 
+import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from engine_runner.engines.cards import choose_gpu
 from engine_runner.engines.compatibility import check_components, check_pair, check_profile_kind
 from engine_runner.engines.dialects import reply_limit
 from engine_runner.engines.estimate import MIB, Workload, estimate, host_cache_bytes, model_key, workload
-from engine_runner.engines.options import Options, number
+from engine_runner.engines.options import Options, number, read_changes
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.profile_store import ProfileStore
 from engine_runner.engines.rules import check_files, check_rules
@@ -21,6 +22,7 @@ from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.serving import Served
+from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
 from engine_runner.system.paths import Paths
@@ -97,6 +99,11 @@ class Setups:
     def __init__(self, paths: Paths) -> None:
         self.builds = Builds(paths)
         self.profiles = ProfileStore(paths)
+        self._inventory = Inventory(paths)
+
+    def inspect(self, engine: str, caller: Caller, *, afresh: bool = False) -> Build:
+        environment = caller.environment()
+        return self.builds.inspect(find_engine(engine, environment), environment, afresh=afresh)
 
     def resolve(
         self, settings: Settings, caller: Caller, gpus: tuple[Gpu, ...] = (), *, recheck: bool = True
@@ -116,10 +123,15 @@ class Setups:
         engine = find_engine(engine_name, environment)
         gpu = choose_gpu(gpus, settings.gpu, environment.get("CUDA_VISIBLE_DEVICES"))
 
+        self._inventory.require_unchanged(model_path)
+
         def assemble(build: Build) -> Setup:
             model = read_model_header(model_path)
             chosen = profile or default_profile(engine, build, model, gpu)
-            setup = Setup(engine, build, model, overrides.with_variables(chosen, caller), gpu)
+            chosen = overrides.with_variables(chosen, caller)
+            if own := self._inventory.launch_options(engine):
+                chosen = dataclasses.replace(chosen, build_options=read_changes(chosen.engine, own))
+            setup = Setup(engine, build, model, chosen, gpu)
             setup.check()
             return setup
 

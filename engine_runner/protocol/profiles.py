@@ -12,6 +12,8 @@ from engine_runner.protocol.snapshot import Notice
 OptionValue = str | int | float | bool | None
 """`off`, False and None remove an option."""
 
+Origin = Literal["published", "user", "variable", "step-down", "app"]
+
 Verdict = Literal["fits", "tight", "steps_down", "too_large", "unknown"]
 """`tight` is within the estimate's error. `steps_down` fits only with a smaller context."""
 
@@ -74,7 +76,7 @@ class OptionInfo(Struct, frozen=True, kw_only=True):
     most: int | None = None
     value: str | None = None
     """`on` for a switch that is given; None for an option that is not."""
-    origin: Literal["published", "user", "variable", "step-down"] | None = None
+    origin: Origin | None = None
     arguments: tuple[str, ...] | None = None
     """As the engine that is set up gets it: empty if it is left out, None if there is no such engine."""
 

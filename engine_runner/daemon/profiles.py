@@ -1,0 +1,91 @@
+"""The operations on profiles and their fit, and the power cap."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from msgspec import structs
+
+from engine_runner.daemon.board import Board
+from engine_runner.daemon.configuration import Configuration
+from engine_runner.daemon.power import capping
+from engine_runner.daemon.router import Router
+from engine_runner.engines.fit_report import best_fit, fit_report, lane_fits
+from engine_runner.engines.planner import LocalPlanner
+from engine_runner.engines.profile_edits import ProfileEdits
+from engine_runner.engines.profile_views import ProfileViews
+from engine_runner.protocol import profiles as ops
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.lifecycle import GetStatus
+from engine_runner.protocol.setup import Survey, SurveySetup
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.system.paths import Paths
+
+Edit = TypeVar("Edit", bound=ops.CopyProfile | ops.ChangeProfile | ops.WriteProfileText | ops.ImportProfile)
+
+
+@asynccontextmanager
+async def attach(
+    router: Router, *, paths: Paths, configuration: Configuration, board: Board, planner: LocalPlanner
+) -> AsyncIterator[None]:
+    views, edits = ProfileViews(planner), ProfileEdits(paths)
+    editing = asyncio.Lock()
+
+    async def list_profiles(request: ops.ListProfiles) -> tuple[ops.ProfileSummary, ...]:
+        return await asyncio.to_thread(views.summaries, await configuration.load(), request.caller)
+
+    async def show(request: ops.ShowProfile) -> ops.ProfileDetails:
+        return await asyncio.to_thread(views.details, await configuration.load(), request.id, request.caller)
+
+    async def list_options(request: ops.ListOptions) -> tuple[ops.OptionInfo, ...]:
+        return await asyncio.to_thread(views.options, await configuration.load(), request.engine)
+
+    def then_show(edit: Callable[[Edit], list[Notice]]) -> Callable[[Edit], Awaitable[ops.ProfileDetails]]:
+        async def handle(request: Edit) -> ops.ProfileDetails:
+            async with editing:
+                notices = await asyncio.to_thread(edit, request)
+            await configuration.refresh()
+            details = await show(ops.ShowProfile(request.id, request.caller))
+            return structs.replace(details, notices=(*notices, *details.notices))
+
+        return handle
+
+    async def use(request: ops.UseProfile) -> ops.ProfileDetails:
+        profile = (await show(ops.ShowProfile(request.id, request.caller))).profile
+        if profile.problem:
+            raise TrayError.of(profile.problem)
+        await asyncio.to_thread(planner.forget)
+        await configuration.change({"profile": profile.id})
+        await configuration.refresh()
+        return await show(ops.ShowProfile(profile.id, request.caller))
+
+    async def remove(request: ops.RemoveProfile) -> None:
+        async with editing:
+            await asyncio.to_thread(edits.remove, request.id, (await configuration.load()).profile)
+
+    async def estimate(request: ops.EstimateFit) -> ops.FitReport:
+        settings = await configuration.load()
+        snapshot = await router.call(GetStatus())
+        report = await asyncio.to_thread(fit_report, planner.setups, settings, request, snapshot)
+        if request.id or request.options:
+            return report
+        survey: Survey = await router.call(SurveySetup(request.caller))
+        usable = {lane.id: lane.profile for lane in survey.lanes if not lane.obstacle}
+        fits = await asyncio.to_thread(lane_fits, usable, report)
+        lane = best_fit(fits) or survey.recommended
+        return structs.replace(report, best_lane=lane, best_lane_fit=fits.get(lane))
+
+    router.add(ops.ListProfiles, list_profiles)
+    router.add(ops.ShowProfile, show)
+    router.add(ops.ListOptions, list_options)
+    router.add(ops.CopyProfile, then_show(edits.copy))
+    router.add(ops.ChangeProfile, then_show(edits.change))
+    router.add(ops.ImportProfile, then_show(edits.import_text))
+    router.add(ops.WriteProfileText, then_show(edits.write_text))
+    router.add(ops.ReadProfileText, lambda request: asyncio.to_thread(edits.read_text, request.id))
+    router.add(ops.UseProfile, use)
+    router.add(ops.RemoveProfile, remove)
+    router.add(ops.EstimateFit, estimate)
+    async with capping(paths, board, lambda: configuration.settings.power_cap_watts):
+        yield

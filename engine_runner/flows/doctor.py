@@ -1,0 +1,57 @@
+"""Checks everything that a start depends on. It changes no setting and starts neither runner nor engine."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from engine_runner.client import Client
+from engine_runner.flows import doctor_machine as machine
+from engine_runner.flows import doctor_setup as setup
+from engine_runner.flows.doctor_facts import Facts, Finding, Status, gather
+from engine_runner.protocol.errors import TrayError, problem_from
+
+_CHECKS: dict[str, Callable[[Facts], Finding]] = {
+    "settings": setup.settings,
+    "driver": machine.driver,
+    "card": machine.card,
+    "vram": machine.vram,
+    "ram": machine.ram,
+    "disk": machine.disk,
+    "libraries": machine.libraries,
+    "ports": machine.ports,
+    "keyring": machine.keyring,
+    "engine": setup.engine,
+    "model": setup.model,
+    "profile": setup.profile,
+    "last_run": setup.last_run,
+    "omp": setup.omp,
+}
+
+
+class Check(Struct, frozen=True):
+    name: str
+    status: Status
+    detail: str
+    remedy: str | None
+    """Always given with `warn` and `fail`."""
+
+
+class Examination(Struct, frozen=True):
+    ok: bool
+    """Nothing failed. There may be warnings."""
+    checks: tuple[Check, ...]
+
+
+def examine(client: Client, on_check: Callable[[Check], None] | None = None) -> Examination:
+    """Blocks for a few seconds."""
+    facts = gather(client)
+    checks = []
+    for name, check in _CHECKS.items():
+        try:
+            finding = check(facts)
+        except (TrayError, OSError) as error:
+            finding = Finding.of(problem_from(error))
+        checks.append(Check(name, finding.status, finding.detail, finding.remedy))
+        if on_check:
+            on_check(checks[-1])
+    return Examination(all(check.status != "fail" for check in checks), tuple(checks))

@@ -1,0 +1,104 @@
+"""What the doctor's checks look at, gathered once, and what they answer."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from engine_runner.catalogue.lanes import load_catalogue
+from engine_runner.catalogue.pins import EnginePin
+from engine_runner.client import Client
+from engine_runner.engines.builds import Build
+from engine_runner.engines.cards import choose_gpu
+from engine_runner.engines.fit import fit_setup
+from engine_runner.engines.fit_report import without_engine
+from engine_runner.engines.planner import LocalPlanner
+from engine_runner.engines.setups import Setup
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import Problem, TrayError, problem_from
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.profiles import Fit
+from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.storage.inventory import Inventory
+from engine_runner.storage.settings import Settings
+from engine_runner.storage.settings_file import SettingsFile
+
+Status = Literal["pass", "warn", "fail", "skipped"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    status: Status
+    detail: str
+    remedy: str | None = None
+
+    @classmethod
+    def of(cls, problem: Problem | Notice, status: Status = "fail") -> "Finding":
+        return cls(status, problem.title, problem.hint)
+
+
+@dataclass
+class Facts:
+    client: Client
+    caller: Caller
+    snapshot: Snapshot
+    settings: Settings = field(default_factory=Settings)
+    build: Build | None = None
+    setup: Setup | None = None
+    pin: EnginePin | None = None
+    """The catalogue's row for the engine, if the app installed it."""
+    gpu: Gpu | None = None
+    """As a restart would find it, like `free_ram`."""
+    free_ram: int = 0
+    engine_pids: set[int] = field(default_factory=set)
+    fit: Fit | None = None
+    notices: tuple[Notice, ...] = ()
+    problems: dict[str, Problem] = field(default_factory=dict)
+    """Why the settings, the card, the engine or the whole set-up could not be read."""
+
+    @property
+    def needs_card(self) -> bool:
+        if self.build:
+            return self.build.engine_kind == "ninfer"
+        return (self.settings.model or "").lower().endswith(".ninfer")
+
+
+def gather(client: Client) -> Facts:
+    facts = Facts(client, Caller.current(), client.status())
+    planner = LocalPlanner(client.paths)
+
+    @contextlib.contextmanager
+    def reading(what: str) -> Iterator[None]:
+        try:
+            yield
+        except (TrayError, OSError) as error:
+            facts.problems[what] = problem_from(error)
+
+    with reading("settings"):
+        facts.settings = SettingsFile(client.paths).read()
+        facts.pin = _pin(client, facts.settings)
+    settings = facts.settings
+    with reading("card"):
+        facts.gpu = choose_gpu(
+            facts.snapshot.gpus, settings.gpu, facts.caller.variables.get("CUDA_VISIBLE_DEVICES")
+        )
+    facts.gpu, facts.free_ram, facts.engine_pids = without_engine(facts.gpu, facts.snapshot.engine_pid)
+    if settings.engine:
+        with reading("engine"):
+            # Afresh, because a library or the binary behind a wrapper may have gone since it last answered.
+            facts.build = planner.setups.inspect(settings.engine, facts.caller, afresh=True)
+    if facts.build and settings.model:
+        with reading("setup"):
+            preview = planner.preview(settings, facts.caller)
+            facts.setup, facts.notices = preview.setup, preview.notices
+            whole = preview.setup.spell(preview.setup.profile.options).options
+            facts.fit = fit_setup(
+                preview.setup, whole, facts.gpu.free_bytes if facts.gpu else None, facts.free_ram
+            )
+    return facts
+
+
+def _pin(client: Client, settings: Settings) -> EnginePin | None:
+    installed = Inventory(client.paths).read().engines.values()
+    pin_id = next((record.pin for record in installed if record.path == settings.engine), "")
+    return load_catalogue(client.paths).engines.get(pin_id)

@@ -1,0 +1,198 @@
+"""The doctor's checks of the machine."""
+
+import contextlib
+import ipaddress
+import os
+import sys
+
+import psutil
+
+from engine_runner.catalogue.lanes import version_key
+from engine_runner.client.token import TokenKeeper
+from engine_runner.engines.cards import who_holds
+from engine_runner.engines.options import number
+from engine_runner.engines.overrides import gateway_port
+from engine_runner.flows.doctor_facts import Facts, Finding, Status
+from engine_runner.formats.units import format_bytes
+from engine_runner.library.disk import drive_of, free_bytes
+from engine_runner.library.places import models_folder
+from engine_runner.library.prerequisites import missing_prerequisites
+from engine_runner.protocol.errors import TrayError
+from engine_runner.storage.token_record import token_record
+from engine_runner.system import nvml, qt_libraries
+from engine_runner.system.ports import listen
+from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
+
+LIBRARY_CODES = ("library_missing", "system_too_old", "dll_missing")
+
+_GIB = 2**30
+_CUDA_12_DRIVER = 528 if sys.platform == "win32" else 525
+_CUDA_13_DRIVER = 580
+_OLDEST_NINFER_CARD = (7, 0)
+_KEYRING_SECONDS = 5
+_UPDATE_DRIVER = "Install NVIDIA's current driver. Under WSL install it in Windows, and none in Linux."
+
+
+def driver(facts: Facts) -> Finding:
+    if not facts.snapshot.gpus:
+        if facts.needs_card:
+            return Finding("fail", "No NVIDIA driver answers, and NInfer needs one.", _UPDATE_DRIVER)
+        return Finding("skipped", "No NVIDIA driver answers. llama.cpp does without one.")
+    version = facts.snapshot.gpus[0].driver_version
+    if version is None:
+        return Finding("skipped", "The driver does not give its version.")
+    floor = (facts.pin.min_driver if facts.pin else 0) or _CUDA_12_DRIVER
+    if version_key(version) < (floor,):
+        status: Status = "fail" if facts.needs_card else "warn"
+        return Finding(
+            status, f"Driver {version} is older than {floor}, the least that will do.", _UPDATE_DRIVER
+        )
+    if facts.needs_card and not facts.pin and version_key(version) < (_CUDA_13_DRIVER,):
+        return Finding(
+            "warn",
+            f"Driver {version} runs CUDA 12 builds only; CUDA 13 needs {_CUDA_13_DRIVER}.",
+            _UPDATE_DRIVER,
+        )
+    return Finding("pass", f"Driver {version}.")
+
+
+def card(facts: Facts) -> Finding:
+    if problem := facts.problems.get("card"):
+        return Finding.of(problem)
+    if not (facts.gpu and facts.snapshot.gpus):
+        hidden = "CUDA_VISIBLE_DEVICES names no card." if facts.snapshot.gpus else "No NVIDIA card was found."
+        remedy = "Check that `nvidia-smi -L` lists it, or use llama.cpp: `ninfer-tray setup`."
+        return Finding("fail", hidden, remedy) if facts.needs_card else Finding("skipped", hidden)
+    gpu = facts.gpu
+    detail = f"{gpu.name or 'An NVIDIA card'} with {format_bytes(gpu.total_bytes)}"
+    if capability := gpu.compute_capability:
+        detail += ", compute capability {}.{}".format(*capability)
+        built_for = facts.pin.compute if facts.pin else ()
+        foreign = built_for and float("{}.{}".format(*capability)) not in built_for
+        if foreign or (facts.needs_card and capability < _OLDEST_NINFER_CARD):
+            remedy = "Run `ninfer-tray setup`, which offers the builds for this card."
+            return Finding("fail", f"{detail}: the engine is not built for it.", remedy)
+    return Finding("pass", f"{detail}.")
+
+
+def vram(facts: Facts) -> Finding:
+    gpu, fit = facts.gpu, facts.fit
+    if gpu is None or gpu.free_bytes is None:
+        return Finding("skipped", "There is no card's memory to read.")
+    free = format_bytes(gpu.free_bytes)
+    if fit is None or fit.verdict == "unknown":
+        return Finding("pass", f"{free} is free.")
+    detail = f"{fit.profile} needs about {format_bytes(fit.vram_bytes)}, and {free} is free."
+    if fit.verdict in ("fits", "tight"):
+        return Finding("pass", detail)
+    if facts.snapshot.engine_pid and gpu.engine_bytes is None:
+        return Finding("skipped", "The engine is running, and its share of the card is not known.")
+    others = [each for each in nvml.read_processes(gpu.uuid) or () if each.pid not in facts.engine_pids]
+    fitting = (
+        f"About {fit.largest_context_tokens:,} tokens should fit. " if fit.largest_context_tokens else ""
+    )
+    return Finding(
+        "warn",
+        f"{detail} {who_holds(gpu, others)}".rstrip(),
+        f"{fitting}Close programs that use the card, or see `ninfer-tray profiles fit`.",
+    )
+
+
+def ram(facts: Facts) -> Finding:
+    detail = f"{format_bytes(facts.free_ram)} of {format_bytes(psutil.virtual_memory().total)} is free"
+    fit = facts.fit
+    if fit and fit.pinned_ram_bytes:
+        detail += f", and {fit.profile} pins about {format_bytes(fit.pinned_ram_bytes)}"
+    if (fit and fit.ram_fits is False) or facts.free_ram < _GIB:
+        in_wsl = " WSL gets half the RAM unless .wslconfig says otherwise." * (
+            "WSL_DISTRO_NAME" in os.environ
+        )
+        remedy = f"Close other programs, or make the host cache smaller in a copy of the profile.{in_wsl}"
+        return Finding("warn", f"{detail}.", remedy)
+    return Finding("pass", f"{detail}.")
+
+
+def disk(facts: Facts) -> Finding:
+    paths = facts.client.paths
+    checkpoints = number(facts.setup.profile.options, "session-checkpoint-quota-mib") if facts.setup else 0
+    wanted = {
+        paths.state: _GIB,
+        models_folder(paths, facts.settings): _GIB,
+        paths.data: _GIB + checkpoints * 2**20,
+    }
+    for folder, least in wanted.items():
+        if (free := free_bytes(folder)) < least:
+            return Finding(
+                "fail" if free < _GIB // 20 else "warn",
+                f"{drive_of(folder)} has {format_bytes(free)} free, and {format_bytes(least)} may be needed.",
+                "Free some space there. `ninfer-tray models list` shows the largest files.",
+            )
+        if folder.exists() and not os.access(folder, os.W_OK):
+            return Finding(
+                "fail", f"{folder} cannot be written.", "Give your account the right to change it."
+            )
+    drives = {str(drive_of(folder)): free_bytes(folder) for folder in wanted}
+    return Finding(
+        "pass", ", ".join(f"{format_bytes(free)} free on {drive}" for drive, free in drives.items())
+    )
+
+
+def libraries(facts: Facts) -> Finding:
+    if (problem := facts.problems.get("engine")) and problem.code in LIBRARY_CODES:
+        return Finding.of(problem)
+    # A build from source lists its compilers, which it no longer needs once it runs.
+    if facts.pin and not facts.build and (missing := missing_prerequisites(facts.pin, facts.caller)):
+        return Finding("fail", "The engine needs more than is installed.", " ".join(missing))
+    if sys.platform == "linux" and qt_libraries.has_screen():
+        try:
+            qt_libraries.require_qt_libraries()
+        except TrayError as error:
+            return Finding.of(error.problem, "warn")
+    if facts.build:
+        return Finding("pass", "The engine finds its libraries.")
+    return Finding("skipped", "There is no engine that runs.")
+
+
+def ports(facts: Facts) -> Finding:
+    port = gateway_port(facts.caller) or facts.settings.port
+    snapshot = facts.snapshot
+    if snapshot.runner_pid is None or snapshot.endpoint is None:
+        listen(port).close()
+        return Finding("pass", f"Port {port} is free for the gateway.")
+    if exposed := _exposed_address(facts.engine_pids):
+        return Finding(
+            "fail",
+            f"The engine listens on {exposed}, where other machines can reach it.",
+            "Take --host out of the wrapper script, then run `ninfer-tray restart`.",
+        )
+    return Finding("pass", f"The gateway is at {snapshot.endpoint}.")
+
+
+def keyring(facts: Facts) -> Finding:
+    paths = facts.client.paths
+    store = token_record(paths).read().store
+    if store == "file":
+        return Finding("pass", TokenKeeper(paths).location())
+    try:
+        token = Vault(paths, _KEYRING_SECONDS).read()
+    except NoKeyring:
+        if store == "keyring":
+            remedy = "Run this in your desktop session, or make a new one with `ninfer-tray token --rotate`."
+            return Finding(
+                "fail", f"The token is in {KEYRING_NAME}, which this session cannot reach.", remedy
+            )
+        return Finding("pass", "There is no keyring, so the token will go in a file that only you can read.")
+    if store == "keyring" and token is None:
+        return Finding(
+            "warn", f"The token has gone from {KEYRING_NAME}.", "`ninfer-tray token` makes a new one."
+        )
+    return Finding("pass", TokenKeeper(paths).location())
+
+
+def _exposed_address(pids: set[int]) -> str | None:
+    for pid in pids:
+        with contextlib.suppress(psutil.Error):
+            for link in psutil.Process(pid).net_connections("tcp"):
+                if link.status == psutil.CONN_LISTEN and not ipaddress.ip_address(link.laddr[0]).is_loopback:
+                    return f"{link.laddr[0]}:{link.laddr[1]}"
+    return None

@@ -1,0 +1,123 @@
+"""The doctor's checks of what the user has set up."""
+
+import os
+from pathlib import Path
+
+from engine_runner.agents.omp_home import find_program
+from engine_runner.agents.omp_probes import omp_version
+from engine_runner.engines.diagnosis import recognise_line
+from engine_runner.flows.connect import connection_status
+from engine_runner.flows.doctor_facts import Facts, Finding
+from engine_runner.formats.model_header import read_model_header
+from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.errors import TrayError
+from engine_runner.storage.inventory import Inventory
+from engine_runner.storage.log_file import log_path, read_log
+
+LAUNCH_MARK = "--- "
+"""How the line begins that the supervisor writes to the engine's log before each launch."""
+
+_SET_UP = "Run `ninfer-tray setup`."
+_LOG_LINES = 2000
+
+
+def settings(facts: Facts) -> Finding:
+    if problem := facts.problems.get("settings"):
+        return Finding.of(problem)
+    path = facts.client.paths.settings
+    return Finding("pass", f"{path} is valid." if path.exists() else "There is no settings file yet.")
+
+
+def engine(facts: Facts) -> Finding:
+    if "settings" in facts.problems and not facts.settings.engine:
+        return Finding("skipped", "The settings cannot be read.")
+    if problem := facts.problems.get("engine"):
+        return Finding.of(problem)
+    if facts.build is None:
+        return Finding("fail", "No engine is set up.", _SET_UP)
+    return Finding("pass", f"{facts.settings.engine} is {facts.build.kind.name}.")
+
+
+def model(facts: Facts) -> Finding:
+    if not facts.settings.model:
+        unread = "settings" in facts.problems
+        return (
+            Finding("skipped", "The settings cannot be read.")
+            if unread
+            else Finding("fail", "No model is set up.", _SET_UP)
+        )
+    path = facts.setup.model.files[0] if facts.setup else Path(facts.settings.model).expanduser()
+    header = read_model_header(path)
+    Inventory(facts.client.paths).require_unchanged(path)
+    if (problem := facts.problems.get("setup")) and problem.code == "model_mismatch":
+        return Finding.of(problem)
+    kind = ".ninfer" if header.format == "ninfer" else "GGUF"
+    return Finding(
+        "pass", f"{header.name}, {kind} version {header.version}, {format_bytes(header.size_bytes)}, whole."
+    )
+
+
+def profile(facts: Facts) -> Finding:
+    problem = facts.problems.get("setup")
+    elsewhere = (
+        "model_missing",
+        "model_truncated",
+        "model_damaged",
+        "model_unrecognised",
+        "model_changed",
+        "model_mismatch",
+        "gpu_not_found",
+    )
+    if problem and problem.code not in elsewhere:
+        return Finding.of(problem)
+    if facts.setup is None:
+        return Finding("skipped", "It needs a working engine, model and card.")
+    if warning := next((notice for notice in facts.notices if notice.level == "warning"), None):
+        return Finding.of(warning, "warn")
+    return Finding(
+        "pass",
+        " ".join(
+            [
+                f"{facts.setup.profile.id} suits the engine and the model.",
+                *(notice.title for notice in facts.notices),
+            ]
+        ),
+    )
+
+
+def last_run(facts: Facts) -> Finding:
+    snapshot = facts.snapshot
+    if snapshot.state == "failed" and snapshot.error and snapshot.error not in facts.problems.values():
+        return Finding.of(snapshot.error)
+    lines = read_log(log_path(facts.client.paths, "engine"), None, _LOG_LINES).lines
+    if not lines:
+        return Finding("skipped", "The engine has not run yet.")
+    for line in reversed(lines):
+        if line.startswith(LAUNCH_MARK):
+            break
+        # llama.cpp carries on without CUDA, and a failed start is followed by the usage text.
+        if (
+            "ggml_cuda_init" not in line
+            and not line.startswith((" ", "usage:"))
+            and (known := recognise_line(line))
+        ):
+            return Finding("warn", f"In the engine's log: {known.problem.title}", known.problem.hint)
+    return Finding("pass", "The engine's latest run logged no known trouble.")
+
+
+def omp(facts: Facts) -> Finding:
+    try:
+        find_program(os.environ)
+    except TrayError as error:
+        return Finding.of(error.problem, "warn")
+    if (version := omp_version(os.environ)) is None:
+        return Finding(
+            "warn", "Oh My Pi is there but does not give its version.", "Run `ninfer-tray omp install`."
+        )
+    if not facts.settings.configured:
+        return Finding("pass", f"Oh My Pi {version}.")
+    status = connection_status(facts.client)
+    if status.state == "connected":
+        return Finding("pass", f"Oh My Pi {version} is connected.")
+    state = " ".join(status.drift) or "It is not connected."
+    return Finding("warn", f"Oh My Pi {version} is installed. {state}", "Run `ninfer-tray omp connect`.")
