@@ -1,0 +1,30 @@
+"""Starts the tray. The icon goes up first; everything else is imported behind it."""
+
+import sys
+
+from PySide6.QtWidgets import QApplication, QSystemTrayIcon
+
+from engine_runner.system.paths import Paths
+from gui.single_instance import SingleInstance
+from gui.state_icons import state_icon
+
+
+def main(paths: Paths) -> int:
+    app = QApplication(sys.argv[:1])
+    app.setApplicationName("NInfer Tray")
+    app.setDesktopFileName("ninfer-tray")
+    app.setQuitOnLastWindowClosed(False)
+    instance = SingleInstance(paths)
+    if not instance.claim():
+        print("NInfer Tray is already running; its window has been raised.", file=sys.stderr)
+        return 0
+    try:
+        icon = QSystemTrayIcon(state_icon("stopped"))
+        icon.show()
+        app.processEvents()
+        from gui.event_loop import run_until_quit
+
+        run_until_quit(app, icon, paths, instance)
+    finally:
+        instance.release()
+    return 0

@@ -1,0 +1,54 @@
+"""A small always-on-top view to keep beside an editor."""
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QCloseEvent
+from PySide6.QtWidgets import QWidget
+
+from engine_runner.formats.units import format_rate
+from engine_runner.protocol.metrics import shown_gpu
+from engine_runner.protocol.snapshot import Snapshot
+from gui.series_feed import SeriesFeed
+from gui.shell import Shell
+from gui.summary import vram_line
+from gui.widgets.basics import Button, column, label, row
+from gui.widgets.chart import Chart, Line
+from gui.widgets.live_figures import decode_caption
+from gui.widgets.memory_bar import MemoryBar
+from gui.widgets.stat import Stat
+from gui.widgets.state_badge import StateBadge
+
+
+class CompactView(QWidget):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(None, Qt.WindowType.Window | Qt.WindowType.WindowStaysOnTopHint)
+        self._shell = shell
+        self.setObjectName("compact")
+        self.setWindowTitle("NInfer Tray: live")
+        self._state, self._bar, self._vram = (
+            StateBadge(small=True),
+            MemoryBar(legend=False),
+            label(role="muted"),
+        )
+        self.decode = Stat("Decode", "tok/s", size=32)
+        self.decode.setFixedWidth(150)
+        chart = Chart("Decode", "tok/s", Line("Decode", "decode_tok_s", "accent"), bare=True)
+        expand = Button("Open", shell.open_window, "quiet")
+        self.setLayout(
+            column(
+                row(self._state, expand), row(self.decode, chart), self._bar, self._vram, spacing=6, margin=12
+            )
+        )
+        SeriesFeed(self, shell.link, chart.show_series)
+        shell.link.changed.connect(self._show_snapshot)
+        self._show_snapshot(shell.link.snapshot)
+        self.resize(340, 160)
+        shell.preferences.restore_geometry(self)
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self._shell.preferences.save_geometry(self)
+
+    def _show_snapshot(self, snapshot: Snapshot) -> None:
+        self._state.show_snapshot(snapshot)
+        self.decode.show_value(format_rate(snapshot.decode_tok_s), decode_caption(snapshot))
+        self._bar.show_gpu(shown_gpu(snapshot.gpus, snapshot.gpu_uuid))
+        self._vram.setText(f"VRAM: {vram_line(snapshot)}")

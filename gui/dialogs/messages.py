@@ -1,0 +1,91 @@
+"""Questions and error messages."""
+
+import asyncio
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QPushButton, QWidget
+
+from engine_runner.protocol.errors import Problem
+from gui.widgets.basics import STRETCH, Button, Part, code_view, column, finding, label, named, row
+
+
+class Dialog(QDialog):
+    """Deleted when it closes, so read what it holds in the handler of its button."""
+
+    def __init__(self, parent: QWidget | None, title: str, width: int = 480) -> None:
+        super().__init__(parent.window() if parent else None)
+        self.setWindowTitle(title)
+        self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        self.setMinimumWidth(width)
+        if parent is None:
+            # With no Qt owner, Python would collect it while it is open.
+            self.destroyed.connect(lambda: self)
+
+    def arrange(self, *parts: Part, buttons: list[Part], grow: int | None = None) -> None:
+        """The last button is the default."""
+        self.setLayout(column(*parts, row(*buttons), spacing=14, margin=20, grow=grow))
+        if isinstance(buttons[-1], QPushButton):
+            buttons[-1].setDefault(True)
+
+
+async def outcome(dialog: QDialog) -> bool:
+    """Open a dialog and wait for it. True if it was accepted."""
+    finished: asyncio.Future[int] = asyncio.get_running_loop().create_future()
+    dialog.finished.connect(lambda code: None if finished.done() else finished.set_result(code))
+    dialog.open()
+    return await finished == QDialog.DialogCode.Accepted
+
+
+def show_problem(parent: QWidget | None, problem: Problem) -> None:
+    if any(
+        w.accessibleDescription() == problem.title and w.isVisible() for w in QApplication.topLevelWidgets()
+    ):
+        return
+    dialog = Dialog(parent, "NInfer Tray")
+    dialog.setAccessibleDescription(problem.title)
+    parts: list[Part] = [finding("fail", problem.title, problem.hint)]
+    if problem.details:
+        parts.append(evidence := code_view("Details"))
+        evidence.setPlainText("\n".join(problem.details))
+    dialog.arrange(*parts, buttons=[STRETCH, Button("Close", dialog.reject, "primary")])
+    dialog.open()
+
+
+async def confirm(parent: QWidget | None, question: str, explanation: str, action: str) -> bool:
+    dialog = Dialog(parent, "NInfer Tray")
+    dialog.arrange(
+        label(question, "heading", wrap=True),
+        label(explanation, "muted", wrap=True),
+        buttons=[STRETCH, Button("Cancel", dialog.reject), Button(action, dialog.accept, "primary")],
+    )
+    return await outcome(dialog)
+
+
+async def ask_texts(parent: QWidget, title: str, action: str, fields: dict[str, str]) -> list[str] | None:
+    """One line of text for each field's label; the value is its placeholder."""
+    dialog, answers = Dialog(parent, title), list[str]()
+    edits, parts = [], list[Part]()
+    for name, placeholder in fields.items():
+        edits.append(edit := named(QLineEdit(placeholderText=placeholder), name))
+        parts.append(column(label(name, "strong"), edit, spacing=5))
+    dialog.accepted.connect(lambda: answers.extend(edit.text().strip() for edit in edits))
+    dialog.arrange(
+        *parts, buttons=[STRETCH, Button("Cancel", dialog.reject), Button(action, dialog.accept, "primary")]
+    )
+    return answers if await outcome(dialog) and answers[0] else None
+
+
+async def choose_path(
+    parent: QWidget | None, title: str, *, folder: bool = False, save_as: str = "", start: str = ""
+) -> Path | None:
+    dialog = QFileDialog(parent, title, start or str(Path.home()))
+    if save_as:
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(save_as.rpartition(".")[2])
+        dialog.selectFile(save_as)
+    else:
+        dialog.setFileMode(QFileDialog.FileMode.Directory if folder else QFileDialog.FileMode.ExistingFile)
+    chosen = dialog.selectedFiles() if await outcome(dialog) else []
+    dialog.deleteLater()
+    return Path(chosen[0]) if chosen else None

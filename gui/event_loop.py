@@ -1,0 +1,55 @@
+"""Runs asyncio on Qt's event loop until the app quits."""
+
+import asyncio
+import logging
+import signal
+import sys
+from logging.handlers import RotatingFileHandler
+from types import TracebackType
+
+import qasync
+from PySide6.QtWidgets import QApplication, QSystemTrayIcon
+
+from engine_runner.client import Client
+from engine_runner.protocol.errors import problem_from
+from engine_runner.system.files import make_private_folder
+from engine_runner.system.paths import Paths
+from gui.shell import Shell
+from gui.single_instance import SingleInstance
+from gui.tray import Tray
+
+log = logging.getLogger(__name__)
+
+
+def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, instance: SingleInstance) -> None:
+    file = make_private_folder(paths.logs) / "tray.log"
+    handler = RotatingFileHandler(file, maxBytes=2**20, backupCount=1, encoding="utf-8", delay=True)
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
+    sys.excepthook = _report_fault
+    with qasync.QEventLoop(app) as loop:
+        asyncio.set_event_loop(loop)
+        if sys.platform != "win32":
+            for number in (signal.SIGINT, signal.SIGTERM):
+                loop.add_signal_handler(number, app.exit)  # the tray alone: the runner serves on
+        shell = Shell(app, Client(paths), app.exit)
+        tray = Tray(icon, shell)
+        instance.listen(shell.show_something)
+        loop.call_soon(shell.link.connect_runner)
+        loop.run_forever()
+        tray.hide()
+        shell.link.close()
+        loop.run_until_complete(_cancel_other_tasks())
+
+
+async def _cancel_other_tasks() -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
+
+
+def _report_fault(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
+    from gui.dialogs.messages import show_problem
+
+    log.error("Unhandled fault", exc_info=(kind, error, trace))
+    show_problem(None, problem_from(error))

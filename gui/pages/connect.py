@@ -1,0 +1,124 @@
+"""Oh My Pi, the token, and other clients."""
+
+from engine_runner.flows.connect import connection_status, undo_connect
+from engine_runner.flows.connect_clients import client_settings
+from engine_runner.protocol.agents import ConnectionStatus
+from engine_runner.protocol.snapshot import Snapshot
+from gui.background import in_thread
+from gui.clipboard import copy_secret
+from gui.dialogs.check import CheckDialog
+from gui.dialogs.connect import ConnectDialog
+from gui.dialogs.messages import confirm, outcome
+from gui.pages.page import Page
+from gui.shell import Shell
+from gui.widgets.basics import (
+    STRETCH,
+    Button,
+    Picker,
+    card,
+    clear,
+    code_view,
+    column,
+    copy_button,
+    finding,
+    label,
+    row,
+)
+
+
+class ConnectPage(Page):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self._status = column()
+        self._undo = Button("Undo", lambda: self.tasks.start(self._undo_connect()))
+        self._copy_config = Button("Copy config", shell.copy_omp_config)
+        shell.done.connect(self._acknowledge_copy)
+        omp = card(
+            row(label("Oh My Pi", "heading"), STRETCH, Button("Open Oh My Pi…", shell.open_omp)),
+            self._status,
+            row(
+                Button("Connect…", lambda: self.tasks.start(self._connect()), "primary"),
+                self._undo,
+                self._copy_config,
+                Button("Check…", lambda: CheckDialog(self, self.client).open()),
+                STRETCH,
+            ),
+        )
+        self._endpoint, self._token_place = label(role="strong", wrap=True), label(role="muted", wrap=True)
+        self._copy_token = Button("Copy token", lambda: self.tasks.start(self._copy_the_token()))
+        replace = Button("Replace token…", lambda: self.tasks.start(self._rotate()))
+        address = card(
+            label("Address and token", "heading"),
+            self._endpoint,
+            self._token_place,
+            row(copy_button("Copy address", self._endpoint.text), self._copy_token, replace, STRETCH),
+        )
+        self._clients = Picker("Client")
+        self._clients.currentIndexChanged.connect(self._show_client)
+        self._where, self._settings = label(role="muted", wrap=True), code_view("The client's settings")
+        self._settings.setMinimumHeight(130)
+        copy = copy_button("Copy", self._settings.toPlainText)
+        others = card(
+            row(label("Other clients", "heading"), STRETCH, self._clients, copy),
+            self._where,
+            self._settings,
+            grow=2,
+        )
+        self.arrange("Connect", [], omp, address, others, grow=2)
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        self._endpoint.setText(snapshot.endpoint or "The gateway is not listening.")
+
+    async def load(self) -> None:
+        self._token_place.setText(await in_thread(self.client.token_location))
+        self._show_status(await in_thread(connection_status, self.client))
+        clients, chosen = await in_thread(client_settings, self.client), self._clients.currentIndex()
+        self._clients.clear()
+        for client in clients:
+            self._clients.addItem(client.name, client)
+        self._clients.setCurrentIndex(max(chosen, 0))
+
+    def _show_status(self, status: ConnectionStatus) -> None:
+        clear(self._status)
+        if status.state == "connected":
+            local = "Local only. " if status.choices and status.choices.local_only else ""
+            about = f"{local}The entry in {status.folder} follows the engine's port, model and context."
+            self._status.addLayout(finding("pass", "Connected", about))
+        elif status.state == "drifted":
+            self._status.addLayout(
+                finding("warning", "Its files have drifted. Connect again.", *status.drift)
+            )
+        else:
+            about = (
+                "Connecting adds one provider to its files and keeps everything else. You see the diff first."
+            )
+            self._status.addLayout(finding("skip", "Not connected", about))
+        self._undo.setEnabled(status.choices is not None)
+
+    def _show_client(self) -> None:
+        if client := self._clients.currentData():
+            self._where.setText(" ".join([client.where, *client.notes]))
+            self._settings.setPlainText(client.text)
+
+    def _acknowledge_copy(self) -> None:
+        self._copy_config.acknowledge()
+
+    async def _connect(self) -> None:
+        await outcome(ConnectDialog(self, self.client))
+        self.reload()
+
+    async def _undo_connect(self) -> None:
+        undone = await in_thread(undo_connect, self.client)
+        await self.load()
+        for warning in undone.warnings:
+            self._status.addLayout(finding("info", warning))
+
+    async def _copy_the_token(self) -> None:
+        copy_secret(await in_thread(self.client.token))
+        self._copy_token.acknowledge()
+
+    async def _rotate(self) -> None:
+        effect = "The old one stops working. Oh My Pi fetches the new one by itself; other clients may not."
+        if await confirm(self, "Replace the token?", effect, "Replace"):
+            await in_thread(self.client.token, rotate=True)
+            self.reload()

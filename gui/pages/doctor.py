@@ -1,0 +1,44 @@
+"""Every check with its remedy, and the support bundle."""
+
+from engine_runner.flows.doctor import Check, examine
+from engine_runner.flows.report import default_report_name, write_report
+from gui.background import in_thread, on_gui_thread
+from gui.dialogs.messages import choose_path
+from gui.pages.page import Page
+from gui.shell import Shell
+from gui.widgets.basics import STRETCH, Button, Verdict, card, clear, column, finding, label
+
+_VERDICTS: dict[str, Verdict] = {"pass": "pass", "warn": "warning", "fail": "fail", "skipped": "skip"}
+_TITLES = {"vram": "VRAM", "ram": "RAM", "omp": "Oh My Pi"}
+
+
+class DoctorPage(Page):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self.summary, self._checks = label(role="heading", wrap=True), column(spacing=12)
+        report = Button("Save a support bundle…", lambda: self.tasks.start(self._save_report()))
+        self.arrange(
+            "Doctor",
+            [report, Button("Check again", self.reload)],
+            card(self.summary, self._checks, spacing=14),
+            STRETCH,
+        )
+
+    def reload(self) -> None:
+        """With or without a runner: the doctor is for when things are broken."""
+        self.tasks.start(self.load(), replacing="load", on_problem=self.trouble.show_problem)
+
+    async def load(self) -> None:
+        self.summary.setText("Checking…")
+        clear(self._checks)
+        examination = await in_thread(examine, self.client, on_gui_thread(self._add))
+        self.summary.setText("Nothing is broken" if examination.ok else "Something needs mending")
+
+    def _add(self, check: Check) -> None:
+        title = _TITLES.get(check.name, check.name.capitalize())
+        self._checks.addLayout(finding(_VERDICTS[check.status], title, check.detail, check.remedy or ""))
+
+    async def _save_report(self) -> None:
+        if path := await choose_path(self, "Save the support bundle", save_as=default_report_name()):
+            await in_thread(write_report, self.client, path)
+            self.summary.setText(f"Saved {path.name}. It holds no token, prompt, output or user name.")

@@ -1,0 +1,145 @@
+"""Past requests and daily totals."""
+
+import time
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QButtonGroup, QStackedWidget
+
+from engine_runner.formats.units import format_duration, format_rate
+from engine_runner.protocol.history import (
+    ClearHistory,
+    DayTotal,
+    ExportFormat,
+    ExportHistory,
+    HistoryFilter,
+    ReadDailyTotals,
+    ReadHistory,
+    RequestRecord,
+    SortKey,
+)
+from engine_runner.protocol.snapshot import Snapshot
+from gui.dialogs.messages import choose_path, confirm
+from gui.pages.page import Page
+from gui.shell import Shell
+from gui.widgets.basics import STRETCH, Button, Picker, column, frame, label, row
+from gui.widgets.live_figures import count
+from gui.widgets.table import Column, Table
+
+_PAGE_ROWS = 200
+_REQUEST_COLUMNS: dict[SortKey, Column[RequestRecord]] = {
+    "time": Column("Time", lambda r: time.strftime("%b %d %H:%M:%S", time.localtime(r.time))),
+    "client": Column("Client", lambda r: r.client),
+    "prompt_tokens": Column("Prompt", lambda r: count(r.prompt_tokens), True),
+    "cached_tokens": Column("Cached", lambda r: count(r.cached_tokens), True),
+    "output_tokens": Column("Output", lambda r: count(r.output_tokens), True),
+    "queue_seconds": Column("Queue", lambda r: format_duration(r.queue_seconds), True),
+    "prefill_seconds": Column("Prefill", lambda r: format_duration(r.prefill_seconds), True),
+    "decode_seconds": Column("Decode", lambda r: format_duration(r.decode_seconds), True),
+    "decode_tok_s": Column("tok/s", lambda r: format_rate(r.decode_tok_s), True),
+    "outcome": Column("Outcome", lambda r: r.outcome),
+}
+_DAY_COLUMNS: list[Column[DayTotal]] = [
+    Column("Day", lambda d: d.day),
+    Column("Requests", lambda d: count(d.requests), True),
+    Column("Unfinished", lambda d: count(d.unfinished), True),
+    Column("Prompt", lambda d: count(d.prompt_tokens), True),
+    Column("Cached", lambda d: count(d.cached_tokens), True),
+    Column("Output", lambda d: count(d.output_tokens), True),
+    Column("Prefill", lambda d: format_duration(d.prefill_seconds), True),
+    Column("Decode", lambda d: format_duration(d.decode_seconds), True),
+    Column("tok/s", lambda d: format_rate(d.decode_tok_s), True),
+]
+
+
+class HistoryPage(Page):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self._offset = 0
+        self._latest: RequestRecord | None = None
+        nothing = "No requests yet. Only counts and times are kept, never a prompt or an answer."
+        self.requests = Table("Requests", list(_REQUEST_COLUMNS.values()), empty_text=nothing, grow=1)
+        self.days = Table("Daily totals", _DAY_COLUMNS, empty_text=nothing)
+        header = self.requests.horizontalHeader()
+        header.setSortIndicatorShown(True)
+        header.setSortIndicator(0, Qt.SortOrder.DescendingOrder)
+        header.sortIndicatorChanged.connect(self._from_the_top)
+        self.clients, self.outcomes = Picker("Client"), Picker("Outcome")
+        self._sorts = Picker("Sort by")  # the header cannot be reached by keyboard
+        self._sorts.addItems([f"By {column.title.lower()}" for column in _REQUEST_COLUMNS.values()])
+        self._sorts.activated.connect(
+            lambda index: header.setSortIndicator(index, Qt.SortOrder.DescendingOrder)
+        )
+        self.clients.addItem("All clients")
+        self.clients.setMinimumWidth(130)
+        self.outcomes.addItem("All outcomes")
+        for outcome in ("done", "cancelled", "refused", "failed"):
+            self.outcomes.addItem(outcome.capitalize(), outcome)
+        for box in (self.clients, self.outcomes):
+            box.activated.connect(self._from_the_top)
+        self.position = label(role="muted")
+        self._back, self._on = (
+            Button("Previous", lambda: self._turn(-1)),
+            Button("Next", lambda: self._turn(1)),
+        )
+
+        views, tabs = QStackedWidget(), QButtonGroup(self)
+        filters = row(self.clients, self.outcomes, self._sorts, STRETCH)
+        views.addWidget(
+            frame(column(filters, self.requests, row(self.position, STRETCH, self._back, self._on)))
+        )
+        views.addWidget(self.days)
+        for index, text in enumerate(("Requests", "Days")):
+            tab = Button(text, lambda: views.setCurrentIndex(tabs.checkedId()), "quiet")
+            tab.setCheckable(True)
+            tab.setChecked(index == 0)
+            tabs.addButton(tab, index)
+        tools = [
+            Button("Export CSV", lambda: self.tasks.start(self._export("csv"))),
+            Button("Export JSON", lambda: self.tasks.start(self._export("json"))),
+            Button("Clear", lambda: self.tasks.start(self._clear())),
+        ]
+        self.arrange("History", [row(*tabs.buttons(), spacing=0), *tools], views, grow=0)
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        latest = snapshot.activity.last_request if snapshot.activity else None
+        if latest and latest != self._latest and not self._offset:
+            self._latest = latest
+            self.reload()
+
+    async def load(self) -> None:
+        header = self.requests.horizontalHeader()
+        self._sorts.setCurrentIndex(header.sortIndicatorSection())
+        sort = list(_REQUEST_COLUMNS)[header.sortIndicatorSection()]
+        descending = header.sortIndicatorOrder() == Qt.SortOrder.DescendingOrder
+        page = await self.link.call(ReadHistory(self._filter(), sort, descending, self._offset, _PAGE_ROWS))
+        self.requests.show_records(page.rows)
+        last = self._offset + len(page.rows)
+        self.position.setText(f"{self._offset + 1:,} to {last:,} of {page.total:,}" if page.rows else "")
+        self._back.setEnabled(self._offset > 0)
+        self._on.setEnabled(last < page.total)
+        for client in page.clients:
+            if self.clients.findData(client) < 0:
+                self.clients.addItem(client, client)
+        self.days.show_records(await self.link.call(ReadDailyTotals(366)))
+
+    def _filter(self) -> HistoryFilter:
+        return HistoryFilter(client=self.clients.currentData(), outcome=self.outcomes.currentData())
+
+    def _from_the_top(self) -> None:
+        self._offset = 0
+        self.reload()
+
+    def _turn(self, pages: int) -> None:
+        self._offset = max(0, self._offset + pages * _PAGE_ROWS)
+        self.requests.scrollToTop()
+        self.reload()
+
+    async def _export(self, form: ExportFormat) -> None:
+        if path := await choose_path(self, "Export the history", save_as=f"ninfer-history.{form}"):
+            written = await self.link.call(ExportHistory(str(path), form, self._filter()))
+            self.position.setText(f"{written:,} requests written to {path.name}")
+
+    async def _clear(self) -> None:
+        if await confirm(self, "Clear the history?", "Every request and daily total is erased.", "Clear"):
+            await self.link.call(ClearHistory())
+            self._from_the_top()

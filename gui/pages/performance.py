@@ -1,0 +1,73 @@
+"""The live panel."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QButtonGroup, QFrame
+
+from engine_runner.protocol.metrics import Series, shown_gpu
+from engine_runner.protocol.snapshot import Snapshot
+from gui.pages.page import Page
+from gui.series_feed import SeriesFeed
+from gui.shell import Shell
+from gui.widgets.basics import Button, column, frame, row
+from gui.widgets.chart import Chart, Line
+from gui.widgets.live_figures import EngineFigures, GpuFigures
+
+_SPANS = {"1 min": 60, "5 min": 300, "15 min": 900, "1 h": 3600}
+_GIB = 2**30
+
+
+def _chart_card(chart: Chart) -> QFrame:
+    box = column(chart)
+    box.setContentsMargins(14, 10, 14, 8)
+    return frame(box, "card")
+
+
+class PerformancePage(Page):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self.figures, self.gpu = EngineFigures(), GpuFigures()
+        self.decode_chart = Chart("Decode", "tok/s", Line("Decode", "decode_tok_s", "accent"))
+        self.prefill_chart = Chart("Prefill", "tok/s", Line("Prefill", "prefill_tok_s", "info"))
+        self.vram_chart = Chart(
+            "VRAM",
+            "GiB",
+            Line("In use", "used_bytes", "faint", _GIB),
+            Line("Engine", "engine_bytes", "memory", _GIB),
+        )
+        self._feed = SeriesFeed(self, self.link, self._show_series)
+        spans = QButtonGroup(self)
+        for text, seconds in _SPANS.items():
+            span = Button(text, partial(self._feed.set_span, seconds), "quiet")
+            span.setAccessibleName(f"Chart the last {text}")
+            span.setCheckable(True)
+            span.setChecked(seconds == 60)
+            spans.addButton(span)
+        tools = [
+            Button("Benchmark", self._open_bench, icon_name="bench"),
+            Button("Compact", shell.open_compact, icon_name="compact"),
+        ]
+        self.arrange(
+            "Performance",
+            [row(*spans.buttons(), spacing=0), *tools],
+            self.figures,
+            self.gpu,
+            _chart_card(self.decode_chart),
+            row(_chart_card(self.prefill_chart), _chart_card(self.vram_chart), spacing=12),
+        )
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        self.figures.show_snapshot(snapshot)
+        self.gpu.show_gpu(shown_gpu(snapshot.gpus, snapshot.gpu_uuid))
+
+    def _show_series(self, series: Series | None) -> None:
+        gpu = shown_gpu(self.link.snapshot.gpus, self.link.snapshot.gpu_uuid)
+        for chart in (self.decode_chart, self.prefill_chart):
+            chart.show_series(series, empty_text="The engine is not running")
+        ceiling = gpu.total_bytes / _GIB if gpu and gpu.total_bytes else None
+        self.vram_chart.show_series(series, ceiling=ceiling, empty_text="" if gpu else "No NVIDIA GPU")
+
+    def _open_bench(self) -> None:
+        from gui.dialogs.bench import BenchDialog
+
+        BenchDialog(self, self.client).open()

@@ -1,0 +1,187 @@
+"""Profiles: see each option explained, change it against a live fit bar, and apply."""
+
+import asyncio
+import shlex
+import subprocess
+import sys
+
+from PySide6.QtWidgets import QLineEdit
+
+from engine_runner.protocol.profiles import (
+    ChangeProfile,
+    CopyProfile,
+    EstimateFit,
+    ImportProfile,
+    ListOptions,
+    ListProfiles,
+    ProfileDetails,
+    RemoveProfile,
+    ShowProfile,
+    UseProfile,
+)
+from gui.dialogs.import_profile import ask_command_line
+from gui.dialogs.messages import confirm
+from gui.pages.page import Page
+from gui.shell import Shell
+from gui.widgets.banner import banner
+from gui.widgets.basics import (
+    STRETCH,
+    Button,
+    Picker,
+    card,
+    clear,
+    code_view,
+    column,
+    copy_button,
+    label,
+    named,
+    row,
+    set_text,
+)
+from gui.widgets.fit_view import FitView
+from gui.widgets.option_editor import OptionEditor
+
+_TYPING_PAUSE_SECONDS = 0.25
+_join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+
+
+class ProfilesPage(Page):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self.details: ProfileDetails | None = None
+        self._wanted: str | None = None
+        self.picker = Picker("Profile")
+        self.picker.activated.connect(lambda: self._show(self.picker.currentData()))
+        self._summary, self._notices, self.fit = label(role="muted", wrap=True), column(spacing=6), FitView()
+        self._apply = Button(
+            "Apply and restart", lambda: self.tasks.start(self._apply_and_restart()), "primary"
+        )
+        self._save = Button("Save", lambda: self.tasks.start(self._save_only()))
+        self._remove = Button("Remove…", lambda: self.tasks.start(self._remove_profile()))
+        self.options = OptionEditor()
+        self.options.edited.connect(self._on_edited)
+        self._more = Picker("Add an option")
+        self._more.activated.connect(self._add_option)
+        self.extra = named(
+            QLineEdit(placeholderText="Extra arguments, as on a command line"), "Extra arguments"
+        )
+        self.extra.textEdited.connect(self._on_edited)
+        self.command = code_view("The command line", wrap=True)
+        self.command.setFixedHeight(96)
+        self.arrange(
+            "Profiles",
+            [Button("Import a command line…", lambda: self.tasks.start(self._import())), self._remove],
+            card(row(self.picker, self._save, self._apply, grow=0), self._summary, self.fit, self._notices),
+            card(
+                row(label("Command line", "heading"), STRETCH, copy_button("Copy", self.command.toPlainText)),
+                self.command,
+            ),
+            card(row(label("Options", "heading"), STRETCH, self._more), self.options, self.extra),
+            STRETCH,
+        )
+
+    async def load(self) -> None:
+        profiles = sorted(
+            await self.link.call(ListProfiles()), key=lambda p: (not p.active, p.suits_engine is False)
+        )
+        wanted = next((p.id for p in profiles if p.id == self._wanted), profiles[0].id)
+        self.picker.clear()
+        for profile in profiles:
+            state = (
+                ", in use"
+                if profile.active
+                else ", not for this engine"
+                if profile.suits_engine is False
+                else ""
+            )
+            self.picker.addItem(f"{profile.title} ({profile.id}{state})", profile.id)
+        self.picker.setCurrentIndex(self.picker.findData(wanted))
+        details = self.details = await self.link.call(ShowProfile(wanted))
+        self._show_details(details)
+        self._more.clear()
+        self._more.addItem("Add an option")
+        for option in await self.link.call(ListOptions(details.profile.engine)):
+            self._more.addItem(option.name, option)
+        await self._estimate(0)
+
+    def _show(self, profile: str | None) -> None:
+        self._wanted = profile
+        self.reload()
+
+    def _show_details(self, details: ProfileDetails) -> None:
+        profile = details.profile
+        set_text(self._summary, profile.summary)
+        clear(self._notices)
+        if profile.problem:
+            self._notices.addWidget(banner("warning", profile.problem.title, profile.problem.hint))
+        for notice in details.notices:
+            self._notices.addWidget(banner(notice.level, notice.title, notice.hint))
+        self.options.show_options(details.options)
+        self.extra.setText(_join(details.extra_arguments))
+        self.command.setPlainText(_join(details.command or ()))
+        self.command.setPlaceholderText(
+            "There is no command line until an engine that suits this profile is set up."
+        )
+        self._remove.setEnabled(not profile.built_in and not profile.active)
+        self._save.setText("Save as a copy" if profile.built_in else "Save")
+        self._save.setEnabled(False)
+
+    def _add_option(self) -> None:
+        if option := self._more.currentData():
+            self.options.add(option)
+        self._more.setCurrentIndex(0)
+
+    def _changed_extra(self) -> str | None:
+        same = self.details is None or self.extra.text().strip() == _join(self.details.extra_arguments)
+        return None if same else self.extra.text()
+
+    def _on_edited(self) -> None:
+        self._save.setEnabled(bool(self.options.changes) or self._changed_extra() is not None)
+        self.tasks.start(
+            self._estimate(_TYPING_PAUSE_SECONDS), replacing="fit", on_problem=self.trouble.show_problem
+        )
+
+    async def _estimate(self, pause: float) -> None:
+        await asyncio.sleep(pause)
+        assert self.details
+        report = await self.link.call(EstimateFit(self.details.profile.id, dict(self.options.changes)))
+        self.trouble.show_problem(None)
+        self.fit.show_fit(report.fits[0], report.holders)
+
+    async def _store(self) -> str:
+        """Save the edits, in a copy if the profile is a published one. Gives the profile's id."""
+        assert self.details
+        name, extra = self.details.profile.id, self._changed_extra()
+        if not self.options.changes and extra is None:
+            return name
+        copied = self.details.profile.built_in
+        if copied:
+            names = (f"my-{name}" + (f"-{number}" if number > 1 else "") for number in range(1, 10_000))
+            copy = next(candidate for candidate in names if self.picker.findData(candidate) < 0)
+            name = (await self.link.call(CopyProfile(name, copy))).profile.id
+        try:
+            await self.link.call(ChangeProfile(name, dict(self.options.changes), extra_arguments=extra))
+        except Exception:
+            if copied:
+                await self.link.call(RemoveProfile(name))
+            raise
+        return name
+
+    async def _save_only(self) -> None:
+        self._show(await self._store())
+
+    async def _apply_and_restart(self) -> None:
+        name = await self._store()
+        await self.link.call(UseProfile(name))
+        self._show(name)
+        self.shell.restart()
+
+    async def _import(self) -> None:
+        if pasted := await ask_command_line(self):
+            self._show((await self.link.call(ImportProfile(*pasted))).profile.id)
+
+    async def _remove_profile(self) -> None:
+        assert self.details
+        if await confirm(self, f"Remove {self.details.profile.id}?", "Its file is deleted.", "Remove"):
+            await self.link.call(RemoveProfile(self.details.profile.id))
+            self._show(None)

@@ -1,0 +1,176 @@
+"""What the tray and the windows can do, and which windows are open. A closed window is deleted."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeVar, cast
+
+from PySide6.QtCore import QObject, Qt, QTimer, Signal
+from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
+
+from engine_runner.client import Client, Snapshot, TrayError
+from engine_runner.protocol.lifecycle import ChangeSettings
+from gui.background import Tasks, in_thread
+from gui.preferences import Preferences
+from gui.runner_link import RunnerLink
+from gui.theme import Appearance, Theme
+
+if TYPE_CHECKING:
+    from gui.main_window import MainWindow
+    from gui.wizard.window import Wizard
+
+PageName = Literal["performance", "history", "library", "profiles", "connect", "logs", "settings", "doctor"]
+W = TypeVar("W", bound=QWidget)
+
+
+class Shell(QObject):
+    done = Signal(str)
+    """An action with no window of its own has worked."""
+
+    def __init__(self, app: QApplication, client: Client, leave: Callable[[], None]) -> None:
+        """`leave` ends this process's event loop."""
+        super().__init__()
+        self.link = RunnerLink(client)
+        self.preferences = Preferences(client.paths)
+        self.tasks = Tasks(self)
+        self.windows: dict[str, QWidget] = {}
+        self._app, self._client, self._leave = app, client, leave
+        self._theme = Theme(app, self.preferences.appearance, self)
+        self._greeted = False
+        self.link.changed.connect(self._greet)
+        self.link.runner_quit.connect(leave)
+
+    def open_window(self, page: PageName | None = None) -> "MainWindow":
+        from gui.main_window import MainWindow
+
+        window = self._raise("main", lambda: MainWindow(self))
+        if page:
+            window.open_page(page)
+        return window
+
+    def open_wizard(self, lane: str | None = None) -> "Wizard":
+        from gui.wizard.window import Wizard
+
+        return self._raise("wizard", lambda: Wizard(self, lane))
+
+    def open_compact(self) -> None:
+        from gui.compact_view import CompactView
+
+        self._raise("compact", lambda: CompactView(self))
+
+    def open_connect(self) -> None:
+        from gui.dialogs.connect import ConnectDialog
+
+        self._raise("connect", lambda: ConnectDialog(self.windows.get("main"), self._client))
+
+    def show_something(self) -> None:
+        if "wizard" in self.windows or self.link.snapshot.state == "unconfigured":
+            self.open_wizard()
+        else:
+            self.open_window()
+
+    def set_appearance(self, appearance: Appearance) -> None:
+        self.preferences.set_appearance(appearance)
+        self._theme.choose(appearance)
+
+    def start(self) -> None:
+        if self.link.snapshot.state == "unconfigured":
+            self.open_wizard()
+        else:
+            self.tasks.start(self._engine_call(self._client.start))
+
+    def restart(self) -> None:
+        self.tasks.start(self._engine_call(self._client.restart))
+
+    def stop(self) -> None:
+        """A second Stop does not wait for running requests."""
+        force = self.link.snapshot.state == "stopping"
+        self.tasks.start(self._engine_call(lambda: self._client.stop(force=force)))
+
+    def use_profile(self, profile: str) -> None:
+        from engine_runner.protocol.profiles import UseProfile
+
+        self.tasks.start(self._switch(lambda: self._client.call(UseProfile(profile))))
+
+    def use_gpu(self, uuid: str) -> None:
+        self.tasks.start(self._switch(lambda: self._client.call(ChangeSettings({"gpu": uuid}))))
+
+    def copy_omp_config(self) -> None:
+        self.tasks.start(self._copy_omp_config())
+
+    def open_omp(self, project: Path | None = None) -> None:
+        self.tasks.start(self._open_omp(project))
+
+    def quit(self) -> None:
+        self.tasks.start(self._quit())
+
+    async def _engine_call(self, call: Callable[[], Snapshot]) -> None:
+        try:
+            await in_thread(call)
+        except TrayError as error:
+            # A failed start shows in the snapshot, as a banner and a notification; a Stop is no news.
+            shown = (await in_thread(self._client.status)).error
+            if error.problem != shown and error.problem.code not in ("interrupted", "quitting"):
+                raise
+
+    async def _switch(self, change: Callable[[], object]) -> None:
+        await in_thread(change)
+        if self.link.snapshot.state in ("ready", "starting", "failed"):
+            await self._engine_call(self._client.restart)
+
+    async def _copy_omp_config(self) -> None:
+        def config() -> str:
+            from engine_runner.flows.connect import config_text
+
+            return config_text(self._client)
+
+        QApplication.clipboard().setText(await in_thread(config))
+        self.done.emit("Oh My Pi's configuration is on the clipboard. It holds no secret.")
+
+    async def _open_omp(self, project: Path | None) -> None:
+        from engine_runner.flows.omp_run import open_omp
+        from gui.dialogs.messages import choose_path
+
+        title = "Choose the project folder for Oh My Pi"
+        if project := project or await choose_path(self._app.activeWindow(), title, folder=True):
+            await in_thread(open_omp, self._client, project)
+
+    async def _quit(self) -> None:
+        for window in tuple(self.windows.values()):
+            window.hide()
+        self.link.close()
+        try:
+            await in_thread(self._client.quit)
+        finally:
+            self._leave()
+
+    def _greet(self, snapshot: Snapshot) -> None:
+        if not self._greeted:
+            self._greeted = True
+            if snapshot.state == "unconfigured" or not QSystemTrayIcon.isSystemTrayAvailable():
+                self.show_something()
+
+    def _raise(self, name: str, make: Callable[[], W]) -> W:
+        if name not in self.windows:
+            from gui.icons import app_icon
+
+            self._app.setWindowIcon(app_icon())
+            window = self.windows[name] = make()
+            window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+            window.setProperty("shell_name", name)
+            window.destroyed.connect(self._closed)
+        window = cast(W, self.windows[name])
+        window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
+        window.show()
+        window.raise_()
+        window.activateWindow()
+        return window
+
+    def _closed(self, window: QObject) -> None:
+        name = window.property("shell_name")
+        del self.windows[name]
+        if self.windows or QSystemTrayIcon.isSystemTrayAvailable() or self._app.closingDown():
+            return
+        if name == "wizard":
+            QTimer.singleShot(0, self, self.open_window)
+        else:
+            self._leave()  # nothing is left to click. The runner serves on, and a new launch finds it

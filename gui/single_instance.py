@@ -1,0 +1,48 @@
+"""One tray for each installation. A lock decides, since on Windows two servers can share a pipe's name."""
+
+import hashlib
+import time
+from collections.abc import Callable
+
+from PySide6.QtCore import QLockFile, QObject
+from PySide6.QtNetwork import QLocalServer, QLocalSocket
+
+from engine_runner.system.files import make_private_folder
+from engine_runner.system.paths import Paths
+
+_FIRST_TRAY_STARTS_WITHIN_SECONDS = 10
+
+
+class SingleInstance(QObject):
+    def __init__(self, paths: Paths) -> None:
+        super().__init__()
+        make_private_folder(paths.state)
+        self._lock = QLockFile(str(make_private_folder(paths.run) / "tray.lock"))
+        self._lock.setStaleLockTime(0)  # stale only when its process is gone
+        self._name = f"ninfer-tray-{hashlib.sha256(bytes(paths.state)).hexdigest()[:16]}"
+        self._server = QLocalServer(self)
+
+    def claim(self) -> bool:
+        """True for the first tray. A later one asks the first to show itself."""
+        deadline = time.monotonic() + _FIRST_TRAY_STARTS_WITHIN_SECONDS
+        while not self._lock.tryLock(0):
+            knock = QLocalSocket()
+            knock.connectToServer(self._name)
+            if knock.waitForConnected(1000) or time.monotonic() > deadline:
+                return False
+            time.sleep(0.1)
+        return True
+
+    def listen(self, on_second_launch: Callable[[], None]) -> None:
+        def answer() -> None:
+            self._server.nextPendingConnection().deleteLater()
+            on_second_launch()
+
+        QLocalServer.removeServer(self._name)
+        self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
+        self._server.newConnection.connect(answer)
+        self._server.listen(self._name)
+
+    def release(self) -> None:
+        self._server.close()
+        self._lock.unlock()

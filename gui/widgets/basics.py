@@ -1,0 +1,218 @@
+"""Labels, buttons and boxes in the app's style. A label's text is never read as markup."""
+
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from PySide6.QtCore import QEvent, QRectF, QSize, Qt, QTimer
+from PySide6.QtGui import QFont, QFontDatabase, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtWidgets import (
+    QApplication,
+    QBoxLayout,
+    QComboBox,
+    QFrame,
+    QGridLayout,
+    QLabel,
+    QLayout,
+    QPlainTextEdit,
+    QPushButton,
+    QScrollArea,
+    QSizePolicy,
+    QWidget,
+)
+
+from gui.icons import icon, paint_icon
+from gui.theme import colours
+
+Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
+_TONES = {"pass": "accent", "current": "accent", "info": "info", "warning": "warning", "fail": "danger"}
+W = TypeVar("W", bound=QWidget)
+STRETCH = None
+Part = QWidget | QLayout | None
+
+
+def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
+    result = QLabel()
+    result.setTextFormat(Qt.TextFormat.PlainText)
+    result.setProperty("role", role)
+    result.setWordWrap(wrap)
+    if wrap:
+        result.setMinimumWidth(60)  # or one long path would widen the whole window
+        result.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+    result.setText(text)
+    return result
+
+
+def named(widget: W, name: str, description: str = "") -> W:
+    """For screen readers."""
+    widget.setAccessibleName(name)
+    widget.setAccessibleDescription(description)
+    return widget
+
+
+def set_text(target: QLabel, text: str) -> None:
+    """An empty label takes no room."""
+    target.setText(text)
+    target.setHidden(not text)
+
+
+def _box(direction: QBoxLayout.Direction, parts: tuple[Part, ...], spacing: int, margin: int) -> QBoxLayout:
+    box = QBoxLayout(direction)
+    box.setSpacing(spacing)
+    box.setContentsMargins(margin, margin, margin, margin)
+    for part in parts:
+        if part is STRETCH:
+            box.addStretch(1)
+        elif isinstance(part, QLayout):
+            box.addLayout(part)
+        else:
+            box.addWidget(part)
+    return box
+
+
+def row(*parts: Part, spacing: int = 8, margin: int = 0, grow: int | None = None) -> QBoxLayout:
+    """`grow` is the index of the part that takes the spare room."""
+    box = _box(QBoxLayout.Direction.LeftToRight, parts, spacing, margin)
+    if grow is not None:
+        box.setStretch(grow, 1)
+    return box
+
+
+def column(*parts: Part, spacing: int = 10, margin: int = 0, grow: int | None = None) -> QBoxLayout:
+    box = _box(QBoxLayout.Direction.TopToBottom, parts, spacing, margin)
+    if grow is not None:
+        box.setStretch(grow, 1)
+    return box
+
+
+def grid_layout(across: int, down: int) -> QGridLayout:
+    grid = QGridLayout()
+    grid.setHorizontalSpacing(across)
+    grid.setVerticalSpacing(down)
+    return grid
+
+
+def frame(layout: QLayout, role: str = "") -> QFrame:
+    result = QFrame()
+    result.setProperty("role", role)
+    result.setLayout(layout)
+    return result
+
+
+def card(*parts: Part, spacing: int = 10, grow: int | None = None) -> QFrame:
+    return frame(column(*parts, spacing=spacing, margin=16, grow=grow), "card")
+
+
+def scrolled(layout: QLayout) -> QScrollArea:
+    area = QScrollArea()
+    area.setWidgetResizable(True)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(frame(layout))
+    return area
+
+
+def clear(layout: QLayout) -> None:
+    while item := layout.takeAt(0):
+        if widget := item.widget():
+            widget.hide()
+            widget.deleteLater()
+        elif inner := item.layout():
+            clear(inner)
+
+
+def code_view(name: str, *, wrap: bool = False) -> QPlainTextEdit:
+    """Read-only text in a fixed font. `name` is for screen readers."""
+    view = QPlainTextEdit(readOnly=True, tabChangesFocus=True)
+    view.setAccessibleName(name)
+    font = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont)
+    font.setFamilies(["Cascadia Mono", "Consolas", "Menlo", "DejaVu Sans Mono", font.family()])
+    font.setPixelSize(12)
+    view.setFont(font)
+    view.setTextInteractionFlags(
+        view.textInteractionFlags() | Qt.TextInteractionFlag.TextSelectableByKeyboard
+    )
+    if not wrap:
+        view.setLineWrapMode(QPlainTextEdit.LineWrapMode.NoWrap)
+    return view
+
+
+def sized_font(pixels: int, *, bold: bool = False) -> QFont:
+    font = QApplication.font()
+    font.setPixelSize(pixels)
+    font.setWeight(QFont.Weight.DemiBold if bold else QFont.Weight.Normal)
+    font.setFeature(QFont.Tag("tnum"), 1)  # digits of one width, so that live figures do not jitter
+    return font
+
+
+class Button(QPushButton):
+    def __init__(
+        self, text: str, on_click: Callable[[], object], role: str = "", icon_name: str = ""
+    ) -> None:
+        super().__init__(text)
+        self._icon_name = icon_name
+        self.setProperty("role", role)
+        self.setAutoDefault(False)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.clicked.connect(lambda: on_click())
+        self._colour_icon()
+
+    def acknowledge(self, text: str = "Copied") -> None:
+        """Show for a moment that the click has worked."""
+        usual = self.text()
+        if usual != text:
+            self.setMinimumWidth(self.width())
+            self.setText(text)
+            QTimer.singleShot(1500, self, lambda: self.setText(usual))
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange:
+            self._colour_icon()
+        super().changeEvent(event)
+
+    def _colour_icon(self) -> None:
+        if self._icon_name:
+            self.setIcon(
+                icon(self._icon_name, "#ffffff" if self.property("role") == "primary" else colours().muted)
+            )
+
+
+class Picker(QComboBox):
+    """A combo box that scrolling the page past it does not change."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setAccessibleName(name)
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+
+    def wheelEvent(self, event: QWheelEvent) -> None:
+        event.ignore()
+
+
+def copy_button(text: str, source: Callable[[], str]) -> Button:
+    def copy() -> None:
+        QApplication.clipboard().setText(source())
+        button.acknowledge()
+
+    button = Button(text, copy)
+    return button
+
+
+class Glyph(QWidget):
+    """A verdict as a small icon."""
+
+    def __init__(self, verdict: Verdict) -> None:
+        super().__init__()
+        self._verdict = verdict
+        self.setFixedSize(QSize(18, 18))
+        self.setAccessibleName(verdict)
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        tone = getattr(colours(), _TONES.get(self._verdict, "faint"))
+        with QPainter(self) as painter:
+            paint_icon(painter, self._verdict, tone, QRectF(self.rect()))
+
+
+def finding(verdict: Verdict, title: str, *lines: str) -> QBoxLayout:
+    """An icon, a title, and quieter lines under it."""
+    texts = [label(title, "strong", wrap=True), *(label(line, "muted", wrap=True) for line in lines if line)]
+    return row(column(Glyph(verdict), STRETCH), column(*texts, spacing=2), spacing=10, grow=1)

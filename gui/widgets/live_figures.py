@@ -1,0 +1,117 @@
+"""The two cards of live figures: the engine's and the GPU's."""
+
+from PySide6.QtWidgets import QFrame
+
+from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate
+from engine_runner.protocol.metrics import Activity, Gpu, PrefillProgress
+from engine_runner.protocol.snapshot import Snapshot
+from gui.widgets.basics import STRETCH, column, grid_layout, label, row, set_text
+from gui.widgets.memory_bar import MemoryBar
+from gui.widgets.stat import Stat
+
+_THROTTLES = {"power": "at its power limit", "heat": "throttled by heat", "hardware": "throttled by hardware"}
+
+
+def percent(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
+def count(number: int | None) -> str:
+    return UNKNOWN if number is None else f"{number:,}"
+
+
+def decode_caption(snapshot: Snapshot) -> str:
+    activity = snapshot.activity
+    if activity is None:
+        return ""
+    if activity.decode_window_seconds:
+        return f"over the last {activity.decode_window_seconds:.1f} s"
+    if activity.phase in ("prefill", "waiting"):
+        return "reading the prompt" if activity.phase == "prefill" else "waiting its turn"
+    last = activity.last_request
+    return f"last request {format_rate(last.decode_tok_s)} tok/s" if last and last.decode_tok_s else "idle"
+
+
+def _prefill_caption(progress: PrefillProgress | None, activity: Activity) -> str:
+    if progress is None:
+        last = activity.last_request
+        return f"last {format_rate(last.prefill_tok_s)} tok/s" if last and last.prefill_tok_s else ""
+    if progress.fraction is None:
+        return f"{progress.done_tokens:,} tokens read"
+    left = "" if progress.seconds_left is None else f", {format_duration(round(progress.seconds_left))} left"
+    return f"{'~' if progress.estimated else ''}{progress.fraction:.0%}{left}"
+
+
+class EngineFigures(QFrame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("role", "card")
+        self.decode = Stat("Decode", "tok/s", size=54, explanation="Output tokens committed each second.")
+        self.prefill = Stat("Prefill", "tok/s", explanation="Prompt tokens read each second.")
+        self.first_token = Stat(
+            "First token", explanation="From the last request's arrival to its first token."
+        )
+        self.context = Stat("Context used", explanation="Tokens of the current or last request.")
+        self.cache = Stat("Cache reuse", explanation="The share of the last prompt that was not read again.")
+        self.drafts = Stat("Draft acceptance", explanation="The share of speculated tokens that were kept.")
+        self.requests = Stat("Requests", "running")
+        self.decode.setMinimumWidth(200)
+        grid = grid_layout(10, 6)
+        small = (self.prefill, self.first_token, self.context, self.cache, self.drafts, self.requests)
+        for index, stat in enumerate(small):
+            grid.addWidget(stat, *divmod(index, 3))
+        box = row(column(STRETCH, self.decode, STRETCH), grid)
+        box.setContentsMargins(18, 14, 8, 4)
+        box.setStretch(0, 2)
+        box.setStretch(1, 4)
+        self.setLayout(box)
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        now = snapshot.activity or Activity()
+        self.decode.show_value(format_rate(snapshot.decode_tok_s), decode_caption(snapshot))
+        reading = now.prefill.fraction if now.prefill else None
+        self.prefill.show_value(
+            format_rate(snapshot.prefill_tok_s), _prefill_caption(now.prefill, now), reading
+        )
+        self.first_token.show_value(format_duration(now.first_token_seconds))
+        used, limit = now.context_used_tokens, snapshot.context_tokens
+        share = used / limit if used is not None and limit else None
+        self.context.show_value(count(used), "" if share is None else f"{share:.0%} of {limit:,}", share)
+        self.cache.show_value(percent(now.cache_reuse))
+        self.drafts.show_value(percent(now.draft_acceptance))
+        self.requests.show_value(count(now.running), "" if now.waiting is None else f"{now.waiting} waiting")
+
+
+class GpuFigures(QFrame):
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("role", "card")
+        self.name = label(role="strong", wrap=True)
+        self.readings = label(role="muted")
+        self.note = label(role="muted", wrap=True)
+        self.bar = MemoryBar()
+        self.setLayout(
+            column(row(self.name, self.readings, grow=0), self.bar, self.note, spacing=8, margin=14)
+        )
+
+    def show_gpu(self, gpu: Gpu | None) -> None:
+        self.bar.setHidden(gpu is None)
+        self.bar.show_gpu(gpu)
+        if gpu is None:
+            self.name.setText("No NVIDIA GPU found")
+            self.readings.setText("VRAM, load, temperature and power need one")
+            set_text(self.note, "")
+            return
+        self.name.setText(f"{gpu.name or 'NVIDIA GPU'} · {format_bytes(gpu.total_bytes)}")
+        limit = f" of {gpu.power_limit_watts:.0f}" if gpu.power_limit_watts else ""
+        readings = [
+            f"Load {UNKNOWN if gpu.load_percent is None else f'{gpu.load_percent}%'}",
+            f"{count(gpu.temperature_c)} °C",
+            f"{UNKNOWN if gpu.power_watts is None else f'{gpu.power_watts:.0f}{limit}'} W",
+            *(_THROTTLES[reason] for reason in (gpu.throttled_by or ())[-1:]),
+        ]
+        self.readings.setText("  ·  ".join(readings))
+        derived = (
+            "This system reports no VRAM for each program, so the engine's part is the rise while it loaded."
+        )
+        set_text(self.note, derived if gpu.split_derived else "")

@@ -1,0 +1,92 @@
+"""Step 4: start the engine and get a real reply."""
+
+from functools import partial
+
+from engine_runner.flows.first_reply import first_reply
+from engine_runner.flows.setup import next_lane
+from engine_runner.formats.units import format_rate
+from engine_runner.protocol.errors import Problem, TrayError
+from engine_runner.protocol.setup import SetupChoice, SurveySetup
+from engine_runner.protocol.snapshot import Snapshot
+from gui.background import in_thread
+from gui.shell import Shell
+from gui.summary import model_line
+from gui.widgets.banner import Remedy, banner
+from gui.widgets.basics import STRETCH, card, clear, column, label, row
+from gui.widgets.progress_list import ProgressList
+from gui.widgets.stat import Stat
+from gui.wizard.step import Answers, Step
+
+
+class FirstStartStep(Step):
+    name = "Start"
+
+    def __init__(self, shell: Shell, answers: Answers) -> None:
+        super().__init__(shell, answers)
+        self._loading, self._notices = ProgressList(), column(spacing=6)
+        self._load_card = card(self._loading)
+        self._prompt, self.reply = label(role="muted", wrap=True), label(wrap=True)
+        self.speed = Stat("Measured here", "tok/s", size=34)
+        self.speed.setFixedWidth(160)
+        words = column(label("Its first reply", "heading"), self._prompt, self.reply, STRETCH, spacing=6)
+        self._reply_card = card(row(words, column(self.speed, STRETCH), spacing=24, grow=0))
+        self._reply_card.hide()
+        self.arrange(
+            "Starting the engine",
+            "The first start reads the whole model from the disk.",
+            self._load_card,
+            self._reply_card,
+            self._notices,
+            STRETCH,
+        )
+
+    async def begin(self) -> None:
+        self._load_card.show()
+        self._show_phase("Making the token that keeps other programs out")
+        try:
+            await in_thread(self.client.token)
+            started = await self._start()
+            clear(self._notices)
+            for notice in started.notices:
+                self._notices.addWidget(banner(notice.level, notice.title, notice.hint))
+            self._show_phase("Asking a first question")
+            reply = await in_thread(first_reply, self.client)
+        finally:
+            self._load_card.hide()
+        self.title.setText("It works")
+        self.lead.setText(model_line(started))
+        self._prompt.setText(reply.prompt)
+        self.reply.setText(reply.text)
+        self.speed.show_value(format_rate(reply.decode_tok_s), "while it wrote this")
+        self._reply_card.show()
+        self.offers.emit("Continue", lambda: self.wants.emit(1))
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot.load:
+            self._show_phase(snapshot.load.phase, snapshot.load.fraction)
+
+    def other_ways(self, problem: Problem) -> list[Remedy]:
+        survey, failed = self.answers.survey, self.answers.failed_lanes
+        lane = (
+            next_lane(survey, failed) if survey and failed and self.link.snapshot.state == "failed" else None
+        )
+        return [(f"Try {lane.name}", partial(self._try_lane, lane.id))] if lane else []
+
+    def abandon(self) -> None:
+        if self.link.snapshot.state == "starting":
+            self.shell.stop()
+
+    async def _start(self) -> Snapshot:
+        try:
+            return await in_thread(self.client.start)
+        except TrayError:
+            self.answers.failed_lanes.add(self.link.snapshot.lane or "")
+            self.answers.survey = await self.link.call(SurveySetup())  # the model is here now
+            raise
+
+    def _try_lane(self, lane: str) -> None:
+        self.answers.choice = SetupChoice(lane=lane)
+        self.wants.emit(-1)
+
+    def _show_phase(self, phase: str, fraction: float | None = None) -> None:
+        self._loading.show_one(phase, "" if fraction is None else f"{fraction:.0%}", fraction)

@@ -1,0 +1,55 @@
+"""One-click cures for the problems that set-up meets most."""
+
+import contextlib
+from collections.abc import Callable, Coroutine
+from functools import partial
+from typing import Any
+
+from PySide6.QtWidgets import QWidget
+
+from engine_runner.client import Client, Problem, TrayError
+from engine_runner.protocol.lifecycle import ChangeSettings
+from engine_runner.storage.settings_file import SettingsFile
+from engine_runner.system.ports import listen
+from gui.background import in_thread
+from gui.dialogs.messages import choose_path
+
+Mend = Callable[[], Coroutine[Any, Any, bool]]
+"""False if the user thought better of it."""
+
+
+def remedies_for(problem: Problem, parent: QWidget, client: Client) -> list[tuple[str, Mend]]:
+    if problem.code.startswith("port_"):
+        return [("Use another port", partial(_use_another_port, client))]
+    if problem.code.startswith("keyring_"):
+        return [("Keep the token in a file", partial(_keep_token_in_a_file, client))]
+    if "disk" in problem.code:
+        return [("Choose another folder…", partial(choose_models_folder, parent, client))]
+    return []
+
+
+async def choose_models_folder(parent: QWidget, client: Client) -> bool:
+    folder = await choose_path(parent, "Choose the folder for models", folder=True)
+    if folder:
+        await in_thread(client.call, ChangeSettings({"models_dir": str(folder)}))
+    return folder is not None
+
+
+async def _use_another_port(client: Client) -> bool:
+    await in_thread(client.call, ChangeSettings({"port": await in_thread(_next_free_port, client)}))
+    return True
+
+
+def _next_free_port(client: Client) -> int:
+    """Near the present one: a port that the system picks may be another program's after a reboot."""
+    present = SettingsFile(client.paths).read().port
+    for port in (*range(present + 1, 65536), *range(1024, present)):
+        with contextlib.suppress(TrayError), listen(port):
+            return int(port)
+    return present
+
+
+async def _keep_token_in_a_file(client: Client) -> bool:
+    await in_thread(client.call, ChangeSettings({"token_store": "file"}))
+    await in_thread(client.token, rotate=True)
+    return True

@@ -1,0 +1,92 @@
+"""What the wizard's steps have in common."""
+
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.setup import SetupChoice, Survey
+from engine_runner.protocol.snapshot import Snapshot
+from gui.background import Tasks
+from gui.shell import Shell
+from gui.widgets.banner import ProblemSlot, Remedy
+from gui.widgets.basics import Part, column, label, scrolled
+from gui.wizard.remedies import remedies_for
+
+
+@dataclass
+class Answers:
+    """What the steps hand on. Going back loses none of it."""
+
+    survey: Survey | None = None
+    choice: SetupChoice | None = None
+    failed_lanes: set[str] = field(default_factory=set)
+
+
+class Step(QWidget):
+    name: ClassVar[str]
+
+    offers = Signal(str, object)
+    """The main button's text, and its action or None while it is disabled."""
+    wants = Signal(int)
+    """A move by this many steps."""
+
+    def __init__(self, shell: Shell, answers: Answers) -> None:
+        super().__init__()
+        self.shell, self.link, self.client, self.answers = shell, shell.link, shell.link.client, answers
+        self.tasks = Tasks(self)
+        self.trouble = ProblemSlot()
+        self.title, self.lead = label(role="title", wrap=True), label(role="muted", wrap=True)
+        self.link.changed.connect(self.show_snapshot)
+
+    def arrange(self, title: str, lead: str, *parts: Part, grow: int | None = None) -> None:
+        self.title.setText(title)
+        self.lead.setText(lead)
+        heading = column(self.title, self.lead, spacing=4)
+        body = column(
+            heading, self.trouble, *parts, spacing=14, margin=24, grow=None if grow is None else grow + 2
+        )
+        self.setLayout(column(scrolled(body)))
+
+    async def begin(self) -> None:
+        """The step's own work. It is run again by "Try again"."""
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        """Show what the runner pushes."""
+
+    def abandon(self) -> None:
+        """The user has gone back."""
+
+    def enter(self) -> None:
+        self.attempt(self.begin)
+
+    def attempt(self, work: Callable[[], Coroutine[Any, Any, object]]) -> None:
+        """Any failure ends in a way forward: its own remedies, and trying again."""
+
+        def failed(problem: Problem) -> None:
+            if problem.code in ("runner_lost", "runner_not_running"):
+                self.link.connect_runner()
+            remedies = [
+                (text, self._then(mend, work)) for text, mend in remedies_for(problem, self, self.client)
+            ]
+            self.trouble.show_problem(problem, *remedies, *self.other_ways(problem))
+            self.offers.emit("Try again", lambda: self.attempt(work))
+
+        self.trouble.show_problem(None)
+        self.offers.emit("Continue", None)
+        self.tasks.start(work(), replacing="work", on_problem=failed)
+
+    def other_ways(self, problem: Problem) -> list[Remedy]:
+        return []
+
+    def _then(
+        self, mend: Callable[[], Coroutine[Any, Any, bool]], work: Callable[[], Coroutine[Any, Any, object]]
+    ) -> Callable[[], None]:
+        async def mend_and_retry() -> None:
+            if await mend():
+                self.attempt(work)
+
+        return lambda: self.tasks.start(mend_and_retry())

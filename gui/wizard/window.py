@@ -1,0 +1,99 @@
+"""The wizard's frame: the list of steps, the current one, and the buttons."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import QSize, Qt
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QCheckBox, QLabel, QRadioButton, QWidget
+
+from engine_runner.protocol.setup import SetupChoice
+from gui.icons import app_icon
+from gui.shell import Shell
+from gui.widgets.basics import STRETCH, Button, Glyph, clear, column, frame, label, row
+from gui.wizard.agent import AgentStep
+from gui.wizard.computer import ComputerStep
+from gui.wizard.download import DownloadStep, running_set_up
+from gui.wizard.first_start import FirstStartStep
+from gui.wizard.lane import LaneStep
+from gui.wizard.step import Answers, Step
+
+_STEPS: list[type[Step]] = [ComputerStep, LaneStep, DownloadStep, FirstStartStep, AgentStep]
+
+
+class Wizard(QWidget):
+    def __init__(self, shell: Shell, lane: str | None = None) -> None:
+        """With `lane`, it opens on that one."""
+        super().__init__()
+        self._shell = shell
+        self._answers = Answers(choice=SetupChoice(lane=lane) if lane else None)
+        self._action: Callable[[], object] | None = None
+        self.step: Step
+        self.setWindowTitle("Set up NInfer Tray")
+        self._trail, self._stage = column(spacing=14, margin=8), column()
+        self.back = Button("&Back", self._go_back)
+        self.forward = Button("Continue", self._act, "primary")
+        self.forward.setMinimumWidth(130)
+        logo = QLabel(pixmap=app_icon().pixmap(QSize(24, 24), self.devicePixelRatio()))
+        brand = row(logo, label("NInfer Tray", "heading"), margin=8, grow=1)
+        sidebar = frame(column(brand, self._trail, STRETCH, spacing=16, margin=12), "sidebar")
+        sidebar.setFixedWidth(184)
+        footer = frame(
+            row(Button("Close", self.close), STRETCH, self.back, self.forward, margin=14), "footer"
+        )
+        self.setLayout(row(sidebar, column(self._stage, footer, spacing=0, grow=0), spacing=0, grow=1))
+        self.setMinimumSize(760, 480)
+        self.resize(QSize(900, 680).boundedTo(self.screen().availableSize() - QSize(20, 50)))
+        self._open(
+            DownloadStep if running_set_up(shell.link.snapshot) else LaneStep if lane else ComputerStep
+        )
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            focused = self.focusWidget()
+            (focused if isinstance(focused, Button) else self.forward).click()
+        elif event.key() == Qt.Key.Key_Escape:
+            self.close()
+        else:
+            super().keyPressEvent(event)
+
+    def _open(self, kind: type[Step]) -> None:
+        position = _STEPS.index(kind)
+        clear(self._trail)
+        for index, each in enumerate(_STEPS):
+            mark = Glyph("pass" if index < position else "current" if index == position else "ahead")
+            self._trail.addLayout(
+                row(mark, label(each.name, "strong" if index == position else "muted"), spacing=10)
+            )
+        clear(self._stage)
+        self.step = kind(self._shell, self._answers)
+        self.step.offers.connect(self._offer)
+        self.step.wants.connect(self._move)
+        self._stage.addWidget(self.step)
+        self.back.setEnabled(position > 0)
+        self.step.enter()
+
+    def _move(self, by: int) -> None:
+        self.step.tasks.cancel("work")
+        position = _STEPS.index(type(self.step)) + by
+        if position < len(_STEPS):
+            self._open(_STEPS[position])
+        else:
+            self.close()
+
+    def _go_back(self) -> None:
+        self.step.abandon()
+        self._move(
+            -2 if isinstance(self.step, FirstStartStep) else -1
+        )  # the download would only come forward again
+
+    def _offer(self, text: str, action: Callable[[], object] | None) -> None:
+        was_waiting = self._action is None
+        self._action = action
+        self.forward.setText(text)
+        self.forward.setEnabled(action is not None)
+        if was_waiting and not isinstance(self.focusWidget(), QRadioButton | QCheckBox):
+            (self.forward if action else self).setFocus()
+
+    def _act(self) -> None:
+        if self._action:
+            self._action()
