@@ -11,10 +11,10 @@ drop:
     families: *early
   - route: /v1/responses
     field: [client_metadata]
-    families: *early
+    families: &ninfer [august, classic, r3090, all, durable, toml]
   - route: /v1/responses
     field: [text, verbosity]
-    families: &ninfer [august, classic, r3090, all, durable, toml]
+    families: *ninfer
   - route: /v1/responses
     field: [reasoning, summary]
     families: *ninfer

@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -18,6 +18,7 @@ from engine_runner.agents.ledger import Change, Ledger
 from engine_runner.agents.omp_entry import ENTRY, Target, is_ours, section
 from engine_runner.agents.omp_files import FILE_KINDS, FileKind, OmpFile, digest, read_omp_file
 from engine_runner.agents.omp_schema import mistakes_in
+from engine_runner.agents.omp_writes import Write, wake_extension, write_all
 from engine_runner.formats.yaml_splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.errors import TrayError
@@ -59,9 +60,10 @@ class Draft:
     ledger: Ledger
 
     @property
-    def content(self) -> bytes | None:
+    def write(self) -> Write:
         unchanged = self.ledger.text == self.file.saved.text
-        return self.file.content if unchanged else self.file.encode(self.ledger.text)
+        after = self.file.content if unchanged else self.file.encode(self.ledger.text)
+        return Write(self.file.path, self.file.content, after)
 
 
 Drafts = dict[FileKind, Draft]
@@ -98,30 +100,37 @@ class Connections:
                 "omp_files_busy", "Oh My Pi's files are being changed already.", "Try again in a moment."
             ) from error
 
-    def save(self, folder: Path, drafts: Drafts, connection: Connection) -> ConnectOutcome:
-        """Write both files or neither. Call it, and make the drafts, while `locked`."""
+    def save(
+        self, folder: Path, drafts: Drafts, connection: Connection, wake: Write | None
+    ) -> ConnectOutcome:
+        """Write every file or none. Call it, and make the drafts, while `locked`."""
         known = self.find(folder)
-        changed = {kind: draft for kind, draft in drafts.items() if draft.content != draft.file.content}
-        backups = {kind: self._back_up(draft.file) for kind, draft in changed.items()}
         records: dict[FileKind, FileRecord] = {}
+        writes, backups = [], []
         for kind, draft in drafts.items():
-            record = known.files.get(kind) if known else None
-            if record is None and kind in changed:
-                backup = backups[kind]
-                record = FileRecord((), backup.name if backup else None, digest(draft.file.content))
-            if record or draft.ledger.changes:
-                record = record or FileRecord()
-                untouched = digest(draft.content) if record.untouched == digest(draft.file.content) else None
-                records[kind] = FileRecord(tuple(draft.ledger.changes), record.original, untouched)
+            write, record = draft.write, known.files.get(kind) if known else None
+            if write.changes:
+                backup = self._back_up(write)
+                writes.append(write)
+                backups.append(backup)
+                if record is None:
+                    record = FileRecord((), backup.name if backup else None, digest(write.before))
+            if record is None and not draft.ledger.changes:
+                continue
+            record = record or FileRecord()
+            untouched = digest(write.after) if record.untouched == digest(write.before) else None
+            records[kind] = structs.replace(record, changes=tuple(draft.ledger.changes), untouched=untouched)
+        if wake and wake.changes:
+            writes.append(wake)
         # The record goes first: after a crash in between, undo finds nothing of ours and changes nothing.
         self._remember(folder, structs.replace(connection, files=records))
         try:
-            _write_all([(draft.file, draft.content) for draft in changed.values()])
+            write_all(writes)
         except TrayError:
             self._remember(folder, known)
             raise
         self._prune_backups()
-        return _outcome([draft.file for draft in changed.values()], list(backups.values()))
+        return _outcome(writes, backups)
 
     def follow(self, folder: Path, target: Target) -> bool:
         """Whether anything had to change."""
@@ -129,10 +138,14 @@ class Connections:
             known = self.find(folder)
             if known is None:
                 return False
-            drafts = self.drafts(folder)
-            ledgers = drafts["models"].ledger, drafts["config"].ledger
-            omp_edits.follow(*ledgers, target, known.choices, known.served)
-            return bool(self.save(folder, drafts, structs.replace(known, served=target.served)).changed)
+            drafts, wake = self.drafts(folder), wake_extension(folder, target)
+            omp_edits.follow(
+                drafts["models"].ledger, drafts["config"].ledger, target, known.choices, known.served
+            )
+            self.save(
+                folder, drafts, structs.replace(known, served=target.served), wake if wake.before else None
+            )
+            return any(draft.write.changes for draft in drafts.values())
 
     def undo(self, folder: Path) -> ConnectOutcome:
         with self.locked():
@@ -141,15 +154,13 @@ class Connections:
                 return ConnectOutcome()
             drafts = self.drafts(folder)
             warnings = list(_take_back(drafts))
-            writes = []
-            for kind, record in reversed(known.files.items()):  # the roles go before their provider does
-                content = self._restored(drafts[kind], record)
-                if content != drafts[kind].file.content:
-                    writes.append((drafts[kind].file, content))
-            backups = [self._back_up(file) for file, _ in writes]
-            _write_all(writes)
+            # Last to first, so that the roles go before their provider does.
+            writes = [self._restoring(drafts[kind], record) for kind, record in reversed(known.files.items())]
+            backups = [self._back_up(write) for write in writes if write.changes]
+            writes = [write for write in (*writes, wake_extension(folder, None)) if write.changes]
+            write_all(writes)
             self._remember(folder, None)
-            return _outcome([file for file, _ in writes], backups, warnings)
+            return _outcome(writes, backups, warnings)
 
     def status(self, folder: Path, target: Target | None) -> ConnectionStatus:
         known = self.find(folder)
@@ -179,24 +190,25 @@ class Connections:
             state="drifted" if found else "connected", folder=str(folder), drift=tuple(found), choices=choices
         )
 
-    def _restored(self, draft: Draft, record: FileRecord) -> bytes | None:
-        if record.untouched == digest(draft.file.content):
+    def _restoring(self, draft: Draft, record: FileRecord) -> Write:
+        write = draft.write
+        if record.untouched == digest(write.before):
             if record.original is None:
-                return None
+                return replace(write, after=None)
             if (self._backups / record.original).is_file():
-                return (self._backups / record.original).read_bytes()
-        return draft.content
+                return replace(write, after=(self._backups / record.original).read_bytes())
+        return write
 
     def _remember(self, folder: Path, connection: Connection | None) -> None:
         others = {key: value for key, value in self._document.read().folders.items() if key != _key(folder)}
         self._document.update(lambda _: _Stored(others | ({_key(folder): connection} if connection else {})))
 
-    def _back_up(self, file: OmpFile) -> Path | None:
+    def _back_up(self, write: Write) -> Path | None:
         """Backups are owner-only and away from the file: they hold keys, and it may be in a repository."""
-        if file.content is None:
+        if write.before is None:
             return None
-        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{digest(file.content)[:8]}-{file.path.name}"
-        write_atomically(make_private_folder(self._backups) / name, file.content, private=True)
+        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{digest(write.before)[:8]}-{write.path.name}"
+        write_atomically(make_private_folder(self._backups) / name, write.before, private=True)
         return self._backups / name
 
     def _prune_backups(self) -> None:
@@ -205,14 +217,6 @@ class Connections:
         spare = sorted(backup for backup in self._backups.glob("*") if backup.name not in needed)
         for backup in spare[:-_BACKUPS_KEPT]:
             backup.unlink(missing_ok=True)
-
-
-def changed_meanwhile(path: Path | str) -> TrayError:
-    return TrayError(
-        "omp_file_changed",
-        f"{path} has changed since the diff was made, so nothing was written.",
-        "Look at the new diff and try again.",
-    )
 
 
 def _key(folder: Path) -> str:
@@ -232,38 +236,9 @@ def _take_back(drafts: Drafts) -> Iterator[str]:
                 yield f"Your role {name} still names {role}. Oh My Pi will pick another model for it."
 
 
-def _outcome(
-    files: list[OmpFile], backups: list[Path | None], warnings: Sequence[str] = ()
-) -> ConnectOutcome:
+def _outcome(writes: list[Write], backups: list[Path | None], warnings: Sequence[str] = ()) -> ConnectOutcome:
     return ConnectOutcome(
-        changed=tuple(str(file.path) for file in files),
+        changed=tuple(str(write.path) for write in writes),
         backups=tuple(str(backup) for backup in backups if backup),
         warnings=tuple(warnings),
     )
-
-
-def _write_all(writes: list[tuple[OmpFile, bytes | None]]) -> None:
-    done: list[OmpFile] = []
-    for file, content in writes:
-        try:
-            if (file.path.read_bytes() if file.path.exists() else None) != file.content:
-                raise changed_meanwhile(file.path)
-            _put(file.path, content)
-        except (OSError, TrayError) as error:
-            for written in done:
-                _put(written.path, written.content)
-            if isinstance(error, TrayError):
-                raise
-            raise TrayError(
-                "file_error",
-                f"Cannot write {file.path}: {error.strerror}. Nothing was changed.",
-                "Make it and its folder writable, or paste in the output of `ninfer-tray omp config`.",
-            ) from error
-        done.append(file)
-
-
-def _put(path: Path, content: bytes | None) -> None:
-    if content is None:
-        path.resolve().unlink(missing_ok=True)
-    else:
-        write_atomically(path, content, private=not path.exists())

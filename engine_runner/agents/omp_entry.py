@@ -184,7 +184,8 @@ def pasteable_config(target: Target, choices: ConnectChoices, folder: str) -> st
         f"NInfer Tray's provider for Oh My Pi. It goes in models.yml, in {folder}",
         "If that file has a `providers:` line already, paste only what follows that line here.",
         *key_help,
-        "`ninfer-tray omp connect` writes all of this for you, and keeps it up to date.",
+        "`ninfer-tray omp connect` writes all of this for you, and keeps it up to date. With a pasted",
+        "config, have NInfer Tray running before you start Oh My Pi.",
         *filter(None, [target.size_warning()]),
     ]
     after = [

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml_splice import read_values
 from engine_runner.formats.yaml_splice_render import block_lines
+from engine_runner.formats.yaml_splice_tree import require_strict_layout
 from engine_runner.formats.yaml_text import line_of
 from engine_runner.protocol.errors import TrayError
 
@@ -65,6 +66,8 @@ def _read_yaml(path: Path) -> OmpFile:
     saved = read_text(path)
     if saved.encoding.startswith(("utf-16", "utf-32")):
         raise _not_utf8(path, f"{saved.encoding[:6].upper()}, which Oh My Pi cannot read")
+    # Oh My Pi trims models.yml before it parses it, which moves an indented first line.
+    require_strict_layout(saved.text.lstrip(" ") if path.stem == "models" else saved.text, str(path))
     values = _mapping(read_values(saved.text, str(path)), path)
     return OmpFile(path, saved.encode(saved.text), saved, values)
 

@@ -11,6 +11,8 @@ from pathlib import Path
 from engine_runner.agents.omp_facts import PROVIDER, facts
 from engine_runner.formats.text import read_text
 from engine_runner.protocol.errors import TrayError
+from engine_runner.storage.inventory import Inventory
+from engine_runner.system.paths import Paths
 
 _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}(?<!\.)")
 _ASSIGNMENT = re.compile(
@@ -26,8 +28,11 @@ def agent_folder(environment: Environment, profile: str | None = None, project: 
     return _folder(_with_dotenv(environment, profile, project), profile, project)
 
 
-def find_program(environment: Environment) -> Path:
-    """From PATH or where its installers put it, since a desktop's PATH is often shorter than a shell's."""
+def find_program(environment: Environment, paths: Paths | None = None) -> Path:
+    """From PATH or where its installers put it, since a desktop's PATH is often shorter than a shell's.
+
+    The user's own comes before the one that `omp install` put under `paths`.
+    """
     home = _home(environment)
     folders = [Path(entry) for entry in environment.get("PATH", "").split(os.pathsep)]
     folders += [Path(environment.get("BUN_INSTALL") or home / ".bun") / "bin", home / ".local" / "bin"]
@@ -39,10 +44,12 @@ def find_program(environment: Environment) -> Path:
     for candidate in (folder / name for folder in folders if folder.is_absolute() for name in names):
         if os.access(candidate, os.X_OK) and candidate.is_file():
             return candidate
+    if installed := Inventory(paths or Paths.current()).installed_omp():
+        return installed
     raise TrayError(
         "omp_missing",
         "Oh My Pi is not installed, or `omp` is not on your PATH.",
-        "Install it from https://github.com/can1357/oh-my-pi, then try again.",
+        "Run `ninfer-tray omp install`, or install it from https://github.com/can1357/oh-my-pi.",
     )
 
 

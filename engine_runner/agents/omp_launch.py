@@ -67,9 +67,11 @@ def option_value(arguments: Sequence[str], name: str) -> str | None:
     return value
 
 
-def provider_extension(provider: str, entry: dict[str, Any], pinned: bool) -> str:
+def provider_extension(
+    provider: str, entry: dict[str, Any], *, pinned: bool = False, level: str | None = None
+) -> str:
     """The source of an extension that declares a provider and, if `pinned`, selects its model."""
-    run = json.dumps({"provider": provider, "entry": entry, "pinned": pinned})
+    run = json.dumps({"provider": provider, "entry": entry, "pinned": pinned, "level": level})
     return files("resources").joinpath("omp_extension.js").read_text("utf-8").replace("RUN", run)
 
 
@@ -89,9 +91,12 @@ def prepare_launch(
     project: Path,
     environment: Environment,
 ) -> Launch:
-    overlay = _keep(paths, "local-only", ".yml", _overlay(target, choices, agent_folder, project))
+    settings, level = _overlay(target, choices, agent_folder, project)
+    overlay = _keep(paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings)))
     pinned = option_value(arguments, "--model") is None
-    extension = _keep(paths, "provider", ".js", provider_extension(PROVIDER, target.entry(choices), pinned))
+    level = option_value(arguments, "--thinking") or level
+    source = provider_extension(PROVIDER, target.entry(choices), pinned=pinned, level=level)
+    extension = _keep(paths, "provider", ".js", source)
 
     ours = ["--config", overlay, "--extension", extension]
     if pinned:
@@ -117,7 +122,10 @@ def _end_of_options(arguments: Sequence[str]) -> int:
     return arguments.index("--") if "--" in arguments else len(arguments)
 
 
-def _overlay(target: Target, choices: ConnectChoices, agent_folder: Path, project: Path) -> str:
+def _overlay(
+    target: Target, choices: ConnectChoices, agent_folder: Path, project: Path
+) -> tuple[dict[str, Any], str | None]:
+    """The settings, and the thinking level that they start with."""
     # Oh My Pi would move an unreadable config.yml out of the way, so that one mistake stops the run here.
     user = read_omp_file(agent_folder, "config").values
     local = _values_if_readable(project / ".omp", "config")
@@ -127,14 +135,13 @@ def _overlay(target: Target, choices: ConnectChoices, agent_folder: Path, projec
     closed = structs.replace(choices, local_only=True)
     wishes = config_wishes(target, closed, {"modelRoles": roles, "disabledProviders": disabled}, providers)
 
-    level = wishes[DEFAULT_ROLE].removeprefix(target.selector).lstrip(":")
-    chose_level = "defaultThinkingLevel" in user | local and not target.names_our_model(roles.get("default"))
-    if level and not chose_level:
+    level = wishes[DEFAULT_ROLE].removeprefix(target.selector).lstrip(":") or None
+    if not target.names_our_model(roles.get("default")) or level is None:
+        level = (user | local).get("defaultThinkingLevel", level)
+    wishes[DEFAULT_ROLE] = target.selector
+    if level:  # as a setting, because --model cannot carry a level for a model that an extension declares
         wishes["defaultThinkingLevel",] = level
-    else:
-        wishes[DEFAULT_ROLE] = target.selector
-    settings = nested(wishes) | (facts().starter_settings if target.served.starter else {})
-    return "".join(f"{line}\n" for line in block_lines(settings))
+    return nested(wishes) | (facts().starter_settings if target.served.starter else {}), level
 
 
 def _values_if_readable(folder: Path, kind: FileKind) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from msgspec import structs
 
+from engine_runner.cli.engines import install_omp
 from engine_runner.cli.lifecycle import progress_printer
 from engine_runner.cli.output import confirm, err, interactive, out, print_json
 from engine_runner.client import Client
@@ -175,6 +176,9 @@ def open_window(
             out.print(str(project))
     else:
         open_omp(Client(), folder or Path())
+
+
+app.command("install")(install_omp)
 
 
 def _hand_over(launch: "Launch", *, come_back: bool) -> int:

@@ -50,7 +50,7 @@ def run_checks(
     Raises TrayError without Oh My Pi or a set-up, and with the code `cancelled` once `cancel` is set.
     """
     current_target(client)
-    find_program(os.environ)
+    find_program(os.environ, client.paths)
     cancel = cancel or threading.Event()
     skips = {
         name: f"It was not asked for; `check --{name.replace('_', '-')}` runs it."

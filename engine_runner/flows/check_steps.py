@@ -110,7 +110,7 @@ class Checks:
         self.client.stop()
         with running_decoy() as decoy:
             extension = project / "decoy.js"
-            extension.write_text(provider_extension("decoy", decoy.entry, pinned=False), "utf-8")
+            extension.write_text(provider_extension("decoy", decoy.entry), "utf-8")
             began = time.monotonic()
             arguments = ("--no-session", "--no-tools", "--extension", str(extension), "Say hello.")
             turn = self._turn(arguments, project, _REFUSAL_SECONDS)

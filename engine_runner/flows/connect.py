@@ -12,7 +12,7 @@ from pathlib import Path
 from msgspec import structs
 
 from engine_runner.agents import omp_edits
-from engine_runner.agents.connections import Connection, Connections, Draft, Drafts, changed_meanwhile
+from engine_runner.agents.connections import Connection, Connections, Drafts
 from engine_runner.agents.omp_entry import (
     DEFAULT_ROLE,
     ENTRY,
@@ -27,6 +27,7 @@ from engine_runner.agents.omp_files import OmpFile, digest
 from engine_runner.agents.omp_home import agent_folder, has_credentials
 from engine_runner.agents.omp_probes import key_command_fault, omp_loads
 from engine_runner.agents.omp_schema import mistakes_in
+from engine_runner.agents.omp_writes import Write, changed_meanwhile, wake_extension
 from engine_runner.client import Client
 from engine_runner.formats.yaml_splice import MISSING, value_at
 from engine_runner.protocol.agents import (
@@ -84,7 +85,7 @@ def preview_connect(
     return ConnectPreview(
         folder=str(folder),
         choices=choices,
-        files=tuple(map(_file_change, drafts.values())),
+        files=tuple(map(_file_change, _writes(drafts, folder, target))),
         warnings=warnings,
         suggest_local_only=suggested,
         stateful=target.is_stateful(choices),
@@ -98,12 +99,13 @@ def apply_connect(client: Client, preview: ConnectPreview) -> ConnectOutcome:
     with connections.locked():
         drafts = connections.drafts(folder)
         connection = _draft_connection(drafts, target, preview.choices, connections.find(folder))
-        for shown, draft in zip(preview.files, drafts.values(), strict=True):
-            if (shown.path, shown.before) != (str(draft.file.path), digest(draft.file.content)):
+        writes = _writes(drafts, folder, target)
+        for shown, write in zip(preview.files, writes, strict=True):
+            if (shown.path, shown.before) != (str(write.path), digest(write.before)):
                 raise changed_meanwhile(shown.path)
-            if shown.after != digest(draft.content):
+            if shown.after != digest(write.after):
                 raise changed_meanwhile("What the engine serves")
-        outcome = connections.save(folder, drafts, connection)
+        outcome = connections.save(folder, drafts, connection, wake=writes[-1])
     client.call(FollowEngine())
     if preview.choices.key_form == "command" and (
         fault := key_command_fault(client.paths, target.key_command)
@@ -147,7 +149,7 @@ def _draft_connection(
     accepted = tuple(map(str, mistakes))
     is_new = not set(accepted) <= set(known.accepted if known else ())
     if is_new and not omp_loads(
-        models.content or b"", section(models.ledger.values, "providers"), os.environ
+        models.write.after or b"", section(models.ledger.values, "providers"), os.environ
     ):
         first, *more = (models.file.mistake(mistake.path, str(mistake)) for mistake in mistakes)
         raise TrayError(
@@ -204,10 +206,15 @@ def _warnings(drafts: Drafts, target: Target, choices: ConnectChoices) -> Iterat
         yield LOCAL_ONLY_LIMITS
 
 
-def _file_change(draft: Draft) -> FileChange:
-    file, path = draft.file, str(draft.file.path)
-    before = file.saved.text if file.content is not None else ""
-    after = draft.ledger.text if draft.content is not None else ""
+def _writes(drafts: Drafts, folder: Path, target: Target) -> list[Write]:
+    return [*(draft.write for draft in drafts.values()), wake_extension(folder, target)]
+
+
+def _file_change(write: Write) -> FileChange:
+    path = str(write.path)
+    before, after = (
+        (content or b"").decode("utf-8-sig", "replace") for content in (write.before, write.after)
+    )
     lines = difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm="")
     diff = "".join(_SECRET.sub(r"\1(hidden)", line) + "\n" for line in lines)
-    return FileChange(path, diff, digest(file.content), digest(draft.content))
+    return FileChange(path, diff, digest(write.before), digest(write.after))

@@ -34,7 +34,7 @@ def prepare_run(
 ) -> tuple[Launch, list[str]]:
     """Start the engine. Gives the command for what it really serves, and any warnings."""
     project = _existing(project)
-    find_program(os.environ)  # before a start that may take minutes
+    find_program(os.environ, client.paths)  # before a start that may take minutes
     client.start(on_snapshot)
     client.call(FollowEngine())
     target = current_target(client)
@@ -62,7 +62,7 @@ def local_launch(client: Client, target: Target, arguments: Sequence[str], proje
         target,
         choices,
         arguments,
-        program=find_program(environment),
+        program=find_program(environment, client.paths),
         agent_folder=folder,
         project=project,
         environment=environment,
@@ -72,7 +72,7 @@ def local_launch(client: Client, target: Target, arguments: Sequence[str], proje
 def open_omp(client: Client, project: Path) -> None:
     """Open a terminal that runs `omp run` in `project`. The engine's start shows there."""
     project = _existing(project)
-    find_program(os.environ)
+    find_program(os.environ, client.paths)
     current_target(client)
     command = app_command(client.paths, "omp", "run", "--folder", str(project), "--pause-on-error")
     open_terminal(command, project, os.environ, client.paths.state / "omp-run")

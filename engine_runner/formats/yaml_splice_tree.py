@@ -7,7 +7,7 @@ is ignored.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NoReturn
 
 import yaml
 
@@ -89,6 +89,28 @@ def parse_tree(text: str, name: str) -> Node | None:
         if node.kind != "scalar":
             opened.append(node)
     return next(iter(opened[0].children), None)
+
+
+def require_strict_layout(text: str, name: str) -> None:
+    """PyYAML forgives two things that the standard, and so other readers, do not."""
+    root = parse_tree(text, name)
+    for parent in root.walk() if root else ():
+        first = parent.children[0].start if parent.children else 0
+        line = text[text.rfind("\n", 0, first) + 1 : first]
+        indent = len(line) if parent.kind == "mapping" else len(line.rpartition("-")[0])
+        too_far_left = re.compile(rf"\n {{0,{indent}}}\t*[^\s#\]}}]")
+        for node in parent.children:
+            if node.block:
+                continue
+            if parent.block and (found := too_far_left.search(text, node.start, node.end)):
+                _refuse(text, name, found.end(), "a value that runs over several lines must be indented more")
+            if text.startswith("#", node.end) and text[node.end - 1] in "'\"]}":
+                _refuse(text, name, node.end, "a comment needs a space before its #")
+
+
+def _refuse(text: str, name: str, position: int, cause: str) -> NoReturn:
+    line = text.count("\n", 0, position) + 1
+    raise TrayError("invalid_yaml", f"{name}, line {line}: {cause}.", "Correct that line.")
 
 
 def _close(node: Node, end: int) -> None:
