@@ -114,12 +114,28 @@ class Environment:
             return [sys.executable, "-m", "pip", "--python", python, *options]
         if uv := shutil.which("uv"):
             return [uv, "pip", "install", "--python", python]
+        if wheel := self._debians_pip():
+            return [python, str(wheel / "pip"), *options]
         package = f"python{sys.version_info.major}.{sys.version_info.minor}-venv"
         raise SetupError(
             "This Python has neither ensurepip nor pip, so it cannot install anything.\n"
             f"On Debian or Ubuntu run `sudo apt-get install {package}`, then the same command again. "
             "Without sudo, having uv on PATH also does."
         )
+
+    def _debians_pip(self) -> Path | None:
+        """pip's wheel from the system's own archive. With package lists of its own, apt needs no root."""
+        folder = self.folder / "pip-from-apt"
+        if not any(folder.rglob("pip-*.whl")) and shutil.which("apt-get"):
+            say("This Python has no pip; fetching one with apt, which needs no sudo...")
+            (folder / "lists" / "partial").mkdir(parents=True, exist_ok=True)
+            apt = ["apt-get", "-o", f"Dir::State::Lists={folder / 'lists'}", "-o", f"Dir::Cache={folder}"]
+            for command in (["update"], ["download", "python3-pip-whl"]):
+                subprocess.run([*apt, *command], cwd=folder, stdin=subprocess.DEVNULL, capture_output=True)
+            for package in folder.glob("*.deb"):
+                subprocess.run(["dpkg-deb", "--extract", package, folder], capture_output=True)
+            shutil.rmtree(folder / "lists", ignore_errors=True)
+        return next(folder.rglob("pip-*.whl"), None)
 
     @contextlib.contextmanager
     def _lock(self) -> Iterator[None]:

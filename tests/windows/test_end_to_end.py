@@ -4,8 +4,13 @@ import json
 import subprocess
 
 import httpx
+import pytest
 
 from engine_runner.system.ports import free_port
+from tests.standin.install import Standin
+from tests.support.waiting import wait_until
+
+pytestmark = [pytest.mark.desktop(keyring=False), pytest.mark.timeout(600)]
 
 INSTALL_STANDIN = """
 from tests.standin import install_standin
@@ -16,6 +21,7 @@ from win32ctypes.pywin32 import win32cred
 for entry in win32cred.CredEnumerate():
     print(entry["CredentialBlob"].decode("utf-16"))
 """
+RUNNING = "import psutil, sys; print([pid for pid in map(int, sys.argv[1:]) if pid in psutil.pids()])"
 PRINT_KEY_COMMAND = """
 import json, pathlib, sys
 from engine_runner.agents.omp_entry import key_command
@@ -39,6 +45,44 @@ def set_up(wine, *options):
     own = ["--engine", r"C:\engine\ninfer-serve.exe", "--model", r"C:\engine\qwen3_8_27b.ninfer"]
     wine.python("-m", "engine_runner", *options, "setup", "--yes", *own, "--port", str(port))
     return port
+
+
+def running(wine, *pids):
+    return json.loads(wine.python("-c", RUNNING, *map(str, pids)).stdout)
+
+
+def test_a_tray_click_starts_an_engine_that_serves_and_dies_with_the_runner(wine, desktop):
+    def status():
+        return json.loads(wine.python("-m", "engine_runner", "status", "--json").stdout)
+
+    port = set_up(wine)
+    wine.python("-m", "engine_runner", "quit")
+    tray = wine.start("-m", "engine_runner", windowed=True)
+
+    def click_start():
+        # Start is disabled until the tray has heard from the runner, and its letter then does nothing.
+        desktop.open_tray_menu()
+        desktop.press("s", "Escape")
+        return status()["state"] != "stopped"
+
+    wait_until(click_start, timeout=180)
+    ready = wait_until(lambda: (now := status())["state"] == "ready" and now, timeout=120)
+
+    (token,) = wine.python("-c", READ_CREDENTIAL_MANAGER).stdout.split()
+    question = {"model": ready["model_id"], "messages": [{"role": "user", "content": "Say pong"}]}
+    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as gateway:
+        assert gateway.post("/v1/chat/completions", json=question).status_code == 401
+        reply = gateway.post(
+            "/v1/chat/completions", json=question, headers={"Authorization": f"Bearer {token}"}
+        )
+    assert "pong" in reply.json()["choices"][0]["message"]["content"]
+
+    (launch,) = Standin(wine.drive_c / "engine", None, None).launches()
+    family = [ready["engine_pid"], launch["pid"], launch["child_pid"]]
+    assert running(wine, *family) == family
+    wine.python("-c", f"import psutil; psutil.Process({ready['runner_pid']}).kill()")
+    wait_until(lambda: not running(wine, *family), timeout=60)
+    assert tray.poll() is None
 
 
 def test_the_key_command_is_right_for_oh_my_pis_windows_shell(wine, omp):

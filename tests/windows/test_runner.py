@@ -32,7 +32,7 @@ def test_the_windowless_runner_stops_each_build_cleanly(app, tmp_path, family, p
     engine = install_standin(tmp_path / "engine", family=family, **behaviour)
     app.configure(engine.executable, engine.model, profile)
     app.client.start()
-    assert psutil.Process(app.client.status().runner_pid).name() == "pythonw.exe"
+    assert psutil.Process(app.client.status().runner_pid).cmdline()[0].endswith("pythonw.exe")
     app.client.stop()
     assert [stop["how"] for stop in engine.stops()] == [how]
 
