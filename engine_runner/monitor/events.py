@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from engine_runner.protocol.history import RequestOutcome
 
+_CLOCK_SKEW_SECONDS = 5
+
 
 class Tick(Struct, frozen=True, kw_only=True):
     """The tokens of the interval that ended at `time`, and the requests as they stood then."""
@@ -67,6 +69,11 @@ class Finished(Struct, frozen=True):
 
 
 Event = Tick | Started | Prefilled | ContextUsed | Finished
+
+
+def engine_time(stamp: float, now: float) -> float:
+    """The engine's own time for a report, unless its clock is far off ours, as a container's can be."""
+    return stamp if abs(now - stamp) <= _CLOCK_SKEW_SECONDS else now
 
 
 def ratio(count: float | None, per: float | None) -> float | None:

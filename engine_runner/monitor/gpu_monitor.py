@@ -51,7 +51,7 @@ class GpuMonitor:
         self._publish = publish
         self._wake = asyncio.Event()
         self._engine: _Engine | None = None
-        self._watched = self._busy = False
+        self._watched = self._busy = self._just_exited = False
         self._any_gpu = True
         self._reading: asyncio.Task[None] | None = None
 
@@ -65,14 +65,14 @@ class GpuMonitor:
         self._wake.set()
 
     def exited(self) -> None:
-        self._engine = None
+        self._engine, self._just_exited = None, True
         self._wake.set()
 
     def set_demand(self, *, watched: bool, busy: bool) -> None:
         before = self._interval()
         self._watched, self._busy = watched, busy
         after = self._interval()
-        if after is not None and (before is None or after < before):
+        if after != before and (after is None or before is None or after < before):
             self._wake.set()
 
     async def refresh(self) -> None:
@@ -87,7 +87,11 @@ class GpuMonitor:
             if self._reading:
                 await asyncio.wait([self._reading])  # it may have begun before the news
             self._wake.clear()
-            await asyncio.wait([self._begin_reading()])
+            if self._interval() is None and not self._just_exited:
+                await asyncio.to_thread(nvml.release)
+            else:
+                self._just_exited = False  # one last reading shows its memory as free
+                await asyncio.wait([self._begin_reading()])
 
     def _interval(self) -> float | None:
         loading = self._engine is not None and not self._engine.ready

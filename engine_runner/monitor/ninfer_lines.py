@@ -4,9 +4,20 @@ There are three wordings: August's (`[req 1] done`), early September's (`request
 current one (`req#1 done | ...`).
 """
 
+import contextlib
 import re
+from datetime import datetime
 
-from engine_runner.monitor.events import Event, Finished, Started, Tick, Usage, ninfer_usage, ratio
+from engine_runner.monitor.events import (
+    Event,
+    Finished,
+    Started,
+    Tick,
+    Usage,
+    engine_time,
+    ninfer_usage,
+    ratio,
+)
 from engine_runner.protocol.history import RequestOutcome
 
 _NUMBER = r"\d[\d,]{0,14}(?:\.\d+)?"
@@ -21,12 +32,15 @@ _SUBJECT = re.compile(
 )
 _ENDINGS: dict[str, RequestOutcome] = {"rejected": "refused", "cancelled": "cancelled", "failed": "failed"}
 _LONGEST_LINE = 2000
+_STAMP_LENGTH = len("2026-01-01 00:00:00.000")
 
 
 def read_ninfer_line(line: str, now: float) -> Event | None:
     line = _COLOUR.sub("", line[:_LONGEST_LINE])
     if not (subject := _SUBJECT.search(line)):
         return None
+    with contextlib.suppress(ValueError, OverflowError, OSError):
+        now = engine_time(datetime.fromisoformat(line.removeprefix("[")[:_STAMP_LENGTH]).timestamp(), now)
     rest = line[subject.end() :]
     if (wording := subject.lastgroup) is None:
         return _current_tick(rest, now) if rest.startswith("|") else _paired_tick(rest, now)

@@ -8,12 +8,11 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from engine_runner.monitor.events import Event, Finished, Started, Tick, ninfer_usage, ratio
+from engine_runner.monitor.events import Event, Finished, Started, Tick, engine_time, ninfer_usage, ratio
 from engine_runner.system.host import host
 
 IDLE_LIMIT_BYTES = 2 * 2**20
 BUSY_LIMIT_BYTES = 16 * 2**20
-_CLOCK_SKEW_SECONDS = 5
 
 Count = Annotated[int, Meta(ge=0, le=2**40)]
 Seconds = Annotated[float, Meta(ge=0)]
@@ -88,15 +87,12 @@ _decode_kind = msgspec.json.Decoder(_Kind).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-def read_record(line: bytes, now: float | None = None) -> Event | None:
-    """`now` replaces the time of a record from a clock that is far off ours, as a container's can be."""
+def read_record(line: bytes, now: float) -> Event | None:
     try:
         record = _decode_record(line)
     except _UNREADABLE:
         return None
-    time, request_id = record.timestamp_unix_ms / 1000, record.request.request_id
-    if now is not None and abs(now - time) > _CLOCK_SKEW_SECONDS:
-        time = now
+    time, request_id = engine_time(record.timestamp_unix_ms / 1000, now), record.request.request_id
     match record.event:
         case "throughput":
             return Tick(

@@ -60,7 +60,9 @@ def replay(run, wording, likely_totals=()):
         while reports and reports[0][0] <= now:
             time, report = reports.pop(0)
             if wording == "log":
-                tracker.feed(read_record(json.dumps(report | {"timestamp_unix_ms": time * 1000}).encode()))
+                tracker.feed(
+                    read_record(json.dumps(report | {"timestamp_unix_ms": time * 1000}).encode(), now)
+                )
             else:
                 tracker.feed(read_ninfer_line(f"2026-01-01 00:00:00.000  INFO  {report}", time))
         yield now, tracker.read(now, likely_totals=likely_totals)

@@ -113,7 +113,7 @@ def test_a_long_prompt_shows_its_progress_and_who_waits_behind_it(app, tmp_path,
         pool.submit(chat, app, "Say pong", "second")
         activity = app.wait_for(lambda snapshot: snapshot.activity.waiting).activity
         assert (activity.phase, activity.running, activity.waiting) == ("prefill", 1, 1)
-        app.client.stop(force=True)
+        app.kill_runner()
     assert bool(engine.requests("/slots")) == (family == "r3090")
 
 

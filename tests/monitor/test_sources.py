@@ -1,6 +1,7 @@
 import json
 import stat
 import sys
+from datetime import datetime
 
 import pytest
 from hypothesis import given
@@ -85,16 +86,18 @@ def started(number):
 def test_a_logged_request_gives_its_queue_time_and_ignores_unknown_fields():
     timings = {"prepare": 0.5, "ttft": 6.5, "prefill": 2, "decode": 1, "total": 7.5}
     result = {"prompt_tokens": 500, "completion_tokens": 81, "generated_token_ids": [1, 2]}
-    usage = read_record(record("request_done", result=result, timings_seconds=timings)).usage
+    usage = read_record(record("request_done", result=result, timings_seconds=timings), 1).usage
     assert (usage.queue_seconds, usage.prefill_tok_s, usage.decode_tok_s) == (4, 250, 80)
     told = record(
         "request_done", result=result, timings_seconds=timings, engine_timing={"queue_wait_seconds": 3}
     )
-    assert read_record(told).usage.queue_seconds == 3
+    assert read_record(told, 1).usage.queue_seconds == 3
 
 
 def test_a_far_clock_is_replaced_by_ours():
     assert (read_record(started(1), 2).time, read_record(started(1), 500).time) == (1, 500)
+    stamp = datetime(2026, 8, 30, 21, 44, 30, 704_000).timestamp()
+    assert (read_ninfer_line(DONE[0], stamp + 1).time, read_ninfer_line(DONE[0], 500).time) == (stamp, 500)
 
 
 def append(path, content):
