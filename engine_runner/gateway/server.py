@@ -25,9 +25,10 @@ class Gateway:
         self._observer = observer
         self._bodies = HeldBodies()
 
-    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+    async def handle(self, request: web.BaseRequest, *, trusted: bool = False) -> web.StreamResponse:
+        """A `trusted` request is another runner's, which the control port has authenticated."""
         try:
-            route = self._admit(request)
+            route = self._admit(request, trusted)
             if route in (MODELS, MODEL) and (served := self._backend.dormant_model()):
                 return _describe_model(request, served)
             async with self._bodies.read(request) as body:
@@ -35,13 +36,14 @@ class Gateway:
         except Refusal as refusal:
             return refusal.response()
 
-    def _admit(self, request: web.BaseRequest) -> Route:
+    def _admit(self, request: web.BaseRequest, trusted: bool) -> Route:
         if is_foreign(request):
             raise Refusal(
                 403, "foreign_request", "Only programs on this computer may connect. Use 127.0.0.1."
             )
         accepted = self.accepted_hash or ""
-        if not any(hmac.compare_digest(token_hash(key), accepted) for key in presented_keys(request)):
+        hashes = map(token_hash, presented_keys(request))
+        if not trusted and not any(hmac.compare_digest(given, accepted) for given in hashes):
             raise Refusal(401, "invalid_api_key", "Missing or wrong token. `ninfer-tray token` prints it.")
         route = find_route(request.method, request.rel_url.raw_path)
         if route is None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.serving import StopRecipe
 from engine_runner.system.host import ProcessTree, host
 
@@ -28,6 +28,8 @@ class EngineProcess:
         self._on_line = on_line
         self._lines: deque[str] = deque(maxlen=_LAST_LINES)
         self.pid = tree.pid
+        self.cause: Problem | None = None
+        """Why it ended, where the launcher knows better than the log; set by `kill`."""
         self.exit_code = _on_own_thread(tree.wait)
         self._silent = _on_own_thread(self._drain)
 

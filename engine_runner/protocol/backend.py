@@ -1,21 +1,54 @@
 """What the gateway and the handlers know of the engine, wherever it runs."""
 
+from collections.abc import Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import Served
+
+
+class TurnWatch(Protocol):
+    """How the gateway tells an engine's supervisor of one request, and learns whether to send it again."""
+
+    on_cut: Callable[[], None] | None
+    """Set by the gateway while it relays. Called when the engine is about to go without answering."""
+    waiting: bool
+    """Set by the gateway: the request waits for the engine, not for a client that is slow to read."""
+
+    async def generating(self, headers: Mapping[str, str], body: bytes) -> None:
+        """The request asks for a generation."""
+
+    def output(self) -> None:
+        """A part of the answer has come."""
+
+    def answered(self) -> None:
+        """The whole answer has come."""
+
+    async def refused(self, error: bytes, status: int | None) -> bool:
+        """Whether the error, which has no status inside a stream, means that the engine is being replaced."""
+
+    async def broke(self) -> None:
+        """The connection broke. Returns once the engine is known to be gone, or to be well."""
 
 
 class Lease(Struct, frozen=True):
     """The right to send one request to a ready engine."""
 
     url: str
-    """Scheme, host and port, with no path."""
+    """Without /v1. It may be https, and have a path prefix."""
     key: str
+    """Empty for a server that has none."""
     served: Served
+    nearest: bool = True
+    """False when another runner lies between. Only the runner nearest the engine repairs or retries."""
+    lost: Problem | None = None
+    """What to tell the client if the connection breaks, where that is not the engine's doing."""
+    watch: TurnWatch | None = None
+    """Given for an engine that this runner restarts. Without it no request is held back or sent again."""
 
 
 class Backend(Protocol):

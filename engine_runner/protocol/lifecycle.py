@@ -1,12 +1,14 @@
 """Operations on the runner and its engine."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.operation import Operation
 from engine_runner.protocol.snapshot import Snapshot
+
+LONGEST_PAUSE_SECONDS = 7 * 86400
 
 
 class GetStatus(Operation[Snapshot], frozen=True):
@@ -34,10 +36,25 @@ class SleepEngine(Operation[Snapshot], frozen=True):
     force: bool = False
 
 
+class PauseEngine(Operation[Snapshot], frozen=True):
+    """Free the GPU and refuse requests, for a time or until resumed. Running turns get a short while."""
+
+    operation = "engine.pause"
+    seconds: Annotated[float, Meta(gt=0, le=LONGEST_PAUSE_SECONDS)] | None = None
+    force: bool = False
+
+
+class ResumeEngine(Operation[Snapshot], frozen=True):
+    """End a pause: the engine is ready, asleep or stopped again, as it was before."""
+
+    operation = "engine.resume"
+
+
 class Quit(Operation[None], frozen=True):
     """Stop the engine without waiting for running turns, then end the runner."""
 
     operation = "quit"
+    scope = "runner"
 
 
 class LogPage(Struct, frozen=True):
@@ -74,7 +91,9 @@ class CheckGateway(Operation[str], frozen=True):
     """Take up the stored token, and give the clients' endpoint if this runner holds its port."""
 
     operation = "gateway.check"
+    scope = "runner"
 
 
 class Ping(Operation[None], frozen=True):
     operation = "ping"
+    scope = "runner"

@@ -4,9 +4,10 @@ from typing import Literal
 
 from msgspec import Struct
 
-Family = Literal["llama.cpp", "august", "classic", "r3090", "all", "durable", "toml"]
+Family = Literal["llama.cpp", "august", "classic", "r3090", "all", "durable", "toml", "other"]
 """Engine builds that behave alike: llama.cpp, and NInfer's August builds, its later classic-dialect
-builds, the RTX 3090 line, ninfer-all, omp-ninfer's engine, and the TOML dialect."""
+builds, the RTX 3090 line, ninfer-all, omp-ninfer's engine, and the TOML dialect.
+`other` is any attached OpenAI-compatible server, such as vLLM."""
 
 
 class Served(Struct, frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.jobs import Job
+from engine_runner.protocol.machines import MachineStatus
 from engine_runner.protocol.metrics import Activity, Gpu
 from engine_runner.protocol.serving import LoadProgress, Served
 
@@ -21,6 +22,26 @@ class Notice(Struct, frozen=True):
     level: Literal["info", "warning"] = "info"
 
 
+class Pause(Struct, frozen=True):
+    """Why the engine is kept stopped. With neither field, it lasts until the user resumes."""
+
+    until: float | None = None
+    """In seconds since the epoch."""
+    program: str | None = None
+    """The listed program that is running."""
+
+
+class SaveReport(Struct, frozen=True, kw_only=True):
+    """What became of the open conversations at a planned stop."""
+
+    saved: int = 0
+    refused: int = 0
+    reasons: tuple[str, ...] = ()
+    """The engine's words for the refusals, such as "quota"."""
+    confirmed: bool = True
+    """False when the engine should have left a report of its own, and did not."""
+
+
 class Snapshot(Struct, frozen=True, kw_only=True):
     state: EngineState
     endpoint: str | None = None
@@ -33,6 +54,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     gpus: tuple[Gpu, ...] = ()
     error: Problem | None = None
 
+    machine: MachineStatus = MachineStatus()
+    """The active machine, which all the engine's and the cards' fields describe."""
     lane: str | None = None
     profile: str | None = None
     served: Served | None = None
@@ -43,6 +66,12 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     restarts: int = 0
     """Restarts after a crash since the user last started the engine."""
     open_requests: int = 0
+    pause: Pause | None = None
+    """Set while the state is `stopped`, or on its way there, to leave the GPU to something else."""
+    saving: bool = False
+    """Conversations are being written to disk."""
+    last_save: SaveReport | None = None
+    """Of the last launch that ended; None if it crashed, or if its build saves nothing."""
     activity: Activity | None = None
     notices: tuple[Notice, ...] = ()
     jobs: tuple[Job, ...] = ()

@@ -33,6 +33,32 @@ class Settings(Struct, frozen=True, kw_only=True):
         Annotated[int, Meta(ge=50, le=1000)] | None,
         Meta(description="The card's power limit while serving, from 50 to 1000; null leaves it alone."),
     ] = None
+    idle_sleep_minutes: Annotated[
+        Annotated[float, Meta(gt=0, le=10_080)] | None,
+        Meta(description="Free the GPU after this many idle minutes, above 0; null never does."),
+    ] = None
+    pause_for_programs: Annotated[
+        tuple[str, ...],
+        Meta(description="Pause while one of these programs runs: a list such as [eldenring.exe, blender]."),
+    ] = ()
+    save_slots: Annotated[
+        bool, Meta(description="Whether llama.cpp's conversations are saved to disk: true or false.")
+    ] = True
+    idle_save_minutes: Annotated[
+        float,
+        Meta(
+            ge=0, le=10_080, description="Save conversations after this many idle minutes; 0 only at a stop."
+        ),
+    ] = 5
+    stall_seconds: Annotated[
+        float,
+        Meta(
+            ge=1,
+            le=86_400,
+            description="Restart an engine that makes no progress for this long, from 1 to 86400. "
+            "A long prompt gets more.",
+        ),
+    ] = 240
     models_dir: Annotated[
         str | None, Meta(description="The folder for downloaded models; null uses the app's data folder.")
     ] = None

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,10 @@ from engine_runner.system.ports import free_port
 
 log = logging.getLogger(__name__)
 
+Spawn = Callable[
+    [Sequence[str], Mapping[str, str], Path, str, Callable[[str], None]], Awaitable[EngineProcess]
+]
+
 
 @dataclass(frozen=True)
 class LaunchServices:
@@ -34,6 +38,7 @@ class LaunchServices:
     watcher: EngineWatcher
     http: aiohttp.ClientSession
     log_path: Path
+    spawn: Spawn = EngineProcess.spawn
 
 
 class EngineLaunch:
@@ -86,7 +91,7 @@ class EngineLaunch:
         stamp = time.strftime("%Y-%m-%d %H:%M:%S")
         await asyncio.to_thread(self._log.write, f"--- {stamp} starting {plan.argv[0]}\n")
         try:
-            process = await EngineProcess.spawn(
+            process = await self._services.spawn(
                 plan.argv, plan.environment, plan.folder, plan.key, lambda line: self._on_line(plan, line)
             )
             try:
@@ -98,7 +103,7 @@ class EngineLaunch:
             self._log.close()
         if self._told_to_end.done():
             return Exited(self._number, None)
-        cause = _explain(plan, process.exit_code.result(), lines)
+        cause = process.cause or _explain(plan, process.exit_code.result(), lines)
         smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
         return Exited(self._number, cause, smaller)
 

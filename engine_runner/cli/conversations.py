@@ -1,0 +1,89 @@
+"""`conversations`: the copies that the engine keeps on disk across restarts."""
+
+import time
+from typing import Annotated
+
+import typer
+
+from engine_runner.cli.columns import print_columns
+from engine_runner.cli.output import confirm, err, out, print_json, show_notices
+from engine_runner.client import Client
+from engine_runner.formats.units import UNKNOWN, format_bytes
+from engine_runner.protocol.conversations import (
+    COLD_RESTART,
+    NOT_ENCRYPTED,
+    DeleteConversations,
+    ListConversations,
+    PreviewChange,
+    SavedConversation,
+)
+
+app = typer.Typer(name="conversations", help="Conversations saved on disk across restarts.")
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+@app.command(name="list")
+def list_conversations(as_json: AsJson = False) -> None:
+    """List them with size and age, newest first. Plain `conversations` does the same."""
+    found = Client().call(ListConversations())
+    if as_json:
+        print_json(found)
+        return
+    if saved := found.conversations:
+        print_columns([("Conversation", "Tokens", "Size", "Age", "Next turn"), *map(_row, saved)], (0, 4))
+        err.print(f"{format_bytes(sum(each.bytes for each in saved))} in all. {NOT_ENCRYPTED}")
+    else:
+        err.print("No conversation is saved.")
+    if found.unsaved:
+        err.print(f"The running engine has {found.unsaved} to save, once it is idle or stops.")
+    if found.keeping is None:
+        err.print(COLD_RESTART)
+
+
+@app.callback(invoke_without_command=True)
+def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
+    if context.invoked_subcommand is None:
+        list_conversations(as_json)
+
+
+@app.command()
+def delete(
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="[ID]...", help="An id, or its first characters.")
+    ] = None,
+    cold: Annotated[bool, typer.Option("--cold", help="Those that this set-up cannot resume.")] = False,
+    everything: Annotated[bool, typer.Option("--all", help="All of them.")] = False,
+) -> None:
+    """Delete saved copies. Clients keep their own history, so the next turn is only slower."""
+    if bool(ids) + cold + everything != 1:
+        raise typer.BadParameter("give ids, --cold or --all")
+    client = Client()
+    if not ids:
+        saved = client.call(ListConversations()).conversations
+        ids = [each.id for each in saved if everything or each.warm is False]
+    deleted = client.call(DeleteConversations(tuple(ids)))
+    freed = format_bytes(sum(each.bytes for each in deleted))
+    out.print(f"Deleted {len(deleted)}, which frees {freed}." if deleted else "Nothing to delete.")
+
+
+def confirm_going_cold(client: Client, change: PreviewChange) -> None:
+    """Warn if the change makes conversations go cold. In a terminal, the user may call it off."""
+    if warning := client.call(change):
+        show_notices([warning])
+        if not confirm("Go on?", default=True):
+            raise typer.Abort
+
+
+def _row(saved: SavedConversation) -> tuple[str, ...]:
+    next_turn = {True: "warm", False: f"cold (changed: {', '.join(saved.differs_in)})", None: UNKNOWN}
+    tokens = UNKNOWN if saved.tokens is None else f"{saved.tokens:,}"
+    age = _age(max(0.0, time.time() - saved.saved_at))
+    return saved.id, tokens, format_bytes(saved.bytes), age, next_turn[saved.warm]
+
+
+def _age(seconds: float) -> str:
+    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= size:
+            return f"{seconds // size:.0f} {unit}"
+    return f"{seconds:.0f} s"

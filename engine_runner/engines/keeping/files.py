@@ -1,0 +1,89 @@
+"""Saved conversations as each engine lays them out on disk. No route lists them. Everything blocks."""
+
+import contextlib
+import re
+import shutil
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from engine_runner.protocol.conversations import Keeping, SavedConversation
+
+SESSION = re.compile(r"[0-9a-f]{64}")
+_SLOT_FILE = re.compile(r"[0-9a-f]{12}-\d{1,4}\.bin")
+_SLOT_HEADER = struct.Struct("<4sII")
+"""The magic, the format's version and the number of tokens."""
+_LONGEST_MANIFEST = 2**20
+
+
+class _Manifest(Struct):
+    frontier_tokens: int | None = None
+
+
+def saved_in(kind: Keeping, folder: Path) -> list[SavedConversation]:
+    found = []
+    for path in _entries(folder / "sessions" if kind == "checkpoints" else folder):
+        with contextlib.suppress(OSError):  # the engine may be replacing it
+            if kind == "checkpoints" and SESSION.fullmatch(path.name):
+                found.append(_checkpoint(path))
+            elif kind == "slots" and _SLOT_FILE.fullmatch(path.name):
+                found.append(_slot(path))
+    return found
+
+
+def slot_name(tag: str, slot: int) -> str:
+    return f"{tag}-{slot}.bin"
+
+
+def slot_of(saved: SavedConversation) -> tuple[str, int]:
+    """The tag of the set-up that saved it, and the slot's number."""
+    tag, _, slot = Path(saved.path).stem.partition("-")
+    return tag, int(slot)
+
+
+def remove(saved: SavedConversation) -> None:
+    path = Path(saved.path)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def _entries(folder: Path) -> Iterator[Path]:
+    with contextlib.suppress(OSError):
+        yield from folder.iterdir()
+
+
+def _checkpoint(folder: Path) -> SavedConversation:
+    current = folder / "current"
+    tokens = None
+    with contextlib.suppress(OSError, ValueError, RecursionError):
+        manifest = folder / "generations" / Path(current.read_text("ascii").strip()).name / "manifest.json"
+        if manifest.stat().st_size <= _LONGEST_MANIFEST:
+            tokens = msgspec.json.decode(manifest.read_bytes(), type=_Manifest).frontier_tokens
+    return SavedConversation(
+        # Two builds' stores can each hold the same conversation.
+        id=f"{folder.name[:12]}-{folder.parent.parent.name[:8]}",
+        kind="checkpoints",
+        path=str(folder),
+        bytes=sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()),
+        saved_at=(current if current.exists() else folder).stat().st_mtime,
+        tokens=tokens,
+    )
+
+
+def _slot(path: Path) -> SavedConversation:
+    with path.open("rb") as file:
+        magic, _, tokens = _SLOT_HEADER.unpack(file.read(_SLOT_HEADER.size).ljust(_SLOT_HEADER.size))
+    status = path.stat()
+    return SavedConversation(
+        id=path.stem,
+        kind="slots",
+        path=str(path),
+        bytes=status.st_size,
+        saved_at=status.st_mtime,
+        tokens=tokens if magic == b"qsgg" else None,
+    )

@@ -1,0 +1,68 @@
+"""Conversations that are kept on disk, so that the turn after a restart need not read them again."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.snapshot import Notice
+
+Keeping = Literal["checkpoints", "slots"]
+"""omp-ninfer's engine saves each conversation; llama.cpp saves what each of its slots last held."""
+
+NOT_ENCRYPTED = "Saved conversations are not encrypted. Whoever can read your files can recover their text."
+COLD_RESTART = (
+    "This engine does not save conversations, so the turn after a restart reads the whole conversation "
+    "again. That is slower, and nothing is lost."
+)
+
+
+class SavedConversation(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Keeping
+    path: str
+    bytes: int
+    saved_at: float
+    """In seconds since the epoch."""
+    tokens: int | None = None
+    warm: bool | None = None
+    """Whether the present set-up can resume it."""
+    differs_in: tuple[str, ...] = ()
+    """What has changed since it was saved, such as "engine" or "kv-dtype"."""
+
+
+class SavedConversations(Struct, frozen=True, kw_only=True):
+    conversations: tuple[SavedConversation, ...]
+    """Of every build, newest first."""
+    keeping: Keeping | None
+    """How the present set-up saves them; None if a restart is cold."""
+    unsaved: int = 0
+    """Conversations whose latest turn is only in the running engine."""
+    encrypted: bool = False
+
+
+class ListConversations(Operation[SavedConversations], frozen=True):
+    operation = "conversations.list"
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class DeleteConversations(Operation[tuple[SavedConversation, ...]], frozen=True):
+    """Delete saved copies, and give those that went. Clients keep their own history."""
+
+    operation = "conversations.delete"
+    ids: tuple[str, ...]
+    """Each is an id, or enough of its beginning to be unique."""
+
+
+class PreviewChange(Operation[Notice | None], frozen=True):
+    """A warning if the next start, after this change, would make conversations go cold. Changes nothing."""
+
+    operation = "conversations.preview_change"
+    settings: dict[str, Any] = {}
+    """As for ChangeSettings. With none, it is about the changes that are saved but not yet in force."""
+    options: dict[str, str | int | float | bool | None] = {}
+    """On top of the profile, as for ChangeProfile."""
+    other_engine: bool = False
+    """Another build, which need not be installed yet."""
+    caller: Caller = field(default_factory=Caller.current)
