@@ -119,7 +119,7 @@ llama.cpp:
   context: ctx-size
   concurrency: parallel
   reserved:
-    - flags: [host, api-prefix, path, ssl-key-file, ssl-cert-file]
+    - flags: [host, api-prefix, path, "cors-*", ssl-key-file, ssl-cert-file]
       why: The engine listens on this machine only, and the gateway sets its address. Reach it from another machine over SSH.
     - flags: [reuse-port, ui-mcp-proxy, webui-mcp-proxy, ui, webui]
       takes_value: false

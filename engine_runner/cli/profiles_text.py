@@ -13,7 +13,7 @@ from engine_runner.protocol.profiles import Fit, FitReport, OptionInfo, ProfileD
 
 _VERDICTS = {
     "fits": "fits",
-    "tight": "just fits",
+    "tight": "borderline",
     "steps_down": "steps down",
     "too_large": "too large",
     "unknown": UNKNOWN,
@@ -117,8 +117,9 @@ def print_fit(report: FitReport) -> None:
 def _with_context(fit: Fit | None) -> str:
     if fit is None or not fit.context_tokens or not fit.largest_context_tokens:
         return ""
-    tokens = fit.largest_context_tokens if fit.verdict == "steps_down" else fit.context_tokens
-    return f", with {'about ' * (fit.verdict == 'steps_down')}{tokens:,} tokens of context"
+    if fit.largest_context_tokens < fit.context_tokens:
+        return f", with about {fit.largest_context_tokens:,} tokens of context"
+    return f", with {fit.context_tokens:,} tokens of context"
 
 
 def _explanation(option: OptionInfo) -> str:

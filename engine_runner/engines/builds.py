@@ -13,14 +13,15 @@ from engine_runner.catalogue.flags import EngineKind
 from engine_runner.engines.diagnosis import diagnose
 from engine_runner.engines.guard import engine_environment
 from engine_runner.engines.help_text import read_flags
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.serving import Family
 from engine_runner.storage.document import Document
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
 
-HELP_SECONDS = 60
+HELP_SECONDS = 45.0
 """A virus scanner can take most of this over a new binary."""
+_GLANCE_SECONDS = 8.0
 
 _MOST_HELP_BYTES = 2**20
 _BINARIES_KEPT = 8
@@ -87,6 +88,7 @@ class Builds:
     def __init__(self, paths: Paths) -> None:
         self._document = Document(paths.state / "builds.json", _Answers)
         self._known: dict[Path, tuple[str, Build]] = {}
+        self._failed: dict[tuple[Path, str], Problem] = {}
 
     def remembered(self, engine: Path) -> Build | None:
         """Runs nothing."""
@@ -103,18 +105,36 @@ class Builds:
         """Raises TrayError if it cannot be run or is no engine."""
         if not afresh and (build := self.remembered(engine)):
             return build
-        stamp = file_stamp(engine)
-        code, text = _ask(engine, "--help", environment)
-        if (build := recognise(text)) is None:
-            raise _not_an_engine(engine, code, text)
-        # NInfer would take any other question for a model's path, and bind a port.
-        devices = _ask(engine, "--list-devices", environment)[1] if "list-devices" in build.flags else ""
-        self._store(engine, _Answer(stamp, text, devices))
-        return recognise(text, devices) or build
+        return self._read(engine, environment, HELP_SECONDS)
+
+    def glance(self, engine: Path, environment: Mapping[str, str]) -> Build:
+        """For callers that cannot wait: it gets little time, and after a failure is not asked again."""
+        if build := self.remembered(engine):
+            return build
+        version = engine, file_stamp(engine)
+        if problem := self._failed.get(version):
+            raise TrayError.of(problem)
+        try:
+            return self._read(engine, environment, _GLANCE_SECONDS)
+        except TrayError as error:
+            self._failed[version] = error.problem
+            raise
 
     def forget(self, engine: Path) -> None:
         """The binary behind a wrapper script can change while the script does not."""
         self._store(engine, None)
+
+    def _read(self, engine: Path, environment: Mapping[str, str], seconds: float) -> Build:
+        stamp = file_stamp(engine)
+        code, text = _ask(engine, "--help", environment, seconds)
+        if (build := recognise(text)) is None:
+            raise _not_an_engine(engine, code, text)
+        # NInfer would take any other question for a model's path, and bind a port.
+        devices = (
+            _ask(engine, "--list-devices", environment, seconds)[1] if "list-devices" in build.flags else ""
+        )
+        self._store(engine, _Answer(stamp, text, devices))
+        return recognise(text, devices) or build
 
     def _store(self, engine: Path, answer: _Answer | None) -> None:
         def change(answers: _Answers) -> _Answers:
@@ -126,7 +146,9 @@ class Builds:
             self._document.update(change)
 
 
-def _ask(engine: Path, question: str, environment: Mapping[str, str]) -> tuple[int | None, str]:
+def _ask(
+    engine: Path, question: str, environment: Mapping[str, str], seconds: float
+) -> tuple[int | None, str]:
     """The exit code, which is None if it had to be ended, and what it printed."""
     try:
         tree = host.spawn_tree([str(engine), question], engine_environment(environment), engine.parent)
@@ -148,7 +170,7 @@ def _ask(engine: Path, question: str, environment: Mapping[str, str]) -> tuple[i
     helpers = [threading.Thread(target=work, daemon=True) for work in (read, wait)]
     for helper in helpers:
         helper.start()
-    ended.wait(HELP_SECONDS)
+    ended.wait(seconds)
     code = codes[0] if codes else None
     tree.kill()
     for helper in helpers:

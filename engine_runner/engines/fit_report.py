@@ -20,6 +20,8 @@ from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
 
+_AMPLE_SHARE = 0.75
+
 
 def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapshot: Snapshot) -> FitReport:
     """Blocks. The lane is left for the caller, who knows which ones this machine can have."""
@@ -80,16 +82,12 @@ def lane_fits(profiles: Mapping[str, str | None], report: FitReport) -> dict[str
 
 
 def best_fit(fits: Mapping[str, Fit]) -> str | None:
-    """The first that fits whole; else the one that keeps the most context. Short RAM counts against it."""
-    usable = {name: fit for name, fit in fits.items() if (fit.context_tokens or 0) >= LEAST_CONTEXT}
-    for candidates in ({name: fit for name, fit in usable.items() if fit.ram_fits is not False}, usable):
-        whole = [name for name, fit in candidates.items() if fit.verdict in ("fits", "tight")]
-        smaller = [name for name, fit in candidates.items() if fit.verdict == "steps_down"]
-        if whole or smaller:
-            return (
-                whole[0] if whole else max(smaller, key=lambda name: fits[name].largest_context_tokens or 0)
-            )
-    return None
+    """The first, in order of preference, to keep most of its context; else the one that keeps most."""
+    kept = {name: min(fit.context_tokens or 0, fit.largest_context_tokens or 0) for name, fit in fits.items()}
+    usable = [name for name in fits if kept[name] >= LEAST_CONTEXT]
+    usable = [name for name in usable if fits[name].ram_fits is not False] or usable
+    ample = (name for name in usable if kept[name] >= _AMPLE_SHARE * (fits[name].context_tokens or 0))
+    return next(ample, None) or max(usable, key=kept.__getitem__, default=None)
 
 
 def _asked_for(setups: Setups, settings: Settings, request: EstimateFit) -> list[Profile]:

@@ -7,8 +7,9 @@ from engine_runner.catalogue.flags import EngineKind, vocabulary
 from engine_runner.protocol.errors import TrayError
 
 # llama-server takes each of its flags from such a variable too. Launchers and some forks read the others.
+# Among our own, NINFER_TRAY_TOKEN may hold the clients' token, which the engine must never see.
 _ENGINE_VARIABLES = re.compile(
-    r"LLAMA_ARG_\w*|LLAMA_API_KEY\w*|NINFER_(HOST|PORT|API_KEY\w*|CONFIG)", re.IGNORECASE
+    r"LLAMA_ARG_\w*|LLAMA_API_KEY\w*|NINFER_(HOST|PORT|API_KEY\w*|CONFIG|TRAY_\w*)", re.IGNORECASE
 )
 
 
@@ -28,7 +29,7 @@ def refuse_reserved(kind: EngineKind, words: Sequence[str]) -> None:
                 "invalid_option", f"The argument {word!r} holds a control character.", "Remove it."
             )
         # A wrapper script that leaves out its quotes splits a word at its spaces.
-        for piece in word.split():
+        for piece in [word, *(piece for piece in word.split() if piece.strip("-"))]:
             name = flag_name(piece)
             if name is not None and (reserved := vocabulary(kind).reservation(name)):
                 flag = piece.partition("=")[0]

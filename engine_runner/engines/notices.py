@@ -20,7 +20,10 @@ _SHRINKABLE = {
 
 
 def setup_notices(setup: Setup, spelled: Spelled) -> list[Notice]:
-    notices = [*cautions(setup.profile), *model_cautions(setup.profile, setup.model, setup.gpu)]
+    notices = [
+        *cautions(setup.profile, spelled.options),
+        *model_cautions(setup.profile, setup.model, setup.gpu),
+    ]
     if spelled.left_out:
         notices.append(
             Notice(

@@ -70,6 +70,7 @@ def read_changes(kind: EngineKind, values: Mapping[str, object]) -> Changes:
             raise _unknown(kind, given)
         name, option, spelling = known
         text = _as_text(name, value)
+        refuse_reserved(kind, [text])
         if written == option.opposite:
             changes[name] = None if _checked(name, option, text) else ON
         else:

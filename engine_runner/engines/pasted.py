@@ -23,13 +23,16 @@ _ASSIGNMENT = re.compile(
     re.IGNORECASE,
 )
 _VARIABLE = re.compile(r"%(\w+)%|!(\w+)!|\$\{(\w+)(?::?-([^}]*))?\}|\$(?:env:)?([A-Za-z_]\w*)")
+_ARRAY = re.compile(r"^[ \t]*\$?(\w+)[ \t]*(\+?)=[ \t]*@?\(([^()]*)\)", re.MULTILINE)
+_ARRAY_USE = re.compile(r""""?\$\{(\w+)\[[@*]\]\}"?|(?<= )@(\w+)""")
+_PRINTING = re.compile(r"\s*@?(echo|printf|write-\w+)\b", re.IGNORECASE)
 _WORD = re.compile(
     r"""\s*(?:(?P<end>\#.*|\d?[<>]+&?\s*\S*|[|;&]+)"""
     r"""|(?P<word>(?:"(?:\\"|[^"])*"|'[^']*'|\\ |[^\s"'|;&<>])+))"""
 )
 _QUOTED = re.compile(r""""((?:\\"|[^"])*)"|'([^']*)'|\\( )""")
 _PROGRAMS: dict[str, EngineKind] = {"ninfer-serve": "ninfer", "llama-server": "llama.cpp"}
-_FORWARDED = ("$@", "$*", "%*", "@args", "$args")
+_FORWARDED = ("$@", "$*", "%*", "%args%", "$args")
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,10 @@ def read_pasted(text: str) -> Pasted:
     """Find the engine's command in a pasted script, or take the text for a bare list of options."""
     commands = list(_script_commands(text))
     named = [words for words in commands if _program_at(words) is not None and _first_flag(words) is not None]
-    if not named and all(flag_name(words[0]) is not None for words in commands[1:]):
-        commands = [[word for words in commands for word in words]]  # one option a line
+    flag_led = [index for index, words in enumerate(commands) if flag_name(words[0]) is not None]
+    if not named and flag_led:  # one option, or one word, on each line
+        last = flag_led[-1] + (1 if len(commands[flag_led[-1]]) == 1 else 0)
+        named = [[word for words in commands[: last + 1] for word in words]]
     words = max(named or commands, key=lambda words: sum(word.startswith("--") for word in words), default=[])
     program = _program_at(words)
     engine = _PROGRAMS[_stem(words[program])] if program is not None else _guess_engine(words)
@@ -65,7 +70,7 @@ def read_pasted(text: str) -> Pasted:
         )
     pasted = _without_reserved(engine, words[first:], next(filter(_is_model, words), None))
     for word in pasted.arguments:
-        if variable := _VARIABLE.search(word):
+        if variable := _VARIABLE.search(word) or re.search(r"\$\(\w*|^`\w+", word):
             raise TrayError(
                 "unknown_variable",
                 f"The command uses {variable[0]}, and the text does not say what that is.",
@@ -92,14 +97,21 @@ def _script_commands(text: str) -> Iterator[list[str]]:
         name = found[1] or found[2] or found[3] or found[5]
         return variables.get(name.lower(), found[0] if found[4] is None else found[4])
 
-    for line in _lines(text):
+    flattened = _ARRAY.sub(_as_assignment, "\n".join(_lines(text)))
+    for line in _ARRAY_USE.sub(r"%\1\2%", flattened).splitlines():
         line = _VARIABLE.sub(value_of, line)[:MAX_PASTE_CHARACTERS]
         if assigned := _ASSIGNMENT.fullmatch(line):
             value = assigned["x"] or assigned["y"] or (assigned["z"] or "").strip("\"'")
             # Capped, so that variables made of each other cannot grow without end.
             variables[(assigned["a"] or assigned["b"] or assigned["c"]).lower()] = value[:2000]
-        elif "-" in line and not re.match(r"\s*@?(echo|printf|write-\w+)\b", line, re.IGNORECASE):
+        elif not _PRINTING.match(line) and ("-" in line or len(line.split()) == 1):
             yield from _commands(line)
+
+
+def _as_assignment(array: re.Match[str]) -> str:
+    name, appends, items = array.groups()
+    items = re.sub(r"""(?<=["']),|,(?=\s|["'])|\n""", " ", items)
+    return f"set {name}={f'%{name}% ' if appends else ''}{items}"
 
 
 def _commands(line: str) -> Iterator[list[str]]:

@@ -52,13 +52,11 @@ class PowerCap:
                 return
             self._record.write(_Record(_Lease(uuid, earlier, watts, os.getpid())))
             try:
+                self._post_guard()
                 nvml.set_power_limit(uuid, watts)
-            except TrayError:
-                self._record.write(_Record())
+            except (TrayError, OSError):
+                self._release()
                 raise
-        with Path(os.devnull).open("wb") as nowhere:
-            command = worker_command(__name__, str(self._folder), str(os.getpid()))
-            self._guard = host.spawn_detached(command, self._folder, nowhere)
         if not _same(nvml.read_power_limits(uuid).current_watts, watts):
             self.restore()
             raise TrayError(
@@ -79,7 +77,15 @@ class PowerCap:
             # Any other limit is newer than ours: a reboot's, or one that the user has set since.
             if current is None or _same(current, lease.capped_watts):
                 nvml.set_power_limit(lease.uuid, lease.earlier_watts)
-            self._record.write(_Record())
+            self._release()
+
+    def _post_guard(self) -> None:
+        with Path(os.devnull).open("wb") as nowhere:
+            command = worker_command(__name__, str(self._folder), str(os.getpid()))
+            self._guard = host.spawn_detached(command, self._folder, nowhere)
+
+    def _release(self) -> None:
+        self._record.write(_Record())
         if guard := self._guard:
             self._guard = None
             guard.kill()

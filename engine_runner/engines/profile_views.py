@@ -54,7 +54,7 @@ class ProfileViews:
                 preview = self._planner.preview(structs.replace(settings, profile=stored.id), caller)
         except TrayError as error:
             problem = error.problem
-        notices = preview.notices if preview else tuple(cautions(stored))
+        notices = preview.notices if preview else tuple(cautions(stored, stored.options))
         return ProfileDetails(
             profile=_summary(stored, settings, active, problem),
             source=stored.base.source if stored.base else None,

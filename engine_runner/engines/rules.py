@@ -42,9 +42,9 @@ def check_files(profile: Profile) -> None:
             )
 
 
-def cautions(profile: Profile) -> list[Notice]:
-    """What will work, but badly."""
-    options, notices = profile.options, []
+def cautions(profile: Profile, options: Options) -> list[Notice]:
+    """What will work, but badly. `options` are those that the engine gets."""
+    notices = []
     lanes, drafts = number(options, "max-concurrency", 1), number(options, "draft-tokens")
     if lanes * (drafts + 1) > _WIDEST_ROUND:
         notices.append(

@@ -111,6 +111,7 @@ class Setups:
         """The checked set-up, as the caller's NINFER_* variables change it.
 
         With `recheck`, a remembered --help that stands in the way is read again before refusing.
+        Without it, the engine is only glanced at.
         """
         if not (settings.engine and settings.model):
             raise TrayError("unconfigured", "No engine and model are set up yet.", "Run `ninfer-tray setup`.")
@@ -135,12 +136,14 @@ class Setups:
             setup.check()
             return setup
 
+        if not recheck:
+            return assemble(self.builds.glance(engine, environment))
         if (build := self.builds.remembered(engine)) is None:
             return assemble(self.builds.inspect(engine, environment))
         try:
             return assemble(build)
         except TrayError as error:
-            if not recheck or error.problem.code not in (
+            if error.problem.code not in (
                 "option_unsupported",
                 "model_mismatch",
                 "profile_mismatch",

@@ -60,7 +60,8 @@ class Subject:
 
     @property
     def context_is_chosen(self) -> bool:
-        return not self.profile.changes.keys().isdisjoint((self.context_option, "kv-capacity"))
+        changes = self.profile.changes
+        return self.context_option in changes or (changes.get("kv-capacity") or "").isdigit()
 
 
 def with_tokens(subject: Subject, tokens: int) -> Options:

@@ -23,8 +23,7 @@ from engine_runner.system import nvml, qt_libraries
 from engine_runner.system.ports import listen
 from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
 
-LIBRARY_CODES = ("library_missing", "system_too_old", "dll_missing")
-
+_LIBRARY_CODES = ("library_missing", "system_too_old", "missing_dll", "outdated_dll", "damaged_dll")
 _GIB = 2**30
 _CUDA_12_DRIVER = 528 if sys.platform == "win32" else 525
 _CUDA_13_DRIVER = 580
@@ -138,7 +137,7 @@ def disk(facts: Facts) -> Finding:
 
 
 def libraries(facts: Facts) -> Finding:
-    if (problem := facts.problems.get("engine")) and problem.code in LIBRARY_CODES:
+    if (problem := facts.problems.get("engine")) and problem.code in _LIBRARY_CODES:
         return Finding.of(problem)
     # A build from source lists its compilers, which it no longer needs once it runs.
     if facts.pin and not facts.build and (missing := missing_prerequisites(facts.pin, facts.caller)):

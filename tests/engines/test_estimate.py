@@ -1,0 +1,118 @@
+"""The memory model against the published measurements. docs/profiles.md has the same table."""
+
+from dataclasses import replace
+
+import pytest
+
+from engine_runner.catalogue.profiles import published_profiles
+from engine_runner.engines.estimate import estimate, workload
+from engine_runner.engines.fit import fit_as_published, fit_profile
+from engine_runner.engines.fit_report import best_fit
+from engine_runner.engines.options import read_changes
+from engine_runner.engines.profile import Profile
+from engine_runner.protocol.metrics import Gpu
+
+MIB, GIB = 2**20, 2**30
+DRIVER_RESERVE = 385 * MIB
+RTX_3090, RTX_4090 = 24_576 * MIB, 24_564 * MIB
+WARLAXZ_LIGHTER_BY = 20_437_521_664 - 18_982_458_624
+
+
+def changed(base, **values):
+    return Profile.built_in(published_profiles()[base]).changed(read_changes("ninfer", values))
+
+
+def needs(base, spare_states=True, lighter_by=0, **values):
+    profile = changed(base, **values)
+    load = replace(workload(profile, None, spare_states), weights_offset_bytes=-lighter_by)
+    return estimate(profile.options, load)
+
+
+def starts(card, desktop_gib, base, **values):
+    return needs(base, **values).vram_bytes <= card - DRIVER_RESERVE - desktop_gib * GIB
+
+
+def test_the_calculators_figure_exactly():
+    assert needs("int8", max_context=262_144, spec="none").runtime_bytes == 9_197_389_568
+
+
+@pytest.mark.parametrize(
+    ("values", "reported_gib"),
+    [
+        ({"max_context": 172_032}, 6.31),
+        ({"max_context": 262_144, "kv_dtype": "rk4v4-e8"}, 5.08),
+        ({"max_context": 262_144, "kv_dtype": "rk4v4-e8", "vision": True}, 5.41),
+        ({"max_context": 262_144, "kv_dtype": "rk2v4-e8"}, 4.01),
+    ],
+)
+def test_reported_reservations(values, reported_gib):
+    found = needs("int8", **values)
+    assert found.runtime_bytes + found.spare_state_bytes == pytest.approx(reported_gib * GIB, rel=0.01)
+    assert found.runtime_bytes == pytest.approx(reported_gib * GIB, rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("profile", "reported_mib"), [("kit-3090", 21_013), ("durable-4090", 22_639), ("durable-5090", 30_398)]
+)
+def test_reported_totals(profile, reported_mib):
+    assert fit_profile(profile, None, None).vram_bytes == pytest.approx(reported_mib * MIB, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("card", "desktop_gib", "base", "values", "started", "refused"),
+    [
+        (RTX_4090, 0, "int8", {}, 172_032, 196_608),
+        (
+            RTX_3090,
+            1.6,
+            "tuned-dflash2",
+            {"lighter_by": WARLAXZ_LIGHTER_BY, "embedding_q4": False},
+            188_416,
+            196_608,
+        ),
+        # The reports below do not say what the desktop held, so one figure is assumed for them all.
+        (RTX_3090, 0.85, "tuned-dflash2", {}, 180_224, 212_992),
+        (RTX_3090, 0.85, "tuned-dflash2", {"kv_dtype": "rk8v4"}, 131_072, 163_840),
+        (RTX_3090, 0.8, "tuned-dflash2", {}, 196_608, 229_376),
+        (RTX_3090, 0.85, "tuned-mtp", {}, 262_144, None),
+    ],
+)
+def test_started_and_refused_pairs(card, desktop_gib, base, values, started, refused):
+    assert starts(card, desktop_gib, base, max_context=started, **values)
+    assert refused is None or not starts(card, desktop_gib, base, max_context=refused, **values)
+
+
+@pytest.mark.parametrize("free_gib", [20.5, 21, 22])
+def test_the_largest_context_is_the_last_that_fits(free_gib):
+    free = int(free_gib * GIB)
+    largest = fit_as_published(changed("tuned-dflash2"), free, None).largest_context_tokens
+    smaller, larger = (needs("tuned-dflash2", max_context=tokens) for tokens in (largest, largest + 1024))
+    assert smaller.vram_bytes <= free < larger.vram_bytes
+
+
+def test_pinned_ram():
+    assert fit_profile("durable-4090", None, 16 * 10**9).pinned_ram_bytes == 16_512_696_320
+    assert fit_profile("durable-4090", None, 16 * 10**9).ram_fits is False
+    assert fit_profile("tuned-mtp", None, None).pinned_ram_bytes == (8192 + 32 * 74.5) * MIB
+    assert fit_profile("kit-3090", None, 0).pinned_ram_bytes == 0
+
+
+def test_unknown_is_not_zero():
+    assert fit_profile("wsl-4090", None, None).largest_context_tokens is None
+    assert fit_as_published(changed("moe-mtp", kv_dtype="rk2v4-e8"), 24 * GIB, None).verdict == "unknown"
+
+
+@pytest.mark.parametrize(
+    ("free_gib", "ram_gib", "best"),
+    [
+        (23.2, 64, "durable-4090"),
+        (23.2, 12, "tuned-dflash2"),
+        (20.8, 12, "tuned-mtp"),
+        (15.2, 12, "compact-16gb"),
+        (8, 12, None),
+    ],
+)
+def test_the_recommendation(free_gib, ram_gib, best):
+    gpu = Gpu(uuid="GPU-1", free_bytes=int(free_gib * GIB))
+    order = ("durable-4090", "tuned-dflash2", "tuned-mtp", "c8", "compact-16gb")
+    assert best_fit({name: fit_profile(name, gpu, ram_gib * GIB) for name in order}) == best

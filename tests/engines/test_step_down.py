@@ -1,0 +1,154 @@
+import pytest
+from msgspec import structs
+
+from engine_runner.catalogue.profiles import published_profiles
+from engine_runner.engines.estimate import workload
+from engine_runner.engines.planner import LocalPlanner
+from engine_runner.engines.profile import Profile
+from engine_runner.engines.step_down import Conditions, Reduction, Subject, when_memory_is_back
+
+MIB = 2**20
+DESKTOP = round(2.8 * 1024)
+
+
+@pytest.fixture
+def busy(rig, fake_nvml):
+    """A 24 GB card whose desktop holds some of it, as both the engine and NVML see it."""
+
+    def make(family="all", held=DESKTOP, **behaviour):
+        made = rig(family, vram_total_mib=24576, **behaviour)
+
+        def hold(mib):
+            made.engine.configure(vram_other_mib=mib)
+            game = {"pid": 5000001, "used_bytes": mib * MIB, "name": "game.exe"}
+            fake_nvml.change(used_bytes=mib * MIB, processes=[game])
+
+        made.hold = hold
+        hold(held)
+        return made
+
+    return make
+
+
+def tried(made, flag="--max-context"):
+    return [int(launch["argv"][launch["argv"].index(flag) + 1]) for launch in made.engine.launches()]
+
+
+def test_one_refusal_finds_nearly_the_largest_context_and_the_next_start_needs_none(busy):
+    made = busy()
+    first = made.start("tuned-dflash2")
+    context = first.served.context_tokens
+    assert first.refusals == 1
+    notice = first.notice("stepped_down")
+    assert f"from 172,032 to {context:,} tokens" in notice.title
+    assert "game.exe (2.8 GiB)" in notice.hint
+
+    made.planner = LocalPlanner(made.paths)
+    assert made.planner.expect(made.settings("tuned-dflash2")).context_tokens == context
+    second = made.start("tuned-dflash2")
+    assert (second.refusals, second.served.context_tokens) == (0, context)
+    assert second.notice("stepped_down")
+
+    beyond = made.start("tuned-dflash2", {"NINFER_CONTEXT": str(int(context / 0.95))})
+    assert beyond.problem.code == "vram_short"
+    assert "You set the context yourself" in beyond.problem.hint
+    assert beyond.refusals == 0
+
+
+def test_it_goes_back_up_as_the_memory_comes_back(busy):
+    made = busy()
+    low = made.start("tuned-dflash2").served.context_tokens
+    made.hold(DESKTOP - 700)
+    middle = made.start("tuned-dflash2")
+    made.hold(500)
+    full = made.start("tuned-dflash2")
+    assert low + 35_000 < middle.served.context_tokens < full.served.context_tokens == 172_032
+    assert (middle.refusals, full.refusals, full.notice("stepped_down")) == (0, 0, None)
+
+
+def test_without_figures_it_follows_the_published_ladder_and_ends(busy):
+    made = busy(fail="malloc")
+    start = made.start("tuned-dflash2")
+    assert tried(made) == tried(made, "--kv-capacity") == [172_032, 150_528, 129_024, 107_520, 86_016, 64_512]
+    assert tried(made, "--prefill-chunk") == [4096, 4096, 2048, 2048, 2048, 2048]
+    assert tried(made, "--host-state-slots") == [32, 32, 16, 16, 8, 8]
+    assert "game.exe" in start.problem.hint
+    assert "172032" in made.plan("tuned-dflash2").argv
+
+
+def test_the_ladder_stops_at_the_floor(busy):
+    made = busy("toml", held=6000)
+    assert made.start("int8").problem.code == "vram_short"
+    assert tried(made) == [65_536, 57_344, 49_152]
+
+
+def test_an_automatic_pool_steps_down_by_its_own_message(busy):
+    made = busy("august")
+    mine = made.write_profile("auto", "based_on: wsl-4090\noptions: {kv-capacity: auto}")
+    start = made.start(mine)
+    assert (start.refusals, start.value("--kv-capacity")) == (1, "auto")
+    assert 49_152 < start.served.context_tokens < 114_688
+
+
+@pytest.mark.parametrize(
+    ("held", "variables", "settings", "words"),
+    [
+        (4200, {}, {}, "does not go below 49,152"),
+        (9000, {}, {}, "smaller context would not help"),
+        (DESKTOP, {"NINFER_FALLBACK": "OFF"}, {}, "turned off"),
+        (DESKTOP, {}, {"step_down": False}, "turned off"),
+    ],
+)
+def test_no_second_attempt_where_none_can_help_or_is_wanted(busy, held, variables, settings, words):
+    start = busy(held=held).start("tuned-dflash2", variables, **settings)
+    assert start.refusals == 0
+    assert words in start.problem.hint
+
+
+def test_a_smaller_chunk_is_the_last_resort_unless_the_user_chose_it(busy):
+    made = busy(held=3660)
+    assert made.start("tuned-dflash2", {"NINFER_PREFILL_CHUNK": "4096"}).problem
+    start = made.start("tuned-dflash2")
+    assert (start.refusals, start.value("--prefill-chunk")) == (1, "2048")
+    assert start.served.context_tokens >= 49_152
+
+
+@pytest.mark.parametrize(
+    ("family", "profile"), [("all", "tuned-dflash2"), ("r3090", "tuned-dflash2"), ("toml", "int8")]
+)
+def test_a_failed_pin_shrinks_the_host_cache_and_not_the_context(busy, family, profile):
+    made = busy(family, held=0, pinned_host_limit_mib=6000)
+    start = made.start(profile)
+    assert start.refusals == 1
+    assert len(set(tried(made))) == 1
+    assert "host" in start.notice("stepped_down").title
+    assert made.start(profile).refusals == 0
+
+
+def test_a_host_cache_that_the_user_sized_is_left_alone(busy):
+    made = busy(held=0, pinned_host_limit_mib=1000)
+    start = made.start(made.write_profile("mine", "based_on: int8\noptions: {host-context-mib: 4000}"))
+    assert (start.refusals, start.problem.code) == (0, "pinned_memory")
+
+
+def test_a_trial_neither_steps_down_nor_is_remembered(busy):
+    made = busy("august", held=0)
+    assert (
+        made.start("wsl-4090", {"NINFER_OPTIONS": '{"max_context": 50000}'}).served.context_tokens == 50_000
+    )
+    assert made.planner.expect(made.settings("wsl-4090")).context_tokens == 114_688
+    made.hold(4000)
+    assert made.start("wsl-4090", {"NINFER_OPTIONS": '{"draft-tokens": 2}'}).refusals == 0
+
+
+def test_where_free_memory_cannot_be_read_the_full_size_is_tried_again_after_a_day():
+    profile = Profile.built_in(published_profiles()["wsl-4090"])
+    subject = Subject(profile, workload(profile, None, True))
+    known = Reduction(tokens=65_536, host_halvings=2, conditions=Conditions(time=0))
+    assert when_memory_is_back(subject, known, Conditions(time=3600)) == known
+    later = when_memory_is_back(subject, known, Conditions(time=90_000))
+    assert (later.tokens, later.host_halvings) == (None, 1)
+
+    known = structs.replace(known, conditions=Conditions(0, None, 4096 * MIB))
+    assert when_memory_is_back(subject, known, Conditions(1, None, 5000 * MIB)).host_halvings == 2
+    assert when_memory_is_back(subject, known, Conditions(1, None, 20_000 * MIB)).host_halvings == 0
