@@ -74,6 +74,9 @@ class Monitoring:
         self._engine.exited()
         self._gpus.exited()
 
+    def movements(self) -> int:
+        return self._engine.movements
+
     def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
         return self._engine.begin(route, user_agent, request_bytes)
 

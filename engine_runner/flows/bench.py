@@ -10,10 +10,11 @@ from typing import Literal
 
 from engine_runner import __version__
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.flows.bench_session import Conversation, Session, start_idle_engine
+from engine_runner.flows.bench_session import Conversation, Session, wait_unless_cancelled
 from engine_runner.protocol.bench import BenchPlan, BenchResult, BenchSetting, Figure, Measure
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.lifecycle import StartEngine
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.serving import Served
 
@@ -40,8 +41,7 @@ def run_bench(
     """Blocks. Starts the engine if need be, and leaves it running."""
     cancel, report = cancel or threading.Event(), report or (lambda _: None)
     report(Progress("Benchmark", "starting the engine"))
-    snapshot, served = start_idle_engine(client, cancel)
-    plan = complete_plan(plan or BenchPlan(), served)
+    snapshot, served, plan = prepare(client, plan or BenchPlan(), cancel)
     session = Session(client, snapshot.endpoint, served, cancel)
     report(Progress("Benchmark", "warming up"))
     session.warm_up()
@@ -61,6 +61,18 @@ def run_bench(
         method=_method(plan),
         notes=_notes(figures, everything, plan),
     )
+
+
+def prepare(client: Client, plan: BenchPlan, cancel: threading.Event) -> tuple[Snapshot, Served, BenchPlan]:
+    """A ready and idle engine, and the whole plan for it."""
+    if expected := client.status().served:
+        complete_plan(plan, expected)  # a mistake is better found before the model has loaded
+    snapshot = wait_unless_cancelled(lambda: client.call(StartEngine()), cancel)
+    if snapshot.open_requests or snapshot.served is None:
+        raise TrayError(
+            "engine_busy", "The engine is busy, which would spoil the figures.", "Try again when it is idle."
+        )
+    return snapshot, snapshot.served, complete_plan(plan, snapshot.served)
 
 
 def complete_plan(plan: BenchPlan, served: Served) -> BenchPlan:
@@ -94,7 +106,7 @@ def complete_plan(plan: BenchPlan, served: Served) -> BenchPlan:
 def describe_setting(snapshot: Snapshot, served: Served) -> BenchSetting:
     gpu = shown_gpu(snapshot.gpus, snapshot.gpu_uuid)
     hardware = f"CPU ({platform.machine()}, {os.cpu_count()} threads)"
-    if gpu and gpu.engine_bytes != 0:
+    if gpu and (snapshot.gpu_uuid or gpu.engine_bytes):
         limit = gpu.power_limit_watts and f"{gpu.power_limit_watts:.0f} W limit"
         driver = gpu.driver_version and f"driver {gpu.driver_version}"
         hardware = ", ".join(part for part in (gpu.name or "NVIDIA GPU", limit, driver) if part)
@@ -167,7 +179,7 @@ def _notes(figures: Sequence[Figure], runs: Sequence[Conversation], plan: BenchP
         "Some answers ended early. Those too short to time are left out.": not all(
             map(_long_enough, records)
         ),
-        f"Runs differ by more than {_WIDE_SPREAD:.0%}: the machine may have been busy.": any(
+        f"Runs differ by more than {_WIDE_SPREAD:.0%}: take more runs, or check that the machine is idle.": any(
             figure.high - figure.low > _WIDE_SPREAD * figure.median for figure in rates
         ),
         "The warm turns found little in the cache, so they were not really warm.": any(

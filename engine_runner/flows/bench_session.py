@@ -12,11 +12,10 @@ from typing import Any, TypeVar
 import httpx
 import msgspec
 
-from engine_runner.client import Client, Snapshot, TrayError
+from engine_runner.client import Client, TrayError
 from engine_runner.flows.bench_prompts import code_prompt, notes, prose_prompt
 from engine_runner.protocol.chat import Completion, chat_request
 from engine_runner.protocol.history import BENCH_CLIENT, HistoryFilter, ReadHistory, RequestRecord
-from engine_runner.protocol.lifecycle import StartEngine
 from engine_runner.protocol.serving import Served
 
 _WARM_UP_CHARACTERS = (100, 700)
@@ -58,15 +57,6 @@ def wait_unless_cancelled(work: Callable[[], T], cancel: threading.Event) -> T:
         check_cancelled(cancel)
         thread.join(_POLL_SECONDS)
     return result.result()
-
-
-def start_idle_engine(client: Client, cancel: threading.Event) -> tuple[Snapshot, Served]:
-    snapshot = wait_unless_cancelled(lambda: client.call(StartEngine()), cancel)
-    if snapshot.open_requests or snapshot.served is None:
-        raise TrayError(
-            "engine_busy", "The engine is busy, which would spoil the figures.", "Try again when it is idle."
-        )
-    return snapshot, snapshot.served
 
 
 class Session:

@@ -15,9 +15,9 @@ from msgspec import structs
 
 from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.engines.overrides import TRIAL_VARIABLE
-from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, complete_plan, describe_setting
+from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, describe_setting, prepare
 from engine_runner.flows.bench_search import CONFIRMING_ROUNDS, LEAST_GAIN, load_axes, search
-from engine_runner.flows.bench_session import Session, start_idle_engine, wait_unless_cancelled
+from engine_runner.flows.bench_session import Session, check_cancelled, wait_unless_cancelled
 from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.jobs import Progress, Report
@@ -49,11 +49,8 @@ def run_tune(
             "Change or leave out --runs and --depth.",
         )
     before = client.status()
-    if before.served:
-        complete_plan(plan, before.served)  # a mistake is better found before the model has loaded
     report(Progress("Tuning", "starting the engine"))
-    snapshot, served = start_idle_engine(client, cancel)
-    plan = complete_plan(plan, served)
+    snapshot, served, plan = prepare(client, plan, cancel)
     plan = structs.replace(plan, depths=plan.depths[:2][-1:])
     details = client.call(ShowProfile())
     profile = {option.name: option.value for option in details.options}
@@ -131,12 +128,15 @@ class _Trials:
             return Trial(label=label, options=options, rejected=error.problem.title)
 
     def _restart(self, options: TrialOptions) -> Snapshot:
+        check_cancelled(self._cancel)
         if self._client.status().state == "stopped":
             raise TrayError("interrupted", "The engine was stopped during the tuning.", "Run it again.")
         caller = Caller.current()
         if options:
             own = json.loads(caller.variables.get(TRIAL_VARIABLE) or "{}")
             caller = Caller(caller.variables | {TRIAL_VARIABLE: json.dumps(own | options)}, caller.folder)
+        if problem := self._client.call(ShowProfile(caller=caller), spawn=False).profile.problem:
+            raise TrayError.of(problem)  # options that this build or model lacks cost no restart
         return wait_unless_cancelled(
             lambda: self._client.call(RestartEngine(caller=caller), spawn=False), self._cancel
         )

@@ -8,7 +8,7 @@ from collections import deque
 from collections.abc import Callable
 
 from engine_runner.engines.contract import LaunchPlan
-from engine_runner.monitor.events import Event
+from engine_runner.monitor.events import Event, Finished, Prefilled, Tick
 from engine_runner.monitor.ledger import Ledger, Relayed
 from engine_runner.monitor.llama_lines import LlamaLines
 from engine_runner.monitor.ninfer_lines import read_ninfer_line
@@ -39,6 +39,7 @@ class _Launch:
         self._from_slots: list[Event] = []
         self._polling: asyncio.Task[None] | None = None
         self._protected = False
+        self._prefilled: int | None = None
 
     async def read(self, now: float) -> list[Event]:
         if self.log and not self._protected:
@@ -51,6 +52,15 @@ class _Launch:
         polled, self._from_slots = self._from_slots, []
         events = logged if self.log and self.log.in_use else printed
         return sorted(events + polled, key=lambda event: event.time) if polled else events
+
+    def is_progress(self, event: Event) -> bool:
+        """A hung engine goes on reporting too: that it has requests, and how far it had come."""
+        if isinstance(event, Prefilled):
+            before, self._prefilled = self._prefilled, event.done_tokens
+            return event.done_tokens != before
+        if isinstance(event, Tick):
+            return bool(event.decode_tokens or event.prefill_tokens)
+        return isinstance(event, Finished) and event.outcome == "done"
 
     def poll_slots(self, wanted: bool) -> None:
         make_reader = _SLOT_READERS.get(self.plan.expected.family)
@@ -69,6 +79,8 @@ class EngineMonitor:
     """Use it on the event loop, but for `line`. `run` does the work until it is cancelled."""
 
     def __init__(self, publish: Callable[[Reading], None], record: Callable[[RequestRecord], None]) -> None:
+        self.movements = 0
+        """How often an engine has reported progress, for the watchdog."""
         self._publish = publish
         self._record = record
         self._loop = asyncio.get_running_loop()
@@ -140,6 +152,7 @@ class EngineMonitor:
             exited = launch.exited
             for event in await launch.read(read_at):
                 news = True
+                self.movements += launch.is_progress(event)
                 if launch.tracker and (finished := launch.tracker.feed(event)):
                     self._ledger.add(finished)
             if exited:

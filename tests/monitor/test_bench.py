@@ -55,11 +55,14 @@ def test_tuning_rejects_what_cannot_start_puts_everything_back_and_saves_a_copy(
     standin.configure(decode_tok_s=2000)
     app.configure(standin.executable, standin.model)
     settings = app.paths.settings.read_bytes()
-    monkeypatch.setattr(bench_tune, "load_axes", lambda _: [Axis("draft-tokens", (3, 9))])
+    monkeypatch.setattr(bench_tune, "load_axes", lambda _: [Axis("draft-tokens", (3, 9, 5))])
+    standin.configure_next({}, {}, {"fail": "malloc"})
     result = bench_tune.run_tune(app.client, SHORT)
-    own, refused = result.trials
+    own, refused, too_large = result.trials
     assert (len(own.turn_seconds), refused.options, result.winner) == (3, {"draft-tokens": 9}, None)
-    assert refused.rejected
+    assert "at most 5" in refused.rejected
+    assert too_large.rejected
+    assert [option(launch, "--draft-tokens") for launch in standin.launches()] == ["3", "3", "5", "3"]
     assert (app.client.status().state, app.paths.settings.read_bytes()) == ("stopped", settings)
 
     won = msgspec.structs.replace(
