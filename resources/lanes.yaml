@@ -4,51 +4,45 @@ version: 1
 lanes:
   - id: durable-4090
     name: Durable, RTX 4090
-    summary: omp-ninfer's native Windows build. Qwen3.8-27B; conversations survive a restart.
+    summary: Qwen3.8-27B. Long conversations are saved, so they carry on quickly after a restart.
     engines: [omp-ninfer-4090-v0.20.0]
     models: [qwen3.8-27b-v3]
     profile: durable-4090
+    published_speed:
+      RTX 4090: >-
+        253 tokens a second on a repetitive prompt, and 175 over an 84-case suite, says omp-ninfer v0.20.0.
     card: RTX 4090
     min_vram_gib: 23
     min_ram_gib: 31 # a 32 GiB machine reports a little less
     note: Checkpoints can take another 24 GiB of disk.
   - id: durable-3090
     name: Durable, RTX 3090
-    summary: omp-ninfer's native Windows build. Qwen3.8-27B; conversations survive a restart.
+    summary: Qwen3.8-27B. Long conversations are saved, so they carry on quickly after a restart.
     engines: [omp-ninfer-3090-v0.20.0]
     models: [qwen3.8-27b-v3]
     profile: durable-3090
+    published_speed:
+      RTX 3090: >-
+        226 tokens a second on a repetitive prompt, and 156 over an 84-case suite, says omp-ninfer v0.20.0.
     card: RTX 3090
     min_vram_gib: 23
     min_ram_gib: 31 # upstream states no floor; the profile pins 20.4 GiB
     note: Checkpoints can take another 24 GiB of disk.
   - id: durable-5090
     name: Durable, RTX 5090
-    summary: omp-ninfer's container. Qwen3.8-27B with images; conversations survive a restart.
+    summary: Qwen3.8-27B in a Docker container. It reads images, and saves long conversations.
     engines: [omp-ninfer-5090-v0.20.0]
     models: [qwen3.8-27b-v3]
     profile: durable-5090
+    published_speed:
+      RTX 5090: >-
+        193 tokens a second while writing a long document, says omp-ninfer v0.20.0.
     card: RTX 5090
     min_vram_gib: 31
     min_ram_gib: 28
-  - id: wsl-4090
-    name: RTX 4090 source build
-    summary: The RTX 4090 port, compiled here, with a profile that leaves room for a Windows desktop.
-    engines: [ninfer-4090-981b685e]
-    models: [qwen3.8-27b-v2]
-    profile: wsl-4090
-    card: RTX 4090
-    min_vram_gib: 23
-  - id: kit-3090
-    name: Linux RTX 3090 kit
-    summary: Prebuilt engine 0.6.1. Qwen3.8-27B for four requests at once, without thinking.
-    engines: [ninfer-3090-kit-0.6.1]
-    models: [qwen3.8-27b-v2]
-    profile: kit-3090
-    min_vram_gib: 23
   - id: release-27b
     name: Release archive, Qwen3.8-27B
-    summary: The prebuilt ninfer-all release for Windows and Linux, with DFlash2 and images. No Docker.
+    summary: Qwen3.8-27B on a ready-made engine, tuned for speed. It reads images too.
     engines: &release
       - ninfer-all-2026-11-12.4-windows-cuda13
       - ninfer-all-2026-11-12.4-windows-cuda12
@@ -57,29 +51,50 @@ lanes:
     models: [qwen3.8-27b-v3]
     profile: tuned-dflash2
     min_vram_gib: 23
+  - id: wsl-4090
+    name: RTX 4090 source build
+    summary: Qwen3.8-27B on an engine that is compiled here. It leaves room for a Windows desktop.
+    engines: [ninfer-4090-981b685e]
+    models: [qwen3.8-27b-v2]
+    profile: wsl-4090
+    published_speed:
+      RTX 4090: >-
+        149 tokens a second while writing code, says sergiuszm/ninfer-4090, with faster settings than these.
+    card: RTX 4090
+    min_vram_gib: 23
+  - id: kit-3090
+    name: Linux RTX 3090 kit
+    summary: Qwen3.8-27B for four requests at once. It answers without thinking first.
+    engines: [ninfer-3090-kit-0.6.1]
+    models: [qwen3.8-27b-v2]
+    profile: kit-3090
+    min_vram_gib: 23
   - id: release-35b-a3b
     name: Release archive, Qwen3.6-35B-A3B
-    summary: The same release with the mixture-of-experts model, which serves more requests at once.
+    summary: Qwen3.6-35B-A3B on a ready-made engine. It serves more requests at once.
     engines: *release
     models: [qwen3.6-35b-a3b-v3]
     profile: moe-mtp
     min_vram_gib: 23
   - id: compact-16gb
     name: 16 GB RTX 50
-    summary: A 3-bit Qwen3.8-27B on a build tuned for the RTX 5060 Ti. Linux or WSL2.
+    summary: A more compressed Qwen3.8-27B, on an engine tuned for the RTX 5060 Ti.
     engines: [ninfer-5060-qwen-0.1.0]
     models: [qwen3.8-27b-iq3xxs]
     profile: compact-16gb
+    published_speed:
+      RTX 5060 Ti: >-
+        87 tokens a second after a short prompt and 66 after 160,000 tokens, say NInfer-Qwen 0.1.0's notes.
     min_vram_gib: 15.5
   - id: llama-cpp
     name: llama.cpp
-    summary: A tool-capable Qwen sized to the card, or to RAM, for machines that NInfer does not serve.
+    summary: A Qwen model that can use tools, sized to this machine. For cards that NInfer does not serve.
     engines: [llama-cpp-cuda, llama-cpp-macos, llama-cpp-cpu]
     models: [qwen3.8-27b-gguf, qwen3.5-9b-gguf, qwen3.5-4b-gguf]
     profile: llama-cpp
   - id: starter
     name: Starter
-    summary: llama.cpp with SmolLM2-135M-Instruct. Runs on any machine, with no GPU.
+    summary: A tiny model that runs on any machine, with no graphics card.
     engines: [llama-cpp-macos, llama-cpp-cpu]
     models: [smollm2-135m-instruct]
     profile: starter
@@ -88,6 +103,8 @@ lanes:
 engines:
   - id: omp-ninfer-4090-v0.20.0
     name: omp-ninfer v0.20.0 for the RTX 4090
+    publisher: github.com/alphastorm/ninfer
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: &manifest alphastorm/omp-ninfer, releases/v0.20.0/manifest.json at 2cc0319512fc
     systems: [windows-x64]
     reads: [ninfer-3]
@@ -103,6 +120,8 @@ engines:
       deployment-profile: qwen38-4090-native-v0.8.0-beta.5
   - id: omp-ninfer-3090-v0.20.0
     name: omp-ninfer v0.20.0 for the RTX 3090
+    publisher: github.com/alphastorm/ninfer
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: *manifest
     systems: [windows-x64]
     reads: [ninfer-3]
@@ -118,6 +137,8 @@ engines:
       deployment-profile: qwen38-3090-native-v0.8.0-beta.5
   - id: omp-ninfer-5090-v0.20.0
     name: omp-ninfer v0.20.0 for the RTX 5090
+    publisher: github.com/alphastorm/ninfer
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: *manifest
     systems: [windows-x64, linux-x64]
     reads: [ninfer-3]
@@ -131,6 +152,8 @@ engines:
 
   - id: ninfer-4090-981b685e
     name: NInfer RTX 4090 port at 981b685e
+    publisher: github.com/sergiuszm/ninfer-4090, compiled on this machine
+    licence: Apache-2.0
     origin: >-
       The commit is the one that pojans/ninfer-4090-setup pins. The prerequisites are from the port's
       CMakeLists.txt at 4da7dc8a01ee, a later commit.
@@ -157,6 +180,8 @@ engines:
 
   - id: ninfer-3090-kit-0.6.1
     name: NInfer RTX 3090 kit 0.6.1
+    publisher: github.com/coder903/ninfer
+    licence: Apache-2.0
     origin: coder903/ninfer, the notes of the release v0.6.1-rtx3090-linux-sm86
     systems: [linux-x64]
     reads: [ninfer-1, ninfer-2]
@@ -176,6 +201,8 @@ engines:
 
   - id: ninfer-all-2026-11-12.4-windows-cuda13
     name: ninfer-all 2026-11-12.4 for Windows, CUDA 13
+    publisher: github.com/iamwavecut/ninfer-all
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: &windows-release >-
       iamwavecut/ninfer-all, release 2026-11-12.4. The hashes are second-hand, from a third party's
       installer. The size is that of the Linux twin.
@@ -191,6 +218,8 @@ engines:
         sha256: 0ac71c363e9ac0c92b6d3b5c7a8dff0dde98cc881799386352a04e787db248ee
   - id: ninfer-all-2026-11-12.4-windows-cuda12
     name: ninfer-all 2026-11-12.4 for Windows, CUDA 12
+    publisher: github.com/iamwavecut/ninfer-all
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: *windows-release
     systems: [windows-x64]
     reads: [ninfer-3]
@@ -204,6 +233,8 @@ engines:
         sha256: 59a50345a2d986c37bafc340a679251119e1d6feb63d6d44ec2da4622cbc1949
   - id: ninfer-all-2026-11-13.2-linux-cuda13
     name: ninfer-all 2026-11-13.2 for Linux, CUDA 13
+    publisher: github.com/iamwavecut/ninfer-all
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: &linux-release >-
       iamwavecut/ninfer-all, release 2026-11-13.2. Hashes and sizes are second-hand, from a third party's
       installer.
@@ -220,6 +251,8 @@ engines:
         sha256: a39b1ad276baa95057e021c518807d3b303e1ca6ce3e922a688348d2c0778a19
   - id: ninfer-all-2026-11-13.2-linux-cuda12
     name: ninfer-all 2026-11-13.2 for Linux, CUDA 12
+    publisher: github.com/iamwavecut/ninfer-all
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: *linux-release
     systems: [linux-x64]
     reads: [ninfer-3]
@@ -235,6 +268,8 @@ engines:
 
   - id: ninfer-5060-qwen-0.1.0
     name: NInfer-Qwen 0.1.0 for 16 GB RTX 50 cards
+    publisher: github.com/2-com-org/ninfer-5060-qwen
+    licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
     origin: >-
       2-com-org/ninfer-5060-qwen: the tag and file names are from its 0.1.0 release notes and
       docs/maintainer/release-process.md at 118c7ad1fc89. No hash was found outside the release.
@@ -250,6 +285,8 @@ engines:
 
   - id: llama-cpp-cpu
     name: llama.cpp for the CPU
+    publisher: conda-forge
+    licence: MIT, with libraries under licences of their own
     origin: &conda-forge conda-forge's llama.cpp package; each file is checked against the channel's index
     systems: [linux-x64, linux-arm64, windows-x64]
     reads: [gguf]
@@ -259,6 +296,8 @@ engines:
     about_bytes: 204268307 # build 9222 for Linux, with its libraries
   - id: llama-cpp-macos
     name: llama.cpp for macOS
+    publisher: conda-forge
+    licence: MIT, with libraries under licences of their own
     origin: *conda-forge
     systems: [macos-arm64, macos-x64]
     reads: [gguf]
@@ -267,6 +306,8 @@ engines:
     from_path: true
   - id: llama-cpp-cuda
     name: llama.cpp with CUDA
+    publisher: conda-forge
+    licence: MIT, with libraries under licences of their own
     origin: *conda-forge
     systems: [linux-x64, linux-arm64, windows-x64]
     reads: [gguf]
@@ -277,14 +318,16 @@ engines:
 
 models:
   - id: qwen3.8-27b-v3
-    name: Qwen3.8-27B with DFlash2
+    name: Qwen3.8-27B
+    licence: Apache-2.0
     origin: *manifest
     format: ninfer-3
     url: https://huggingface.co/neroued/Qwen3.8-27B-NInfer/resolve/1cbd84e7221e51186bd7f093a149912d2489625b/qwen3_8_27b.ninfer
     bytes: 20437521664
     sha256: 81f924d440c27261d820c19a9f8d45794c5aee410f8a68bd358133fa8c0375da
   - id: qwen3.8-27b-v2
-    name: Qwen3.8-27B for the August engines
+    name: Qwen3.8-27B, in the older file format
+    licence: Apache-2.0
     origin: Revision and size from pojans/ninfer-4090-setup; hash from coder903/ninfer at 35584472f4da
     format: ninfer-2
     url: https://huggingface.co/neroued/Qwen3.8-27B-NInfer/resolve/18dfc887423fa5aabf3cb56fac41490e462b3fab/qwen3_8_27b.ninfer
@@ -292,13 +335,15 @@ models:
     sha256: eec39564993d6e9c7d5e383382a760f093465c9d163ec9a1bd6b80199514bf3e
   - id: qwen3.6-35b-a3b-v3
     name: Qwen3.6-35B-A3B
-    origin: ashalliants/ninfer-3090, scripts/download-model.bat at da524b59f182
+    licence: Apache-2.0
+    origin: ashalliants/ninfer-3090, scripts/download-model.bat at da524b59f182; Neroued/ninfer's manifest agrees
     format: ninfer-3
     url: https://huggingface.co/neroued/Qwen3.6-35B-A3B-NInfer/resolve/ee4495803bc4f8015b8a7e22d4cf9b67de8e27c6/qwen3_6_35b_a3b.ninfer
     bytes: 22790484480
     sha256: 3e33297645dc33557751be1a3c407a74ed7c00f34909b5d4e8cfdce91b3dbe84
   - id: qwen3.8-27b-iq3xxs
     name: Qwen3.8-27B GSQ-RCO IQ3_XXS
+    licence: Apache-2.0
     origin: 2-com-org/ninfer-5060-qwen, scripts/qwen38/download-model.sh
     format: ninfer-3
     url: https://huggingface.co/FreehandZ/Qwen3.8-27B-GSQ-RCO-IQ3_XXS-ninfer/resolve/73d153fab03ed94c5c76b329897a7450f7de601d/qwen38-27b-gsq-iq3xxs.ninfer
@@ -308,6 +353,7 @@ models:
   # memory_gib is an estimate: the file, plus room for a 65,536-token context and the buffers.
   - id: qwen3.8-27b-gguf
     name: Qwen3.8-27B, 4-bit GGUF
+    licence: Apache-2.0
     origin: &hub Revision and size are second-hand, from other projects' pins; the hub gives the hash
     format: gguf
     hub: unsloth/Qwen3.8-27B-GGUF@313447f257f7ebde0b968e4778feef774546ed81/Qwen3.8-27B-UD-Q4_K_M.gguf
@@ -315,6 +361,7 @@ models:
     memory_gib: 20.5
   - id: qwen3.5-9b-gguf
     name: Qwen3.5-9B, 4-bit GGUF
+    licence: Apache-2.0
     origin: *hub
     format: gguf
     hub: unsloth/Qwen3.5-9B-GGUF@3885219b6810b007914f3a7950a8d1b469d598a5/Qwen3.5-9B-Q4_K_M.gguf
@@ -322,6 +369,7 @@ models:
     memory_gib: 8.5
   - id: qwen3.5-4b-gguf
     name: Qwen3.5-4B, 4-bit GGUF
+    licence: Apache-2.0
     origin: *hub
     format: gguf
     hub: unsloth/Qwen3.5-4B-GGUF@e87f176479d0855a907a41277aca2f8ee7a09523/Qwen3.5-4B-Q4_K_M.gguf
@@ -330,6 +378,7 @@ models:
 
   - id: smollm2-135m-instruct
     name: SmolLM2-135M-Instruct
+    licence: Apache-2.0
     origin: Downloaded from the hub at this revision and hashed by this project
     format: gguf
     convert:

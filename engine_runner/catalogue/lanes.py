@@ -9,6 +9,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import structs
+
 from engine_runner.catalogue.pins import CatalogueFile, EnginePin, Lane, ModelPin, OmpPin
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml_text import load_typed
@@ -73,7 +75,14 @@ def load_catalogue(paths: Paths) -> Catalogue:
     """Blocks on the disk. Raises TrayError for a mistake in one of the user's files."""
     imported = sorted(imports_folder(paths).glob("*.yaml"), key=lambda path: version_key(path.name))
     own = [user_file(paths)] if user_file(paths).exists() else []
-    return combine([built_in(), *map(_read, [*imported, *own])])
+    return combine([built_in(), *(without_outdated(_read(path)) for path in imported), *map(_read, own)])
+
+
+def without_outdated(imported: CatalogueFile) -> CatalogueFile:
+    """An import must not hold a lane back once the app itself pins a later release."""
+    ours = {lane.id: version_key(lane.engines[0]) for lane in built_in().lanes}
+    newer = (lane for lane in imported.lanes if version_key(lane.engines[0]) >= ours.get(lane.id, ()))
+    return structs.replace(imported, lanes=tuple(newer))
 
 
 def combine(layers: Iterable[CatalogueFile]) -> Catalogue:

@@ -38,6 +38,7 @@ class ModelPin(_Row, frozen=True, kw_only=True):
     name: str = ""
     origin: str = ""
     """Where the pin was read."""
+    licence: str = ""
     format: ModelFormat
     url: str | None = None
     hub: str | None = None
@@ -85,6 +86,8 @@ class EnginePin(_Row, frozen=True, kw_only=True):
     id: Id
     name: str = ""
     origin: str = ""
+    publisher: str = ""
+    licence: str = ""
     systems: tuple[System, ...] = ()
     """Empty means any."""
     reads: tuple[ModelFormat, ...] = ()
@@ -136,6 +139,8 @@ class Lane(_Row, frozen=True, kw_only=True):
     min_ram_gib: float = 0
     note: str = ""
     """Told to whoever sets it up."""
+    published_speed: dict[str, str] = {}
+    """By card: the publisher's own figure, with its workload and source."""
 
 
 class OmpPin(_Row, frozen=True, kw_only=True):

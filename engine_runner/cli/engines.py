@@ -8,6 +8,7 @@ from engine_runner.cli.columns import print_columns
 from engine_runner.cli.models import AsJson, print_removed
 from engine_runner.cli.output import err, out, print_json, run_job
 from engine_runner.client import Client
+from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.library import (
     EngineEntry,
     InstallEngine,
@@ -28,8 +29,8 @@ def list_engines(as_json: AsJson = False) -> None:
     if as_json:
         print_json(entries)
     elif entries:
-        rows = [(entry.id, _role(entry), entry.path) for entry in entries]
-        print_columns([("Engine", "Status", "Path"), *rows], text_columns=(0, 1, 2))
+        rows = [(entry.id, format_bytes(entry.bytes), _role(entry), entry.path) for entry in entries]
+        print_columns([("Engine", "Size", "Status", "Path"), *rows], text_columns=(0, 2, 3))
     else:
         err.print("No engines yet. `ninfer-tray setup` installs one.")
 

@@ -5,10 +5,14 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
+from engine_runner.cli.lifecycle import progress_printer, report_ready
 from engine_runner.cli.output import confirm, err, interactive, out, run_job, show_notices
+from engine_runner.cli.setup_questions import pick_lane
 from engine_runner.client import Client
-from engine_runner.flows.setup import describe_machine, describe_offer, describe_step, recommend, usable
+from engine_runner.flows.setup import describe_offer, describe_step, next_lane, recommend
+from engine_runner.formats.units import format_rate
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import InstallOmp
 from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupChoice
 
 app = typer.Typer()
@@ -35,19 +39,23 @@ def setup(
     With no terminal to ask in and no --lane, a first set-up takes the small starter.
     """
     choice = SetupChoice(lane=lane, engine=engine, model=model, profile=profile, port=port, force=force)
+    client = Client()
     try:
-        run_setup(Client(), yes, choice)
+        run_setup(client, yes, choice)
     except TrayError as error:
         if error.problem.code == "incomplete_choice":
             raise typer.BadParameter(str(error)) from None
         raise
-    out.print("Next: `ninfer-tray start`, then `ninfer-tray omp connect`.")
+    guided = interactive() and not yes
+    steps = [] if guided and _offer_to_start(client) else ["start"]
+    steps.append("omp run" if guided and _offer_to_connect(client) else "omp connect")
+    out.print(f"Next: {', then '.join(f'`ninfer-tray {step}`' for step in steps)}.")
 
 
 def run_setup(client: Client, assume_yes: bool, choice: SetupChoice | None = None) -> None:
     choice = choice or SetupChoice()
     if interactive() and choice.lane is None and choice.engine is None and choice.model is None:
-        choice = structs.replace(choice, lane=_pick_lane(client, assume_yes))
+        choice = structs.replace(choice, lane=pick_lane(client, assume_yes))
     plan = client.call(PlanSetup(choice))
     err.print(f"Engine: {describe_step(plan.engine)}\nModel:  {describe_step(plan.model)}")
     show_notices(plan.notices)
@@ -61,27 +69,45 @@ def run_setup(client: Client, assume_yes: bool, choice: SetupChoice | None = Non
     out.print(f"Clients connect to {client.status().endpoint}\n{client.token_location()}")
 
 
-def _pick_lane(client: Client, assume_yes: bool) -> str | None:
-    """None keeps the present set-up."""
-    survey = recommend(client).survey
-    err.print(f"This machine: {describe_machine(survey.machine)}")
-    default = None if survey.current else survey.recommended
-    if assume_yes:
-        return default
-    options: dict[str | None, str] = {}
-    if survey.current:
-        options[None] = f"Keep the present set-up ({survey.current.lane or 'your own files'}), and repair it"
-    for offer in usable(survey):
-        mark = ", recommended" if offer.id == survey.recommended else ""
-        lines = [f"{offer.id}: {describe_offer(offer)}{mark}", offer.summary]
-        options[offer.id] = "\n     ".join(
-            filter(None, [*lines, *(f"Needs {need}" for need in offer.missing)])
-        )
-    answers = {str(number): lane for number, lane in enumerate(options, 1)}
-    for number, lane in answers.items():
-        err.print(f"  {number}. {options[lane]}")
-    preset = next((number for number, lane in answers.items() if lane == default), "1")
-    answers |= {lane.casefold(): lane for lane in options if lane}
-    while (answer := typer.prompt("Which", default=preset, err=True).strip().casefold()) not in answers:
-        err.print(f"Type a number from 1 to {len(options)}, or a lane's id.")
-    return answers[answer]
+def _offer_to_start(client: Client) -> bool:
+    from engine_runner.flows.first_reply import first_reply
+
+    tried: list[str] = []
+    while confirm("Start the engine and ask it a question?", default=True):
+        try:
+            report_ready(client.start(progress_printer()))
+            reply = first_reply(client)
+        except TrayError as error:
+            survey = recommend(client).survey
+            lane = survey.current.lane if survey.current else None
+            if not (lane and (other := next_lane(survey, [*tried, lane]))):
+                raise
+            tried.append(lane)
+            err.print(
+                "\n".join((error.problem.title, *error.problem.details, error.problem.hint)), style="red"
+            )
+            if not confirm(f"Try {describe_offer(other)} instead?", default=True):
+                raise typer.Exit(1) from None
+            run_setup(client, True, SetupChoice(lane=other.id))
+        else:
+            out.print(f"> {reply.prompt}\n{reply.text}")
+            if reply.decode_tok_s:
+                out.print(f"It wrote {format_rate(reply.decode_tok_s)} tokens a second.")
+            return True
+    return False
+
+
+def _offer_to_connect(client: Client) -> bool:
+    from engine_runner.cli.omp import connect
+
+    if not confirm("Connect Oh My Pi? You will see the changes first.", default=True):
+        return False
+    if not recommend(client).survey.omp and confirm("Oh My Pi is not installed. Download it?", default=True):
+        out.print(f"Installed {run_job(client, InstallOmp())}")
+    try:
+        connect()
+    except TrayError as error:
+        if error.problem.code != "declined":
+            raise
+        return False
+    return True

@@ -54,7 +54,7 @@ async def attach(
     downloads.add_job(InstallOmp, get_omp)
     try:
         await engines.undo_interrupted_trial()
-        await downloads.announce()
+        await downloads.carry_on()
     except (TrayError, OSError) as error:  # the operation that needs the file reports it too
         log.warning("Cannot look for unfinished work: %s", error)
     yield

@@ -2,14 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from engine_runner.daemon.library_services import Services
 from engine_runner.daemon.router import LongOp, Router
-from engine_runner.library.unfinished import Begun
+from engine_runner.library.unfinished import Begun, Outcome
 from engine_runner.library.work import Work
+from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.jobs import Report
 from engine_runner.protocol.library import (
@@ -19,10 +20,16 @@ from engine_runner.protocol.library import (
     PauseDownloads,
     ResumeDownloads,
 )
+from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Notice
 
-Handler = Callable[[Any, Work], Awaitable[Any]]
 _NOTICE = "unfinished_downloads"
+
+
+class _Kind(NamedTuple):
+    request: Any
+    handler: Callable[[Any, Work], Awaitable[Any]]
+    one_at_a_time: bool
 
 
 class Downloads:
@@ -30,21 +37,38 @@ class Downloads:
         self._router = router
         self._services = services
         self._unfinished = services.stores.unfinished
-        self._handlers: dict[str, tuple[Any, Handler]] = {}
-        self._running: dict[asyncio.Task[Any], Begun] = {}
+        self._handlers: dict[str, _Kind] = {}
+        self._running: dict[asyncio.Task[Any], tuple[Begun, Any]] = {}
+        self._carried_on: Any = None
         router.add(ListDownloads, self._list)
         router.add(PauseDownloads, self._pause)
         router.add(CancelDownloads, self._cancel)
         router.add_job(ResumeDownloads, self._resume)
 
-    def add_job(self, kind: type[LongOp], handler: Callable[[LongOp, Work], Awaitable[Any]]) -> None:
-        """For an operation with a `caller`, which carries on where it stopped when it is run again."""
-        self._handlers[kind.operation] = (kind, handler)
+    def add_job(
+        self,
+        kind: type[LongOp],
+        handler: Callable[[LongOp, Work], Awaitable[Any]],
+        *,
+        one_at_a_time: bool = False,
+    ) -> None:
+        """For an operation with a `caller`, which carries on where it stopped when it is run again.
+
+        With `one_at_a_time`, the latest request is what the user wants, so it pauses any other.
+        """
+        self._handlers[kind.operation] = _Kind(kind, handler, one_at_a_time)
         self._router.add_job(kind, self._run)
 
-    async def announce(self) -> None:
-        """After a crash or a reboot. They wait for the user, whose proxy and token they may need."""
-        if titles := [begun.title for begun in (await asyncio.to_thread(self._unfinished.all)).values()]:
+    async def carry_on(self) -> None:
+        """After a crash or a reboot, a set-up goes on. The rest wait for the user."""
+        titles = []
+        for begun in (await self._chosen(None)).values():
+            if begun.operation == ApplySetup.operation and not begun.paused:
+                self._carried_on = self._request(begun, Caller.current())
+                await self._router.call(self._carried_on)
+            else:
+                titles.append(begun.title)
+        if titles:
             hint = "`ninfer-tray downloads resume` carries on, and `downloads cancel` frees the disk."
             self._services.board.post(Notice(_NOTICE, f"Unfinished: {'; '.join(titles)}.", hint))
 
@@ -53,6 +77,7 @@ class Downloads:
             raise TrayError("busy", "A download is running.", "Pause it: `ninfer-tray downloads pause`.")
 
     async def _run(self, request: Any, report: Report) -> Any:
+        kind, board = self._handlers[request.operation], self._services.board
         fields = msgspec.json.decode(msgspec.json.encode(request))
         fields["caller"] = {"folder": request.caller.folder}
         begun = Begun(title=request.job_title(), operation=request.operation, request=fields)
@@ -63,21 +88,40 @@ class Downloads:
             bytes_per_second=cap * 1e6 if cap else None,
             on_download=lambda partial: self._unfinished.note(begun, partial),
         )
-        task, done = asyncio.current_task(), False
+        if kind.one_at_a_time:
+            await _end(
+                [
+                    task
+                    for task, (other, its_request) in self._running.items()
+                    if other.operation == begun.operation
+                    and (its_request is self._carried_on or not other.same_request(begun))
+                ]
+            )
+        task = asyncio.current_task()
         assert task
-        self._running[task] = begun
-        self._services.board.withdraw(_NOTICE)
+        self._running[task] = (begun, request)
+        if request is not self._carried_on:
+            board.withdraw(_NOTICE)
+        outcome: Outcome = "failed"
         try:
-            result = await self._handlers[request.operation][1](request, work)
-            done = True
+            result = await kind.handler(request, work)
+            outcome = "done"
             return result
+        except asyncio.CancelledError:
+            outcome = "interrupted" if board.snapshot.closing else "paused"
+            raise
         finally:
             del self._running[task]
             if not self._tasks_of(begun):
-                await asyncio.to_thread(self._unfinished.settle, begun, done=done, stopped=work.stop.is_set())
+                await asyncio.to_thread(self._unfinished.settle, begun, outcome)
 
     def _tasks_of(self, begun: Begun) -> list[asyncio.Task[Any]]:
-        return [task for task, other in self._running.items() if other.same_request(begun)]
+        return [task for task, (other, _) in self._running.items() if other.same_request(begun)]
+
+    def _request(self, begun: Begun, caller: Caller) -> Any:
+        """As it was made, in the same folder, but with this caller's proxies and token."""
+        context = {**begun.request["caller"], "variables": caller.variables}
+        return msgspec.convert(begun.request | {"caller": context}, self._handlers[begun.operation].request)
 
     async def _chosen(self, wanted: str | None) -> dict[str, Begun]:
         held = await asyncio.to_thread(self._unfinished.all)
@@ -104,11 +148,7 @@ class Downloads:
 
     async def _stop(self, wanted: str | None) -> tuple[DownloadEntry, ...]:
         chosen = await self._chosen(wanted)
-        if tasks := [task for begun in chosen.values() for task in self._tasks_of(begun)]:
-            for task in tasks:
-                if not task.cancelling():
-                    task.cancel()
-            await asyncio.wait(tasks)
+        await _end([task for begun in chosen.values() for task in self._tasks_of(begun)])
         entry = self._unfinished.entry
         return await asyncio.to_thread(lambda: tuple(entry(k, b, running=False) for k, b in chosen.items()))
 
@@ -124,12 +164,7 @@ class Downloads:
 
     async def _resume(self, request: ResumeDownloads, report: Report) -> tuple[str, ...]:
         paused = [begun for begun in (await self._chosen(request.id)).values() if not self._tasks_of(begun)]
-        requests = []
-        for begun in paused:
-            caller = {**begun.request["caller"], "variables": request.caller.variables}
-            requests.append(
-                msgspec.convert(begun.request | {"caller": caller}, self._handlers[begun.operation][0])
-            )
+        requests = [self._request(begun, request.caller) for begun in paused]
         # A task each, so that pausing one leaves the others running.
         outcomes = await asyncio.gather(
             *(self._run(again, report) for again in requests), return_exceptions=True
@@ -142,3 +177,11 @@ class Downloads:
             if isinstance(outcome, BaseException):
                 raise outcome
         return tuple(begun.title for begun in paused)
+
+
+async def _end(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        if not task.cancelling():
+            task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)

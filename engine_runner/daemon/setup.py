@@ -1,40 +1,51 @@
 """Handlers for set-up."""
 
 import asyncio
-from dataclasses import dataclass
+import dataclasses
 
+from engine_runner.agents.omp_home import find_program
 from engine_runner.daemon.library_downloads import Downloads
 from engine_runner.daemon.library_services import Services, perform
 from engine_runner.daemon.router import Router
+from engine_runner.library.findings import Findings
 from engine_runner.library.setup_apply import carry_out
 from engine_runner.library.setup_plan import plan, survey
 from engine_runner.library.setup_survey import gather, with_absolute_paths
 from engine_runner.library.stores import selection_of
 from engine_runner.library.work import Work
+from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupDone, SetupPlan, Survey, SurveySetup
 from engine_runner.storage.settings_file import setting_value
+from engine_runner.system.paths import Paths
 from engine_runner.system.ports import listen
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Setup:
     services: Services
 
     def attach(self, router: Router, downloads: Downloads) -> None:
         router.add(SurveySetup, self._survey)
         router.add(PlanSetup, self._plan)
-        downloads.add_job(ApplySetup, self._apply)
+        downloads.add_job(ApplySetup, self._apply, one_at_a_time=True)
 
     async def _survey(self, request: SurveySetup) -> Survey:
-        settings = await self.services.configuration.load()
-        return survey(await asyncio.to_thread(gather, self.services.stores, settings, request.caller))
+        findings = await self._gather(request.caller)
+        omp = await asyncio.to_thread(_find_omp, request.caller, self.services.stores.paths)
+        return survey(dataclasses.replace(findings, omp=omp))
+
+    async def _gather(self, caller: Caller) -> Findings:
+        services = self.services
+        settings = await services.configuration.load()
+        return await asyncio.to_thread(gather, services.stores, settings, caller, services.board.snapshot)
 
     async def _plan(self, request: PlanSetup | ApplySetup) -> SetupPlan:
-        stores, settings = self.services.stores, await self.services.configuration.load()
+        findings, stores = await self._gather(request.caller), self.services.stores
         self._require_port(request.choice.port)
-        choice = await asyncio.to_thread(with_absolute_paths, request.choice, stores, request.caller)
-        return plan(choice, await asyncio.to_thread(gather, stores, settings, request.caller))
+        return plan(
+            await asyncio.to_thread(with_absolute_paths, request.choice, stores, request.caller), findings
+        )
 
     def _require_port(self, port: int | None) -> None:
         """Now, rather than after the download."""
@@ -56,3 +67,10 @@ class Setup:
             if old.engine and old.model and old.engine != new.engine:
                 await services.remember(previous=old)
         return SetupDone(new, planned.notices)
+
+
+def _find_omp(caller: Caller, paths: Paths) -> str | None:
+    try:
+        return str(find_program(caller.environment(), paths))
+    except TrayError:
+        return None

@@ -1,6 +1,6 @@
 """Set-up as any front end does it. Every function that takes a client blocks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
 from engine_runner.client import Client
@@ -40,6 +40,13 @@ def usable(survey: Survey) -> list[LaneOffer]:
     return [lane for lane in survey.lanes if not lane.obstacle]
 
 
+def next_lane(survey: Survey, tried: Collection[str]) -> LaneOffer | None:
+    """What to offer after a failed first start. A lane that needs no other model comes first."""
+    models = {lane.model for lane in survey.lanes if lane.id in tried}
+    others = [lane for lane in usable(survey) if lane.id not in tried and not lane.missing]
+    return min(others, key=lambda lane: lane.model not in models, default=None)
+
+
 def set_up(
     client: Client, choice: SetupChoice, on_progress: Callable[[Job], None] | None = None
 ) -> SetupDone:
@@ -60,6 +67,20 @@ def describe_offer(offer: LaneOffer) -> str:
         if offer.download_bytes
         else offer.name
     )
+
+
+def offer_facts(offer: LaneOffer) -> list[tuple[str, str]]:
+    """Labels and values, without those that are unknown."""
+    facts = {
+        "Model": offer.model_name,
+        "Download": format_bytes(offer.download_bytes) if offer.download_bytes else "",
+        "Context": f"{offer.context_tokens:,} tokens" if offer.context_tokens else "",
+        "Published speed": offer.published_speed,
+        "Memory": offer.fits_now,
+        "Engine from": offer.publisher,
+        "Licences": offer.licences,
+    }
+    return [(label, text) for label, text in facts.items() if text]
 
 
 def describe_step(step: Step) -> str:

@@ -29,6 +29,10 @@ def free_bytes(path: Path) -> int:
     return shutil.disk_usage(_nearest_folder(path)).free
 
 
+def folder_bytes(folder: Path) -> int:
+    return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names)
+
+
 def is_disk_full(error: BaseException) -> bool:
     return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 

@@ -10,7 +10,7 @@ from msgspec import structs
 from engine_runner.catalogue.lanes import look_up
 from engine_runner.catalogue.pins import EnginePin, FilePin
 from engine_runner.engines.digests import Digests
-from engine_runner.library.disk import hash_with_progress
+from engine_runner.library.disk import folder_bytes, hash_with_progress
 from engine_runner.library.download.fetch import fetch
 from engine_runner.library.install.checksums import read_checksums
 from engine_runner.library.install.conda import install_conda
@@ -36,20 +36,21 @@ class EngineStore:
     def entries(self, in_use: str | None) -> tuple[EngineEntry, ...]:
         held = self._inventory.read()
         previous = held.previous.engine if held.previous else None
-        rows = {e.path: (e.id, e.name, True) for e in held.engines.values()}
+        rows = {e.path: (e.id, e.name, e.bytes) for e in held.engines.values()}
         for own in filter(None, (in_use, previous)):
-            rows.setdefault(own, (Path(own).name, "Your own executable", False))
+            rows.setdefault(own, (Path(own).name, "Your own executable", None))
         return tuple(
             EngineEntry(
                 id=name,
                 name=title,
                 path=path,
-                installed=installed,
+                installed=size is not None,
+                bytes=size,
                 missing=not Path(path).is_file(),
                 in_use=path == in_use,
                 previous=path == previous != in_use,
             )
-            for path, (name, title, installed) in rows.items()
+            for path, (name, title, size) in rows.items()
         )
 
     def installed(self, pin_id: str) -> EngineRecord | None:
@@ -80,7 +81,13 @@ class EngineStore:
                 "The lane release-27b serves an RTX 5090 without Docker.",
             )
         record = EngineRecord(
-            id=folder.name, pin=pin.id, name=name, path=str(program), folder=str(folder), options=pin.options
+            id=folder.name,
+            pin=pin.id,
+            name=name,
+            path=str(program),
+            folder=str(folder),
+            bytes=folder_bytes(folder),
+            options=pin.options,
         )
 
         def add(held: Holdings) -> Holdings:

@@ -6,6 +6,7 @@ import sys
 
 import psutil
 
+from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.setup import Machine
 from engine_runner.system.nvml import read_gpus
 
@@ -18,12 +19,11 @@ def this_system() -> str:
 
 def read_machine(gpu_uuid: str | None) -> Machine:
     """Blocks on NVML."""
-    gpus = sorted(read_gpus(), key=lambda gpu: (gpu.uuid != gpu_uuid, -(gpu.total_bytes or 0)))
     return Machine(
         system=this_system(),
         ram_bytes=psutil.virtual_memory().total,
         glibc=_glibc(),
-        gpu=gpus[0] if gpus else None,
+        gpu=shown_gpu(read_gpus(), gpu_uuid),
     )
 
 

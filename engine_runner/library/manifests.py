@@ -6,7 +6,7 @@ import re
 import msgspec
 import yaml
 
-from engine_runner.catalogue.lanes import FORMAT_VERSION, built_in, combine, imports_folder, version_key
+from engine_runner.catalogue.lanes import FORMAT_VERSION, built_in, combine, imports_folder, without_outdated
 from engine_runner.catalogue.lanes_import import rows_from_manifest
 from engine_runner.formats.text import decode_text, read_text
 from engine_runner.library.places import caller_path, is_address
@@ -34,7 +34,7 @@ def import_manifest(paths: Paths, source: str, work: Work) -> Imported:
     ours = combine([built_in()])
     release, rows = rows_from_manifest(text, name, ours)
     combine([built_in(), rows])  # a file that could not be loaded again must not be written
-    if version_key(rows.engines[0].id) < version_key(ours.lanes[rows.lanes[0].id].engines[0]):
+    if not without_outdated(rows).lanes:
         raise TrayError(
             "bad_manifest",
             f"{release} is older than the release that NInfer Tray already pins.",

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec import structs
+
 from engine_runner.catalogue.lanes import Catalogue, version_key
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.protocol.metrics import Gpu
@@ -22,6 +24,8 @@ class Match:
     """Why it cannot be installed here at all."""
     unsuited: str | None
     """Why it is not expected to run. The user may know better."""
+    only_driver: bool = False
+    """A newer driver is all that it lacks."""
 
 
 def match_lane(lane: Lane, catalogue: Catalogue, machine: Machine) -> Match:
@@ -42,7 +46,11 @@ def match_lane(lane: Lane, catalogue: Catalogue, machine: Machine) -> Match:
     # llama.cpp keeps in RAM what the card has no room for.
     if not unsuited and model.memory_gib > max(memory, machine.ram_bytes / _GIB * 0.6):
         unsuited = f"Its smallest model needs about {model.memory_gib:g} GiB of free memory."
-    return Match(lane, engine, model, barred, unsuited)
+    any_driver = structs.replace(engine, min_driver=0)
+    only_driver = bool(unsuited) and not (
+        _lane_obstacle(lane, machine) or _engine_obstacle(any_driver, machine)
+    )
+    return Match(lane, engine, model, barred, unsuited, only_driver)
 
 
 def _memory_gib(engine: EnginePin, machine: Machine) -> float:
@@ -54,7 +62,7 @@ def _memory_gib(engine: EnginePin, machine: Machine) -> float:
 
 def _lane_obstacle(lane: Lane, machine: Machine) -> str | None:
     gpu = machine.gpu
-    if lane.card and not (gpu and _is_card(gpu, lane.card)):
+    if lane.card and not (gpu and is_card(gpu, lane.card)):
         return f"It is for the {lane.card}."
     if lane.min_vram_gib and not gpu:
         return "It needs an NVIDIA card."
@@ -65,7 +73,7 @@ def _lane_obstacle(lane: Lane, machine: Machine) -> str | None:
     return None
 
 
-def _is_card(gpu: Gpu, card: str) -> bool:
+def is_card(gpu: Gpu, card: str) -> bool:
     return (gpu.name or "").casefold().endswith(card.casefold())
 
 

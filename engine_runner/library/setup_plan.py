@@ -1,51 +1,47 @@
 """Set-up's decisions: which lane to recommend, and what a choice takes. Pure."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-
-from engine_runner.catalogue.lanes import STARTER, Catalogue
+from engine_runner.catalogue.lanes import STARTER
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.library.disk import no_room
+from engine_runner.library.findings import Findings
 from engine_runner.library.install.source import lacking
-from engine_runner.library.matching import Match, match_lane
+from engine_runner.library.matching import Match, is_card, match_lane
+from engine_runner.library.setup_checks import checks, describe_fit
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
-from engine_runner.protocol.setup import LaneOffer, Machine, SetupChoice, SetupPlan, Step, Survey
+from engine_runner.protocol.setup import LaneOffer, SetupChoice, SetupPlan, Step, Survey
 from engine_runner.protocol.snapshot import Notice
-
-_UNPACKING_ROOM = 3
-"""An archive and its contents are on the disk together."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class Findings:
-    """What the survey saw. The mappings are by catalogue id."""
-
-    catalogue: Catalogue
-    machine: Machine
-    current: Selection | None = None
-    sound: frozenset[str] = frozenset()
-    """Those of the current engine and model that are there and unchanged."""
-    engines: Mapping[str, str] = field(default_factory=dict)
-    """Installed, or on PATH where that will do."""
-    models: Mapping[str, str] = field(default_factory=dict)
-    lookalikes: Mapping[str, str] = field(default_factory=dict)
-    """Files that may be the model, which hashing will tell."""
-    kept_bytes: Mapping[str, int] = field(default_factory=dict)
-    missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    too_large: frozenset[str] = frozenset()
-    """Profiles that the memory estimator does not expect to start on this card."""
-    model_drive: str = ""
-    engine_drive: str = ""
-    free_bytes: Mapping[str, int] = field(default_factory=dict)
-    """By drive."""
 
 
 def survey(findings: Findings) -> Survey:
     offers = tuple(_offer(lane, findings) for lane in findings.catalogue.lanes.values())
-    ready = (offer.id for offer in offers if not offer.obstacle and not offer.missing)
-    recommended = next(ready, STARTER) if findings.machine.gpu else STARTER
-    return Survey(machine=findings.machine, lanes=offers, recommended=recommended, current=findings.current)
+    recommended = _recommend(offers, findings)
+    return Survey(
+        machine=findings.machine,
+        lanes=offers,
+        recommended=recommended.id,
+        current=findings.current,
+        gpus=findings.gpus,
+        checks=checks(findings, offers, recommended),
+        models_folder=findings.models_folder,
+        omp=findings.omp,
+    )
+
+
+def _recommend(offers: tuple[LaneOffer, ...], findings: Findings) -> LaneOffer:
+    """The catalogue's first lane that can start, but an NInfer lane whose model is here before any other."""
+    lanes = findings.catalogue.lanes
+
+    def can_start(offer: LaneOffer) -> bool:
+        fit = findings.fits.get(offer.profile or "")
+        # A lane with a RAM floor cannot shrink its pinned pool, as the others do when they step down.
+        short_of_ram = lanes[offer.id].min_ram_gib and fit and fit.ram_fits is False
+        return bool(findings.machine.gpu) and not (offer.obstacle or offer.missing or short_of_ram)
+
+    ready = list(filter(can_start, offers))
+    here = {*findings.models, *findings.lookalikes}
+    stocked = [offer for offer in ready if offer.model in here and lanes[offer.id].min_vram_gib]
+    return (stocked or ready or [offer for offer in offers if offer.id == STARTER])[0]
 
 
 def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
@@ -76,7 +72,8 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
             "Your own engine needs a model, and your own model an engine.",
             "Give both --engine and --model, or --lane for the other one.",
         )
-    _require_room(engine, model, findings)
+    for drive, shortfall in findings.shortfalls(engine.download_bytes or 0, model.download_bytes or 0):
+        raise no_room(drive, shortfall)
     profile = choice.profile or (None if own_files else kept.profile) or (lane.profile if lane else None)
     return SetupPlan(
         lane=lane.id if lane else None,
@@ -91,6 +88,12 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
 def _offer(lane: Lane, findings: Findings) -> LaneOffer:
     match = match_lane(lane, findings.catalogue, findings.machine)
     steps = (_engine_step(match.engine, findings), _model_step(match.model, findings))
+    fit, gpu, speeds = (
+        findings.fits.get(lane.profile or ""),
+        findings.machine.gpu,
+        lane.published_speed.items(),
+    )
+    licences = {"Engine": match.engine.licence, "Model": match.model.licence}
     return LaneOffer(
         id=lane.id,
         name=lane.name or lane.id,
@@ -102,6 +105,13 @@ def _offer(lane: Lane, findings: Findings) -> LaneOffer:
         obstacle=match.barred or _unsuited(match, findings),
         missing=findings.missing.get(match.engine.id, ()),
         note=lane.note,
+        engine_bytes=steps[0].download_bytes or 0,
+        model_name=match.model.name or match.model.id,
+        context_tokens=fit.context_tokens if fit else None,
+        fits_now="" if match.barred or match.unsuited else describe_fit(fit),
+        published_speed=next((text for card, text in speeds if gpu and is_card(gpu, card)), ""),
+        licences=" ".join(f"{kind}: {text}." for kind, text in licences.items() if text),
+        publisher=match.engine.publisher,
     )
 
 
@@ -157,12 +167,3 @@ def _model_step(pin: ModelPin, findings: Findings) -> Step:
         return Step(action="check", title=path, pin=pin.id)
     size = pin.download_bytes and max(0, pin.download_bytes - findings.kept_bytes.get(pin.id, 0))
     return Step(action="download", title=pin.name or pin.id, pin=pin.id, download_bytes=size)
-
-
-def _require_room(engine: Step, model: Step, findings: Findings) -> None:
-    needed = dict.fromkeys((findings.engine_drive, findings.model_drive), 0)
-    needed[findings.engine_drive] += (engine.download_bytes or 0) * _UNPACKING_ROOM
-    needed[findings.model_drive] += model.download_bytes or 0
-    for drive, count in needed.items():
-        if (shortfall := count - findings.free_bytes.get(drive, count)) > 0:
-            raise no_room(drive, shortfall)

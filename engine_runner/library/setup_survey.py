@@ -1,7 +1,9 @@
 """What set-up needs to know of this machine and of what is already on it."""
 
+import contextlib
 from pathlib import Path
 
+import psutil
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import find
@@ -12,20 +14,23 @@ from engine_runner.library.discovery import find_model_files
 from engine_runner.library.disk import drive_of, free_bytes
 from engine_runner.library.download.partial import read_journal
 from engine_runner.library.download.spans import length
+from engine_runner.library.findings import Findings
 from engine_runner.library.machine import read_machine
 from engine_runner.library.matching import DESKTOP_GIB, match_lane
 from engine_runner.library.model_sources import listed_as, subfolder
 from engine_runner.library.places import caller_path, engines_folder, models_folder, on_path
 from engine_runner.library.prerequisites import missing_prerequisites
-from engine_runner.library.setup_plan import Findings
 from engine_runner.library.stores import Stores, selection_of
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.profiles import Fit
 from engine_runner.protocol.setup import Machine, SetupChoice
+from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.settings import Settings
+from engine_runner.system.nvml import read_gpus
 
 
-def gather(stores: Stores, settings: Settings, caller: Caller) -> Findings:
+def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot) -> Findings:
     """Blocks briefly, hashes nothing and stays off the network."""
     catalogue, machine = stores.catalogue(), read_machine(settings.gpu)
     folder, records = models_folder(stores.paths, settings), stores.models.records()
@@ -54,9 +59,14 @@ def gather(stores: Stores, settings: Settings, caller: Caller) -> Findings:
 
     doubtful = {record.path for record in records if not record.intact()}
     drives = {place: str(drive_of(place)) for place in (folder, engines_folder(stores.paths))}
+    free_ram = _free_ram(running)
     return Findings(
         catalogue=catalogue,
         machine=machine,
+        gpus=read_gpus(),
+        free_ram_bytes=free_ram,
+        fits=_fits(machine, running, free_ram),
+        models_folder=str(folder),
         current=selection_of(settings) if settings.configured else None,
         sound=frozenset(p for p in (settings.engine, settings.model) if p and Path(p).is_file()) - doubtful,
         engines=engines,
@@ -99,6 +109,24 @@ def _kept(pin: ModelPin, folder: Path) -> int:
     """By folder, because a model that the hub names has no hash yet."""
     partials = [*folder.glob(f"{subfolder(pin.id, '?' * 8)}/*.part"), *folder.glob(f"{pin.id}/*/*.part")]
     return sum(length(read_journal(partial).written) for partial in partials)
+
+
+def _free_ram(running: Snapshot) -> int:
+    """What our own engine holds counts as free, here and below: a set-up replaces it."""
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(psutil.Error):
+        if running.engine_pid:
+            engine = psutil.Process(running.engine_pid)
+            free += sum(process.memory_info().rss for process in (engine, *engine.children(recursive=True)))
+    return min(free, psutil.virtual_memory().total)
+
+
+def _fits(machine: Machine, running: Snapshot, free_ram: int) -> dict[str, Fit]:
+    gpu = machine.gpu
+    if gpu and gpu.free_bytes is not None:
+        ours = sum(card.engine_bytes or 0 for card in running.gpus if card.uuid == gpu.uuid)
+        gpu = structs.replace(gpu, free_bytes=gpu.free_bytes + ours)
+    return {profile: fit_profile(profile, gpu, free_ram) for profile in published_profiles()}
 
 
 def _too_large(profile: str, machine: Machine) -> bool:

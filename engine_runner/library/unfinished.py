@@ -1,20 +1,21 @@
 """Downloads that were begun, kept on disk so that they can be resumed after a crash or a reboot."""
 
-import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, structs
 
 from engine_runner.library.download.partial import destination_of, discard, journal_path, read_journal
 from engine_runner.library.download.spans import length
 from engine_runner.library.model_move import link_or_copy
-from engine_runner.library.places import remove_if_empty
+from engine_runner.library.places import clear_all_but_models, remove_if_empty
 from engine_runner.library.work import Work
 from engine_runner.protocol.library import DownloadEntry
 from engine_runner.storage.document import Document
 from engine_runner.storage.inventory import Inventory
 from engine_runner.system.paths import Paths
+
+Outcome = Literal["done", "failed", "paused", "interrupted"]
 
 
 class Begun(Struct, frozen=True, kw_only=True):
@@ -23,7 +24,9 @@ class Begun(Struct, frozen=True, kw_only=True):
     request: dict[str, Any]
     """Without the caller's variables, which may hold a token."""
     partials: tuple[str, ...] = ()
-    """Partial files, and conda's package folders."""
+    """Partial files, and the folders of conda's packages and of builds."""
+    paused: bool = False
+    """It was paused or it failed, as opposed to being cut short by the runner's end."""
 
     def same_request(self, other: "Begun") -> bool:
         return (self.operation, self.request) == (other.operation, other.request)
@@ -52,17 +55,24 @@ class Unfinished:
 
         self._document.update(add)
 
-    def settle(self, begun: Begun, *, done: bool, stopped: bool) -> None:
+    def settle(self, begun: Begun, outcome: Outcome) -> None:
         """Forget what is done, and what has failed or was overtaken and left nothing to resume."""
 
-        def keep(other: Begun) -> bool:
-            if other.same_request(begun):
-                return not done and (stopped or bool(self._leftovers(other)))
-            return bool(self._leftovers(other)) or not set(other.partials) <= finished
+        def settled(ledger: _Ledger) -> _Ledger:
+            held = dict(ledger.downloads)
+            if not (key := _id_in(held, begun)):
+                return ledger
+            ended = held[key] = structs.replace(held[key], paused=outcome != "interrupted")
+            if outcome in ("done", "failed"):
+                for other_key, other in ledger.downloads.items():
+                    if set(other.partials) <= set(ended.partials) and not self._leftovers(other):
+                        del held[other_key]
+            if outcome == "done":
+                held.pop(key, None)
+            return _Ledger(held)
 
-        held = self.all()
-        finished = set(held[key].partials) if (key := _id_in(held, begun)) else set()
-        self._document.update(lambda old: _Ledger({k: b for k, b in old.downloads.items() if keep(b)}))
+        if _id_in(self.all(), begun):
+            self._document.update(settled)
 
     def entry(self, key: str, begun: Begun, *, running: bool) -> DownloadEntry:
         journals = [read_journal(Path(partial)) for partial in begun.partials]
@@ -79,7 +89,7 @@ class Unfinished:
         if begun := self.all().get(key):
             for path in self._leftovers(begun):
                 if path.is_dir():
-                    shutil.rmtree(path)
+                    clear_all_but_models(path)
                 else:
                     discard(path)
                     remove_if_empty(path.parent)
@@ -104,6 +114,7 @@ class Unfinished:
         held = self._inventory.read()
         listed = {file.path for model in held.models.values() for file in model.files}
         listed |= {held.omp.path} if held.omp else set()
+        listed |= {e.folder for e in held.engines.values() if Path(e.path).is_file()}
         partials = [Path(partial) for partial in begun.partials]
         paths = [*partials, *(destination_of(path) for path in partials if path.suffix == ".part")]
         return [path for path in paths if path.exists() and str(path) not in listed]

@@ -1,5 +1,6 @@
 """HTTP with this process's proxies, certificates and Hugging Face settings. For `Work`'s children."""
 
+import contextlib
 import os
 import ssl
 from pathlib import Path
@@ -85,6 +86,14 @@ class Web:
                 response.close()
         except httpx.HTTPError as error:
             raise unreachable(url, describe(error)) from error
+
+
+def read_in_large_blocks() -> None:
+    """WORKAROUND: httpcore reads 64 KiB at a time and has no option for it, which costs a fast link dear."""
+    with contextlib.suppress(ImportError, AttributeError):
+        import httpcore
+
+        httpcore.HTTP11Connection.READ_NUM_BYTES = 1024 * 1024
 
 
 def shown(url: str) -> str:

@@ -113,6 +113,8 @@ class EngineEntry(Struct, frozen=True, kw_only=True):
     missing: bool = False
     in_use: bool = False
     previous: bool = False
+    bytes: int | None = None
+    """The disk that it used when it was installed."""
 
 
 class ListEngines(Operation[tuple[EngineEntry, ...]], frozen=True):

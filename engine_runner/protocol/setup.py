@@ -34,6 +34,24 @@ class LaneOffer(Struct, frozen=True, kw_only=True):
     missing: tuple[str, ...] = ()
     """What to install first, each with its command."""
     note: str = ""
+    engine_bytes: int = 0
+    """The engine's part of `download_bytes`."""
+    model_name: str = ""
+    context_tokens: int | None = None
+    fits_now: str = ""
+    """The estimate against the memory that is free now, as a sentence."""
+    published_speed: str = ""
+    """The publisher's figure for this card, with its workload and source."""
+    licences: str = ""
+    publisher: str = ""
+    """Of the engine's binaries or source."""
+
+
+class Check(Struct, frozen=True):
+    verdict: Literal["pass", "info", "warning", "fail"]
+    title: str
+    detail: str = ""
+    """For a problem, its remedy."""
 
 
 class Survey(Struct, frozen=True, kw_only=True):
@@ -41,9 +59,15 @@ class Survey(Struct, frozen=True, kw_only=True):
     lanes: tuple[LaneOffer, ...]
     recommended: str
     current: Selection | None = None
+    gpus: tuple[Gpu, ...] = ()
+    checks: tuple[Check, ...] = ()
+    models_folder: str = ""
+    omp: str | None = None
 
 
 class SurveySetup(Operation[Survey], frozen=True):
+    """For the card that the settings name."""
+
     operation = "setup.survey"
     caller: Caller = field(default_factory=Caller.current)
 

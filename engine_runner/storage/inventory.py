@@ -56,6 +56,7 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     name: str
     path: str
     folder: str
+    bytes: int | None = None
     options: dict[str, str] = {}
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import threading
 from pathlib import Path
 
@@ -97,6 +98,10 @@ class PartialFile:
         return length(self.held)
 
     @property
+    def unsynced(self) -> int:
+        return self.done - length(self._synced)
+
+    @property
     def complete(self) -> bool:
         return self.size is not None and not gaps(self.held, 0, self.size)
 
@@ -132,11 +137,14 @@ class PartialFile:
         return self._digest.hexdigest()
 
     def sync(self) -> None:
-        held = self.held
+        held, hashed = self.held, self.hashed
         if held != self._synced:
             os.fsync(self._writer.fileno())
             self._synced = held
             self.save()
+            if sys.platform == "linux" and hashed:
+                # Otherwise 20 GB would push every other program's files out of the cache.
+                os.posix_fadvise(self._writer.fileno(), 0, hashed, os.POSIX_FADV_DONTNEED)
 
     def save(self) -> None:
         with self._lock:

@@ -12,12 +12,12 @@ from engine_runner.library.download.partial import PartialFile, discard, partial
 from engine_runner.library.download.task import Download
 from engine_runner.library.download.transfer import SizeChanged, Transfer
 from engine_runner.library.meter import Meter
-from engine_runner.library.web import Web, shown
+from engine_runner.library.web import Web, read_in_large_blocks, shown
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.jobs import Progress, Report
 from engine_runner.system.host import host
 
-_SYNC_SECONDS = 0.5
+_SYNC_SECONDS, _SYNC_BYTES = 2.0, 32 * 1024 * 1024
 _RENAME_PAUSES = (0.1, 0.2, 0.5, 1.0, 2.0, 4.0)
 
 
@@ -36,6 +36,8 @@ def download(task: Download, report: Report) -> None:
         if destination.exists():
             _check_existing(task, destination, report)
         else:
+            if not task.bytes_per_second:
+                read_in_large_blocks()
             with contextlib.closing(Web(task.patience.stall)) as web:
                 _obtain(task, partial, web, report)
             _rename(partial, destination)
@@ -92,8 +94,11 @@ def _fill(file: PartialFile, transfer: Transfer, name: str, report: Report) -> N
 
     def keep_synced() -> None:
         try:
-            while not over.wait(_SYNC_SECONDS):
-                file.sync()
+            due = time.monotonic() + _SYNC_SECONDS
+            while not over.wait(0.05):
+                if file.unsynced >= _SYNC_BYTES or time.monotonic() >= due:
+                    file.sync()
+                    due = time.monotonic() + _SYNC_SECONDS
         except OSError as error:
             disk_errors.append(error)
 

@@ -36,6 +36,7 @@ def build(pin: EnginePin, folder: Path, log: Path, work: Work) -> Path:
     if missing := missing_prerequisites(pin, work.caller):
         raise lacking(pin.name or pin.id, missing)
     checkout, output = folder / "source", folder / "build"
+    work.on_download(folder)
     checkout.mkdir(parents=True, exist_ok=True)
     log.parent.mkdir(parents=True, exist_ok=True)
     log.write_bytes(b"")
