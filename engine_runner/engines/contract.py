@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
+from engine_runner.engines.keeping.store import Store
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import LoadProgress, Served, StopRecipe
@@ -49,6 +50,8 @@ class LaunchPlan:
     request_log: Path | None = None
     """Where NInfer appends its JSON lines; None on a build without that log."""
     notices: tuple[Notice, ...] = ()
+    store: Store | None = None
+    """Where conversations are saved; None if a restart is cold."""
 
     @property
     def url(self) -> str:
@@ -82,3 +85,6 @@ class EngineWatcher(Protocol):
     def ready(self, served: Served) -> None: ...
 
     def exited(self) -> None: ...
+
+    def movements(self) -> int:
+        """A count that rises whenever the engine reports progress on a request."""

@@ -53,8 +53,6 @@ def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
     reason = "Memory is short" if context_cut else "The engine could not pin enough system memory"
     hint = [
         holders if context_cut else "",
-        "Conversations saved at another context will be read afresh."
-        * (context_cut and "session-checkpoint-dir" in actual),
         "It goes back up at the first start after the memory is back.",
     ]
     return Notice(

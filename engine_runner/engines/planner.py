@@ -14,6 +14,8 @@ from engine_runner.engines.diagnosis import diagnose
 from engine_runner.engines.dialects import LlamaDialect, NinferDialect
 from engine_runner.engines.fit import fit_warnings
 from engine_runner.engines.guard import engine_environment
+from engine_runner.engines.keeping.planning import keep_conversations
+from engine_runner.engines.keeping.store import Store
 from engine_runner.engines.learned import Learned, setup_key
 from engine_runner.engines.setups import Setup, Setups
 from engine_runner.engines.spelling import Spelled
@@ -33,6 +35,7 @@ from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
+from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
 
 
@@ -46,6 +49,7 @@ class Preview:
     binding: dict[str, str]
     """What is added to the engine's environment."""
     notices: tuple[Notice, ...]
+    store: Store | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +65,8 @@ class _Draft:
     refusals: int
     """How many attempts of this start have gone before."""
     command: Command
+    save_slots: bool
+    may_pin: bool
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,8 @@ class _NextTry:
     key: str
     reduction: Reduction
     refusals: int
+    may_pin: bool
+    """False once the KV capacity that saved conversations need has been refused."""
 
 
 class LocalPlanner:
@@ -102,6 +110,8 @@ class LocalPlanner:
         setup, gpu = draft.setup, draft.gpu
         values = draft.command.prepare(port)
         preview = self._describe(draft, values, caller)
+        if preview.store:
+            make_private_folder(preview.store.folder)
         # Once the engine itself has said what fits, an estimate has nothing to add.
         options, free_ram = preview.spelled.options, draft.conditions.free_ram
         estimates = [] if preview.lowered else fit_warnings(setup, options, free_ram, draft.holders)
@@ -118,6 +128,7 @@ class LocalPlanner:
             gpu_uuid=gpu.uuid if gpu and setup.build.uses_cuda else None,
             request_log=draft.command.request_log,
             notices=(*preview.notices, *estimates),
+            store=preview.store,
         )
         self._attempt = _Attempt(plan, draft, settings, overrides.is_trial(caller))
         return plan
@@ -134,6 +145,9 @@ class LocalPlanner:
         if refusal is None or refusal.signature.shrink is None:
             self.setups.builds.forget(draft.setup.engine)
             return False
+        if plan.store and plan.store.pinned and refusal.signature.shrink == "context":
+            self._next = _NextTry(draft.key, draft.reduction, draft.refusals + 1, may_pin=False)
+            return True
         if not draft.may_step_down or draft.refusals + 1 >= MOST_REFUSALS:
             return False
         smaller = after_refusal(draft.subject, draft.reduction, refusal, draft.conditions)
@@ -144,7 +158,7 @@ class LocalPlanner:
         )
         if after == before:  # the build lacks the option, or the user set it
             return False
-        self._next = _NextTry(draft.key, smaller, draft.refusals + 1)
+        self._next = _NextTry(draft.key, smaller, draft.refusals + 1, draft.may_pin)
         return True
 
     def confirm(self, plan: LaunchPlan, served: Served) -> None:
@@ -192,21 +206,26 @@ class LocalPlanner:
             reduction=reduction,
             refusals=refusals,
             command=Command(self._paths, setup, reduced(subject, reduction)),
+            save_slots=settings.save_slots,
+            may_pin=pending.may_pin if pending and pending.key == key else True,
         )
 
     def _describe(self, draft: _Draft, values: LaunchValues, caller: Caller) -> Preview:
         setup = draft.setup
         spelled, full = draft.command.spelled(values), setup.spell(setup.profile.options)
         lowered = notices.lowered_options(full.options, spelled.options)
+        argv = draft.command.argv(values)
+        kept = keep_conversations(
+            self._paths, setup, spelled.options, argv, save_slots=draft.save_slots, may_pin=draft.may_pin
+        )
         told = [
             notices.step_down_notice(full.options, spelled.options, draft.holders) if lowered else None,
+            kept.warning,
             *notices.setup_notices(setup, full),
             overrides.unread_variables(setup.profile, caller),
         ]
         binding = {"CUDA_VISIBLE_DEVICES": draft.gpu.uuid} if draft.gpu else {}
-        return Preview(
-            setup, spelled, lowered, draft.command.argv(values), binding, tuple(filter(None, told))
-        )
+        return Preview(setup, spelled, lowered, kept.argv, binding, tuple(filter(None, told)), kept.store)
 
 
 def _served_key(setup: Setup, settings: Settings) -> str:
