@@ -194,6 +194,8 @@
   families: [all]
   model: 27b
   model_bytes: 10800000000
+  # Its publisher reports 270 MiB to spare on a 16 GB card, where the memory model would leave 1.8 GiB.
+  vram_correction_mib: 1500
   arguments: >-
     --model-id qwen3.8-27b --max-context 262144 --max-concurrency 1 --kv-dtype rk4v4 --gdn-state-fp16
     --progress-anchor-tokens 27648 --embedding-host --cuda-graph-allowance-mib 32 --device-state-slots 0

@@ -14,7 +14,7 @@ from engine_runner.protocol.profiles import Fit, FitReport, OptionInfo, ProfileD
 _VERDICTS = {
     "fits": "fits",
     "tight": "borderline",
-    "steps_down": "steps down",
+    "steps_down": "less context",
     "too_large": "too large",
     "unknown": UNKNOWN,
 }

@@ -49,10 +49,10 @@ def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: 
     if fit.verdict in ("steps_down", "too_large") and "devices" not in options:
         if setup.profile.engine == "llama.cpp":
             outcome = "llama.cpp will run part of the model on the processor, which is slower."
-        elif fit.largest_context_tokens:
+        elif fit.verdict == "steps_down":
             outcome = f"About {fit.largest_context_tokens:,} tokens of context should fit."
         else:
-            outcome = "Even the model alone may not fit."
+            outcome = "Too little may be left for a useful context."
         notices.append(
             Notice(
                 "vram_estimate",

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import structs
+
 from engine_runner.catalogue.lanes import load_catalogue
 from engine_runner.catalogue.pins import EnginePin
 from engine_runner.client import Client
@@ -22,6 +24,7 @@ from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile
+from engine_runner.system import nvml
 
 Status = Literal["pass", "warn", "fail", "skipped"]
 
@@ -65,6 +68,9 @@ class Facts:
 
 def gather(client: Client) -> Facts:
     facts = Facts(client, Caller.current(), client.status())
+    if facts.snapshot.machine.kind != "local":
+        # The checks are of this machine, and that snapshot's engine and cards are another's.
+        facts.snapshot = structs.replace(facts.snapshot, gpus=nvml.read_gpus(), engine_pid=None)
     planner = LocalPlanner(client.paths)
 
     @contextlib.contextmanager

@@ -17,7 +17,6 @@ from engine_runner.storage.log_file import log_path, read_log
 LAUNCH_MARK = "--- "
 """How the line begins that the supervisor writes to the engine's log before each launch."""
 
-_SET_UP = "Run `ninfer-tray setup`."
 _LOG_LINES = 2000
 
 
@@ -29,23 +28,16 @@ def settings(facts: Facts) -> Finding:
 
 
 def engine(facts: Facts) -> Finding:
-    if "settings" in facts.problems and not facts.settings.engine:
-        return Finding("skipped", "The settings cannot be read.")
     if problem := facts.problems.get("engine"):
         return Finding.of(problem)
     if facts.build is None:
-        return Finding("fail", "No engine is set up.", _SET_UP)
+        return _not_set_up(facts, "engine")
     return Finding("pass", f"{facts.settings.engine} is {facts.build.kind.name}.")
 
 
 def model(facts: Facts) -> Finding:
     if not facts.settings.model:
-        unread = "settings" in facts.problems
-        return (
-            Finding("skipped", "The settings cannot be read.")
-            if unread
-            else Finding("fail", "No model is set up.", _SET_UP)
-        )
+        return _not_set_up(facts, "model")
     path = facts.setup.model.files[0] if facts.setup else Path(facts.settings.model).expanduser()
     header = read_model_header(path)
     Inventory(facts.client.paths).require_unchanged(path)
@@ -121,3 +113,11 @@ def omp(facts: Facts) -> Finding:
         return Finding("pass", f"Oh My Pi {version} is connected.")
     state = " ".join(status.drift) or "It is not connected."
     return Finding("warn", f"Oh My Pi {version} is installed. {state}", "Run `ninfer-tray omp connect`.")
+
+
+def _not_set_up(facts: Facts, what: str) -> Finding:
+    if "settings" in facts.problems:
+        return Finding("skipped", "The settings cannot be read.")
+    if facts.snapshot.machine.kind != "local":
+        return Finding("skipped", f"The {what} is on another machine.")
+    return Finding("fail", f"No {what} is set up.", "Run `ninfer-tray setup`.")

@@ -34,6 +34,7 @@ from engine_runner.system.files import write_atomically
 FORMAT_VERSION = 1
 
 _LOG_LINES = 5000
+_STATUS_FIELDS = ("state", "endpoint", "lane", "profile", "served", "gpus", "gpu_uuid", "restarts", "notices")
 _PACKAGES = ("aiohttp", "httpx", "keyring", "msgspec", "nvidia-ml-py", "psutil", "PySide6-Essentials")
 
 
@@ -84,10 +85,11 @@ def _system() -> dict[str, str]:
     return versions
 
 
-def _status(snapshot: Snapshot) -> Snapshot:
-    """Less the parts that hold others' text: engine output, clients' names and download addresses."""
+def _status(snapshot: Snapshot) -> dict[str, Any]:
+    """Named fields only, since others hold foreign text: engine output, clients' names, addresses."""
     error = structs.replace(snapshot.error, details=()) if snapshot.error else None
-    return structs.replace(snapshot, error=error, activity=None, jobs=())
+    fields = {name: getattr(snapshot, name) for name in _STATUS_FIELDS}
+    return fields | {"error": error, "machine": snapshot.machine.kind}
 
 
 def _setup(client: Client) -> dict[str, Any]:

@@ -122,3 +122,13 @@ def test_without_the_rights_it_says_so_and_serves(app, capped, fake_nvml):
     capped(300)
     app.client.stop()
     capped(usual)
+
+
+@pytest.mark.skipif(sys.platform != "win32", reason="elsewhere SIGTERM stops every build")
+@pytest.mark.parametrize(("family", "how"), [("durable", "stop_event"), ("all", "shutdown_route")])
+def test_each_builds_own_way_to_stop_is_used(app, tmp_path, family, how):
+    engine = install_standin(tmp_path / "engine", family)
+    app.configure(engine.executable, engine.model, "int8")
+    app.client.start()
+    app.client.stop()
+    assert [stop["how"] for stop in engine.stops()] == [how]

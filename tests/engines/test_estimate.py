@@ -70,11 +70,11 @@ def test_reported_totals(profile, reported_mib):
             188_416,
             196_608,
         ),
-        # The reports below do not say what the desktop held, so one figure is assumed for them all.
-        (RTX_3090, 0.85, "tuned-dflash2", {}, 180_224, 212_992),
-        (RTX_3090, 0.85, "tuned-dflash2", {"kv_dtype": "rk8v4"}, 131_072, 163_840),
-        (RTX_3090, 0.8, "tuned-dflash2", {}, 196_608, 229_376),
-        (RTX_3090, 0.85, "tuned-mtp", {}, 262_144, None),
+        # The reports below do not say what the desktop held, so that is assumed.
+        (RTX_3090, 0.9, "tuned-dflash2", {}, 180_224, 196_608),
+        (RTX_3090, 0.9, "tuned-dflash2", {"kv_dtype": "rk8v4"}, 131_072, 147_456),
+        (RTX_3090, 0.5, "tuned-dflash2", {}, 196_608, 229_376),
+        (RTX_3090, 0.9, "tuned-mtp", {}, 262_144, None),
     ],
 )
 def test_started_and_refused_pairs(card, desktop_gib, base, values, started, refused):

@@ -29,6 +29,8 @@ _CHILD = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); ti
 def main(installed_in):
     """A launcher that was copied without its behaviour file uses the one where it was installed."""
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    for stream in (sys.stdout, sys.stderr):  # a Windows pipe would otherwise get the system's code page
+        stream.reconfigure(encoding="utf-8", errors="replace")
     beside = Path(sys.argv[0]).absolute().parent
     folder = beside if (beside / FILE_NAME).exists() else Path(installed_in)
     exit_now(_run(folder, sys.argv[0], sys.argv[1:]))
