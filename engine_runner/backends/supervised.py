@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
+from engine_runner.formats.progress import describe_pause
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
@@ -21,18 +22,25 @@ class SupervisedBackend:
 
     @asynccontextmanager
     async def acquire(self) -> AsyncIterator[Lease]:
-        lease = await self._wait_until_ready()
-        self._supervisor.post(Leased(1))
-        try:
-            yield lease
-        finally:
-            self._supervisor.post(Leased(-1))
+        await self._wait_until_ready()
+        launch = self._supervisor.launch
+        assert launch is not None
+        plan, served, watchdog = launch.plan, launch.served, launch.watchdog
+        assert plan is not None
+        assert served is not None
+        assert watchdog is not None
+        with watchdog.watching(served, launch.saving.keeper if launch.saving else None) as turn:
+            self._supervisor.post(Leased(1))
+            try:
+                yield Lease(plan.url, plan.key, served, watch=turn)
+            finally:
+                self._supervisor.post(Leased(-1, used=turn.generates, answered=turn.is_answered))
 
     def dormant_model(self) -> Served | None:
         state = self._supervisor.state
         return self._snapshot().served if state.want != "stopped" and state.phase != "ready" else None
 
-    async def _wait_until_ready(self) -> Lease:
+    async def _wait_until_ready(self) -> None:
         supervisor = self._supervisor
         try:
             async with asyncio.timeout(MAX_WAIT_SECONDS):
@@ -48,17 +56,18 @@ class SupervisedBackend:
                 f"The NInfer engine was still not ready after {MAX_WAIT_SECONDS / 60:.0f} minutes.",
                 "See `ninfer-tray logs`.",
             ) from None
-        launch = supervisor.launch
-        assert launch is not None
-        assert launch.plan is not None
-        assert launch.served is not None
-        return Lease(launch.plan.url, launch.plan.key, launch.served)
 
 
 def _refusal(snapshot: Snapshot) -> TrayError:
     if snapshot.error:
         return TrayError(
             "engine_failed", f"The NInfer engine failed. {snapshot.error.title}", snapshot.error.hint
+        )
+    if snapshot.pause:
+        return TrayError(
+            "engine_paused",
+            f"The NInfer engine is paused {describe_pause(snapshot.pause)}.",
+            "Resume it from the tray, or run `ninfer-tray resume`.",
         )
     if snapshot.state == "unconfigured":
         return TrayError("not_set_up", "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")

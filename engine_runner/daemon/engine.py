@@ -1,16 +1,25 @@
 """Handlers that start, stop and describe the engine."""
 
+import time
 from collections.abc import Awaitable, Callable
 
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.router import Router
 from engine_runner.engines.overrides import gateway_port
-from engine_runner.protocol.backend import EngineControl
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.lifecycle import GetStatus, RestartEngine, SleepEngine, StartEngine, StopEngine
-from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.protocol.lifecycle import (
+    GetStatus,
+    PauseEngine,
+    RestartEngine,
+    ResumeEngine,
+    SleepEngine,
+    StartEngine,
+    StopEngine,
+)
+from engine_runner.protocol.snapshot import Pause, Snapshot
+from engine_runner.supervisor.supervisor import Supervisor
 
 
 def attach(
@@ -18,7 +27,7 @@ def attach(
     *,
     board: Board,
     configuration: Configuration,
-    engine: EngineControl,
+    engine: Supervisor,
     refresh_figures: Callable[[], Awaitable[None]],
 ) -> None:
     async def require_set_up() -> None:
@@ -56,8 +65,20 @@ def attach(
         await engine.sleep(force=request.force)
         return board.snapshot
 
+    async def pause(request: PauseEngine) -> Snapshot:
+        await require_set_up()
+        until = time.time() + request.seconds if request.seconds else None
+        await engine.pause(Pause(until), force=request.force)
+        return board.snapshot
+
+    async def resume(_: ResumeEngine) -> Snapshot:
+        await engine.resume()
+        return board.snapshot
+
     router.add(GetStatus, status)
     router.add(StartEngine, start)
     router.add(RestartEngine, restart)
     router.add(StopEngine, stop)
     router.add(SleepEngine, sleep)
+    router.add(PauseEngine, pause)
+    router.add(ResumeEngine, resume)

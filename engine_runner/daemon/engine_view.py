@@ -3,11 +3,13 @@
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.engines.contract import LaunchPlan
+from engine_runner.formats.progress import describe_save
 from engine_runner.protocol.serving import LoadProgress, Served
-from engine_runner.protocol.snapshot import Notice
+from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.supervisor.supervisor import Supervisor
 
 _CRASHED = "engine_crashed"
+_REFUSED = "conversations_refused"
 
 
 class EngineView:
@@ -28,8 +30,11 @@ class EngineView:
             name, error = "failed", configuration.problem
         elif state.phase == "down" and not configuration.settings.configured:
             name, error = "unconfigured", None
-        load = launch.load if launch else LoadProgress("Restarting after a crash")
+        load = (
+            launch.load if launch and state.phase == "loading" else LoadProgress("Restarting after a crash")
+        )
         restarted = state.restarts > self._board.snapshot.restarts
+        last_save, earlier_save = self._supervisor.last_save, self._board.snapshot.last_save
         self._board.update(
             state=name,
             error=error,
@@ -44,7 +49,12 @@ class EngineView:
             load=load if name == "starting" else None,
             restarts=state.restarts,
             open_requests=state.leases,
+            pause=state.pause,
+            saving=bool(launch and launch.is_saving),
+            last_save=last_save,
         )
+        if last_save != earlier_save:
+            self._tell_of_refusals(last_save)
         if restarted and state.first_cause:
             self._board.post(
                 Notice(_CRASHED, "The engine crashed and was restarted.", state.first_cause.title)
@@ -53,6 +63,16 @@ class EngineView:
             self._board.withdraw(_CRASHED)
         if launch and launch.plan and launch.plan is not self._plan:
             self._replace_plan_notices(launch.plan)
+
+    def _tell_of_refusals(self, report: SaveReport | None) -> None:
+        if report and report.refused:
+            hint = (
+                "The next turn of a refused one is slower; no text is lost. If the disk or the quota is "
+                "full, `ninfer-tray conversations delete` makes room."
+            )
+            self._board.post(Notice(_REFUSED, describe_save(report), hint, "warning"))
+        else:
+            self._board.withdraw(_REFUSED)
 
     def _replace_plan_notices(self, plan: LaunchPlan) -> None:
         for notice in self._plan.notices if self._plan else ():

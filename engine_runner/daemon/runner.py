@@ -9,7 +9,7 @@ from aiohttp import web
 
 from engine_runner.backends.connections import engine_session
 from engine_runner.backends.supervised import SupervisedBackend
-from engine_runner.daemon import agents, engine, housekeeping, library, monitoring, profiles
+from engine_runner.daemon import agents, conversations, engine, housekeeping, library, monitoring, profiles
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.control_api import ControlApi
@@ -18,6 +18,8 @@ from engine_runner.daemon.jobs import Jobs
 from engine_runner.daemon.listener import LoopbackListener
 from engine_runner.daemon.resume import ResumeFlag
 from engine_runner.daemon.router import Router
+from engine_runner.daemon.routines import keeping_time
+from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.control import Contact
@@ -37,13 +39,14 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
     jobs = Jobs(board)
     router = Router(jobs)
     planner = LocalPlanner(paths)
+    shelf = Shelf(paths)
     resume = ResumeFlag(paths)
     control = ControlApi(router, board)
 
     # The parts below refer to each other in a ring; these functions look them up when called.
     def changed() -> None:
         view.publish()
-        resume.set(supervisor.state.want != "stopped")
+        resume.follow(supervisor.state)
 
     async def serve_client(request: web.BaseRequest) -> web.StreamResponse:
         return await gateway.handle(request)
@@ -57,7 +60,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         await supervisor.close()
 
     async def quit_runner(_: Quit) -> None:
-        resume.set(False)
+        resume.forget()
         try:
             await resume.close()
             await wind_down()
@@ -72,8 +75,8 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         stack.push_async_callback(gateway_port.close)
 
         configuration = Configuration(paths, planner, gateway_port, changed)
-        services = LaunchServices(configuration.load, planner, monitor, http, log_path(paths, "engine"))
-        supervisor = Supervisor(services, changed, asleep=resume.wanted)
+        services = LaunchServices(configuration.load, planner, monitor, http, log_path(paths, "engine"), shelf)
+        supervisor = Supervisor(services, changed, resume.first_state())
         view = EngineView(board, configuration, supervisor)
         backend = SupervisedBackend(supervisor, lambda: board.snapshot)
         gateway = Gateway(backend, http, monitor)
@@ -88,6 +91,9 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             engine=supervisor,
             refresh_figures=monitor.refresh,
         )
+        conversations.attach(
+            router, configuration=configuration, planner=planner, shelf=shelf, supervisor=supervisor
+        )
         housekeeping.attach(
             router,
             paths=paths,
@@ -97,6 +103,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             reload_token=reload_token,
         )
         for feature in (
+            keeping_time(supervisor, lambda: configuration.settings),
             profiles.attach(router, paths=paths, configuration=configuration, board=board, planner=planner),
             agents.attach(router, paths=paths, configuration=configuration, board=board),
             library.attach(

@@ -1,8 +1,10 @@
 """Progress in words, for the terminal and the window alike."""
 
+import time
+
 from engine_runner.formats.units import format_bytes, format_duration
 from engine_runner.protocol.jobs import Progress
-from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.protocol.snapshot import Pause, SaveReport, Snapshot
 
 
 def fraction_done(progress: Progress) -> float | None:
@@ -33,6 +35,30 @@ def describe_state(snapshot: Snapshot) -> str:
     requests = f"{count} request" + ("" if count == 1 else "s")
     if snapshot.state == "stopping" and count:
         return f"Stopping after {requests}"
+    if snapshot.state == "stopping" and snapshot.saving:
+        return "Saving conversations"
+    if snapshot.state == "stopped" and snapshot.pause:
+        return f"Paused {describe_pause(snapshot.pause)}"
     if snapshot.state == "ready" and count:
         return f"Serving {requests}"
     return "Not set up" if snapshot.state == "unconfigured" else snapshot.state.capitalize()
+
+
+def describe_pause(pause: Pause) -> str:
+    """How long it lasts, in words that follow "paused"."""
+    if pause.program:
+        return f"while {pause.program} runs"
+    if pause.until is None:
+        return "until resumed"
+    is_today = time.localtime(pause.until)[:3] == time.localtime()[:3]
+    return time.strftime("until %H:%M" if is_today else "until %Y-%m-%d %H:%M", time.localtime(pause.until))
+
+
+def describe_save(report: SaveReport) -> str:
+    """Empty if there was nothing to save."""
+    if not (report.saved or report.unchanged or report.refused):
+        return ""
+    counts = [f"{report.saved} saved"] + [f"{report.unchanged} on disk already"] * bool(report.unchanged)
+    counts.append(f"{report.refused} refused" + (f" ({'; '.join(report.reasons)})" if report.reasons else ""))
+    doubt = "" if report.confirmed else " The engine left no report of its own stop."
+    return f"Conversations: {', '.join(counts)}.{doubt}"

@@ -1,8 +1,9 @@
-"""Sends one request to the engine and passes each piece of the reply on at once."""
+"""Sends one request to the engine. The reply is held until output begins, and then passed on at once."""
 
 import asyncio
+import contextlib
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import aiohttp
 from aiohttp import web
@@ -10,7 +11,8 @@ from yarl import URL
 
 from engine_runner.gateway.refusals import Refusal
 from engine_runner.gateway.repairs import repair_error, repair_request
-from engine_runner.protocol.backend import Exchange, Lease, Outcome
+from engine_runner.gateway.streams import EventStream
+from engine_runner.protocol.backend import Exchange, Lease, Outcome, TurnWatch
 
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
 _NOT_FOR_ENGINE = _HOP_BY_HOP | {
@@ -19,84 +21,190 @@ _NOT_FOR_ENGINE = _HOP_BY_HOP | {
 }
 _LARGE_BODY_BYTES = 2**20
 """Above this, repairing and sending in one go would hold up the other streams."""
+_MOST_HELD_BYTES = 16 * 2**20
+_MOST_DELIVERIES = 2
+_MOST_ATTEMPTS = 4
+"""One that found the engine's port closed delivered nothing."""
+_LAST_WORD_SECONDS = 5
 
 
-def _engine_lost() -> Refusal:
-    return Refusal(502, "engine_lost", "The engine stopped before it finished this answer. Send it again.")
+class _EngineLost(Exception):
+    pass
 
 
 class Relay:
     """`outcome` and `status` say how far it got, also when it is cancelled."""
 
-    def __init__(self, request: web.BaseRequest, body: bytes, exchange: Exchange | None) -> None:
+    def __init__(
+        self, request: web.BaseRequest, body: bytes, exchange: Exchange | None, *, generates: bool
+    ) -> None:
+        self.outcome: Outcome = "cancelled"
+        self.status: int | None = None
         self._request = request
         self._body = body
         self._exchange = exchange
-        self.outcome: Outcome = "cancelled"
-        self.status: int | None = None
+        self._generates = generates
+        self._attempts = 0
+        self._deliveries = 0
+        self._response: web.StreamResponse | None = None
+        """Once it is set, the client has begun to get an answer, and there is no sending again."""
 
-    async def send(self, http: aiohttp.ClientSession, lease: Lease) -> web.StreamResponse:
-        """A client's disconnect cancels this, which closes the engine's connection and so its work."""
-        request, family = self._request, lease.served.family
-        if len(self._body) > _LARGE_BODY_BYTES:
-            body = await asyncio.to_thread(repair_request, family, request.path, self._body)
-        else:
-            body = repair_request(family, request.path, self._body)
-        headers = _without(request.headers, _NOT_FOR_ENGINE) | {"Authorization": f"Bearer {lease.key}"}
+    @property
+    def _may_resend(self) -> bool:
+        return (
+            self._response is None and self._deliveries < _MOST_DELIVERIES and self._attempts < _MOST_ATTEMPTS
+        )
+
+    async def send(self, http: aiohttp.ClientSession, lease: Lease) -> web.StreamResponse | None:
+        """None if the engine died before any output, and the request is to be sent again.
+
+        A client's disconnect cancels this, which closes the engine's connection and so its work.
+        """
+        self._attempts += 1
+        self._deliveries += 1
+        try:
+            async with asyncio.timeout(None) as cut:
+                with _relaying(lease.watch, cut):
+                    reply, error, held = await self._converse(http, lease)
+        except (aiohttp.ClientError, TimeoutError, _EngineLost) as failure:
+            if self._response is not None:
+                return await self._break_off(self._response, lease)
+            self._deliveries -= isinstance(failure, aiohttp.ClientConnectorError)
+            if lease.watch and self._may_resend:
+                await lease.watch.broke()
+                return None
+            self.outcome, self.status = "broken", 502
+            raise _lost(lease) from None
+        if lease.watch and error is not None:
+            is_dead = await lease.watch.refused(error, None if reply.ok else reply.status)
+            if is_dead and self._may_resend:
+                return None
+        return await self._finish(reply, held)
+
+    async def _converse(
+        self, http: aiohttp.ClientSession, lease: Lease
+    ) -> tuple[aiohttp.ClientResponse, bytes | None, bytes]:
+        """The reply, the engine's error if it gave one, and what the client has yet to get."""
+        request, body, family = self._request, self._body, lease.served.family
+        if lease.watch and self._generates:
+            await lease.watch.generating(request.headers, body)
+        if lease.nearest and len(body) > _LARGE_BODY_BYTES:
+            body = await asyncio.to_thread(repair_request, family, request.path, body)
+        elif lease.nearest:
+            body = repair_request(family, request.path, body)
+        headers = _without(request.headers, _NOT_FOR_ENGINE)
+        if lease.key:
+            headers["Authorization"] = f"Bearer {lease.key}"
         data = io.BytesIO(body) if len(body) > _LARGE_BODY_BYTES else body or None
         url = URL(lease.url + request.rel_url.raw_path_qs, encoded=True)
-        try:
-            async with http.request(
-                request.method, url, headers=headers, data=data, allow_redirects=False
-            ) as reply:
-                self.status = reply.status
-                if reply.ok:
-                    return await self._stream(reply)
-                error = repair_error(family, request.path, reply.status, await reply.read())
-        except aiohttp.ClientError:
-            self.outcome = "broken"
-            raise _engine_lost() from None
-        self.outcome = "refused"
-        self._observe(error)
-        return web.Response(status=reply.status, body=error, headers=_without(reply.headers, _HOP_BY_HOP))
+        async with http.request(
+            request.method, url, headers=headers, data=data, allow_redirects=False
+        ) as reply:
+            self.status = reply.status
+            if not reply.ok:
+                error = await reply.read()
+                return (
+                    reply,
+                    error,
+                    repair_error(family, request.path, reply.status, error) if lease.nearest else error,
+                )
+            if self._generates and reply.content_type == "text/event-stream":
+                return reply, *await self._relay_events(reply, lease.watch)
+            return reply, None, await self._relay_whole(reply, lease.watch)
 
-    async def _stream(self, reply: aiohttp.ClientResponse) -> web.StreamResponse:
+    async def _relay_events(
+        self, reply: aiohttp.ClientResponse, watch: TurnWatch | None
+    ) -> tuple[bytes | None, bytes]:
+        stream, held = EventStream(), b""
+        if watch is None:
+            await self._pass_on(reply, b"", None)
+        with contextlib.suppress(aiohttp.ClientError):  # whether that matters shows below
+            while piece := await reply.content.readany():
+                held += stream.feed(piece)
+                if held and (self._response is not None or stream.begun or len(held) > _MOST_HELD_BYTES):
+                    if watch and stream.error is None:
+                        watch.output()
+                    events, held = held, b""
+                    await self._pass_on(reply, events, watch)
+                    self.outcome = "done" if stream.finished else self.outcome
+            held += stream.finish()
+        if not stream.ended:
+            raise _EngineLost
+        if watch and stream.error is None:
+            watch.answered()
+        return stream.error, held
+
+    async def _relay_whole(self, reply: aiohttp.ClientResponse, watch: TurnWatch | None) -> bytes:
+        held = bytearray()
+        while piece := await reply.content.readany():
+            held += piece
+            if self._response is not None or len(held) > _MOST_HELD_BYTES:
+                await self._pass_on(reply, bytes(held), watch)
+                held.clear()
+        if watch:
+            watch.output()
+            watch.answered()
+        return bytes(held)
+
+    async def _pass_on(self, reply: aiohttp.ClientResponse, piece: bytes, watch: TurnWatch | None) -> None:
         """The one place where a response is committed."""
-        response = web.StreamResponse(status=reply.status, headers=_without(reply.headers, _HOP_BY_HOP))
-        response.content_length = reply.content_length
+        if watch:
+            watch.waiting = False
         try:
-            await response.prepare(self._request)
-            while piece := await _next_piece(reply):
-                await response.write(piece)
-                self._observe(piece)
-            if piece is None:
-                await self._break_off(response)
-            else:
-                self.outcome = "done"
-                await response.write_eof()
-        except ConnectionError:
-            pass  # the client has gone
-        return response
+            if self._response is None:
+                headers = _without(reply.headers, _HOP_BY_HOP)
+                self._response = web.StreamResponse(status=reply.status, headers=headers)
+                if reply.ok and reply.content_type != "text/event-stream":
+                    self._response.content_length = reply.content_length
+                elif not reply.ok:
+                    self._response.content_length = len(piece)
+                await self._response.prepare(self._request)
+            if piece:
+                await self._response.write(piece)
+        except ConnectionError:  # the client has gone, which the server would tell in the same way
+            raise asyncio.CancelledError from None
+        if watch:
+            watch.waiting = True
+        if self._exchange and piece:
+            self._exchange.output(piece)
 
-    async def _break_off(self, response: web.StreamResponse) -> None:
+    async def _finish(self, reply: aiohttp.ClientResponse, held: bytes) -> web.StreamResponse:
+        self.outcome = "done" if reply.ok else "refused"
+        await self._pass_on(reply, held, None)
+        assert self._response is not None
+        with contextlib.suppress(ConnectionError):
+            await self._response.write_eof()
+        return self._response
+
+    async def _break_off(self, response: web.StreamResponse, lease: Lease) -> web.StreamResponse:
         """End without the closing chunk, so that a short answer cannot pass as a whole one."""
         self.outcome = "broken"
         if response.content_type == "text/event-stream":
-            await response.write(b"\n\n" + _engine_lost().event())
+            with contextlib.suppress(ConnectionError, TimeoutError):
+                async with asyncio.timeout(_LAST_WORD_SECONDS):
+                    await response.write(_lost(lease).event())
         if transport := self._request.transport:
             transport.close()
-
-    def _observe(self, piece: bytes) -> None:
-        if self._exchange:
-            self._exchange.output(piece)
+        return response
 
 
-async def _next_piece(reply: aiohttp.ClientResponse) -> bytes | None:
-    """Empty at the end of the reply; None if the engine broke off."""
+@contextlib.contextmanager
+def _relaying(watch: TurnWatch | None, cut: asyncio.Timeout) -> Iterator[None]:
+    """Lets the supervisor end the wait for an engine that will not answer."""
+    if watch is None:
+        yield
+        return
+    watch.on_cut, watch.waiting = lambda: None if cut.expired() else cut.reschedule(0), True
     try:
-        return await reply.content.readany()
-    except aiohttp.ClientError:
-        return None
+        yield
+    finally:
+        watch.on_cut, watch.waiting = None, False
+
+
+def _lost(lease: Lease) -> Refusal:
+    if lease.lost:
+        return Refusal(502, lease.lost.code, f"{lease.lost.title} {lease.lost.hint}")
+    return Refusal(502, "engine_lost", "The engine stopped before it finished this answer. Send it again.")
 
 
 def _without(headers: Mapping[str, str], names: set[str]) -> dict[str, str]:

@@ -57,10 +57,12 @@ class Gateway:
     async def _relay(self, request: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
         agent = request.headers.get("User-Agent", "")
         exchange = self._observer.begin(request.path, agent, len(body)) if route.generates else None
-        relay = Relay(request, body, exchange)
+        relay = Relay(request, body, exchange, generates=route.generates)
         try:
-            async with self._backend.acquire() as lease:
-                return await relay.send(self._http, lease)
+            while True:  # the relay asks for another engine at most once
+                async with self._backend.acquire() as lease:
+                    if (response := await relay.send(self._http, lease)) is not None:
+                        return response
         except TrayError as error:
             # Oh My Pi shows a 409's message, but retries a 503 in silence for minutes.
             relay.outcome, relay.status = "refused", 409

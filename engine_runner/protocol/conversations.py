@@ -59,9 +59,9 @@ class PreviewChange(Operation[Notice | None], frozen=True):
     """A warning if the next start, after this change, would make conversations go cold. Changes nothing."""
 
     operation = "conversations.preview_change"
-    settings: dict[str, Any] = {}
+    settings: dict[str, Any] = field(default_factory=dict)
     """As for ChangeSettings. With none, it is about the changes that are saved but not yet in force."""
-    options: dict[str, str | int | float | bool | None] = {}
+    options: dict[str, str | int | float | bool | None] = field(default_factory=dict)
     """On top of the profile, as for ChangeProfile."""
     other_engine: bool = False
     """Another build, which need not be installed yet."""

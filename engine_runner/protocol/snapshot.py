@@ -35,6 +35,8 @@ class SaveReport(Struct, frozen=True, kw_only=True):
     """What became of the open conversations at a planned stop."""
 
     saved: int = 0
+    unchanged: int = 0
+    """Those that were on disk already."""
     refused: int = 0
     reasons: tuple[str, ...] = ()
     """The engine's words for the refusals, such as "quota"."""

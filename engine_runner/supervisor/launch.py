@@ -7,24 +7,30 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import aiohttp
 from msgspec import structs
 
 from engine_runner.engines.contract import EngineWatcher, LaunchPlan, Listening, Planner
+from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.launchers.process import EngineProcess
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage.log_file import LogWriter
 from engine_runner.storage.settings import Settings
-from engine_runner.supervisor.machine import BecameReady, Event, Exited
+from engine_runner.supervisor.machine import BecameReady, Died, Event, Exited
 from engine_runner.supervisor.readiness import wait_until_ready
+from engine_runner.supervisor.saving import Saving
+from engine_runner.supervisor.watchdog import Watchdog
 from engine_runner.system.host import host
 from engine_runner.system.ports import free_port
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 Spawn = Callable[
     [Sequence[str], Mapping[str, str], Path, str, Callable[[str], None]], Awaitable[EngineProcess]
@@ -38,6 +44,7 @@ class LaunchServices:
     watcher: EngineWatcher
     http: aiohttp.ClientSession
     log_path: Path
+    shelf: Shelf
     spawn: Spawn = EngineProcess.spawn
 
 
@@ -56,6 +63,11 @@ class EngineLaunch:
         self.pid: int | None = None
         self.load = LoadProgress("Preparing")
         self.served: Served | None = None
+        self.watchdog: Watchdog | None = None
+        self.saving: Saving | None = None
+        """Set once the engine is ready, if its build saves conversations."""
+        self.is_saving = False
+        self.save_report: SaveReport | None = None
         self._number = number
         self._caller = caller
         self._services = services
@@ -63,6 +75,7 @@ class EngineLaunch:
         self._changed = changed
         self._loop = asyncio.get_running_loop()
         self._told_to_end: asyncio.Future[None] = self._loop.create_future()
+        self._found_dead: asyncio.Future[Problem] = self._loop.create_future()
         self._listening = asyncio.Event()
         self._log = LogWriter(services.log_path)
         self._task = asyncio.create_task(self._run())
@@ -70,6 +83,9 @@ class EngineLaunch:
     def end(self) -> None:
         if not self._told_to_end.done():
             self._told_to_end.set_result(None)
+            if self.watchdog:
+                # Some builds would finish these requests first, and llama.cpp saves no slot that is in use.
+                self.watchdog.dismiss(cut=True)
 
     async def _run(self) -> None:
         try:
@@ -95,38 +111,73 @@ class EngineLaunch:
                 plan.argv, plan.environment, plan.folder, plan.key, lambda line: self._on_line(plan, line)
             )
             try:
-                await self._serve(plan, process)
+                await self._serve(plan, process, settings)
             finally:
+                self._withdraw()
                 lines = await process.kill()
                 self._services.watcher.exited()
         finally:
             self._log.close()
+        if self.saving and self.save_report:
+            self.save_report = await asyncio.to_thread(self.saving.keeper.conclude, self.save_report)
         if self._told_to_end.done():
             return Exited(self._number, None)
+        if self._found_dead.done():
+            return Exited(self._number, structs.replace(self._found_dead.result(), details=lines[-10:]))
         cause = process.cause or _explain(plan, process.exit_code.result(), lines)
         smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
         return Exited(self._number, cause, smaller)
 
-    async def _serve(self, plan: LaunchPlan, process: EngineProcess) -> None:
+    async def _serve(self, plan: LaunchPlan, process: EngineProcess, settings: Settings) -> None:
+        services = self._services
         self.pid = process.pid
-        self._services.watcher.launched(plan, process.pid)
+        services.watcher.launched(plan, process.pid)
         self._show(LoadProgress("Starting the engine"))
-        ends: list[asyncio.Future[Any]] = [process.exit_code, self._told_to_end]
-        ready = asyncio.create_task(wait_until_ready(self._services.http, plan, self._listening))
-        await asyncio.wait([ready, *ends], return_when=asyncio.FIRST_COMPLETED)
-        if not ready.done():
-            ready.cancel()
+        gone: list[asyncio.Future[Any]] = [process.exit_code, self._found_dead]
+        self.served = await _unless(self._get_ready(plan), [*gone, self._told_to_end])
+        if self.served is None:
             return  # no build stops cleanly while it loads, and it has nothing to save yet
-        self.served = ready.result()
         try:
-            await asyncio.to_thread(self._services.planner.confirm, plan, self.served)
+            await asyncio.to_thread(services.planner.confirm, plan, self.served)
+            await asyncio.to_thread(services.shelf.opened, self.saving.keeper.store if self.saving else None)
         except OSError:
             log.exception("What this start learned could not be saved")
-        self._services.watcher.ready(self.served)
+        services.watcher.ready(self.served)
+        self.watchdog = Watchdog(
+            services.http, plan.url, settings.stall_seconds, services.watcher.movements, self._on_death
+        )
         self._post(BecameReady(self._number))
-        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
-        if not process.exit_code.done():
+        await asyncio.wait([*gone, self._told_to_end], return_when=asyncio.FIRST_COMPLETED)
+        if self.saving and not any(end.done() for end in gone):
+            self.is_saving = True
+            self._changed()
+            self.save_report = await _unless(self.saving.save(), gone)
+        if not any(end.done() for end in gone):
+            self.watchdog.close()  # a stopping engine closes its port long before it has saved all
             await self._stop_cleanly(plan, process)
+
+    async def _get_ready(self, plan: LaunchPlan) -> Served:
+        served = await wait_until_ready(self._services.http, plan, self._listening)
+        if plan.store:
+            self._show(LoadProgress("Restoring conversations"))
+            saving = Saving(self._services.http, plan, plan.store)
+            await saving.keeper.open()
+            self.saving = saving
+        return served
+
+    def _on_death(self, cause: Problem) -> None:
+        log.warning("The engine is dead though its process lives: %s", cause.title)
+        self._found_dead.set_result(cause)
+        self._post(Died(self._number))
+
+    def _withdraw(self) -> None:
+        """Clearing the process away can take seconds, in which no request may be sent to it."""
+        self.is_saving = False
+        self._post(Died(self._number))
+        if self.watchdog:
+            self.watchdog.close()
+        if self.saving:
+            self.saving.close()
 
     async def _stop_cleanly(self, plan: LaunchPlan, process: EngineProcess) -> None:
         recipe = plan.stop
@@ -159,6 +210,16 @@ class EngineLaunch:
     def _show(self, progress: LoadProgress) -> None:
         self.load = progress
         self._changed()
+
+
+async def _unless(work: Awaitable[T], ends: list[asyncio.Future[Any]]) -> T | None:
+    """The work's result, or None if one of the ends comes first."""
+    task = asyncio.ensure_future(work)
+    await asyncio.wait([task, *ends], return_when=asyncio.FIRST_COMPLETED)
+    if task.done():
+        return task.result()
+    task.cancel()
+    return None
 
 
 def _explain(plan: LaunchPlan, code: int, lines: tuple[str, ...]) -> Problem:

@@ -4,18 +4,24 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.snapshot import EngineState
+from engine_runner.protocol.snapshot import EngineState, Pause
 
 CRASH_LIMIT = 5
 """This many failures in a row are a crash loop."""
 STABLE_SECONDS = 120.0
 """An engine that served this long has left its earlier failures behind."""
 FIRST_BACKOFF_SECONDS = 0.5
-DRAIN_SECONDS = 300.0
-"""How long a planned stop waits for running requests."""
+DRAIN_SECONDS = 1800.0
+"""How long a planned stop waits for running requests. The watchdog ends the wait for a hung one."""
+PAUSE_DRAIN_SECONDS = 20.0
+"""A game is waiting for the memory."""
+TRIES_AFTER_WAKING = 3
+WAKING_BACKOFF_SECONDS = 5.0
+"""The driver can need a while after the machine has slept."""
 
 Want = Literal["stopped", "serving", "sleeping"]
-Phase = Literal["down", "loading", "ready", "draining", "ending", "backoff"]
+Phase = Literal["down", "loading", "ready", "draining", "ending", "dying", "backoff"]
+"""An `ending` engine was told to stop. A `dying` one was not, and its remains are being cleared away."""
 
 
 @dataclass(frozen=True)
@@ -29,12 +35,23 @@ class State:
     first_cause: Problem | None = None
     restarts: int = 0
     error: Problem | None = None
+    used_at: float = 0
+    """When the last generation ended, or else when the engine became ready."""
+    pause: Pause | None = None
+    after_pause: Want = "stopped"
+    woke: bool = False
+    """The machine has slept, and no engine has shown since that the card still works."""
+
+    @property
+    def wanted(self) -> bool:
+        """Whether the user expects requests to be served, now or after the pause."""
+        return (self.after_pause if self.pause else self.want) != "stopped"
 
     @property
     def name(self) -> EngineState:
         if self.phase == "down":
             return "failed" if self.error else "sleeping" if self.want == "sleeping" else "stopped"
-        if self.phase in ("loading", "backoff"):
+        if self.phase in ("loading", "dying", "backoff"):
             return "starting"
         return "ready" if self.phase == "ready" else "stopping"
 
@@ -51,6 +68,32 @@ class Asked:
 @dataclass(frozen=True)
 class Leased:
     change: Literal[1, -1]
+    used: bool = False
+    """It was for a generation. Listing models keeps no engine awake."""
+    answered: bool = False
+
+
+@dataclass(frozen=True)
+class Paused:
+    pause: Pause
+    force: bool = False
+
+
+@dataclass(frozen=True)
+class Resumed:
+    pass
+
+
+@dataclass(frozen=True)
+class Woke:
+    """The machine has woken from sleep."""
+
+
+@dataclass(frozen=True)
+class Died:
+    """The engine can serve no more. `Exited` follows, once nothing of it is left."""
+
+    launch: int
 
 
 @dataclass(frozen=True)
@@ -72,7 +115,7 @@ class TimerRang:
     phase: Phase
 
 
-Event = Asked | Leased | BecameReady | Exited | TimerRang
+Event = Asked | Leased | Paused | Resumed | Woke | BecameReady | Died | Exited | TimerRang
 
 
 @dataclass(frozen=True)
@@ -99,28 +142,57 @@ def step(state: State, event: Event, now: float) -> Step:
     if isinstance(event, Asked):
         return _asked(state, event)
     if isinstance(event, Leased):
-        state = replace(state, leases=state.leases + event.change)
-        return _end(state) if state.phase == "draining" and not state.leases else (state, [])
+        return _leased(state, event, now)
+    if isinstance(event, Paused):
+        return _paused(state, event)
+    if isinstance(event, Resumed):
+        return _asked(state, Asked(state.after_pause)) if state.pause else (state, [])
+    if isinstance(event, Woke):
+        return replace(state, woke=state.want != "stopped", failures=0, first_cause=None), []
     if event.launch != state.launch:
         return state, []
     if isinstance(event, Exited):
         return _exited(state, event, now)
     if isinstance(event, BecameReady) and state.phase == "loading":
-        return replace(state, phase="ready", ready_at=now), []
+        return replace(state, phase="ready", ready_at=now, used_at=now, woke=False), []
+    if isinstance(event, Died) and state.phase in ("ready", "draining"):
+        return replace(state, phase="dying" if state.phase == "ready" else "ending"), []
     if isinstance(event, TimerRang) and event.phase == state.phase:
         return _launch(state) if state.phase == "backoff" else _end(state)
     return state, []
+
+
+def idle_seconds(state: State, now: float) -> float:
+    return now - state.used_at if state.phase == "ready" and not state.leases else 0
+
+
+def _leased(state: State, leased: Leased, now: float) -> Step:
+    state = replace(state, leases=state.leases + leased.change, used_at=now if leased.used else state.used_at)
+    if leased.answered and state.phase == "ready":
+        state = replace(state, failures=0, first_cause=None, woke=False)  # whatever crashes it is no loop
+    return _end(state) if state.phase == "draining" and not state.leases else (state, [])
+
+
+def _paused(state: State, paused: Paused) -> Step:
+    after_pause = state.after_pause if state.pause else state.want
+    state, effects = _asked(state, Asked("stopped", force=paused.force))
+    if state.phase == "draining":
+        effects = [SetTimer(PAUSE_DRAIN_SECONDS, TimerRang(state.launch, "draining"))]
+    return replace(state, pause=paused.pause, after_pause=after_pause), effects
 
 
 def _asked(state: State, asked: Asked) -> Step:
     carry_on = asked.want == "serving" and not asked.anew
     if carry_on and state.want == "serving":
         return state, []
-    state = replace(state, want=asked.want, error=None, failures=0, first_cause=None, restarts=0)
+    woke = state.woke and asked.want != "stopped" and not asked.anew
+    state = replace(
+        state, want=asked.want, error=None, failures=0, first_cause=None, restarts=0, pause=None, woke=woke
+    )
     if state.phase in ("down", "backoff"):
         return _settle(state)
-    if state.phase == "ending":
-        return state, []
+    if state.phase in ("ending", "dying"):
+        return replace(state, phase="ending"), []
     if state.phase == "loading" or asked.force or not state.leases:
         return _end(state)
     if state.phase == "draining":
@@ -133,6 +205,8 @@ def _exited(state: State, exited: Exited, now: float) -> Step:
         return state, []
     if state.phase in ("draining", "ending") or exited.stepped_down or exited.cause is None:
         return _settle(state)
+    if state.ready_at is None and state.woke:
+        return _failed_after_waking(state, exited.cause)
     if state.ready_at is None and not state.failures:
         return _fail(state, exited.cause)  # it never worked, so trying again would only repeat it
     if state.ready_at is not None and now - state.ready_at >= STABLE_SECONDS:
@@ -145,6 +219,15 @@ def _exited(state: State, exited: Exited, now: float) -> Step:
     state = replace(state, phase="backoff", failures=failures, first_cause=first, restarts=state.restarts + 1)
     delay = FIRST_BACKOFF_SECONDS * 2 ** (failures - 1)
     return state, [SetTimer(delay, TimerRang(state.launch, "backoff"))]
+
+
+def _failed_after_waking(state: State, cause: Problem) -> Step:
+    failures = state.failures + 1
+    if failures >= TRIES_AFTER_WAKING:
+        title = f"The engine could not start after the machine woke from sleep. {cause.title}"
+        return _fail(state, Problem("failed_after_waking", title, cause.hint, cause.details))
+    timer = SetTimer(WAKING_BACKOFF_SECONDS * failures, TimerRang(state.launch, "backoff"))
+    return replace(state, phase="backoff", failures=failures), [timer]
 
 
 def _settle(state: State) -> Step:
@@ -162,4 +245,4 @@ def _end(state: State) -> Step:
 
 
 def _fail(state: State, cause: Problem) -> Step:
-    return replace(state, want="stopped", phase="down", error=cause), []
+    return replace(state, want="stopped", phase="down", error=cause, woke=False), []

@@ -6,8 +6,21 @@ from collections.abc import Callable
 
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.snapshot import Pause, SaveReport
 from engine_runner.supervisor.launch import EngineLaunch, LaunchServices
-from engine_runner.supervisor.machine import Asked, End, Event, Launch, State, Want, step
+from engine_runner.supervisor.machine import (
+    Asked,
+    End,
+    Event,
+    Exited,
+    Launch,
+    Paused,
+    Resumed,
+    State,
+    Want,
+    Woke,
+    step,
+)
 
 log = logging.getLogger(__name__)
 
@@ -15,14 +28,15 @@ log = logging.getLogger(__name__)
 class Supervisor:
     """The only owner of the engine's state. `post` never awaits, so events apply one at a time."""
 
-    def __init__(self, services: LaunchServices, changed: Callable[[], None], *, asleep: bool) -> None:
-        self.state = State(want="sleeping" if asleep else "stopped")
+    def __init__(self, services: LaunchServices, changed: Callable[[], None], first: State) -> None:
+        self.state = first
+        self.closed = False
+        self.last_save: SaveReport | None = None
         self._services = services
         self._changed = changed
         self._launch: EngineLaunch | None = None
         self._caller = Caller.current()
         self._moved = asyncio.Event()
-        self._closed = False
 
     @property
     def launch(self) -> EngineLaunch | None:
@@ -30,10 +44,14 @@ class Supervisor:
         return None if self.state.phase in ("down", "backoff") else self._launch
 
     def post(self, event: Event) -> None:
-        if self._closed and isinstance(event, Asked):
+        if self.closed and isinstance(event, Asked | Paused | Resumed):
             raise TrayError("quitting", "NInfer Tray is quitting.", "Start it again in a moment.")
         loop = asyncio.get_running_loop()
         before = self.state.name
+        if isinstance(event, Exited) and self._launch and self._launch.served:
+            self.last_save = self._launch.save_report
+        elif isinstance(event, Woke) and self._launch and self._launch.watchdog:
+            self._launch.watchdog.check_now()
         self.state, effects = step(self.state, event, loop.time())
         for effect in effects:
             if isinstance(effect, Launch):
@@ -69,21 +87,28 @@ class Supervisor:
     async def sleep(self, *, force: bool = False) -> None:
         await self._reach(Asked("sleeping", force=force))
 
+    async def pause(self, pause: Pause, *, force: bool = False) -> None:
+        await self._reach(Paused(pause, force))
+
+    async def resume(self) -> None:
+        if self.state.pause:
+            await self._reach(Resumed())
+
     async def close(self) -> None:
         """Stop for good, without waiting for running requests."""
-        if not self._closed:
+        if not self.closed:
             self.post(Asked("stopped", force=True))
-            self._closed = True
+            self.closed = True
         while self.state.phase != "down":
             await self.next_change()
 
-    async def _reach(self, asked: Asked) -> None:
+    async def _reach(self, asked: Asked | Paused | Resumed) -> None:
         self.post(asked)
-        launch = self.state.launch
-        while not self._arrived(asked.want, launch):
+        want, launch = self.state.want, self.state.launch
+        while not self._arrived(want, launch):
             if self.state.error:
                 raise TrayError.of(self.state.error)
-            if asked.want == "serving" and self.state.want != "serving":
+            if want == "serving" and self.state.want != "serving":
                 raise TrayError(
                     "interrupted",
                     "Another command stopped the engine before it was ready.",

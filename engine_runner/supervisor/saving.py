@@ -1,0 +1,47 @@
+"""One launch's conversations on disk: restored as it starts, saved when it is idle and before it stops."""
+
+import asyncio
+import logging
+
+import aiohttp
+
+from engine_runner.engines.contract import LaunchPlan
+from engine_runner.engines.keeping import files
+from engine_runner.engines.keeping.checkpoints import CheckpointKeeper
+from engine_runner.engines.keeping.keeper import Keeper
+from engine_runner.engines.keeping.slots import SlotKeeper
+from engine_runner.engines.keeping.store import Store
+from engine_runner.protocol.conversations import SavedConversation
+from engine_runner.protocol.snapshot import SaveReport
+
+log = logging.getLogger(__name__)
+
+
+class Saving:
+    """Lets one thing at a time happen to the store."""
+
+    def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
+        kind = CheckpointKeeper if store.kind == "checkpoints" else SlotKeeper
+        self.keeper: Keeper = kind(http, plan, store)
+        self._lock = asyncio.Lock()
+        self._in_background: asyncio.Task[SaveReport] | None = None
+
+    async def save(self) -> SaveReport:
+        async with self._lock:
+            report = await self.keeper.save()
+        if report.refused:
+            log.warning("Saves refused: %d (%s)", report.refused, "; ".join(report.reasons))
+        return report
+
+    def save_in_background(self) -> None:
+        if self.keeper.unsaved and not self._lock.locked():
+            self._in_background = asyncio.create_task(self.save())
+
+    async def delete(self, saved: SavedConversation) -> None:
+        async with self._lock:
+            await self.keeper.forget(saved)
+            await asyncio.to_thread(files.remove, saved)
+
+    def close(self) -> None:
+        if self._in_background:
+            self._in_background.cancel()
