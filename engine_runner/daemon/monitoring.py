@@ -46,6 +46,7 @@ class Monitoring:
         self._reading = Reading()
         self._last_request: RequestRecord | None = None
         self._last_answered: RequestRecord | None = None
+        self._attached: Served | None = None
         self._history_failed = False
         self._saving: set[asyncio.Task[None]] = set()
         self._expiry: asyncio.TimerHandle | None = None
@@ -79,6 +80,11 @@ class Monitoring:
 
     def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
         return self._engine.begin(route, user_agent, request_bytes)
+
+    def show_attached(self, served: Served | None, reading: Reading) -> None:
+        """The figures of a server that is only watched; None when there is none any more."""
+        self._attached = served
+        self._on_reading(reading)
 
     async def refresh(self) -> None:
         await self._gpus.refresh()
@@ -133,13 +139,14 @@ class Monitoring:
 
     def _on_request(self, record: RequestRecord) -> None:
         snapshot, gpu = self._board.snapshot, self._gpu
+        served = self._attached or snapshot.served
         record = structs.replace(
             record,
-            model_id=snapshot.served.model_id if snapshot.served else None,
-            profile=snapshot.profile,
+            model_id=served.model_id if served else None,
+            profile=None if self._attached else snapshot.profile,
             shared_bytes=gpu.shared_bytes if gpu else None,
         )
-        task = asyncio.create_task(self._save(record, snapshot.served, gpu))
+        task = asyncio.create_task(self._save(record, served, gpu))
         self._saving.add(task)
         task.add_done_callback(self._saving.discard)
 

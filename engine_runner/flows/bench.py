@@ -179,7 +179,7 @@ def _notes(figures: Sequence[Figure], runs: Sequence[Conversation], plan: BenchP
         "Some answers ended early. Those too short to time are left out.": not all(
             map(_long_enough, records)
         ),
-        f"Runs differ by more than {_WIDE_SPREAD:.0%}: take more runs, or check that the machine is idle.": any(
+        f"Runs differ by more than {_WIDE_SPREAD:.0%}: take more runs, on an idle machine.": any(
             figure.high - figure.low > _WIDE_SPREAD * figure.median for figure in rates
         ),
         "The warm turns found little in the cache, so they were not really warm.": any(

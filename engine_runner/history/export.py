@@ -21,12 +21,17 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 def export(store: HistoryStore, request: ExportHistory) -> int:
     """Blocks. Gives the number of requests written."""
+    return store.scan(request.filter, lambda records: export_records(records, request))
+
+
+def export_records(records: Iterable[RequestRecord], request: ExportHistory) -> int:
+    """The same for requests from anywhere, which have passed the filter already."""
     path = Path(request.path)
     if not path.is_absolute() or path.is_dir() or not path.parent.is_dir():
         raise TrayError(
             "bad_export_path", f"Cannot write a file at {path}.", "Name a file in a folder that exists."
         )
-    content, count = store.scan(request.filter, _as_csv if request.format == "csv" else _as_json)
+    content, count = _as_csv(records) if request.format == "csv" else _as_json(records)
     try:
         write_atomically(path, content)
     except OSError as error:

@@ -149,5 +149,5 @@ def _process_tree(pid: int) -> frozenset[int]:
 
     try:
         return frozenset({pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))})
-    except psutil.Error:
+    except (psutil.Error, OSError):
         return frozenset({pid})

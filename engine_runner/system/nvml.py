@@ -193,7 +193,7 @@ def _read_throttles(card: Any) -> tuple[Throttle, ...] | None:
 def _process_name(pid: int) -> str | None:
     import psutil
 
-    with contextlib.suppress(psutil.Error, ValueError, OverflowError):
+    with contextlib.suppress(psutil.Error, OSError, ValueError, OverflowError):
         return psutil.Process(pid).name()
     with _library.lock:
         path = _text(_library.ask("nvmlSystemGetProcessName", pid))

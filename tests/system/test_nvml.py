@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -61,7 +62,7 @@ def test_processes_come_with_names_and_without_false_sizes(fake_nvml):
     fake_nvml.change(
         processes=[
             {"pid": 2**22 + 1, "used_bytes": 2**64 - 1},
-            {"pid": os.getpid(), "used_bytes": GIB},
+            {"pid": os.getpid(), "used_bytes": GIB, "name": sys.executable},
             {"pid": 2**22 + 5, "used_bytes": 3 * GIB, "name": r"C:\Games\game.exe", "graphics": True},
         ]
     )
