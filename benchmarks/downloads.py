@@ -30,6 +30,8 @@ from engine_runner.system.paths import Paths
 from engine_runner.system.ports import LOOPBACK, free_port
 from engine_runner.system.relaunch import app_command
 
+assert sys.platform != "win32", "nginx is started the POSIX way"
+
 MIB = 2**20
 CONNECTION_BYTES_A_SECOND = 20e6
 MEMORY_TARGET_MB = 128

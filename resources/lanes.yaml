@@ -14,7 +14,7 @@ lanes:
     card: RTX 4090
     min_vram_gib: 23
     min_ram_gib: 31 # a 32 GiB machine reports a little less
-    note: Checkpoints can take another 24 GiB of disk.
+    note: Saved conversations can take another 24 GiB of disk.
   - id: durable-3090
     name: Durable, RTX 3090
     summary: Qwen3.8-27B. Long conversations are saved, so they carry on quickly after a restart.
@@ -27,7 +27,7 @@ lanes:
     card: RTX 3090
     min_vram_gib: 23
     min_ram_gib: 31 # upstream states no floor; the profile pins 20.4 GiB
-    note: Checkpoints can take another 24 GiB of disk.
+    note: Saved conversations can take another 24 GiB of disk.
   - id: durable-5090
     name: Durable, RTX 5090
     summary: Qwen3.8-27B in a Docker container. It reads images, and saves long conversations.

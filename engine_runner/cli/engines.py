@@ -5,10 +5,12 @@ from typing import Annotated
 import typer
 
 from engine_runner.cli.columns import print_columns
+from engine_runner.cli.conversations import confirm_going_cold
 from engine_runner.cli.models import AsJson, print_removed
 from engine_runner.cli.output import err, out, print_json, run_job
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.library import (
     EngineEntry,
     InstallEngine,
@@ -69,6 +71,7 @@ def upgrade(
     ] = None,
 ) -> None:
     """Switch to another engine. Unless it answers a real request, the old one comes back."""
+    confirm_going_cold(Client(), PreviewChange(other_engine=True))
     switched = run_job(Client(), UpgradeEngine(engine))
     if switched.changed:
         out.print(f"Upgraded to {switched.selection.engine}\n`ninfer-tray engines rollback` goes back.")
@@ -79,6 +82,7 @@ def upgrade(
 @app.command()
 def rollback() -> None:
     """Go back to the engine before this one, with its model and profile."""
+    confirm_going_cold(Client(), PreviewChange(other_engine=True))
     out.print(f"Rolled back to {run_job(Client(), RollBackEngine()).selection.engine}")
 
 

@@ -34,7 +34,7 @@ class ModelStore:
 
     def entries(self, in_use: str | None) -> tuple[ModelEntry, ...]:
         """The model in use is among them even if it was never added."""
-        listed = [describe(record, in_use) for record in self.records()]
+        listed = [describe(record, in_use) for record in sorted(self.records(), key=lambda one: one.id)]
         if in_use and not any(entry.in_use for entry in listed):
             path = Path(in_use)
             there = path.is_file()

@@ -5,7 +5,13 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from engine_runner.library.download.partial import destination_of, discard, journal_path, read_journal
+from engine_runner.library.download.partial import (
+    destination_of,
+    discard,
+    journal_path,
+    lock_path,
+    read_journal,
+)
 from engine_runner.library.download.spans import length
 from engine_runner.library.model_move import link_or_copy
 from engine_runner.library.places import clear_all_but_models, remove_if_empty
@@ -86,13 +92,14 @@ class Unfinished:
 
     def clear(self, key: str) -> None:
         """Delete what has arrived, with the finished volumes and shards, and forget the download."""
-        if begun := self.all().get(key):
-            for path in self._leftovers(begun):
+        others = self.all()
+        if begun := others.pop(key, None):
+            shared = {path for other in others.values() for path in self._leftovers(other)}
+            for path in set(self._leftovers(begun)) - shared:
                 if path.is_dir():
                     clear_all_but_models(path)
                 else:
-                    discard(path)
-                    remove_if_empty(path.parent)
+                    _delete(path)
             self._document.update(lambda old: _Ledger({k: b for k, b in old.downloads.items() if k != key}))
 
     def move(self, old_folder: Path, new_folder: Path, work: Work) -> None:
@@ -105,8 +112,7 @@ class Unfinished:
                 if moved(leftover) != leftover and not moved(leftover).exists():
                     for path in files:
                         link_or_copy(path, moved(path), work)
-                    discard(leftover)
-                    remove_if_empty(leftover.parent)
+                    _delete(leftover)
             for partial in begun.partials:
                 self.note(begun, moved(Path(partial)))
 
@@ -118,6 +124,12 @@ class Unfinished:
         partials = [Path(partial) for partial in begun.partials]
         paths = [*partials, *(destination_of(path) for path in partials if path.suffix == ".part")]
         return [path for path in paths if path.exists() and str(path) not in listed]
+
+
+def _delete(partial: Path) -> None:
+    discard(partial)
+    lock_path(partial).unlink(missing_ok=True)
+    remove_if_empty(partial.parent)
 
 
 def _id_in(held: dict[str, Begun], begun: Begun) -> str | None:

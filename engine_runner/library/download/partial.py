@@ -37,6 +37,10 @@ def journal_path(partial: Path) -> Path:
     return partial.with_name(f"{partial.name}.json")
 
 
+def lock_path(partial: Path) -> Path:
+    return partial.with_name(f"{partial.name}.lock")
+
+
 def read_journal(partial: Path) -> Journal:
     """What can be trusted of a partial file now, in `written`."""
     try:

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from engine_runner.library.disk import drive_of, free_bytes, is_disk_full, no_room, require_room, sha256_of
-from engine_runner.library.download.partial import PartialFile, discard, partial_path
+from engine_runner.library.download.partial import PartialFile, discard, lock_path, partial_path
 from engine_runner.library.download.task import Download
 from engine_runner.library.download.transfer import SizeChanged, Transfer
 from engine_runner.library.meter import Meter
@@ -26,7 +26,7 @@ def download(task: Download, report: Report) -> None:
     destination = Path(task.destination)
     destination.parent.mkdir(parents=True, exist_ok=True)
     partial = partial_path(destination, task.sha256)
-    lock = FileLock(f"{partial}.lock")
+    lock = FileLock(lock_path(partial))
     try:
         lock.acquire(blocking=False)
     except Timeout:
@@ -46,7 +46,7 @@ def download(task: Download, report: Report) -> None:
         lock.release()
         if not partial.exists():
             with contextlib.suppress(OSError):
-                Path(lock.lock_file).unlink()
+                lock_path(partial).unlink()
     Meter(report, destination.name, "").finish("Verified", destination.stat().st_size)
 
 

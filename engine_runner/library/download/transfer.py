@@ -130,7 +130,8 @@ class Transfer:
                 self._ramp.retreat(now, self._file.done, min(self._running, self._ramp.connections) - 1)
             elif not advanced:
                 self._failures += 1
-                if self._failures >= (patience.tries if self._file.held else patience.first_tries):
+                reachable = self._file.held or setback.wait is not None
+                if self._failures >= (patience.tries if reachable else patience.first_tries):
                     raise unreachable(self._task.url, setback.cause)
                 pause = max(pause, min(patience.first_pause * 2 ** (self._failures - 1), 30.0))
             self._not_before = max(self._not_before, now + pause)

@@ -1,0 +1,78 @@
+"""Installing an engine that is a container image: pull it by digest, and look at what is in it."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from engine_runner.catalogue.container import container_facts
+from engine_runner.catalogue.pins import EnginePin
+from engine_runner.launchers.docker import CONFINED, Docker
+from engine_runner.library.work import Work
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.jobs import Progress
+from engine_runner.storage.container_file import SUFFIX, ContainerEngine, container_file
+from engine_runner.system.host import host
+
+_BY_DIGEST = re.compile(r"[a-z0-9][\w.:/-]*@sha256:[0-9a-f]{64}", re.ASCII)
+_LAYER = re.compile(r"([0-9a-f]{12}): (.+)")
+_STEPS_DONE = {"Download complete": 1, "Pull complete": 2, "Already exists": 2}
+
+
+def install_image(pin: EnginePin, folder: Path, work: Work) -> Path:
+    """Gives the file that stands for the engine."""
+    image, program = pin.image or "", f"{container_facts().program_folder}/{pin.executable}"
+    if not _BY_DIGEST.fullmatch(image):
+        raise TrayError(
+            "image_unpinned", f"The image {image} is not named by its digest.", "Write it as NAME@sha256:HEX."
+        )
+    docker = Docker(work.caller.environment(), pin.id)
+    docker.info()
+    folder.mkdir(parents=True, exist_ok=True)
+    _pull(docker, image, pin.id, folder, work)
+    work.report(Progress(pin.id, "Checking"))
+    throwaway = ("run", "--rm", *CONFINED, "--network", "none")
+    sha256 = docker.run(*throwaway, "--entrypoint", "sha256sum", image, program).partition(" ")[0]
+    if pin.server_sha256 and sha256 != pin.server_sha256.lower():
+        raise TrayError(
+            "archive_checksum",
+            f"{pin.executable} in {pin.id} does not have the SHA-256 that its release states.",
+            "Nothing was installed. Check the lane against the release.",
+        )
+    work.check()
+    # With the card, since the server links to the driver; so a missing toolkit shows before the model comes.
+    asked = docker.attempt(*throwaway, "--gpus", "all", "--entrypoint", program, image, "--help")
+    text = asked.stdout + asked.stderr
+    if asked.returncode not in (0, 1) or "--port" not in text:
+        raise TrayError.of(docker.explain("run", text.splitlines()))
+    engine = folder / f"{pin.executable}{SUFFIX}"
+    described = ContainerEngine(pin=pin.id, image=image, program=program, server_sha256=sha256, help=text)
+    container_file(engine).update(lambda _: described)
+    work.report(Progress(pin.id, "Installed", finished=True))
+    return engine
+
+
+def pull_steps(lines: Iterable[str]) -> Iterator[tuple[int, int]]:
+    """Steps done and in all. Off a terminal Docker counts no bytes, so each layer is a download and an unpacking."""
+    layers: dict[str, int] = {}
+    for found in filter(None, map(_LAYER.fullmatch, lines)):
+        layers[found[1]] = max(layers.get(found[1], 0), _STEPS_DONE.get(found[2], 0))
+        yield sum(layers.values()), 2 * len(layers)
+
+
+def _pull(docker: Docker, image: str, item: str, folder: Path, work: Work) -> None:
+    """Docker keeps the layers that are whole, so a pull that was stopped carries on."""
+    work.report(Progress(item, "Pulling"))
+    tree = host.spawn_tree([docker.program, "pull", image], docker.environment, folder)
+    said: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for raw in tree.output:
+            said.append(raw.decode(errors="replace").strip())
+            yield said[-1]
+
+    with tree.output, work.ending(tree.kill):
+        for done, total in pull_steps(lines()):
+            work.report(Progress(item, "Pulling", done, total, "steps"))
+        code = tree.wait()
+    if code:
+        raise TrayError.of(docker.explain("pull", said))

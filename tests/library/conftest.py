@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from engine_runner.library.stores import Stores
+from engine_runner.system.paths import Paths
+from tests.library.file_server import FileServer
+from tests.library.loopback_catalogue import LoopbackCatalogue
+
+
+@pytest.fixture
+def make_server():
+    servers = []
+
+    def make(**options):
+        servers.append(FileServer(**options))
+        return servers[-1]
+
+    yield make
+    for server in servers:
+        server.hold_at = None
+        server.close()
+
+
+@pytest.fixture
+def server(make_server):
+    return make_server()
+
+
+@pytest.fixture
+def hub(server):
+    os.environ["HF_ENDPOINT"] = server.url  # the scratch home puts the environment back
+    return server
+
+
+@pytest.fixture
+def stores(scratch_home):
+    os.environ["PROGRAMDATA"] = str(scratch_home)
+    return Stores(Paths.under(Path(os.environ["NINFER_TRAY_HOME"])))
+
+
+@pytest.fixture
+def catalogue(app, fake_nvml, tmp_path):
+    """The lane release-27b from loopback, on an RTX 4090."""
+    app.env.update(fake_nvml.env)
+    served = LoopbackCatalogue(app.paths, tmp_path / "published")
+    app.env["HTTPS_PROXY"] = served.server.url  # which refuses, should another lane be reached
+    yield served
+    served.close()
