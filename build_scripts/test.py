@@ -70,7 +70,7 @@ def _has_wine_bed() -> bool:
     return sys.platform == "linux" and platform.machine() == "x86_64"
 
 
-def _install_command(python: Path) -> list[str]:
+def install_command(python: Path) -> list[str]:
     """Qt's libraries on any Linux, and the beds' programs where there is apt."""
     if sys.platform != "linux":
         return []
@@ -78,6 +78,8 @@ def _install_command(python: Path) -> list[str]:
     if not shutil.which("apt-get"):
         return command
     wanted = _DESKTOP.split() + _WINE.split() * _has_wine_bed()
+    if os.environ.get("CI"):  # Only there: Debian also starts this server, open to the network.
+        wanted += ["openssh-server", "openssh-client"]
     query = ["dpkg-query", "--show", "--showformat=${Package}:${db:Status-Status} ", *wanted]
     states = subprocess.run(query, capture_output=True, text=True).stdout.split()
     missing = [name for name in wanted if f"{name}:installed" not in states]
@@ -88,7 +90,7 @@ def _install_command(python: Path) -> list[str]:
 
 
 def _preparations(steps: Steps, python: Path, assume_yes: bool) -> list[Callable[[], object]]:
-    command = _install_command(python)
+    command = install_command(python)
     reason = "The tests need system packages; without them some are skipped. To install:"
     prefix = system_packages.permission(command, reason, assume_yes) if command else None
     early = ["llama-server", "starter-model", "windows-python"]

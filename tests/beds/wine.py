@@ -24,6 +24,7 @@ from tests.beds.cache import (
 )
 
 _CONDA_PACKAGES = ("python 3.11.*", "icu 78.*")
+_SITECUSTOMIZE = Path(__file__).with_name("wine_sitecustomize.py")
 _BINUTILS = "x86_64-w64-mingw32"
 _WINE_SETTINGS = {
     "WINEDEBUG": "-all",
@@ -43,7 +44,7 @@ def fetch_windows_python() -> Path:
     requirements = [*project["dependencies"], *project["optional-dependencies"]["test"]]
     return built(
         "windows-python",
-        (_CONDA_PACKAGES, requirements),
+        (_CONDA_PACKAGES, requirements, _SITECUSTOMIZE.read_bytes()),
         lambda folder: _install_python(folder, requirements),
     )
 
@@ -52,7 +53,8 @@ def fetch_wine_prefix() -> Path:
     python = fetch_windows_python()
     require_programs("wine", "wineserver", f"{_BINUTILS}-ld")
     version = run_step("wine", "--version", cwd=python).splitlines()[-1]
-    return built("wine-prefix", (python.name, version), lambda folder: _make_prefix(folder, python))
+    qt = [path.name.lower() for path in python.glob("Lib/site-packages/shiboken6-*")]
+    return built("wine-prefix", (_CONDA_PACKAGES, qt, version), lambda folder: _make_prefix(folder, python))
 
 
 def _install_python(folder: Path, requirements: list[str]) -> None:
@@ -69,8 +71,7 @@ def _install_python(folder: Path, requirements: list[str]) -> None:
     options = "--python-platform x86_64-pc-windows-msvc --python-version 3.11 --only-binary :all:"
     uv = (find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", site_packages)
     run_step(*uv, *options.split(), *requirements, cwd=folder)
-    # Each Wine links this to its own checkout, so that one bed serves every clone.
-    (site_packages / "checkout.pth").write_text("C:\\checkout\n")
+    shutil.copy(_SITECUSTOMIZE, site_packages / "sitecustomize.py")
 
 
 def _make_prefix(folder: Path, python: Path) -> None:

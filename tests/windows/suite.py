@@ -1,15 +1,34 @@
-"""Run the tests in Windows Python under Wine: `python -m tests.windows.suite [PYTEST ARGUMENTS]`."""
+"""Run tests in Windows Python under Wine: `python -m tests.windows.suite [PYTEST ARGUMENTS]`."""
 
+import os
 import sys
 
 from tests.beds.__main__ import run_in_wine
 from tests.beds.cache import BedMissing, must_fail
 
-LEFT_OUT = ()
+# Starting a process costs several times more under Wine, so the default is what depends most on the system:
+# processes, sockets, files, paths and windows. Pass `tests` to run everything.
+CHOSEN = """
+tests/windows
+tests/system
+tests/storage
+tests/runner
+tests/supervisor/test_lifecycle.py
+tests/gateway/test_relay.py
+tests/gui
+tests/history
+tests/library/test_models.py
+tests/library/test_engines.py
+tests/agents/test_connect.py
+tests/agents/test_omp_entry.py
+tests/agents/test_omp_home.py
+tests/agents/test_omp_launch.py
+"""
 
 
 def main(arguments: list[str]) -> int:
-    chosen = arguments or ["-q", "-n", "3", "--dist", "worksteal", *(f"--ignore={path}" for path in LEFT_OUT)]
+    workers = str(min(os.cpu_count() or 1, 4))
+    chosen = arguments or ["-q", "-n", workers, "--dist", "worksteal", *CHOSEN.split()]
     try:
         return run_in_wine(["-m", "pytest", "-p", "no:cacheprovider", "--network-tests", "none", *chosen])
     except BedMissing as missing:

@@ -49,13 +49,13 @@ class DesktopEntry(_File):
             "Type=Application",
             "Name=NInfer Tray",
             "Comment=Run and watch a local NInfer engine",
-            f"Exec={' '.join(map(_desktop_word, command))}",
+            f"Exec={' '.join(map(desktop_word, command))}",
             "Terminal=false",
         ]
         write_atomically(self.path, os.fsencode("\n".join(lines) + "\n"))
 
 
-def _desktop_word(word: str) -> str:
+def desktop_word(word: str) -> str:
     """The specification has two layers: the quoting of Exec, inside the escapes of any string value."""
     quoted = '"' + re.sub(r'(["`$\\])', r"\\\1", word).replace("%", "%%") + '"'
     return quoted.replace("\\", "\\\\").replace("\n", "\\n").replace("\r", "\\r")

@@ -1,0 +1,1 @@
+"""The wheel, the Windows installer and zip, and the Linux bundle. See docs/installing.md."""
