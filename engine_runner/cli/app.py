@@ -11,21 +11,11 @@ from engine_runner import __version__
 from engine_runner.cli import lifecycle
 
 _MODULES = (
-    *(
-        "quickstart",
-        "setup",
-        "omp",
-        "check",
-        "clients",
-        "lanes",
-        "models",
-        "downloads",
-        "engines",
-        "profiles",
-    ),
-    *("config", "autostart", "history", "bench", "doctor"),
+    *("quickstart", "setup", "omp", "check", "clients", "lanes", "models", "downloads", "engines"),
+    *("profiles", "conversations", "machines", "config", "autostart", "history", "bench", "doctor"),
+    "uninstall",
 )
-_EVERYDAY = ("start", "stop", "restart", "sleep", "quit", "status", "logs", "token")
+_EVERYDAY = ("start", "stop", "restart", "sleep", "pause", "resume", "quit", "status", "logs", "token")
 
 
 def run(arguments: list[str], become_runner: Callable[[], None]) -> int:

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
@@ -17,16 +17,23 @@ from engine_runner.protocol.jobs import Job, JobResult
 from engine_runner.protocol.lifecycle import (
     CheckGateway,
     GetStatus,
+    LogPage,
+    LogSource,
     Ping,
     Quit,
+    ReadLog,
     RestartEngine,
     SleepEngine,
     StartEngine,
     StopEngine,
 )
+from engine_runner.protocol.machines import MachineKind, ReadSettings
 from engine_runner.protocol.operation import LongOperation, Operation
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.paths import Paths
+
+if TYPE_CHECKING:
+    from engine_runner.storage.settings import Settings
 
 R = TypeVar("R")
 OnSnapshot = Callable[[Snapshot], None]
@@ -60,7 +67,15 @@ class Client:
 
     def stop(self, *, force: bool = False) -> Snapshot:
         """Running requests finish first, unless `force` is set. Never starts a runner."""
-        return self._if_running(StopEngine(force=force))
+        snapshot = self._if_running(StopEngine(force=force))
+        machine = snapshot.machine
+        if machine.kind == "ssh" and machine.connection == "closed":
+            raise TrayError(
+                "machine_closed",
+                f"Nothing is connected to {machine.name}, so its engine was not stopped.",
+                f"Run `ninfer-tray machines use {machine.name}`, then `ninfer-tray stop`.",
+            )
+        return snapshot
 
     def sleep(self, *, force: bool = False) -> Snapshot:
         """Free the GPU until the next request."""
@@ -87,6 +102,30 @@ class Client:
 
     def token_location(self) -> str:
         return TokenKeeper(self.paths).location()
+
+    def read_log(self, source: LogSource = "engine", cursor: str | None = None, limit: int = 200) -> LogPage:
+        """The engine's log is the active machine's, and the runner's is this computer's."""
+        from engine_runner.storage.log_file import log_path, read_log
+
+        if source == "engine" and self.active_kind() != "local":
+            return self.call(ReadLog(source, cursor, limit))
+        return read_log(log_path(self.paths, source), cursor, limit)
+
+    def settings(self) -> "Settings":
+        """The active machine's, with this computer's port and token store."""
+        from engine_runner.storage.settings import Settings
+        from engine_runner.storage.settings_file import SettingsFile
+
+        if self.active_kind() in ("ssh", "wsl"):
+            return msgspec.convert(self.call(ReadSettings()), Settings)
+        return SettingsFile(self.paths).read()
+
+    def active_kind(self) -> MachineKind:
+        """Never starts a runner."""
+        from engine_runner.storage.machines import machines_file
+
+        machines = machines_file(self.paths).read()
+        return record.spec.kind if (record := machines.find(machines.active)) else "local"
 
     def subscribe(self, *, watching: bool = False, spawn: bool = True) -> Subscription:
         """With `watching`, the GPU's figures stay live even while the engine is stopped."""
@@ -121,7 +160,8 @@ class Client:
 
     def _call(self, operation: Operation[Any], result_type: Any, spawn: bool) -> Any:
         reply = self._request(f"/operations/{operation.operation}", _encode(operation), spawn)
-        return msgspec.json.decode(reply.read(), type=result_type)
+        result = msgspec.json.decode(reply.read(), type=result_type)
+        return reply.with_release_notice(result) if isinstance(result, Snapshot) else result
 
     def _request(self, path: str, body: bytes | None, spawn: bool) -> Reply:
         try:

@@ -1,21 +1,37 @@
 """The status when no runner is there to ask."""
 
+from msgspec import structs
+
 from engine_runner.protocol.errors import TrayError, problem_from
-from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.protocol.machines import MachineStatus
+from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.storage.machines import machines_file
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.nvml import read_gpus
 from engine_runner.system.paths import Paths
 
 
 def offline_status(paths: Paths) -> Snapshot:
-    gpus = read_gpus()
     try:
-        settings = SettingsFile(paths).read()
+        settings, machines = SettingsFile(paths).read(), machines_file(paths).read()
     except (TrayError, OSError) as error:
-        return Snapshot(state="failed", error=problem_from(error), gpus=gpus)
-    if not settings.configured:
-        return Snapshot(state="unconfigured", gpus=gpus)
+        return Snapshot(state="failed", error=problem_from(error), gpus=read_gpus())
     endpoint = f"http://127.0.0.1:{settings.port}/v1"
-    return Snapshot(
-        state="stopped", endpoint=endpoint, lane=settings.lane, profile=settings.profile, gpus=gpus
+    if record := machines.find(machines.active):
+        spec = record.spec
+        machine = MachineStatus(
+            name=spec.name,
+            kind=spec.kind,
+            connection="closed",
+            capabilities=spec.capabilities,
+            others=machines.others,
+        )
+        title = f"Nothing is connected to {spec.name}, where an engine may be running."
+        notice = Notice("machine_closed", title, f"`ninfer-tray machines use {spec.name}` connects.")
+        return Snapshot(state="stopped", endpoint=endpoint, machine=machine, notices=(notice,))
+    here = Snapshot(state="unconfigured", gpus=read_gpus(), machine=MachineStatus(others=machines.others))
+    if not settings.configured:
+        return here
+    return structs.replace(
+        here, state="stopped", endpoint=endpoint, lane=settings.lane, profile=settings.profile
     )

@@ -9,10 +9,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from engine_runner.protocol.control import CONTACT_FILE, PROOF_HEADER, PROTOCOL_HEADER, Contact
+from engine_runner import __version__
+from engine_runner.protocol.control import (
+    CONTACT_FILE,
+    PROOF_HEADER,
+    PROTOCOL_HEADER,
+    RELEASE_HEADER,
+    Contact,
+)
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.operation import PROTOCOL_VERSION
-from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.system.paths import Paths
 
 _BROKEN = (OSError, http.client.HTTPException)
@@ -51,6 +58,15 @@ class Reply:
             except _BROKEN as error:
                 raise _lost() from error
 
+    def with_release_notice(self, snapshot: Snapshot) -> Snapshot:
+        """A runner of another release works on while the protocol is the same, but the user should know."""
+        release = self.response.getheader(RELEASE_HEADER, __version__)
+        if release == __version__:
+            return snapshot
+        title = f"NInfer Tray {release} is running in the background, and this is {__version__}."
+        notice = Notice("other_release", title, "Run `ninfer-tray quit`, then start it again.", "warning")
+        return msgspec.structs.replace(snapshot, notices=(*snapshot.notices, notice))
+
 
 def request(paths: Paths, path: str, body: bytes | None = None) -> Reply:
     """Raises the runner's own TrayError when the operation fails."""
@@ -65,7 +81,11 @@ def request(paths: Paths, path: str, body: bytes | None = None) -> Reply:
     link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     connection = http.client.HTTPConnection("127.0.0.1", contact.port)
     connection.sock = link
-    headers = {"Authorization": f"Bearer {contact.secret}", PROTOCOL_HEADER: str(PROTOCOL_VERSION)}
+    headers = {
+        "Authorization": f"Bearer {contact.secret}",
+        PROTOCOL_HEADER: str(PROTOCOL_VERSION),
+        RELEASE_HEADER: __version__,
+    }
     try:
         connection.request("GET" if body is None else "POST", path, body, headers)
         reply = Reply(link, connection.getresponse())
@@ -93,7 +113,7 @@ class Subscription:
         ended = (*_BROKEN, ValueError, AttributeError, msgspec.DecodeError)
         with self._reply.link, self._reply.response as lines, contextlib.suppress(*ended):
             for line in lines:
-                yield decoder.decode(line)
+                yield self._reply.with_release_notice(decoder.decode(line))
 
     def close(self) -> None:
         """End the iteration. May be called from any thread."""

@@ -24,9 +24,16 @@ class Board:
         self._listeners: list[Listener] = []
 
     def update(self, **changes: Any) -> None:
-        changed = structs.replace(self.snapshot, **changes)
-        if changed != self.snapshot:
-            self.snapshot = changed
+        self.show(structs.replace(self.snapshot, **changes))
+
+    def show(self, snapshot: Snapshot) -> None:
+        if snapshot != self.snapshot:
+            self.snapshot = snapshot
+            self._announce()
+
+    def set_watchers(self, count: int) -> None:
+        if count != self.watchers:
+            self.watchers = count
             self._announce()
 
     def post(self, notice: Notice) -> None:

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+import msgspec
+
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.jobs import Jobs
@@ -18,6 +20,7 @@ from engine_runner.protocol.lifecycle import (
     Ping,
     ReadLog,
 )
+from engine_runner.protocol.machines import ReadSettings
 from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.system.paths import Paths
 
@@ -46,6 +49,9 @@ def attach(
     async def change_settings(request: ChangeSettings) -> None:
         await configuration.change(request.values)
 
+    async def read_settings(_: ReadSettings) -> dict[str, Any]:
+        return msgspec.structs.asdict(await configuration.load())
+
     async def read(request: ReadLog) -> LogPage:
         return await asyncio.to_thread(
             read_log, log_path(paths, request.source), request.cursor, request.limit
@@ -63,6 +69,7 @@ def attach(
     router.add(Ping, ping)
     router.add(CheckGateway, check_gateway)
     router.add(ChangeSettings, change_settings)
+    router.add(ReadSettings, read_settings)
     router.add(ReadLog, read)
     router.add(DismissNotice, dismiss)
     router.add(JobResult, job_result)

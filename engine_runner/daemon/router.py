@@ -35,10 +35,10 @@ class Router:
         self.add(kind, begin)
 
     async def call(self, request: Operation[Any]) -> Any:
-        """Run an operation from inside the runner. A long one gives its Job."""
+        """Run an operation here, whichever machine is active. A long one gives its Job."""
         return await self._routes[request.operation][1](request)
 
-    async def dispatch(self, name: str, body: bytes) -> bytes:
+    def decode(self, name: str, body: bytes) -> Operation[Any]:
         if name not in self._routes:
             raise TrayError(
                 "unknown_operation",
@@ -46,7 +46,7 @@ class Router:
                 "It may be an older release. Run `ninfer-tray quit`, then try again.",
             )
         try:
-            request = msgspec.json.decode(body or b"{}", type=self._routes[name][0])
+            request: Operation[Any] = msgspec.json.decode(body or b"{}", type=self._routes[name][0])
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise TrayError("bad_request", f"Bad request for {name}: {error}.", "Correct it.") from error
-        return msgspec.json.encode(await self.call(request))
+        return request

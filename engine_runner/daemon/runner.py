@@ -4,26 +4,34 @@ import asyncio
 import os
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
 
 from aiohttp import web
 
 from engine_runner.backends.connections import engine_session
 from engine_runner.backends.supervised import SupervisedBackend
 from engine_runner.daemon import agents, conversations, engine, housekeeping, library, monitoring, profiles
+from engine_runner.daemon.active_machine import ActiveMachine, ShownBoard
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.control_api import ControlApi
 from engine_runner.daemon.engine_view import EngineView
+from engine_runner.daemon.forwarding import Forwarder
 from engine_runner.daemon.jobs import Jobs
 from engine_runner.daemon.listener import LoopbackListener
+from engine_runner.daemon.machines import MachineKeeper, MachineServices
 from engine_runner.daemon.resume import ResumeFlag
 from engine_runner.daemon.router import Router
 from engine_runner.daemon.routines import keeping_time
 from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.gateway.server import Gateway
+from engine_runner.launchers.container import launch
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.lifecycle import Quit
+from engine_runner.protocol.link import runner_id
+from engine_runner.protocol.operation import Operation
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.log_file import log_path
 from engine_runner.storage.token_record import token_record
@@ -36,12 +44,12 @@ from engine_runner.system.paths import Paths
 async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contact]:
     """A whole runner, reachable through the contact. A Quit sets `finished`."""
     board = Board(Snapshot(state="stopped", runner_pid=os.getpid()))
+    shown = ShownBoard(board)
     jobs = Jobs(board)
     router = Router(jobs)
     planner = LocalPlanner(paths)
     shelf = Shelf(paths)
     resume = ResumeFlag(paths)
-    control = ControlApi(router, board)
 
     # The parts below refer to each other in a ring; these functions look them up when called.
     def changed() -> None:
@@ -51,12 +59,19 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
     async def serve_client(request: web.BaseRequest) -> web.StreamResponse:
         return await gateway.handle(request)
 
+    async def serve_runner(request: web.BaseRequest) -> web.StreamResponse:
+        return await gateway.handle(request, trusted=True)
+
+    async def perform(request: Operation[Any]) -> Any:
+        return await forwarder.call(request)
+
     async def reload_token() -> None:
         gateway.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
 
     async def wind_down() -> None:
         board.update(closing=True)
         await jobs.close()
+        await machines.close()
         await supervisor.close()
 
     async def quit_runner(_: Quit) -> None:
@@ -68,6 +83,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             finished.set()
 
     async with AsyncExitStack() as stack:
+        control = ControlApi(router, shown, perform, serve_runner)
         control_port, gateway_port = LoopbackListener(control.handle), LoopbackListener(serve_client)
         stack.push_async_callback(control_port.close)
         http = await stack.enter_async_context(engine_session())
@@ -75,13 +91,30 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         stack.push_async_callback(gateway_port.close)
 
         configuration = Configuration(paths, planner, gateway_port, changed)
-        services = LaunchServices(configuration.load, planner, monitor, http, log_path(paths, "engine"), shelf)
+        services = LaunchServices(
+            configuration.load,
+            planner,
+            monitor,
+            http,
+            log_path(paths, "engine"),
+            shelf,
+            partial(launch, paths),
+        )
         supervisor = Supervisor(services, changed, resume.first_state())
         view = EngineView(board, configuration, supervisor)
         backend = SupervisedBackend(supervisor, lambda: board.snapshot)
-        gateway = Gateway(backend, http, monitor)
+        active = ActiveMachine(board, shown, backend, monitor, lambda: configuration.problem)
+        gateway = Gateway(active, http, active)
+        machines = MachineKeeper(
+            active,
+            MachineServices(
+                paths, board, configuration, supervisor, http, runner_id(control.proof), monitor.show_attached
+            ),
+        )
+        forwarder = Forwarder(active, machines, configuration, router.call)
         await reload_token()
         await configuration.refresh()
+        await machines.open(router)
 
         router.add(Quit, quit_runner)
         engine.attach(
@@ -105,7 +138,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         for feature in (
             keeping_time(supervisor, lambda: configuration.settings),
             profiles.attach(router, paths=paths, configuration=configuration, board=board, planner=planner),
-            agents.attach(router, paths=paths, configuration=configuration, board=board),
+            agents.attach(router, paths=paths, configuration=configuration, board=shown),
             library.attach(
                 router,
                 paths=paths,

@@ -5,10 +5,10 @@ import os
 from msgspec import Struct
 
 _NAMES = frozenset(
-    {"PATH", "PATHEXT", "LD_LIBRARY_PATH", "XDG_CACHE_HOME"}
+    {"PATH", "PATHEXT", "LD_LIBRARY_PATH", "XDG_CACHE_HOME", "SSH_AUTH_SOCK"}
     | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
 )
-_PREFIXES = ("NINFER_", "HF_", "HUGGING", "CUDA")
+_PREFIXES = ("NINFER_", "HF_", "HUGGING", "CUDA", "DOCKER_")
 
 
 def belongs_to_caller(name: str) -> bool:

@@ -5,6 +5,7 @@ from msgspec import Struct
 CONTACT_FILE = "runner.json"
 PROOF_HEADER = "X-Runner-Proof"
 PROTOCOL_HEADER = "X-Protocol-Version"
+RELEASE_HEADER = "X-Release"
 ALREADY_RUNNING = 75
 """The exit code of a background runner that found another one holding the lock."""
 

@@ -1,6 +1,6 @@
 """An operation is a request struct, its result type and its name. One route serves them all."""
 
-from typing import Any, ClassVar, Generic, TypeVar, get_args
+from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 
 from msgspec import Struct
 
@@ -13,6 +13,8 @@ class Operation(Struct, Generic[R], frozen=True):
     """A request whose reply is an `R`. Subclasses set `operation` and are `frozen=True`."""
 
     operation: ClassVar[str]
+    scope: ClassVar[Literal["runner", "machine"]] = "machine"
+    """Whom it is for: the runner that is asked, or the active machine, to whose runner it is passed on."""
 
     @classmethod
     def result_type(cls) -> Any:

@@ -11,7 +11,6 @@ from engine_runner.system.paths import Paths
 
 T = TypeVar("T")
 
-_ACCOUNT = "token"
 KEYRING_NAME = {"win32": "Windows Credential Manager", "darwin": "the macOS keychain"}.get(
     sys.platform, "the system keyring"
 )
@@ -24,22 +23,29 @@ class NoKeyring(Exception):
 class Vault:
     """One secret, under a name of this installation's own."""
 
-    def __init__(self, paths: Paths, patience: float) -> None:
+    def __init__(self, paths: Paths, patience: float, account: str = "token") -> None:
         home = f"-{hashlib.sha256(bytes(paths.home)).hexdigest()[:12]}" if paths.home else ""
         self._service = f"ninfer-tray{home}"
         self._patience = patience
+        self._account = account
 
     def read(self) -> str | None:
         import keyring
 
-        return self._within_limit(lambda: keyring.get_password(self._service, _ACCOUNT))
+        return self._within_limit(lambda: keyring.get_password(self._service, self._account))
 
     def write(self, secret: str) -> None:
         import keyring
 
-        self._within_limit(lambda: keyring.set_password(self._service, _ACCOUNT, secret))
+        self._within_limit(lambda: keyring.set_password(self._service, self._account, secret))
         if self.read() != secret:
             raise NoKeyring  # keyring's null backend takes everything and keeps nothing
+
+    def delete(self) -> None:
+        import keyring
+
+        if self.read() is not None:
+            self._within_limit(lambda: keyring.delete_password(self._service, self._account))
 
     def _within_limit(self, call: Callable[[], T]) -> T:
         from keyring.errors import InitError, NoKeyringError

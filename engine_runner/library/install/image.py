@@ -52,7 +52,7 @@ def install_image(pin: EnginePin, folder: Path, work: Work) -> Path:
 
 
 def pull_steps(lines: Iterable[str]) -> Iterator[tuple[int, int]]:
-    """Steps done and in all. Off a terminal Docker counts no bytes, so each layer is a download and an unpacking."""
+    """Steps done and in all. Off a terminal Docker counts no bytes, so each layer makes two steps."""
     layers: dict[str, int] = {}
     for found in filter(None, map(_LAYER.fullmatch, lines)):
         layers[found[1]] = max(layers.get(found[1], 0), _STEPS_DONE.get(found[2], 0))

@@ -1,0 +1,1 @@
+"""Running things on another machine, through the user's OpenSSH or through wsl.exe."""

@@ -1,0 +1,46 @@
+"""resources/places.yaml: the failures of ssh, wsl.exe and docker."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Literal
+
+from msgspec import Struct
+
+from engine_runner.catalogue.resource import load_resource
+from engine_runner.protocol.errors import Problem
+
+Tool = Literal["ssh", "wsl", "docker"]
+
+_LINES_SHOWN = 6
+
+
+class _Signature(Struct, frozen=True, forbid_unknown_fields=True):
+    code: str
+    match: str
+    title: str
+    hint: str
+
+
+@cache
+def _signatures() -> dict[Tool, tuple[_Signature, ...]]:
+    return load_resource("places.yaml", dict[Tool, tuple[_Signature, ...]])
+
+
+def evidence(lines: Sequence[str]) -> tuple[str, ...]:
+    """The last lines, with nothing in them that a terminal would act on."""
+    said = ("".join(filter(str.isprintable, line[:300])).strip() for line in lines)
+    return tuple(line for line in said if line)[-_LINES_SHOWN:]
+
+
+def tool_failure(tool: Tool, lines: Sequence[str], **words: str) -> Problem | None:
+    for row in _signatures()[tool]:
+        if any(re.search(row.match, line[:2000], re.IGNORECASE) for line in lines):
+            return Problem(row.code, row.title.format(**words), row.hint.format(**words), evidence(lines))
+    return None
+
+
+def named_failure(tool: Tool, code: str, lines: Sequence[str]) -> Problem:
+    """For a failure that was recognised by other means than the tool's words."""
+    row = next(row for row in _signatures()[tool] if row.code == code)
+    return Problem(row.code, row.title, row.hint, evidence(lines))

@@ -1,0 +1,44 @@
+"""Steps with other machines that the terminal and the tray share. Every function blocks."""
+
+import re
+
+from engine_runner.client import Client
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.machines import LOCAL, AddMachine, ListMachines, MachineSpec, RunOnMachine
+
+INSTALLABLE = ("runner_missing", "runner_broken", "version_mismatch")
+"""The codes of the errors that installing this release there cures."""
+
+
+def install_question(name: str) -> str:
+    return (
+        f"Install NInfer Tray on {name}? This release is copied into a Python environment of its own in "
+        "your home folder there, and pip fetches its libraries."
+    )
+
+
+def wsl_machine(client: Client, distribution: str) -> str:
+    """The name of the machine for a distribution, which is added if there is none."""
+    machines = client.call(ListMachines())
+    for machine in machines:
+        if machine.kind == "wsl" and machine.address.casefold() == distribution.casefold():
+            return machine.name
+    taken = {LOCAL, *(machine.name.lower() for machine in machines)}
+    stem = re.sub(r"[^a-z0-9._-]+", "-", distribution.lower()).strip("._-")[:36] or "wsl"
+    names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
+    name = next(name for name in names if name not in taken)
+    return client.call(AddMachine(MachineSpec(name=name, wsl=distribution))).name
+
+
+def connect_omp_there(client: Client, name: str, *, dry_run: bool = False, local_only: bool = False) -> str:
+    """Connect that machine's own Oh My Pi to its own runner. Gives the diff, or what was done."""
+    arguments = ("omp", "connect", *["--dry-run"] * dry_run, *["--local-only"] * local_only)
+    result = client.call(RunOnMachine(name, arguments))
+    if result.code:
+        raise TrayError(
+            "omp_not_connected",
+            f"Oh My Pi on {name} was not connected.",
+            f"`ninfer-tray machines run {name} -- omp connect` tries again.",
+            tuple(result.errors.splitlines()[-8:]),
+        )
+    return f"{result.output}{result.errors}".strip()

@@ -1,0 +1,102 @@
+"""The machines that the user has added, which one is active, and the keys of attached servers."""
+
+import contextlib
+import hashlib
+from pathlib import Path
+
+from msgspec import Struct, structs
+
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.machines import LOCAL, MachineEntry, MachineSpec
+from engine_runner.storage.document import Document
+from engine_runner.storage.token_record import TokenStore
+from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.paths import Paths
+from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
+
+_KEYRING_SECONDS = 30.0
+
+
+class MachineRecord(Struct, frozen=True, omit_defaults=True):
+    spec: MachineSpec
+    key_store: TokenStore | None = None
+    stopped: bool = False
+    """The user has closed the gateway to this attached server."""
+
+
+class Machines(Struct, frozen=True):
+    active: str = LOCAL
+    machines: tuple[MachineRecord, ...] = ()
+
+    def find(self, name: str) -> MachineRecord | None:
+        return next((each for each in self.machines if each.spec.name.lower() == name.lower()), None)
+
+    def without(self, name: str) -> "Machines":
+        gone = self.find(name)
+        return structs.replace(self, machines=tuple(each for each in self.machines if each is not gone))
+
+    def with_record(self, record: MachineRecord) -> "Machines":
+        records = (*self.without(record.spec.name).machines, record)
+        return structs.replace(self, machines=tuple(sorted(records, key=lambda each: each.spec.name.lower())))
+
+    @property
+    def others(self) -> tuple[str, ...]:
+        names = (LOCAL, *(each.spec.name for each in self.machines))
+        return tuple(name for name in names if name != self.active)
+
+
+def machines_file(paths: Paths) -> Document[Machines]:
+    """Anyone may read it. Only the runner writes."""
+    return Document(paths.config / "machines.json", Machines)
+
+
+def entries(known: Machines) -> tuple[MachineEntry, ...]:
+    """This computer first."""
+    return tuple(
+        MachineEntry(
+            name=each.spec.name,
+            kind=each.spec.kind,
+            address=each.spec.address,
+            active=each.spec.name == known.active,
+            key_store=each.key_store,
+        )
+        for each in (MachineRecord(MachineSpec(name=LOCAL)), *known.machines)
+    )
+
+
+class ServerKey:
+    """Kept as the token is: in the keyring, or without one in an owner-only file. Every method blocks."""
+
+    def __init__(self, paths: Paths, spec: MachineSpec) -> None:
+        # The address is part of the name, so that a key is never sent to a server that it was not given for.
+        label = f"{spec.name.lower()}-{hashlib.sha256(spec.address.encode()).hexdigest()[:8]}"
+        self._name = spec.name
+        self._vault = Vault(paths, _KEYRING_SECONDS, account=f"machine-{label}")
+        self._file: Path = paths.state / f"machine-{label}.key"
+
+    def write(self, key: str, preferred: TokenStore) -> TokenStore:
+        if preferred == "keyring":
+            with contextlib.suppress(NoKeyring):
+                self._vault.write(key)
+                return "keyring"
+        make_private_folder(self._file.parent)
+        write_atomically(self._file, key.encode(), private=True)
+        return "file"
+
+    def read(self, store: TokenStore) -> str:
+        with contextlib.suppress(NoKeyring, FileNotFoundError):
+            if key := self._vault.read() if store == "keyring" else self._file.read_text().strip():
+                return key
+        place = KEYRING_NAME if store == "keyring" else self._file
+        raise TrayError(
+            "server_key_missing",
+            f"The key for {self._name} cannot be read from {place}.",
+            f"Give it again with `ninfer-tray machines add {self._name} --replace --key-stdin` and its address.",
+        )
+
+    def delete(self, store: TokenStore) -> None:
+        if store == "file":
+            self._file.unlink(missing_ok=True)
+        else:
+            with contextlib.suppress(NoKeyring):
+                self._vault.delete()
