@@ -26,7 +26,7 @@
 - id: claude-code
   name: Claude Code
   where: ~/.claude/settings.json
-  docs: https://code.claude.com/docs/en/llm-gateway
+  docs: https://code.claude.com/docs/en/env-vars
   notes:
     - Unset ANTHROPIC_API_KEY and ANTHROPIC_AUTH_TOKEN, which outrank apiKeyHelper.
   text: |
@@ -51,11 +51,16 @@
   name: Codex
   where: the top of ~/.codex/config.toml
   docs: https://developers.openai.com/codex/config-reference
+  notes:
+    - Web search and subagents are off, because they use kinds of tool that NInfer builds refuse.
   text: |
     model = <<model>>
     model_provider = "ninfer"
     model_context_window = <<context>>
     web_search = "disabled"
+
+    [features]
+    multi_agent = false
 
     [model_providers.ninfer]
     name = "NInfer"

@@ -18,16 +18,18 @@ qwen_models: 'qwen-?3'
 every_compat: {streamIdleTimeoutMs: 900000}
 
 builds:
-  llama.cpp:
+  llama.cpp: &plain
     stateless:
       api: openai-completions
+  other: *plain
   august: &ninfer
     tokenizer: qwen3
     level: xhigh
     stateless:
       api: openai-completions
-      # NInfer refuses chat_template_kwargs.reasoning_effort and wants the effort at the top level.
-      compat: {qwenTemplateReasoningEffort: false}
+      # NInfer wants the effort at the top level, not in chat_template_kwargs. It refuses a forced tool
+      # choice, which Oh My Pi would use to remind a subagent to finish.
+      compat: {qwenTemplateReasoningEffort: false, supportsForcedToolChoice: false}
       effort_compat: {whenThinking: {thinkingFormat: openai}}
       toggle_compat: {thinkingFormat: qwen, supportsReasoningEffort: false}
     stateful:
@@ -40,6 +42,7 @@ builds:
         includeEncryptedReasoning: false
         supportsReasoningSummary: false
         supportsImageDetailOriginal: false
+        supportsForcedToolChoice: false
       toggle_compat: {supportsReasoningEffort: false, supportsReasoningParams: false}
   classic: *ninfer
   r3090: *ninfer
@@ -61,8 +64,8 @@ local_only:
 
 # The starter needs over a minute for the full prompt, and cannot use tools.
 starter_settings: {temperature: 0}
-starter_arguments:
-  [--no-tools, --no-skills, --no-rules, --no-extensions, --no-lsp, --no-title, --system-prompt, Be brief.]
+starter_arguments: [--no-tools, --no-skills, --no-rules, --no-extensions, --no-lsp, --no-title]
+starter_prompt: Be brief.
 
 # Variables that give Oh My Pi another provider.
 credential_variables: '.+_(API_KEY|OAUTH_TOKEN)|AWS_(PROFILE|ACCESS_KEY_ID)|COPILOT_GITHUB_TOKEN|CURSOR_ACCESS_TOKEN|GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_PROJECT)'

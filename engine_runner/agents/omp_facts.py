@@ -42,6 +42,7 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     local_only: dict[str, Any]
     starter_settings: dict[str, Any]
     starter_arguments: tuple[str, ...]
+    starter_prompt: str
     credential_variables: str
     built_in_providers: tuple[str, ...]
 

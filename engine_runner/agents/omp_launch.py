@@ -67,11 +67,9 @@ def option_value(arguments: Sequence[str], name: str) -> str | None:
     return value
 
 
-def provider_extension(
-    provider: str, entry: dict[str, Any], *, pinned: bool = False, level: str | None = None
-) -> str:
-    """The source of an extension that declares a provider and, if `pinned`, selects its model."""
-    run = json.dumps({"provider": provider, "entry": entry, "pinned": pinned, "level": level})
+def provider_extension(provider: str, entry: dict[str, Any], **options: object) -> str:
+    """The source of an extension that declares a provider. resources/omp_extension.js names the options."""
+    run = json.dumps({"provider": provider, "entry": entry, **options})
     return files("resources").joinpath("omp_extension.js").read_text("utf-8").replace("RUN", run)
 
 
@@ -95,15 +93,16 @@ def prepare_launch(
     overlay = _keep(paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings)))
     pinned = option_value(arguments, "--model") is None
     level = option_value(arguments, "--thinking") or level
-    source = provider_extension(PROVIDER, target.entry(choices), pinned=pinned, level=level)
+    bare = facts().starter_prompt if target.served.starter else None
+    source = provider_extension(PROVIDER, target.entry(choices), pinned=pinned, level=level, bare=bare)
     extension = _keep(paths, "provider", ".js", source)
 
     ours = ["--config", overlay, "--extension", extension]
     if pinned:
         # Oh My Pi waits for extensions to declare a model only if its name has no colon, or is a role.
         ours += ["--model", "@default" if ":" in target.selector else target.selector]
-    if target.served.starter:
-        ours += facts().starter_arguments
+    if bare:
+        ours += [*facts().starter_arguments, "--system-prompt", bare]
     theirs = list(arguments)
     if option_value(arguments, "--config"):  # the last overlay wins
         end = _end_of_options(arguments)

@@ -80,6 +80,8 @@ class Checks:
         return self._recall("continuation", *self._plant("continuation"))
 
     def restart_survival(self) -> str:
+        if not self.client.status().machine.capabilities.supervises:
+            raise Skipped("An attached server is not ours to restart.")
         self._require_idle()
         planted = self._plant("restart")
         stored = self._store_response() if self.target.served.durable else None

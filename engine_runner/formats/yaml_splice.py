@@ -183,8 +183,49 @@ def _ways_to_set(text: str, root: Node | None, path: KeyPath, wanted: Any) -> It
     value = value_at(wanted, path[:depth])
     if depth < len(path) and node.kind == "mapping" and node.children:
         yield from _ways_to_add(text, node, {path[depth]: value[path[depth]]}, _indent_step(text, root))
+        return
+    if node.kind == "sequence" and isinstance(value, list) and any(item in value for item in node.value):
+        yield _with_items(text, node, value)
+    yield from _ways_to_replace(text, nodes, value)
+
+
+def _with_items(text: str, sequence: Node, wanted: list[Any]) -> str:
+    """Drops and appends items, so that those that stay keep their spelling and their comments."""
+    items, dropped, kept = sequence.children, [], 0
+    for index, item in enumerate(items):
+        if kept < len(wanted) and _same(item.value, wanted[kept]):
+            kept += 1
+        else:
+            dropped.append(index)
+    if sequence.block:
+        dash = text.rfind("-", 0, items[0].start)
+        text = _lines_after(text, sequence.end, block_lines(wanted[kept:]), _column(text, dash))
     else:
-        yield from _ways_to_replace(text, nodes, value)
+        added = "".join(f", {inline(item)}" for item in wanted[kept:])
+        text = text[: items[-1].end] + added + text[items[-1].end :]
+    for index in reversed(dropped):
+        start, end = items[index].start, items[index].end
+        previous_end = items[index - 1].end if index else None
+        text = (
+            _without_lines(text, start, end)
+            if sequence.block
+            else _without_item(text, start, end, previous_end)
+        )
+    return text
+
+
+def _without_item(text: str, start: int, end: int, previous_end: int | None) -> str:
+    """Cuts an item from between brackets, with one comma."""
+    if previous_end and text[previous_end:start].strip() == ",":
+        return text[:previous_end] + text[end:]
+    return text[:start] + re.sub(r"\A\s*,[ \t]*(?!#)", "", text[end:])
+
+
+def _without_lines(text: str, start: int, end: int) -> str:
+    start, end = _line_start(text, start), _line_end(text, end)
+    if end == len(text):
+        return re.sub(r"(\r\n|\n|\r)\Z", "", text[:start])
+    return text[:start] + text[end + (2 if text.startswith("\r\n", end) else 1) :]
 
 
 def _ways_to_add(text: str, mapping: Node, entry: dict[Any, Any], step: int) -> Iterator[str]:
@@ -237,9 +278,7 @@ def _ways_to_remove(text: str, root: Node | None, path: KeyPath, wanted: Any) ->
             yield from _ways_to_drop_lines(text, nodes, key, node)
         else:
             previous_end = mapping.children[index - 1].end if index else None
-            if previous_end and text[previous_end : key.start].strip() == ",":
-                yield text[:previous_end] + text[node.end :]
-            yield text[: key.start] + re.sub(r"\A\s*,\s*", "", text[node.end :])
+            yield _without_item(text, key.start, node.end, previous_end)
     # The key comes from an alias, a merge or a repetition, so what holds it is written anew.
     yield from _ways_to_replace(text, nodes, value_at(wanted, path[: len(nodes) - 1]))
 
@@ -249,10 +288,7 @@ def _ways_to_drop_lines(text: str, nodes: list[Node], key: Node, node: Node) -> 
     if text[start : key.start].strip():  # it shares its line with a list's dash
         yield text[: key.start] + text[end:].lstrip()
         return
-    if end < len(text):
-        shorter = text[:start] + text[end + (2 if text.startswith("\r\n", end) else 1) :]
-    else:
-        shorter = re.sub(r"(\r\n|\n|\r)\Z", "", text[:start])
+    shorter = _without_lines(text, start, end)
     yield shorter
     yield text[:start] + text[end:]
     if len(nodes) > 1 and nodes[-2].kind == "mapping":

@@ -61,6 +61,7 @@ class FollowEngine(Operation[None], frozen=True):
     """Bring every connected Oh My Pi folder up to date now, and renew the notice about drift."""
 
     operation = "agents.follow"
+    scope = "runner"
 
 
 class CheckResult(Struct, frozen=True):

@@ -1,0 +1,29 @@
+import os
+import re
+
+import pytest
+
+from engine_runner.agents.omp_facts import facts
+from engine_runner.flows import connect
+from tests.agents.desk import Desk
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    """The connect flows with no runner and no Oh My Pi behind them."""
+    monkeypatch.setattr(connect, "key_command_fault", lambda *_: None)
+    monkeypatch.setattr(connect, "omp_loads", lambda *_: False)
+    return Desk(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_cloud_keys(scratch_home):
+    for name in [name for name in os.environ if re.fullmatch(facts().credential_variables, name)]:
+        del os.environ[name]
+
+
+@pytest.fixture
+def omp(omp):
+    """Also on the PATH of every process that the test starts."""
+    os.environ.update(omp.env)
+    return omp

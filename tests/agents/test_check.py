@@ -1,0 +1,51 @@
+import json
+import threading
+
+import pytest
+
+from engine_runner.agents.omp_turn import Turn
+from engine_runner.flows import check, check_steps
+from engine_runner.flows.check import run_checks
+from engine_runner.protocol.errors import TrayError
+from tests.standin import install_standin
+
+
+def test_every_check_passes_on_a_durable_lane(omp, app, tmp_path):
+    engine = install_standin(tmp_path / "engine", family="durable")
+    app.configure(engine.executable, engine.model, profile="durable-5090")
+    app.cli("omp", "connect")
+    receipt = tmp_path / "receipt.json"
+    done = app.cli("check", "--long-context", "--image", "--receipt", receipt)
+    saved = json.loads(receipt.read_text())
+    assert [result["status"] for result in saved["results"]] == ["pass"] * 8, done.stdout
+    assert (saved["passed"], saved["stateful"], saved["omp_version"]) == (True, True, "18.2.3")
+    assert "tokens from its checkpoint" in done.stdout
+    assert app.client.token() not in receipt.read_text()
+    assert app.client.status().state == "stopped"
+    assert {request["status"] for request in engine.requests("/v1/responses")} == {200}
+
+
+def test_each_check_can_fail_and_says_why(serving, monkeypatch):
+    """Oh My Pi is replaced by one that always says Paris, even with the engine stopped."""
+    monkeypatch.setattr(check, "find_program", lambda *_: None)
+    monkeypatch.setattr(check, "omp_version", lambda *_: None)
+    monkeypatch.setattr(check_steps, "local_launch", lambda *_: None)
+    monkeypatch.setattr(
+        check_steps, "run_turn", lambda *_: Turn(0, "Paris", frozenset({"ninfer"}), "", 9, "")
+    )
+    receipt = run_checks(serving.client, image=True)
+    assert {result.name: (result.status, result.detail.split(".")[0]) for result in receipt.results} == {
+        "connection": ("skipped", "Plain `omp` is not connected"),
+        "reply": ("pass", "The local model named the capital of France"),
+        "tool_turn": ("fail", "The model did not read the file with a tool"),
+        "continuation": ("fail", "The model did not recall a number from the turn before"),
+        "long_context": ("skipped", "It was not asked for; `check --long-context` runs it"),
+        "image": ("skipped", "This profile does not take images"),
+        "restart_survival": ("fail", "The model did not recall a number from the turn before"),
+        "fail_closed": ("fail", "With the engine stopped, the prompt went to another provider"),
+    }
+    assert (receipt.passed, serving.client.status().state) == (False, "ready")
+
+    cancel = threading.Event()
+    with pytest.raises(TrayError, match="stopped before"):
+        run_checks(serving.client, on_result=lambda _: cancel.set(), cancel=cancel)
