@@ -1,0 +1,94 @@
+"""`ninfer-tray uninstall`. The packages' uninstallers run it before they delete the program."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from engine_runner.cli.output import confirm, err, interactive, out
+from engine_runner.client import Client
+from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.errors import TrayError
+
+app = typer.Typer()
+
+
+@app.command()
+def uninstall(
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    keep_omp: Annotated[
+        bool, typer.Option("--keep-omp", help="Leave Oh My Pi's config as it is, instead of undoing it.")
+    ] = False,
+    delete_models: Annotated[
+        bool, typer.Option("--delete-models", help="Delete the models and engines that the app downloaded.")
+    ] = False,
+    delete_settings: Annotated[
+        bool,
+        typer.Option(
+            "--delete-settings", help="Delete settings, profiles, token, history, conversations and logs."
+        ),
+    ] = False,
+    by_uninstaller: Annotated[bool, typer.Option("--by-uninstaller", hidden=True)] = False,
+) -> None:
+    """Before removing the program: quit, remove start at login and undo the Oh My Pi config.
+
+    Models and settings stay unless you ask.
+    """
+    from engine_runner.flows import uninstall as flow
+
+    client = Client()
+    paths = client.paths
+    folders = [] if keep_omp else flow.connected_folders(paths)
+    if not yes:
+        if not interactive():
+            raise TrayError("needs_answer", "There is no terminal to ask in.", "Run it again with --yes.")
+        if not confirm("Quit NInfer Tray and uninstall it?", default=False):
+            raise typer.Exit(1)
+        folders = [each for each in folders if confirm(f"Undo its changes to Oh My Pi in {each}?", True)]
+        if not delete_models and (size := flow.downloaded_bytes(paths)):
+            delete_models = confirm(
+                f"Delete the downloaded models and engines ({format_bytes(size)})?", False
+            )
+
+    client.quit()
+    for folder in folders:
+        _undo_omp(client, folder)
+    flow.remove_autostart(paths)
+    out.print("NInfer Tray is not running, and will not start at login.")
+    if delete_models:
+        removed = flow.delete_downloads(paths)
+        out.print(f"Deleted {format_bytes(sum(each.freed_bytes for each in removed))} of models and engines.")
+        for path in (path for each in removed for path in each.kept):
+            out.print(f"Kept your own file {path}")
+    else:
+        out.print("Your models and engines are kept.")
+    if delete_settings:
+        flow.delete_settings(paths)
+        out.print("Deleted the settings, token and history.")
+    else:
+        out.print(f"Your settings are kept in {paths.config}")
+    if not by_uninstaller:
+        err.print(f"To remove the program itself, {_how_to_remove()}.")
+
+
+def _undo_omp(client: Client, folder: Path) -> None:
+    from engine_runner.flows.connect import undo_connect
+
+    try:
+        outcome = undo_connect(client, folder)
+    except TrayError as error:
+        problem = error.problem
+        hint = f"{problem.hint} To uninstall without undoing, add --keep-omp."
+        raise TrayError(problem.code, problem.title, hint, problem.details) from error
+    out.print(f"Undid the changes to Oh My Pi in {folder}")
+    for warning in outcome.warnings:
+        err.print(f"Warning: {warning}", style="yellow")
+
+
+def _how_to_remove() -> str:
+    if not getattr(sys, "frozen", False):
+        return "use the tool that installed it, such as `pipx uninstall ninfer-tray`, or delete the checkout"
+    folder = Path(sys.executable).parent
+    uninstaller = folder / ("ninfer-tray-uninstall.exe" if sys.platform == "win32" else "uninstall.sh")
+    return f"run {uninstaller}" if uninstaller.exists() else f"delete {folder}"
