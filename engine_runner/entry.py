@@ -44,9 +44,11 @@ def _dispatch(arguments: list[str]) -> int:
 
         return int(importlib.import_module(arguments[1]).main(arguments[2:]))
     if not arguments:
+        from importlib.util import find_spec
+
         from engine_runner.system.qt_libraries import has_screen, require_qt_libraries
 
-        if has_screen():
+        if has_screen() and find_spec("PySide6"):  # `machines install` leaves Qt out
             require_qt_libraries()
             import gui.app
 

@@ -7,6 +7,8 @@ from engine_runner.protocol.snapshot import Snapshot
 from gui.shell import PageName
 
 _PAGES: dict[PageName, tuple[str, ...]] = {
+    "machines": ("machine", "host_key", "login", "ssh", "wsl", "attached", "runner_missing"),
+    "conversations": ("conversations",),
     "settings": ("port", "setting", "yaml", "keyring", "power"),
     "connect": ("omp",),
     "profiles": ("vram", "memory", "step", "profile", "option", "flag", "context", "pin"),

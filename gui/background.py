@@ -33,7 +33,7 @@ async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
         except Exception as error:
             settle(future.set_exception, error)
 
-    threading.Thread(target=run, daemon=True).start()
+    threading.Thread(target=run, daemon=True, name=getattr(work, "__name__", None)).start()
     return await future
 
 

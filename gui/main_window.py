@@ -4,17 +4,19 @@ from functools import partial
 
 from PySide6.QtCore import QEvent, QSize
 from PySide6.QtGui import QCloseEvent, QKeySequence, QShortcut
-from PySide6.QtWidgets import QLabel, QListWidget, QStackedWidget, QWidget
+from PySide6.QtWidgets import QLabel, QListWidget, QMenu, QStackedWidget, QWidget
 
 from engine_runner import __version__
 from engine_runner.protocol.snapshot import Snapshot
-from gui.controls import Controls
+from gui.controls import PAUSES, Controls, add_action
 from gui.icons import app_icon, icon
 from gui.pages.connect import ConnectPage
+from gui.pages.conversations import ConversationsPage
 from gui.pages.doctor import DoctorPage
 from gui.pages.history import HistoryPage
 from gui.pages.library import LibraryPage
 from gui.pages.logs import LogsPage
+from gui.pages.machines import MachinesPage
 from gui.pages.page import Page
 from gui.pages.performance import PerformancePage
 from gui.pages.profiles import ProfilesPage
@@ -29,9 +31,11 @@ from gui.widgets.status_area import StatusArea
 _PAGES: dict[PageName, tuple[str, type[Page]]] = {
     "performance": ("Performance", PerformancePage),
     "history": ("History", HistoryPage),
+    "conversations": ("Conversations", ConversationsPage),
     "library": ("Models and engines", LibraryPage),
     "profiles": ("Profiles", ProfilesPage),
     "connect": ("Connect", ConnectPage),
+    "machines": ("Machines", MachinesPage),
     "logs": ("Logs", LogsPage),
     "settings": ("Settings", SettingsPage),
     "doctor": ("Doctor", DoctorPage),
@@ -51,13 +55,18 @@ class MainWindow(QWidget):
         self._start = Button("&Start", shell.start, "primary", "start")
         self._restart = Button("&Restart", shell.restart, icon_name="restart")
         self._stop = Button("S&top", shell.stop, icon_name="stop")
-        header = row(self._badge, self._restart, self._stop, self._start)
+        self._pause, pauses = Button("&Pause", lambda: None, icon_name="pause"), QMenu(self)
+        self._pause.setToolTip("Free the GPU, for a game for example")
+        self._pause.setMenu(pauses)
+        for text, seconds in PAUSES.items():
+            add_action(pauses, text, partial(shell.pause, seconds))
+        header = row(self._badge, self._pause, self._restart, self._stop, self._start)
         header.setContentsMargins(20, 10, 20, 10)
         content = column(frame(header, "header"), self.status, self._stack, spacing=0, grow=2)
         self.setLayout(row(self._sidebar(), content, spacing=0, grow=1))
 
         for number, name in enumerate(_PAGES, 1):
-            QShortcut(QKeySequence(f"Ctrl+{number}"), self, partial(self.open_page, name))
+            QShortcut(QKeySequence(f"Ctrl+{number % 10}"), self, partial(self.open_page, name))
         QShortcut(QKeySequence("Ctrl+W"), self, self.close)
         QShortcut(QKeySequence("Ctrl+Q"), self, shell.quit)
         self.navigation.currentRowChanged.connect(self._show_page)
@@ -111,8 +120,9 @@ class MainWindow(QWidget):
         self._badge.show_snapshot(snapshot)
         self.status.show_snapshot(snapshot)
         self._start.setVisible(controls.start)
-        self._start.setText("&Set up" if snapshot.state == "unconfigured" else "&Start")
+        self._start.setText(controls.start_text)
         self._restart.setVisible(controls.restart)
+        self._pause.setVisible(controls.pause)
         self._stop.setVisible(controls.stop)
         self._stop.setText(controls.stop_text)
         set_text(self._caveat, STARTER_CAVEAT if snapshot.served and snapshot.served.starter else "")

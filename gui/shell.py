@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.protocol.lifecycle import ChangeSettings
+from engine_runner.protocol.lifecycle import ChangeSettings, PauseEngine
+from engine_runner.protocol.operation import Operation
 from gui.background import Tasks, in_thread
 from gui.preferences import Preferences
 from gui.runner_link import RunnerLink
@@ -18,7 +19,18 @@ if TYPE_CHECKING:
     from gui.main_window import MainWindow
     from gui.wizard.window import Wizard
 
-PageName = Literal["performance", "history", "library", "profiles", "connect", "logs", "settings", "doctor"]
+PageName = Literal[
+    "performance",
+    "history",
+    "conversations",
+    "library",
+    "profiles",
+    "connect",
+    "machines",
+    "logs",
+    "settings",
+    "doctor",
+]
 W = TypeVar("W", bound=QWidget)
 
 
@@ -89,10 +101,18 @@ class Shell(QObject):
     def use_profile(self, profile: str) -> None:
         from engine_runner.protocol.profiles import UseProfile
 
-        self.tasks.start(self._switch(lambda: self._client.call(UseProfile(profile))))
+        self.tasks.start(self._switch(UseProfile(profile), {"profile": profile}))
 
     def use_gpu(self, uuid: str) -> None:
-        self.tasks.start(self._switch(lambda: self._client.call(ChangeSettings({"gpu": uuid}))))
+        self.tasks.start(self._switch(ChangeSettings({"gpu": uuid}), {"gpu": uuid}))
+
+    def use_machine(self, name: str) -> None:
+        from gui.machine_switch import switch_machine
+
+        self.tasks.start(switch_machine(self._app.activeWindow(), self.link, name))
+
+    def pause(self, seconds: float | None) -> None:
+        self.tasks.start(self.link.call(PauseEngine(seconds=seconds)))
 
     def copy_omp_config(self) -> None:
         self.tasks.start(self._copy_omp_config())
@@ -112,8 +132,13 @@ class Shell(QObject):
             if error.problem != shown and error.problem.code not in ("interrupted", "quitting"):
                 raise
 
-    async def _switch(self, change: Callable[[], object]) -> None:
-        await in_thread(change)
+    async def _switch(self, change: Operation[Any], settings: dict[str, Any]) -> None:
+        from engine_runner.protocol.conversations import PreviewChange
+        from gui.dialogs.going_cold import may_go_cold
+
+        if not await may_go_cold(self._app.activeWindow(), self.link, PreviewChange(settings)):
+            return
+        await self.link.call(change)
         if self.link.snapshot.state in ("ready", "starting", "failed"):
             await self._engine_call(self._client.restart)
 

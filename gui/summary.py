@@ -15,7 +15,8 @@ def look_of(snapshot: Snapshot) -> Look:
 
 def model_line(snapshot: Snapshot) -> str:
     served = snapshot.served
-    return f"{served.model_name} · {served.context_tokens:,} tokens of context" if served else ""
+    parts = [served.model_name, f"{served.context_tokens:,} tokens of context"] if served else []
+    return " · ".join(parts if snapshot.machine.kind == "local" else [*parts, f"on {snapshot.machine.name}"])
 
 
 def vram_line(snapshot: Snapshot) -> str:

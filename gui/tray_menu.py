@@ -9,9 +9,10 @@ from PySide6.QtWidgets import QMenu
 
 from engine_runner.client import Client
 from engine_runner.formats.progress import describe_state
+from engine_runner.protocol.machines import LOCAL, MachineStatus
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks, in_thread
-from gui.controls import Controls
+from gui.controls import PAUSES, Controls, add_action
 from gui.shell import Shell
 from gui.summary import menu_text
 
@@ -32,6 +33,8 @@ class TrayMenu(QMenu):
         self._start = self._add("&Start", shell.start)
         self._stop = self._add("S&top", shell.stop)
         self._restart = self._add("&Restart", shell.restart)
+        self.pauses = self.addMenu("Pause for &gaming")
+        _fill(self.pauses, [(text, False, partial(shell.pause, seconds)) for text, seconds in PAUSES.items()])
         self.addSeparator()
         self._add("&Performance", lambda: shell.open_window("performance"))
         self._add("Compact &view", shell.open_compact)
@@ -44,7 +47,9 @@ class TrayMenu(QMenu):
         ]
         self.projects = self.addMenu("Recent pro&jects")
         self.addSeparator()
-        self.lanes, self.profiles, self.cards = map(self.addMenu, ("L&ane", "Pro&file", "&Graphics card"))
+        self.lanes, self.profiles, self.cards = map(self.addMenu, ("L&ane", "Pro&file", "Graphics car&d"))
+        self.machines = self.addMenu("Mac&hine")
+        self._machine: MachineStatus | None = None
         self._add("S&ettings", lambda: shell.open_window("settings"))
         self.addSeparator()
         self._add("&Quit", shell.quit)
@@ -56,18 +61,35 @@ class TrayMenu(QMenu):
         shell.link.changed.connect(self._show_snapshot)
 
     def _add(self, text: str, action: Callable[[], object]) -> QAction:
-        return _add_action(self, text, action)
+        return add_action(self, text, action)
 
     def _show_snapshot(self, snapshot: Snapshot) -> None:
         connected, controls = self._shell.link.connected, Controls.of(snapshot)
         self._status.setText(menu_text(describe_state(snapshot)) if connected else "The runner has ended")
         self._revive.setVisible(not connected)
         self._start.setEnabled(controls.start)
+        self._start.setText(controls.start_text)
+        self.pauses.setEnabled(controls.pause)
         self._stop.setEnabled(controls.stop)
         self._stop.setText(controls.stop_text)
         self._restart.setEnabled(controls.restart)
         for action in self._needing_set_up:
             action.setEnabled(snapshot.served is not None)
+        if connected and snapshot.machine != self._machine:
+            machine = self._machine = snapshot.machine
+            names = sorted((machine.name, *machine.others), key=lambda name: (name != LOCAL, name))
+            _fill(
+                self.machines,
+                [
+                    (
+                        "This computer" if n == LOCAL else n,
+                        n == machine.name,
+                        partial(self._shell.use_machine, n),
+                    )
+                    for n in names
+                ],
+                ("Manage…", lambda: self._shell.open_window("machines")),
+            )
 
     def _refresh_choices(self) -> None:
         if self._shell.link.connected:
@@ -114,21 +136,15 @@ def _recent_projects(client: Client) -> list[Path]:
     return recent_folders(client)
 
 
-def _add_action(menu: QMenu, text: str, action: Callable[[], object]) -> QAction:
-    item = menu.addAction(text)
-    item.triggered.connect(lambda: action())
-    return item
-
-
 def _fill(
     menu: QMenu, choices: Iterable[_Choice], last: tuple[str, Callable[[], object]] | None = None
 ) -> None:
     menu.clear()
     for text, current, action in choices:
-        item = _add_action(menu, menu_text(text), action)
+        item = add_action(menu, menu_text(text), action)
         item.setCheckable(current)
         item.setChecked(current)
         item.setEnabled(not current)
     if last:
         menu.addSeparator()
-        _add_action(menu, *last)
+        add_action(menu, *last)

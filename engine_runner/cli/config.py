@@ -6,12 +6,17 @@ from typing import Annotated
 import msgspec
 import typer
 
+from engine_runner.cli.conversations import confirm_going_cold
 from engine_runner.cli.output import err, out, print_json
 from engine_runner.client import Client
+from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.lifecycle import ChangeSettings
+from engine_runner.protocol.machines import RUNNERS_SETTINGS
 from engine_runner.system.paths import Paths
 
 app = typer.Typer(name="config", help="Read and change settings.", no_args_is_help=True)
+
+_SERVING_SETTINGS = ("engine", "model", "profile", "gpu", "save_slots")
 
 
 @app.command()
@@ -22,7 +27,9 @@ def get(
     """Print settings."""
     from engine_runner.storage.settings_file import SettingsFile, setting_name
 
-    values = msgspec.structs.asdict(SettingsFile(Paths.current()).read())
+    client = Client()
+    own = name is not None and setting_name(name) in RUNNERS_SETTINGS  # known while a machine is away too
+    values = msgspec.structs.asdict(SettingsFile(client.paths).read() if own else client.settings())
     if as_json:
         print_json(values[setting_name(name)] if name else values)
     elif name:
@@ -40,12 +47,14 @@ def set_setting(
 
     name = setting_name(name)
     checked = setting_value(name, None if value.lower() == "null" else value)
-    if checked and name in PATH_SETTINGS:
-        checked = str(Path(checked).expanduser().absolute())
     client = Client()
+    if checked and name in PATH_SETTINGS and client.active_kind() not in ("ssh", "wsl"):
+        checked = str(Path(checked).expanduser().absolute())
+    if name in _SERVING_SETTINGS:
+        confirm_going_cold(client, PreviewChange({name: checked}))
     client.call(ChangeSettings({name: checked}))
     out.print(f"{name}: {_spell(checked)}")
-    if name in ("engine", "model", "profile", "gpu") and client.status().state == "ready":
+    if name in _SERVING_SETTINGS and client.status().state == "ready":
         err.print("The engine takes this up at its next start: `ninfer-tray restart`.")
 
 

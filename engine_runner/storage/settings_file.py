@@ -40,6 +40,9 @@ def setting_value(name: str, value: object) -> Any:
         value = value.strip()
     if value is None or value == "":
         return getattr(Settings(), name)
+    if isinstance(getattr(Settings(), name), tuple):  # a list, or its items between commas
+        items = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
+        return tuple(filter(None, (str(item).strip(" \"'") for item in items if item is not None)))
     for spelling in (value, str(value).lower()):
         try:
             return msgspec.convert(spelling, _TYPES[name], strict=False)
@@ -65,7 +68,8 @@ class SettingsFile:
         spellings = {_normal(key): key for key in self._mapping(text)}
         for given, value in values.items():
             name = setting_name(given)
-            text = set_value(text, [spellings.get(name, name)], setting_value(name, value))
+            new = setting_value(name, value)
+            text = set_value(text, [spellings.get(name, name)], list(new) if isinstance(new, tuple) else new)
         settings = self._parse(text)
         write_atomically(self.path, saved.encode(text))
         return settings

@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QPushButton, QWidget
 
 from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.machines import MachineStatus
 from gui.widgets.basics import STRETCH, Button, Part, code_view, column, finding, label, named, row
 
 
@@ -44,19 +45,19 @@ def show_problem(parent: QWidget | None, problem: Problem) -> None:
         return
     dialog = Dialog(parent, "NInfer Tray")
     dialog.setAccessibleDescription(problem.title)
-    parts: list[Part] = [finding("fail", problem.title, problem.hint)]
-    if problem.details:
-        parts.append(evidence := code_view("Details"))
-        evidence.setPlainText("\n".join(problem.details))
+    parts = [finding("fail", problem.title, problem.hint), *_evidence("\n".join(problem.details))]
     dialog.arrange(*parts, buttons=[STRETCH, Button("Close", dialog.reject, "primary")])
     dialog.open()
 
 
-async def confirm(parent: QWidget | None, question: str, explanation: str, action: str) -> bool:
-    dialog = Dialog(parent, "NInfer Tray")
+async def confirm(
+    parent: QWidget | None, question: str, explanation: str, action: str, *, details: str = ""
+) -> bool:
+    dialog = Dialog(parent, "NInfer Tray", 700 if details else 480)
     dialog.arrange(
         label(question, "heading", wrap=True),
         label(explanation, "muted", wrap=True),
+        *_evidence(details),
         buttons=[STRETCH, Button("Cancel", dialog.reject), Button(action, dialog.accept, "primary")],
     )
     return await outcome(dialog)
@@ -77,9 +78,9 @@ async def ask_texts(parent: QWidget, title: str, action: str, fields: dict[str, 
 
 
 async def choose_path(
-    parent: QWidget | None, title: str, *, folder: bool = False, save_as: str = "", start: str = ""
+    parent: QWidget | None, title: str, *, folder: bool = False, save_as: str = ""
 ) -> Path | None:
-    dialog = QFileDialog(parent, title, start or str(Path.home()))
+    dialog = QFileDialog(parent, title, str(Path.home()))
     if save_as:
         dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
         dialog.setDefaultSuffix(save_as.rpartition(".")[2])
@@ -89,3 +90,22 @@ async def choose_path(
     chosen = dialog.selectedFiles() if await outcome(dialog) else []
     dialog.deleteLater()
     return Path(chosen[0]) if chosen else None
+
+
+async def choose_engine_side_path(
+    parent: QWidget, machine: MachineStatus, title: str, *, folder: bool = False
+) -> str | None:
+    """A path on the machine where the engine runs. A file dialog can only show this computer's."""
+    if machine.kind == "local":
+        path = await choose_path(parent, title, folder=folder)
+        return str(path) if path else None
+    answers = await ask_texts(parent, title, "Choose", {f"Its path on {machine.name}": "~/models"})
+    return answers[0] if answers else None
+
+
+def _evidence(text: str) -> list[Part]:
+    if not text:
+        return []
+    view = code_view("Details")
+    view.setPlainText(text)
+    return [view]

@@ -30,14 +30,14 @@ class ConnectPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self._status = column()
-        self._undo = Button("Undo", lambda: self.tasks.start(self._undo_connect()))
+        self._undo = self.action("Undo", self._undo_connect)
         self._copy_config = Button("Copy config", shell.copy_omp_config)
         shell.done.connect(self._acknowledge_copy)
         omp = card(
             row(label("Oh My Pi", "heading"), STRETCH, Button("Open Oh My Pi…", shell.open_omp)),
             self._status,
             row(
-                Button("Connect…", lambda: self.tasks.start(self._connect()), "primary"),
+                self.action("Connect…", self._connect, "primary"),
                 self._undo,
                 self._copy_config,
                 Button("Check…", lambda: CheckDialog(self, self.client).open()),
@@ -45,8 +45,8 @@ class ConnectPage(Page):
             ),
         )
         self._endpoint, self._token_place = label(role="strong", wrap=True), label(role="muted", wrap=True)
-        self._copy_token = Button("Copy token", lambda: self.tasks.start(self._copy_the_token()))
-        replace = Button("Replace token…", lambda: self.tasks.start(self._rotate()))
+        self._copy_token = self.action("Copy token", self._copy_the_token)
+        replace = self.action("Replace token…", self._rotate)
         address = card(
             label("Address and token", "heading"),
             self._endpoint,

@@ -16,7 +16,7 @@ class DoctorPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self.summary, self._checks = label(role="heading", wrap=True), column(spacing=12)
-        report = Button("Save a support bundle…", lambda: self.tasks.start(self._save_report()))
+        report = self.action("Save a support bundle…", self._save_report)
         self.arrange(
             "Doctor",
             [report, Button("Check again", self.reload)],

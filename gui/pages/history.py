@@ -96,7 +96,7 @@ class HistoryPage(Page):
         tools = [
             Button("Export CSV", lambda: self.tasks.start(self._export("csv"))),
             Button("Export JSON", lambda: self.tasks.start(self._export("json"))),
-            Button("Clear", lambda: self.tasks.start(self._clear())),
+            self.action("Clear", self._clear),
         ]
         self.arrange("History", [row(*tabs.buttons(), spacing=0), *tools], views, grow=0)
 

@@ -6,6 +6,7 @@ from typing import Any
 from PySide6.QtWidgets import QWidget
 
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.library import (
     AddModel,
     CancelDownloads,
@@ -27,7 +28,8 @@ from engine_runner.protocol.library import (
 from engine_runner.protocol.operation import LongOperation, Operation
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
-from gui.dialogs.messages import ask_texts, choose_path, confirm
+from gui.dialogs.going_cold import may_go_cold
+from gui.dialogs.messages import ask_texts, choose_engine_side_path, confirm
 from gui.pages.page import Page
 from gui.shell import Shell
 from gui.widgets.banner import banner
@@ -59,14 +61,14 @@ class LibraryPage(Page):
         self.models = Table("Models", _MODEL_COLUMNS, empty_text="No models yet.", grow=3)
         self.engines = Table("Engines", _ENGINE_COLUMNS, empty_text="No engines yet.", grow=3)
         self._model_disk, self._engine_disk = label(role="muted"), label(role="muted")
-        action = self._action
+        action = self.action
         self._for_model = [
             action("Use", self._use_model),
             action("Verify", self._verify),
             action("Remove…", self._remove_model),
         ]
         self._for_engine = [action("Use", self._use_engine), action("Remove…", self._remove_engine)]
-        self._roll_back = action("Roll back", partial(self._perform, RollBackEngine()))
+        self._roll_back = action("Roll back", partial(self._change_engine, RollBackEngine()))
         models = card(
             row(
                 label("Models", "heading"),
@@ -86,7 +88,7 @@ class LibraryPage(Page):
                 *self._for_engine,
                 STRETCH,
                 self._roll_back,
-                action("Upgrade", partial(self._perform, UpgradeEngine())),
+                action("Upgrade", partial(self._change_engine, UpgradeEngine())),
             ),
             grow=1,
         )
@@ -127,12 +129,9 @@ class LibraryPage(Page):
             "info",
             f"Paused: {download.title}",
             f"{format_bytes(download.bytes)} of {format_bytes(download.total_bytes)} has arrived.",
-            self._action("Resume", partial(self._perform, ResumeDownloads(download.id))),
-            self._action("Delete", partial(self._perform, CancelDownloads(download.id))),
+            self.action("Resume", partial(self._perform, ResumeDownloads(download.id))),
+            self.action("Delete", partial(self._perform, CancelDownloads(download.id))),
         )
-
-    def _action(self, text: str, work: Any) -> Button:
-        return Button(text, lambda: self.tasks.start(work()))
 
     def _enable_actions(self) -> None:
         for buttons, chosen in (
@@ -149,6 +148,10 @@ class LibraryPage(Page):
         )
         self.reload()
 
+    async def _change_engine(self, operation: UpgradeEngine | RollBackEngine) -> None:
+        if await may_go_cold(self, self.link, PreviewChange(other_engine=True)):
+            await self._perform(operation)
+
     async def _download(self) -> None:
         fields = {
             "Model": "A catalogue id, a Hugging Face name or an address",
@@ -158,14 +161,17 @@ class LibraryPage(Page):
             await self._perform(AddModel(answers[0], answers[1] or None))
 
     async def _add_file(self) -> None:
-        if path := await choose_path(self, "Choose a .ninfer or .gguf file"):
+        if path := await choose_engine_side_path(
+            self, self.link.snapshot.machine, "Choose a .ninfer or .gguf file"
+        ):
             await self._perform(AddModel(str(path)))
 
     async def _use_model(self) -> None:
-        if model := self.models.selected():
+        model, was_serving = self.models.selected(), self.link.snapshot.state == "ready"
+        if model and await may_go_cold(self, self.link, PreviewChange({"model": model.path})):
             await self._perform(ApplySetup(SetupChoice(model=model.path)))
-            if self.link.snapshot.state == "ready":
-                self.shell.restart()
+            if was_serving:
+                self.shell.start()
 
     async def _verify(self) -> None:
         if model := self.models.selected():
@@ -182,7 +188,9 @@ class LibraryPage(Page):
                 await self._perform(RemoveModel(model.id))
 
     async def _move(self) -> None:
-        if folder := await choose_path(self, "Choose the folder for models", folder=True):
+        if folder := await choose_engine_side_path(
+            self, self.link.snapshot.machine, "Choose the folder for models", folder=True
+        ):
             await self._perform(MoveModels(str(folder)))
 
     async def _install(self) -> None:
@@ -195,7 +203,7 @@ class LibraryPage(Page):
 
     async def _use_engine(self) -> None:
         if engine := self.engines.selected():
-            await self._perform(UpgradeEngine(engine.id if engine.installed else engine.path))
+            await self._change_engine(UpgradeEngine(engine.id if engine.installed else engine.path))
 
     async def _remove_engine(self) -> None:
         engine = self.engines.selected()

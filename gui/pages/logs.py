@@ -6,7 +6,6 @@ from collections import deque
 from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QCheckBox, QLineEdit
 
-from engine_runner.storage.log_file import log_path, read_log
 from gui.background import in_thread
 from gui.pages.page import Page
 from gui.shell import Shell
@@ -35,18 +34,19 @@ class LogsPage(Page):
         self.arrange("Logs", [copy], row(self.source, self.search, self.follow, grow=1), self.view, grow=1)
 
     def reload(self) -> None:
-        """Straight from the file, since the log matters most when the runner is gone."""
+        """With or without a runner: the log matters most when that is gone."""
+        self.trouble.show_problem(None)
         self.tasks.start(self.load(), replacing="load", on_problem=self.trouble.show_problem)
 
     def hideEvent(self, event: QHideEvent) -> None:
         self.tasks.cancel("load")
 
     async def load(self) -> None:
-        path, cursor = log_path(self.client.paths, self.source.currentData()), None
+        source, cursor = self.source.currentData(), None
         self._lines.clear()
         self._show_all()
         while True:
-            page = await in_thread(read_log, path, cursor, _LINES_KEPT)
+            page = await in_thread(self.client.read_log, source, cursor, _LINES_KEPT)
             cursor, lines = page.cursor, page.lines[-_LINES_KEPT:]
             self._lines.extend(lines)
             if matches := self._matching(list(lines)):

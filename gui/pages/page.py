@@ -1,5 +1,8 @@
 """What the main window's pages have in common."""
 
+from collections.abc import Callable, Coroutine
+from typing import Any
+
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
@@ -7,7 +10,7 @@ from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot
-from gui.widgets.basics import STRETCH, Part, column, label, row, scrolled
+from gui.widgets.basics import STRETCH, Button, Part, column, label, row, scrolled
 
 
 class Page(QWidget):
@@ -18,7 +21,7 @@ class Page(QWidget):
         self.shell, self.link, self.client = shell, shell.link, shell.link.client
         self.tasks = Tasks(self)
         self.trouble = ProblemSlot()
-        self._runner = self.link.snapshot.runner_pid
+        self._source = (self.link.snapshot.runner_pid, self.link.snapshot.machine.name)
         self.link.changed.connect(self._on_snapshot)
 
     def arrange(self, title: str, tools: list[Part], *parts: Part, grow: int | None = None) -> None:
@@ -27,6 +30,10 @@ class Page(QWidget):
             heading, self.trouble, *parts, spacing=12, margin=20, grow=None if grow is None else grow + 2
         )
         self.setLayout(column(scrolled(body)))
+
+    def action(self, text: str, work: Callable[[], Coroutine[Any, Any, object]], role: str = "") -> Button:
+        """A button for work that may fail or take a while."""
+        return Button(text, lambda: self.tasks.start(work()), role)
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         """Show what the runner pushes."""
@@ -44,8 +51,8 @@ class Page(QWidget):
         self.reload()
 
     def _on_snapshot(self, snapshot: Snapshot) -> None:
-        new_runner, self._runner = snapshot.runner_pid != self._runner, snapshot.runner_pid
+        source, self._source = self._source, (snapshot.runner_pid, snapshot.machine.name)
         if self.isVisible():
             self.show_snapshot(snapshot)
-            if new_runner:
+            if source != self._source:
                 self.reload()

@@ -7,6 +7,7 @@ import sys
 
 from PySide6.QtWidgets import QLineEdit
 
+from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.profiles import (
     ChangeProfile,
     CopyProfile,
@@ -19,6 +20,7 @@ from engine_runner.protocol.profiles import (
     ShowProfile,
     UseProfile,
 )
+from gui.dialogs.going_cold import may_go_cold
 from gui.dialogs.import_profile import ask_command_line
 from gui.dialogs.messages import confirm
 from gui.pages.page import Page
@@ -26,7 +28,6 @@ from gui.shell import Shell
 from gui.widgets.banner import banner
 from gui.widgets.basics import (
     STRETCH,
-    Button,
     Picker,
     card,
     clear,
@@ -53,11 +54,9 @@ class ProfilesPage(Page):
         self.picker = Picker("Profile")
         self.picker.activated.connect(lambda: self._show(self.picker.currentData()))
         self._summary, self._notices, self.fit = label(role="muted", wrap=True), column(spacing=6), FitView()
-        self._apply = Button(
-            "Apply and restart", lambda: self.tasks.start(self._apply_and_restart()), "primary"
-        )
-        self._save = Button("Save", lambda: self.tasks.start(self._save_only()))
-        self._remove = Button("Remove…", lambda: self.tasks.start(self._remove_profile()))
+        self._apply = self.action("Apply and restart", self._apply_and_restart, "primary")
+        self._save = self.action("Save", self._save_only)
+        self._remove = self.action("Remove…", self._remove_profile)
         self.options = OptionEditor()
         self.options.edited.connect(self._on_edited)
         self._more = Picker("Add an option")
@@ -70,7 +69,7 @@ class ProfilesPage(Page):
         self.command.setFixedHeight(96)
         self.arrange(
             "Profiles",
-            [Button("Import a command line…", lambda: self.tasks.start(self._import())), self._remove],
+            [self.action("Import a command line…", self._import), self._remove],
             card(row(self.picker, self._save, self._apply, grow=0), self._summary, self.fit, self._notices),
             card(
                 row(label("Command line", "heading"), STRETCH, copy_button("Copy", self.command.toPlainText)),
@@ -171,6 +170,10 @@ class ProfilesPage(Page):
         self._show(await self._store())
 
     async def _apply_and_restart(self) -> None:
+        assert self.details
+        change = PreviewChange({"profile": self.details.profile.id}, dict(self.options.changes))
+        if not await may_go_cold(self, self.link, change):
+            return
         name = await self._store()
         await self.link.call(UseProfile(name))
         self._show(name)

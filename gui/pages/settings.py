@@ -8,7 +8,6 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QLineEdit, QWidget
 
 from engine_runner.protocol.lifecycle import ChangeSettings, GetStatus
-from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.autostart import Autostart
 from gui.background import in_thread
 from gui.pages.page import Page
@@ -22,6 +21,12 @@ def _setting(title: str, explanation: str, editor: QWidget) -> QBoxLayout:
     editor.setFixedWidth(190)
     texts = column(label(title, "strong"), label(explanation, "muted", wrap=True), spacing=1)
     return row(texts, editor, spacing=20, grow=0)
+
+
+def _as_typed(value: object) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(value)
+    return "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
 
 
 class SettingsPage(Page):
@@ -70,16 +75,31 @@ class SettingsPage(Page):
                 "In watts, while serving. It needs administrator rights.",
                 self._line("power_cap_watts", "none"),
             ),
+            _setting(
+                "Sleep when idle",
+                "Free the GPU after this many minutes. The next request wakes the engine.",
+                self._line("idle_sleep_minutes", "never"),
+            ),
+            _setting(
+                "Pause for these programs",
+                "Free the GPU while one of them runs. Put commas between the names.",
+                self._line("pause_for_programs", "game.exe, blender"),
+            ),
+            _setting(
+                "Save llama.cpp's conversations",
+                "So that a restart is warm. They are not encrypted.",
+                self._switch("save_slots"),
+            ),
             spacing=14,
         )
-        tools = [Button("Open the file", lambda: self.tasks.start(self._open_file()))]
+        tools = [self.action("Open the file", self._open_file)]
         self.arrange(
             "Settings", [*tools, Button("Run set-up again…", shell.open_wizard)], general, engine, STRETCH
         )
 
     async def load(self) -> None:
         self.at_login.setChecked(await in_thread(self._autostart.enabled))
-        settings = await in_thread(SettingsFile(self.client.paths).read)
+        settings = await in_thread(self.client.settings)
         gpus = (await self.link.call(GetStatus())).gpus
         self._cards.clear()
         self._cards.addItem("Automatic", None)
@@ -94,9 +114,7 @@ class SettingsPage(Page):
             elif isinstance(editor, Picker):
                 editor.setCurrentIndex(max(0, editor.findData(value)))
             elif not editor.isModified():
-                editor.setText(
-                    "" if value is None else f"{value:g}" if isinstance(value, float) else str(value)
-                )
+                editor.setText(_as_typed(value))
 
     def _line(self, name: str, placeholder: str = "") -> QLineEdit:
         line = self.editors[name] = QLineEdit(placeholderText=placeholder)

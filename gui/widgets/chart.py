@@ -43,6 +43,7 @@ class Chart(QWidget):
         """A bare chart has no title or axes."""
         super().__init__()
         self._title, self._unit, self._lines, self._bare = title, unit, lines, bare
+        self.peak: float | None = None
         self._series: Series | None = None
         self._ceiling: float | None = None
         self._empty_text = ""
@@ -57,9 +58,13 @@ class Chart(QWidget):
         self, series: Series | None, *, ceiling: float | None = None, empty_text: str = ""
     ) -> None:
         self._series, self._ceiling, self._empty_text = series, ceiling, empty_text
+        self.peak = self._highest()
+        self.setAccessibleDescription(
+            empty_text if self.peak is None else f"{self.peak:.1f} {self._unit} at most"
+        )
         self.update()
 
-    def peak(self) -> float | None:
+    def _highest(self) -> float | None:
         points = self._series.points if self._series else ()
         return max(
             (v for line in self._lines for p in points if (v := line.value(p)) is not None), default=None
@@ -82,7 +87,7 @@ class Chart(QWidget):
         self.update()
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        plot, peak = self._plot(), self.peak()
+        plot, peak = self._plot(), self.peak
         top = self._ceiling or axis_top(peak or 0)
         with QPainter(self) as painter:
             painter.setFont(self._font)

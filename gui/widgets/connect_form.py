@@ -63,12 +63,12 @@ class ConnectForm(QWidget):
         preview = self.preview
         if preview is None:
             return None
+        self.previewed.emit(False)
         try:
             return await in_thread(apply_connect, self._client, preview)
         except TrayError as error:
             self.trouble.show_problem(error.problem)
-            if error.problem.code == "omp_file_changed":
-                await self._load(preview.choices)
+            await self._load(preview.choices)  # the files may have changed since the diff
             return None
 
     def _choose(self) -> None:

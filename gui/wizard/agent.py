@@ -90,7 +90,6 @@ class AgentStep(Step):
             await self.link.run(InstallOmp())
             self._missing = False
         if not await self.form.apply():
-            self._offer_to_connect(True)
             return
         self.form.hide()
         self._done.show()

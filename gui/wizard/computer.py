@@ -4,11 +4,16 @@ from functools import partial
 
 from PySide6.QtWidgets import QRadioButton
 
+from engine_runner.flows.machines import wsl_machine
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.lifecycle import ChangeSettings
-from engine_runner.protocol.setup import Survey, SurveySetup
+from engine_runner.protocol.machines import FindScriptInstall, ListDistributions, StopScriptServer
+from engine_runner.protocol.setup import SetupChoice, Survey, SurveySetup
+from gui.background import in_thread
+from gui.machine_switch import switch_machine
 from gui.shell import Shell
 from gui.summary import menu_text
+from gui.widgets.banner import banner
 from gui.widgets.basics import STRETCH, Button, card, clear, column, finding, label, row
 from gui.wizard.step import Answers, Step
 
@@ -21,12 +26,14 @@ class ComputerStep(Step):
         self._checks, self._cards = column(label("Looking…", "muted"), spacing=12), column()
         self._which_card = card(label("Which card should run the model?", "heading"), self._cards)
         self._which_card.hide()
+        self._elsewhere = column(spacing=6)
         elsewhere = Button("Use another machine instead…", self._use_another_machine, "quiet")
         self.arrange(
             "Welcome to NInfer Tray",
             "It sets up a coding model that runs on this computer, and connects Oh My Pi to it.",
             self._which_card,
             card(self._checks),
+            self._elsewhere,
             row(Button("Check again", self.enter), STRETCH, elsewhere),
             STRETCH,
         )
@@ -38,6 +45,36 @@ class ComputerStep(Step):
             self._checks.addLayout(finding(check.verdict, check.title, check.detail))
         self._show_cards(survey)
         self.offers.emit("Continue", lambda: self.wants.emit(1))
+        # After the offer to go on, because looking inside WSL takes seconds.
+        self.tasks.start(self._look_for_installs(), replacing="installs", on_problem=lambda _: None)
+
+    async def _look_for_installs(self) -> None:
+        clear(self._elsewhere)
+        if found := await self.link.call(FindScriptInstall()):
+            self.answers.choice = self.answers.choice or SetupChoice(lane=found.lane)
+            ours = "\n".join(f"{theirs}  →  {own}" for theirs, own in found.commands)
+            stop = (
+                [Button("Stop its server", lambda: self.attempt(self._stop_script_server))]
+                if found.server_pid
+                else []
+            )
+            title = "An install by ninfer-4090-setup is here. Its build and model will be used in place."
+            self._elsewhere.addWidget(banner("info", title, ours, *stop))
+        elif self.link.snapshot.machine.kind == "local":
+            for distribution in await self.link.call(ListDistributions(look_inside=True)):
+                hint = "It holds an install by ninfer-4090-setup." if distribution.has_script_install else ""
+                use = Button("Set up there", partial(self.attempt, partial(self._use_wsl, distribution.name)))
+                self._elsewhere.addWidget(
+                    banner("info", f"The engine can also run in WSL: {distribution.name}", hint, use)
+                )
+
+    async def _stop_script_server(self) -> None:
+        await self.link.call(StopScriptServer())
+        await self.begin()
+
+    async def _use_wsl(self, distribution: str) -> None:
+        await switch_machine(self, self.link, await in_thread(wsl_machine, self.client, distribution))
+        await self.begin()
 
     def _show_cards(self, survey: Survey) -> None:
         clear(self._cards)

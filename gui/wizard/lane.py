@@ -1,14 +1,16 @@
 """Step 2: one set-up is preselected; the others are a click away."""
 
 from functools import partial
-from pathlib import Path
 
 from PySide6.QtWidgets import QButtonGroup, QRadioButton, QWidget
 
 from engine_runner.catalogue.lanes import STARTER
+from engine_runner.flows.setup import offer_facts, usable
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.setup import LaneOffer, SetupChoice, Survey, SurveySetup
-from gui.dialogs.messages import choose_path
+from gui.dialogs.going_cold import may_go_cold
+from gui.dialogs.messages import choose_engine_side_path
 from gui.shell import Shell
 from gui.summary import menu_text
 from gui.widgets.basics import (
@@ -62,8 +64,7 @@ class LaneStep(Step):
         self.options.clear()
         if survey.current:
             self._add_option(_AS_IT_IS, "Keep the present set-up", "and repair it if a file is missing")
-        usable = [lane for lane in survey.lanes if not lane.obstacle]
-        for lane in sorted(usable, key=lambda lane: lane.id != survey.recommended):
+        for lane in sorted(usable(survey), key=lambda lane: lane.id != survey.recommended):
             size = (
                 f"{format_bytes(lane.download_bytes)} to download" if lane.download_bytes else "already here"
             )
@@ -116,19 +117,8 @@ class LaneStep(Step):
             self.offers.emit(text, partial(self._take, SetupChoice(lane=key)))
 
     def _show_lane(self, lane: LaneOffer, survey: Survey) -> None:
-        context = (
-            lane.context_tokens and f"{lane.context_tokens:,} tokens: how much it can hold in mind at once"
-        )
-        facts = {
-            "Download": f"About {format_bytes(lane.download_bytes)}" if lane.download_bytes else "Nothing",
-            "Context": context or None,
-            "Speed": lane.published_speed,
-            "Memory": lane.fits_now,
-            "Needs first": "\n".join(lane.missing),
-            "Published by": lane.publisher,
-            "Licences": lane.licences,
-            "Folder": survey.models_folder,
-        }
+        facts: dict[str, str | None] = dict(offer_facts(lane))
+        facts |= {"Needs first": "\n".join(lane.missing), "Folder": survey.models_folder}
         change = Button("Change…", lambda: self.tasks.start(self._change_folder()), "quiet")
         self._show(lane.name, f"{lane.summary} {lane.note}".strip(), facts, {"Folder": change})
 
@@ -166,17 +156,21 @@ class LaneStep(Step):
 
     def _browse(self, kind: str) -> None:
         async def browse() -> None:
-            near = str(Path(known).parent) if (known := self._own["engine"] or self._own["model"]) else ""
-            if path := await choose_path(self, f"Choose the {kind}", start=near):
-                self._own[kind] = str(path)
+            if path := await choose_engine_side_path(self, self.link.snapshot.machine, f"Choose the {kind}"):
+                self._own[kind] = path
                 self._choose(_OWN_FILES)
 
         self.tasks.start(browse())
 
     async def _change_folder(self) -> None:
-        if await choose_models_folder(self, self.client):
+        if await choose_models_folder(self, self.link):
             self.enter()
 
     def _take(self, choice: SetupChoice) -> None:
-        self.answers.choice = choice
-        self.wants.emit(1)
+        async def take() -> None:
+            changing = self._chosen not in (_AS_IT_IS, self.link.snapshot.lane) and self.link.snapshot.served
+            if not changing or await may_go_cold(self, self.link, PreviewChange(other_engine=True)):
+                self.answers.choice = choice
+                self.wants.emit(1)
+
+        self.tasks.start(take(), replacing="take")

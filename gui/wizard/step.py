@@ -70,7 +70,7 @@ class Step(QWidget):
             if problem.code in ("runner_lost", "runner_not_running"):
                 self.link.connect_runner()
             remedies = [
-                (text, self._then(mend, work)) for text, mend in remedies_for(problem, self, self.client)
+                (text, self._then(mend, work)) for text, mend in remedies_for(problem, self, self.link)
             ]
             self.trouble.show_problem(problem, *remedies, *self.other_ways(problem))
             self.offers.emit("Try again", lambda: self.attempt(work))

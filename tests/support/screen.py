@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tests.support.waiting import wait_until
+from tests.support.waiting import PATIENCE, wait_until
 
 
 class Screen:
@@ -28,13 +28,13 @@ class Screen:
     def text_of(self, name):
         return next((w["text"] for w in self.widgets() if w["name"] == name), "")
 
-    def see(self, text, timeout=90):
+    def see(self, text, timeout=PATIENCE):
         return self._find(lambda widget: text in widget["text"], text, timeout)
 
-    def button(self, text, timeout=90):
+    def button(self, text, timeout=PATIENCE):
         return self._find(lambda w: w["clickable"] and w["enabled"] and w["text"] == text, text, timeout)
 
-    def click(self, text, timeout=90):
+    def click(self, text, timeout=PATIENCE):
         self.button(text, timeout)
         self._next_look()  # a new window is still being placed
         target = self.button(text)

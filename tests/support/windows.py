@@ -2,15 +2,16 @@
 
 import asyncio
 import logging
-import time
+import threading
 
 import qasync
 from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QSystemTrayIcon
+from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLabel, QLineEdit, QSystemTrayIcon
 
 from gui.shell import Shell
 from gui.tray import Tray
+from tests.support.waiting import PATIENCE, wait_until
 
 
 class _Faults(logging.Handler):
@@ -27,35 +28,30 @@ class Windows:
         self._faults = _Faults()
         logging.getLogger().addHandler(self._faults)
         qapp.setQuitOnLastWindowClosed(False)
-        self.loop = qasync.QEventLoop(qapp)
+        self.loop = qasync.QEventLoop(qapp, already_running=True)
         asyncio.set_event_loop(self.loop)
         self.quits = []
         self.shell = Shell(qapp, client, lambda: self.quits.append(True))
         self.icon = QSystemTrayIcon()
         self.tray = Tray(self.icon, self.shell)
-        self.do(self.shell.link.connect_runner)
+        self.shell.link.connect_runner()
         self.until(lambda: self.shell.link.snapshot.runner_pid or self.shell.link.snapshot.error)
 
-    def do(self, action, *arguments):
-        """Run it as a slot would be: inside the event loop."""
+    def until(self, predicate, timeout=PATIENCE):
+        """Qt's events are pumped from here, outside any coroutine, as the app's own loop does."""
 
-        async def inside():
-            return action(*arguments)
+        def pump_and_look():
+            QApplication.processEvents()
+            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+            return predicate()
 
-        return self.loop.run_until_complete(inside())
-
-    def until(self, predicate, timeout=90):
-        async def poll():
-            deadline = time.monotonic() + timeout
-            while not (value := predicate()):
-                assert time.monotonic() < deadline, f"gave up waiting; on screen: {self.texts()}"
-                await asyncio.sleep(0.02)
-            return value
-
-        return self.loop.run_until_complete(poll())
+        try:
+            return wait_until(pump_and_look, timeout, pause=0.003)
+        except AssertionError:
+            raise AssertionError(f"gave up waiting; on screen: {self.texts()}") from None
 
     def page(self, name):
-        return self.do(self.shell.open_window, name).pages[name]
+        return self.shell.open_window(name).pages[name]
 
     def visible(self, kind):
         return [w for w in QApplication.allWidgets() if isinstance(w, kind) and w.isVisible()]
@@ -80,7 +76,7 @@ class Windows:
     def click(self, text):
         button = self.button(text)
         spot = QPoint(8, button.height() // 2)
-        self.do(QTest.mouseClick, button, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier, spot)
+        QTest.mouseClick(button, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier, spot)
 
     def pick(self, text, menu=None):
         def find():
@@ -90,7 +86,26 @@ class Windows:
                 None,
             )
 
-        self.do(self.until(find).trigger)
+        self.until(find).trigger()
+
+    def choose_file(self, path):
+        (dialog,) = self.until(lambda: self.visible(QFileDialog))
+        dialog.findChild(QLineEdit, "fileNameEdit").setText(str(path))
+        dialog.accept()
+
+    def clipboard(self):
+        return QApplication.clipboard().text()
+
+    def settle(self):
+        """Wait until no call to the runner is under way."""
+        quiet = []  # several looks in a row, since one call's answer may lead to the next
+
+        def calm():
+            busy = {"call", "run", "examine", "connection_status", "client_settings"}
+            quiet.append(not any(thread.name in busy for thread in threading.enumerate()))
+            return quiet[-20:] == [True] * 20
+
+        self.until(calm)
 
     def close(self):
         self.shell.link.close()
@@ -102,8 +117,10 @@ class Windows:
         tasks = asyncio.all_tasks(self.loop)
         for task in tasks:
             task.cancel()
-        self.loop.run_until_complete(asyncio.gather(*tasks, return_exceptions=True))
+        self.until(lambda: all(task.done() for task in tasks))
+        self.loop.stop()
         self.loop.close()
+        asyncio._set_running_loop(None)
         asyncio.set_event_loop(None)
         logging.getLogger().removeHandler(self._faults)
         assert not self._faults.texts

@@ -1,0 +1,86 @@
+"""Conversations that are saved on disk."""
+
+import time
+
+from engine_runner.formats.progress import describe_save
+from engine_runner.formats.units import format_bytes, format_duration
+from engine_runner.protocol.conversations import (
+    COLD_RESTART,
+    NOT_ENCRYPTED,
+    DeleteConversations,
+    ListConversations,
+    SavedConversation,
+)
+from engine_runner.protocol.snapshot import Snapshot
+from gui.dialogs.messages import confirm
+from gui.pages.page import Page
+from gui.shell import Shell
+from gui.widgets.banner import banner
+from gui.widgets.basics import label, row
+from gui.widgets.live_figures import count
+from gui.widgets.table import Column, Table
+
+_WARM_RESTART = (
+    "They are saved before each planned stop, so the turn after a restart need not read them again."
+)
+
+
+def _resumes(saved: SavedConversation) -> str:
+    changed = f": {', '.join(saved.differs_in)} changed" if saved.differs_in else ""
+    return {True: "warm", False: f"cold{changed}", None: ""}[saved.warm]
+
+
+_COLUMNS: list[Column[SavedConversation]] = [
+    Column("Conversation", lambda c: c.id[:16]),
+    Column("Tokens", lambda c: count(c.tokens), True),
+    Column("Size", lambda c: format_bytes(c.bytes), True),
+    Column("Age", lambda c: format_duration(max(1, round(time.time() - c.saved_at))), True),
+    Column("Resumes", _resumes),
+]
+
+
+class ConversationsPage(Page):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self._seen: object = None
+        self._about, self._total = label(role="muted", wrap=True), label(role="muted", wrap=True)
+        self.saved = Table("Saved conversations", _COLUMNS, empty_text="No conversation is saved.", grow=4)
+        self.saved.selectionModel().selectionChanged.connect(self._enable_actions)
+        self._delete, self._delete_all = (
+            self.action("Delete", self._delete_one),
+            self.action("Delete all…", self._delete_every),
+        )
+        self._enable_actions()
+        buttons = row(self._total, self._delete, self._delete_all, grow=0)
+        self.arrange(
+            "Conversations", [], self._about, banner("info", NOT_ENCRYPTED, ""), self.saved, buttons, grow=2
+        )
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        if (seen := (snapshot.state, snapshot.saving, snapshot.last_save)) != self._seen:
+            self._seen = seen
+            self.reload()
+
+    async def load(self) -> None:
+        listed, report = await self.link.call(ListConversations()), self.link.snapshot.last_save
+        self.saved.show_records(listed.conversations)
+        self._about.setText(_WARM_RESTART if listed.keeping else COLD_RESTART)
+        size = format_bytes(sum(saved.bytes for saved in listed.conversations))
+        unsaved = f" {listed.unsaved} not saved yet." if listed.unsaved else ""
+        self._total.setText(f"{size} on disk.{unsaved} {describe_save(report) if report else ''}")
+        self._enable_actions()
+
+    def _enable_actions(self) -> None:
+        self._delete.setEnabled(self.saved.selected() is not None)
+        self._delete_all.setEnabled(bool(self.saved.records))
+
+    async def _delete_one(self) -> None:
+        if saved := self.saved.selected():
+            await self.link.call(DeleteConversations((saved.id,)))
+            self.reload()
+
+    async def _delete_every(self) -> None:
+        effect = "Oh My Pi keeps its own history. Each one's next turn is slower."
+        if await confirm(self, "Delete every saved conversation?", effect, "Delete"):
+            await self.link.call(DeleteConversations(tuple({saved.id for saved in self.saved.records})))
+            self.reload()

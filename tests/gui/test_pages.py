@@ -1,0 +1,150 @@
+import zipfile
+
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QLineEdit, QWidget
+
+from engine_runner.storage.settings_file import SettingsFile
+from gui.theme import DARK, LIGHT, colours
+from tests.standin import write_model
+
+
+def type_into(windows, line, text):
+    line.selectAll()
+    QTest.keyClicks(line, text)
+    QTest.keyClick(line, Qt.Key.Key_Return)
+
+
+def field(windows, name):
+    return windows.until(
+        lambda: next((w for w in windows.visible(QLineEdit) if w.accessibleName() == name), None)
+    )
+
+
+def test_every_page_opens_by_keyboard_has_names_and_shows_text_as_text(windows):
+    window = windows.shell.open_window()
+    for _ in range(window.navigation.count() - 1):
+        QTest.keyClick(window.navigation, Qt.Key.Key_Down)
+        windows.settle()
+    assert len(window.pages) == window.navigation.count()
+    for widget in window.findChildren(QWidget):
+        if isinstance(widget, QLabel) and widget.text():
+            assert widget.textFormat() == Qt.TextFormat.PlainText
+        ours = not widget.objectName().startswith("qt_") and not isinstance(widget.parent(), QLineEdit)
+        if ours and widget.window() is window and widget.focusPolicy() & Qt.FocusPolicy.TabFocus:
+            assert widget.accessibleName() or (isinstance(widget, QAbstractButton) and widget.text()), widget
+    assert [page.trouble.problem for page in window.pages.values()] == [None] * len(window.pages)
+
+
+def test_the_window_remembers_its_size_and_the_appearance(windows, app, open_windows):
+    window = windows.shell.open_window()
+    windows.shell.set_appearance("dark")
+    assert colours() is DARK
+    window.resize(window.minimumWidth(), 555)
+    window.close()
+    windows.until(lambda: not windows.shell.windows)
+    assert windows.shell.open_window().height() == 555
+    windows.until(lambda: '"dark"' in (app.paths.state / "windows.json").read_text())
+    windows.shell.set_appearance("light")
+    assert colours() is LIGHT
+
+
+def test_a_setting_is_saved_and_a_wrong_one_refused(windows, app):
+    page = windows.page("settings")
+    windows.until(lambda: page.editors["port"].text() == str(app.port))
+    type_into(windows, page.editors["download_cap_mb_s"], "12.5")
+    windows.until(lambda: SettingsFile(app.paths).read().download_cap_mb_s == 12.5)
+    type_into(windows, page.editors["port"], "99999")
+    windows.see("1 to 65535")
+    assert page.editors["port"].text() == str(app.port)
+
+
+def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nvml, open_windows):
+    app.env.update(fake_nvml.env)
+    app.configure(standin.executable, standin.model)
+    windows = open_windows()
+    page = windows.page("profiles")
+    windows.until(lambda: page.fit.fit and page.fit.fit.verdict == "fits")
+    assert "--max-context 114688" in page.command.toPlainText()
+    for context, verdicts in (("262144", ("steps_down", "too_large")), ("65536", ("fits",))):
+        for name in ("max-context", "kv-capacity"):
+            type_into(windows, field(windows, name), context)
+        windows.until(
+            lambda c=context, v=verdicts: page.fit.fit.context_tokens == int(c) and page.fit.fit.verdict in v
+        )
+    windows.click("Apply and restart")
+    windows.until(lambda: windows.shell.link.snapshot.state == "ready")
+    assert (windows.shell.link.snapshot.profile, app.client.status().context_tokens) == ("my-wsl-4090", 65536)
+
+    windows.until(lambda: "--max-context 65536" in page.command.toPlainText())
+    type_into(windows, page.extra, "--host 0.0.0.0")
+    windows.click("Save")
+    windows.see("--host")
+    assert "0.0.0.0" not in app.cli("profiles", "show").stdout
+
+
+def test_a_model_is_added_used_and_removed_without_deleting_the_users_file(windows, app, standin, tmp_path):
+    other = tmp_path / "other.ninfer"
+    write_model(other)
+    page = windows.page("library")
+
+    def select(path):
+        windows.until(lambda: str(path) in [model.path for model in page.models.records])
+        windows.settle()
+        page.models.selectRow([model.path for model in page.models.records].index(str(path)))
+
+    windows.click("Add a file…")
+    windows.choose_file(other)
+    select(other)
+    windows.click("Remove…")
+    windows.see("Your file stays")
+    windows.click("Remove")
+    windows.until(lambda: str(other) not in [model.path for model in page.models.records])
+    windows.click("Add a file…")
+    windows.choose_file(other)
+    select(other)
+    windows.click("Use")
+    windows.until(lambda: SettingsFile(app.paths).read().model == str(other))
+
+
+def test_connect_shows_the_diff_notices_a_change_and_undoes(windows, app, scratch_home):
+    models = scratch_home / ".omp" / "agent" / "models.yml"
+    models.parent.mkdir(parents=True)
+    models.write_text("# mine\n")
+    windows.page("connect")
+    windows.see("Not connected")
+    windows.click("Connect…")
+    windows.see("These lines change")
+    models.write_text("# mine, edited meanwhile\n")
+    windows.click("Connect")
+    windows.see("changed")
+    assert "ninfer" not in models.read_text()
+    windows.click("Connect")
+    windows.see("Connected")
+    windows.click("Undo")
+    windows.see("Not connected")
+    assert models.read_text() == "# mine, edited meanwhile\n"
+
+    windows.click("Copy token")
+    windows.until(lambda: windows.clipboard().startswith("nt-"))
+    assert windows.clipboard() == app.client.token()
+    assert len(QApplication.clipboard().mimeData().formats()) > 1  # the mark that keeps it out of histories
+
+
+def test_logs_follow_and_can_be_searched(windows):
+    page = windows.page("logs")
+    windows.click("Start")
+    windows.until(lambda: "listening on" in page.view.toPlainText())
+    QTest.keyClicks(page.search, "LISTENING")
+    windows.click("Copy")
+    assert len(windows.clipboard().splitlines()) == 1
+
+
+def test_the_doctor_examines_and_saves_a_bundle(windows, tmp_path):
+    page = windows.page("doctor")
+    windows.until(lambda: page.summary.text() not in ("", "Checking…"))
+    windows.see("Keyring")
+    windows.click("Save a support bundle…")
+    windows.choose_file(tmp_path / "bundle.zip")
+    windows.see("Saved bundle.zip")
+    assert zipfile.ZipFile(tmp_path / "bundle.zip").namelist()

@@ -1,0 +1,204 @@
+"""Every trouble that set-up can meet ends in a way forward."""
+
+import contextlib
+import socket
+from pathlib import Path
+
+import keyring
+import keyring.backends.fail
+import pytest
+from keyring.errors import KeyringLocked
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+from engine_runner.catalogue.lanes import user_file
+from engine_runner.storage.settings_file import SettingsFile
+from tests.fake_nvml import card
+from tests.library.loopback_catalogue import LoopbackCatalogue
+from tests.support.cards import CARDS, NINFER_LANES
+
+
+@pytest.fixture
+def catalogue(app, fake_nvml, tmp_path):
+    app.env.update(fake_nvml.env)
+    with contextlib.closing(LoopbackCatalogue(app.paths, tmp_path, NINFER_LANES)) as served:
+        yield served
+
+
+def to_the_download(windows):
+    windows.click("Continue")
+    windows.click("Download and set up")
+
+
+def chosen(windows):
+    options = windows.until(lambda: getattr(windows.shell.windows["wizard"].step, "options", None))
+    return next(key for key, option in options.items() if option.isChecked())
+
+
+def test_with_no_driver_the_starter_is_preselected(open_windows):
+    windows = open_windows()
+    windows.see("install its driver")
+    windows.click("Continue")
+    assert chosen(windows) == "starter"
+    windows.see("too small for real coding")
+    windows.click(windows.see("other set-ups cannot run here"))
+    windows.see("NVIDIA card")
+    windows.button("Download and set up")
+
+
+@pytest.mark.parametrize(
+    ("machine", "said"),
+    [
+        ({"driver": "470.10"}, "Install version 580 or newer"),
+        ({"cards": [CARDS["4060"]]}, "NInfer needs a 16 GB card"),
+    ],
+)
+def test_an_old_driver_or_a_small_card_gets_llama_cpp(app, fake_nvml, open_windows, machine, said):
+    fake_nvml.configure(**machine)
+    app.env.update(fake_nvml.env)
+    windows = open_windows()
+    windows.see(said)
+    windows.click("Continue")
+    assert chosen(windows) in ("llama-cpp", "starter")
+    windows.button("Download and set up")
+
+
+def test_with_two_cards_it_asks_which(app, catalogue, fake_nvml, open_windows):
+    fake_nvml.configure(
+        cards=[card(0), CARDS["3090"] | {"uuid": card(1)["uuid"], "total_bytes": 24000 * 2**20}]
+    )
+    windows = open_windows()
+    windows.see("Which card should run the model?")
+    windows.click(windows.see("RTX 3090, "))
+    windows.see("Graphics card: NVIDIA GeForce RTX 3090")
+    to_the_download(windows)
+    windows.see("It works")
+    assert catalogue.standins["release-27b"].launches()[0]["env"]["CUDA_VISIBLE_DEVICES"] == fake_nvml.uuid(1)
+
+
+def test_too_little_disk_offers_another_folder(app, catalogue, open_windows, tmp_path):
+    lanes = user_file(app.paths).read_text()
+    size = catalogue.server.files["/qwen3.8-27b-v3.ninfer"]
+    user_file(app.paths).write_text(lanes.replace(f"bytes: {len(size)}", f"bytes: {2**49}"))
+    windows = open_windows()
+    windows.see("too little disk space")
+    to_the_download(windows)
+    windows.click("Choose another folder…")
+    user_file(app.paths).write_text(lanes)  # as if that folder were on a larger drive
+    (tmp_path / "large drive").mkdir()
+    windows.choose_file(tmp_path / "large drive")
+    windows.see("It works")
+    assert (tmp_path / "large drive") in Path(SettingsFile(app.paths).read().model).parents
+
+
+@pytest.mark.parametrize(("fault", "said"), [("drop_network", "127.0.0.1"), ("spoil_hashes", "SHA-256")])
+def test_a_failed_download_can_be_tried_again(app, catalogue, open_windows, fault, said):
+    getattr(catalogue, fault)()
+    windows = open_windows()
+    to_the_download(windows)
+    windows.button("Try again")
+    windows.see(said)
+    windows.button("Choose another set-up")
+    assert not SettingsFile(app.paths).read().configured
+    catalogue.mend()
+    windows.click("Try again")
+    windows.see("It works")
+
+
+def test_a_download_pauses_resumes_and_outlives_its_window_and_its_runner(app, catalogue, open_windows):
+    catalogue.hold_midway()
+    windows = open_windows()
+    to_the_download(windows)
+
+    def downloading():
+        jobs = [job for job in windows.shell.link.snapshot.jobs if job.state == "running"]
+        return any(item.done for job in jobs for item in job.progress)
+
+    windows.until(downloading)
+    windows.click("Pause")
+    windows.click("Resume")
+    windows.until(downloading)
+    windows.shell.windows["wizard"].close()
+    windows.until(lambda: "wizard" not in windows.shell.windows)
+    runner = windows.shell.link.snapshot.runner_pid
+    app.kill_runner()
+    windows.pick("Restart the runner")
+    windows.until(lambda: windows.shell.link.snapshot.runner_pid != runner and downloading())
+    windows.shell.open_wizard()
+    windows.button("Pause")
+    catalogue.mend()
+    windows.see("It works")
+
+
+def test_a_busy_port_offers_another(app, catalogue, open_windows):
+    with socket.create_server(("127.0.0.1", app.port)):
+        windows = open_windows()
+        to_the_download(windows)
+        windows.see(f"Port {app.port} is in use")
+        windows.click("Use another port")
+        windows.see("It works")
+    assert SettingsFile(app.paths).read().port != app.port
+
+
+def test_a_locked_keyring_offers_a_file(catalogue, open_windows, monkeypatch):
+    class Locked(keyring.backends.fail.Keyring):
+        def set_password(self, *_):
+            raise KeyringLocked("it is locked")
+
+    monkeypatch.setattr(keyring.core, "_keyring_backend", Locked())
+    windows = open_windows()
+    to_the_download(windows)
+    windows.see("Unlock it")
+    windows.click("Keep the token in a file")
+    windows.see("It works")
+
+
+def test_by_keyboard_alone_with_no_keyring_and_back_loses_nothing(app, catalogue, open_windows):
+    windows = open_windows()
+    wizard = windows.shell.windows["wizard"]
+    for text in ("Continue", "Download and set up"):
+        windows.button(text)
+        QTest.keyClick(wizard.focusWidget() or wizard, Qt.Key.Key_Return)
+    windows.see("It works")
+    windows.click("Back")
+    assert chosen(windows) == "release-27b"
+    requests = len(catalogue.server.requests)
+    windows.click("Set up")
+    windows.see("It works")
+    assert len(catalogue.server.requests) == requests
+    windows.click("Continue")
+    windows.see("kept in a file that only you can read")
+    windows.button("Install and connect")
+
+
+def test_a_failed_first_start_offers_the_next_lane_and_reuses_the_model(
+    app, fake_nvml, open_windows, tmp_path
+):
+    app.env.update(fake_nvml.env)
+    lanes = (*NINFER_LANES, "durable-4090")
+    with contextlib.closing(LoopbackCatalogue(app.paths, tmp_path, lanes, min_ram_gib=0)) as catalogue:
+        catalogue.standins["durable-4090"].configure(fail="wrong_gpu")
+        windows = open_windows()
+        windows.click("Continue")
+        windows.click("Durable, RTX 4090")
+        windows.click("Download and set up")
+        windows.click(windows.see("Try Release archive, Qwen3.8-27B"))
+        windows.see("It works")
+    assert len(list(app.paths.data.rglob("*.ninfer"))) == 1
+
+
+def test_own_files_and_a_step_down_that_is_explained(app, fake_nvml, open_windows, standin):
+    app.env.update(fake_nvml.env)
+    standin.configure(vram_total_mib=24564, vram_other_mib=4000)
+    windows = open_windows()
+    windows.click("Continue")
+    windows.click("My own engine and model")
+    for kind, path in (("engine", standin.executable), ("model", standin.model)):
+        windows.click(f"Choose the {kind}…")
+        windows.choose_file(path)
+        windows.see(str(path))
+    windows.click("Set up")
+    windows.see("It works")
+    served = windows.shell.link.snapshot.context_tokens
+    assert served < 114688
+    assert sum(f"{served:,}" in text for text in windows.texts()) >= 2
