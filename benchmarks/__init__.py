@@ -1,0 +1,1 @@
+"""Measurements, each beside its reference. Run them from the checkout with `python -m benchmarks.NAME`."""

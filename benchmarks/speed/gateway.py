@@ -1,0 +1,155 @@
+"""What the gateway adds to a request, against the stand-in engine."""
+
+import contextlib
+import http.client
+import json
+import random
+import shutil
+import statistics
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from benchmarks.speed.rig import COMMAND, MODEL, Row, process, scratch_app, serve_standin
+from engine_runner.protocol.jobs import CancelJob
+from engine_runner.protocol.library import AddModel
+from engine_runner.protocol.lifecycle import ChangeSettings
+from engine_runner.system.ports import free_port
+from tests.beds.desktop import Desktop
+from tests.support.waiting import wait_until
+
+_ROUNDS = 500
+_NGINX = """
+daemon off; master_process off; pid nginx.pid; error_log stderr error; events {{}}
+http {{
+  access_log off; client_body_buffer_size 2m; client_body_temp_path .; proxy_temp_path .;
+  fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+  server {{
+    listen 127.0.0.1:{port}; root {root}; sendfile on;
+    location /v1/ {{ proxy_pass http://127.0.0.1:{engine}; proxy_http_version 1.1; proxy_buffering off; }}
+  }}
+}}
+"""
+
+Door = tuple[int, str]
+"""A port and its key."""
+
+
+@contextlib.contextmanager
+def nginx(root: Path, engine_port: int) -> Iterator[int]:
+    port = free_port()
+    (root / "nginx.conf").write_text(_NGINX.format(port=port, root=root, engine=engine_port))
+    with process(
+        shutil.which("nginx") or "/usr/sbin/nginx", "-p", str(root), "-c", "nginx.conf", "-e", "stderr"
+    ):
+        wait_until((root / "nginx.pid").exists)
+        yield port
+
+
+def engine_door(standin: Any) -> Door:
+    argv = standin.launches()[-1]["argv"]
+    return int(argv[argv.index("--port") + 1]), argv[argv.index("--api-key") + 1]
+
+
+def chat(prompt: str, padding: int = 0) -> bytes:
+    """The padding is in a field that the stand-in does not count as tokens, to keep its own time short."""
+    messages = [{"role": "user", "content": prompt}]
+    request = {"model": MODEL, "stream": True, "reasoning_effort": "none", "messages": messages}
+    return json.dumps(request | {"metadata": {"padding": "x" * padding}}).encode()
+
+
+def output_times(door: Door, body: bytes) -> list[float]:
+    """Seconds from sending the request to each piece of real output."""
+    port, key = door
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as link:
+        began = time.perf_counter()
+        link.request(
+            "POST",
+            "/v1/chat/completions",
+            body,
+            {"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
+        )
+        reply = link.getresponse()
+        if reply.status != 200:
+            raise SystemExit(f"HTTP {reply.status}: {reply.read()!r}")
+        return [
+            time.perf_counter() - began for line in reply if b'"content"' in line and b'"role"' not in line
+        ]
+
+
+def added_time() -> Iterator[Row]:
+    with scratch_app() as app:
+        standin = serve_standin(app, decode_tok_s=100_000)
+        port, key = direct = engine_door(standin)
+        with nginx(app.paths.home, port) as proxy:
+            doors = {"direct": direct, "nginx": (proxy, key), "gateway": (app.port, app.client.token())}
+            for size in (66_000, 600_000):
+                body, order = chat("Say pong", size), random.Random(size)
+                times: dict[str, list[float]] = {name: [] for name in doors}
+                for _ in range(_ROUNDS):
+                    for name in order.sample(list(doors), len(doors)):
+                        times[name].append(output_times(doors[name], body)[0] * 1000)
+                        time.sleep(0.005)  # each request's bookkeeping is done before the next is timed
+                base = statistics.median(times["direct"])
+                ours, theirs = (statistics.median(times[name]) - base for name in ("gateway", "nginx"))
+                p99 = statistics.quantiles(times["gateway"], n=100)[-1] - base
+                yield Row(
+                    f"Gateway: added time to the first output, {size // 1000} kB",
+                    f"median {ours:.2f} ms, p99 {p99:.1f} ms",
+                    f"nginx: median {theirs:.2f} ms",
+                    "its median + 2 ms; p99 under 10 ms",
+                    ours <= theirs + 2 and p99 < 10,
+                )
+
+
+def eight_streams() -> Iterator[Row]:
+    tokens = 2500
+
+    def total_rate(door: Door) -> float:
+        with ThreadPoolExecutor(8) as pool:
+            streams = pool.map(output_times, [door] * 8, [chat(f"Write {tokens} tokens")] * 8)
+            return sum(tokens / (times[-1] - times[0]) for times in streams)
+
+    with Desktop(tray=False, keyring=False) as desktop, scratch_app(**desktop.env) as app:
+        standin = serve_standin(app, "all", "c8", decode_tok_s=250)
+        with (app.paths.home / "model.gguf").open("wb") as file:
+            file.truncate(8 * 2**30)
+        with nginx(app.paths.home, 9) as port, process(COMMAND):
+            desktop.wait_for_window("^NInfer Tray$")
+            app.client.call(ChangeSettings({"download_cap_mb_s": 110}))  # a gigabit line
+            job = app.client.begin(AddModel(f"http://127.0.0.1:{port}/model.gguf", "0" * 64))
+            doors = (engine_door(standin), (app.port, app.client.token()))
+            rates = [[total_rate(door) for door in doors] for _ in range(2)]
+            downloading = next(j.state for j in app.client.status().jobs if j.id == job.id) == "running"
+            app.client.call(CancelJob(job.id))
+    direct, ours = (statistics.mean(each) for each in zip(*rates, strict=True))
+    yield Row(
+        "Gateway: 8 streams of 250 tok/s, with a download and the panel",
+        f"{ours:,.0f} tok/s, {ours / direct:.2%}",
+        f"direct: {direct:,.0f} tok/s",
+        "99.5%",
+        downloading and ours >= 0.995 * direct,
+    )
+
+
+def ready_to_relayed() -> Iterator[Row]:
+    delays = []
+    with scratch_app() as app:
+        standin = serve_standin(app, load_seconds=0.7)
+        door = (app.port, app.client.token())
+        for _ in range(10):
+            app.client.sleep()
+            output_times(door, chat("Say pong"))
+            delays.append(
+                standin.requests("/v1/chat/completions")[-1]["time"] - standin.events("ready")[-1]["time"]
+            )
+    median, worst = statistics.median(delays) * 1000, max(delays) * 1000
+    yield Row(
+        "Engine ready to first request relayed",
+        f"median {median:.0f} ms, worst {worst:.0f} ms",
+        "the published scripts poll every 1 to 5 s",
+        "under 50 ms",
+        worst < 50,
+    )

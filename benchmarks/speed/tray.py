@@ -1,0 +1,146 @@
+"""What the tray and the runner cost on a real X desktop, beside a bare PySide6 and qasync tray app."""
+
+import statistics
+import sys
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import psutil
+
+from benchmarks.speed.gateway import chat, output_times
+from benchmarks.speed.rig import COMMAND, Row, process, pss_megabytes, scratch_app, serve_standin
+from tests.beds.desktop import Desktop
+from tests.support.waiting import wait_until
+
+_BARE = """
+import asyncio, qasync
+from PySide6.QtGui import QIcon, QPixmap
+from PySide6.QtWidgets import QApplication, QMenu, QSystemTrayIcon
+app = QApplication([])
+loop = qasync.QEventLoop(app)
+asyncio.set_event_loop(loop)
+picture = QPixmap(32, 32)
+picture.fill("green")
+icon, menu = QSystemTrayIcon(QIcon(picture)), QMenu()
+menu.addAction("Quit")
+icon.setContextMenu(menu)
+icon.show()
+loop.run_forever()
+"""
+_WATCHED = """
+import sys, time
+from PySide6.QtCore import QTimer
+import gui.event_loop
+from engine_runner.entry import main
+run, gaps = gui.event_loop.run_until_quit, open(sys.argv.pop(), "w", buffering=1)
+def watched(app, *rest):
+    last = time.perf_counter()
+    def tick():
+        nonlocal last
+        print(time.time(), -last + (last := time.perf_counter()), file=gaps)
+    timer = QTimer(app, interval=5, timeout=tick)
+    timer.start()
+    run(app, *rest)
+gui.event_loop.run_until_quit = watched
+main()
+"""
+_WINDOW = "^NInfer Tray$"
+
+
+def _time_to_icon(desktop: Any, *argv: str) -> float:
+    wait_until(lambda: not desktop.tray_icons())
+    began = time.perf_counter()
+    with process(*argv):
+        wait_until(desktop.tray_icons, pause=0.005)
+        return (time.perf_counter() - began) * 1000
+
+
+def _open_window(desktop: Any) -> None:
+    desktop.click_tray_icon()
+    desktop.wait_for_window(_WINDOW)
+    time.sleep(3)
+
+
+def _share_of_a_core(seconds: float, *processes: psutil.Process) -> list[float]:
+    def used() -> list[float]:
+        return [sum(each.cpu_times()[:2]) for each in processes]
+
+    before = used()
+    time.sleep(seconds)
+    return [(now - then) / seconds for now, then in zip(used(), before, strict=True)]
+
+
+def icon() -> Iterator[Row]:
+    with Desktop() as desktop, scratch_app(**desktop.env) as app:
+        serve_standin(app)
+        times = [
+            (_time_to_icon(desktop, COMMAND), _time_to_icon(desktop, sys.executable, "-c", _BARE))
+            for _ in range(11)
+        ]
+    mine, theirs = (statistics.median(each) for each in zip(*times, strict=True))
+    yield Row(
+        "Tray icon visible",
+        f"{mine:.0f} ms, {mine / theirs:.2f}x",
+        f"the bare app: {theirs:.0f} ms",
+        "1.5x",
+        mine <= 1.5 * theirs,
+    )
+
+
+def at_rest() -> Iterator[Row]:
+    with Desktop() as desktop, scratch_app(**desktop.env) as app:
+        with process(sys.executable, "-c", _BARE) as bare:
+            wait_until(desktop.tray_icons)
+            time.sleep(2)
+            theirs = pss_megabytes(bare)
+        serve_standin(app)
+        output_times((app.port, app.client.token()), chat("Say pong"))
+        status = app.client.status()
+        runner = psutil.Process(status.runner_pid)
+        guardians = [child for child in runner.children() if child.pid != status.engine_pid]
+        with process(COMMAND) as tray:
+            _open_window(desktop)
+            desktop.press("ctrl+w")
+            wait_until(lambda: not desktop.windows(_WINDOW))
+            time.sleep(5)
+            parts = pss_megabytes(tray), pss_megabytes(runner, *guardians)
+            idle = sum(_share_of_a_core(60, tray, runner))
+    mine = sum(parts)
+    yield Row(
+        "Memory (PSS), all our processes, after a window was opened and closed",
+        f"{mine:.0f} MB (tray {parts[0]:.0f}, runner {parts[1]:.0f}), {mine / theirs:.2f}x",
+        f"the bare app: {theirs:.0f} MB",
+        "2.5x",
+        mine <= 2.5 * theirs,
+    )
+    yield Row(
+        "Idle CPU, both, engine ready, window closed", f"{idle:.2%} of a core", "", "under 0.2%", idle < 0.002
+    )
+
+
+def live_panel() -> Iterator[Row]:
+    with Desktop() as desktop, scratch_app(**desktop.env) as app, ThreadPoolExecutor() as pool:
+        serve_standin(app, decode_tok_s=150)
+        door, gaps = (app.port, app.client.token()), app.paths.home / "gaps"
+        with process(COMMAND) as tray:
+            _open_window(desktop)
+            request = pool.submit(output_times, door, chat("Write 5000 tokens"))
+            (share,) = _share_of_a_core(30, tray)
+            request.result()
+        wait_until(lambda: not desktop.tray_icons())
+        with process(sys.executable, "-c", _WATCHED, str(gaps)):  # apart, since its timer costs CPU
+            _open_window(desktop)
+            began = time.time()
+            output_times(door, chat("Write 3000 tokens"))
+        ticks = (map(float, line.split()) for line in gaps.read_text().splitlines())
+        longest = max(gap for moment, gap in ticks if moment > began) * 1000
+    yield Row("The panel, open and live: CPU", f"{share:.1%} of a core", "", "under 3%", share < 0.03)
+    yield Row(
+        "The panel, open and live: longest gap in a 5 ms timer",
+        f"{longest:.0f} ms",
+        "",
+        "under 50 ms",
+        longest < 50,
+    )
