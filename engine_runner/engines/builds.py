@@ -12,9 +12,10 @@ from engine_runner.catalogue.builds import BuildKind, build_table
 from engine_runner.catalogue.flags import EngineKind
 from engine_runner.engines.diagnosis import diagnose
 from engine_runner.engines.guard import engine_environment
-from engine_runner.engines.help_text import read_flags
+from engine_runner.engines.help_text import mentioned_flags, read_flags
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.serving import Family
+from engine_runner.storage.container_file import is_container, read_container
 from engine_runner.storage.document import Document
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
@@ -72,6 +73,8 @@ def find_engine(name: str, environment: Mapping[str, str]) -> Path:
 
 def recognise(help_text: str, devices: str = "") -> Build | None:
     flags = read_flags(help_text)
+    if "port" not in flags:
+        flags = mentioned_flags(help_text) | flags
     table = build_table()
     kind = next((kind for kind in table.builds if any(marker in flags for marker in kind.markers)), None)
     if kind is None:
@@ -150,6 +153,8 @@ def _ask(
     engine: Path, question: str, environment: Mapping[str, str], seconds: float
 ) -> tuple[int | None, str]:
     """The exit code, which is None if it had to be ended, and what it printed."""
+    if is_container(engine):
+        return 0, read_container(engine).help
     try:
         tree = host.spawn_tree([str(engine), question], engine_environment(environment), engine.parent)
     except OSError as error:

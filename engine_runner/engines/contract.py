@@ -62,7 +62,10 @@ class Planner(Protocol):
     """Turns settings into launches, and learns from how they went. Every method may block."""
 
     def expect(self, settings: Settings) -> Served:
-        """What the next start should serve: what this set-up served last, else what its profile says."""
+        """What the next start should serve: what this set-up served last, else what its profile says.
+
+        Cheap. Raises TrayError when the set-up cannot work.
+        """
 
     def plan(self, settings: Settings, caller: Caller, port: int) -> LaunchPlan:
         """Raises TrayError when the set-up cannot work."""

@@ -10,6 +10,7 @@ from msgspec import structs
 
 from engine_runner.engines.contract import Listening
 from engine_runner.engines.diagnosis import LISTENING, diagnose, explain_unknown
+from engine_runner.formats.json_values import value_at
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import LoadProgress, Served
 
@@ -68,10 +69,14 @@ class NinferDialect(_Dialect):
         return _phase(_NINFER_PHASES, line)
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
-        model = _at(_decode(probe_body), "data", 0)
-        sizes = (_at(model, "max_model_len"), _at(model, "context_window"), _at(model, "meta", "n_ctx"))
+        model = value_at(_decode(probe_body), "data", 0)
+        sizes = (
+            value_at(model, "max_model_len"),
+            value_at(model, "context_window"),
+            value_at(model, "meta", "n_ctx"),
+        )
         served = _with_context(expected, next(filter(_is_count, sizes), None))
-        model_id = _at(model, "id")
+        model_id = value_at(model, "id")
         return (
             structs.replace(served, model_id=model_id) if isinstance(model_id, str) and model_id else served
         )
@@ -86,8 +91,8 @@ class LlamaDialect(_Dialect):
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
         report = _decode(probe_body)
         # llama-server caps the context at the model's own and divides it among its slots, without a word.
-        served = _with_context(expected, _at(report, "default_generation_settings", "n_ctx"))
-        slots, vision = _at(report, "total_slots"), _at(report, "modalities", "vision")
+        served = _with_context(expected, value_at(report, "default_generation_settings", "n_ctx"))
+        slots, vision = value_at(report, "total_slots"), value_at(report, "modalities", "vision")
         return structs.replace(
             served,
             concurrency=slots if _is_count(slots) else served.concurrency,
@@ -115,12 +120,3 @@ def _decode(body: bytes) -> Any:
         return msgspec.json.decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         return None
-
-
-def _at(value: Any, *path: str | int) -> Any:
-    try:
-        for step in path:
-            value = value[step]
-    except (LookupError, TypeError):
-        return None
-    return value

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine_runner.engines.builds import file_stamp
+from engine_runner.storage.container_file import is_container, read_container
 from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
@@ -26,6 +27,8 @@ class Digests:
         self._document = Document(paths.state / "digests.json", _Known)
 
     def known(self, path: Path) -> str | None:
+        if is_container(path):
+            return read_container(path).server_sha256
         digest = self._document.read().by_path.get(str(path.resolve()))
         return digest.sha256 if digest and digest.stamp == file_stamp(path) else None
 

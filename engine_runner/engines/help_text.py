@@ -29,6 +29,11 @@ def read_flags(help_text: str) -> dict[str, str]:
     return flags
 
 
+def mentioned_flags(help_text: str) -> dict[str, str]:
+    """Every flag that is named anywhere, for a layout that `read_flags` does not know."""
+    return dict.fromkeys(_FLAG.findall(help_text), "")
+
+
 def listed_words(description: str, words: tuple[str, ...]) -> frozenset[str] | None:
     """Which of an option's possible values a description offers; None if it lists none."""
     named = frozenset(re.findall(r"[a-z0-9]+(?:-[a-z0-9]+)*", description.lower())) & frozenset(words)

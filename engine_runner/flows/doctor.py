@@ -6,12 +6,14 @@ from msgspec import Struct
 
 from engine_runner.client import Client
 from engine_runner.flows import doctor_machine as machine
+from engine_runner.flows import doctor_places as places
 from engine_runner.flows import doctor_setup as setup
 from engine_runner.flows.doctor_facts import Facts, Finding, Status, gather
 from engine_runner.protocol.errors import TrayError, problem_from
 
 _CHECKS: dict[str, Callable[[Facts], Finding]] = {
     "settings": setup.settings,
+    "machine": places.machine,
     "driver": machine.driver,
     "card": machine.card,
     "vram": machine.vram,
@@ -45,10 +47,13 @@ class Examination(Struct, frozen=True):
 def examine(client: Client, on_check: Callable[[Check], None] | None = None) -> Examination:
     """Blocks for a few seconds."""
     facts = gather(client)
-    checks = []
+    active, checks = facts.snapshot.machine, []
     for name, check in _CHECKS.items():
         try:
-            finding = check(facts)
+            if active.kind == "local" or name in places.OF_THIS_COMPUTER:
+                finding = check(facts)
+            else:
+                finding = Finding("skipped", f"The engine is on {active.name}.")
         except (TrayError, OSError) as error:
             finding = Finding.of(problem_from(error))
         checks.append(Check(name, finding.status, finding.detail, finding.remedy))

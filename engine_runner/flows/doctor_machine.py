@@ -22,6 +22,7 @@ from engine_runner.storage.token_record import token_record
 from engine_runner.system import nvml, qt_libraries
 from engine_runner.system.ports import listen
 from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
+from engine_runner.system.wsl import MORE_MEMORY, inside_wsl
 
 _LIBRARY_CODES = ("library_missing", "system_too_old", "missing_dll", "outdated_dll", "damaged_dll")
 _GIB = 2**30
@@ -103,9 +104,7 @@ def ram(facts: Facts) -> Finding:
     if fit and fit.pinned_ram_bytes:
         detail += f", and {fit.profile} pins about {format_bytes(fit.pinned_ram_bytes)}"
     if (fit and fit.ram_fits is False) or facts.free_ram < _GIB:
-        in_wsl = " WSL gets half the RAM unless .wslconfig says otherwise." * (
-            "WSL_DISTRO_NAME" in os.environ
-        )
+        in_wsl = f" {MORE_MEMORY}" * inside_wsl()
         remedy = f"Close other programs, or make the host cache smaller in a copy of the profile.{in_wsl}"
         return Finding("warn", f"{detail}.", remedy)
     return Finding("pass", f"{detail}.")

@@ -118,6 +118,4 @@ def omp(facts: Facts) -> Finding:
 def _not_set_up(facts: Facts, what: str) -> Finding:
     if "settings" in facts.problems:
         return Finding("skipped", "The settings cannot be read.")
-    if facts.snapshot.machine.kind != "local":
-        return Finding("skipped", f"The {what} is on another machine.")
     return Finding("fail", f"No {what} is set up.", "Run `ninfer-tray setup`.")

@@ -108,6 +108,7 @@ def _setup(client: Client) -> dict[str, Any]:
             "build": setup.build.kind.name,
             "build_flags": sorted(setup.build.flags),
             "model": f"{setup.model.name}, {setup.model.format} {setup.model.version}",
+            "architecture": setup.model.architecture,
             "command": [*preview.argv[: len(preview.argv) - len(extra)], *shareable_arguments(extra)],
             "notices": preview.notices,
         }

@@ -79,7 +79,7 @@ def test_import_edit_and_fit(app, fake_nvml, tmp_path):
     app.configure(engine.executable, engine.model, "int8")
     report = app.client.call(ops.EstimateFit())
     assert {fit.profile: fit.verdict for fit in report.fits}["tuned-dflash2"] == "steps_down"
-    assert report.best_profile in ("tuned-mtp", "tuned-none")
+    assert report.best_profile in ("tuned-none", "int8")  # which depends on this machine's free RAM
     assert report.best_lane
 
 
