@@ -71,9 +71,8 @@ class MainWindow(QWidget):
         QShortcut(QKeySequence("Ctrl+Q"), self, shell.quit)
         self.navigation.currentRowChanged.connect(self._show_page)
         shell.link.changed.connect(self._show_snapshot)
-        self._show_snapshot(shell.link.snapshot)
         self.open_page("performance")
-        self.setMinimumSize(820, 500)
+        self.setMinimumSize(860, 500)
         self.resize(QSize(1080, 760).boundedTo(self.screen().availableSize() - QSize(20, 50)))
         shell.preferences.restore_geometry(self)
 
@@ -114,11 +113,13 @@ class MainWindow(QWidget):
             self.pages[name] = _PAGES[name][1](self._shell)
             self._stack.addWidget(self.pages[name])
         self._stack.setCurrentWidget(self.pages[name])
+        self._show_snapshot(self._shell.link.snapshot)
 
     def _show_snapshot(self, snapshot: Snapshot) -> None:
         controls = Controls.of(snapshot)
         self._badge.show_snapshot(snapshot)
-        self.status.show_snapshot(snapshot)
+        about_speed = isinstance(self._stack.currentWidget(), PerformancePage | HistoryPage)
+        self.status.show_snapshot(snapshot, insights=about_speed)
         self._start.setVisible(controls.start)
         self._start.setText(controls.start_text)
         self._restart.setVisible(controls.restart)

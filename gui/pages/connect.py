@@ -97,7 +97,7 @@ class ConnectPage(Page):
 
     def _show_client(self) -> None:
         if client := self._clients.currentData():
-            self._where.setText(" ".join([client.where, *client.notes]))
+            self._where.setText("\n".join([client.where, *client.notes]))
             self._settings.setPlainText(client.text)
 
     def _acknowledge_copy(self) -> None:

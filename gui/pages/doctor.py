@@ -15,12 +15,13 @@ _TITLES = {"vram": "VRAM", "ram": "RAM", "omp": "Oh My Pi"}
 class DoctorPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self.summary, self._checks = label(role="heading", wrap=True), column(spacing=12)
+        self.summary = label(role="heading", wrap=True)
+        self._failures, self._warnings, self._checks = (column(spacing=12) for _ in range(3))
         report = self.action("Save a support bundle…", self._save_report)
         self.arrange(
             "Doctor",
             [report, Button("Check again", self.reload)],
-            card(self.summary, self._checks, spacing=14),
+            card(self.summary, self._failures, self._warnings, self._checks, spacing=12),
             STRETCH,
         )
 
@@ -30,13 +31,15 @@ class DoctorPage(Page):
 
     async def load(self) -> None:
         self.summary.setText("Checking…")
-        clear(self._checks)
+        for place in (self._failures, self._warnings, self._checks):
+            clear(place)
         examination = await in_thread(examine, self.client, on_gui_thread(self._add))
         self.summary.setText("Nothing is broken" if examination.ok else "Something needs mending")
 
     def _add(self, check: Check) -> None:
-        title = _TITLES.get(check.name, check.name.capitalize())
-        self._checks.addLayout(finding(_VERDICTS[check.status], title, check.detail, check.remedy or ""))
+        title = _TITLES.get(check.name, check.name.replace("_", " ").capitalize())
+        place = {"fail": self._failures, "warn": self._warnings}.get(check.status, self._checks)
+        place.addLayout(finding(_VERDICTS[check.status], title, check.detail, check.remedy or ""))
 
     async def _save_report(self) -> None:
         if path := await choose_path(self, "Save the support bundle", save_as=default_report_name()):

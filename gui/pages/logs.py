@@ -27,11 +27,19 @@ class LogsPage(Page):
         self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
         self.search.textChanged.connect(self._show_all)
         QShortcut(QKeySequence.StandardKey.Find, self, self.search.setFocus)
+        self.statistics = QCheckBox("Statistics lines")
+        self.statistics.toggled.connect(self._show_all)
         self.follow = QCheckBox("Follow")
         self.follow.setChecked(True)
         self.follow.toggled.connect(self._scroll)
         copy = copy_button("Copy", self.view.toPlainText)
-        self.arrange("Logs", [copy], row(self.source, self.search, self.follow, grow=1), self.view, grow=1)
+        self.arrange(
+            "Logs",
+            [copy],
+            row(self.source, self.search, self.statistics, self.follow, grow=1),
+            self.view,
+            grow=1,
+        )
 
     def reload(self) -> None:
         """With or without a runner: the log matters most when that is gone."""
@@ -58,7 +66,11 @@ class LogsPage(Page):
 
     def _matching(self, lines: list[str]) -> list[str]:
         wanted = self.search.text().casefold()
-        return [line for line in lines if wanted in line.casefold()]
+        # Four of those a second would bury the rest.
+        shown = (
+            lines if self.statistics.isChecked() else [line for line in lines if " throughput " not in line]
+        )
+        return [line for line in shown if wanted in line.casefold()]
 
     def _show_all(self) -> None:
         self.view.setPlaceholderText(

@@ -52,6 +52,7 @@ class ProfilesPage(Page):
         self.details: ProfileDetails | None = None
         self._wanted: str | None = None
         self.picker = Picker("Profile")
+        self.picker.setMinimumWidth(160)
         self.picker.activated.connect(lambda: self._show(self.picker.currentData()))
         self._summary, self._notices, self.fit = label(role="muted", wrap=True), column(spacing=6), FitView()
         self._apply = self.action("Apply and restart", self._apply_and_restart, "primary")
@@ -66,7 +67,7 @@ class ProfilesPage(Page):
         )
         self.extra.textEdited.connect(self._on_edited)
         self.command = code_view("The command line", wrap=True)
-        self.command.setFixedHeight(96)
+        self.command.setFixedHeight(112)
         self.arrange(
             "Profiles",
             [self.action("Import a command line…", self._import), self._remove],

@@ -1,5 +1,6 @@
 """Labels, buttons and boxes in the app's style. A label's text is never read as markup."""
 
+import re
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
@@ -183,6 +184,7 @@ class Picker(QComboBox):
         super().__init__()
         self.setAccessibleName(name)
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        self.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToContents)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
@@ -214,5 +216,6 @@ class Glyph(QWidget):
 
 def finding(verdict: Verdict, title: str, *lines: str) -> QBoxLayout:
     """An icon, a title, and quieter lines under it."""
-    texts = [label(title, "strong", wrap=True), *(label(line, "muted", wrap=True) for line in lines if line)]
+    title, *rest = (re.sub(r"`([^`]+)`", r"“\1”", text) for text in (title, *lines))  # the terminal's quotes
+    texts = [label(title, "strong", wrap=True), *(label(line, "muted", wrap=True) for line in rest if line)]
     return row(column(Glyph(verdict), STRETCH), column(*texts, spacing=2), spacing=10, grow=1)

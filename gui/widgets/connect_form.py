@@ -96,8 +96,7 @@ class ConnectForm(QWidget):
         self.diff.setPlainText(preview.diff)
         clear(self._warnings)
         if preview.warnings:
-            first, *rest = preview.warnings
-            self._warnings.addWidget(banner("info", first, "\n".join(rest)))
+            self._warnings.addWidget(banner("info", "Good to know", "\n".join(preview.warnings)))
         self.previewed.emit(True)
 
 

@@ -35,10 +35,12 @@ class StatusArea(QWidget):
         box.setContentsMargins(20, 12, 20, 0)
         self.setLayout(box)
 
-    def show_snapshot(self, snapshot: Snapshot) -> None:
+    def show_snapshot(self, snapshot: Snapshot, *, insights: bool) -> None:
+        """`insights` are about speed, so only the pages about speed show them."""
         if snapshot.error != self.problem.problem:
             self.problem.show_problem(snapshot.error, *self._remedies(snapshot))
-        by_weight = sorted(snapshot.notices, key=lambda notice: notice.level == "warning")[::-1]
+        wanted = [n for n in snapshot.notices if insights or not n.code.startswith("insight.")]
+        by_weight = sorted(wanted, key=lambda notice: notice.level == "warning")[::-1]
         notices = tuple(by_weight[: 0 if snapshot.error else _NOTICES_SHOWN])
         if notices != self._notices:
             self._notices = notices

@@ -2,13 +2,13 @@
 
 from engine_runner.client import TrayError
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.jobs import CancelJob, Job
+from engine_runner.protocol.jobs import CancelJob, Job, Progress
 from engine_runner.protocol.setup import ApplySetup, SetupDone
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
-from gui.widgets.basics import STRETCH, card, label
+from gui.widgets.basics import STRETCH, card, label, set_text
 from gui.widgets.progress_list import ProgressList
 from gui.wizard.step import Answers, Step
 
@@ -43,13 +43,13 @@ class DownloadStep(Step):
             job = await in_thread(self.client.begin, ApplySetup(self.answers.choice))
         assert job
         self._job_id = job.id
-        self.state.setText("Working")
+        set_text(self.state, "")
         self.offers.emit("Pause", self._pause)
         try:
             await in_thread(self.client.wait, job.id, SetupDone)
         except TrayError as error:
             self._job_id = None
-            self.state.setText("Paused. What has arrived is kept.")
+            set_text(self.state, "Paused. What has arrived is kept.")
             if error.problem.code != "cancelled":
                 raise
             self.offers.emit("Resume", self.enter)
@@ -58,7 +58,7 @@ class DownloadStep(Step):
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         if job := next((job for job in snapshot.jobs if job.id == self._job_id), None):
-            self.items.show_items(job.progress)
+            self.items.show_items(job.progress or [Progress("Preparing", "")])
 
     def other_ways(self, problem: Problem) -> list[Remedy]:
         return [("Choose another set-up", lambda: self.wants.emit(-1))]

@@ -12,7 +12,7 @@ from gui.background import in_thread
 from gui.shell import Shell
 from gui.summary import model_line
 from gui.widgets.banner import Remedy, banner
-from gui.widgets.basics import STRETCH, card, clear, column, label, row
+from gui.widgets.basics import STRETCH, card, clear, column, finding, label, row
 from gui.widgets.progress_list import ProgressList
 from gui.widgets.stat import Stat
 from gui.wizard.step import Answers, Step
@@ -24,7 +24,8 @@ class FirstStartStep(Step):
     def __init__(self, shell: Shell, answers: Answers) -> None:
         super().__init__(shell, answers)
         self._loading, self._notices = ProgressList(), column(spacing=6)
-        self._load_card = card(self._loading)
+        self._phase, self._passed = "", column()
+        self._load_card = card(self._passed, self._loading)
         self._prompt, self.reply = label(role="muted", wrap=True), label(wrap=True)
         self.speed = Stat("Measured here", "tok/s", size=34)
         self.speed.setFixedWidth(160)
@@ -42,6 +43,8 @@ class FirstStartStep(Step):
 
     async def begin(self) -> None:
         self._load_card.show()
+        self._phase = ""
+        clear(self._passed)
         self._show_phase("Making the token that keeps other programs out")
         try:
             await in_thread(self.client.token)
@@ -89,4 +92,7 @@ class FirstStartStep(Step):
         self.wants.emit(-1)
 
     def _show_phase(self, phase: str, fraction: float | None = None) -> None:
+        if self._phase not in ("", phase):
+            self._passed.addLayout(finding("pass", self._phase))
+        self._phase = phase
         self._loading.show_one(phase, "" if fraction is None else f"{fraction:.0%}", fraction)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QCheckBox, QLabel, QRadioButton, QWidget
+from PySide6.QtWidgets import QLabel, QWidget
 
 from engine_runner.protocol.setup import SetupChoice
 from gui.icons import app_icon
@@ -64,6 +64,7 @@ class Wizard(QWidget):
             self._trail.addLayout(
                 row(mark, label(each.name, "strong" if index == position else "muted"), spacing=10)
             )
+        self.setFocus()
         clear(self._stage)
         self.step = kind(self._shell, self._answers)
         self.step.offers.connect(self._offer)
@@ -87,12 +88,13 @@ class Wizard(QWidget):
         )  # the download would only come forward again
 
     def _offer(self, text: str, action: Callable[[], object] | None) -> None:
-        was_waiting = self._action is None
         self._action = action
         self.forward.setText(text)
+        if action is None and self.forward.hasFocus():
+            self.setFocus()  # or it would pass to Close, which the next Enter would then press
         self.forward.setEnabled(action is not None)
-        if was_waiting and not isinstance(self.focusWidget(), QRadioButton | QCheckBox):
-            (self.forward if action else self).setFocus()
+        if action and self.focusWidget() in (self, None):
+            self.forward.setFocus()
 
     def _act(self) -> None:
         if self._action:
