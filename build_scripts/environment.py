@@ -37,6 +37,8 @@ class Environment:
 
     def ensure(self, extra: str = "") -> None:
         """Have the project installed, with the optional dependencies named by `extra`."""
+        # Modules are compiled on first use. Many containers set this, and each start would then take seconds.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         if self._has(extra):
             return
         try:
