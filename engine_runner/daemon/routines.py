@@ -14,7 +14,7 @@ from engine_runner.system.programs import RunningPrograms
 
 log = logging.getLogger(__name__)
 
-TICK_SECONDS = 2.0
+TICK_SECONDS = 3.0
 _SLEPT_SECONDS = 30.0
 """The wall clock runs on while the machine sleeps, so a tick that is this late tells of it."""
 

@@ -29,7 +29,9 @@ _LAST_WORD_SECONDS = 5
 
 
 class _EngineLost(Exception):
-    pass
+    def __init__(self, *, explained: bool = False) -> None:
+        self.explained = explained
+        """The stream has had its error event, from the engine or from a runner nearer to it."""
 
 
 class Relay:
@@ -68,7 +70,8 @@ class Relay:
                     reply, error, held = await self._converse(http, lease)
         except (aiohttp.ClientError, TimeoutError, _EngineLost) as failure:
             if self._response is not None:
-                return await self._break_off(self._response, lease)
+                explained = isinstance(failure, _EngineLost) and failure.explained
+                return await self._break_off(self._response, None if explained else _lost(lease))
             self._deliveries -= isinstance(failure, aiohttp.ClientConnectorError)
             if lease.watch and self._may_resend:
                 await lease.watch.broke()
@@ -118,20 +121,24 @@ class Relay:
         stream, held = EventStream(), b""
         if watch is None:
             await self._pass_on(reply, b"", None)
-        with contextlib.suppress(aiohttp.ClientError):  # whether that matters shows below
+        try:
             while piece := await reply.content.readany():
                 held += stream.feed(piece)
                 if held and (self._response is not None or stream.begun or len(held) > _MOST_HELD_BYTES):
                     if watch and stream.error is None:
                         watch.output()
+                        if stream.finished:  # here, since a client may hang up as soon as it has that
+                            watch.answered()
                     events, held = held, b""
                     await self._pass_on(reply, events, watch)
-                    self.outcome = "done" if stream.finished else self.outcome
+                    if stream.finished:
+                        self.outcome = "done"
             held += stream.finish()
+        except aiohttp.ClientError:
+            if not stream.finished:
+                raise _EngineLost(explained=stream.ended) from None
         if not stream.ended:
             raise _EngineLost
-        if watch and stream.error is None:
-            watch.answered()
         return stream.error, held
 
     async def _relay_whole(self, reply: aiohttp.ClientResponse, watch: TurnWatch | None) -> bytes:
@@ -176,13 +183,13 @@ class Relay:
             await self._response.write_eof()
         return self._response
 
-    async def _break_off(self, response: web.StreamResponse, lease: Lease) -> web.StreamResponse:
+    async def _break_off(self, response: web.StreamResponse, cause: Refusal | None) -> web.StreamResponse:
         """End without the closing chunk, so that a short answer cannot pass as a whole one."""
         self.outcome = "broken"
-        if response.content_type == "text/event-stream":
+        if cause and response.content_type == "text/event-stream":
             with contextlib.suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(_LAST_WORD_SECONDS):
-                    await response.write(_lost(lease).event())
+                    await response.write(cause.event())
         if transport := self._request.transport:
             transport.close()
         return response

@@ -32,6 +32,9 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
+_GRACE_ONCE_SAVED_SECONDS = 60.0
+"""With nothing left to write, an engine that has not heard the request to stop is not worth minutes."""
+
 Spawn = Callable[
     [Sequence[str], Mapping[str, str], Path, str, Callable[[str], None]], Awaitable[EngineProcess]
 ]
@@ -191,8 +194,11 @@ class EngineLaunch:
                     asked = reply.ok
         if not asked:
             await process.interrupt(recipe)
-        if not await process.wait_gone(recipe.grace_seconds):
-            log.warning("The engine did not stop within %.0f s; ending it by force", recipe.grace_seconds)
+        grace = recipe.grace_seconds
+        if self.save_report and not self.save_report.refused:
+            grace = min(grace, _GRACE_ONCE_SAVED_SECONDS)
+        if not await process.wait_gone(grace):
+            log.warning("The engine did not stop within %.0f s; ending it by force", grace)
 
     def _on_line(self, plan: LaunchPlan, line: str) -> None:
         self._log.write(line + "\n")

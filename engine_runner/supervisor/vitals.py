@@ -14,7 +14,7 @@ BAD_CHECKS = 2
 FAILED_REQUESTS = 5
 """Different ones, with no output in between. One bad request may be sent again and again."""
 LONGEST_SILENCE_SECONDS = 60.0
-LONGEST_STEP_SECONDS = 20.0
+LONGEST_STEP_SECONDS = 25.0
 """More time than this between two checks was not the engine's: the machine slept."""
 
 _LEAST_BYTES_PER_TOKEN = 3

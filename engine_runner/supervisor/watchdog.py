@@ -20,7 +20,7 @@ from engine_runner.supervisor.vitals import (
     prompt_seconds,
 )
 
-_CHECK_SECONDS = 5.0
+_CHECK_SECONDS = 10.0
 _RECHECK_SECONDS = 1.0
 _ANSWER_SECONDS = 10.0
 

@@ -1,15 +1,22 @@
 """Which of some programs are running, cheaply enough to ask every few seconds."""
 
 import contextlib
+import csv
 import re
+import shutil
+import subprocess
 from collections.abc import Iterable
 
 import psutil
 
+from engine_runner.system.wsl import inside_wsl
+
 _YOUNG_LOOKS = 3
 """A launcher script becomes the game under the same process id, so a new process is read a few times."""
-_LOOKS_BETWEEN_REREADS = 30
+_LOOKS_BETWEEN_REREADS = 60
 """Any process is read again this often, because ids are reused."""
+_LOOKS_BETWEEN_WINDOWS_LISTS = 5
+_USUAL_TASKLIST = "/mnt/c/Windows/System32/tasklist.exe"
 
 
 def plain_name(program: str) -> str:
@@ -21,6 +28,9 @@ class RunningPrograms:
     def __init__(self) -> None:
         self._known: dict[int, tuple[str, int]] = {}
         """For each process, its plain name and how many looks ago it appeared."""
+        self._looks = 0
+        self._on_windows: set[str] = set()
+        """Under WSL the games run outside, and share the card all the same."""
 
     def among(self, programs: Iterable[str]) -> frozenset[str]:
         """Blocks."""
@@ -31,8 +41,24 @@ class RunningPrograms:
                 name = _name(pid)
             known[pid] = name, age + 1
         self._known = known
-        names = {name for name, _ in known.values() if name}
+        if self._looks % _LOOKS_BETWEEN_WINDOWS_LISTS == 0 and inside_wsl():
+            with contextlib.suppress(OSError, subprocess.SubprocessError, csv.Error):  # the last list stands
+                self._on_windows = _windows_programs()
+        self._looks += 1
+        names = {name for name, _ in known.values() if name} | self._on_windows
         return frozenset(program for program in programs if plain_name(program) in names)
+
+
+def _windows_programs() -> set[str]:
+    listing = subprocess.run(
+        [shutil.which("tasklist.exe") or _USUAL_TASKLIST, "/FO", "CSV", "/NH"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        timeout=10,
+        check=True,
+    )
+    rows = csv.reader(listing.stdout.decode(errors="replace").splitlines())
+    return {plain_name(row[0]) for row in rows if row}
 
 
 def _name(pid: int) -> str:

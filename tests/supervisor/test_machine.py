@@ -9,6 +9,7 @@ from engine_runner.supervisor.machine import (
     Launch,
     Leased,
     State,
+    Woke,
     step,
 )
 
@@ -79,3 +80,14 @@ def test_a_stop_waits_for_running_requests_unless_forced_or_overdue():
     assert draining.name == "stopping"
     for event in (Leased(-1), Asked("stopped", force=True), deadline.event):
         assert after(event, state=draining)[1] == [End(1)]
+
+
+def test_a_card_that_fails_after_the_machine_slept_gets_a_few_tries_and_an_explanation():
+    state, _ = after(Asked("sleeping"), Exited(1, None), Woke(), Asked("serving"), state=READY)
+    delays = []
+    while state.name == "starting":
+        state, timers = after(Exited(state.launch, cause("cuda")), state=state)
+        delays += [timer.seconds for timer in timers]
+        state, _ = after(*(timer.event for timer in timers), state=state)
+    assert (delays, state.error.code, state.error.hint) == ([5, 10], "failed_after_waking", "Mend cuda.")
+    assert "woke from sleep. Cause cuda." in state.error.title

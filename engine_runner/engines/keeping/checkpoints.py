@@ -39,6 +39,7 @@ _IDLE_SECONDS = 30
 _SAVE_SECONDS = 300
 """A full context is up to 9 GB."""
 _TRIES = 4
+_CLOCK_SLACK_SECONDS = 2
 _LARGE_BODY_BYTES = 2**20
 
 
@@ -131,7 +132,7 @@ class CheckpointKeeper(Keeper):
         if path is None:
             return report
         with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            if path.stat().st_mtime >= self._launched_at:
+            if path.stat().st_mtime >= self._launched_at - _CLOCK_SLACK_SECONDS:
                 own = msgspec.json.decode(path.read_bytes(), type=_ShutdownReport)
                 # It tries again what it refused us, and skips what we saved.
                 return SaveReport(

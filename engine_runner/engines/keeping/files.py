@@ -4,6 +4,7 @@ import contextlib
 import re
 import shutil
 import struct
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,11 +12,14 @@ import msgspec
 from msgspec import Struct
 
 from engine_runner.protocol.conversations import Keeping, SavedConversation
+from engine_runner.system.files import write_atomically
+from engine_runner.system.host import host
 
 SESSION = re.compile(r"[0-9a-f]{64}")
 _SLOT_FILE = re.compile(r"[0-9a-f]{12}-\d{1,4}\.bin")
 _SLOT_HEADER = struct.Struct("<4sII")
 """The magic, the format's version and the number of tokens."""
+_CHECKSUM = ".crc32"
 _LONGEST_MANIFEST = 2**20
 
 
@@ -44,12 +48,36 @@ def slot_of(saved: SavedConversation) -> tuple[str, int]:
     return tag, int(slot)
 
 
+def seal_slot(draft: Path, name: str) -> None:
+    """Give a freshly saved slot its checksum and its name."""
+    target = draft.with_name(name)
+    write_atomically(target.with_suffix(_CHECKSUM), _checksum(draft), private=True)
+    host.replace(draft, target)
+
+
+def is_sound_slot(path: Path) -> bool:
+    """llama-server trusts the sizes in a slot file, and a damaged one can make it use up all memory."""
+    try:
+        return path.with_suffix(_CHECKSUM).read_bytes() == _checksum(path)
+    except OSError:
+        return False
+
+
+def _checksum(path: Path) -> bytes:
+    value = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            value = zlib.crc32(block, value)
+    return b"%08x" % value
+
+
 def remove(saved: SavedConversation) -> None:
     path = Path(saved.path)
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+        path.with_suffix(_CHECKSUM).unlink(missing_ok=True)
 
 
 def _entries(folder: Path) -> Iterator[Path]:

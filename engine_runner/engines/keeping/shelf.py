@@ -15,7 +15,6 @@ from engine_runner.system.paths import Paths
 
 GOING_COLD = "conversations_cold"
 
-_EPOCHS_KEPT = 64
 _CLOCK_SLACK_SECONDS = 0.05
 """A file's time comes from a coarser clock than ours."""
 _WORDS = {
@@ -63,7 +62,8 @@ class Shelf:
             epoch = _Epoch(time.time(), store.kind, str(store.folder), store.identity)
             if old.epochs and old.epochs[-1].store == epoch.store:
                 return _Record(old.epochs, True)
-            return _Record((*old.epochs[-_EPOCHS_KEPT:], epoch), True)
+            origins = [origin for _, origin in self._with_origins(old, None)]
+            return _Record((*(each for each in old.epochs if each.store in origins), epoch), True)
 
         self._document.update(add)
 
@@ -97,7 +97,7 @@ class Shelf:
         return Notice(
             GOING_COLD,
             f"{count} saved conversation{'s' * many} will go cold with this change of {_listed(changes)}.",
-            f"The next turn of {'each' if many else 'it'} reads the whole conversation again, which can take "
+            f"The next turn{' of each' * many} reads the whole conversation again, which can take "
             "minutes. No text is lost, and the saved copies are kept for going back.",
             "warning",
         )

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 
 import aiohttp
 
@@ -15,7 +16,6 @@ from engine_runner.formats.json_values import value_at
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
-from engine_runner.system.host import host
 
 log = logging.getLogger(__name__)
 
@@ -41,13 +41,19 @@ class SlotKeeper(Keeper):
     async def open(self) -> None:
         for saved in await asyncio.to_thread(files.saved_in, "slots", self.store.folder):
             tag, slot = files.slot_of(saved)
-            if tag == self.store.tag:
-                name = {"filename": files.slot_name(tag, slot)}
-                status, reply = await self._ask("POST", f"/slots/{slot}?action=restore", _SECONDS, name)
-                if status == 200:
-                    self._saved_tasks[slot] = None
-                else:
-                    log.warning("Slot %d was not restored: %s", slot, _reason(status, reply))
+            if tag != self.store.tag:
+                continue
+            if not await asyncio.to_thread(files.is_sound_slot, Path(saved.path)):
+                log.warning("%s is damaged, so it is deleted instead of restored", saved.path)
+                with contextlib.suppress(OSError):
+                    await asyncio.to_thread(files.remove, saved)
+                continue
+            name = {"filename": files.slot_name(tag, slot)}
+            status, reply = await self._ask("POST", f"/slots/{slot}?action=restore", _SECONDS, name)
+            if status == 200:
+                self._saved_tasks[slot] = None
+            else:
+                log.warning("Slot %d was not restored: %s", slot, _reason(status, reply))
 
     async def conversation_of(self, headers: Mapping[str, str], body: bytes) -> str | None:
         return "any"
@@ -101,11 +107,9 @@ class SlotKeeper(Keeper):
             return "empty"
         if value_at(reply, "n_written") == 0:
             return "the file could not be written"
-        draft = self.store.folder / _DRAFT
+        name = files.slot_name(self.store.tag, slot)
         try:
-            await asyncio.to_thread(
-                host.replace, draft, draft.with_name(files.slot_name(self.store.tag, slot))
-            )
+            await asyncio.to_thread(files.seal_slot, self.store.folder / _DRAFT, name)
         except OSError as error:
             return error.strerror or str(error)
         return "saved"

@@ -1,0 +1,130 @@
+"""Each family's saving, against scripted replies for what the engines seldom do."""
+
+import json
+import struct
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from engine_runner.engines.keeping import files
+from engine_runner.engines.keeping.checkpoints import CheckpointKeeper, session_of
+from engine_runner.engines.keeping.shelf import Shelf
+from engine_runner.engines.keeping.slots import SlotKeeper
+from engine_runner.engines.keeping.store import Store
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.system.paths import Paths
+
+SESSION = "a" * 64
+SLOT = struct.pack("<4sII", b"qsgg", 2, 77) + b"cache"
+
+
+def scripted(kind, store, answer):
+    """A keeper whose engine is `answer(method, path)`, and the calls that it makes."""
+    keeper, calls = kind(None, SimpleNamespace(), store), []
+
+    async def ask(method, path, _seconds, _body=None):
+        calls.append((method, path))
+        return answer(method, path)
+
+    keeper._ask = ask
+    return keeper, calls
+
+
+@pytest.fixture
+def checkpoints(tmp_path):
+    return Store("checkpoints", tmp_path, {"engine": "e", "model": "m"}, report=tmp_path / "shutdown.json")
+
+
+def test_a_conversation_is_named_as_the_engine_names_it():
+    digest = "667534e35adee9faa33493ea07bdbf65dbe75da1b7c8ab29df7f7f88a7c834b3"
+    assert session_of({}, b'{"prompt_cache_key": "example"}') == digest
+    assert session_of({"X-NInfer-Session": SESSION}, b"{}") == SESSION
+    for body in (b"{}", b"[", b'{"ninfer_session": "../../x"}', b'{"prompt_cache_key": 7}'):
+        assert session_of({}, body) is None
+
+
+async def test_a_save_waits_for_the_scheduler_and_tries_a_race_again(checkpoints):
+    gauges = iter([1, 1, 0])
+    receipts = iter([(409, {"reason": "transaction_busy"}), (200, {"committed": True})])
+
+    def answer(method, path):
+        if path == "/v1/ninfer/status":
+            return 200, {"scheduler": {"running": next(gauges)}}
+        return next(receipts) if method == "POST" else (200, {"state": "missing"})
+
+    keeper, calls = scripted(CheckpointKeeper, checkpoints, answer)
+    keeper.changed(SESSION)
+    assert (await keeper.save(), keeper.unsaved) == (SaveReport(saved=1), frozenset())
+    assert calls[:3] == [("GET", "/v1/ninfer/status")] * 3
+
+
+async def test_a_checkpoint_newer_than_the_turn_is_not_written_again(checkpoints):
+    disk = {"state": "available", "created_at_unix_ms": int(time.time() + 60) * 1000}
+    keeper, calls = scripted(CheckpointKeeper, checkpoints, lambda *_: (200, disk))
+    keeper.changed(SESSION)
+    assert await keeper.save() == SaveReport(unchanged=1)
+    assert "POST" not in dict(calls)
+
+
+async def test_a_server_with_another_identity_does_not_serve(checkpoints):
+    keeper, _ = scripted(
+        CheckpointKeeper, checkpoints, lambda *_: (200, {"identity": {"binary_sha256": "x"}})
+    )
+    with pytest.raises(TrayError, match="another engine"):
+        await keeper.open()
+
+
+def test_the_engines_report_has_the_last_word_and_a_missing_one_proves_nothing(checkpoints):
+    keeper, _ = scripted(CheckpointKeeper, checkpoints, None)
+    ours = SaveReport(saved=1, refused=1, reasons=("capacity",))
+    assert not keeper.conclude(ours).confirmed
+    checkpoints.report.write_text(json.dumps({"saved": 1, "skipped": 3, "refused": 0}))
+    assert keeper.conclude(ours) == SaveReport(saved=2, unchanged=2)
+
+
+def slots_of(paths, model):
+    store = Store("slots", paths.data / "slots", {"engine": "e", "model": model})
+    store.folder.mkdir(parents=True, exist_ok=True)
+    Shelf(paths).opened(store)
+    return store
+
+
+async def save_a_slot(store, status=200):
+    def answer(method, _path):
+        if method == "GET":
+            return 200, [{"id": 0, "id_task": 5}, {"id": 1}]
+        (store.folder / "saving.part").write_bytes(SLOT if status == 200 else b"half")
+        return status, {"n_saved": 77} if status == 200 else {"error": {"message": "No space left"}}
+
+    keeper, _ = scripted(SlotKeeper, store, answer)
+    keeper.changed("any")
+    return await keeper.save()
+
+
+async def restores(store):
+    keeper, calls = scripted(SlotKeeper, store, lambda *_: (200, {}))
+    await keeper.open()
+    return len(calls)
+
+
+async def test_a_slot_goes_back_only_whole_and_only_to_its_own_model(tmp_path):
+    paths = Paths.under(tmp_path)
+    store = slots_of(paths, "one")
+    assert await save_a_slot(store) == SaveReport(saved=1)
+    assert await save_a_slot(store, 500) == SaveReport(refused=1, reasons=("No space left",))
+    other = slots_of(paths, "two")
+    assert (await restores(store), await restores(other)) == (1, 0)
+    (saved,) = Shelf(paths).conversations(other)
+    assert (saved.tokens, saved.warm, saved.differs_in) == (77, False, ("model",))
+
+    (store.folder / files.slot_name(store.tag, 0)).write_bytes(SLOT.upper())
+    assert (await restores(store), list(store.folder.iterdir())) == (0, [])
+
+
+async def test_the_slots_of_old_set_ups_do_not_pile_up(tmp_path):
+    paths = Paths.under(tmp_path)
+    for model in ("one", "two", "three"):
+        await save_a_slot(store := slots_of(paths, model))
+    assert sorted(saved.warm for saved in Shelf(paths).conversations(store)) == [False, True]

@@ -1,0 +1,104 @@
+"""What a client sees when the engine dies under its request."""
+
+import asyncio
+
+import aiohttp
+import pytest
+
+from tests.supervisor.scripted import DIE, DONE, OPENING, SILENCE, WORD
+
+ANSWER = OPENING + WORD + DONE
+UNAVAILABLE = b'data: {"error":{"code":"service_unavailable"}}\n\n'
+
+
+async def cut_off(rig):
+    received = b""
+    async with rig.open() as reply:
+        try:
+            while piece := await reply.content.readany():
+                received += piece
+                rig.got_output.set()
+        except aiohttp.ClientPayloadError:
+            return received
+    pytest.fail(f"it ended like a whole answer: {received}")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        [DIE],
+        [OPENING, DIE],
+        [OPENING, WORD[:20], DIE],
+        [(503, "service_unavailable")],
+        [OPENING, UNAVAILABLE],
+    ],
+)
+async def test_a_request_with_no_output_yet_is_sent_again_unseen(rig, script):
+    rig.scripts = [script]
+    assert await rig.ask() == (200, ANSWER)
+    assert (len(rig.processes), rig.deliveries) == (2, [b'"Say pong"'] * 2)
+
+
+async def test_it_is_sent_again_only_once(rig):
+    rig.scripts = [[OPENING, DIE]] * 3
+    status, body = await rig.ask()
+    assert (status, b"engine_lost" in body, len(rig.deliveries)) == (502, True, 2)
+
+
+async def test_a_stream_that_only_opens_is_sent_again_without_a_restart(rig):
+    rig.scripts = [[OPENING]]
+    assert await rig.ask() == (200, ANSWER)
+    assert len(rig.processes) == 1
+
+
+@pytest.mark.parametrize("ending", [[DIE], [WORD[:20], DIE], [], [WORD[:20]]])
+async def test_a_stream_without_its_final_event_ends_in_an_error(rig, ending):
+    rig.got_output = asyncio.Event()
+    rig.scripts = [[OPENING, WORD, rig.got_output, *ending]]
+    received = await cut_off(rig)
+    assert received.startswith(OPENING + WORD + b"event: error\n")
+    assert (b"engine_lost" in received, len(rig.deliveries)) == (True, 1)
+
+
+async def test_a_whole_answer_stands_though_the_engine_dies_right_after_it(rig):
+    rig.scripts = [[ANSWER, DIE]]
+    assert await rig.ask() == (200, ANSWER)
+    assert len(rig.deliveries) == 1
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [(429, "server_overloaded"), (503, "request_queue_timeout"), (500, "numerical_failure"), (400, "x")],
+)
+async def test_a_full_queue_or_one_bad_request_is_passed_on_and_restarts_nothing(rig, refusal):
+    rig.scripts = [[refusal]] * 8
+    assert {(await rig.ask())[0] for _ in range(8)} == {refusal[0]}
+    assert (len(rig.processes), len(rig.deliveries)) == (1, 8)
+
+
+async def test_an_engine_that_fails_every_request_is_restarted(rig):
+    rig.scripts = [[(500, "internal_error")]] * 5
+    assert [(await rig.ask(f"prompt {number}"))[0] for number in range(5)] == [500, 500, 500, 500, 200]
+    assert len(rig.processes) == 2
+
+
+async def test_a_forced_restart_resends_and_a_forced_stop_refuses(rig):
+    rig.scripts = [[OPENING, SILENCE]] * 2
+    asking = asyncio.create_task(rig.ask())
+    await rig.until(lambda: rig.deliveries)
+    await rig.supervisor.restart(force=True)
+    await rig.until(lambda: len(rig.deliveries) == 2)
+    asking.cancel()
+
+    rig.scripts = [[OPENING, SILENCE]]
+    asking = asyncio.create_task(rig.ask())
+    await rig.until(lambda: len(rig.deliveries) == 3)
+    await rig.supervisor.stop(force=True)
+    status, body = await asking
+    assert (status, b"engine_stopped" in body) == (409, True)
+
+
+async def test_crashes_between_answered_turns_are_no_crash_loop(rig):
+    for _ in range(7):
+        rig.scripts = [[DIE]]
+        assert await rig.ask() == (200, ANSWER)
