@@ -1,7 +1,6 @@
 """The `ninfer-tray` command and its subcommands."""
 
 import importlib
-import importlib.util
 from collections.abc import Callable
 from typing import Annotated
 
@@ -27,8 +26,7 @@ def run(arguments: list[str], become_runner: Callable[[], None]) -> int:
     app.add_typer(lifecycle.app)
     if arguments[0] not in _EVERYDAY:  # which scripts poll, and which need none of the rest
         for name in _MODULES:
-            if importlib.util.find_spec(f"engine_runner.cli.{name}"):
-                app.add_typer(importlib.import_module(f"engine_runner.cli.{name}").app)
+            app.add_typer(importlib.import_module(f"engine_runner.cli.{name}").app)
     try:
         app(arguments, prog_name="ninfer-tray", obj=become_runner)
     except SystemExit as ending:

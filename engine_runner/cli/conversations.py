@@ -50,7 +50,7 @@ def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
 @app.command()
 def delete(
     ids: Annotated[
-        list[str] | None, typer.Argument(metavar="[ID]...", help="An id, or its first characters.")
+        list[str] | None, typer.Argument(metavar="ID", help="An id, or its first characters.")
     ] = None,
     cold: Annotated[bool, typer.Option("--cold", help="Those that this set-up cannot resume.")] = False,
     everything: Annotated[bool, typer.Option("--all", help="All of them.")] = False,

@@ -1,5 +1,6 @@
 """Commands that start, stop and show the engine."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Annotated
@@ -8,13 +9,25 @@ import typer
 
 from engine_runner.cli.output import err, out, print_json, show_notices
 from engine_runner.client import Client, Snapshot
-from engine_runner.formats.progress import describe_progress, describe_state
+from engine_runner.formats.progress import describe_pause, describe_progress, describe_save, describe_state
 from engine_runner.formats.units import format_bytes, format_rate
-from engine_runner.system.paths import Paths
+from engine_runner.protocol.conversations import COLD_RESTART, PreviewChange
+from engine_runner.protocol.lifecycle import (
+    LONGEST_PAUSE_SECONDS,
+    GetStatus,
+    LogSource,
+    PauseEngine,
+    ResumeEngine,
+)
 
 app = typer.Typer()
 
 Force = Annotated[bool, typer.Option("--force", help="Do not wait for running requests to finish.")]
+
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = (
+    r"(\d{1,9}(?:[.,]\d{1,9})?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
+)
 
 
 @app.command()
@@ -27,24 +40,67 @@ def start() -> None:
 def stop(force: Force = False) -> None:
     """Stop the engine and free the GPU."""
     client = Client()
-    _mention_running_requests(client, force)
-    client.stop(force=force)
-    out.print("The engine is stopped.")
+    before = _mention_running_requests(client, force)
+    snapshot = client.stop(force=force)
+    _report_saving(before, snapshot)
+    if snapshot.machine.capabilities.supervises:
+        out.print("The engine is stopped.")
+    else:
+        out.print(f"Requests no longer go to {snapshot.machine.name}. The server itself keeps running.")
 
 
 @app.command()
 def restart(force: Force = False) -> None:
     """Stop the engine and start it with the current settings."""
-    report_ready(Client().restart(progress_printer(), force=force))
+    from engine_runner.cli.conversations import confirm_going_cold
+
+    client = Client()
+    before = _mention_running_requests(client, force)
+    if before and before.machine.capabilities.supervises:
+        confirm_going_cold(client, PreviewChange())
+    snapshot = client.restart(progress_printer(), force=force)
+    _report_saving(before, snapshot)
+    report_ready(snapshot, told=("conversations_cold", "conversations_refused") if before else ())
 
 
 @app.command()
 def sleep(force: Force = False) -> None:
     """Free the GPU until the next request."""
     client = Client()
-    _mention_running_requests(client, force)
-    client.sleep(force=force)
+    before = _mention_running_requests(client, force)
+    _report_saving(before, client.sleep(force=force))
     out.print("The engine is asleep. The next request wakes it.")
+
+
+@app.command()
+def pause(
+    duration: Annotated[
+        str | None, typer.Argument(help="Such as 45m, 2h or 1h30m. Left out, it lasts until `resume`.")
+    ] = None,
+    force: Force = False,
+) -> None:
+    """Free the GPU for a game, and refuse requests meanwhile."""
+    seconds = None if duration is None else read_duration(duration)
+    client = Client()
+    before = _mention_running_requests(client, force)
+    snapshot = client.call(PauseEngine(seconds, force))
+    _report_saving(before, snapshot)
+    if snapshot.pause:
+        out.print(f"The engine is paused {describe_pause(snapshot.pause)}. `ninfer-tray resume` ends that.")
+    else:
+        out.print("The pause is over already.")
+
+
+@app.command()
+def resume() -> None:
+    """End a pause. The engine is ready, asleep or stopped again, as it was before."""
+    client = Client()
+    paused = client.call(GetStatus()).pause
+    snapshot = client.call(ResumeEngine())
+    if snapshot.state == "ready" and paused:
+        report_ready(snapshot)
+    else:
+        out.print(f"{'Resumed' if paused else 'Nothing is paused'}. The engine is {snapshot.state}.")
 
 
 @app.command(name="quit")
@@ -87,11 +143,10 @@ def logs(
     runner: Annotated[bool, typer.Option("--runner", help="NInfer Tray's own log instead.")] = False,
 ) -> None:
     """Print the engine's log."""
-    from engine_runner.storage.log_file import log_path, read_log
-
-    path = log_path(Paths.current(), "runner" if runner else "engine")
-    page = read_log(path, None, lines)
-    if not path.exists():
+    client = Client()
+    source: LogSource = "runner" if runner else "engine"
+    page = client.read_log(source, None, lines)
+    if lines and not page.lines:
         err.print("Nothing has been logged yet.")
     while True:
         for line in page.lines:
@@ -99,7 +154,7 @@ def logs(
         if not follow:
             return
         time.sleep(0.25)
-        page = read_log(path, page.cursor, lines)
+        page = client.read_log(source, page.cursor, lines)
 
 
 @app.command()
@@ -122,8 +177,9 @@ def progress_printer() -> Callable[[Snapshot], None]:
     return show
 
 
-def report_ready(snapshot: Snapshot) -> None:
-    show_notices(snapshot.notices)
+def report_ready(snapshot: Snapshot, told: tuple[str, ...] = ()) -> None:
+    """`told` are the codes of notices that the user has just seen."""
+    show_notices(notice for notice in snapshot.notices if notice.code not in told)
     out.print(
         f"Ready: {snapshot.model_id} at {snapshot.endpoint}, {snapshot.context_tokens:,} tokens of context."
     )
@@ -131,6 +187,9 @@ def report_ready(snapshot: Snapshot) -> None:
 
 def print_status(snapshot: Snapshot) -> None:
     rows = [("State", describe_state(snapshot))]
+    machine = snapshot.machine
+    if machine.kind != "local":
+        rows.append(("Machine", f"{machine.name} ({machine.kind}), {machine.connection}"))
     if snapshot.model_id:
         rows.append(("Model", f"{snapshot.model_id}, {snapshot.context_tokens:,} tokens of context"))
     if snapshot.endpoint:
@@ -142,7 +201,9 @@ def print_status(snapshot: Snapshot) -> None:
         memory = f"{format_bytes(gpu.used_bytes)} of {format_bytes(gpu.total_bytes)}"
         rows.append(("VRAM", f"{memory} on {gpu.name or gpu.uuid}"))
     if not snapshot.gpus:
-        rows.append(("VRAM", "no NVIDIA GPU found"))
+        rows.append(("VRAM", "no NVIDIA GPU found" if machine.kind == "local" else "not known"))
+    if snapshot.last_save and (saved := describe_save(snapshot.last_save)):
+        rows.append(("Last stop", saved))
     for job in snapshot.jobs:
         unfinished = [f"{p.item}: {describe_progress(p)}" for p in job.progress if not p.finished]
         if job.state == "running":
@@ -157,6 +218,33 @@ def print_status(snapshot: Snapshot) -> None:
     show_notices(snapshot.notices)
 
 
-def _mention_running_requests(client: Client, force: bool) -> None:
-    if not force and client.running() and client.status().open_requests:
+def read_duration(text: str) -> float:
+    """In seconds. A bare number is minutes."""
+    words = text.strip().lower()
+    words += "m" * words[-1:].isdecimal()
+    seconds = 0.0
+    if re.fullmatch(f"(?:{_DURATION_PART})+", words, re.ASCII):
+        parts = re.findall(_DURATION_PART, words)
+        seconds = sum(float(count.replace(",", ".")) * _SECONDS_IN[unit[0]] for count, unit in parts)
+    if not 0 < seconds <= LONGEST_PAUSE_SECONDS:
+        raise typer.BadParameter("give a time of up to 7 days, such as 45m, 2h or 1h30m")
+    return seconds
+
+
+def _mention_running_requests(client: Client, force: bool) -> Snapshot | None:
+    """The snapshot of an engine that is ready, and so may hold conversations."""
+    snapshot = client.status() if client.running() else None
+    if snapshot and snapshot.open_requests and not force:
         err.print("Waiting for running requests to finish. --force does not wait.")
+    return snapshot if snapshot and snapshot.state == "ready" else None
+
+
+def _report_saving(before: Snapshot | None, after: Snapshot) -> None:
+    if before is None or not after.machine.capabilities.supervises:
+        return
+    if after.last_save is None:
+        had_a_turn = before.activity and before.activity.context_used_tokens
+        if had_a_turn and before.served and not before.served.durable:
+            err.print(f"Note: {COLD_RESTART}")
+    elif text := describe_save(after.last_save):
+        err.print(text, style="yellow" if after.last_save.refused else "")
