@@ -7,6 +7,7 @@ from msgspec import structs
 
 from engine_runner.cli.lifecycle import progress_printer, report_ready
 from engine_runner.cli.output import confirm, err, interactive, out, run_job, show_notices
+from engine_runner.cli.setup_places import adopt_script_install
 from engine_runner.cli.setup_questions import pick_lane
 from engine_runner.client import Client
 from engine_runner.flows.setup import describe_offer, describe_step, next_lane, recommend
@@ -53,7 +54,7 @@ def setup(
 
 
 def run_setup(client: Client, assume_yes: bool, choice: SetupChoice | None = None) -> None:
-    choice = choice or SetupChoice()
+    choice = adopt_script_install(client, choice or SetupChoice(), assume_yes)
     if interactive() and choice.lane is None and choice.engine is None and choice.model is None:
         choice = structs.replace(choice, lane=pick_lane(client, assume_yes))
     plan = client.call(PlanSetup(choice))

@@ -27,7 +27,10 @@ class EngineView:
         served = (launch.served if launch else None) or configuration.expected
         name, error = state.name, state.error
         if state.phase == "down" and configuration.problem:
-            name, error = "failed", configuration.problem
+            error = configuration.problem
+            # A busy port before set-up is the wizard's to solve, and the wizard opens for "unconfigured".
+            awaits_setup = error.code.startswith("port_") and not configuration.settings.configured
+            name = "unconfigured" if awaits_setup else "failed"
         elif state.phase == "down" and not configuration.settings.configured:
             name, error = "unconfigured", None
         load = (

@@ -8,6 +8,7 @@ from engine_runner.daemon.library_downloads import Downloads
 from engine_runner.daemon.library_services import Services, perform
 from engine_runner.daemon.router import Router
 from engine_runner.library.findings import Findings
+from engine_runner.library.script_install import find_script_install, stop_script_server
 from engine_runner.library.setup_apply import carry_out
 from engine_runner.library.setup_plan import plan, survey
 from engine_runner.library.setup_survey import gather, with_absolute_paths
@@ -15,6 +16,7 @@ from engine_runner.library.stores import selection_of
 from engine_runner.library.work import Work
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.machines import FindScriptInstall, StopScriptServer
 from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupDone, SetupPlan, Survey, SurveySetup
 from engine_runner.storage.settings_file import setting_value
 from engine_runner.system.paths import Paths
@@ -28,6 +30,8 @@ class Setup:
     def attach(self, router: Router, downloads: Downloads) -> None:
         router.add(SurveySetup, self._survey)
         router.add(PlanSetup, self._plan)
+        router.add(FindScriptInstall, lambda _: asyncio.to_thread(find_script_install))
+        router.add(StopScriptServer, lambda _: asyncio.to_thread(stop_script_server))
         downloads.add_job(ApplySetup, self._apply, one_at_a_time=True)
 
     async def _survey(self, request: SurveySetup) -> Survey:

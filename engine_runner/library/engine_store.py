@@ -14,6 +14,7 @@ from engine_runner.library.disk import folder_bytes, hash_with_progress
 from engine_runner.library.download.fetch import fetch
 from engine_runner.library.install.checksums import read_checksums
 from engine_runner.library.install.conda import install_conda
+from engine_runner.library.install.image import install_image
 from engine_runner.library.install.source import build
 from engine_runner.library.install.unpack import Unpack, unpack
 from engine_runner.library.places import clear_all_but_models, engines_folder, is_address
@@ -58,8 +59,11 @@ class EngineStore:
         return next((e for e in records if e.pin == pin_id and Path(e.path).is_file()), None)
 
     def install(self, pin: EnginePin, work: Work, *, newest: bool = False) -> EngineRecord:
-        """With `newest`, a conda package is looked up again although a version of it is installed."""
-        if (present := self.installed(pin.id)) and not (newest and pin.conda):
+        """With `newest`, a conda package is looked up again although a version of it is installed.
+
+        An image always is, since Docker may have been told to drop it.
+        """
+        if (present := self.installed(pin.id)) and not (newest and pin.conda) and not pin.image:
             return present
         self._folder.mkdir(parents=True, exist_ok=True)
         folder, name = self._folder / pin.id, pin.name or pin.id
@@ -75,11 +79,7 @@ class EngineStore:
         elif pin.archive:
             program = self._install_archive(pin, folder, work)
         else:
-            raise TrayError(
-                "container_lane",
-                f"{name} is a container, which NInfer Tray cannot run yet.",
-                "The lane release-27b serves an RTX 5090 without Docker.",
-            )
+            program = install_image(pin, folder, work)
         record = EngineRecord(
             id=folder.name,
             pin=pin.id,

@@ -9,6 +9,7 @@ import psutil
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.setup import Machine
 from engine_runner.system.nvml import read_gpus
+from engine_runner.system.wsl import inside_wsl
 
 
 def this_system() -> str:
@@ -23,6 +24,7 @@ def read_machine(gpu_uuid: str | None) -> Machine:
         system=this_system(),
         ram_bytes=psutil.virtual_memory().total,
         glibc=_glibc(),
+        wsl=inside_wsl(),
         gpu=shown_gpu(read_gpus(), gpu_uuid),
     )
 

@@ -8,6 +8,7 @@ from engine_runner.catalogue.lanes import Catalogue, version_key
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.setup import Machine
+from engine_runner.system.wsl import MORE_MEMORY
 
 _GIB = 2**30
 DESKTOP_GIB = 1.0
@@ -33,11 +34,12 @@ def match_lane(lane: Lane, catalogue: Catalogue, machine: Machine) -> Match:
     native = [engine for engine in engines if not engine.systems or machine.system in engine.systems]
     engine = next((e for e in native if not _engine_obstacle(e, machine)), (native or engines)[0])
     barred = None
-    if not native:
+    fits_wsl = machine.system == "windows-x64" and "linux-x64" in engine.systems
+    if fits_wsl and (engine.image or not native):
+        barred = "It runs in WSL: `ninfer-tray machines add NAME --wsl DISTRIBUTION`, then set up there."
+    elif not native:
         systems = dict.fromkeys(system for engine in engines for system in engine.systems)
         barred = f"It is for {', '.join(systems)}."
-    elif engine.image:
-        barred = "It is a container, which NInfer Tray cannot run yet."
 
     memory = _memory_gib(engine, machine)
     models = [catalogue.models[name] for name in lane.models]
@@ -69,7 +71,8 @@ def _lane_obstacle(lane: Lane, machine: Machine) -> str | None:
     if gpu and gpu.total_bytes and gpu.total_bytes < lane.min_vram_gib * _GIB:
         return f"It needs {lane.min_vram_gib:g} GiB of VRAM, and the card has {gpu.total_bytes / _GIB:.1f}."
     if machine.ram_bytes < lane.min_ram_gib * _GIB:
-        return f"It needs {lane.min_ram_gib:g} GiB of RAM, and there are {machine.ram_bytes / _GIB:.1f}."
+        short = f"It needs {lane.min_ram_gib:g} GiB of RAM, and there are {machine.ram_bytes / _GIB:.1f}."
+        return f"{short} {MORE_MEMORY}" if machine.wsl else short
     return None
 
 

@@ -34,12 +34,17 @@ _BUILD_TOOLS = (
         "Microsoft.VisualStudio.2022.BuildTools",
     ),
 )
+_DOCKER = Prerequisite(
+    name="Docker",
+    program="docker",
+    install="Docker Engine with the NVIDIA Container Toolkit or, for WSL, Docker Desktop",
+)
 
 
 def prerequisites_of(pin: EnginePin) -> list[Prerequisite]:
     named = {need.program for need in pin.needs}
     tools = [tool for tool in _BUILD_TOOLS if tool.program not in named] if pin.source else []
-    return [*tools, *pin.needs]
+    return [*tools, *([_DOCKER] if pin.image else []), *pin.needs]
 
 
 def with_tool_folders(needs: Iterable[Prerequisite], caller: Caller) -> dict[str, str]:

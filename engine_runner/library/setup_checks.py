@@ -8,6 +8,7 @@ from engine_runner.library.findings import Findings
 from engine_runner.library.matching import match_lane
 from engine_runner.protocol.profiles import Fit
 from engine_runner.protocol.setup import Check, LaneOffer
+from engine_runner.system.wsl import MORE_MEMORY
 
 _DRIVERS = "https://www.nvidia.com/drivers"
 
@@ -46,7 +47,8 @@ def describe_fit(fit: Fit | None) -> str:
 def _card(findings: Findings, offers: Sequence[LaneOffer]) -> list[Check]:
     machine, catalogue = findings.machine, findings.catalogue
     if not (gpu := machine.gpu):
-        remedy = f"If there is one, install its driver from {_DRIVERS} and check again. " * (
+        where = " in Windows, and none in Linux," * machine.wsl
+        remedy = f"If there is one, install its driver{where} from {_DRIVERS} and check again. " * (
             not machine.system.startswith("macos")
         )
         return [
@@ -91,7 +93,8 @@ def _ram(findings: Findings, offers: Sequence[LaneOffer], recommended: LaneOffer
         fit = findings.fits.get(offer.profile or "")
         if not offer.obstacle and fit and fit.ram_fits is False:
             wants = f"{offer.name} wants {format_bytes(fit.pinned_ram_bytes)} of it to itself."
-            return Check("info", title, f"{wants} Closing other programs makes room.")
+            remedy = MORE_MEMORY if findings.machine.wsl else "Closing other programs makes room."
+            return Check("info", title, f"{wants} {remedy}")
     return Check("pass", title)
 
 

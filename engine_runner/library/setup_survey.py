@@ -9,6 +9,7 @@ from msgspec import structs
 from engine_runner.catalogue.lanes import find
 from engine_runner.catalogue.pins import ModelPin
 from engine_runner.catalogue.profiles import published_profiles
+from engine_runner.catalogue.script_install import script_layout
 from engine_runner.engines.fit import fit_profile
 from engine_runner.library.discovery import find_model_files
 from engine_runner.library.disk import drive_of, free_bytes
@@ -20,6 +21,7 @@ from engine_runner.library.matching import DESKTOP_GIB, match_lane
 from engine_runner.library.model_sources import listed_as, subfolder
 from engine_runner.library.places import caller_path, engines_folder, models_folder, on_path
 from engine_runner.library.prerequisites import missing_prerequisites
+from engine_runner.library.script_install import script_engine
 from engine_runner.library.stores import Stores, selection_of
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
@@ -41,7 +43,9 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
     for pin in (match.engine for match in matches):
         if record := stores.engines.installed(pin.id):
             engines[pin.id] = record.path
-        elif pin.from_path and (program := on_path(pin.executable, caller)):
+        elif (pin.from_path and (program := on_path(pin.executable, caller))) or (
+            pin.id == script_layout().pin and (program := script_engine())
+        ):
             engines[pin.id] = str(program)
 
     files = find_model_files(catalogue.model_folders, folder, caller)
@@ -73,7 +77,11 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
         models=models,
         lookalikes=lookalikes,
         kept_bytes={match.model.id: _kept(match.model, folder) for match in matches},
-        missing={match.engine.id: missing_prerequisites(match.engine, caller) for match in hopeful},
+        missing={
+            match.engine.id: missing_prerequisites(match.engine, caller)
+            for match in hopeful
+            if not (match.engine.source and match.engine.id in engines)
+        },
         too_large=frozenset(p for m in hopeful if (p := m.lane.profile) and _too_large(p, machine)),
         model_drive=drives[folder],
         engine_drive=drives[engines_folder(stores.paths)],

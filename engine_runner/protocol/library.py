@@ -171,6 +171,7 @@ class InstallOmp(LongOperation[str], frozen=True):
     """Download the pinned Oh My Pi and give its path."""
 
     operation = "omp.install"
+    scope = "runner"
     caller: Caller = field(default_factory=Caller.current)
 
     def job_title(self) -> str:

@@ -16,6 +16,8 @@ class Machine(Struct, frozen=True, kw_only=True):
     """Such as windows-x64, linux-x64 or macos-arm64."""
     ram_bytes: int
     glibc: str | None = None
+    wsl: bool = False
+    """Linux inside WSL, where the RAM is that of its virtual machine."""
     gpu: Gpu | None = None
     """The card that an engine would use."""
 

@@ -91,7 +91,7 @@ class ServerKey:
         raise TrayError(
             "server_key_missing",
             f"The key for {self._name} cannot be read from {place}.",
-            f"Give it again with `ninfer-tray machines add {self._name} --replace --key-stdin` and its address.",
+            f"Give it again: `ninfer-tray machines add {self._name} --replace --key-stdin --url URL`.",
         )
 
     def delete(self, store: TokenStore) -> None:

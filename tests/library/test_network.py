@@ -72,6 +72,7 @@ def test_a_real_download_that_is_killed_three_times(app, record_property):
             wait_until(lambda: proxy.received >= proxy.limit, timeout=120)
             if kill == 1:
                 app.kill_runner()
+                wait_until(lambda: not app.client.running())
                 continue
             psutil.Process(app.client.status().runner_pid).children()[-1].kill()
             with pytest.raises(TrayError, match="ended early"):

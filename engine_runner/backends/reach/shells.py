@@ -137,7 +137,7 @@ def find_tool(name: str, caller: Caller, windows_subfolder: str = "") -> str | N
         folders.append(str(Path(os.environ["SYSTEMROOT"], "System32", windows_subfolder)))
     # One folder at a time, because Windows would otherwise look in the working folder first.
     names = [name, f"{name}.exe"] if sys.platform == "win32" else [name]
-    found = (shutil.which(Path(folder, each)) for folder in folders if folder for each in names)
+    found = (shutil.which(str(Path(folder, each))) for folder in folders if folder for each in names)
     return next((str(Path(path).absolute()) for path in found if path), None)
 
 
