@@ -51,7 +51,17 @@ class Workshop:
         and `platform` describes it to uv if it is not this one.
         """
         wheel, packages = self.build_wheel(self.folder / "wheel"), self.folder / "env" / site
-        install = (self._uv, "pip", "install", "-q", "-p", self.python, "--target", packages, *platform)
+        install: tuple[str | Path, ...] = (
+            self._uv,
+            "pip",
+            "install",
+            "-q",
+            "-p",
+            self.python,
+            "--target",
+            packages,
+            *platform,
+        )
         self.run("Installing it in a clean environment", *install, wheel, _PYINSTALLER)
         shutil.copytree(RECIPES, packages / "build_scripts" / "packages")
         shutil.copy(RECIPES.parent / "__init__.py", packages / "build_scripts")

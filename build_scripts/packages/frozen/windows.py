@@ -9,9 +9,9 @@ import winreg
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine_runner.system.autostart.run_key import WINDOWS_KEY, RunValue
-
 assert sys.platform == "win32"
+
+from engine_runner.system.autostart.run_key import WINDOWS_KEY, RunValue  # noqa: E402
 
 _FOLDER = Path(sys.executable).parent
 _HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG = 0xFFFF, 0x1A, 2
