@@ -1,6 +1,6 @@
 """Download plus verification from a loopback nginx, beside curl and aria2c.
 
-Run `python benchmarks/downloads.py`. It needs nginx, curl, sha256sum, openssl and aria2c, about 5 GiB in
+Run `python -m benchmarks.downloads`. It needs nginx, curl, sha256sum, openssl and aria2c, about 5 GiB in
 the temporary folder, and some five minutes. It exits 1 if a target is missed.
 """
 
@@ -8,7 +8,6 @@ import argparse
 import contextlib
 import hashlib
 import os
-import shutil
 import socket
 import socketserver
 import statistics
@@ -23,39 +22,24 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.rig import nginx, scratch_app, tool
 from engine_runner.client import Client
 from engine_runner.protocol.library import ListModels, RemoveModel
-from engine_runner.storage.settings_file import SettingsFile
-from engine_runner.system.paths import Paths
-from engine_runner.system.ports import LOOPBACK, free_port
+from engine_runner.system.ports import LOOPBACK
 from engine_runner.system.relaunch import app_command
 
-assert sys.platform != "win32", "nginx is started the POSIX way"
+assert sys.platform != "win32", "the other programs and os.sync are POSIX"
 
 MIB = 2**20
 CONNECTION_BYTES_A_SECOND = 20e6
 MEMORY_TARGET_MB = 128
 OURS, BASELINE = "ninfer-tray models add", "curl, then sha256sum"
 
-NGINX_CONF = """
-daemon off; master_process off; pid nginx.pid; error_log stderr error;
-events {{}}
-http {{
-  access_log off; sendfile on;
-  client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-  server {{ listen 127.0.0.1:{port}; root {root}; }}
-}}
-"""
-
 
 @dataclass(frozen=True)
 class Sample:
     name: str
     sha256: str
-
-
-def tool(name: str) -> str:
-    return shutil.which(name) or shutil.which(name, path="/usr/sbin") or sys.exit(f"Install {name} first.")
 
 
 def write_sample(folder: Path, mebibytes: int) -> Sample:
@@ -65,21 +49,6 @@ def write_sample(folder: Path, mebibytes: int) -> Sample:
             digest.update(block := os.urandom(MIB))
             file.write(block)
     return Sample(name, digest.hexdigest())
-
-
-@contextlib.contextmanager
-def nginx(root: Path) -> Iterator[int]:
-    port = free_port()
-    (root / "nginx.conf").write_text(NGINX_CONF.format(port=port, root=root))
-    with subprocess.Popen([tool("nginx"), "-p", str(root), "-c", "nginx.conf", "-e", "stderr"]) as server:
-        try:
-            while server.poll() is None:
-                with contextlib.suppress(OSError), socket.create_connection((LOOPBACK, port)):
-                    break
-                time.sleep(0.05)
-            yield port
-        finally:
-            server.terminate()
 
 
 @contextlib.contextmanager
@@ -192,11 +161,9 @@ def main() -> int:
     parser.add_argument("--runs", type=int, default=3, help="rounds on the unlimited link")
     parser.add_argument("--limited-runs", type=int, default=1, help="rounds on the limited link; 0 skips it")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, contextlib.ExitStack() as stack:
-        root, client = Path(scratch), Client(Paths.under(Path(scratch, "home")))
-        SettingsFile(client.paths).change({"port": free_port()})
+    with tempfile.TemporaryDirectory() as scratch, scratch_app() as app, contextlib.ExitStack() as stack:
+        root, client = Path(scratch), app.client
         client.call(ListModels())  # starts the runner
-        stack.callback(client.quit)
         small_mib = max(1, options.mib // 4)
         sample, small = write_sample(root, options.mib), write_sample(root, small_mib)
         port = stack.enter_context(nginx(root))

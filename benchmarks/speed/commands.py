@@ -9,7 +9,8 @@ from collections.abc import Iterator
 
 import psutil
 
-from benchmarks.speed.rig import COMMAND, Row, process, scratch_app
+from benchmarks.rig import COMMAND, process, scratch_app
+from benchmarks.table import Row
 from tests.beds.desktop import Desktop
 from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.support.waiting import wait_until

@@ -4,48 +4,22 @@ import contextlib
 import http.client
 import json
 import random
-import shutil
 import statistics
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
-from benchmarks.speed.rig import COMMAND, MODEL, Row, process, scratch_app, serve_standin
+from benchmarks.rig import COMMAND, MODEL, nginx, process, scratch_app, serve_standin
+from benchmarks.table import Row
 from engine_runner.protocol.jobs import CancelJob
 from engine_runner.protocol.library import AddModel
 from engine_runner.protocol.lifecycle import ChangeSettings
-from engine_runner.system.ports import free_port
 from tests.beds.desktop import Desktop
-from tests.support.waiting import wait_until
 
 _ROUNDS = 500
-_NGINX = """
-daemon off; master_process off; pid nginx.pid; error_log stderr error; events {{}}
-http {{
-  access_log off; client_body_buffer_size 2m; client_body_temp_path .; proxy_temp_path .;
-  fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-  server {{
-    listen 127.0.0.1:{port}; root {root}; sendfile on;
-    location /v1/ {{ proxy_pass http://127.0.0.1:{engine}; proxy_http_version 1.1; proxy_buffering off; }}
-  }}
-}}
-"""
-
 Door = tuple[int, str]
 """A port and its key."""
-
-
-@contextlib.contextmanager
-def nginx(root: Path, engine_port: int) -> Iterator[int]:
-    port = free_port()
-    (root / "nginx.conf").write_text(_NGINX.format(port=port, root=root, engine=engine_port))
-    with process(
-        shutil.which("nginx") or "/usr/sbin/nginx", "-p", str(root), "-c", "nginx.conf", "-e", "stderr"
-    ):
-        wait_until((root / "nginx.pid").exists)
-        yield port
 
 
 def engine_door(standin: Any) -> Door:
@@ -116,7 +90,7 @@ def eight_streams() -> Iterator[Row]:
         standin = serve_standin(app, "all", "c8", decode_tok_s=250)
         with (app.paths.home / "model.gguf").open("wb") as file:
             file.truncate(8 * 2**30)
-        with nginx(app.paths.home, 9) as port, process(COMMAND):
+        with nginx(app.paths.home) as port, process(COMMAND):
             desktop.wait_for_window("^NInfer Tray$")
             app.client.call(ChangeSettings({"download_cap_mb_s": 110}))  # a gigabit line
             job = app.client.begin(AddModel(f"http://127.0.0.1:{port}/model.gguf", "0" * 64))

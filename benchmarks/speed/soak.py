@@ -7,8 +7,9 @@ from typing import Any
 
 import psutil
 
+from benchmarks.rig import scratch_app, serve_standin
 from benchmarks.speed.gateway import chat, output_times
-from benchmarks.speed.rig import Row, scratch_app, serve_standin
+from benchmarks.table import Row
 
 
 def _soak(what: str, app: Any, watched: psutil.Process, a_tenth: Callable[[], object]) -> Row:

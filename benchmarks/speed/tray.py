@@ -9,8 +9,9 @@ from typing import Any
 
 import psutil
 
+from benchmarks.rig import COMMAND, percent_of_a_core, process, pss_megabytes, scratch_app, serve_standin
 from benchmarks.speed.gateway import chat, output_times
-from benchmarks.speed.rig import COMMAND, Row, process, pss_megabytes, scratch_app, serve_standin
+from benchmarks.table import Row
 from tests.beds.desktop import Desktop
 from tests.support.waiting import wait_until
 
@@ -63,15 +64,6 @@ def _open_window(desktop: Any) -> None:
     time.sleep(3)
 
 
-def _share_of_a_core(seconds: float, *processes: psutil.Process) -> list[float]:
-    def used() -> list[float]:
-        return [sum(each.cpu_times()[:2]) for each in processes]
-
-    before = used()
-    time.sleep(seconds)
-    return [(now - then) / seconds for now, then in zip(used(), before, strict=True)]
-
-
 def icon() -> Iterator[Row]:
     with Desktop() as desktop, scratch_app(**desktop.env) as app:
         serve_standin(app)
@@ -106,7 +98,7 @@ def at_rest() -> Iterator[Row]:
             wait_until(lambda: not desktop.windows(_WINDOW))
             time.sleep(5)
             parts = pss_megabytes(tray), pss_megabytes(runner, *guardians)
-            idle = sum(_share_of_a_core(60, tray, runner))
+            idle = percent_of_a_core(lambda: time.sleep(120), tray, runner)
     mine = sum(parts)
     yield Row(
         "Memory (PSS), all our processes, after a window was opened and closed",
@@ -116,7 +108,7 @@ def at_rest() -> Iterator[Row]:
         mine <= 2.5 * theirs,
     )
     yield Row(
-        "Idle CPU, both, engine ready, window closed", f"{idle:.2%} of a core", "", "under 0.2%", idle < 0.002
+        "Idle CPU, both, engine ready, window closed", f"{idle:.2f}% of a core", "", "under 0.2%", idle < 0.2
     )
 
 
@@ -127,7 +119,7 @@ def live_panel() -> Iterator[Row]:
         with process(COMMAND) as tray:
             _open_window(desktop)
             request = pool.submit(output_times, door, chat("Write 5000 tokens"))
-            (share,) = _share_of_a_core(30, tray)
+            share = percent_of_a_core(lambda: time.sleep(30), tray)
             request.result()
         wait_until(lambda: not desktop.tray_icons())
         with process(sys.executable, "-c", _WATCHED, str(gaps)):  # apart, since its timer costs CPU
@@ -136,7 +128,7 @@ def live_panel() -> Iterator[Row]:
             output_times(door, chat("Write 3000 tokens"))
         ticks = (map(float, line.split()) for line in gaps.read_text().splitlines())
         longest = max(gap for moment, gap in ticks if moment > began) * 1000
-    yield Row("The panel, open and live: CPU", f"{share:.1%} of a core", "", "under 3%", share < 0.03)
+    yield Row("The panel, open and live: CPU", f"{share:.1f}% of a core", "", "under 3%", share < 3)
     yield Row(
         "The panel, open and live: longest gap in a 5 ms timer",
         f"{longest:.0f} ms",

@@ -106,8 +106,10 @@ def resume() -> None:
 @app.command(name="quit")
 def quit_runner() -> None:
     """End the engine, the background runner and the tray."""
-    Client().quit()
-    out.print("NInfer Tray is not running.")
+    client = Client()
+    was_running = client.running()
+    client.quit()
+    out.print("NInfer Tray has quit." if was_running else "NInfer Tray was not running.")
 
 
 @app.command()
