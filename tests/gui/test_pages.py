@@ -1,24 +1,21 @@
+import json
 import zipfile
 
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QLineEdit, QWidget
 
+from engine_runner.agents.omp_turn import Turn
+from engine_runner.flows import check, check_steps
 from engine_runner.storage.settings_file import SettingsFile
 from gui.theme import DARK, LIGHT, colours
 from tests.standin import write_model
 
 
-def type_into(windows, line, text):
+def type_into(line, text):
     line.selectAll()
     QTest.keyClicks(line, text)
     QTest.keyClick(line, Qt.Key.Key_Return)
-
-
-def field(windows, name):
-    return windows.until(
-        lambda: next((w for w in windows.visible(QLineEdit) if w.accessibleName() == name), None)
-    )
 
 
 def test_every_page_opens_by_keyboard_has_names_and_shows_text_as_text(windows):
@@ -52,9 +49,9 @@ def test_the_window_remembers_its_size_and_the_appearance(windows, app, open_win
 def test_a_setting_is_saved_and_a_wrong_one_refused(windows, app):
     page = windows.page("settings")
     windows.until(lambda: page.editors["port"].text() == str(app.port))
-    type_into(windows, page.editors["download_cap_mb_s"], "12.5")
+    type_into(page.editors["download_cap_mb_s"], "12.5")
     windows.until(lambda: SettingsFile(app.paths).read().download_cap_mb_s == 12.5)
-    type_into(windows, page.editors["port"], "99999")
+    type_into(page.editors["port"], "99999")
     windows.see("1 to 65535")
     assert page.editors["port"].text() == str(app.port)
 
@@ -68,7 +65,7 @@ def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nv
     assert "--max-context 114688" in page.command.toPlainText()
     for context, verdicts in (("262144", ("steps_down", "too_large")), ("65536", ("fits",))):
         for name in ("max-context", "kv-capacity"):
-            type_into(windows, field(windows, name), context)
+            type_into(windows.field(name), context)
         windows.until(
             lambda c=context, v=verdicts: page.fit.fit.context_tokens == int(c) and page.fit.fit.verdict in v
         )
@@ -77,7 +74,7 @@ def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nv
     assert (windows.shell.link.snapshot.profile, app.client.status().context_tokens) == ("my-wsl-4090", 65536)
 
     windows.until(lambda: "--max-context 65536" in page.command.toPlainText())
-    type_into(windows, page.extra, "--host 0.0.0.0")
+    type_into(page.extra, "--host 0.0.0.0")
     windows.click("Save")
     windows.see("--host")
     assert "0.0.0.0" not in app.cli("profiles", "show").stdout
@@ -129,6 +126,25 @@ def test_connect_shows_the_diff_notices_a_change_and_undoes(windows, app, scratc
     windows.until(lambda: windows.clipboard().startswith("nt-"))
     assert windows.clipboard() == app.client.token()
     assert len(QApplication.clipboard().mimeData().formats()) > 1  # the mark that keeps it out of histories
+
+
+def test_a_check_shows_each_verdict_and_saves_a_receipt(serving, open_windows, monkeypatch, tmp_path):
+    """Oh My Pi is replaced by one that always says Paris."""
+    turn = Turn(0, "Paris", frozenset({"ninfer"}), "", 9, "")
+    for module, name in ((check, "find_program"), (check, "omp_version"), (check_steps, "local_launch")):
+        monkeypatch.setattr(module, name, lambda *_: None)
+    monkeypatch.setattr(check_steps, "run_turn", lambda *_: turn)
+    windows = open_windows()
+    windows.page("connect")
+    windows.click("Check…")
+    windows.click("Run")
+    for text in ("named the capital of France", "did not read the file with a tool", "A check failed."):
+        windows.see(text)
+    windows.click("Save receipt…")
+    receipt = tmp_path / "receipt.json"
+    windows.choose_file(receipt)
+    windows.until(receipt.exists)
+    assert json.loads(receipt.read_text())["passed"] is False
 
 
 def test_logs_follow_and_can_be_searched(windows):

@@ -1,9 +1,7 @@
 """Servers that somebody else started."""
 
 import contextlib
-import subprocess
 
-import httpx
 import pytest
 from aiohttp import web
 
@@ -15,31 +13,10 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import ReadHistory
 from engine_runner.protocol.lifecycle import PauseEngine
 from engine_runner.protocol.machines import AddMachine, MachineSpec, RemoveMachine, UseMachine
-from engine_runner.system.ports import free_port
-from tests.machines.turns import CHAT, answer, ask, cut_short, failure, question
+from tests.machines.their_server import KEY, their_server
 from tests.standin import install_standin
+from tests.support.turns import CHAT, answer, ask, cut_short, failure, question
 from tests.support.waiting import wait_until
-
-KEY = "their-own-key-5b1f"
-
-
-@contextlib.contextmanager
-def their_server(*command, port=None):
-    port = port or free_port()
-    arguments = [*command, "--host", "127.0.0.1", "--port", str(port), "--api-key", KEY]
-    with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
-        server.port, server.url = port, f"http://127.0.0.1:{port}"
-
-        def healthy():
-            assert server.poll() is None
-            with contextlib.suppress(httpx.TransportError):
-                return httpx.get(f"{server.url}/health", trust_env=False, verify=False).status_code == 200
-
-        try:
-            wait_until(healthy, 120)
-            yield server
-        finally:
-            server.kill()
 
 
 def test_real_llama_server_is_watched_and_outlives_quit(app, llama_server, starter_model):

@@ -19,8 +19,8 @@ from engine_runner.system.paths import Paths
 from engine_runner.system.ports import free_port
 from tests.fake_nvml import GIB, card
 from tests.machines.standins.docker import FakeDocker
-from tests.machines.turns import answer, failure
 from tests.standin import install_standin
+from tests.support.turns import answer, failure
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="containers run on Linux or in WSL")

@@ -19,7 +19,7 @@ from engine_runner.storage.machines import ServerKey
 from engine_runner.system import ports
 from engine_runner.system.multiplex import Multiplexer
 from engine_runner.system.paths import Paths
-from tests.machines.turns import failure
+from tests.support.turns import failure
 
 
 @pytest.mark.parametrize(

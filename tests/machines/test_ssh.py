@@ -11,8 +11,8 @@ from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.system.ports import free_port
 from tests.agents.real_omp import QUICK
 from tests.fake_nvml import FakeNvml
-from tests.machines.turns import CHAT, answer, ask, cut_short, failure, question
 from tests.standin import install_standin
+from tests.support.turns import CHAT, answer, ask, cut_short, failure, question
 from tests.support.waiting import alive, wait_until
 
 

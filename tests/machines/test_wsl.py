@@ -23,8 +23,8 @@ from engine_runner.protocol.machines import (
 from engine_runner.system.ports import free_port
 from tests.fake_nvml import FakeNvml
 from tests.machines.standins.wsl import FakeWsl
-from tests.machines.turns import CHAT, answer, failure
 from tests.standin import install_standin
+from tests.support.turns import CHAT, answer, failure
 from tests.support.waiting import alive, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the stand-in's Linux side needs Linux")

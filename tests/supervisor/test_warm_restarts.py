@@ -14,18 +14,13 @@ from engine_runner.protocol.history import ReadHistory
 from engine_runner.protocol.lifecycle import ChangeSettings
 from tests.agents.real_omp import QUICK, Conversation, generations
 from tests.standin import install_standin
+from tests.support.turns import say
 from tests.support.waiting import wait_until
 
 
 @pytest.fixture
 def durable(tmp_path):
     return install_standin(tmp_path / "durable", family="durable")
-
-
-def say(app, key, previous=None):
-    body = {"model": "q38-ninfer", "input": "Some words. " * 200, "prompt_cache_key": key}
-    with app.http() as http:
-        return http.post("/v1/responses", json=body | {"previous_response_id": previous}).json()
 
 
 def reuse(app, turns):

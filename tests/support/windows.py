@@ -73,6 +73,11 @@ class Windows:
 
         return self.until(find)
 
+    def field(self, name):
+        return self.until(
+            lambda: next((w for w in self.visible(QLineEdit) if w.accessibleName() == name), None)
+        )
+
     def click(self, text):
         button = self.button(text)
         spot = QPoint(8, button.height() // 2)

@@ -1,4 +1,4 @@
-"""Requests through a gateway, as the tests here make them."""
+"""Requests through the gateway, as a client makes them."""
 
 import json
 
@@ -26,6 +26,13 @@ def answer(app):
     reply = ask(app)
     assert reply.status_code == 200, reply.text
     return reply.json()["choices"][0]["message"]["content"]
+
+
+def say(app, key, previous=None):
+    """One turn of the conversation `key` on a durable build."""
+    body = {"model": "q38-ninfer", "input": "Some words. " * 200, "prompt_cache_key": key}
+    with app.http() as http:
+        return http.post("/v1/responses", json=body | {"previous_response_id": previous}).json()
 
 
 def cut_short(lines):
