@@ -46,7 +46,9 @@ ninfer:
     max-concurrency: {type: integer, least: 1, essential: true, about: Requests that generate at once. Each costs VRAM.}
     max-pending-requests: {type: integer, least: 1, about: Requests that may wait their turn.}
     pending-timeout-ms: {type: integer, least: 1, also: [{flag: pending-timeout, unit: ms}], about: How long a request may wait its turn.}
-    prefill-chunk: {type: integer, least: 128, multiple_of: 128, about: Prompt tokens read in one step. Larger is faster and needs more VRAM.}
+    prefill-chunk:
+      {type: integer, least: 128, multiple_of: 128, words: [auto],
+       about: Prompt tokens read in one step. Larger is faster and needs more VRAM. Only recent builds take auto.}
     prefill-cublas: {opposite: no-prefill-cublas, about: "Reads prompts with cuBLAS: faster, for about 0.6 GiB of workspace."}
     spec: {type: text, essential: true, words: [mtp, dflash, dflash2], about: The drafter for speculative decoding; none turns it off.}
     draft-tokens: {type: integer, least: 1, most: 15, essential: true, requires: [spec], about: Tokens drafted in each round.}

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from engine_runner.catalogue.grafts import graft_files
 from engine_runner.catalogue.memory import memory_model
 from engine_runner.catalogue.profiles import published_profiles
+from engine_runner.engines.guard import refuse_reserved
 from engine_runner.engines.options import Changes, read_changes
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.profile_store import absolute_path, anchor_paths
@@ -18,6 +20,7 @@ from engine_runner.protocol.snapshot import Notice
 _TUNING = {
     "NINFER_CONTEXT": "max-context",
     "NINFER_CONCURRENCY": "max-concurrency",
+    "NINFER_KV_CAPACITY": "kv-capacity",
     "NINFER_KV_DTYPE": "kv-dtype",
     "NINFER_DRAFT_TOKENS": "draft-tokens",
     "NINFER_PREFILL_CHUNK": "prefill-chunk",
@@ -103,6 +106,20 @@ def with_variables(profile: Profile, caller: Caller) -> Profile:
     return profile
 
 
+def with_graft(profile: Profile, caller: Caller, model: str | None) -> Profile:
+    """As in the launcher, a folder without this model's graft is no error. A profile's own graft wins."""
+    if not (folder := _graft_folder(caller)) or "--graft" in profile.extra:
+        return profile
+    for name, file_name in graft_files(model).items():
+        if (path := folder / file_name).is_file():
+            words = ["--graft", f"{name}={path}"]
+            if _value(caller, "NINFER_DEFAULT_GRAFT").lower() == "on":
+                words += ["--default-graft", name]
+            refuse_reserved(profile.engine, words)
+            return dataclasses.replace(profile, extra=(*profile.extra, *words))
+    return profile
+
+
 def unread_variables(profile: Profile, caller: Caller) -> Notice | None:
     """Variables that are set and change nothing, so that the user does not wonder."""
     if profile.engine != "ninfer":
@@ -112,12 +129,21 @@ def unread_variables(profile: Profile, caller: Caller) -> Notice | None:
     reasons = [
         "Only the tuned and moe profiles read the tuning variables; copy this one to change it."
     ] * bool(unread)
-    if _value(caller, "NINFER_GRAFT_DIR") and _value(caller, "NINFER_GRAFTS").lower() != "off":
+    if _graft_folder(caller) and "--graft" not in profile.extra:
         unread.append("NINFER_GRAFT_DIR")
-        reasons.append("To load a graft, add --graft NAME=PATH to a profile's extra arguments.")
+        reasons.append(
+            "The build has no --graft, or that folder holds no published graft for this model. "
+            "To load another, add --graft NAME=PATH to a profile's extra arguments."
+        )
     if not unread:
         return None
     return Notice("variables_unread", f"{profile.id} does not read {', '.join(unread)}.", " ".join(reasons))
+
+
+def _graft_folder(caller: Caller) -> Path | None:
+    named = _value(caller, "NINFER_GRAFT_DIR")
+    wanted = named and _value(caller, "NINFER_GRAFTS").lower() != "off"
+    return Path(absolute_path(named, Path(caller.folder))) if wanted else None
 
 
 def _with_spec(profile: Profile, spec: str) -> Profile:

@@ -130,6 +130,8 @@ class Setups:
             model = read_model_header(model_path)
             chosen = profile or default_profile(engine, build, model, gpu)
             chosen = overrides.with_variables(chosen, caller)
+            if "graft" in build.flags:
+                chosen = overrides.with_graft(chosen, caller, model_key(model))
             if own := self._inventory.launch_options(engine):
                 chosen = dataclasses.replace(chosen, build_options=read_changes(chosen.engine, own))
             setup = Setup(engine, build, model, chosen, gpu)

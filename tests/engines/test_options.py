@@ -209,6 +209,8 @@ def test_the_launchers_tuning_variables(store):
     flags = "--max-context 98304 --kv-capacity 98304 --max-concurrency 2 --kv-dtype rk8v4 --draft-tokens 5"
     flags += " --prefill-chunk 1024 --vision-residency cpu --host-state-slots 4"
     assert given == store.get("tuned-dflash2").options | read_arguments("ninfer", flags.split()).changes
+    pooled = options("tuned-mtp", CONTEXT="98304", KV_CAPACITY="131072")
+    assert (pooled["max-context"], pooled["kv-capacity"]) == ("98304", "131072")
     assert options("int8", CONTEXT="1024") == store.get("int8").options
     assert "NINFER_CONTEXT" in unread_variables(store.get("int8"), Caller({"NINFER_CONTEXT": "1024"})).title
     for variables in ({"SPEC": "dflash2"}, {"CONTEXT": "lots"}, {"VISION": "maybe"}):
@@ -228,6 +230,32 @@ def test_the_launchers_path_variables_start_from_the_callers_folder(rig):
         assert argv[-2:] == ("--chat-template", str(folder / "chat.jinja"))
     with pytest.raises(TrayError, match="is missing"):
         other.plan("int8", {"NINFER_CHAT_TEMPLATE": "gone.jinja"})
+
+
+def test_the_launchers_graft_variables(rig):
+    made = rig("all")
+    graft = made.engine.folder / "my grafts" / "v1_q38_nf4_trained.bin"
+    graft.parent.mkdir()
+    variables = {"NINFER_GRAFT_DIR": "my grafts", "NINFER_DEFAULT_GRAFT": "ON"}
+
+    def loaded_and_told(rig, **more):
+        plan = rig.plan("int8", variables | more)
+        return "--graft" in plan.argv, any("NINFER_GRAFT_DIR" in notice.title for notice in plan.notices)
+
+    assert loaded_and_told(made) == (False, True)
+    graft.touch()
+    assert loaded_and_told(made) == (True, False)
+    assert loaded_and_told(made, NINFER_GRAFTS="off") == (False, False)
+    assert loaded_and_told(rig("august"), NINFER_GRAFT_DIR=str(graft.parent)) == (False, True)
+    start = made.start("int8", variables)
+    assert start.served, start.problem
+    assert (start.value("--graft"), start.value("--default-graft")) == (f"v1={graft}", "v1")
+
+
+def test_an_automatic_chunk_is_passed_on_and_an_older_build_says_why_not(rig):
+    variables = {"NINFER_PREFILL_CHUNK": "auto"}
+    assert rig("all", fork_5060=True).start("tuned-mtp", variables).served
+    assert "invalid prefill-chunk: auto" in rig("r3090").start("tuned-mtp", variables).problem.hint
 
 
 def test_the_gateways_variables():

@@ -44,6 +44,9 @@ PUBLISHED = {
     "c8": "--max-context 8192 --kv-capacity 16384 --max-concurrency 8 --max-pending-requests 32"
     " --pending-timeout-ms 600000 --prefill-chunk 512 --kv-dtype int8 --max-private-continuations 16"
     " --device-state-slots 8 --host-state-slots 16" + MTP,
+    "compact-16gb": "--model-id qwen3.8-27b --max-context 262144 --max-concurrency 1 --kv-dtype rk4v4"
+    " --gdn-state-fp16 --progress-anchor-tokens 27648 --embedding-host --cuda-graph-allowance-mib 32"
+    " --device-state-slots 0 --prefill-chunk 2304 --spec mtp --draft-tokens 4 --ngram-draft-tokens 31",
     "durable-4090": DURABLE
     + NATIVE
     + " --model-id qwen3.8-27b --max-concurrency 1 --pending-timeout-ms 30000"
@@ -84,7 +87,9 @@ def rig_for(rig, profile, family, **behaviour):
 
 @pytest.mark.parametrize("profile", PUBLISHED)
 def test_starts_on_its_own_family_with_the_published_arguments(rig, profile):
-    made = rig_for(rig, profile, published_profiles()[profile].families[0])
+    made = rig_for(
+        rig, profile, published_profiles()[profile].families[0], fork_5060=profile == "compact-16gb"
+    )
     start = made.start(profile)
 
     assert start.served, start.problem

@@ -15,6 +15,7 @@ class Behaviour:
     log_era: str | None = None  # "A", "B" or "C" instead of the family's own
     v2_only: bool = False  # august: upstream's build, which refuses version 1 files
     first_toml: bool = False  # toml: the version that has the new names and still --kv-capacity
+    fork_5060: bool = False  # all: 2-com-org/ninfer-5060-qwen, with its flags for a 16 GB card
     without_flags: list[str] = field(default_factory=list)  # absent from --help, and refused
 
     # The machine.

@@ -126,6 +126,8 @@ _HOST_CONTEXT = {"chat-template": _FILE, "host-context-mib": _real(0, _INT_MAX, 
 _AMPERE_TUNING = {
     "chat-template": _FILE,
     "devices": _text("A,B,...", r"\d+(,\d+)+", "needs 2..8 device ids"),
+    "graft": _text("NAME=PATH", "[^=]+=.+", "must be NAME=PATH"),
+    "default-graft": _text("NAME"),
     "vision-max-merged": _POSITIVE,
     "ngram-draft-tokens": _COUNT,
     "ngram-min-match": _POSITIVE,
@@ -200,9 +202,16 @@ _OWN = {
         **_switches("session-checkpoint-require-origin-auth fp32-head-logits"),
     },
 }
+_FORK_5060 = {
+    "max-concurrency": _integer(1, 32),
+    "prefill-chunk": Flag("N|auto", lambda name, text: 4096 if text == "auto" else _COUNT.parse(name, text)),
+    "cuda-graph-allowance-mib": _COUNT,
+    "progress-anchor-tokens": _COUNT,
+    "embedding-host": Flag(),
+}
 
 
 def classic_flags(family, behaviour):
     """Flag names without their dashes, in the order of the help text."""
-    flags = _common(family) | _OWN[family.name]
+    flags = _common(family) | _OWN[family.name] | (_FORK_5060 if behaviour.fork_5060 else {})
     return {name: flag for name, flag in flags.items() if f"--{name}" not in behaviour.without_flags}
