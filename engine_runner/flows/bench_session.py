@@ -3,7 +3,6 @@
 import asyncio
 import secrets
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
@@ -14,8 +13,9 @@ import msgspec
 
 from engine_runner.client import Client, TrayError
 from engine_runner.flows.bench_prompts import code_prompt, notes, prose_prompt
+from engine_runner.flows.own_request import OwnRequest
 from engine_runner.protocol.chat import Completion, chat_request
-from engine_runner.protocol.history import BENCH_CLIENT, HistoryFilter, ReadHistory, RequestRecord
+from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
 from engine_runner.protocol.serving import Served
 
 _WARM_UP_CHARACTERS = (100, 700)
@@ -99,8 +99,8 @@ class Session:
         ]
         if self._served.family == "llama.cpp":
             request["ignore_eos"] = True
-        sent = time.time()
-        return asyncio.run(self._post(request)), self._await_record(sent)
+        own = OwnRequest(self._client, BENCH_CLIENT)
+        return asyncio.run(self._post(request)), self._await_record(own)
 
     async def _post(self, request: dict[str, Any]) -> str:
         """Asynchronous so that a cancel can drop the connection, which ends the engine's work too."""
@@ -126,19 +126,15 @@ class Session:
             (evidence,),
         )
 
-    def _await_record(self, sent: float) -> RequestRecord:
-        deadline = time.monotonic() + _RECORD_PATIENCE_SECONDS
-        query = ReadHistory(HistoryFilter(client=BENCH_CLIENT, since=sent), limit=1)
-        while not (rows := self._client.call(query, spawn=False).rows) and time.monotonic() < deadline:
-            self._cancel.wait(_POLL_SECONDS)
-            check_cancelled(self._cancel)
-        if not rows or rows[0].first_token_seconds is None:
+    def _await_record(self, own: OwnRequest) -> RequestRecord:
+        record = own.record(_RECORD_PATIENCE_SECONDS, lambda: check_cancelled(self._cancel))
+        if record is None or record.first_token_seconds is None:
             raise TrayError(
                 "bench_no_timings",
                 "The engine answered, but reported no timings.",
                 "Check that the profile does not lower the engine's log level.",
             )
-        return rows[0]
+        return record
 
 
 def _label() -> str:
