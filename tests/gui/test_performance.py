@@ -106,7 +106,7 @@ def test_history_sorts_filters_exports_and_clears(windows, app, tmp_path):
     page.clients.setCurrentText("two")
     page.clients.activated.emit(page.clients.currentIndex())
     windows.until(lambda: outputs() == [40, 50])
-    assert [day.output_tokens for day in page.days.records] == [120]
+    windows.until(lambda: [day.output_tokens for day in page.days.records] == [120])
 
     windows.click("Export CSV")
     windows.choose_file(tmp_path / "out.csv")

@@ -73,8 +73,8 @@ def test_set_up_adopts_the_scripts_install_in_place(app, wsl, login, tmp_path):
     for name, code in (("legacy", "wsl_version_1"), ("docker-desktop", "wsl_distribution_missing")):
         assert failure(app.client.call, AddMachine(MachineSpec(name="x", wsl=name))).code == code
 
-    command = [standin.executable, standin.model, "--port", str(free_port())]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as server:
+    # The stand-in itself would show as Python in the process list, where a real build shows its own path.
+    with subprocess.Popen([standin.executable, "600"], executable="sleep") as server:
         try:
             pid_file = login.home / script_layout().pid_file
             pid_file.parent.mkdir(parents=True)
