@@ -18,7 +18,8 @@ FileKind = Literal["models", "config"]
 FILE_KINDS: tuple[FileKind, ...] = ("models", "config")
 
 _OLD_NAMES = {"models": "models.json", "config": "settings.json"}
-_JSON_STRING = r'("(?:[^"\\]|\\.)*")'
+# A string, or the rest of the text after an opening that is never closed, so that it is searched only once.
+_JSON_KEPT = r'("(?:[^"\\]|\\.)*"?|/\*(?!.*?\*/).*)'
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _convert(old: Path, path: Path) -> OmpFile:
     # The old files may have comments and trailing commas. Line breaks stay, for the message's sake.
     for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
         text = re.sub(
-            f"{_JSON_STRING}|{extra}", lambda found: found[1] or "\n" * found[0].count("\n"), text, flags=re.S
+            f"{_JSON_KEPT}|{extra}", lambda found: found[1] or "\n" * found[0].count("\n"), text, flags=re.S
         )
     try:
         values = _mapping(json.loads((text.strip() and text) or "{}"), old)

@@ -1,7 +1,9 @@
 """From an omp-ninfer release manifest to rows of the catalogue. Pure."""
 
+from typing import Annotated
+
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Meta, Struct, structs
 
 from engine_runner.catalogue.lanes import Catalogue
 from engine_runner.catalogue.pins import (
@@ -18,10 +20,11 @@ from engine_runner.catalogue.pins import (
 from engine_runner.protocol.errors import TrayError
 
 _LANES = {"rtx4090-windows-native": "durable-4090", "rtx3090-windows-native": "durable-3090"}
+_Address = Annotated[str, Meta(pattern=r"^https?://[A-Za-z0-9.:-]+/\S+\Z")]
 
 
 class _Artifact(Struct):
-    artifact_url: str
+    artifact_url: _Address
     artifact_bytes: Size
     artifact_sha256: Sha256
 
@@ -35,7 +38,7 @@ class _Variant(Struct):
     id: str
     status: str = ""
     installable: bool = False
-    package_url: str | None = None
+    package_url: _Address | None = None
     package_bytes: Size | None = None
     package_sha256: Sha256 | None = None
     server_binary_sha256: Sha256 | None = None
@@ -45,7 +48,7 @@ class _Variant(Struct):
 
 
 class _Container(Struct):
-    oci_reference: str
+    oci_reference: Annotated[str, Meta(pattern=r"^\w\S*\Z")]
     server_binary_sha256: Sha256
 
 
@@ -67,7 +70,8 @@ class _Publication(Struct):
 
 class _Head(Struct):
     schema_version: int
-    release: Id
+    release: Annotated[Id, Meta(max_length=64)]
+    """It becomes part of the engines' ids."""
     status: str
     publication: _Publication | None = None
 

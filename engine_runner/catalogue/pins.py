@@ -1,7 +1,8 @@
 """The rows of the lane catalogue."""
 
+import re
 from typing import Annotated, Literal
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from msgspec import Meta, Struct
 
@@ -26,7 +27,7 @@ class FilePin(_Row, frozen=True, kw_only=True):
     @property
     def name(self) -> str:
         """Safe as a file name on every system, whatever the address holds."""
-        last = unquote(urlsplit(self.url).path).replace("\\", "/").rpartition("/")[2]
+        last = unquote(re.split("[?#]", self.url)[0]).replace("\\", "/").rpartition("/")[2]
         safe = "".join(c if c.isalnum() or c in "._-+" else "_" for c in last)
         return safe[-120:].strip(".") or "download"
 

@@ -7,6 +7,7 @@ _SYNOPSIS = re.compile(r"\s*(usage:|or:|\[--)", re.IGNORECASE)
 _DEFINITION = re.compile(r"\s{0,4}--?[a-zA-Z]")
 # Flags joined by commas, bars or slashes, each perhaps with a placeholder.
 _HEAD = re.compile(r"\s*--?[\w.-]+(?:(?: [A-Z][A-Z_]*)?\s*[,|/]\s*--?[\w.-]+)*")
+_MOST_ALIASES = 8
 
 
 def read_flags(help_text: str) -> dict[str, str]:
@@ -20,7 +21,7 @@ def read_flags(help_text: str) -> dict[str, str]:
             for name, text in zip(pieces[::2], pieces[1::2], strict=True):
                 flags[name] = flags.get(name, "") + text
         elif _DEFINITION.match(line) and (head := _HEAD.match(line)):
-            described = _FLAG.findall(head[0])
+            described = _FLAG.findall(head[0])[:_MOST_ALIASES]
             flags |= {name: flags.get(name, "") + line[head.end() :] for name in described}
         elif line.startswith(" "):
             flags |= {name: f"{flags[name]} {line.strip()}"[:2000] for name in described}

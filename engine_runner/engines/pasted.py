@@ -10,6 +10,7 @@ from engine_runner.engines.guard import flag_name
 from engine_runner.protocol.errors import TrayError
 
 MAX_PASTE_CHARACTERS = 100_000
+_MAX_EXPANDED_CHARACTERS = 1_000_000
 
 # Web pages and word processors put these in place of the plain ones.
 _TYPOGRAPHY = str.maketrans(
@@ -19,10 +20,10 @@ _CONTINUATION = re.compile(r"(?:[\^`]|(?<!\S)\\|\\(?=\n[ \t]+-))[ \t]*\n")
 _COMMENT = re.compile(r"^[ \t]*(?:#|::|@?rem\b).*\n?", re.IGNORECASE | re.MULTILINE)
 _ASSIGNMENT = re.compile(
     r"""\s*(?:set\s+"(?P<a>\w+)=(?P<x>.*)"|set\s+(?P<b>\w+)=(?P<y>.*)"""
-    r"""|(?:export\s+|\$(?:env:)?)?(?P<c>\w+)\s*=\s*(?P<z>"[^"]*"|'[^']*'|[^\s"']*))\s*""",
+    r"""|(?:export\s+|\$(?:env:)?)?(?P<c>\w+)\s*=\s*+(?P<z>"[^"]*"|'[^']*'|[^\s"']*))\s*""",
     re.IGNORECASE,
 )
-_VARIABLE = re.compile(r"%(\w+)%|!(\w+)!|\$\{(\w+)(?::?-([^}]*))?\}|\$(?:env:)?([A-Za-z_]\w*)")
+_VARIABLE = re.compile(r"%(\w+)%|!(\w+)!|\$\{(\w+)(?::?-((?:(?!\$\{)[^}])*))?\}|\$(?:env:)?([A-Za-z_]\w*)")
 _ARRAY = re.compile(r"^[ \t]*\$?(\w+)[ \t]*(\+?)=[ \t]*@?\(([^()]*)\)", re.MULTILINE)
 _ARRAY_USE = re.compile(r""""?\$\{(\w+)\[[@*]\]\}"?|(?<= )@(\w+)""")
 _PRINTING = re.compile(r"\s*@?(echo|printf|write-\w+)\b", re.IGNORECASE)
@@ -79,31 +80,39 @@ def read_pasted(text: str) -> Pasted:
     return pasted
 
 
-def _lines(text: str) -> list[str]:
-    if len(text) > MAX_PASTE_CHARACTERS:
+def _require_short(what: str, characters: int, most: int) -> None:
+    if characters > most:
         raise TrayError(
             "paste_too_long",
-            f"The text is longer than {MAX_PASTE_CHARACTERS:,} characters.",
+            f"{what} is longer than {most:,} characters.",
             "Paste only the engine's command.",
         )
+
+
+def _lines(text: str) -> list[str]:
+    _require_short("The text", len(text), MAX_PASTE_CHARACTERS)
     text = text.translate(_TYPOGRAPHY).replace("\r\n", "\n").replace("\r", "\n") + "\n"
     return _CONTINUATION.sub(" ", _COMMENT.sub("", text)).splitlines()
 
 
 def _script_commands(text: str) -> Iterator[list[str]]:
     variables: dict[str, str] = {}
+    expanded = 0
 
     def value_of(found: re.Match[str]) -> str:
+        nonlocal expanded
         name = found[1] or found[2] or found[3] or found[5]
-        return variables.get(name.lower(), found[0] if found[4] is None else found[4])
+        value = variables.get(name.lower(), found[0] if found[4] is None else found[4])
+        expanded += len(value)  # variables made of each other can double at every line
+        _require_short("With its variables filled in, the text", expanded, _MAX_EXPANDED_CHARACTERS)
+        return value
 
     flattened = _ARRAY.sub(_as_assignment, "\n".join(_lines(text)))
     for line in _ARRAY_USE.sub(r"%\1\2%", flattened).splitlines():
-        line = _VARIABLE.sub(value_of, line)[:MAX_PASTE_CHARACTERS]
+        line = _VARIABLE.sub(value_of, line)
         if assigned := _ASSIGNMENT.fullmatch(line):
             value = assigned["x"] or assigned["y"] or (assigned["z"] or "").strip("\"'")
-            # Capped, so that variables made of each other cannot grow without end.
-            variables[(assigned["a"] or assigned["b"] or assigned["c"]).lower()] = value[:2000]
+            variables[(assigned["a"] or assigned["b"] or assigned["c"]).lower()] = value
         elif not _PRINTING.match(line) and ("-" in line or len(line.split()) == 1):
             yield from _commands(line)
 

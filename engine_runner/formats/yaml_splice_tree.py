@@ -11,7 +11,7 @@ from typing import Any, Literal, NoReturn
 
 import yaml
 
-from engine_runner.formats.yaml_text import load_yaml
+from engine_runner.formats.yaml_text import check_yaml
 from engine_runner.protocol.errors import TrayError
 
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -21,7 +21,7 @@ _WORDS = {"": None, "~": None} | {
     for spelling in (word, word.title(), word.upper())
 }
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
-_PREFIXED_INTEGER = re.compile(r"0x[0-9a-fA-F]+|0o[0-7]+")
+_PREFIXED_INTEGER = re.compile(r"0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 
 
@@ -55,12 +55,7 @@ class Node:
 
 def parse_tree(text: str, name: str) -> Node | None:
     """None for a text with no document. Raises TrayError for a mistake, or past the size limits."""
-    try:
-        load_yaml(text, name)
-    except TrayError as error:
-        # These two concern only how Python would build a value, such as an unknown tag or a bad date.
-        if not isinstance(error.__cause__, yaml.constructor.ConstructorError | ValueError):
-            raise
+    check_yaml(text, name)
     anchors: dict[str | None, Node] = {}
     opened = [Node("sequence", 0, 0)]
     for event in yaml.parse(text, _Parser):

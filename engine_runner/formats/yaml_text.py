@@ -1,6 +1,8 @@
 """Reading YAML within limits, with mistakes reported by line."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import msgspec
@@ -11,6 +13,7 @@ from engine_runner.protocol.errors import TrayError
 MAX_DEPTH = 64
 MAX_VALUES = 200_000
 """Counted with every alias expanded, which is what stops an alias bomb."""
+_CHARACTERS_PER_VALUE = 64
 
 T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -18,9 +21,22 @@ _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 def load_yaml(text: str, name: str) -> Any:
     """The document as plain values; None if it is empty. `name` is the file's, for messages."""
-    try:
+    with _naming_mistakes(text, name):
         _check_size(text, name)
         return yaml.load(text, _Loader)
+
+
+def check_yaml(text: str, name: str) -> None:
+    """Like `load_yaml` without building values, so an unknown tag or an impossible date passes."""
+    with _naming_mistakes(text, name):
+        _check_size(text, name)
+        yaml.compose(text, _Loader)
+
+
+@contextmanager
+def _naming_mistakes(text: str, name: str) -> Iterator[None]:
+    try:
+        yield
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark
         line = mark.line + 1 if mark else 1
@@ -33,6 +49,12 @@ def load_yaml(text: str, name: str) -> Any:
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
         raise TrayError("invalid_yaml", f"{name} is not valid YAML: {cause}.", "Correct the file.") from error
+    except (LookupError, AttributeError, OverflowError) as error:  # PyYAML builds `!!bool maybe` unchecked
+        raise TrayError(
+            "invalid_yaml",
+            f"{name} has a value that does not suit its type.",
+            "Remove its `!!` tag, or quote it.",
+        ) from error
 
 
 def load_typed(text: str, kind: type[T], name: str) -> T:
@@ -86,7 +108,8 @@ def _check_size(text: str, name: str) -> None:
             anchor, before = opened.pop()
             anchored[anchor] = total - before
         elif isinstance(event, yaml.ScalarEvent):
-            total += 1
+            anchored[event.anchor] = 1 + len(event.value) // _CHARACTERS_PER_VALUE
+            total += anchored[event.anchor]
         if len(opened) > MAX_DEPTH or total > MAX_VALUES:
             raise TrayError(
                 "yaml_too_complex",

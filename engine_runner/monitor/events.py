@@ -1,10 +1,12 @@
 """What an engine reports, in the same words for every build. Times are seconds since the epoch."""
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from engine_runner.protocol.history import RequestOutcome
 
 _CLOCK_SKEW_SECONDS = 5
+_LARGEST_FIGURE = 10**9
+_SHORTEST_TICK_SECONDS = 1e-6
 
 
 class Tick(Struct, frozen=True, kw_only=True):
@@ -69,6 +71,17 @@ class Finished(Struct, frozen=True):
 
 
 Event = Tick | Started | Prefilled | ContextUsed | Finished
+
+
+def is_believable(report: Event | Usage) -> bool:
+    """A damaged line can hold figures that overflow a rate, a date or the history's columns."""
+    if isinstance(report, Tick) and 0 < report.seconds < _SHORTEST_TICK_SECONDS:
+        return False
+    return all(
+        0 <= figure <= _LARGEST_FIGURE
+        for name, figure in structs.asdict(report).items()
+        if isinstance(figure, int | float) and name not in ("time", "started", "request_id")
+    )
 
 
 def engine_time(stamp: float, now: float) -> float:

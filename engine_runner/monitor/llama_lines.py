@@ -7,7 +7,7 @@ from engine_runner.monitor.events import Event, Finished, Prefilled, Started, Us
 
 _TASK = re.compile(r"\| task (\d{1,18}) \|")
 _ERROR = re.compile(r"send_error: task id = (\d{1,18})")
-_DECIMAL = r"\d{1,12}\.\d+"
+_DECIMAL = r"\d{1,12}\.\d{1,12}"
 _TIMING = re.compile(
     rf"(prompt )?eval time = +({_DECIMAL}) ms / +(\d{{1,12}}) tokens \(.*?, +({_DECIMAL}) tokens per second"
 )

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from engine_runner.monitor.events import ContextUsed, Event, Finished, Prefilled, Started, Tick
+from engine_runner.monitor.events import (
+    ContextUsed,
+    Event,
+    Finished,
+    Prefilled,
+    Started,
+    Tick,
+    Usage,
+    is_believable,
+)
 from engine_runner.monitor.rates import DecodeMeter, PrefillMeter
 from engine_runner.protocol.metrics import Activity, Phase
 
@@ -40,6 +49,8 @@ class Tracker:
 
     def feed(self, event: Event) -> Finished | None:
         """Gives each request's ending once, though NInfer logs a cancelled one twice."""
+        if not is_believable(event):
+            return None
         if isinstance(event, Tick) and self._open and not (event.running or event.waiting):
             self._decode.tick(event)
             self._tick = None
@@ -65,7 +76,8 @@ class Tracker:
 
     def _finish(self, event: Finished) -> Finished:
         self._ended.append(event.request_id)
-        started, usage = self._open.pop(event.request_id, None), event.usage
+        started = self._open.pop(event.request_id, None)
+        usage = event.usage if is_believable(event.usage) else Usage()
         if usage.prompt_tokens is not None:
             self._context_tokens = usage.prompt_tokens + (usage.output_tokens or 0)
         self._prefill.finish(usage, event.time)
@@ -73,7 +85,7 @@ class Tracker:
             self._tick = None
             self._decode.finish(usage, event.time)
             self._prefill.end()
-        return structs.replace(event, started=started)
+        return structs.replace(event, started=started, usage=usage)
 
     def forget_lost(self, now: float) -> None:
         """With no client waiting and the engine long silent, an ending was missed."""

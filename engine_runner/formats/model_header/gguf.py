@@ -12,6 +12,7 @@ from engine_runner.formats.model_header.header import ModelHeader
 MAGIC = b"GGUF"
 MAX_ENTRIES = 100_000
 MAX_STRINGS = 2_000_000
+MAX_KEPT_BYTES = 32 * 2**20
 
 _MAX_TEXT_BYTES = 2**20
 _MAX_LAYERS = 4096
@@ -35,7 +36,7 @@ class _Reader:
     def __init__(self, path: Path, file: BinaryIO) -> None:
         self._path = path
         self._file = file
-        self._strings = 0
+        self._strings = self._kept = 0
         self.size = path.stat().st_size
 
     def numbers(self, layout: str) -> tuple[Any, ...]:
@@ -50,6 +51,7 @@ class _Reader:
         if length > _MAX_TEXT_BYTES:
             self._skip(length)
             return ""
+        self._keep(length)
         return self._file.read(length).decode(errors="replace")
 
     def value(self) -> Any:
@@ -67,6 +69,7 @@ class _Reader:
             for _ in range(count):
                 self._skip(self.numbers("Q")[0])
         elif count <= _MAX_LAYERS:
+            self._keep(count * 8)
             return self.numbers(f"{count}{self._layout(kind)}")
         else:
             self._skip(count * struct.calcsize("<" + self._layout(kind)))
@@ -85,6 +88,11 @@ class _Reader:
         if kind not in _NUMBERS:
             raise header.damaged(self._path, f"it holds a value of the unknown type {kind}")
         return _NUMBERS[kind]
+
+    def _keep(self, length: int) -> None:
+        self._kept += length
+        if self._kept > MAX_KEPT_BYTES:
+            raise header.damaged(self._path, f"its facts take more than {MAX_KEPT_BYTES >> 20} MiB")
 
     def _skip(self, length: int) -> None:
         if length > self.size:
@@ -108,7 +116,7 @@ def read(path: Path) -> ModelHeader:
         size_bytes=sum(file.stat().st_size for file in (path, *parts)),
         architecture=architecture or None,
         context_tokens=_count(own.get("context_length")) or None,
-        kv_values_per_token=_kv_values(own) or None,
+        kv_values_per_token=_count(_kv_values(own)) or None,
         tools="tools" in template,
         thinking="<think>" in template or "enable_thinking" in template or "reasoning_effort" in template,
     )
@@ -162,4 +170,4 @@ def _kv_values(facts: dict[str, Any]) -> int:
 
 
 def _count(value: object) -> int:
-    return value if isinstance(value, int) and value > 0 else 0
+    return value if isinstance(value, int) and 0 < value < 2**31 else 0

@@ -2,10 +2,10 @@
 
 import struct
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 from engine_runner.formats.model_header import header
 from engine_runner.formats.model_header.header import ModelHeader
@@ -16,13 +16,14 @@ MAX_DIRECTORY_BYTES = 32 * 2**20
 
 _PAGE = 4096
 _COMPONENTS = frozenset({"text", "vision", "mtp", "dflash", "dflash2"})
+_Size = Annotated[int, Meta(ge=0, lt=2**60)]
 
 
 class _Object(Struct):
     name: str = ""
     format: Any = None
-    offset: int = 0
-    bytes: int = 0
+    offset: _Size = 0
+    bytes: _Size = 0
 
 
 class _Identity(Struct):
@@ -40,7 +41,7 @@ class _Component(Struct):
 
 
 class _File(Struct):
-    payload_bytes: int
+    payload_bytes: _Size
     path: str | None = None
 
 
