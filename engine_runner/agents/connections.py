@@ -18,7 +18,7 @@ from engine_runner.agents.ledger import Change, Ledger
 from engine_runner.agents.omp_entry import ENTRY, Target, is_ours, section
 from engine_runner.agents.omp_files import FILE_KINDS, FileKind, OmpFile, digest, read_omp_file
 from engine_runner.agents.omp_schema import mistakes_in
-from engine_runner.agents.omp_writes import Write, wake_extension, write_all
+from engine_runner.agents.omp_writes import Write, content_of, wake_extension, write_all
 from engine_runner.formats.yaml_splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.errors import TrayError
@@ -39,6 +39,16 @@ class FileRecord(Struct, frozen=True):
     """The file's digest for as long as only we have edited it. Until then, undo puts `original` back."""
 
 
+class _Writing(Struct, frozen=True):
+    """What holds for a file that the writer died before replacing."""
+
+    path: str
+    before: str
+    """Its digest."""
+    record: FileRecord | None
+    served: Served
+
+
 class Connection(Struct, frozen=True):
     choices: ConnectChoices
     served: Served
@@ -46,6 +56,7 @@ class Connection(Struct, frozen=True):
     files: dict[FileKind, FileRecord] = {}
     accepted: tuple[str, ...] = ()
     """What our schema calls mistakes but the user's newer Oh My Pi loads."""
+    writing: dict[FileKind, _Writing] = {}
 
 
 class _Stored(Struct, frozen=True):
@@ -78,7 +89,8 @@ class Connections:
         return [Path(folder) for folder in self._document.read().folders]
 
     def find(self, folder: Path) -> Connection | None:
-        return self._document.read().folders.get(_key(folder))
+        stored = self._document.read().folders.get(_key(folder))
+        return stored and _as_far_as_written(stored)
 
     def drafts(self, folder: Path) -> Drafts:
         known = self.find(folder)
@@ -106,6 +118,7 @@ class Connections:
         """Write every file or none. Call it, and make the drafts, while `locked`."""
         known = self.find(folder)
         records: dict[FileKind, FileRecord] = {}
+        writing: dict[FileKind, _Writing] = {}
         writes, backups = [], []
         for kind, draft in drafts.items():
             write, record = draft.write, known.files.get(kind) if known else None
@@ -113,6 +126,8 @@ class Connections:
                 backup = self._back_up(write)
                 writes.append(write)
                 backups.append(backup)
+                served = (known or connection).served
+                writing[kind] = _Writing(str(write.path), digest(write.before), record, served)
                 if record is None:
                     record = FileRecord((), backup.name if backup else None, digest(write.before))
             if record is None and not draft.ledger.changes:
@@ -122,13 +137,14 @@ class Connections:
             records[kind] = structs.replace(record, changes=tuple(draft.ledger.changes), untouched=untouched)
         if wake and wake.changes:
             writes.append(wake)
-        # The record goes first: after a crash in between, undo finds nothing of ours and changes nothing.
-        self._remember(folder, structs.replace(connection, files=records))
+        # The record goes first, so that undo knows of every change even after a crash in between.
+        self._remember(folder, structs.replace(connection, files=records, writing=writing))
         try:
             write_all(writes)
         except TrayError:
             self._remember(folder, known)
             raise
+        self._remember(folder, structs.replace(connection, files=records))
         self._prune_backups()
         return _outcome(writes, backups)
 
@@ -221,6 +237,18 @@ class Connections:
 
 def _key(folder: Path) -> str:
     return os.path.realpath(folder)
+
+
+def _as_far_as_written(stored: Connection) -> Connection:
+    files, served = dict(stored.files), stored.served
+    for kind, writing in stored.writing.items():
+        if digest(content_of(Path(writing.path))) == writing.before:
+            served = writing.served
+            if writing.record:
+                files[kind] = writing.record
+            else:
+                del files[kind]
+    return structs.replace(stored, files=files, served=served, writing={})
 
 
 def _take_back(drafts: Drafts) -> Iterator[str]:

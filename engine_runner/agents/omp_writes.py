@@ -30,10 +30,10 @@ def wake_extension(folder: Path, target: Target | None) -> Write:
     """The one file that is wholly ours; resources/omp_wake.js says why. No `target` removes it."""
     path = folder / "extensions" / "ninfer-tray.js"
     if target is None:
-        return Write(path, _content(path), None)
+        return Write(path, content_of(path), None)
     source = files("resources").joinpath("omp_wake.js").read_text("utf-8")
     command = json.dumps(shlex.split(target.key_command))
-    return Write(path, _content(path), source.replace("COMMAND", command).encode())
+    return Write(path, content_of(path), source.replace("COMMAND", command).encode())
 
 
 def changed_meanwhile(what: Path | str) -> TrayError:
@@ -47,7 +47,7 @@ def changed_meanwhile(what: Path | str) -> TrayError:
 def write_all(writes: Sequence[Write]) -> None:
     for position, write in enumerate(writes):
         try:
-            if _content(write.path) != write.before:
+            if content_of(write.path) != write.before:
                 raise changed_meanwhile(write.path)
             _put(write.path, write.after)
         except (OSError, TrayError) as error:
@@ -62,7 +62,7 @@ def write_all(writes: Sequence[Write]) -> None:
             ) from error
 
 
-def _content(path: Path) -> bytes | None:
+def content_of(path: Path) -> bytes | None:
     return path.read_bytes() if path.exists() else None
 
 
