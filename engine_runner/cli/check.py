@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import output_path
 from engine_runner.cli.output import err, out, print_json
 from engine_runner.client import Client
 from engine_runner.protocol.agents import CheckResult
@@ -21,7 +22,10 @@ def check(
     ] = False,
     image: Annotated[bool, typer.Option("--image", help="Also have an image described.")] = False,
     receipt: Annotated[
-        Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Save the results there as JSON.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", dir_okay=False, callback=output_path, help="Save the results there as JSON."
+        ),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the receipt instead of a table.")] = False,
 ) -> None:

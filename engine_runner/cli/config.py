@@ -1,17 +1,18 @@
 """`config`: the settings file from the command line."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import typer
 
 from engine_runner.cli.conversations import confirm_going_cold
 from engine_runner.cli.output import err, out, print_json
-from engine_runner.client import Client
+from engine_runner.client import Client, TrayError
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.machines import RUNNERS_SETTINGS
+from engine_runner.protocol.profiles import ShowProfile
 from engine_runner.system.paths import Paths
 
 app = typer.Typer(name="config", help="Read and change settings.", no_args_is_help=True)
@@ -54,7 +55,9 @@ def set_setting(
         confirm_going_cold(client, PreviewChange({name: checked}))
     client.call(ChangeSettings({name: checked}))
     out.print(f"{name}: {_spell(checked)}")
-    if name in _SERVING_SETTINGS and client.status().state == "ready":
+    if checked and (doubt := _doubt(client, name, checked)):
+        err.print(f"Warning: {doubt}", style="yellow")
+    elif name in _SERVING_SETTINGS and client.status().state == "ready":
         err.print("The engine takes this up at its next start: `ninfer-tray restart`.")
 
 
@@ -62,6 +65,22 @@ def set_setting(
 def path() -> None:
     """Print where the settings file is."""
     out.print(str(Paths.current().settings))
+
+
+def _doubt(client: Client, name: str, value: Any) -> str | None:
+    """Why the next start would fail. It is no refusal, as the file or the card may be yet to come."""
+    from engine_runner.engines.cards import choose_gpu
+
+    try:
+        if name == "profile":
+            client.call(ShowProfile(value))
+        elif name == "gpu":
+            choose_gpu(client.status().gpus, value)
+        elif name in ("engine", "model") and client.active_kind() == "local" and not Path(value).is_file():
+            return f"There is no file {value}, so the engine cannot start."
+    except TrayError as error:
+        return "\n  ".join((str(error), *error.problem.details))
+    return None
 
 
 def _spell(value: object) -> str:

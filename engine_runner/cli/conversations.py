@@ -4,6 +4,7 @@ import time
 from typing import Annotated
 
 import typer
+from msgspec import structs
 
 from engine_runner.cli.columns import print_columns
 from engine_runner.cli.output import confirm, err, out, print_json, show_notices
@@ -26,7 +27,8 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 @app.command(name="list")
 def list_conversations(as_json: AsJson = False) -> None:
     """List them with size and age, newest first. Plain `conversations` does the same."""
-    found = Client().call(ListConversations())
+    client = Client()
+    found = client.call(ListConversations())
     if as_json:
         print_json(found)
         return
@@ -37,7 +39,7 @@ def list_conversations(as_json: AsJson = False) -> None:
         err.print("No conversation is saved.")
     if found.unsaved:
         err.print(f"The running engine has {found.unsaved} to save, once it is idle or stops.")
-    if found.keeping is None:
+    if found.keeping is None and client.status().state != "unconfigured":
         err.print(COLD_RESTART)
 
 
@@ -67,10 +69,10 @@ def delete(
     out.print(f"Deleted {len(deleted)}, which frees {freed}." if deleted else "Nothing to delete.")
 
 
-def confirm_going_cold(client: Client, change: PreviewChange) -> None:
+def confirm_going_cold(client: Client, change: PreviewChange, condition: str = "") -> None:
     """Warn if the change makes conversations go cold. In a terminal, the user may call it off."""
     if warning := client.call(change):
-        show_notices([warning])
+        show_notices([structs.replace(warning, title=condition + warning.title)])
         if not confirm("Go on?", default=True):
             raise typer.Abort
 

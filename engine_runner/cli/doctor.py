@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from engine_runner.cli.arguments import output_path
 from engine_runner.cli.output import err, out, print_json
 from engine_runner.client import Client
 
@@ -31,13 +32,16 @@ def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] 
 @app.command()
 def report(
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", metavar="PATH", help="The file or folder to write to.")
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="PATH", callback=output_path, help="The file or folder to write to."
+        ),
     ] = None,
 ) -> None:
     """Write a support bundle with no token, prompt, output or user name in it, and print its path."""
     from engine_runner.flows.report import default_report_name, write_report
 
-    path = (output or Path()).expanduser().absolute()
+    path = output or Path.cwd()
     if path.is_dir():
         path /= default_report_name()
     names = write_report(Client(), path)

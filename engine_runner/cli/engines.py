@@ -71,7 +71,8 @@ def upgrade(
     ] = None,
 ) -> None:
     """Switch to another engine. Unless it answers a real request, the old one comes back."""
-    confirm_going_cold(Client(), PreviewChange(other_engine=True))
+    condition = "" if engine else "If there is a newer engine, "
+    confirm_going_cold(Client(), PreviewChange(other_engine=True), condition)
     switched = run_job(Client(), UpgradeEngine(engine))
     if switched.changed:
         out.print(f"Upgraded to {switched.selection.engine}\n`ninfer-tray engines rollback` goes back.")

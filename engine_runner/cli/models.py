@@ -32,10 +32,8 @@ def list_models(as_json: AsJson = False) -> None:
     entries = Client().call(ListModels())
     if as_json:
         print_json(entries)
-    elif entries:
-        _print_models(entries)
     else:
-        err.print("No models yet. `ninfer-tray setup` or `ninfer-tray models add` gets one.")
+        _print_models(entries)
 
 
 @app.command()
@@ -116,6 +114,9 @@ def print_removed(removed: Removed) -> None:
 
 
 def _print_models(entries: Sequence[ModelEntry]) -> None:
+    if not entries:
+        err.print("No models yet. `ninfer-tray setup` or `ninfer-tray models add` gets one.")
+        return
     rows = [
         (
             entry.id + " *" * entry.in_use,

@@ -172,8 +172,11 @@ def open_window(
     from engine_runner.flows.omp_run import open_omp, recent_folders
 
     if recent:
-        for project in recent_folders(Client()):
+        projects = recent_folders(Client())
+        for project in projects:
             out.print(str(project))
+        if not projects:
+            err.print("No folder has been opened yet.")
     else:
         open_omp(Client(), folder or Path())
 
