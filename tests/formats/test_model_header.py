@@ -1,12 +1,9 @@
-import contextlib
 import json
 import struct
 
 import gguf
 import numpy as np
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.protocol.errors import TrayError
@@ -118,15 +115,3 @@ def test_bad_files(tmp_path, content, code):
 
 def test_no_file(tmp_path):
     assert refusal(tmp_path) == refusal(tmp_path / "gone") == "model_missing"
-
-
-@settings(max_examples=150)
-@given(kind=st.integers(1, 4), changes=st.dictionaries(st.integers(0, 500), st.integers(0, 255), max_size=4))
-def test_any_damage_is_read_or_refused(tmp_path, kind, changes):
-    path = tmp_path / f"m{len(list(tmp_path.iterdir()))}"
-    content = bytearray((write_gguf(path) if kind == 4 else write_model(path, kind)).read_bytes())
-    for position, value in changes.items():
-        content[position] = value
-    path.write_bytes(content)
-    with contextlib.suppress(TrayError):
-        assert read_model_header(path).size_bytes == len(content)

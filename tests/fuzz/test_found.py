@@ -22,6 +22,7 @@ from engine_runner.monitor.request_log import read_record
 from engine_runner.monitor.tracker import Tracker
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
+from tests.formats.test_model_header import write_sharded
 from tests.fuzz.test_model_files import DIRECTORY, gguf_file, gguf_text, ninfer_file
 from tests.fuzz.test_reports import LLAMA_LINES, RECORDS
 from tests.library.test_catalogue import manifest
@@ -38,6 +39,7 @@ def test_sizes_in_a_header_that_no_file_can_have(tmp_path, monkeypatch):
     assert refusal(read_model_header, tmp_path / "a") == "model_damaged"
     (tmp_path / "b").write_bytes(gguf_file({"context_length": struct.pack("<IQ", 10, 2**64 - 1)}))
     assert read_model_header(tmp_path / "b").context_tokens is None
+    assert refusal(read_model_header, write_sharded(tmp_path, "é" * 300)[0]) == "model_damaged"
     monkeypatch.setattr(gguf, "MAX_KEPT_BYTES", 1000)
     (tmp_path / "c").write_bytes(
         gguf_file(dict.fromkeys("xyz", struct.pack("<I", 8) + gguf_text(bytes(400))))

@@ -4,8 +4,6 @@ import sys
 from datetime import datetime
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from engine_runner.monitor import request_log
 from engine_runner.monitor.events import ContextUsed, Finished, Started, Tick
@@ -67,12 +65,6 @@ def test_a_prompt_that_was_dropped_half_read_has_no_rate():
 def test_a_rounded_interval_is_recovered_from_the_rate():
     tick = read_ninfer_line("throughput | 1.0s | decode 100.0 tok/s (104 tok) | running 3 | waiting 2", 5)
     assert tick == Tick(time=5, seconds=1.04, decode_tokens=104, running=3, waiting=2)
-
-
-@given(st.sampled_from(DONE), st.integers(0, 250), st.text("0123456789.,k|=#/( ", max_size=30))
-def test_damaged_lines_never_raise(line, cut, filler):
-    event = read_ninfer_line(line[:cut] + filler + line[cut + 3 :], 0)
-    assert event is None or event.time == 0
 
 
 def record(event, **fields):

@@ -15,6 +15,7 @@ PART_MAGIC = b"NINPRT\0"
 MAX_DIRECTORY_BYTES = 32 * 2**20
 
 _PAGE = 4096
+_LONGEST_NAME_BYTES = 255
 _COMPONENTS = frozenset({"text", "vision", "mtp", "dflash", "dflash2"})
 _Size = Annotated[int, Meta(ge=0, lt=2**60)]
 
@@ -123,6 +124,8 @@ def _check_part(first: Path, entry: _File, index: int, set_id: bytes) -> Path:
     # A Windows path splits at both kinds of slash.
     if not name.strip(".") or not name.isprintable() or PureWindowsPath(name).name != name:
         raise header.damaged(first, "it names a part outside its own folder")
+    if len(name.encode()) > _LONGEST_NAME_BYTES:
+        raise header.damaged(first, "it gives a part a name that no file can have")
     part = first.with_name(name)
     if not part.is_file():
         raise header.missing_part(part)
