@@ -41,7 +41,7 @@ ninfer:
        about: The VRAM that an automatic pool leaves free.}
     fit-context: {type: integer, least: 1, about: "Lets the engine shrink the context to fit, down to this many tokens."}
     kv-dtype:
-      {type: text, essential: true, words: [bf16, int8, fp8, nvfp4, k8v4, rk8v4, rk4v4, rk4v4-e8, rk2v4-e8, fp16],
+      {type: text, essential: true, words: [bf16, int8, fp8, nvfp4, k8v4, rk8v4, rk4v4, rk4v4-e8, rk2v4-e8, fp16, mxfp8, bf16p],
        about: "How the KV cache is stored. Fewer bits hold more context, at some cost in quality."}
     max-concurrency: {type: integer, least: 1, essential: true, about: Requests that generate at once. Each costs VRAM.}
     max-pending-requests: {type: integer, least: 1, about: Requests that may wait their turn.}

@@ -31,7 +31,7 @@ _BACKUPS_KEPT = 20
 _LOCK_SECONDS = 30
 
 
-class FileRecord(Struct, frozen=True):
+class EditedFile(Struct, frozen=True):
     changes: tuple[Change, ...] = ()
     original: str | None = None
     """The name of the backup from before our first change; None if we made the file."""
@@ -45,7 +45,7 @@ class _Writing(Struct, frozen=True):
     path: str
     before: str
     """Its digest."""
-    record: FileRecord | None
+    record: EditedFile | None
     served: Served
 
 
@@ -53,7 +53,7 @@ class Connection(Struct, frozen=True):
     choices: ConnectChoices
     served: Served
     """What the files were last brought in step with."""
-    files: dict[FileKind, FileRecord] = {}
+    files: dict[FileKind, EditedFile] = {}
     accepted: tuple[str, ...] = ()
     """What our schema calls mistakes but the user's newer Oh My Pi loads."""
     writing: dict[FileKind, _Writing] = {}
@@ -117,7 +117,7 @@ class Connections:
     ) -> ConnectOutcome:
         """Write every file or none. Call it, and make the drafts, while `locked`."""
         known = self.find(folder)
-        records: dict[FileKind, FileRecord] = {}
+        records: dict[FileKind, EditedFile] = {}
         writing: dict[FileKind, _Writing] = {}
         writes, backups = [], []
         for kind, draft in drafts.items():
@@ -129,10 +129,10 @@ class Connections:
                 served = (known or connection).served
                 writing[kind] = _Writing(str(write.path), digest(write.before), record, served)
                 if record is None:
-                    record = FileRecord((), backup.name if backup else None, digest(write.before))
+                    record = EditedFile((), backup.name if backup else None, digest(write.before))
             if record is None and not draft.ledger.changes:
                 continue
-            record = record or FileRecord()
+            record = record or EditedFile()
             untouched = digest(write.after) if record.untouched == digest(write.before) else None
             records[kind] = structs.replace(record, changes=tuple(draft.ledger.changes), untouched=untouched)
         if wake and wake.changes:
@@ -206,7 +206,7 @@ class Connections:
             state="drifted" if found else "connected", folder=str(folder), drift=tuple(found), choices=choices
         )
 
-    def _restoring(self, draft: Draft, record: FileRecord) -> Write:
+    def _restoring(self, draft: Draft, record: EditedFile) -> Write:
         write = draft.write
         if record.untouched == digest(write.before):
             if record.original is None:

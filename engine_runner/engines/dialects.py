@@ -10,7 +10,7 @@ from msgspec import structs
 
 from engine_runner.engines.contract import Listening
 from engine_runner.engines.diagnosis import LISTENING, diagnose, explain_unknown
-from engine_runner.formats.json_values import value_at
+from engine_runner.formats.json_values import UNREADABLE, field_at
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import LoadProgress, Served
 
@@ -69,14 +69,14 @@ class NinferDialect(_Dialect):
         return _phase(_NINFER_PHASES, line)
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
-        model = value_at(_decode(probe_body), "data", 0)
+        model = field_at(_decode(probe_body), "data", 0)
         sizes = (
-            value_at(model, "max_model_len"),
-            value_at(model, "context_window"),
-            value_at(model, "meta", "n_ctx"),
+            field_at(model, "max_model_len"),
+            field_at(model, "context_window"),
+            field_at(model, "meta", "n_ctx"),
         )
         served = _with_context(expected, next(filter(_is_count, sizes), None))
-        model_id = value_at(model, "id")
+        model_id = field_at(model, "id")
         return (
             structs.replace(served, model_id=model_id) if isinstance(model_id, str) and model_id else served
         )
@@ -91,8 +91,8 @@ class LlamaDialect(_Dialect):
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
         report = _decode(probe_body)
         # llama-server caps the context at the model's own and divides it among its slots, without a word.
-        served = _with_context(expected, value_at(report, "default_generation_settings", "n_ctx"))
-        slots, vision = value_at(report, "total_slots"), value_at(report, "modalities", "vision")
+        served = _with_context(expected, field_at(report, "default_generation_settings", "n_ctx"))
+        slots, vision = field_at(report, "total_slots"), field_at(report, "modalities", "vision")
         return structs.replace(
             served,
             concurrency=slots if _is_count(slots) else served.concurrency,
@@ -118,5 +118,5 @@ def _is_count(value: object) -> bool:
 def _decode(body: bytes) -> Any:
     try:
         return msgspec.json.decode(body)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNREADABLE:
         return None

@@ -2,8 +2,13 @@
 
 from typing import Any
 
+import msgspec
 
-def value_at(value: Any, *path: str | int) -> Any:
+UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+"""All that msgspec raises for bytes that are not the JSON that was expected."""
+
+
+def field_at(value: Any, *path: str | int) -> Any:
     """None if there is nothing at that path."""
     try:
         for step in path:

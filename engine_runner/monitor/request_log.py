@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.events import Event, Finished, Started, Tick, engine_time, ninfer_usage, ratio
 from engine_runner.system.host import host
 
@@ -84,13 +85,12 @@ class _Kind(Struct):
 
 _decode_record = msgspec.json.Decoder(_Record).decode
 _decode_kind = msgspec.json.Decoder(_Kind).decode
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
 def read_record(line: bytes, now: float) -> Event | None:
     try:
         record = _decode_record(line)
-    except _UNREADABLE:
+    except UNREADABLE:
         return None
     time, request_id = engine_time(record.timestamp_unix_ms / 1000, now), record.request.request_id
     match record.event:
@@ -137,7 +137,7 @@ def _read_done(record: _Record, time: float) -> Finished:
 def _opens_a_launch(line: bytes) -> bool:
     try:
         return _decode_kind(line).event == "server_start"
-    except _UNREADABLE:
+    except UNREADABLE:
         return False
 
 

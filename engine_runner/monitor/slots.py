@@ -9,6 +9,7 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.events import ContextUsed, Event, Prefilled, Tick
 
 _RETRY_SECONDS = 2
@@ -104,7 +105,7 @@ async def poll_slots(url: str, key: str, reader: SlotReader, deliver: Callable[[
                     body = await response.read()
                 for event in reader.read(body, time.time()):
                     deliver(event)
-            except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError, UnicodeDecodeError):
+            except (aiohttp.ClientError, TimeoutError, *UNREADABLE):
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
                 await asyncio.sleep(reader.interval_seconds)

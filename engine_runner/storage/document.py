@@ -7,6 +7,7 @@ from typing import Generic, TypeVar
 
 import msgspec
 
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder, write_atomically
 
@@ -47,7 +48,7 @@ class Document(Generic[T]):
             if msgspec.json.decode(content, type=_Versioned).version > self._version:
                 raise newer_format(self.path)
             return msgspec.json.decode(content, type=self._kind)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except UNREADABLE:
             write_atomically(self.path.with_suffix(".damaged"), content, private=True)
             self.path.unlink(missing_ok=True)
             return self._kind()

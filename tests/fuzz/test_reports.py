@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from engine_runner.catalogue.servers import server_facts
 from engine_runner.engines.diagnosis import recognise_line
 from engine_runner.engines.dialects import LlamaDialect, NinferDialect
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.history.store import HistoryStore
 from engine_runner.monitor.events import Started
 from engine_runner.monitor.ledger import Ledger
@@ -126,7 +127,7 @@ def test_slots(follow, kind, bodies):
     reader = kind()
 
     def read(body, now):
-        with contextlib.suppress(msgspec.DecodeError, UnicodeDecodeError):
+        with contextlib.suppress(*UNREADABLE):
             return reader.read(body, now)
 
     follow(read, bodies)

@@ -16,7 +16,7 @@ from engine_runner.engines.keeping.files import SESSION
 from engine_runner.engines.keeping.keeper import NO_ANSWER, Keeper
 from engine_runner.engines.keeping.shelf import with_capacity
 from engine_runner.engines.keeping.store import AUTOMATIC, CAPACITY, RELEASED, Store
-from engine_runner.formats.json_values import value_at
+from engine_runner.formats.json_values import UNREADABLE, field_at
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
@@ -58,7 +58,7 @@ def session_of(headers: Mapping[str, str], body: bytes) -> str | None:
     """The digest by which the engine knows the conversation that a request names."""
     try:
         names = msgspec.json.decode(body, type=_Names)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNREADABLE:
         return None
     if names.prompt_cache_key:
         return hashlib.sha256(b"ninfer:prompt_cache_key:v1\0" + names.prompt_cache_key.encode()).hexdigest()
@@ -81,14 +81,14 @@ class CheckpointKeeper(Keeper):
     async def open(self) -> None:
         _, status = await self._ask("GET", _STATUS, _ASK_SECONDS)
         for ours, theirs in (("engine", "binary_sha256"), ("model", "model_artifact_sha256")):
-            declared, reported = self.store.identity[ours], value_at(status, "identity", theirs)
+            declared, reported = self.store.identity[ours], field_at(status, "identity", theirs)
             if declared and reported and reported != declared:
                 raise TrayError(
                     "engine_identity",
                     f"The server that answers reports another {ours} than the one that was started.",
                     "If the engine is a wrapper script, it must pass on its arguments unchanged.",
                 )
-        capacity = value_at(status, "runtime", "kv_capacity_tokens")
+        capacity = field_at(status, "runtime", "kv_capacity_tokens")
         if isinstance(capacity, int) and self.store.identity.get(CAPACITY) in (AUTOMATIC, RELEASED):
             self.store = with_capacity(self.store, str(capacity))
 
@@ -131,7 +131,7 @@ class CheckpointKeeper(Keeper):
         path = self.store.report
         if path is None:
             return report
-        with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        with contextlib.suppress(OSError, *UNREADABLE):
             if path.stat().st_mtime >= self._launched_at - _CLOCK_SLACK_SECONDS:
                 own = msgspec.json.decode(path.read_bytes(), type=_ShutdownReport)
                 # It tries again what it refused us, and skips what we saved.
@@ -148,7 +148,7 @@ class CheckpointKeeper(Keeper):
             async with asyncio.timeout(_IDLE_SECONDS):
                 while True:
                     _, status = await self._ask("GET", _STATUS, _ASK_SECONDS)
-                    if not any(value_at(status, "scheduler", gauge) for gauge in _AT_WORK):
+                    if not any(field_at(status, "scheduler", gauge) for gauge in _AT_WORK):
                         return
                     await asyncio.sleep(0.1)
 
@@ -159,16 +159,16 @@ class CheckpointKeeper(Keeper):
             await asyncio.sleep(attempt)
             # The engine saves long conversations unasked, and would write all their gigabytes again.
             _, disk = await self._ask("GET", f"{_CHECKPOINTS}/{session}/status", _ASK_SECONDS)
-            written = value_at(disk, "created_at_unix_ms")
-            is_available = value_at(disk, "state") == "available"
+            written = field_at(disk, "created_at_unix_ms")
+            is_available = field_at(disk, "state") == "available"
             if is_available and isinstance(written, int) and written / 1000 > changed_at:
                 return "unchanged"
             status, receipt = await self._ask(
                 "POST", _CHECKPOINTS, _SAVE_SECONDS, {"session_sha256": session}
             )
-            if value_at(receipt, "committed") is True:
+            if field_at(receipt, "committed") is True:
                 return "saved"
-            reason = str(value_at(receipt, "reason") or f"HTTP {status}")[:80] if status else NO_ANSWER
+            reason = str(field_at(receipt, "reason") or f"HTTP {status}")[:80] if status else NO_ANSWER
             if reason not in _RACES:
                 break
         return "empty" if reason in _NOTHING_TO_SAVE else reason

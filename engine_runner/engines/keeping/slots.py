@@ -12,7 +12,7 @@ from engine_runner.engines.contract import LaunchPlan
 from engine_runner.engines.keeping import files
 from engine_runner.engines.keeping.keeper import NO_ANSWER, Keeper
 from engine_runner.engines.keeping.store import Store
-from engine_runner.formats.json_values import value_at
+from engine_runner.formats.json_values import field_at
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
@@ -68,7 +68,7 @@ class SlotKeeper(Keeper):
         status, slots = await self._ask("GET", "/slots", _SECONDS)
         saved, refusals = set(), [] if isinstance(slots, list) else [_reason(status, slots)]
         for entry in slots if isinstance(slots, list) else ():
-            slot, task = value_at(entry, "id"), value_at(entry, "id_task")
+            slot, task = field_at(entry, "id"), field_at(entry, "id_task")
             if not isinstance(slot, int) or task in (None, -1, self._saved_tasks.get(slot)):
                 continue
             outcome = await self._save(slot)
@@ -103,9 +103,9 @@ class SlotKeeper(Keeper):
         status, reply = await self._ask("POST", f"/slots/{slot}?action=save", _SECONDS, {"filename": _DRAFT})
         if status != 200:
             return _reason(status, reply)
-        if not value_at(reply, "n_saved"):
+        if not field_at(reply, "n_saved"):
             return "empty"
-        if value_at(reply, "n_written") == 0:
+        if field_at(reply, "n_written") == 0:
             return "the file could not be written"
         name = files.slot_name(self.store.tag, slot)
         try:
@@ -126,4 +126,4 @@ class SlotKeeper(Keeper):
 
 
 def _reason(status: int, reply: object) -> str:
-    return str(value_at(reply, "error", "message") or f"HTTP {status}")[:200] if status else NO_ANSWER
+    return str(field_at(reply, "error", "message") or f"HTTP {status}")[:200] if status else NO_ANSWER

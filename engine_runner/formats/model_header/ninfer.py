@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.model_header import header
 from engine_runner.formats.model_header.header import ModelHeader
 
@@ -72,7 +73,7 @@ def read(path: Path) -> ModelHeader:
         file.seek(start)
         try:
             directory = msgspec.json.decode(file.read(length), type=_Directory)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        except UNREADABLE as error:
             raise header.damaged(path, "its directory cannot be read") from error
     payload_start = -(-(start + length) // _PAGE) * _PAGE
     if version == 3:
