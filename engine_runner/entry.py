@@ -43,7 +43,7 @@ def _dispatch(arguments: list[str]) -> int:
         import importlib
 
         return int(importlib.import_module(arguments[1]).main(arguments[2:]))
-    if not arguments:
+    if not arguments and "_NINFER_TRAY_COMPLETE" not in os.environ:  # the shell's Tab gives no arguments
         from importlib.util import find_spec
 
         from engine_runner.system.qt_libraries import has_screen, require_qt_libraries

@@ -27,3 +27,9 @@ def test_commands_before_set_up_say_that_there_is_nothing_yet(app):
     assert app.cli("conversations").stderr.strip() == "No conversation is saved."
     assert "No models yet" in app.cli("models", "verify").stderr
     assert "No folder" in app.cli("omp", "open", "--recent").stderr
+
+
+@pytest.mark.desktop(tray=False, keyring=False)
+def test_tab_completion_does_not_open_the_tray(app, desktop):
+    tab = {"_NINFER_TRAY_COMPLETE": "complete_bash", "COMP_WORDS": "ninfer-tray mo", "COMP_CWORD": "1"}
+    assert app.cli(env=desktop.env | tab, timeout=60).stdout.split() == ["models"]
