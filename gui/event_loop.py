@@ -26,7 +26,8 @@ def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, insta
     handler = RotatingFileHandler(file, maxBytes=2**20, backupCount=1, encoding="utf-8", delay=True)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     sys.excepthook = _report_fault
-    with qasync.QEventLoop(app) as loop:
+    # The default loop on Windows wakes 100 times a second to look for I/O, which we leave to threads.
+    with qasync.QSelectorEventLoop(app) as loop:
         asyncio.set_event_loop(loop)
         if sys.platform != "win32":
             for number in (signal.SIGINT, signal.SIGTERM):

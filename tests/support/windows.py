@@ -28,7 +28,7 @@ class Windows:
         self._faults = _Faults()
         logging.getLogger().addHandler(self._faults)
         qapp.setQuitOnLastWindowClosed(False)
-        self.loop = qasync.QEventLoop(qapp, already_running=True)
+        self.loop = qasync.QSelectorEventLoop(qapp, already_running=True)
         asyncio.set_event_loop(self.loop)
         self.quits = []
         self.shell = Shell(qapp, client, lambda: self.quits.append(True))
