@@ -95,8 +95,16 @@ class Table(QTableView, Generic[T]):
             for c in self._model.columns
         ]
         self._fit_columns()
-        if chosen in records:
-            self.selectRow(records.index(chosen))
+        if chosen is not None:
+            self._select_again(chosen)
+
+    def _select_again(self, chosen: T) -> None:
+        """A record that has changed is known by its first column, unless another shares that."""
+        name = self._model.columns[0].text
+        rows = [row for row, record in enumerate(self.records) if record == chosen]
+        rows = rows or [row for row, record in enumerate(self.records) if name(record) == name(chosen)]
+        if len(rows) == 1:
+            self.selectRow(rows[0])
 
     def resizeEvent(self, event: Any) -> None:
         super().resizeEvent(event)

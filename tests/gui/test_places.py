@@ -24,6 +24,7 @@ def test_a_running_server_is_added_used_and_removed(windows, app, standin):
         windows.click("Add")
         windows.click("Use")
         windows.until(lambda: windows.shell.link.snapshot.state == "ready")
+        windows.until(lambda: page.machines.selected().active)
         assert answer(app)
         assert "Restart" not in [text.replace("&", "") for text in windows.texts()]
 
