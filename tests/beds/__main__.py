@@ -44,7 +44,7 @@ def run_in_wine(arguments: list[str]) -> int:
         process = wine.start(*arguments, stderr=subprocess.STDOUT)
         output = threading.Thread(target=relay, args=[process.stdout], daemon=True)
         output.start()
-        code = process.wait()
+        code = wine.wait(process)
     output.join(10)
     return code
 

@@ -13,9 +13,12 @@ import time
 import tomllib
 from pathlib import Path
 
+import psutil
+
 from tests.beds.cache import (
     CHECKOUT,
     USER_ENVIRONMENT,
+    BedMissing,
     BedUnsupported,
     built,
     require_linux,
@@ -108,6 +111,13 @@ def windows_path(path: Path) -> str:
     return "Z:" + str(path).replace("/", "\\")
 
 
+_PASSED_ON = ("PATH", "CI", "TRAY_TEST_OFFLINE", "TRAY_TEST_PATIENCE")
+
+
+class WineCrashed(BedMissing):
+    pass
+
+
 class Wine(contextlib.AbstractContextManager):
     """A Windows of its own: registry, Credential Manager, user folders and processes all end with it."""
 
@@ -126,7 +136,7 @@ class Wine(contextlib.AbstractContextManager):
         (self.drive_c / "windows").symlink_to(template / "prefix" / "drive_c" / "windows")
         (self.drive_c / "checkout").symlink_to(CHECKOUT)
         self.env = {
-            **{name: os.environ[name] for name in ("PATH", "CI", "TRAY_TEST_OFFLINE") if name in os.environ},
+            **{name: value for name, value in os.environ.items() if name in _PASSED_ON},
             **_WINE_SETTINGS,
             "HOME": str(self._prefix),
             "DISPLAY": display,
@@ -137,11 +147,23 @@ class Wine(contextlib.AbstractContextManager):
         # Wine's services inherit the output of whatever starts them, and would hold a caller's pipe open.
         self._control("wineserver", "--persistent=60")
         self._control("wine", "wineboot")
+        self._server_ended = subprocess.Popen(["wineserver", "--wait"], env=self.env)
 
     def __exit__(self, *_):
         self._control("wineserver", "--kill")
-        self._control("wineserver", "--wait")
+        self._server_ended.wait()
         shutil.rmtree(self._prefix, ignore_errors=True)
+
+    def wait(self, process: subprocess.Popen) -> int:
+        """If Wine's server dies, its programs wait for it for ever."""
+        while self._server_ended.poll() is None:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.wait(1)
+        for stranded in psutil.process_iter(["environ"]):
+            if (stranded.info["environ"] or {}).get("WINEPREFIX") == str(self._prefix):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    stranded.kill()
+        raise WineCrashed(f"Wine's server ended:\n{(self._prefix / 'log').read_text(errors='replace')}")
 
     def start(self, *arguments, windowed=False, python=None, env=None, **options) -> subprocess.Popen:
         """Start `python.exe ARGUMENTS`, or `pythonw.exe`.
@@ -178,4 +200,5 @@ class Wine(contextlib.AbstractContextManager):
 
     def _control(self, *command: str) -> None:
         quiet = subprocess.DEVNULL
-        subprocess.run(command, env=self.env, stdin=quiet, stdout=quiet, stderr=quiet, timeout=180)
+        with (self._prefix / "log").open("a") as log:
+            subprocess.run(command, env=self.env, stdin=quiet, stdout=quiet, stderr=log, timeout=180)

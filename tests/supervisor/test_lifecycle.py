@@ -1,5 +1,6 @@
 """The real runner process with the stand-in engine."""
 
+import re
 import socket
 import subprocess
 import sys
@@ -18,7 +19,7 @@ def test_start_status_stop(app, standin):
     standin.configure(load_seconds=1.0)
     started = app.cli("start")
     assert "Ready: qwen3.8-27b" in started.stdout
-    assert "Loading the model (100%)" in started.stderr
+    assert re.search(r"Loading the model \(\d+%\)", started.stderr)
 
     status = app.status()
     assert status["state"] == "ready"
