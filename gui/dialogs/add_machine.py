@@ -47,6 +47,7 @@ class AddMachineDialog(Dialog):
             "Add", lambda: self._tasks.start(self._add(), on_problem=self._trouble.show_problem), "primary"
         )
         self.arrange(
+            label("Add a machine", "title"),
             self.kind,
             *self._rows.values(),
             self._trouble,

@@ -8,7 +8,7 @@ from engine_runner.protocol.agents import CheckResult, Receipt
 from gui.background import in_thread, on_gui_thread
 from gui.dialogs.long_task import LongTaskDialog
 from gui.dialogs.messages import choose_path
-from gui.widgets.basics import STRETCH, Button, Verdict, clear, column, finding, label, row, scrolled
+from gui.widgets.basics import STRETCH, Button, Verdict, card, clear, column, finding, label, row, scrolled
 
 _VERDICTS: dict[str, Verdict] = {"pass": "pass", "fail": "fail", "skipped": "skip"}
 
@@ -20,6 +20,7 @@ class CheckDialog(LongTaskDialog):
         self.receipt: Receipt | None = None
         self._long, self._image = QCheckBox("Also long-context retrieval (slow)"), QCheckBox("Also an image")
         self._results, self._now = column(), label(role="strong", wrap=True)
+        self._results.addWidget(label("Each check's result appears here.", "muted"))
         self._save = Button("Save receipt…", lambda: self.tasks.start(self._save_receipt()))
         self._save.hide()
         about = (
@@ -31,11 +32,11 @@ class CheckDialog(LongTaskDialog):
             label(about, "muted", wrap=True),
             row(self._long, self._image, STRETCH, spacing=16),
             self.trouble,
-            scrolled(column(self._results, self._now, STRETCH)),
+            scrolled(column(card(self._results, self._now, STRETCH))),
             buttons=[self._save, STRETCH, self.close_button, self.starter("Run", self._check, "primary")],
             grow=4,
         )
-        self.resize(660, 540)
+        self.resize(660, 490)
 
     async def _check(self) -> None:
         clear(self._results)

@@ -1,6 +1,6 @@
 """The choices for connecting Oh My Pi, with the diff that they lead to."""
 
-from PySide6.QtCore import Signal
+from PySide6.QtCore import QEvent, Signal
 from PySide6.QtGui import QColor, QSyntaxHighlighter
 from PySide6.QtWidgets import QCheckBox, QWidget
 
@@ -36,7 +36,7 @@ class ConnectForm(QWidget):
         self._summary = label("Reading Oh My Pi's files…", "muted", wrap=True)
         self.diff = code_view("The changes to Oh My Pi's files")
         self.diff.setMinimumHeight(110)
-        _DiffColours(self.diff.document())
+        self._diff_colours = _DiffColours(self.diff.document())
         self._warnings = column(spacing=6)
         self._default = _option("Default model", "Oh My Pi opens with this model.")
         self.local_only = _option("Local only", "Plain omp never falls back to a cloud provider.")
@@ -70,6 +70,10 @@ class ConnectForm(QWidget):
             self.trouble.show_problem(error.problem)
             await self._load(preview.choices)  # the files may have changed since the diff
             return None
+
+    def changeEvent(self, event: QEvent) -> None:
+        if event.type() == QEvent.Type.StyleChange:
+            self._diff_colours.rehighlight()
 
     def _choose(self) -> None:
         self.load(

@@ -44,6 +44,7 @@ class DownloadStep(Step):
         assert job
         self._job_id = job.id
         set_text(self.state, "")
+        self._show_job(job)
         self.offers.emit("Pause", self._pause)
         try:
             await in_thread(self.client.wait, job.id, SetupDone)
@@ -58,13 +59,16 @@ class DownloadStep(Step):
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         if job := next((job for job in snapshot.jobs if job.id == self._job_id), None):
-            self.items.show_items(job.progress or [Progress("Preparing", "")])
+            self._show_job(job)
 
     def other_ways(self, problem: Problem) -> list[Remedy]:
         return [("Choose another set-up", lambda: self.wants.emit(-1))]
 
     def abandon(self) -> None:
         self._pause()
+
+    def _show_job(self, job: Job) -> None:
+        self.items.show_items(job.progress or [Progress("Preparing", "")])
 
     def _pause(self) -> None:
         if self._job_id:

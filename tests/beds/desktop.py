@@ -17,7 +17,7 @@ from engine_runner.system.host import host
 from tests.beds.cache import BedMissing, require_linux, require_programs
 from tests.support.waiting import wait_until
 
-WIDTH, HEIGHT = 1440, 1000
+WIDTH, HEIGHT = map(int, os.environ.get("TRAY_TEST_SCREEN", "1440x1000").split("x"))
 _PROGRAMS = ("Xvfb", "openbox", "trayer", "xdotool", "xwininfo", "dbus-daemon", "gnome-keyring-daemon")
 _TRAY = "trayer --edge top --align right --widthtype pixel --width 200 --height 32"
 _TREE_LINE = re.compile(r"^( +)(0x\w+) .* (\d+)x(\d+)\S+ +\+(-?\d+)\+(-?\d+)$", re.MULTILINE)

@@ -14,7 +14,7 @@ import zipfile
 from pathlib import Path
 
 import httpx
-import typer
+from rich.text import Text
 
 from engine_runner import __version__
 from engine_runner.system.ports import free_port
@@ -168,7 +168,7 @@ class Installed:
 
 
 def _words(help_text):
-    return [word for word in typer.unstyle(help_text).split() if word[0].isalpha()]
+    return [word for word in Text.from_ansi(help_text).plain.split() if word[0].isalpha()]
 
 
 @contextlib.contextmanager
