@@ -5,7 +5,7 @@ import msgspec
 
 from engine_runner.backends.connections import engine_session
 from engine_runner.protocol.backend import Backend
-from engine_runner.protocol.chat import Completion, chat_request
+from engine_runner.protocol.chat import Completion, chat_request, require_paris
 from engine_runner.protocol.errors import TrayError
 
 _LIMIT = aiohttp.ClientTimeout(total=180)
@@ -23,6 +23,7 @@ async def ask_engine(backend: Backend) -> str:
             ) as reply:
                 body = await reply.read()
             if reply.ok and (text := msgspec.json.decode(body, type=Completion).text):
+                require_paris(lease.served, text)
                 return text
             evidence = f"HTTP {reply.status}: {body[:300].decode(errors='replace')}"
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:

@@ -7,7 +7,7 @@ import msgspec
 
 from engine_runner.client import Client, TrayError
 from engine_runner.flows.own_request import OwnRequest
-from engine_runner.protocol.chat import Completion, chat_request
+from engine_runner.protocol.chat import Completion, chat_request, require_paris
 
 PROMPT = "Name the capital of France, then describe it in three sentences."
 _USER_AGENT = "ninfer-tray"
@@ -23,7 +23,7 @@ class Reply:
 
 
 def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> Reply:
-    """The engine must be ready."""
+    """The engine must be ready, and `prompt` must ask for the capital of France."""
     token, status = client.token(), client.status()
     if status.served is None:
         raise TrayError("not_set_up", "There is no engine to ask.", "Run `ninfer-tray setup`.")
@@ -44,5 +44,6 @@ def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> R
         raise TrayError(
             "no_reply", "The engine started but gave no answer.", "See `ninfer-tray logs`.", (evidence,)
         )
+    require_paris(status.served, text)
     record = own.record(_RECORD_PATIENCE_SECONDS)
     return Reply(prompt, text, record.decode_tok_s if record else None)

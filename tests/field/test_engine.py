@@ -9,7 +9,9 @@ import msgspec
 import pytest
 
 from engine_runner.client.transport import CONTACT_FILE
+from engine_runner.flows.first_reply import first_reply
 from engine_runner.protocol.control import Contact
+from engine_runner.protocol.errors import TrayError
 from engine_runner.system.ports import free_port
 
 PING = {"model": "qwen3.8-27b", "messages": [{"role": "user", "content": "Say pong"}]}
@@ -24,6 +26,13 @@ def test_a_healthy_looking_engine_that_refuses_everything_is_restarted_once(serv
     assert [request["status"] for request in standin.requests("/v1/chat/completions")] == [503, 200, 200, 200]
     assert {request["status"] for request in standin.requests("/health")} <= {200, None}
     assert len(standin.launches()) == 2
+
+
+def test_garbage_does_not_pass_for_a_first_reply(serving, standin):
+    assert "Paris" in first_reply(serving.client).text
+    standin.configure(reply="!!!! 的的 ,,, the the")
+    with pytest.raises(TrayError, match="too little free memory"):
+        first_reply(serving.client)
 
 
 def test_a_stale_record_that_names_another_process_leaves_it_alone(app, standin):
