@@ -9,6 +9,7 @@ import struct
 import pytest
 
 from engine_runner.agents.omp_files import read_omp_file
+from engine_runner.backends.reach.distributions import read_listing
 from engine_runner.engines.help_text import read_flags
 from engine_runner.engines.pasted import read_pasted
 from engine_runner.formats.model_header import gguf, read_model_header
@@ -101,6 +102,10 @@ def test_pastes_that_were_slow(text, code):
 def test_a_help_line_with_countless_flags_and_a_long_description():
     flags = read_flags("  --port" + "".join(f", --f{n}" for n in range(40_000)) + "\n" + " x\n" * 40_000)
     assert flags["port"].startswith(" x x")
+
+
+def test_a_listing_with_a_long_row():
+    assert read_listing(b"* a" + b" " * 200_000 + b"x") == ()
 
 
 @pytest.mark.parametrize("opening", ["/* ", '"\\'])

@@ -14,7 +14,7 @@ from engine_runner.protocol.machines import Distribution, MachineSpec
 from engine_runner.system.host import host
 
 # The header and the states are translated, and a state can be several words.
-_ROW = re.compile(r"(?P<default>[* ]) (?P<name>\S.*?) {2,}\S.*? +(?P<version>[12])\s*")
+_ROW = re.compile(r"(?P<default>[* ]) (?P<name>\S+(?: \S+)*+) {2,}+\S.* (?P<version>[12])\s*")
 _DOCKERS_OWN = ("docker-desktop", "docker-desktop-data")
 _PATIENCE_SECONDS = 60
 
