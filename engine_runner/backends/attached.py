@@ -111,7 +111,7 @@ class AttachedBackend(Place):
         if not (self.described and self.described.context_assumed):
             return ()
         name, tokens = self.spec.name, self.described.served.context_tokens
-        hint = f"Give the real size with `ninfer-tray machines add {name} --replace --context N`."
+        hint = f"Run `ninfer-tray machines add {name} --replace --context N` with the same address."
         title = f"{name} does not report its context size, so clients are told {tokens:,} tokens."
         return (Notice("context_assumed", title, hint, "warning"),)
 

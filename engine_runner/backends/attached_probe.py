@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 
 from engine_runner.catalogue.servers import server_facts
 from engine_runner.engines.dialects import LlamaDialect, NinferDialect, reply_limit
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.prometheus import Counters, names_on
 from engine_runner.monitor.slots import LlamaSlots, SlotReader
 from engine_runner.protocol.errors import TrayError
@@ -19,7 +20,6 @@ from engine_runner.protocol.serving import Family, Served
 _LIMIT = aiohttp.ClientTimeout(total=60, connect=10)
 """llama-server answers only between two batches of a prompt."""
 _MAX_PAGE_BYTES = 4 * 2**20
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _USUAL_REPLY_TOKENS = 32_768
 _UNKNOWN = 1
 
@@ -65,7 +65,7 @@ class Server:
         self._require_usable(status)
         try:
             models = [m for m in msgspec.json.decode(body, type=_Models).data if _is_name(m.get("id"))]
-        except _UNREADABLE:
+        except UNREADABLE:
             models = []
         if status != 200 or not models:
             raise TrayError(
@@ -145,7 +145,7 @@ class Server:
             return served
         try:
             concurrency = max(1, msgspec.json.decode(body, type=_Status).scheduler.max_concurrency)
-        except _UNREADABLE:
+        except UNREADABLE:
             return served
         # The checkpoint routes exist only when the server was given a folder for them.
         status, _ = await self.get(f"/v1/ninfer/checkpoints/{'0' * 64}/status")

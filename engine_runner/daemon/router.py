@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from engine_runner.daemon.jobs import Jobs
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.jobs import Job, Report
 from engine_runner.protocol.operation import LongOperation, Operation
@@ -47,6 +48,6 @@ class Router:
             )
         try:
             request: Operation[Any] = msgspec.json.decode(body or b"{}", type=self._routes[name][0])
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        except UNREADABLE as error:
             raise TrayError("bad_request", f"Bad request for {name}: {error}.", "Correct it.") from error
         return request

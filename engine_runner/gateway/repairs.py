@@ -7,9 +7,9 @@ import msgspec
 from msgspec import Raw, Struct
 
 from engine_runner.catalogue.resource import load_resource
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.serving import Family
 
-_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
@@ -46,7 +46,7 @@ def repair_request(family: Family, path: str, body: bytes) -> bytes:
     try:
         fields = _read_object(body)
         dropped = [_drop(fields, drop.field, drop.only) for drop in drops]
-    except _UNREADABLE:
+    except UNREADABLE:
         return body
     return msgspec.json.encode(fields) if any(dropped) else body
 
@@ -56,7 +56,7 @@ def repair_error(family: Family, path: str, status: int, body: bytes) -> bytes:
         if (reword.route, reword.status) == (path, status) and family in reword.families:
             try:
                 reply = msgspec.json.decode(body, type=dict[str, dict[str, Any]])
-            except _UNREADABLE:
+            except UNREADABLE:
                 break
             if reply.get("error", {}).get("code") == reword.code:
                 return msgspec.json.encode(reply | {"error": reply["error"] | reword.to})

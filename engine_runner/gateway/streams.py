@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from engine_runner.formats.json_values import UNREADABLE
+
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
 _MAY_END = re.compile(rb'\[DONE\]|"error"|response\.(?:completed|incomplete|failed)|message_stop')
@@ -68,7 +70,7 @@ class EventStream:
             return
         try:
             event = msgspec.json.decode(data, type=_Event)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        except UNREADABLE:
             self.begun = True
             return
         if event.error or event.type in _FAILED:

@@ -31,6 +31,8 @@ def engine_pin(request: InstallEngine, catalogue: Catalogue, machine: Machine, w
             raise _hashes_needed(f"There are {len(volumes)} volumes and {len(hashes)} hashes.")
         hashes = hashes or [hash_with_progress(volume, work) for volume in volumes]
         return _from_volumes([FilePin(url=str(v), sha256=h) for v, h in zip(volumes, hashes, strict=True)])
+    if names_an_archive(source) or "/" in source or "\\" in source:
+        raise TrayError("archive_missing", f"There is no file {path}.", "Check the path.")
     if lane := find(catalogue.lanes, source):
         pin = match_lane(lane, catalogue, machine).engine
     else:

@@ -35,7 +35,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     ] = None
     idle_sleep_minutes: Annotated[
         Annotated[float, Meta(gt=0, le=10_080)] | None,
-        Meta(description="Free the GPU after this many idle minutes, above 0; null never does."),
+        Meta(description="Free the GPU after this many idle minutes, above 0 and up to 10080; null never."),
     ] = None
     pause_for_programs: Annotated[
         tuple[str, ...],

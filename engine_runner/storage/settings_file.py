@@ -43,6 +43,8 @@ def setting_value(name: str, value: object) -> Any:
     if isinstance(getattr(Settings(), name), tuple):  # a list, or its items between commas
         items = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
         return tuple(filter(None, (str(item).strip(" \"'") for item in items if item is not None)))
+    if isinstance(getattr(Settings(), name), bool):  # the words that YAML takes in the file
+        value = {"on": True, "yes": True, "off": False, "no": False}.get(str(value).lower(), value)
     for spelling in (value, str(value).lower()):
         try:
             return msgspec.convert(spelling, _TYPES[name], strict=False)

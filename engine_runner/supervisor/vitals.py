@@ -7,6 +7,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import Served
 
@@ -67,7 +68,7 @@ def fault_of(reply: bytes, status: int | None) -> Fault:
     """An error inside a stream has no status."""
     try:
         decoded = msgspec.json.decode(reply, type=_Reply)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+    except UNREADABLE:
         decoded = _Reply()
     error = (decoded.response or decoded).error or _Error()
     status = status or (error.code if isinstance(error.code, int) else 500)

@@ -13,6 +13,7 @@ from engine_runner import __version__
 from engine_runner.backends.reach.command import FarCommand
 from engine_runner.backends.reach.shells import MISSING, Shell
 from engine_runner.catalogue.places import evidence
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import Problem, TrayError
@@ -124,7 +125,7 @@ def _read_greeting(message: bytes, spec: MachineSpec, *, any_release: bool) -> G
         if release.protocol != PROTOCOL_VERSION and not any_release:
             raise _mismatch(spec, release)
         greeting = msgspec.json.decode(message, type=Greeting)
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+    except UNREADABLE as error:
         raise _broken(spec, (str(error),)) from None
     if greeting.problem and greeting.problem.code == "version_mismatch":
         raise TrayError.of(structs.replace(from_machine(spec.name, greeting.problem), code="runner_outdated"))

@@ -57,9 +57,10 @@ def unpack(task: Unpack, report: Report) -> None:
         except Exception as error:  # each format and each compression has errors of its own
             if is_disk_full(error):
                 raise no_room(drive_of(target.root), None) from error
+            cause = str(error).partition("\n")[0].rstrip(".:") or type(error).__name__
             raise TrayError(
                 "bad_archive",
-                f"{volumes[0].name} cannot be unpacked: {str(error).rstrip('.') or type(error).__name__}.",
+                f"{volumes[0].name} cannot be unpacked: {cause}.",
                 "It must be a whole tar, zip or 7z archive. If it is split, give the first volume "
                 "and keep the others beside it.",
             ) from error

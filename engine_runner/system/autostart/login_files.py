@@ -77,7 +77,7 @@ class SystemdUnit(_File):
                 "no_systemd",
                 "No systemd user session answers, so nothing would start the runner.",
                 "In WSL, set systemd=true under [boot] in /etc/wsl.conf and restart it. You can also do "
-                "without: Oh My Pi's key command starts the runner when it is needed.",
+                "without: a connected Oh My Pi starts the runner when it is needed.",
             )
         program, *arguments = command
         words = [_unit_word(program), *(_unit_word(word.replace("$", "$$")) for word in arguments)]
