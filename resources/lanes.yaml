@@ -50,6 +50,10 @@ lanes:
       - ninfer-all-2026-11-13.2-linux-cuda12
     models: [qwen3.8-27b-v3]
     profile: tuned-dflash2
+    published_speed:
+      RTX 3090: 118 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
+      RTX 4090: 149 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
+      RTX 5090: 236 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
     min_vram_gib: 23
   - id: wsl-4090
     name: RTX 4090 source build

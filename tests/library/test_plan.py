@@ -93,7 +93,8 @@ def test_an_offer_has_the_facts_to_choose_by():
     assert offer.context_tokens == 131_072
     assert "omp-ninfer v0.20.0" in offer.published_speed
     assert "23.0 GiB is free" in offer.fits_now
-    assert recommended(findings(card="5090")).published_speed == ""
+    assert recommended(findings(card="5090")).published_speed.startswith("236 tokens")
+    assert recommended(findings(card="4060")).published_speed == ""
 
 
 @pytest.mark.parametrize(
