@@ -75,6 +75,9 @@ class Monitoring:
         self._engine.exited()
         self._gpus.exited()
 
+    async def catch_up(self) -> None:
+        await self._engine.catch_up()
+
     def movements(self) -> int:
         return self._engine.movements
 

@@ -89,5 +89,8 @@ class EngineWatcher(Protocol):
 
     def exited(self) -> None: ...
 
+    async def catch_up(self) -> None:
+        """Read the last launch's remaining reports, before the next one empties their file."""
+
     def movements(self) -> int:
         """A count that rises whenever the engine reports progress on a request."""

@@ -85,6 +85,7 @@ class EngineMonitor:
         self._record = record
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
+        self._stepping = asyncio.Lock()
         self._ledger = Ledger(time.time)
         self._launches: list[_Launch] = []
         """The current launch, after any whose last reports are still to be read."""
@@ -117,6 +118,13 @@ class EngineMonitor:
         self._publish(Reading())
         self._wake.set()
 
+    async def catch_up(self) -> None:
+        try:
+            await self._step()
+        except Exception:
+            log.exception("The engine's last figures could not be read")
+        self._wake.set()
+
     def begin(self, route: str, user_agent: str, request_bytes: int) -> Relayed:
         self._wake.set()
         return self._ledger.begin(route, user_agent, request_bytes)
@@ -146,6 +154,10 @@ class EngineMonitor:
 
     async def _step(self, *, final: bool = False) -> bool:
         """Read what is new, and say whether there is reason to look again soon."""
+        async with self._stepping:
+            return await self._read_and_settle(final)
+
+    async def _read_and_settle(self, final: bool) -> bool:
         read_at = time.time()
         news = False
         for launch in self._launches:

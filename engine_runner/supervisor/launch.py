@@ -103,6 +103,7 @@ class EngineLaunch:
 
     async def _plan_and_serve(self) -> Exited:
         planner = self._services.planner
+        await self._services.watcher.catch_up()
         settings = await self._services.load_settings()
         plan = self.plan = await asyncio.to_thread(planner.plan, settings, self._caller, free_port())
         if self._told_to_end.done():
