@@ -68,10 +68,12 @@ def path() -> None:
 
 
 def _doubt(client: Client, name: str, value: Any) -> str | None:
-    """Why the next start would fail. It is no refusal, as the file or the card may be yet to come."""
+    """Why this may not do what was meant. It is no refusal, as the file or the card may be yet to come."""
     from engine_runner.engines.cards import choose_gpu
 
     try:
+        if name == "lane":
+            return "This only names the lane. `ninfer-tray setup --lane ID` installs one and switches to it."
         if name == "profile":
             client.call(ShowProfile(value))
         elif name == "gpu":
