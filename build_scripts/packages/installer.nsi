@@ -116,11 +116,17 @@ Section
     DetailPrint $1
     Abort "Nothing was changed: ${NAME} is in use, or Windows did not let it run."
   ${EndIf}
+  ; Windows moves a folder whole or not at all, where deleting one that is in use would leave a part.
+  ${For} $2 1 20
+    Rename "$INSTDIR\${LIBRARY}" "${DRAFT}\replaced"
+    ${IfNotThen} ${FileExists} "$INSTDIR\${LIBRARY}\*" ${|} ${Break} ${|}
+    Sleep 500
+  ${Next}
+  ${IfThen} $2 > 20 ${|} Abort "Nothing was changed: a file in $INSTDIR\${LIBRARY} is in use." ${|}
   !insertmacro EachProgramFile DeleteFile
-  RMDir /r "$INSTDIR\${LIBRARY}"
   !insertmacro MoveIn ${LIBRARY}
   !insertmacro EachProgramFile MoveIn
-  RMDir "${DRAFT}"
+  RMDir /r "${DRAFT}"
 
   WriteUninstaller "$INSTDIR\${UNINSTALLER}"
   WriteRegStr HKCU "${APPS_KEY}" DisplayName "${NAME}"

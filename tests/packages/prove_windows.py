@@ -96,7 +96,6 @@ def test_install_use_upgrade_and_uninstall(computer, wine, desktop):
         folder.parents[3], "AppData/Roaming/Microsoft/Windows/Start Menu/Programs/NInfer Tray.lnk"
     )
     assert registry(computer, APPS_KEY)["DisplayVersion"] == __version__
-    assert __version__ in succeeded(computer.run("cmd", "/c", "ninfer-tray", "--version")).stdout
 
     app = Installed(computer, folder / "ninfer-tray.exe")
     app.check_commands()
@@ -154,6 +153,8 @@ def test_a_busy_program_is_left_whole_and_the_switches_delete_only_what_they_nam
     # /D= takes the rest of the command line, without quotes.
     install = (package("*.exe"), "/S", *f"/D={computer.spell(folder)}".split())
     succeeded(computer.run(*install))
+    # Not in the test above, since Wine gives new programs only the first 1,024 characters of PATH.
+    assert __version__ in succeeded(computer.run("cmd", "/c", "ninfer-tray", "--version")).stdout
     app = Installed(computer, folder / "ninfer-tray.exe")
     app.set_up()
     app.download_model()

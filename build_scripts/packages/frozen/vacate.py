@@ -49,8 +49,9 @@ def _running_from(folder: Path) -> list[psutil.Process]:
     found = []
     for process in psutil.process_iter():
         with contextlib.suppress(psutil.Error, OSError):
-            is_ours = process.pid != os.getpid() and process.name().lower().startswith("ninfer-tray")
-            if is_ours and (program := _program(process)).is_absolute() and program.parent.samefile(folder):
+            program = _program(process)
+            is_ours = process.pid != os.getpid() and program.name.lower().startswith("ninfer-tray")
+            if is_ours and program.is_absolute() and program.parent.samefile(folder):
                 found.append(process)
     return found
 
@@ -73,5 +74,5 @@ def _home_if_runner(process: psutil.Process) -> Paths | None:
 
 def _label(process: psutil.Process) -> str:
     with contextlib.suppress(psutil.Error, OSError):
-        return f"  process {process.pid}: {' '.join([process.name(), *process.cmdline()[1:3]])}"
+        return f"  process {process.pid}: {' '.join([_program(process).name, *process.cmdline()[1:3]])}"
     return f"  process {process.pid}"
