@@ -1,6 +1,8 @@
 """The caller's own context. The runner's environment is that of whoever happened to start it."""
 
 import os
+import sys
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -28,7 +30,12 @@ class Caller(Struct, frozen=True):
             folder = os.getcwd()  # noqa: PTH109
         except FileNotFoundError:
             folder = ""
-        return cls({name: value for name, value in os.environ.items() if belongs_to_caller(name)}, folder)
+        variables = {name: value for name, value in os.environ.items() if belongs_to_caller(name)}
+        if sys.platform == "win32" and (qt := sys.modules.get("PySide6")) and "PATH" in variables:
+            # Importing it put its folder first, where an engine would find Qt's C++ runtime.
+            entries = variables["PATH"].split(os.pathsep)
+            variables["PATH"] = os.pathsep.join(e for e in entries if Path(e) != Path(qt.__path__[0]))
+        return cls(variables, folder)
 
     def environment(self) -> dict[str, str]:
         """A whole environment for a child process: this process's, with the caller's part swapped in."""

@@ -33,8 +33,8 @@ _WINE_SETTINGS = {
     "WINEDEBUG": "-all",
     "LANG": "C.UTF-8",
     "LC_ALL": "C.UTF-8",
-    # No Mono or Gecko prompt, no menu entries, our colour shim, and Microsoft's own C runtime.
-    "WINEDLLOVERRIDES": "mscoree,mshtml=;mscms=n;ucrtbase=n,b;winemenubuilder.exe=d",
+    # No Mono or Gecko prompt, no menu entries, no crash dialog; our colour shim and Microsoft's C runtime.
+    "WINEDLLOVERRIDES": "mscoree,mshtml=;mscms=n;ucrtbase=n,b;winemenubuilder.exe,winedbg.exe=d",
 }
 
 
@@ -57,7 +57,8 @@ def fetch_wine_prefix() -> Path:
     require_programs("wine", "wineserver", f"{_BINUTILS}-ld")
     version = run_step("wine", "--version", cwd=python).splitlines()[-1]
     qt = [path.name.lower() for path in python.glob("Lib/site-packages/shiboken6-*")]
-    return built("wine-prefix", (_CONDA_PACKAGES, qt, version), lambda folder: _make_prefix(folder, python))
+    recipe = (_CONDA_PACKAGES, qt, version, _WINE_SETTINGS)
+    return built("wine-prefix", recipe, lambda folder: _make_prefix(folder, python))
 
 
 def _install_python(folder: Path, requirements: list[str]) -> None:
@@ -105,6 +106,9 @@ def _add_shims(system: Path, python: Path, work: Path) -> None:
         run_step(f"{_BINUTILS}-ld", "--shared", "-e", "0", "-o", library, "fail.o", "shim.def", cwd=work)
     for name in ("icuuc78.dll", "icudt78.dll"):
         shutil.copy(python / "Library" / "bin" / name, system)
+    # Frozen programs count on Windows having this, and Wine's own lacks functions that numpy calls.
+    (system / "ucrtbase.dll").unlink()
+    shutil.copy(python / "ucrtbase.dll", system)
 
 
 def windows_path(path: Path) -> str:

@@ -160,7 +160,8 @@ class Installed:
 
         inherited = json.loads(self.computer.python(ENVIRONMENT_OF, str(self.status()["engine_pid"])))
         assert "PATH" in inherited
-        assert not {k: v for k, v in inherited.items() if k.startswith("_PYI") or "ninfer-tray-lib" in v}
+        ours = {k: v for k, v in inherited.items() if k.startswith("_PYI") or "ninfer-tray-lib" in v}
+        assert not ours, ours
 
         notices = self.program.resolve().with_name("THIRD-PARTY-NOTICES.txt").read_text(encoding="utf-8")
         for part in ("PYTHON SOFTWARE FOUNDATION", "GNU LESSER GENERAL PUBLIC", "aiohttp", "numpy", "py7zr"):
