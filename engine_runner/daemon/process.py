@@ -47,6 +47,7 @@ def serve(paths: Paths, *, foreground: bool) -> None:
     try:
         os.chdir(paths.run)
         _start_logging(paths, foreground)
+        _keep_large_buffers()
         asyncio.run(_serve(paths))
     finally:
         lock.release()
@@ -72,6 +73,14 @@ async def _serve(paths: Paths) -> None:
     except PermissionError:
         log.info("The contact file is being read and stays; clients can tell that it is stale")
     log.info("The runner has ended")
+
+
+def _keep_large_buffers() -> None:
+    """glibc maps each large buffer afresh, at a page fault every 4 kB, until it has seen one as large freed.
+
+    From then on a long prompt's copies reuse the heap, which takes a millisecond off a 600 kB request.
+    """
+    bytes(2 * 2**20)
 
 
 def _start_logging(paths: Paths, foreground: bool) -> None:

@@ -101,8 +101,9 @@ class EngineMonitor:
         for launch in self._launches[-1:]:
             if event := launch.read_line(text, time.time()):
                 launch.from_lines.append(event)
-                with contextlib.suppress(RuntimeError):  # the loop has closed
-                    self._loop.call_soon_threadsafe(self._wake.set)
+                if not self._wake.is_set():  # spares the loop a wake-up in the middle of a relay
+                    with contextlib.suppress(RuntimeError):  # the loop has closed
+                        self._loop.call_soon_threadsafe(self._wake.set)
 
     def ready(self, served: Served) -> None:
         for launch in self._launches[-1:]:

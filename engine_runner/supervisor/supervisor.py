@@ -14,6 +14,7 @@ from engine_runner.supervisor.machine import (
     Event,
     Exited,
     Launch,
+    Leased,
     Paused,
     Resumed,
     State,
@@ -23,6 +24,9 @@ from engine_runner.supervisor.machine import (
 )
 
 log = logging.getLogger(__name__)
+
+_SHOW_REQUEST_AFTER_SECONDS = 0.02
+"""A request goes to the engine first. Telling every listener and window of it can wait."""
 
 
 class Supervisor:
@@ -47,7 +51,7 @@ class Supervisor:
         if self.closed and isinstance(event, Asked | Paused | Resumed):
             raise TrayError("quitting", "NInfer Tray is quitting.", "Start it again in a moment.")
         loop = asyncio.get_running_loop()
-        before = self.state.name
+        before, leases = self.state.name, self.state.leases
         if isinstance(event, Exited) and self._launch and self._launch.served:
             self.last_save = self._launch.save_report
         elif isinstance(event, Woke) and self._launch and self._launch.watchdog:
@@ -65,6 +69,9 @@ class Supervisor:
                 loop.call_later(effect.seconds, self.post, effect.event)
         if self.state.name != before:
             log.info("The engine is %s", self.state.name)
+        if isinstance(event, Leased) and self.state.leases > leases:
+            loop.call_later(_SHOW_REQUEST_AFTER_SECONDS, self._changed)
+            return
         self._changed()
         self._moved.set()
         self._moved = asyncio.Event()
