@@ -1,5 +1,6 @@
-"""The entry point. It dispatches before importing Qt or Typer, so that `token` starts fast."""
+"""The entry point. It dispatches before importing Qt or Typer, so that `token` and `start` are fast."""
 
+import gc
 import io
 import os
 import sys
@@ -38,6 +39,12 @@ def _dispatch(arguments: list[str]) -> int:
 
         logging.disable()  # Oh My Pi on Windows takes stderr for part of the key
         print(Client().token())
+        return 0
+    if arguments == ["start"]:
+        from engine_runner.cli.starting import start_and_report
+
+        start_and_report()
+        gc.freeze()  # or Python's exit first searches every module for garbage
         return 0
     if arguments[:1] == ["--worker"] and arguments[1:2] and arguments[1].startswith("engine_runner."):
         import importlib

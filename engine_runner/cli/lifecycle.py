@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from engine_runner.cli.output import err, out, print_json, show_notices
+from engine_runner.cli.starting import progress_printer, report_ready, start_and_report
 from engine_runner.client import Client, Snapshot
 from engine_runner.formats.progress import describe_pause, describe_progress, describe_save, describe_state
 from engine_runner.formats.units import format_bytes, format_rate
@@ -33,7 +34,7 @@ _DURATION_PART = (
 @app.command()
 def start() -> None:
     """Start the engine and wait until it is ready."""
-    report_ready(Client().start(progress_printer()))
+    start_and_report()
 
 
 @app.command()
@@ -165,26 +166,6 @@ def token(
 ) -> None:
     """Print the token that clients need, and nothing else."""
     print(Client().token(rotate=rotate))
-
-
-def progress_printer() -> Callable[[Snapshot], None]:
-    said = ""
-
-    def show(snapshot: Snapshot) -> None:
-        nonlocal said
-        if snapshot.state in ("starting", "stopping") and (text := describe_state(snapshot)) != said:
-            said = text
-            err.print(text, style="dim")
-
-    return show
-
-
-def report_ready(snapshot: Snapshot, told: tuple[str, ...] = ()) -> None:
-    """`told` are the codes of notices that the user has just seen."""
-    show_notices(notice for notice in snapshot.notices if notice.code not in told)
-    out.print(
-        f"Ready: {snapshot.model_id} at {snapshot.endpoint}, {snapshot.context_tokens:,} tokens of context."
-    )
 
 
 def print_status(snapshot: Snapshot) -> None:

@@ -14,8 +14,8 @@ import typer
 from msgspec import structs
 
 from engine_runner.cli.engines import install_omp
-from engine_runner.cli.lifecycle import progress_printer
 from engine_runner.cli.output import confirm, err, interactive, out, print_json
+from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
 from engine_runner.protocol.agents import ConnectChoices, ConnectOutcome
 from engine_runner.protocol.errors import TrayError, problem_from

@@ -4,8 +4,9 @@ import os
 
 import typer
 
-from engine_runner.cli.lifecycle import print_status, progress_printer
+from engine_runner.cli.lifecycle import print_status
 from engine_runner.cli.output import err, interactive, out
+from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
 from engine_runner.formats.units import format_rate
 

@@ -5,10 +5,10 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from engine_runner.cli.lifecycle import progress_printer, report_ready
 from engine_runner.cli.output import confirm, err, interactive, out, run_job, show_notices
 from engine_runner.cli.setup_places import adopt_script_install
 from engine_runner.cli.setup_questions import pick_lane
+from engine_runner.cli.starting import progress_printer, report_ready
 from engine_runner.client import Client
 from engine_runner.flows.setup import describe_offer, describe_step, next_lane, recommend
 from engine_runner.formats.units import format_rate

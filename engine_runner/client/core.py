@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
-from engine_runner.client.token import TokenKeeper
 from engine_runner.client.transport import Reply, Subscription, read_contact, request
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.jobs import Job, JobResult
@@ -96,11 +95,15 @@ class Client:
 
     def token(self, *, rotate: bool = False) -> str:
         """The clients' token, given only while our runner holds the gateway's port."""
+        from engine_runner.client.token import TokenKeeper
+
         token = TokenKeeper(self.paths).get(rotate=rotate)
         self.call(CheckGateway())
         return token
 
     def token_location(self) -> str:
+        from engine_runner.client.token import TokenKeeper
+
         return TokenKeeper(self.paths).location()
 
     def read_log(self, source: LogSource = "engine", cursor: str | None = None, limit: int = 200) -> LogPage:
