@@ -87,7 +87,8 @@ def eight_streams() -> Iterator[Row]:
             return sum(tokens / (times[-1] - times[0]) for times in streams)
 
     with Desktop(tray=False, keyring=False) as desktop, scratch_app(**desktop.env) as app:
-        standin = serve_standin(app, "all", "c8", decode_tok_s=250)
+        # With no draft accepted each token is a chunk, and no stream is faster than another by luck.
+        standin = serve_standin(app, "all", "c8", decode_tok_s=250, acceptance=0.0)
         with (app.paths.home / "model.gguf").open("wb") as file:
             file.truncate(8 * 2**30)
         with nginx(app.paths.home) as port, process(COMMAND):
