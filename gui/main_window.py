@@ -1,5 +1,6 @@
 """The main window: navigation, the engine's controls, and one page at a time."""
 
+import importlib
 from functools import partial
 
 from PySide6.QtCore import QEvent, QSize
@@ -10,17 +11,7 @@ from engine_runner import __version__
 from engine_runner.protocol.snapshot import Snapshot
 from gui.controls import PAUSES, Controls, add_action
 from gui.icons import app_icon, icon
-from gui.pages.connect import ConnectPage
-from gui.pages.conversations import ConversationsPage
-from gui.pages.doctor import DoctorPage
-from gui.pages.history import HistoryPage
-from gui.pages.library import LibraryPage
-from gui.pages.logs import LogsPage
-from gui.pages.machines import MachinesPage
 from gui.pages.page import Page
-from gui.pages.performance import PerformancePage
-from gui.pages.profiles import ProfilesPage
-from gui.pages.settings import SettingsPage
 from gui.shell import PageName, Shell
 from gui.summary import STARTER_CAVEAT
 from gui.theme import colours
@@ -28,18 +19,24 @@ from gui.widgets.basics import Button, column, frame, label, named, row, set_tex
 from gui.widgets.state_badge import StateBadge
 from gui.widgets.status_area import StatusArea
 
-_PAGES: dict[PageName, tuple[str, type[Page]]] = {
-    "performance": ("Performance", PerformancePage),
-    "history": ("History", HistoryPage),
-    "conversations": ("Conversations", ConversationsPage),
-    "library": ("Models and engines", LibraryPage),
-    "profiles": ("Profiles", ProfilesPage),
-    "connect": ("Connect", ConnectPage),
-    "machines": ("Machines", MachinesPage),
-    "logs": ("Logs", LogsPage),
-    "settings": ("Settings", SettingsPage),
-    "doctor": ("Doctor", DoctorPage),
+_PAGES: dict[PageName, str] = {
+    "performance": "Performance",
+    "history": "History",
+    "conversations": "Conversations",
+    "library": "Models and engines",
+    "profiles": "Profiles",
+    "connect": "Connect",
+    "machines": "Machines",
+    "logs": "Logs",
+    "settings": "Settings",
+    "doctor": "Doctor",
 }
+
+
+def _page_class(name: PageName) -> type[Page]:
+    """Imported when first opened: together the pages bring some 20 MB of code that few visits need."""
+    page: type[Page] = getattr(importlib.import_module(f"gui.pages.{name}"), f"{name.capitalize()}Page")
+    return page
 
 
 class MainWindow(QWidget):
@@ -89,7 +86,7 @@ class MainWindow(QWidget):
 
     def _sidebar(self) -> QWidget:
         self.navigation.setProperty("role", "navigation")
-        self.navigation.addItems([title for title, _ in _PAGES.values()])
+        self.navigation.addItems(list(_PAGES.values()))
         self.navigation.setIconSize(QSize(18, 18))
         self._colour_icons()
         logo = QLabel(pixmap=app_icon().pixmap(QSize(24, 24), self.devicePixelRatio()))
@@ -110,7 +107,7 @@ class MainWindow(QWidget):
     def _show_page(self, index: int) -> None:
         name = list(_PAGES)[index]
         if name not in self.pages:
-            self.pages[name] = _PAGES[name][1](self._shell)
+            self.pages[name] = _page_class(name)(self._shell)
             self._stack.addWidget(self.pages[name])
         self._stack.setCurrentWidget(self.pages[name])
         self._show_snapshot(self._shell.link.snapshot)
@@ -118,7 +115,7 @@ class MainWindow(QWidget):
     def _show_snapshot(self, snapshot: Snapshot) -> None:
         controls = Controls.of(snapshot)
         self._badge.show_snapshot(snapshot)
-        about_speed = isinstance(self._stack.currentWidget(), PerformancePage | HistoryPage)
+        about_speed = list(_PAGES)[self.navigation.currentRow()] in ("performance", "history")
         self.status.show_snapshot(snapshot, insights=about_speed)
         self._start.setVisible(controls.start)
         self._start.setText(controls.start_text)

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from engine_runner.catalogue.pins import FilePin, Sha256
+from engine_runner.library.addresses import shown
 from engine_runner.library.hub_names import HUB, hub_url
-from engine_runner.library.web import Web, shown
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.jobs import Report
 
@@ -54,6 +54,8 @@ def parse_hub_name(text: str) -> HubName | None:
 
 def resolve(task: HubName, report: Report) -> tuple[FilePin, ...]:
     """For `Work.in_child`. The first file is the one that an engine is given."""
+    from engine_runner.library.web import Web
+
     api = f"{HUB}/api/models/{task.repo}"
     entries: list[_Entry] = []
     with contextlib.closing(Web()) as web:

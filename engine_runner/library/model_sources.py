@@ -10,6 +10,7 @@ from engine_runner.catalogue.lanes import Catalogue, find
 from engine_runner.catalogue.pins import FilePin, ModelPin
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.model_header.header import as_id
+from engine_runner.library.addresses import shown
 from engine_runner.library.discovery import find_model_files
 from engine_runner.library.disk import checked_sha256, require_room
 from engine_runner.library.download.fetch import fetch
@@ -18,7 +19,6 @@ from engine_runner.library.hub import parse_hub_name, resolve
 from engine_runner.library.model_store import ModelStore, hashed
 from engine_runner.library.places import MODEL_SUFFIXES, caller_path, is_address
 from engine_runner.library.starter import make_converted_model
-from engine_runner.library.web import shown
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import FileRecord, ModelRecord

@@ -1,4 +1,7 @@
-"""HTTP with this process's proxies, certificates and Hugging Face settings. For `Work`'s children."""
+"""HTTP with this process's proxies, certificates and Hugging Face settings.
+
+For `Work`'s children: import it late, as httpx would cost the runner about 7 MB.
+"""
 
 import contextlib
 import os
@@ -9,6 +12,7 @@ import httpx
 
 from engine_runner import __version__
 from engine_runner.formats.text import read_text
+from engine_runner.library.addresses import shown
 from engine_runner.library.hub_names import HUB, hub_home
 from engine_runner.protocol.errors import TrayError
 
@@ -94,13 +98,6 @@ def read_in_large_blocks() -> None:
         import httpcore
 
         httpcore.HTTP11Connection.READ_NUM_BYTES = 1024 * 1024
-
-
-def shown(url: str) -> str:
-    """An address without its password or signature."""
-    scheme, separator, rest = url.partition("?")[0].partition("://")
-    place, slash, path = rest.partition("/")
-    return f"{scheme}{separator}{place.rpartition('@')[2]}{slash}{path}"
 
 
 def describe(error: httpx.HTTPError) -> str:

@@ -6,7 +6,6 @@ from engine_runner.protocol.agents import ConnectionStatus
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
 from gui.clipboard import copy_secret
-from gui.dialogs.check import CheckDialog
 from gui.dialogs.connect import ConnectDialog
 from gui.dialogs.messages import confirm, outcome
 from gui.pages.page import Page
@@ -40,7 +39,7 @@ class ConnectPage(Page):
                 self.action("Connect…", self._connect, "primary"),
                 self._undo,
                 self._copy_config,
-                Button("Check…", lambda: CheckDialog(self, self.client).open()),
+                Button("Check…", self._open_check),
                 STRETCH,
             ),
         )
@@ -122,3 +121,8 @@ class ConnectPage(Page):
         if await confirm(self, "Replace the token?", effect, "Replace"):
             await in_thread(self.client.token, rotate=True)
             self.reload()
+
+    def _open_check(self) -> None:
+        from gui.dialogs.check import CheckDialog
+
+        CheckDialog(self, self.client).open()

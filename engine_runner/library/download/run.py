@@ -7,12 +7,13 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from engine_runner.library.addresses import shown
 from engine_runner.library.disk import drive_of, free_bytes, is_disk_full, no_room, require_room, sha256_of
 from engine_runner.library.download.partial import PartialFile, discard, lock_path, partial_path
 from engine_runner.library.download.task import Download
 from engine_runner.library.download.transfer import SizeChanged, Transfer
 from engine_runner.library.meter import Meter
-from engine_runner.library.web import Web, read_in_large_blocks, shown
+from engine_runner.library.web import Web, read_in_large_blocks
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.jobs import Progress, Report
 from engine_runner.system.host import host

@@ -19,7 +19,8 @@ def parse_checksums(content: bytes, name: str) -> dict[str, str]:
 
 def read_checksums(task: str, report: Report) -> dict[str, str]:
     """For `Work.in_child`: the list at an address, by file name."""
-    from engine_runner.library.web import Web, shown
+    from engine_runner.library.addresses import shown
+    from engine_runner.library.web import Web
 
     with contextlib.closing(Web()) as web:
         listed = parse_checksums(web.read(task)[0], shown(task))
