@@ -136,7 +136,7 @@ def test_the_panel_with_the_real_starter(app, llama_server, starter_model, windo
     windows.until(lambda: windows.shell.link.snapshot.state == "ready")
     prompts = [f"Write a long story about {topic}. " * 40 for topic in TOPICS * 2]
     with ThreadPoolExecutor() as pool:
-        talking = pool.submit(talk, app, prompts, max_tokens=400, ignore_eos=True)
+        talking = pool.submit(talk, app, prompts, max_tokens=160, ignore_eos=True)
         linger(windows, 52)
         windows.until(lambda: not windows.shell.link.snapshot.decode_tok_s)
         windows.until(lambda: windows.shell.link.snapshot.decode_tok_s)
