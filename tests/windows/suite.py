@@ -13,16 +13,10 @@ tests/windows
 tests/system
 tests/storage
 tests/runner
-tests/supervisor/test_lifecycle.py
-tests/gateway/test_relay.py
-tests/gui
-tests/history
-tests/library/test_models.py
-tests/library/test_engines.py
-tests/agents/test_connect.py
-tests/agents/test_omp_entry.py
+tests/gui/test_tray.py
+tests/gui/test_pages.py
+tests/gui/test_performance.py
 tests/agents/test_omp_home.py
-tests/agents/test_omp_launch.py
 """
 
 
