@@ -32,5 +32,9 @@ def test_while_the_keyring_hangs_the_tray_starts_and_quits_and_the_token_stays(a
         windows.until(lambda: windows.quits)
     finally:
         released.set()
+        # A real tray's thread ends with its process. This one goes on and starts a runner, for `app` to end.
+        for thread in threading.enumerate():
+            if thread.name == "token":
+                thread.join()
     assert not alive(runner)
     assert list(backend.entries.values()) == [token]

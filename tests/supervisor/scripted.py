@@ -101,11 +101,16 @@ class Rig:
         def ignore(*_):
             pass
 
+        async def catch_up():
+            pass
+
         async def load_settings():
             return self.settings
 
         planner = SimpleNamespace(plan=self._plan, confirm=ignore, step_down=ignore)
-        watcher = SimpleNamespace(launched=ignore, ready=ignore, exited=ignore, movements=lambda: self.moves)
+        watcher = SimpleNamespace(
+            launched=ignore, ready=ignore, exited=ignore, catch_up=catch_up, movements=lambda: self.moves
+        )
         shelf = Shelf(Paths.under(folder))
         services = LaunchServices(load_settings, planner, watcher, http, folder / "log", shelf, self._spawn)
         self.supervisor = Supervisor(services, ignore, State())

@@ -20,6 +20,8 @@ def wait_until(predicate, timeout=PATIENCE, what=None, pause=0.02):
 
 def alive(pid):
     try:
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+        process = psutil.Process(pid)
+        # Linux calls it a zombie while its other threads, and so its sockets, are still there.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
     except psutil.NoSuchProcess:
         return False
