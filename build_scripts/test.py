@@ -121,9 +121,14 @@ def _test(steps: Steps, python: Path, arguments: list[str]) -> None:
     options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 1, 8)), "--dist", "worksteal"]
     pytest = ["-m", "pytest", *options, "--network-tests"]
     fine = (0, _NO_TESTS_COLLECTED)
-    if not arguments and _has_wine_bed():
-        steps.run("pytest under Wine", [*offline, "-m", "tests.windows.suite"], live=True)
-    online = steps.run("pytest, with the network", [python, *pytest, "only"], live=True, fine=fine)
+    with ThreadPoolExecutor() as pool:
+        # Side by side: one waits for downloads and the other for Wine's server, so neither fills the cores.
+        beside_wine = not arguments and _has_wine_bed()
+        network: list[str | Path] = [python, *pytest, "only"]
+        running = pool.submit(steps.run, "pytest, with the network", network, live=not beside_wine, fine=fine)
+        if beside_wine:
+            steps.run("pytest under Wine", [*offline, "-m", "tests.windows.suite"], live=True)
+        online = running.result()
     steps.run("pytest, loopback only", [*offline, *pytest, "none"], live=True, fine=(0,) if online else fine)
 
 

@@ -13,9 +13,7 @@ tests/windows
 tests/system
 tests/storage
 tests/runner
-tests/gui/test_tray.py
-tests/gui/test_pages.py
-tests/gui/test_performance.py
+tests/gui
 tests/agents/test_omp_home.py
 """
 
