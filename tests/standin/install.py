@@ -43,6 +43,11 @@ class Standin:
             self._stored["by_launch"][str(number)] = _checked(behaviour)
         self._save()
 
+    def configure_latest(self, **behaviour):
+        """Change some fields for the latest launch alone."""
+        self._stored["by_launch"].setdefault(str(len(self.launches()) - 1), {}).update(_checked(behaviour))
+        self._save()
+
     def launches(self):
         """Each run but for help and version: time, pid, parent_pid, child_pid, argv, env, cwd."""
         return self.events("launch")

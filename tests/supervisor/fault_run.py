@@ -121,8 +121,7 @@ def _inject(kind, client, engine, nudge):
     elif kind == "freeze":
         process.suspend()
     elif kind in ("hang", "refuse"):
-        engine.configure_next({"hang": None, "engine_fault": False})
-        engine.configure(**({"hang": "generation"} if kind == "hang" else {"engine_fault": True}))
+        engine.configure_latest(**({"hang": "generation"} if kind == "hang" else {"engine_fault": True}))
     elif kind == "sleep":
         client.sleep()
     else:
@@ -141,7 +140,6 @@ def _inject(kind, client, engine, nudge):
 
     wait_until(is_replaced, 120, f"the engine to come back after {kind}")
     fault.ended = time.monotonic()
-    engine.configure(hang=None, engine_fault=False)
     return fault
 
 
