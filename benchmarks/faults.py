@@ -1,4 +1,4 @@
-"""Whether turns survive faults and a long silent prefill. It takes about a quarter of an hour."""
+"""Whether turns survive faults and a long silent prefill. It takes about ten minutes."""
 
 import sys
 import time
