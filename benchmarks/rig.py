@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx
+import keyring.core
 import msgspec
 import psutil
 
@@ -46,6 +47,7 @@ def scratch_app(**variables: str) -> Iterator[Any]:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed app has its bytecode
         os.environ.update({HOME_VARIABLE: home, "PYTHON_KEYRING_BACKEND": "keyring.backends.fail.Keyring"})
         os.environ.update(variables)
+        keyring.core.init_backend()  # or the one that an earlier part chose would stay in use
         app = App(Path(home))
         try:
             yield app

@@ -49,10 +49,12 @@ def engine_log() -> Iterator[Row]:
 
 
 def windows() -> Iterator[Row]:
+    from PySide6.QtCore import QLoggingCategory
     from PySide6.QtWidgets import QApplication
 
     from tests.support.windows import Windows
 
+    QLoggingCategory.setFilterRules("default.warning=false")  # one for each window raised off screen
     with scratch_app() as app:
         serve_standin(app)
         driver = Windows(QApplication(["benchmark", "-platform", "offscreen"]), app.client)
