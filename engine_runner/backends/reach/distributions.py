@@ -1,6 +1,5 @@
 """WSL's distributions, as seen from Windows."""
 
-import re
 import subprocess
 from collections.abc import Sequence
 
@@ -13,8 +12,6 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import Distribution, MachineSpec
 from engine_runner.system.host import host
 
-# The header and the states are translated, and a state can be several words.
-_ROW = re.compile(r"(?P<default>[* ]) (?P<name>\S+(?: \S+)*+) {2,}+\S.* (?P<version>[12])\s*")
 _DOCKERS_OWN = ("docker-desktop", "docker-desktop-data")
 _PATIENCE_SECONDS = 60
 
@@ -22,12 +19,17 @@ _PATIENCE_SECONDS = 60
 def read_listing(output: bytes) -> tuple[Distribution, ...]:
     """The output of `wsl.exe --list --verbose`: UTF-16 with no mark, or UTF-8 when WSL_UTF8 is set."""
     text = output.decode("utf-16-le" if b"\0" in output else "utf-8", errors="replace").lstrip("\ufeff")
-    rows = filter(None, map(_ROW.fullmatch, text.splitlines()))
-    return tuple(
-        Distribution(name=row["name"], version=int(row["version"]), default=row["default"] == "*")
-        for row in rows
-        if row["name"] not in _DOCKERS_OWN
-    )
+    rows = filter(None, map(_read_row, text.splitlines()))
+    return tuple(row for row in rows if row.name not in _DOCKERS_OWN)
+
+
+def _read_row(line: str) -> Distribution | None:
+    """The header and the states are translated, and a name or a state can be several words."""
+    name, _, rest = line[2:].partition("  ")
+    words = rest.split()
+    if line[:2] not in ("* ", "  ") or not name.strip() or len(words) < 2 or words[-1] not in ("1", "2"):
+        return None
+    return Distribution(name=name.strip(), version=int(words[-1]), default=line[0] == "*")
 
 
 def list_distributions(caller: Caller, *, look_inside: bool = False) -> tuple[Distribution, ...]:
