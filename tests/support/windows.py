@@ -28,6 +28,7 @@ class Windows:
         self._faults = _Faults()
         logging.getLogger().addHandler(self._faults)
         qapp.setQuitOnLastWindowClosed(False)
+        qapp.clipboard().clear()  # the application, and so what an earlier test copied, is shared
         self.loop = qasync.QSelectorEventLoop(qapp, already_running=True)
         asyncio.set_event_loop(self.loop)
         self.quits = []
