@@ -22,6 +22,8 @@ from build_scripts.launch import qt_needs
 
 _DESKTOP = "xvfb xdotool openbox trayer x11-utils fonts-dejavu-core dbus gnome-keyring libglib2.0-bin"
 _WINE = "wine wine64 binutils-mingw-w64-x86-64"
+_PROGRAMS = {"npm": "npm", "git": "git", "cmake": "cmake", "ninja": "ninja-build", "c++": "g++"}
+"""Each with its Debian package. One from anywhere else on PATH does as well."""
 _STATIC_CHECKS = (
     "ruff check",
     "ruff format --check",
@@ -83,7 +85,7 @@ def install_command(python: Path) -> list[str]:
     query = ["dpkg-query", "--show", "--showformat=${Package}:${db:Status-Status} ", *wanted]
     states = subprocess.run(query, capture_output=True, text=True).stdout.split()
     missing = [name for name in wanted if f"{name}:installed" not in states]
-    missing += [name for name in ("npm", "git") if not shutil.which(name)]
+    missing += [package for program, package in _PROGRAMS.items() if not shutil.which(program)]
     if missing and not command:
         command = ["apt-get", "install", "-y", "--no-install-recommends"]
     return command + missing
