@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -38,7 +39,7 @@ APP = "import json, os, sys; print(json.dumps([os.getcwd(), *sys.argv[1:]])); sy
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
     # Debian's Python has no pip to give, and none can be fetched here, so it takes our environment's uv.
-    monkeypatch.setenv("PATH", os.path.dirname(sys.executable), prepend=os.pathsep)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     folder = tmp_path / "my checkout"
     shutil.copytree(CHECKOUT / "build_scripts", folder / "build_scripts")
     shutil.copy(CHECKOUT / "run.py", folder)
