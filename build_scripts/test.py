@@ -11,6 +11,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 if __name__ == "__main__":
@@ -123,14 +124,15 @@ def _test(steps: Steps, python: Path, arguments: list[str]) -> None:
     options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 1, 8)), "--dist", "worksteal"]
     pytest = ["-m", "pytest", *options, "--network-tests"]
     fine = (0, _NO_TESTS_COLLECTED)
-    with ThreadPoolExecutor() as pool:
+    with_network = partial(steps.run, "pytest, with the network", [python, *pytest, "only"], fine=fine)
+    if not arguments and _has_wine_bed():
         # Side by side: one waits for downloads and the other for Wine's server, so neither fills the cores.
-        beside_wine = not arguments and _has_wine_bed()
-        network: list[str | Path] = [python, *pytest, "only"]
-        running = pool.submit(steps.run, "pytest, with the network", network, live=not beside_wine, fine=fine)
-        if beside_wine:
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(with_network)
             steps.run("pytest under Wine", [*offline, "-m", "tests.windows.suite"], live=True)
         online = running.result()
+    else:
+        online = with_network(live=True)
     steps.run("pytest, loopback only", [*offline, *pytest, "none"], live=True, fine=(0,) if online else fine)
 
 
