@@ -15,6 +15,8 @@ tests/storage
 tests/runner
 tests/gui
 tests/agents/test_omp_home.py
+tests/agents/test_omp_launch.py
+tests/engines/test_commands.py::test_each_builds_own_way_to_stop_is_used
 """
 
 
