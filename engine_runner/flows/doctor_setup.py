@@ -23,6 +23,8 @@ _LOG_LINES = 2000
 def settings(facts: Facts) -> Finding:
     if problem := facts.problems.get("settings"):
         return Finding.of(problem)
+    if slip := next((notice for notice in facts.snapshot.notices if notice.code == "settings_mistake"), None):
+        return Finding.of(slip, "warn")
     path = facts.client.paths.settings
     return Finding("pass", f"{path} is valid." if path.exists() else "There is no settings file yet.")
 
