@@ -3,6 +3,7 @@
 #   containers   the .ninfer versions that it reads, unless its help names one of `container_hints`
 #   limits       the largest value of an option, where that depends on the build
 #   conflicts    pairs of options that only this build refuses
+#   memory       its row under `builds` in memory.yaml
 container_hints:
   metadata.name: [3]
   identity.model_id: [1, 2]
@@ -34,6 +35,8 @@ builds:
     limits: {max-concurrency: 32, top-k: 20}
     most_mtp_drafts: 15
     ctrl_c_presses: 2
+    # With a store on, a clean stop writes the whole host cache, 8 GiB by default, or goes on for up to 60 s.
+    store_grace_seconds: &stores {prefix-cache-file: 300, disk-kv-path: 120}
 
   - name: ninfer-all
     family: all
@@ -42,6 +45,8 @@ builds:
     limits: {max-concurrency: 8, top-k: 20}
     most_mtp_drafts: 15
     ctrl_c_presses: 2
+    store_grace_seconds: *stores
+    memory: ninfer-all
 
   - name: ninfer-3090
     family: r3090
@@ -63,3 +68,4 @@ builds:
     limits: {max-concurrency: 8}
     conflicts: [[spec=dflash, vision]]
     spare_states: false
+    memory: august

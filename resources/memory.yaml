@@ -9,6 +9,24 @@ cublas_workspace_mib: {2048: 543, 4096: 661}
 wide_mtp: {drafts: 8, mib_per_lane: 64}
 vision: {overlay_mib: 10, tower_mib: 287, scratch_mib: 328}
 
+# Where a build differs from the figures under `models`, which are ashalliants/ninfer-3090's.
+builds:
+  august:
+    graph_mib: {mtp: 82}
+    models:
+      27b:
+        # Two states of 147 MiB, the live one and a checkpoint, and the drafter's buffers.
+        request_mib: {none: 295.5, mtp: 304}
+        chunk_token_bytes: 186952
+        # The image encoder works in the prefill's space, which grows to hold this many image tokens.
+        vision_workspace: {tokens: 32768, mib: 2442}
+  ninfer-all:
+    graph_mib: {dflash2: 480}
+    # Copy drafting has graphs of its own. DFlash's are not published, and are taken to double as DFlash2's do.
+    copy_graph_mib: {mtp: 150, dflash2: 480, dflash: 160}
+    explicit_pool_reserve_mib: 64
+    head_by_default: true
+
 models:
   27b:
     file_name: qwen3_8_27b.ninfer

@@ -2,6 +2,7 @@
 # host, port, key, request log, statistics interval and stop event. --cors is left out.
 #
 #   families, cards   the builds and cards that it was published for
+#   build             its row in builds.yaml, where that is not the first family's last
 #   model             the model in memory.yaml that it was published for
 #   variants          set on the profiles that read the Windows launcher's tuning variables:
 #                     the profile that each NINFER_SPEC stands for
@@ -192,6 +193,7 @@
   # thinking off; this profile keeps the engine's defaults for those.
   source: the launcher of 2-com-org/ninfer-5060-qwen
   families: [all]
+  build: ninfer-5060-qwen
   model: 27b
   model_bytes: 10800000000
   # Its publisher reports 270 MiB to spare on a 16 GB card, where the memory model would leave 1.8 GiB.

@@ -46,6 +46,31 @@ class VisionCosts(Struct, frozen=True):
     scratch_mib: int
 
 
+class VisionWorkspace(Struct, frozen=True):
+    tokens: int
+    mib: int
+
+
+class MeasuredCosts(Struct, frozen=True, forbid_unknown_fields=True):
+    """One model's costs as one build reported them."""
+
+    request_mib: dict[str, float]
+    """By drafter, without the CUDA graphs."""
+    chunk_token_bytes: int
+    vision_workspace: VisionWorkspace
+
+
+class BuildCosts(Struct, frozen=True, forbid_unknown_fields=True):
+    """Graphs are by drafter, and for each request."""
+
+    graph_mib: dict[str, int] = {}
+    copy_graph_mib: dict[str, int] = {}
+    explicit_pool_reserve_mib: int = 0
+    head_by_default: bool = False
+    """It drafts with the proposal head unless given --full-draft-head."""
+    models: dict[str, MeasuredCosts] = {}
+
+
 class MemoryModel(Struct, frozen=True, forbid_unknown_fields=True):
     cuda_context_mib: int
     auto_pool_headroom_mib: int
@@ -55,6 +80,7 @@ class MemoryModel(Struct, frozen=True, forbid_unknown_fields=True):
     cublas_workspace_mib: dict[int, int]
     wide_mtp: WideMtp
     vision: VisionCosts
+    builds: dict[str, BuildCosts]
     models: dict[str, ModelCosts]
 
 

@@ -17,6 +17,8 @@ class Published(Struct, frozen=True, forbid_unknown_fields=True):
     families: tuple[Family, ...]
     engine: EngineKind = "ninfer"
     source: str | None = None
+    build: str | None = None
+    """The build that it was published for, where that is not its first family's usual one."""
     cards: tuple[str, ...] = ()
     model: str | None = None
     model_bytes: int | None = None

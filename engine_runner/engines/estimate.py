@@ -1,8 +1,9 @@
 """NInfer's memory model, as pure arithmetic. docs/profiles.md sets it against the published measurements."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from engine_runner.catalogue.memory import Drafter, ModelCosts, memory_model
+from engine_runner.catalogue.builds import BuildKind, typical_build
+from engine_runner.catalogue.memory import BuildCosts, Drafter, MeasuredCosts, ModelCosts, memory_model
 from engine_runner.engines.options import Options, number
 from engine_runner.engines.profile import Profile
 from engine_runner.formats.model_header import ModelHeader
@@ -22,6 +23,9 @@ class Workload:
     weights_offset_bytes: int = 0
     """How much heavier this model is than the official file."""
     spare_states: bool = True
+    build: BuildCosts = field(default_factory=BuildCosts)
+    measured: MeasuredCosts | None = None
+    head_by_default: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +36,7 @@ class Estimate:
     spare_state_bytes: int = 0
     """The context cache's states in VRAM. A server reserves them too; the calculator does not."""
     overhead_bytes: int
-    """The CUDA context, and what an automatic pool leaves free."""
+    """The CUDA context, and what the engine leaves free beside its pool."""
     bytes_per_token: float
     pinned_bytes: int = 0
 
@@ -48,7 +52,13 @@ def model_key(model: ModelHeader) -> str | None:
 
 
 def workload(profile: Profile, model: ModelHeader | None, spare_states: bool) -> Workload | None:
-    """None for a model that nobody has measured. Without a model, the profile's own is assumed."""
+    return workload_of(profile, model, typical_build("r3090" if spare_states else "august"))
+
+
+def workload_of(
+    profile: Profile, model: ModelHeader | None = None, build: BuildKind | None = None
+) -> Workload | None:
+    """None for a model that nobody has measured. The model and the build default to the profile's own."""
     base = profile.base
     key = model_key(model) if model else (base.model if base else "27b")
     if profile.engine != "ninfer" or key is None:
@@ -58,12 +68,28 @@ def workload(profile: Profile, model: ModelHeader | None, spare_states: bool) ->
     if model and model.size_bytes >= _LEAST_MODEL_BYTES:
         size, bundle = model.size_bytes, "dflash2" if "dflash2" in model.components else "plain"
     offset = size - costs.file_bytes.get(bundle, costs.file_bytes["plain"]) if size else 0
-    return Workload(costs, offset + (base.vram_correction_mib * MIB if base else 0), spare_states)
+    build = build or (typical_build(base.families[0], base.build) if base else typical_build("classic"))
+    own = memory_model().builds[build.memory] if build.memory else BuildCosts()
+    return Workload(
+        costs,
+        weights_offset_bytes=offset + (base.vram_correction_mib * MIB if base else 0),
+        spare_states=build.spare_states,
+        build=own,
+        measured=own.models.get(key),
+        head_by_default=own.head_by_default and "--full-draft-head" not in profile.extra,
+    )
 
 
 def pool_tokens(options: Options) -> int:
     """An automatic pool must hold at least one whole context."""
     return number(options, "kv-capacity", number(options, "max-context", 8192))
+
+
+def pool_headroom_bytes(options: Options) -> int:
+    """What an automatic pool leaves free for other programs."""
+    if options.get("kv-capacity") != "auto":
+        return 0
+    return number(options, "kv-headroom-mib", memory_model().auto_pool_headroom_mib) * MIB
 
 
 def estimate(options: Options, load: Workload) -> Estimate | None:
@@ -76,26 +102,26 @@ def estimate(options: Options, load: Workload) -> Estimate | None:
     tokens, lanes = pool_tokens(options), number(options, "max-concurrency", 1)
     per_token = kv_bytes * drafter.kv_factor
     runtime = per_token * (-(-tokens // _PAGE_TOKENS) * _PAGE_TOKENS) + drafter.state_per_token * tokens
-    runtime += lanes * _lane_bytes(options, costs, drafter) + _workspace_bytes(options, costs)
+    runtime += lanes * _request_bytes(options, load, drafter) + _graph_bytes(options, load, drafter)
+    runtime += _workspace_bytes(options, load)
 
     weights = drafter.weights_bytes + load.weights_offset_bytes
-    weights += drafter.head_bytes if "lm-head-draft" in options else 0
+    weights += drafter.head_bytes if "lm-head-draft" in options or load.head_by_default else 0
     weights -= sum(mib for name, mib in costs.savings_mib.items() if name in options) * MIB
     if "vision" in options and options.get("vision-residency", "resident") == "resident":
         weights += constants.vision.tower_mib * MIB
-        runtime += constants.vision.scratch_mib * MIB
+        runtime += 0 if load.measured else constants.vision.scratch_mib * MIB
     elif "vision" in options:
         runtime += constants.vision.overlay_mib * MIB
 
     caches = load.spare_states and "no-prefix-reuse" not in options
     spare = number(options, "device-state-slots", lanes) * _state_bytes(options, costs) if caches else 0
-    automatic = options.get("kv-capacity") == "auto"
-    headroom = number(options, "kv-headroom-mib", constants.auto_pool_headroom_mib) if automatic else 0
+    reserve = load.build.explicit_pool_reserve_mib if number(options, "kv-capacity") else 0
     return Estimate(
         weights_bytes=weights,
         runtime_bytes=round(runtime),
         spare_state_bytes=spare,
-        overhead_bytes=(constants.cuda_context_mib + headroom) * MIB,
+        overhead_bytes=(constants.cuda_context_mib + reserve) * MIB + pool_headroom_bytes(options),
         bytes_per_token=per_token + drafter.state_per_token,
         pinned_bytes=host_cache_bytes(options, load) if caches else 0,
     )
@@ -128,23 +154,37 @@ def _state_bytes(options: Options, costs: ModelCosts) -> int:
     return round((costs.fp16_state_mib if "gdn-state-fp16" in options else costs.state_mib) * MIB)
 
 
-def _lane_bytes(options: Options, costs: ModelCosts, drafter: Drafter) -> int:
-    short, wide = drafter.short_graph, memory_model().wide_mtp
-    graphs = (
-        short.bytes if short and number(options, "max-context", 8192) <= short.tokens else drafter.graph_bytes
-    )
+def _request_bytes(options: Options, load: Workload, drafter: Drafter) -> float:
+    spec, wide = options.get("spec", "none"), memory_model().wide_mtp
+    if load.measured and spec in load.measured.request_mib:
+        return load.measured.request_mib[spec] * MIB
+    state = drafter.fixed_bytes - _state_bytes({}, load.costs) + _state_bytes(options, load.costs)
+    is_wide = spec == "mtp" and number(options, "draft-tokens") >= wide.drafts
+    return state + (wide.mib_per_lane * MIB if is_wide else 0)
+
+
+def _graph_bytes(options: Options, load: Workload, drafter: Drafter) -> int:
     if "no-cuda-graph" in options:
-        graphs = 0
-    elif allowance := number(options, "cuda-graph-allowance-mib"):
-        graphs = allowance * MIB // number(options, "max-concurrency", 1)
-    state = drafter.fixed_bytes - _state_bytes({}, costs) + _state_bytes(options, costs)
-    is_wide = options.get("spec") == "mtp" and number(options, "draft-tokens") >= wide.drafts
-    return state + graphs + (wide.mib_per_lane * MIB if is_wide else 0)
+        return 0
+    if allowance := number(options, "cuda-graph-allowance-mib"):
+        return allowance * MIB
+    spec, short = options.get("spec", "none"), drafter.short_graph
+    if short and number(options, "max-context", 8192) <= short.tokens:
+        each = short.bytes
+    else:
+        each = load.build.graph_mib.get(spec, 0) * MIB or drafter.graph_bytes
+    if options.get("ngram-draft-tokens") != "0":
+        each += load.build.copy_graph_mib.get(spec, 0) * MIB
+    return each * number(options, "max-concurrency", 1)
 
 
-def _workspace_bytes(options: Options, costs: ModelCosts) -> float:
-    if "prefill-cublas" not in options:
-        return costs.workspace_bytes
-    (small, small_mib), (large, large_mib) = sorted(memory_model().cublas_workspace_mib.items())
+def _workspace_bytes(options: Options, load: Workload) -> float:
     chunk = number(options, "prefill-chunk", 1024)
+    if measured := load.measured:
+        context, vision = number(options, "max-context", 8192), measured.vision_workspace
+        images = vision.mib * MIB * min(1, context / vision.tokens) if "vision" in options else 0
+        return max(measured.chunk_token_bytes * min(chunk, context), images)
+    if "prefill-cublas" not in options:
+        return load.costs.workspace_bytes
+    (small, small_mib), (large, large_mib) = sorted(memory_model().cublas_workspace_mib.items())
     return (small_mib + (large_mib - small_mib) * (chunk - small) / (large - small)) * MIB

@@ -1,10 +1,9 @@
 """A profile's estimate against the memory that is free. It informs and warns; it never blocks a start."""
 
-from engine_runner.catalogue.builds import typical_build
 from engine_runner.catalogue.flags import vocabulary
 from engine_runner.catalogue.memory import memory_model
 from engine_runner.catalogue.profiles import published_profiles
-from engine_runner.engines.estimate import MIB, Estimate, estimate, estimate_gguf, pool_tokens, workload
+from engine_runner.engines.estimate import MIB, Estimate, estimate, estimate_gguf, pool_tokens, workload_of
 from engine_runner.engines.options import Options, number
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.rules import LEAST_CONTEXT
@@ -28,8 +27,7 @@ def fit_profile(profile_id: str, gpu: Gpu | None, free_ram: int | None) -> Fit:
 
 
 def fit_as_published(profile: Profile, free_vram: int | None, free_ram: int | None) -> Fit:
-    spare_states = typical_build(profile.base.families[0]).spare_states if profile.base else True
-    load = workload(profile, None, spare_states)
+    load = workload_of(profile)
     needs = estimate(profile.options, load) if load else None
     return _judge(profile, profile.options, needs, memory_model().native_context, free_vram, free_ram)
 

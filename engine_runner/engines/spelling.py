@@ -51,6 +51,12 @@ def spell(options: Options, build: Build, engine: Path, host_cache_bytes: int = 
     return Spelled({name: options[name] for name in words}, words, tuple(lacking.values()))
 
 
+def takes(build: Build, name: str) -> bool:
+    """Whether the build has the option, in any spelling."""
+    option = vocabulary(build.engine_kind).options.get(name)
+    return option is not None and _spelling(name, option, build) is not None
+
+
 def missing_flag(engine: Path, flag: str, reason: str) -> TrayError:
     return TrayError(
         "option_unsupported",
@@ -84,8 +90,7 @@ def _words(spelling: Spelling, option: Option, value: str) -> tuple[str, ...]:
 def _convert_host_cache(options: Options, build: Build, total_bytes: int) -> Options:
     """Some builds size states and KV cache apart, and others take one budget for both."""
     takes_split = all(name in build.flags for name in _SPLIT_HOST_CACHE)
-    table = vocabulary("ninfer").options
-    takes_budget = _spelling("host-context-mib", table["host-context-mib"], build) is not None
+    takes_budget = takes(build, "host-context-mib")
     if takes_budget and not takes_split and any(name in options for name in _SPLIT_HOST_CACHE):
         others = {name: value for name, value in options.items() if name not in _SPLIT_HOST_CACHE}
         return others | {"host-context-mib": str(total_bytes >> 20)}

@@ -15,7 +15,7 @@ OptionValue = str | int | float | bool | None
 Origin = Literal["published", "user", "variable", "step-down", "app"]
 
 Verdict = Literal["fits", "tight", "steps_down", "too_large", "unknown"]
-"""`tight` is within the estimate's error. `steps_down` fits only with a smaller context."""
+"""`tight` fits by less than the estimate's error. `steps_down` fits only with less context or concurrency."""
 
 
 class Fit(Struct, frozen=True, kw_only=True):
@@ -35,6 +35,26 @@ class Fit(Struct, frozen=True, kw_only=True):
     pinned_ram_bytes: int | None = None
     free_ram_bytes: int | None = None
     ram_fits: bool | None = None
+    step_down_context_tokens: int | None = None
+    """What a step-down would serve, with room left for the desktop."""
+    step_down_concurrency: int | None = None
+    """Set only if a step-down would lower it."""
+
+    @property
+    def kept_tokens(self) -> int:
+        """The context that can be had in the memory that is free."""
+        largest = self.step_down_context_tokens or self.largest_context_tokens or 0
+        return min(self.context_tokens or largest, largest)
+
+    @property
+    def kept_in_words(self) -> str:
+        words = f"about {self.kept_tokens:,} tokens of context"
+        if self.step_down_concurrency is None:
+            return words
+        requests = (
+            "one request" if self.step_down_concurrency == 1 else f"{self.step_down_concurrency} requests"
+        )
+        return f"{words} and {requests} at a time"
 
 
 class FitReport(Struct, frozen=True, kw_only=True):
