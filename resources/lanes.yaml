@@ -44,10 +44,10 @@ lanes:
     name: Release archive, Qwen3.8-27B
     summary: Qwen3.8-27B on a ready-made engine, tuned for speed. It reads images too.
     engines: &release
-      - ninfer-all-2026-11-12.4-windows-cuda13
-      - ninfer-all-2026-11-12.4-windows-cuda12
-      - ninfer-all-2026-11-13.2-linux-cuda13
-      - ninfer-all-2026-11-13.2-linux-cuda12
+      - ninfer-all-windows-cuda13
+      - ninfer-all-windows-cuda12
+      - ninfer-all-linux-cuda13
+      - ninfer-all-linux-cuda12
     models: [qwen3.8-27b-v3]
     profile: tuned-dflash2
     published_speed:
@@ -122,6 +122,12 @@ engines:
     options:
       config-sha256: 0851d97937e45ccbe3233cc2e71f480f7797ed106c39e46bba3a5614dda12d2b
       deployment-profile: qwen38-4090-native-v0.8.0-beta.5
+    needs:
+      - &visual-cpp
+        name: Microsoft Visual C++ runtime
+        library: msvcp140.dll
+        version: "14.30" # the first of Visual Studio 2022
+        install: winget install Microsoft.VCRedist.2015+.x64
   - id: omp-ninfer-3090-v0.20.0
     name: omp-ninfer v0.20.0 for the RTX 3090
     publisher: github.com/alphastorm/ninfer
@@ -130,7 +136,7 @@ engines:
     systems: [windows-x64]
     reads: [ninfer-3]
     compute: [8.6]
-    min_driver: 570
+    min_driver: 580 # its manifest says 570, but it is built with CUDA 13.3
     archive:
       - url: https://github.com/alphastorm/ninfer/releases/download/v0.8.0-qwen38-3090-beta.5/ninfer-rtx3090-native-v0.8.0-beta.5-windows-x86_64-cuda13.3-rtx3090.tar.gz
         bytes: 1011129509
@@ -139,6 +145,7 @@ engines:
     options:
       config-sha256: af98423ff7f3eca5c2621ab08a1e2b39f311a0af9eb7d91c1786882012037c46
       deployment-profile: qwen38-3090-native-v0.8.0-beta.5
+    needs: [*visual-cpp]
   - id: omp-ninfer-5090-v0.20.0
     name: omp-ninfer v0.20.0 for the RTX 5090
     publisher: github.com/alphastorm/ninfer
@@ -164,6 +171,7 @@ engines:
     systems: [linux-x64]
     reads: [ninfer-1, ninfer-2]
     compute: [8.9]
+    min_driver: 525
     source:
       repository: https://github.com/sergiuszm/ninfer-4090.git
       commit: 981b685ea2124fdaed023123d2e63fd29d529ab8
@@ -203,72 +211,86 @@ engines:
         library: libcudart.so.13
         install: sudo apt-get install cuda-cudart-13-1 (after adding NVIDIA's repository)
 
-  - id: ninfer-all-2026-11-12.4-windows-cuda13
-    name: ninfer-all 2026-11-12.4 for Windows, CUDA 13
+  # ninfer-all deletes its earlier releases whenever it publishes, so no pin would last.
+  - id: ninfer-all-windows-cuda13
+    name: ninfer-all for Windows, CUDA 13
     publisher: github.com/iamwavecut/ninfer-all
     licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
-    origin: &windows-release >-
-      iamwavecut/ninfer-all, release 2026-11-12.4. The hashes are second-hand, from a third party's
-      installer. The size is that of the Linux twin.
+    origin: &ninfer-all >-
+      iamwavecut/ninfer-all: the names are from docs/maintainer/release-process.md at 4f0868d3, and the needs
+      from docs/release-archive-windows.md at 5e68de79 and release-archive-linux.md at 6510fc38. The size is
+      about that of the Linux archives of 2026-11-13.2.
     systems: [windows-x64]
     reads: [ninfer-3]
     compute: &cuda13 [7.5, 8.0, 8.6, 8.9, 12.0]
     min_driver: 580
     about_bytes: 3000000000
-    archive:
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-12.4/ninfer-windows-x64-cuda13.4-sm75-80-86-89-120a-e2e41d4050c4.7z.001
-        sha256: 1f2ed2f761b9a3837564716c954ce502e54111de540a7ff888780d18fad95427
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-12.4/ninfer-windows-x64-cuda13.4-sm75-80-86-89-120a-e2e41d4050c4.7z.002
-        sha256: 0ac71c363e9ac0c92b6d3b5c7a8dff0dde98cc881799386352a04e787db248ee
-  - id: ninfer-all-2026-11-12.4-windows-cuda12
-    name: ninfer-all 2026-11-12.4 for Windows, CUDA 12
+    release:
+      repository: iamwavecut/ninfer-all
+      packages:
+        - ninfer-windows-x64-cuda13[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
+        - ninfer-windows-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40} # both back ends in one
+      last_named: ninfer-windows-x64-cuda13.4-sm75-80-86-89-120a-{commit}
+    formerly: {ninfer-all-2026-11-12.4-windows-cuda13: "2026-11-12.4"}
+    needs: [*visual-cpp]
+  - id: ninfer-all-windows-cuda12
+    name: ninfer-all for Windows, CUDA 12
     publisher: github.com/iamwavecut/ninfer-all
     licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
-    origin: *windows-release
+    origin: *ninfer-all
     systems: [windows-x64]
     reads: [ninfer-3]
     compute: &cuda12 [7.0, 7.5, 8.0, 8.6, 8.9]
-    min_driver: 525
+    min_driver: 528
     about_bytes: 3000000000
-    archive:
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-12.4/ninfer-windows-x64-cuda12.9-sm70-75-80-86-89-e2e41d4050c4.7z.001
-        sha256: a93d26eee17c1e5bcafa933c247b0a1c92551001053e511374c2e169ffb0c416
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-12.4/ninfer-windows-x64-cuda12.9-sm70-75-80-86-89-e2e41d4050c4.7z.002
-        sha256: 59a50345a2d986c37bafc340a679251119e1d6feb63d6d44ec2da4622cbc1949
-  - id: ninfer-all-2026-11-13.2-linux-cuda13
-    name: ninfer-all 2026-11-13.2 for Linux, CUDA 13
+    release:
+      repository: iamwavecut/ninfer-all
+      packages:
+        - ninfer-windows-x64-cuda12[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
+        - ninfer-windows-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40}
+      last_named: ninfer-windows-x64-cuda12.9-sm70-75-80-86-89-{commit}
+    formerly: {ninfer-all-2026-11-12.4-windows-cuda12: "2026-11-12.4"}
+    needs: [*visual-cpp]
+  - id: ninfer-all-linux-cuda13
+    name: ninfer-all for Linux, CUDA 13
     publisher: github.com/iamwavecut/ninfer-all
     licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
-    origin: &linux-release >-
-      iamwavecut/ninfer-all, release 2026-11-13.2. Hashes and sizes are second-hand, from a third party's
-      installer.
+    origin: *ninfer-all
     systems: [linux-x64]
     reads: [ninfer-3]
     compute: *cuda13
     min_driver: 580
-    archive:
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-13.2/ninfer-linux-x64-cuda13.4-sm75-80-86-89-120a-40d913db2e87.tar.gz.001
-        bytes: 1992294400
-        sha256: 332eb059c5f931c6654f4378be7f5acee0558936652cc2759f856186eb21b7de
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-13.2/ninfer-linux-x64-cuda13.4-sm75-80-86-89-120a-40d913db2e87.tar.gz.002
-        bytes: 1014654557
-        sha256: a39b1ad276baa95057e021c518807d3b303e1ca6ce3e922a688348d2c0778a19
-  - id: ninfer-all-2026-11-13.2-linux-cuda12
-    name: ninfer-all 2026-11-13.2 for Linux, CUDA 12
+    min_glibc: "2.41"
+    about_bytes: 3000000000
+    release:
+      repository: iamwavecut/ninfer-all
+      packages:
+        - ninfer-linux-x64-cuda13[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
+        - ninfer-linux-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40}
+      last_named: ninfer-linux-x64-cuda13.4-sm75-80-86-89-120a-{commit}
+    formerly: {ninfer-all-2026-11-13.2-linux-cuda13: "2026-11-13.2"}
+    needs: &ninfer-all-libraries
+      - {name: libstdc++, library: libstdc++.so.6, install: sudo apt-get install libstdc++6}
+      - {name: zlib, library: libz.so.1, install: sudo apt-get install zlib1g}
+  - id: ninfer-all-linux-cuda12
+    name: ninfer-all for Linux, CUDA 12
     publisher: github.com/iamwavecut/ninfer-all
     licence: Apache-2.0, with NVIDIA's libraries under the CUDA Toolkit EULA
-    origin: *linux-release
+    origin: *ninfer-all
     systems: [linux-x64]
     reads: [ninfer-3]
     compute: *cuda12
     min_driver: 525
-    archive:
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-13.2/ninfer-linux-x64-cuda12.9-sm70-75-80-86-89-40d913db2e87.tar.gz.001
-        bytes: 1992294400
-        sha256: 71bcc1142bdfa2e8feb3ddcb5bae49237cd744402b5c2d6ae82f0bb642476d9e
-      - url: https://github.com/iamwavecut/ninfer-all/releases/download/2026-11-13.2/ninfer-linux-x64-cuda12.9-sm70-75-80-86-89-40d913db2e87.tar.gz.002
-        bytes: 1053022988
-        sha256: dbfda70ae4aa080e280a97107f18669ec5584c0ba1d600e414844daea3078070
+    min_glibc: "2.41"
+    about_bytes: 3000000000
+    release:
+      repository: iamwavecut/ninfer-all
+      packages:
+        - ninfer-linux-x64-cuda12[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
+        - ninfer-linux-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40}
+      last_named: ninfer-linux-x64-cuda12.9-sm70-75-80-86-89-{commit}
+    formerly: {ninfer-all-2026-11-13.2-linux-cuda12: "2026-11-13.2"}
+    needs: *ninfer-all-libraries
 
   - id: ninfer-5060-qwen-0.1.0
     name: NInfer-Qwen 0.1.0 for 16 GB RTX 50 cards

@@ -37,6 +37,7 @@ def scratch_home(tmp_path_factory):
         WIN_PD_OVERRIDE_LOCAL_APPDATA=str(home / "Local"),
         NINFER_TRAY_HOME=str(home / "ninfer-tray"),
         PYTHON_KEYRING_BACKEND="keyring.backends.fail.Keyring",
+        GITHUB_API_URL="unset-by-this-test",  # no address, so that no test asks the real GitHub
     )
     yield home
     os.environ.clear()

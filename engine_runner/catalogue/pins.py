@@ -81,8 +81,25 @@ class SourcePin(_Row, frozen=True, kw_only=True):
     target: str | None = None
 
 
+class ReleasePin(_Row, frozen=True, kw_only=True):
+    """Whichever release is the latest on GitHub, for a publisher who deletes the earlier ones."""
+
+    repository: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w-]*/[\w.-]+\Z")]
+    packages: Annotated[tuple[str, ...], Meta(min_length=1)]
+    """Regular expressions for an archive's name without its endings, in the order of preference."""
+    last_named: str | None = None
+    """The package's name when last seen, with {commit} for 12 digits: a guess for when nothing lists it."""
+
+    def __post_init__(self) -> None:
+        for pattern in self.packages:
+            try:
+                re.compile(pattern)
+            except re.error as error:
+                raise ValueError(f"{pattern} is no regular expression: {error}") from error
+
+
 class EnginePin(_Row, frozen=True, kw_only=True):
-    """An `archive` in one or more volumes, a `source` commit, a `conda` package or a container `image`."""
+    """An `archive` in volumes, the latest `release`, a `source` commit, a `conda` package or an `image`."""
 
     id: Id
     name: str = ""
@@ -96,6 +113,9 @@ class EnginePin(_Row, frozen=True, kw_only=True):
     archive: tuple[FilePin, ...] = ()
     checksums: str | None = None
     """The release's own checksum file, for volumes without a sha256."""
+    release: ReleasePin | None = None
+    formerly: dict[Id, str] = {}
+    """Ids that still stand for this engine, each with the release that it pinned."""
     source: SourcePin | None = None
     conda: str | None = None
     image: str | None = None
@@ -114,8 +134,8 @@ class EnginePin(_Row, frozen=True, kw_only=True):
     """Serving options that belong to this build, laid over the profile's."""
 
     def __post_init__(self) -> None:
-        if [bool(self.archive), bool(self.source), bool(self.conda), bool(self.image)].count(True) != 1:
-            raise ValueError("give exactly one of archive, source, conda and image")
+        if sum(map(bool, (self.archive, self.release, self.source, self.conda, self.image))) != 1:
+            raise ValueError("give exactly one of archive, release, source, conda and image")
         if not self.checksums and not all(volume.sha256 for volume in self.archive):
             raise ValueError("each volume needs its sha256, or give the release's checksums file")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.catalogue.lanes import look_up
+from engine_runner.catalogue.lanes import look_up, present_id
 from engine_runner.catalogue.pins import EnginePin, FilePin
 from engine_runner.engines.digests import Digests
 from engine_runner.library.disk import folder_bytes, hash_with_progress
@@ -18,12 +18,18 @@ from engine_runner.library.install.image import install_image
 from engine_runner.library.install.source import build
 from engine_runner.library.install.unpack import Unpack, unpack
 from engine_runner.library.places import clear_all_but_models, engines_folder, is_address
+from engine_runner.library.releases import as_pin, find_release, is_release
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import EngineEntry, Removed
+from engine_runner.protocol.jobs import Progress
+from engine_runner.protocol.library import EngineEntry, Release, Removed
+from engine_runner.protocol.metrics import Gpu
 from engine_runner.storage.inventory import EngineRecord, Holdings, Inventory
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
+
+_RELEASES_TRIED = 3
+_SIGNS_OF_REPLACEMENT = ("download_not_found", "download_refused", "download_mismatch", "download_failed")
 
 
 class EngineStore:
@@ -38,6 +44,7 @@ class EngineStore:
         held = self._inventory.read()
         previous = held.previous.engine if held.previous else None
         rows = {e.path: (e.id, e.name, e.bytes) for e in held.engines.values()}
+        releases = {e.path: e.release for e in held.engines.values()}
         for own in filter(None, (in_use, previous)):
             rows.setdefault(own, (Path(own).name, "Your own executable", None))
         return tuple(
@@ -50,22 +57,35 @@ class EngineStore:
                 missing=not Path(path).is_file(),
                 in_use=path == in_use,
                 previous=path == previous != in_use,
+                release=releases.get(path),
             )
             for path, (name, title, size) in rows.items()
         )
 
     def installed(self, pin_id: str) -> EngineRecord | None:
+        return next(iter(self._versions(pin_id)), None)
+
+    def holding(self, pin: EnginePin, release: Release) -> EngineRecord | None:
+        return next((e for e in self._versions(pin.id) if is_release(e, pin, release)), None)
+
+    def _versions(self, pin_id: str) -> list[EngineRecord]:
+        """The latest to be installed is first."""
         records = reversed(self._inventory.read().engines.values())
-        return next((e for e in records if e.pin == pin_id and Path(e.path).is_file()), None)
+        return [e for e in records if pin_id in (e.pin, present_id(e.pin)) and Path(e.path).is_file()]
 
-    def install(self, pin: EnginePin, work: Work, *, newest: bool = False) -> EngineRecord:
-        """With `newest`, a conda package is looked up again although a version of it is installed.
+    def install(
+        self, pin: EnginePin, work: Work, *, newest: bool = False, gpu: Gpu | None = None
+    ) -> EngineRecord:
+        """With `newest`, a conda package or a release is looked up again although a version is installed.
 
-        An image always is, since Docker may have been told to drop it.
+        An image always is, since Docker may have been told to drop it. A release must be built for `gpu`.
         """
-        if (present := self.installed(pin.id)) and not (newest and pin.conda) and not pin.image:
+        look_again = pin.image or (newest and (pin.conda or pin.release))
+        if (present := self.installed(pin.id)) and not look_again:
             return present
         self._folder.mkdir(parents=True, exist_ok=True)
+        if pin.release:
+            return self._install_latest(pin, gpu, work)
         folder, name = self._folder / pin.id, pin.name or pin.id
         if pin.conda:
             package = install_conda(pin.conda, pin.executable, folder, work)
@@ -77,9 +97,43 @@ class EngineStore:
         elif pin.source:
             program = _find_server(build(pin, folder, self._paths.logs / "build.log", work), pin)
         elif pin.archive:
-            program = self._install_archive(pin, folder, work)
+            program = self._install_archive(pin, folder, self._folder / f".{pin.id}.download", work)
         else:
             program = install_image(pin, folder, work)
+        return self._record(pin, name, folder, program)
+
+    def _install_latest(self, pin: EnginePin, gpu: Gpu | None, work: Work) -> EngineRecord:
+        """The publisher may replace the release at any moment, and delete the one that is arriving."""
+        release, tries = find_release(pin, work, gpu), _RELEASES_TRIED
+        while not (present := self.holding(pin, release)):
+            try:
+                return self._install_release(pin, release, work)
+            except TrayError as error:
+                tries -= 1
+                if not tries or error.problem.code not in _SIGNS_OF_REPLACEMENT:
+                    raise
+                failed, release = release, find_release(pin, work, gpu)
+                if (release.tag, release.hashes) == (failed.tag, failed.hashes):
+                    raise
+                work.report(Progress(f"Release {failed.tag}", f"Replaced by {release.tag}", finished=True))
+        return present
+
+    def _install_release(self, pin: EnginePin, release: Release, work: Work) -> EngineRecord:
+        exact, mark = as_pin(pin, release), release.hashes[0][:8]
+        downloads = self._folder / f".{pin.id}@{mark}.download"
+        # No later run could finish these, as their releases are gone.
+        outdated = {*self._folder.glob(f".{pin.id}@*.download")} - {downloads}
+        for folder in (*outdated, *(self._folder / f".{old}.download" for old in pin.formerly)):
+            shutil.rmtree(folder, ignore_errors=True)
+        same_tag = self._inventory.read().engines.get(exact.id)
+        taken = same_tag and not is_release(same_tag, pin, release)
+        folder = self._folder / (f"{exact.id}-{mark}" if taken else exact.id)
+        program = self._install_archive(exact, folder, downloads, work)
+        return self._record(pin, exact.name, folder, program, release)
+
+    def _record(
+        self, pin: EnginePin, name: str, folder: Path, program: Path, release: Release | None = None
+    ) -> EngineRecord:
         record = EngineRecord(
             id=folder.name,
             pin=pin.id,
@@ -88,6 +142,7 @@ class EngineStore:
             folder=str(folder),
             bytes=folder_bytes(folder),
             options=pin.options,
+            release=release,
         )
 
         def add(held: Holdings) -> Holdings:
@@ -117,8 +172,8 @@ class EngineStore:
         self._inventory.update(forget)
         return Removed(record.id, freed, tuple(map(str, kept)))
 
-    def _install_archive(self, pin: EnginePin, folder: Path, work: Work) -> Path:
-        downloads, draft = (self._folder / f".{pin.id}.{use}" for use in ("download", "new"))
+    def _install_archive(self, pin: EnginePin, folder: Path, downloads: Path, work: Work) -> Path:
+        draft = self._folder / f".{pin.id}.new"
         volumes = [
             str(fetch(v.url, downloads / v.name, v.sha256, v.bytes, work)) if is_address(v.url) else v.url
             for v in _with_hashes(pin, work)

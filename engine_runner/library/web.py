@@ -80,16 +80,20 @@ class Web:
             try:
                 if response.status_code != httpx.codes.OK:
                     raise refusal(url, response.status_code)
-                body = bytearray()
-                for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > _MAX_DOCUMENT_BYTES:
-                        raise _bad_address(url, "its answer is larger than the limit of 8 MiB")
-                return bytes(body), response.links.get("next", {}).get("url")
+                return document(url, response), response.links.get("next", {}).get("url")
             finally:
                 response.close()
         except httpx.HTTPError as error:
             raise unreachable(url, describe(error)) from error
+
+
+def document(url: str, response: httpx.Response) -> bytes:
+    body = bytearray()
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > _MAX_DOCUMENT_BYTES:
+            raise _bad_address(url, "its answer is larger than the limit of 8 MiB")
+    return bytes(body)
 
 
 def read_in_large_blocks() -> None:

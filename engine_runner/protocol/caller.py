@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec import Struct
 
 _NAMES = frozenset(
-    {"PATH", "PATHEXT", "LD_LIBRARY_PATH", "XDG_CACHE_HOME", "SSH_AUTH_SOCK"}
+    {"PATH", "PATHEXT", "LD_LIBRARY_PATH", "XDG_CACHE_HOME", "SSH_AUTH_SOCK", "GITHUB_API_URL"}
     | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
 )
 _PREFIXES = ("NINFER_", "HF_", "HUGGING", "CUDA", "DOCKER_")

@@ -104,6 +104,32 @@ class MoveModels(LongOperation[Moved], frozen=True):
         return "Moving the models"
 
 
+class Asset(Struct, frozen=True, kw_only=True):
+    name: str
+    url: str
+    sha256: str
+    bytes: int | None = None
+    hash_from: Literal["digest", "checksum file"]
+
+
+class Release(Struct, frozen=True, kw_only=True):
+    """One package of a publisher's release. The hashes are the publisher's own, and not pinned by us."""
+
+    repository: str
+    tag: str
+    assets: tuple[Asset, ...]
+    """The archive's volumes, in order."""
+
+    @property
+    def bytes(self) -> int | None:
+        sizes = [asset.bytes or 0 for asset in self.assets]
+        return sum(sizes) if all(sizes) else None
+
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        return tuple(asset.sha256 for asset in self.assets)
+
+
 class EngineEntry(Struct, frozen=True, kw_only=True):
     id: str
     name: str
@@ -115,6 +141,8 @@ class EngineEntry(Struct, frozen=True, kw_only=True):
     previous: bool = False
     bytes: int | None = None
     """The disk that it used when it was installed."""
+    release: Release | None = None
+    """Set for an engine that was its publisher's latest release."""
 
 
 class ListEngines(Operation[tuple[EngineEntry, ...]], frozen=True):

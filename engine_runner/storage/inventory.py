@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import Selection
+from engine_runner.protocol.library import Release, Selection
 from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
@@ -52,12 +52,14 @@ class ModelRecord(Struct, frozen=True, kw_only=True):
 class EngineRecord(Struct, frozen=True, kw_only=True):
     id: str
     pin: str
-    """Its id in the catalogue. A conda package has one pin and many versions."""
+    """Its id in the catalogue. A conda package or a latest release has one pin and many versions."""
     name: str
     path: str
     folder: str
     bytes: int | None = None
     options: dict[str, str] = {}
+    release: Release | None = None
+    """What was installed, where the catalogue asks for the publisher's latest."""
 
 
 class Holdings(Struct):

@@ -6,6 +6,7 @@ import pytest
 from engine_runner.library.stores import Stores
 from engine_runner.system.paths import Paths
 from tests.library.file_server import FileServer
+from tests.library.github import GitHub
 from tests.library.loopback_catalogue import LoopbackCatalogue
 
 
@@ -32,6 +33,15 @@ def server(make_server):
 def hub(server):
     os.environ["HF_ENDPOINT"] = server.url  # the scratch home puts the environment back
     return server
+
+
+@pytest.fixture
+def github(app):
+    served = GitHub()
+    os.environ.update(served.env)
+    app.env.update(served.env)
+    yield served
+    served.close()
 
 
 @pytest.fixture

@@ -45,8 +45,8 @@ class FileServer(ThreadingHTTPServer):
     daemon_threads = True
     block_on_close = False
 
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), _Handler)
+    def __init__(self, tls=None, handler=None):
+        super().__init__(("127.0.0.1", 0), handler or Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
@@ -83,7 +83,7 @@ class FileServer(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

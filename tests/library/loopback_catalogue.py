@@ -62,16 +62,38 @@ class LoopbackCatalogue:
             ours.engines[ours.lanes[lane_id].engines[0]],
             id=name,
             archive=(self._serve(f"{name}.tar.gz", release_of(standin, _PADDING)),),
-            **dict.fromkeys(("source", "image", "checksums", "min_glibc", "server_sha256")),
+            **dict.fromkeys(("release", "source", "image", "checksums", "min_glibc", "server_sha256")),
             systems=(),
             needs=(),
+            formerly={},
         )
-        model = ours.models[lane.models[0]]
+        self._lanes[lane_id] = structs.replace(lane, engines=(name,), **lane_changes)
+        self._publish_model(ours.models[lane.models[0]])
+        return standin
+
+    def follow_github(self, github, tag, lane_id="release-27b"):
+        """Give the lane its built-in engines back, and publish a stand-in for them on the loopback GitHub.
+
+        Only what they ask of the system that runs the tests is taken off: glibc and libraries.
+        """
+        ours = combine([built_in()])
+        names = ours.lanes[lane_id].engines
+        for name in names:
+            self._engines[name] = structs.replace(ours.engines[name], min_glibc=None, needs=())
+        self._lanes[lane_id] = structs.replace(self._lanes[lane_id], engines=names)
+        self._write()
+        standin = self.standins[lane_id] = install_standin(self._folder / tag, "all")
+        github.publish(tag, standin)
+        return standin
+
+    def _publish_model(self, model):
         identity = "qwen3.6-35b-a3b" if "35b" in model.id else "qwen3.8-27b"
         weights = write_model(self._folder / f"{model.id}.ninfer", int(model.format[-1]), model_id=identity)
         file = self._serve(weights.name, weights.read_bytes())
         self._models[model.id] = structs.replace(model, url=file.url, sha256=file.sha256, bytes=file.bytes)
-        self._lanes[lane_id] = structs.replace(lane, engines=(name,), **lane_changes)
+        self._write()
+
+    def _write(self):
         rows = CatalogueFile(
             lanes=(*self._lanes.values(),),
             engines=(*self._engines.values(),),
@@ -79,7 +101,6 @@ class LoopbackCatalogue:
         )
         self._paths.config.mkdir(parents=True, exist_ok=True)
         user_file(self._paths).write_text(yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(rows))))
-        return standin
 
     def spoil_hashes(self):
         self.server.files = {

@@ -17,11 +17,14 @@ def parse_checksums(content: bytes, name: str) -> dict[str, str]:
     return {re.sub(r"\\+", "/", m["name"] or "").removeprefix("./"): m["sha256"].lower() for m in matches}
 
 
+def by_file_name(content: bytes, name: str) -> dict[str, str]:
+    return {path.rpartition("/")[2]: sha256 for path, sha256 in parse_checksums(content, name).items()}
+
+
 def read_checksums(task: str, report: Report) -> dict[str, str]:
     """For `Work.in_child`: the list at an address, by file name."""
     from engine_runner.library.addresses import shown
     from engine_runner.library.web import Web
 
     with contextlib.closing(Web()) as web:
-        listed = parse_checksums(web.read(task)[0], shown(task))
-    return {path.rpartition("/")[2]: sha256 for path, sha256 in listed.items()}
+        return by_file_name(web.read(task)[0], shown(task))
