@@ -1,4 +1,4 @@
-"""Text files as people save them: with a byte order mark, in UTF-16, or in a Windows code page."""
+"""Text as it reaches us: files with a byte order mark, in UTF-16 or a code page, and overlong messages."""
 
 import codecs
 from dataclasses import dataclass
@@ -30,6 +30,11 @@ class SavedText:
             return self.mark + text.encode(self.encoding)
         except UnicodeEncodeError:
             return text.encode()  # the old code page has no room for the new text
+
+
+def abridge(text: str, limit: int = 2000) -> str:
+    """Both ends of a long message. Programs say where they failed first, and why last."""
+    return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
 
 
 def decode_text(content: bytes, name: str) -> SavedText:

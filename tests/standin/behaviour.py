@@ -27,6 +27,7 @@ class Behaviour:
 
     # Speed and replies.
     load_seconds: float = 0
+    calibrating: bool = False  # all: a first start measures the card in silence, until it is configured away
     prefill_tok_s: float = 200_000
     decode_tok_s: float = 200  # the mean; draft acceptance makes it vary
     acceptance: float = 0.75  # the chance that each draft token is accepted, given those before it
@@ -37,13 +38,16 @@ class Behaviour:
     # Faults at start-up.
     fail: str | None = None  # a name in serve.failures.NAMES
     fail_message: str | None = None  # a cause of the test's own wording
+    # Printed as it is, before an end with exit_code: when `fail` is "last_words" (while loading) or "loader"
+    # (before anything else, so at --help too), and in place of the segmentation fault of a `crash`.
+    last_words: str | None = None
     exit_at_once: bool = False  # with exit_code, and without a word
     spawn_child: bool = False  # a child that outlives the engine and ignores SIGTERM
     flood_stderr_bytes: int = 0  # written before the ready line and before each generation
 
     # Faults while serving.
     exit_after_seconds: float | None = None  # counted from the ready line
-    exit_code: int = 1
+    exit_code: int = 1  # on POSIX, a negative one is a signal
     crash: str | None = None  # "before_headers", "before_output" or "mid_stream"
     engine_fault: bool = False  # generation gets 503; /health and the exit follow the family
     health_status: int | None = None

@@ -12,7 +12,7 @@ from .failures import StartupError
 from .memory import check_pin, host_cache, plan_memory
 from .records import ApiError
 from .response_store import ResponseStore
-from .run import die_of, exit_now
+from .run import die_of, end_with_last_words, exit_now
 from .scheduler import UNAVAILABLE, Scheduler
 
 _PROGRESS_SECONDS = 10
@@ -75,6 +75,12 @@ def load_engine(run):
     options, family, console, behaviour = run.options, run.family, run.console, run.behaviour()
     began = time.perf_counter()
     console.starting()
+    if behaviour.fail == "last_words":
+        end_with_last_words(behaviour)
+    if behaviour.calibrating:
+        console.log("engine | calibrating routes for nvidia-geforce-rtx-5060-sm120 (30 SMs)")
+        while run.behaviour().calibrating:
+            time.sleep(0.05)
     if cause := behaviour.fail_message or failures.MESSAGES.get(behaviour.fail):
         raise StartupError(cause.replace("Qwen3.6", "Qwen3.5") if 3 in family.containers else cause)
     gpu_uuid = _choose_gpu(options["device"], behaviour.gpu_uuids)

@@ -29,7 +29,7 @@ MESSAGES = {
     "context_limit": CONTEXT_LIMIT,
     "foreign_weights": "weight/000130: unknown tensor layout: gguf_blocks_v1",
 }
-NAMES = (*MESSAGES, "bind", "abort", "warmup", "missing_library", "missing_dll")
+NAMES = (*MESSAGES, "bind", "abort", "warmup", "missing_library", "missing_dll", "last_words", "loader")
 
 
 class UsageError(Exception):

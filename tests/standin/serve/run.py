@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 
 from ..behaviour import load_behaviour
@@ -12,7 +13,15 @@ _ACCESS_VIOLATION = 0xC0000005
 
 def exit_now(code):
     """Windows status codes are unsigned, and `os._exit` takes a signed number."""
+    if code < 0 and os.name != "nt":
+        die_of(-code)
     os._exit(code - 2**32 if code >= 2**31 else code)
+
+
+def end_with_last_words(behaviour):
+    if behaviour.last_words:
+        print(behaviour.last_words, file=sys.stderr, flush=True)
+    exit_now(behaviour.exit_code)
 
 
 class Run:
@@ -46,6 +55,8 @@ class Run:
     def crash_if(self, condition):
         if condition:
             self.journal.write("stop", how="crash")
+            if (behaviour := self.behaviour()).last_words is not None:
+                end_with_last_words(behaviour)
             if os.name == "nt":
                 exit_now(_ACCESS_VIOLATION)
             die_of(signal.SIGSEGV)
