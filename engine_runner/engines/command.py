@@ -126,7 +126,7 @@ class Command:
             event=_event_name(values) if self._has_stop_event else None,
             route=ShutdownRoute("/shutdown", headers) if self._has_stop_route else None,
             ctrl_c_presses=self._setup.build.kind.ctrl_c_presses,
-            grace_seconds=self._setup.build.kind.grace_seconds,
+            grace_seconds=self._setup.build.kind.stop_grace(self._setup.profile.extra),
         )
 
     def _key_arguments(self, values: LaunchValues) -> list[str]:
