@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine_runner.engines import notices, overrides
+from engine_runner.engines.ascii_command import Invocation, invocation
 from engine_runner.engines.cards import who_holds
 from engine_runner.engines.command import Command, LaunchValues
 from engine_runner.engines.contract import LaunchPlan
@@ -46,6 +47,8 @@ class Preview:
     lowered: tuple[str, ...]
     """The options that step-down has changed."""
     argv: tuple[str, ...]
+    """With each file's full path, for people to read."""
+    invocation: Invocation
     binding: dict[str, str]
     """What is added to the engine's environment."""
     notices: tuple[Notice, ...]
@@ -110,6 +113,7 @@ class LocalPlanner:
         setup, gpu = draft.setup, draft.gpu
         values = draft.command.prepare(port)
         preview = self._describe(draft, values, caller)
+        run = preview.invocation
         if preview.store:
             make_private_folder(preview.store.folder)
         # Once the engine itself has said what fits, an estimate has nothing to add.
@@ -117,9 +121,9 @@ class LocalPlanner:
         estimates = [] if preview.lowered else fit_warnings(setup, options, free_ram, draft.holders)
         dialect = LlamaDialect if setup.profile.engine == "llama.cpp" else NinferDialect
         plan = LaunchPlan(
-            argv=preview.argv,
-            environment=engine_environment(caller.environment()) | preview.binding,
-            folder=setup.engine.parent,
+            argv=run.argv,
+            environment=run.variables | engine_environment(caller.environment()) | preview.binding,
+            folder=run.folder,
             port=port,
             key=values.key,
             expected=setup.served(options),
@@ -225,7 +229,10 @@ class LocalPlanner:
             overrides.unread_variables(setup.profile, caller),
         ]
         binding = {"CUDA_VISIBLE_DEVICES": draft.gpu.uuid} if draft.gpu else {}
-        return Preview(setup, spelled, lowered, kept.argv, binding, tuple(filter(None, told)), kept.store)
+        run = invocation(self._paths, setup.profile.engine, kept.argv)
+        return Preview(
+            setup, spelled, lowered, kept.argv, run, binding, tuple(filter(None, told)), kept.store
+        )
 
 
 def _served_key(setup: Setup, settings: Settings) -> str:

@@ -1,0 +1,74 @@
+"""Naming an engine's files in the only ways that it accepts. Every function blocks, and writes nothing.
+
+On Windows, NInfer reads its arguments in the system's code page and, once loaded, writes them to strict JSON.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PureWindowsPath
+
+from engine_runner.catalogue.flags import EngineKind
+from engine_runner.engines.ascii_paths import DURABLE_FLAGS, in_ascii
+from engine_runner.engines.profile_store import ProfileStore
+from engine_runner.protocol.errors import TrayError
+from engine_runner.system import ansi
+from engine_runner.system.paths import Paths
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: tuple[str, ...]
+    folder: Path
+    variables: dict[str, str] = field(default_factory=dict)
+
+
+def invocation(paths: Paths, kind: EngineKind, argv: Sequence[str]) -> Invocation:
+    """How to run a command that is meant for its program's folder. Raises TrayError if there is no way."""
+    folder = Path(argv[0]).parent
+    argv = tuple(
+        _without_links(folder / word) if flag in DURABLE_FLAGS else word
+        for flag, word in zip(("", *argv), argv, strict=False)
+    )
+
+    def rewritten(*, may_leave_home: bool) -> Invocation:
+        here, home = PureWindowsPath(folder), PureWindowsPath(paths.config)
+        command = in_ascii(argv, here, home, ansi.short_name, may_leave_home=may_leave_home)
+        return Invocation(command.argv, Path(command.folder), command.variables)
+
+    if ansi.garbles_arguments():
+        if kind == "ninfer":
+            return rewritten(may_leave_home=True)
+        # Some builds of llama.cpp read any name, and all load libraries from their working folder.
+        with contextlib.suppress(TrayError):
+            return rewritten(may_leave_home=False)
+    return Invocation(argv, folder)
+
+
+def require_nameable(paths: Paths, model: Path, profile_id: str | None) -> None:
+    """Raises TrayError if no launch could name this model, which may be a folder or yet to be downloaded."""
+    profile = ProfileStore(paths).get(profile_id) if profile_id else None
+    kind: EngineKind = profile.engine if profile else "llama.cpp" if model.suffix == ".gguf" else "ninfer"
+    if not model.is_file() and model.suffix not in (".ninfer", ".gguf"):
+        model /= "model.ninfer"
+    argv = [str(paths.data / "engines" / "engine" / "ninfer-serve"), str(model)]
+    argv += ["--request-log-jsonl", str(paths.logs / "requests.jsonl")]
+    if profile:
+        for name, value in profile.options.items():
+            is_ours = f"--{name}" in DURABLE_FLAGS and value == "auto"
+            argv += [f"--{name}", str(paths.data / "checkpoints") if is_ours else value]
+        argv += profile.extra
+    invocation(paths, kind, argv)
+
+
+def _without_links(path: Path) -> str:
+    """The durable engine opens each folder on the way, and refuses a junction or a symbolic link."""
+    # Resolving turns a mapped drive's letter into its share.
+    for each in (path.resolve(), path):
+        if not each.drive.startswith("\\\\"):
+            return str(each)
+    raise TrayError(
+        "checkpoints_not_local",
+        f"This engine saves conversations only on a drive with a letter, and {path} is on the network.",
+        "Keep the app's files on one of this computer's drives with --home, or choose another set-up.",
+    )
