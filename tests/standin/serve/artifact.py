@@ -32,6 +32,9 @@ def open_artifact(options, family):
         with Path(path).open("rb") as file:
             head, size = file.read(_MOST_HEADER_BYTES), os.fstat(file.fileno()).st_size
     except OSError as error:
+        if family.name == "durable" and os.name == "nt":
+            missing = "file" if Path(path).parent.is_dir() else "path"
+            _refuse(f"open immutable file: The system cannot find the {missing} specified.")
         _refuse(f"{'CreateFileW' if os.name == 'nt' else 'open'} {path}: {error.strerror}")
     try:
         if 3 in family.containers:

@@ -8,10 +8,10 @@ import threading
 import time
 from collections import Counter
 from dataclasses import asdict
-from pathlib import Path
 
 from .records import Message, wire_json
 from .response_store import StoredResponse
+from .windows_paths import durable_folder
 
 _FINGERPRINTED = (
     *(
@@ -45,7 +45,7 @@ class Checkpoints:
         self._engine = engine
         self._run = engine.run
         options = engine.run.options
-        self._root = Path(options["session-checkpoint-dir"], "sessions")
+        self._root = durable_folder(options["session-checkpoint-dir"]) / "sessions"
         self._root.mkdir(parents=True, exist_ok=True)
         self._key = options["api-key"].encode()
         shape = [

@@ -20,6 +20,7 @@ from .logs.request_log import RequestLog
 from .options import parse_options
 from .routes import Routes
 from .run import Run, exit_now
+from .windows_paths import as_main_gets
 
 _RECORDED_VARIABLES = ("CUDA_", "NINFER_", "LD_LIBRARY_PATH")
 _DLL_NOT_FOUND = 0xC0000135
@@ -33,7 +34,7 @@ def main(installed_in):
         stream.reconfigure(encoding="utf-8", errors="replace")
     beside = Path(sys.argv[0]).absolute().parent
     folder = beside if (beside / FILE_NAME).exists() else Path(installed_in)
-    exit_now(_run(folder, sys.argv[0], sys.argv[1:]))
+    exit_now(_run(folder, sys.argv[0], as_main_gets(sys.argv[1:])))
 
 
 def _run(folder, program, arguments):

@@ -86,7 +86,7 @@ def _read_key(path):
     try:
         content = Path(path).read_bytes()
     except OSError:
-        raise UsageError(f"cannot open API key file: {path}") from None
+        raise UsageError("cannot open --api-key-file") from None
     lines = content.decode(errors="replace").splitlines()
     if len(content) > 4096 or len(lines) != 1 or not lines[0]:
         raise UsageError("--api-key-file must contain one non-empty line of at most 4096 bytes")

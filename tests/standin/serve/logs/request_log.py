@@ -10,6 +10,7 @@ from pathlib import Path
 from ..failures import StartupError
 from ..memory import MIB, pages
 from ..records import wire_json
+from ..windows_paths import require_utf8
 
 GPU_NAME = "NInfer stand-in (no GPU)"
 
@@ -46,6 +47,8 @@ class RequestLog:
     def _write(self, event, **fields):
         if not self._file:
             return
+        if "argv" in fields:
+            require_utf8(fields["argv"][1:])
         fields.update(
             artifact_type="ninfer_serve_request_log",
             schema_version=self._family.log_schema,
