@@ -19,7 +19,7 @@ from .logs import CONSOLES
 from .logs.request_log import RequestLog
 from .options import parse_options
 from .routes import Routes
-from .run import Run, exit_now
+from .run import Run, end_with_last_words, exit_now
 from .windows_paths import as_main_gets
 
 _RECORDED_VARIABLES = ("CUDA_", "NINFER_", "LD_LIBRARY_PATH")
@@ -87,6 +87,8 @@ def _answer_to_probe(program, arguments, behaviour):
 
 def _check_libraries(program, behaviour):
     """The loader fails before the program's first line, so even `--help` does."""
+    if behaviour.fail == "loader":
+        end_with_last_words(behaviour)
     if behaviour.fail == "missing_dll":
         exit_now(_DLL_NOT_FOUND)
     if behaviour.fail == "missing_library":
