@@ -16,7 +16,7 @@ async def switch_machine(parent: QWidget | None, link: RunnerLink, name: str) ->
     except TrayError as error:
         if error.problem.code not in INSTALLABLE:
             raise
-        if not await confirm(parent, error.problem.title, install_question(name), "Install"):
+        if not await confirm(parent, error.problem.title, install_question(name), "Install", loses=False):
             return False
         await link.run(InstallOnMachine(name))
         await link.call(UseMachine(name))

@@ -89,6 +89,7 @@ class MainWindow(QWidget):
         self.navigation.addItems(list(_PAGES.values()))
         self.navigation.setIconSize(QSize(18, 18))
         self._colour_icons()
+        self.navigation.ensurePolished()  # or the rows are placed before the style sheet has padded them
         logo = QLabel(pixmap=app_icon().pixmap(QSize(24, 24), self.devicePixelRatio()))
         brand = row(logo, label("NInfer Tray", "heading"), margin=8, grow=1)
         foot = row(

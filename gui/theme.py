@@ -39,6 +39,8 @@ class Colours:
     danger_tint: str
     action: str = "#0b8457"
     action_hover: str = "#0a734c"
+    destroy: str = "#c9303a"
+    destroy_hover: str = "#ad2932"
 
 
 LIGHT = Colours(

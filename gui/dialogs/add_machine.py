@@ -53,6 +53,7 @@ class AddMachineDialog(Dialog):
             self._trouble,
             STRETCH,
             buttons=[STRETCH, Button("Cancel", self.reject), add],
+            focus=self.kind,
         )
         self.kind.currentIndexChanged.connect(self._show_fields)
         self._show_fields()

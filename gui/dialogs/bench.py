@@ -43,6 +43,7 @@ class BenchDialog(LongTaskDialog):
             self.verdict,
             self._method,
             buttons=[self._copy, self._save, STRETCH, self.close_button, *starters],
+            focus=self.close_button,
             grow=4,
         )
         self._show(None)
@@ -55,7 +56,7 @@ class BenchDialog(LongTaskDialog):
         self._show(result)
 
     async def _tune(self) -> None:
-        if not await confirm(self, "Look for faster options?", TUNE_WARNING, "Go on"):
+        if not await confirm(self, "Look for faster options?", TUNE_WARNING, "Go on", loses=False):
             return
         report = on_gui_thread(self._progress.advance)
         self._show(None)

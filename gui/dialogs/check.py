@@ -34,6 +34,7 @@ class CheckDialog(LongTaskDialog):
             self.trouble,
             scrolled(column(card(self._results, self._now, STRETCH))),
             buttons=[self._save, STRETCH, self.close_button, self.starter("Run", self._check, "primary")],
+            focus=self.close_button,
             grow=4,
         )
         self.resize(660, 490)

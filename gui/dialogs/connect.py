@@ -16,10 +16,12 @@ class ConnectDialog(Dialog):
         self.form = ConnectForm(client)
         self._connect = Button("&Connect", lambda: self._tasks.start(self._apply()), "primary")
         self.form.previewed.connect(self._connect.setEnabled)
+        cancel = Button("Cancel", self.reject)
         self.arrange(
             label("Connect Oh My Pi", "title"),
             self.form,
-            buttons=[STRETCH, Button("Cancel", self.reject), self._connect],
+            buttons=[STRETCH, cancel, self._connect],
+            focus=cancel,
             grow=1,
         )
         self.resize(780, 620)

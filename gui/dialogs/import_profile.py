@@ -19,5 +19,6 @@ async def ask_command_line(parent: QWidget) -> tuple[str, str] | None:
         pasted,
         row(label("Save it as"), name),
         buttons=[STRETCH, Button("Cancel", dialog.reject), Button("Import", dialog.accept, "primary")],
+        focus=pasted,
     )
     return answers[0] if await outcome(dialog) else None

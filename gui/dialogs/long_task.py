@@ -42,5 +42,7 @@ class LongTaskDialog(Dialog):
 
     def _set_busy(self, busy: bool) -> None:
         self.close_button.setText("Cancel" if busy else "Close")
+        if busy:
+            self.close_button.setFocus()  # or Qt passes it from the disabled button to any other
         for button in self._starters:
             button.setEnabled(not busy)

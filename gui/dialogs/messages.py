@@ -4,30 +4,55 @@ import asyncio
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QApplication, QDialog, QFileDialog, QLineEdit, QPushButton, QWidget
+from PySide6.QtGui import QKeyEvent
+from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QWidget
 
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
-from gui.widgets.basics import STRETCH, Button, Part, code_view, column, finding, label, named, row
+from gui.widgets.basics import (
+    ENTER_KEYS,
+    STRETCH,
+    Button,
+    Part,
+    code_view,
+    column,
+    finding,
+    label,
+    named,
+    row,
+)
 
 
 class Dialog(QDialog):
-    """Deleted when it closes, so read what it holds in the handler of its button."""
+    """Enter acts on what has the focus, and Escape cancels.
+
+    Deleted when it closes, so read what it holds in the handler of its button.
+    """
 
     def __init__(self, parent: QWidget | None, title: str, width: int = 480) -> None:
         super().__init__(parent.window() if parent else None)
         self.setWindowTitle(title)
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         self.setMinimumWidth(width)
+        self._submit: Part = None
         if parent is None:
             # With no Qt owner, Python would collect it while it is open.
             self.destroyed.connect(lambda: self)
 
-    def arrange(self, *parts: Part, buttons: list[Part], grow: int | None = None) -> None:
-        """The last button is the default."""
+    def arrange(self, *parts: Part, buttons: list[Part], focus: QWidget, grow: int | None = None) -> None:
+        """Enter in a line of text presses the last button. `focus` is where a stray key does no harm."""
         self.setLayout(column(*parts, row(*buttons), spacing=14, margin=20, grow=grow))
-        if isinstance(buttons[-1], QPushButton):
-            buttons[-1].setDefault(True)
+        self._submit = buttons[-1]
+        focus.setFocus()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() not in ENTER_KEYS:
+            super().keyPressEvent(event)
+            return
+        focused = self.focusWidget()
+        target = self._submit if isinstance(focused, QLineEdit) else focused
+        if isinstance(target, QAbstractButton) and not event.isAutoRepeat():
+            target.click()
 
 
 async def outcome(dialog: QDialog) -> bool:
@@ -35,6 +60,7 @@ async def outcome(dialog: QDialog) -> bool:
     finished: asyncio.Future[int] = asyncio.get_running_loop().create_future()
     dialog.finished.connect(lambda code: None if finished.done() else finished.set_result(code))
     dialog.open()
+    dialog.activateWindow()  # one that the tray's menu opens has no parent to bring it forward
     return await finished == QDialog.DialogCode.Accepted
 
 
@@ -46,19 +72,29 @@ def show_problem(parent: QWidget | None, problem: Problem) -> None:
     dialog = Dialog(parent, "NInfer Tray")
     dialog.setAccessibleDescription(problem.title)
     parts = [finding("fail", problem.title, problem.hint), *_evidence("\n".join(problem.details))]
-    dialog.arrange(*parts, buttons=[STRETCH, Button("Close", dialog.reject, "primary")])
+    close = Button("Close", dialog.reject, "primary")
+    dialog.arrange(*parts, buttons=[STRETCH, close], focus=close)
     dialog.open()
 
 
 async def confirm(
-    parent: QWidget | None, question: str, explanation: str, action: str, *, details: str = ""
+    parent: QWidget | None,
+    question: str,
+    explanation: str,
+    action: str,
+    *,
+    details: str = "",
+    loses: bool = True,
 ) -> bool:
+    """It opens on Cancel. The action is red if the user `loses` something by it."""
     dialog = Dialog(parent, "NInfer Tray", 700 if details else 480)
+    cancel = Button("Cancel", dialog.reject)
     dialog.arrange(
         label(question, "heading", wrap=True),
         label(explanation, "muted", wrap=True),
         *_evidence(details),
-        buttons=[STRETCH, Button("Cancel", dialog.reject), Button(action, dialog.accept, "primary")],
+        buttons=[STRETCH, cancel, Button(action, dialog.accept, "danger" if loses else "primary")],
+        focus=cancel,
     )
     return await outcome(dialog)
 
@@ -72,7 +108,9 @@ async def ask_texts(parent: QWidget, title: str, action: str, fields: dict[str, 
         parts.append(column(label(name, "strong"), edit, spacing=5))
     dialog.accepted.connect(lambda: answers.extend(edit.text().strip() for edit in edits))
     dialog.arrange(
-        *parts, buttons=[STRETCH, Button("Cancel", dialog.reject), Button(action, dialog.accept, "primary")]
+        *parts,
+        buttons=[STRETCH, Button("Cancel", dialog.reject), Button(action, dialog.accept, "primary")],
+        focus=edits[0],
     )
     return answers if await outcome(dialog) and answers[0] else None
 

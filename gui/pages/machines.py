@@ -92,5 +92,7 @@ class MachinesPage(Page):
         if machine := self.machines.selected():
             diff = await in_thread(connect_omp_there, self.client, machine.name, dry_run=True)
             question = f"Connect Oh My Pi on {machine.name}?"
-            if await confirm(self, question, "These lines change there.", "Connect", details=diff):
+            if await confirm(
+                self, question, "These lines change there.", "Connect", details=diff, loses=False
+            ):
                 set_text(self._doing, await in_thread(connect_omp_there, self.client, machine.name))

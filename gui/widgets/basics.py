@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from PySide6.QtCore import QEvent, QRectF, QSize, Qt, QTimer
-from PySide6.QtGui import QFont, QFontDatabase, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtGui import QFont, QFontDatabase, QKeyEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -28,6 +28,7 @@ Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
 _TONES = {"pass": "accent", "current": "accent", "info": "info", "warning": "warning", "fail": "danger"}
 W = TypeVar("W", bound=QWidget)
 STRETCH = None
+ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 Part = QWidget | QLayout | None
 
 
@@ -164,6 +165,13 @@ class Button(QPushButton):
             self.setMinimumWidth(self.width())
             self.setText(text)
             QTimer.singleShot(1500, self, lambda: self.setText(usual))
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Qt would hand Enter to the dialog's default button, whichever has the focus."""
+        if event.key() not in ENTER_KEYS:
+            super().keyPressEvent(event)
+        elif not event.isAutoRepeat():  # a key held down must not answer the next question too
+            self.click()
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange:
