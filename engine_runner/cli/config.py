@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from engine_runner.cli.conversations import confirm_going_cold
-from engine_runner.cli.output import err, out, print_json
+from engine_runner.cli.output import err, out, print_json, show_notices
 from engine_runner.client import Client, TrayError
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.lifecycle import ChangeSettings
@@ -31,6 +31,8 @@ def get(
     client = Client()
     own = name is not None and setting_name(name) in RUNNERS_SETTINGS  # known while a machine is away too
     values = msgspec.structs.asdict(SettingsFile(client.paths).read() if own else client.settings())
+    if own or client.active_kind() not in ("ssh", "wsl"):
+        show_notices(SettingsFile(client.paths).examine().warnings)
     if as_json:
         print_json(values[setting_name(name)] if name else values)
     elif name:

@@ -13,9 +13,10 @@ from engine_runner.system.paths import Paths
 
 def offline_status(paths: Paths) -> Snapshot:
     try:
-        settings, machines = SettingsFile(paths).read(), machines_file(paths).read()
+        reading, machines = SettingsFile(paths).examine(), machines_file(paths).read()
     except (TrayError, OSError) as error:
         return Snapshot(state="failed", error=problem_from(error), gpus=read_gpus())
+    settings, warnings = reading.settings, reading.warnings
     endpoint = f"http://127.0.0.1:{settings.port}/v1"
     if record := machines.find(machines.active):
         spec = record.spec
@@ -28,8 +29,13 @@ def offline_status(paths: Paths) -> Snapshot:
         )
         title = f"Nothing is connected to {spec.name}, where an engine may be running."
         notice = Notice("machine_closed", title, f"`ninfer-tray machines use {spec.name}` connects.")
-        return Snapshot(state="stopped", endpoint=endpoint, machine=machine, notices=(notice,))
-    here = Snapshot(state="unconfigured", gpus=read_gpus(), machine=MachineStatus(others=machines.others))
+        return Snapshot(state="stopped", endpoint=endpoint, machine=machine, notices=(*warnings, notice))
+    here = Snapshot(
+        state="unconfigured",
+        gpus=read_gpus(),
+        machine=MachineStatus(others=machines.others),
+        notices=warnings,
+    )
     if not settings.configured:
         return here
     return structs.replace(

@@ -1,18 +1,30 @@
 """The settings in force, and what follows from them: the gateway's port and the expected model."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Callable, Mapping
+from typing import Any
 
 from msgspec import Struct, structs
 
 from engine_runner.daemon.listener import LoopbackListener
 from engine_runner.engines.contract import Planner
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
+from engine_runner.protocol.library import MoveModels, ResumeDownloads, RollBackEngine, UpgradeEngine
+from engine_runner.protocol.operation import Operation
 from engine_runner.protocol.serving import Served
+from engine_runner.protocol.setup import ApplySetup
+from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.document import Document
 from engine_runner.storage.settings import Settings
-from engine_runner.storage.settings_file import SettingsFile, setting_name, setting_value
+from engine_runner.storage.settings_file import Reading, SettingsFile, setting_name, setting_value
 from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 2.0
+_END_BY_WRITING = (ApplySetup, UpgradeEngine, RollBackEngine, MoveModels, ResumeDownloads)
 
 
 class _PortOverride(Struct, frozen=True):
@@ -28,7 +40,9 @@ class Configuration:
         self.settings = Settings()
         self.expected: Served | None = None
         self.problem: Problem | None = None
-        """A mistake in the file, or a port that is not to be had."""
+        """A mistake in the file with no good settings to fall back on, or a port that is not to be had."""
+        self.warnings: tuple[Notice, ...] = ()
+        """Of a mistake in the file, while other settings are in force."""
         self._file = SettingsFile(paths)
         self._override = Document(paths.state / "port.json", _PortOverride)
         self._planner = planner
@@ -41,12 +55,12 @@ class Configuration:
         return f"http://127.0.0.1:{self._gateway.port}/v1" if self._gateway.port else None
 
     async def load(self) -> Settings:
-        """Read the file again, since the user may have edited it. Raises on a mistake in it."""
+        """Read the file again, since the user may have edited it. Raises if no settings can be had."""
         async with self._lock:
             return await self._load()
 
     async def refresh(self) -> None:
-        """Like `load`, but a mistake only shows in the snapshot. Also works out the model again."""
+        """Like `load`, but a failure only shows in the snapshot. Also works out the model again."""
         async with self._lock:
             self.expected = None
             try:
@@ -69,6 +83,22 @@ class Configuration:
                 settings = await self._load()
             return settings
 
+    async def admit(self, request: Operation[Any]) -> None:
+        """Refuse long work before it begins, if a mistake in the file would make its last step fail."""
+        if isinstance(request, _END_BY_WRITING):
+            reading = await asyncio.to_thread(self._file.examine)
+            if reading.mistake:
+                raise TrayError.of(reading.mistake)
+
+    @contextlib.asynccontextmanager
+    async def following_edits(self) -> AsyncIterator[None]:
+        """So that an open window's warning comes and goes with the mistake."""
+        task = asyncio.create_task(self._follow_edits())
+        try:
+            yield
+        finally:
+            task.cancel()
+
     async def override_port(self, port: int | None) -> None:
         async with self._lock:
             if port:
@@ -78,13 +108,34 @@ class Configuration:
     async def _set_override(self, port: int | None) -> None:
         await asyncio.to_thread(self._override.update, lambda old: structs.replace(old, port=port))
 
+    async def _follow_edits(self) -> None:
+        loaded = seen = None
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            with contextlib.suppress(TrayError, OSError):
+                status = await asyncio.to_thread(self._file.path.stat)
+                before, seen = seen, (status.st_mtime_ns, status.st_size)
+                if seen == before != loaded:  # at rest: an editor may empty the file before it writes
+                    loaded = seen
+                    await self.load()
+
+    def _read(self) -> tuple[Reading, _PortOverride]:
+        reading = self._file.examine()
+        if reading.mistake is None:
+            try:
+                self._file.remember(reading.settings)
+            except (TrayError, OSError) as error:  # a full disk must not keep good settings from use
+                log.warning("No copy of the settings was kept: %s", error)
+        return reading, self._override.read()
+
     async def _load(self) -> Settings:
         try:
-            settings, override = await asyncio.to_thread(lambda: (self._file.read(), self._override.read()))
+            reading, override = await asyncio.to_thread(self._read)
         except (TrayError, OSError) as error:
-            self.problem = problem_from(error)
+            self.problem, self.warnings = problem_from(error), ()
             self._changed()
             raise
+        settings, self.warnings = reading.settings, reading.warnings
         if settings != self.settings or self.expected is None:
             self.expected = await asyncio.to_thread(self._expect, settings)
         self.settings = settings

@@ -6,6 +6,7 @@ from engine_runner.engines.contract import LaunchPlan
 from engine_runner.formats.progress import describe_save
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
+from engine_runner.storage.settings_file import MISTAKE
 from engine_runner.supervisor.supervisor import Supervisor
 
 _CRASHED = "engine_crashed"
@@ -56,11 +57,16 @@ class EngineView:
             saving=bool(launch and launch.is_saving),
             last_save=last_save,
         )
+        for warning in configuration.warnings:
+            self._board.post(warning)
+        if not configuration.warnings:
+            self._board.withdraw(MISTAKE)
         if last_save != earlier_save:
             self._tell_of_refusals(last_save)
         if restarted and state.first_cause:
+            cause = state.first_cause
             self._board.post(
-                Notice(_CRASHED, "The engine crashed and was restarted.", state.first_cause.title)
+                Notice(_CRASHED, "The engine crashed and was restarted.", f"{cause.title} {cause.hint}")
             )
         elif not state.restarts or state.error:
             self._board.withdraw(_CRASHED)

@@ -65,6 +65,10 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
     async def perform(request: Operation[Any]) -> Any:
         return await forwarder.call(request)
 
+    async def perform_here(request: Operation[Any]) -> Any:
+        await configuration.admit(request)
+        return await router.call(request)
+
     async def reload_token() -> None:
         gateway.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
 
@@ -111,7 +115,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
                 paths, board, configuration, supervisor, http, runner_id(control.proof), monitor.show_attached
             ),
         )
-        forwarder = Forwarder(active, machines, configuration, router.call)
+        forwarder = Forwarder(active, machines, configuration, perform_here)
         await reload_token()
         await configuration.refresh()
         await machines.open(router)
@@ -136,6 +140,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             reload_token=reload_token,
         )
         for feature in (
+            configuration.following_edits(),
             keeping_time(supervisor, lambda: configuration.settings),
             profiles.attach(router, paths=paths, configuration=configuration, board=board, planner=planner),
             agents.attach(router, paths=paths, configuration=configuration, board=shown),

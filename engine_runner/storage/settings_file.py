@@ -1,24 +1,32 @@
-"""The settings as a commented YAML file that users may edit. A mistake in it is never written over."""
+"""The settings as a commented YAML file that users may edit. A mistake in it is never written over.
+
+While it has one, the last good settings stay in force.
+"""
 
 import difflib
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml_splice import set_value
 from engine_runner.formats.yaml_text import line_of, load_yaml
-from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.document import newer_format
+from engine_runner.protocol.errors import Problem, TrayError, problem_from
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage.document import Document, newer_format
 from engine_runner.storage.settings import Settings
 from engine_runner.system.files import write_atomically
 from engine_runner.system.paths import Paths
 
 FORMAT_VERSION = 1
 PATH_SETTINGS = ("engine", "model", "models_dir")
+MISTAKE = "settings_mistake"
+HEADING = "# NInfer Tray's settings."
+_NEVER_GUESSED = (*PATH_SETTINGS, "port", "token_store")
+"""Their defaults would send clients, files or the token to another place than the user chose."""
 
 _TYPES = typing.get_type_hints(Settings, include_extras=True)
 DESCRIPTIONS: dict[str, str] = {name: kind.__metadata__[0].description for name, kind in _TYPES.items()}
@@ -53,15 +61,53 @@ def setting_value(name: str, value: object) -> Any:
     raise TrayError("invalid_setting", f"{name} cannot be {str(value)[:80]}.", DESCRIPTIONS[name])
 
 
+class Reading(NamedTuple):
+    settings: Settings
+    """Those in force."""
+    mistake: Problem | None = None
+    """Why they are not the file's."""
+    instead: str = ""
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        if self.mistake is None:
+            return ()
+        return (Notice(MISTAKE, self.mistake.title, f"{self.mistake.hint} {self.instead}", "warning"),)
+
+
+class _LastGood(msgspec.Struct, frozen=True):
+    settings: Settings | None = None
+
+
 class SettingsFile:
     """Blocks on the disk. Anyone may read it; only the runner writes."""
 
     def __init__(self, paths: Paths) -> None:
         self.path = paths.settings
+        self._last_good = Document(paths.state / "last-good-settings.json", _LastGood)
 
     def read(self) -> Settings:
-        saved = self._saved()
-        return self._parse(saved.text) if saved else Settings()
+        return self.examine().settings
+
+    def examine(self) -> Reading:
+        """Raises on a mistake only when there is nothing to fall back on."""
+        saved = None
+        try:
+            saved = self._saved()
+            return Reading(self._parse(saved.text) if saved else Settings())
+        except (TrayError, OSError) as error:
+            mistake = problem_from(error)
+            if mistake.code == "newer_format":
+                raise
+            if last_good := self._last_good.read().settings:
+                return Reading(last_good, mistake, "Until then, the last good settings stay in use.")
+            if saved is None:
+                raise
+            rest = self._parse(saved.text, forgiving=True)
+            return Reading(rest, mistake, "Until then, that setting has its default.")
+
+    def remember(self, good: Settings) -> None:
+        self._last_good.update(lambda _: _LastGood(good))
 
     def change(self, values: Mapping[str, object]) -> Settings:
         """Set some values and keep every other byte of the file. It also mends a mistaken value."""
@@ -92,7 +138,8 @@ class SettingsFile:
             )
         return values or {}
 
-    def _parse(self, text: str) -> Settings:
+    def _parse(self, text: str, *, forgiving: bool = False) -> Settings:
+        """With `forgiving`, a wrong value counts as left out where its default does no harm."""
         written = self._mapping(text)
         version = next((value for key, value in written.items() if _normal(key) == "version"), None)
         if isinstance(version, int) and version > FORMAT_VERSION:
@@ -105,6 +152,8 @@ class SettingsFile:
                 name = setting_name(key)
                 values[name] = setting_value(name, value)
             except TrayError as error:
+                if forgiving and _normal(key) in _TYPES and _normal(key) not in _NEVER_GUESSED:
+                    continue
                 where = f"{self.path}, line {line_of(text, [str(key)])}"
                 raise TrayError(
                     error.problem.code, f"{where}: {error.problem.title}", error.problem.hint
@@ -125,7 +174,7 @@ def _normal(spelling: object) -> str:
 
 def _template() -> str:
     lines = [
-        "# NInfer Tray's settings. Edit them here or with `ninfer-tray config set NAME VALUE`.",
+        f"{HEADING} Edit them here or with `ninfer-tray config set NAME VALUE`.",
         "# The engine takes them up at its next start.",
         f"version: {FORMAT_VERSION}",
     ]

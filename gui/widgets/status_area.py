@@ -2,6 +2,8 @@
 
 from functools import partial
 
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QLabel, QWidget
 
 from engine_runner.protocol.jobs import CancelJob
@@ -12,10 +14,11 @@ from gui.alerts import remedy_page
 from gui.background import Tasks
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot, Remedy, banner
-from gui.widgets.basics import Button, card, clear, column, label, row
+from gui.widgets.basics import Button, card, clear, column, label, named, row
 from gui.widgets.progress_list import ProgressList
 
 _NOTICES_SHOWN = 2
+_SETTINGS_MISTAKE = "settings_mistake"
 
 
 class StatusArea(QWidget):
@@ -40,15 +43,14 @@ class StatusArea(QWidget):
         if snapshot.error != self.problem.problem:
             self.problem.show_problem(snapshot.error, *self._remedies(snapshot))
         wanted = [n for n in snapshot.notices if insights or not n.code.startswith("insight.")]
-        by_weight = sorted(wanted, key=lambda notice: notice.level == "warning")[::-1]
+        by_weight = sorted(wanted, key=lambda n: (n.code == _SETTINGS_MISTAKE, n.level == "warning"))[::-1]
         notices = tuple(by_weight[: 0 if snapshot.error else _NOTICES_SHOWN])
         if notices != self._notices:
             self._notices = notices
             clear(self._notice_box)
             for notice in notices:
-                dismiss = Button("", partial(self._send, DismissNotice(notice.code)), "quiet", "close")
-                dismiss.setAccessibleName("Dismiss")
-                self._notice_box.addWidget(banner(notice.level, notice.title, notice.hint, dismiss))
+                buttons = self._buttons(notice, snapshot)
+                self._notice_box.addWidget(banner(notice.level, notice.title, notice.hint, *buttons))
         job = next((job for job in snapshot.jobs if job.state == "running"), None)
         self._job.setHidden(job is None)
         if job:
@@ -56,6 +58,15 @@ class StatusArea(QWidget):
             self._job_title.setText(job.title)
             self._job_items.show_items(item for item in job.progress if not item.finished)
         self.setHidden(not (snapshot.error or notices or job))
+
+    def _buttons(self, notice: Notice, snapshot: Snapshot) -> list[Button]:
+        if notice.code != _SETTINGS_MISTAKE:  # which goes only when it is mended
+            dismiss = Button("", partial(self._send, DismissNotice(notice.code)), "quiet", "close")
+            return [named(dismiss, "Dismiss")]
+        if snapshot.machine.kind in ("ssh", "wsl"):  # the file may be over there
+            return []
+        file = QUrl.fromLocalFile(self._shell.link.client.paths.settings)
+        return [Button("Open the file", lambda: QDesktopServices.openUrl(file))]
 
     def _remedies(self, snapshot: Snapshot) -> list[Remedy]:
         if snapshot.error is None:

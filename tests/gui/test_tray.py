@@ -101,3 +101,13 @@ def test_profiles_and_cards_switch_from_the_menu(app, standin, fake_nvml, open_w
     assert standin.launches()[-1]["env"]["CUDA_VISIBLE_DEVICES"] == fake_nvml.uuid(1)
     windows.pick("Starter", menu.lanes)
     windows.see("too small for real coding")
+
+
+def test_the_window_warns_of_a_slip_in_the_settings_until_it_is_mended(windows, app):
+    windows.page("performance")
+    good = app.paths.settings.read_text()
+    app.paths.settings.write_text(good.replace("idle_sleep_minutes: null", "idle_sleep_minutes: 30 min"))
+    windows.see("idle_sleep_minutes cannot be 30 min")
+    windows.button("Open the file")
+    app.paths.settings.write_text(good)
+    windows.until(lambda: not any("30 min" in text for text in windows.texts()))
