@@ -8,7 +8,8 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.protocol.lifecycle import ChangeSettings, PauseEngine
+from engine_runner.formats.progress import describe_cut_requests
+from engine_runner.protocol.lifecycle import ChangeSettings, PauseEngine, SleepEngine
 from engine_runner.protocol.operation import Operation
 from gui.background import Tasks, in_thread
 from gui.preferences import Preferences
@@ -47,7 +48,7 @@ class Shell(QObject):
         self.windows: dict[str, QWidget] = {}
         self._app, self._client, self._leave = app, client, leave
         self._theme = Theme(app, self.preferences.appearance, self)
-        self._greeted = False
+        self._greeted = self._wants_window = self._wants_serving = self._quitting = False
         self.link.changed.connect(self._greet)
         self.link.runner_quit.connect(leave)
 
@@ -79,6 +80,12 @@ class Shell(QObject):
             self.open_wizard()
         else:
             self.open_window()
+
+    def launched_by_hand(self) -> None:
+        """Whoever opens the app expects to see it, and expects their agent to be answered."""
+        self._wants_window = self._wants_serving = True
+        if self._greeted:
+            self._greet(self.link.snapshot)
 
     def set_appearance(self, appearance: Appearance) -> None:
         self.preferences.set_appearance(appearance)
@@ -121,7 +128,9 @@ class Shell(QObject):
         self.tasks.start(self._open_omp(project))
 
     def quit(self) -> None:
-        self.tasks.start(self._quit())
+        if not self._quitting:
+            self._quitting = True
+            self.tasks.start(self._quit())
 
     async def _engine_call(self, call: Callable[[], Snapshot]) -> None:
         try:
@@ -160,6 +169,13 @@ class Shell(QObject):
             await in_thread(open_omp, self._client, project)
 
     async def _quit(self) -> None:
+        if count := self.link.snapshot.open_requests:
+            from gui.dialogs.messages import confirm
+
+            effect = f"{describe_cut_requests(count)} Stop lets running requests finish first."
+            if not await confirm(self._app.activeWindow(), "Quit NInfer Tray?", effect, "Quit anyway"):
+                self._quitting = False
+                return
         for window in tuple(self.windows.values()):
             window.hide()
         self.link.close()
@@ -172,7 +188,18 @@ class Shell(QObject):
         if not self._greeted:
             self._greeted = True
             if snapshot.state == "unconfigured" or not QSystemTrayIcon.isSystemTrayAvailable():
-                self.show_something()
+                self._wants_window = True
+        if self._wants_window:
+            self._wants_window = False
+            self.show_something()
+        if self._wants_serving and snapshot.machine.connection == "connected":
+            self._wants_serving = False
+            if (
+                snapshot.state == "stopped"
+                and not snapshot.pause
+                and snapshot.machine.capabilities.supervises
+            ):
+                self.tasks.start(self.link.call(SleepEngine(only_if_stopped=True)))
 
     def _raise(self, name: str, make: Callable[[], W]) -> W:
         if name not in self.windows:

@@ -7,10 +7,16 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import err, out, print_json, show_notices
+from engine_runner.cli.output import confirm, err, interactive, out, print_json, show_notices
 from engine_runner.cli.starting import progress_printer, report_ready, start_and_report
-from engine_runner.client import Client, Snapshot
-from engine_runner.formats.progress import describe_pause, describe_progress, describe_save, describe_state
+from engine_runner.client import Client, Snapshot, TrayError
+from engine_runner.formats.progress import (
+    describe_cut_requests,
+    describe_pause,
+    describe_progress,
+    describe_save,
+    describe_state,
+)
 from engine_runner.formats.units import format_bytes, format_rate
 from engine_runner.protocol.conversations import COLD_RESTART, PreviewChange
 from engine_runner.protocol.lifecycle import (
@@ -105,10 +111,16 @@ def resume() -> None:
 
 
 @app.command(name="quit")
-def quit_runner() -> None:
+def quit_runner(
+    force: Annotated[bool, typer.Option("--force", help="Do not ask before cutting off requests.")] = False,
+) -> None:
     """End the engine, the background runner and the tray."""
     client = Client()
     was_running = client.running()
+    if not force and interactive() and (cut := requests_at_stake(client)):
+        err.print(f"{cut} `ninfer-tray stop` lets running requests finish first.")
+        if not confirm("Quit anyway?", default=False):
+            raise typer.Exit(1)
     client.quit()
     out.print("NInfer Tray has quit." if was_running else "NInfer Tray was not running.")
 
@@ -212,6 +224,15 @@ def read_duration(text: str) -> float:
     if not 0 < seconds <= LONGEST_PAUSE_SECONDS:
         raise typer.BadParameter("give a time of up to 7 days, such as 45m, 2h or 1h30m")
     return seconds
+
+
+def requests_at_stake(client: Client) -> str | None:
+    """What a quit would cut off now."""
+    try:
+        count = client.call(GetStatus(), spawn=False).open_requests
+    except TrayError:  # no runner, or one of another release, which must still be quit
+        return None
+    return describe_cut_requests(count) if count else None
 
 
 def _mention_running_requests(client: Client, force: bool) -> Snapshot | None:

@@ -62,7 +62,8 @@ def attach(
 
     async def sleep(request: SleepEngine) -> Snapshot:
         await require_set_up()
-        await engine.sleep(force=request.force)
+        if not request.only_if_stopped or (engine.state.name == "stopped" and not engine.state.pause):
+            await engine.sleep(force=request.force)
         return board.snapshot
 
     async def pause(request: PauseEngine) -> Snapshot:

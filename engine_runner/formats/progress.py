@@ -62,3 +62,9 @@ def describe_save(report: SaveReport) -> str:
     counts.append(f"{report.refused} refused" + (f" ({'; '.join(report.reasons)})" if report.reasons else ""))
     doubt = "" if report.confirmed else " The engine left no report of its own stop."
     return f"Conversations: {', '.join(counts)}.{doubt}"
+
+
+def describe_cut_requests(count: int) -> str:
+    if count == 1:
+        return "A request is being answered, and quitting cuts it off."
+    return f"{count} requests are being answered, and quitting cuts them off."

@@ -34,6 +34,8 @@ class RestartEngine(Operation[Snapshot], frozen=True):
 class SleepEngine(Operation[Snapshot], frozen=True):
     operation = "engine.sleep"
     force: bool = False
+    only_if_stopped: bool = False
+    """Have a stopped engine serve on demand, and leave one alone that runs, has failed or is paused."""
 
 
 class PauseEngine(Operation[Snapshot], frozen=True):
