@@ -4,7 +4,6 @@ import asyncio
 import logging
 import signal
 import sys
-from logging.handlers import RotatingFileHandler
 from types import TracebackType
 
 import qasync
@@ -12,7 +11,7 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
 from engine_runner.client import Client
 from engine_runner.protocol.errors import problem_from
-from engine_runner.system.files import make_private_folder
+from engine_runner.storage.log_file import LogHandler
 from engine_runner.system.paths import Paths
 from gui.shell import Shell
 from gui.single_instance import SingleInstance
@@ -22,8 +21,7 @@ log = logging.getLogger(__name__)
 
 
 def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, instance: SingleInstance) -> None:
-    file = make_private_folder(paths.logs) / "tray.log"
-    handler = RotatingFileHandler(file, maxBytes=2**20, backupCount=1, encoding="utf-8", delay=True)
+    handler = LogHandler(paths.logs / "tray.log", limit=2**20)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", handlers=[handler])
     sys.excepthook = _report_fault
     # The default loop on Windows wakes 100 times a second to look for I/O, which we leave to threads.

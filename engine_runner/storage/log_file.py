@@ -1,17 +1,18 @@
 """Logs of bounded size, and reading them page by page across rotations."""
 
 import contextlib
+import logging
 import os
 from pathlib import Path
 from typing import BinaryIO
 
 from engine_runner.protocol.lifecycle import LogPage, LogSource
 from engine_runner.system.files import make_private_folder
-from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
 
 MAX_LOG_BYTES = 5 * 2**20
 _MAX_PAGE_BYTES = 2**20
+_TRIES_FOR_EACH_LOG_FULL = 100
 
 
 def log_path(paths: Paths, source: LogSource) -> Path:
@@ -23,19 +24,18 @@ def _previous(path: Path) -> Path:
 
 
 class LogWriter:
-    """Appends to a file and keeps one full predecessor. For one thread at a time."""
+    """Appends to a file and keeps one full predecessor. It never waits. For one thread at a time."""
 
     def __init__(self, path: Path, limit: int = MAX_LOG_BYTES) -> None:
         self._path = path
-        self._limit = limit
+        self._limit = self._rotate_at = limit
         self._file: BinaryIO | None = None
 
     def write(self, text: str) -> None:
         # A full disk loses log lines. It must not stop the caller from draining the engine's pipe.
         with contextlib.suppress(OSError):
-            if self._file and self._file.tell() >= self._limit:
-                self.close()
-                host.replace(self._path, _previous(self._path))
+            if self._file and (size := self._file.tell()) >= self._rotate_at:
+                self._rotate(size)
             if not self._file:
                 make_private_folder(self._path.parent)
                 self._file = self._path.open("ab", buffering=0)
@@ -45,6 +45,33 @@ class LogWriter:
         if self._file:
             self._file.close()
             self._file = None
+
+    def _rotate(self, size: int) -> None:
+        self.close()
+        try:
+            self._path.replace(_previous(self._path))  # not host.replace, which waits for the holder
+        except OSError:  # On Windows a viewer has one of the two files open, perhaps for hours.
+            self._rotate_at = size + self._limit // _TRIES_FOR_EACH_LOG_FULL
+        else:
+            self._rotate_at = self._limit
+
+
+class LogHandler(logging.Handler):
+    """While a viewer holds the file, RotatingFileHandler deletes the older one and drops every record."""
+
+    def __init__(self, path: Path, limit: int = MAX_LOG_BYTES) -> None:
+        super().__init__()
+        self._writer = LogWriter(path, limit)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            self._writer.write(self.format(record) + "\n")
+        except Exception:
+            self.handleError(record)
+
+    def close(self) -> None:
+        self._writer.close()
+        super().close()
 
 
 def read_log(path: Path, cursor: str | None, limit: int) -> LogPage:
