@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import sys
-from logging.handlers import RotatingFileHandler
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -12,7 +11,8 @@ from filelock import FileLock, Timeout
 from engine_runner import __version__
 from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
 from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.log_file import MAX_LOG_BYTES, log_path
+from engine_runner.storage.log_file import LogHandler, log_path
+from engine_runner.system.accepting import client_left
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
@@ -84,11 +84,7 @@ def _keep_large_buffers() -> None:
 
 
 def _start_logging(paths: Paths, foreground: bool) -> None:
-    handlers: list[logging.Handler] = [
-        RotatingFileHandler(
-            log_path(paths, "runner"), maxBytes=MAX_LOG_BYTES, backupCount=1, encoding="utf-8"
-        )
-    ]
+    handlers: list[logging.Handler] = [LogHandler(log_path(paths, "runner"))]
     if foreground:
         handlers.append(logging.StreamHandler(sys.stderr))
     logging.basicConfig(
@@ -97,6 +93,12 @@ def _start_logging(paths: Paths, foreground: bool) -> None:
     logging.getLogger("engine_runner").setLevel(logging.INFO)
     # aiohttp reports a malformed request by quoting it, and it may hold the token.
     logging.getLogger("aiohttp.server").addFilter(_not_a_malformed_request)
+    # On Windows, asyncio reports a failed accept even when its caller has dealt with it.
+    logging.getLogger("asyncio").addFilter(_not_a_client_that_left)
+
+
+def _not_a_client_that_left(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and "accept_coro" in record.getMessage() and client_left(record.exc_info[1]))
 
 
 def _not_a_malformed_request(record: logging.LogRecord) -> bool:

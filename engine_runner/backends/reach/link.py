@@ -1,6 +1,7 @@
 """The near end of a link to another machine's runner."""
 
 import asyncio
+import socket
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -21,6 +22,7 @@ from engine_runner.protocol.link import Greeting, Opening
 from engine_runner.protocol.machines import CommandResult, MachineSpec
 from engine_runner.protocol.operation import PROTOCOL_VERSION
 from engine_runner.system import ports
+from engine_runner.system.accepting import Acceptor
 from engine_runner.system.multiplex import Multiplexer
 
 _GREETING_SECONDS = 120.0
@@ -50,23 +52,17 @@ async def linked(shell: Shell, *, start: bool) -> AsyncIterator[Link]:
         assert greeting.contact
         multiplexer = Multiplexer(command.output, command.input)
         threading.Thread(target=multiplexer.run, daemon=True, name="link").start()
-        with ports.listen(0) as listener:
-            listener.setblocking(False)
 
-            async def accept() -> None:
-                while True:
-                    connection, _ = await asyncio.get_running_loop().sock_accept(listener)
-                    connection.setblocking(True)
-                    multiplexer.carry(connection)
+        async def carry(connection: socket.socket) -> None:
+            connection.setblocking(True)
+            multiplexer.carry(connection)
 
-            accepting = asyncio.create_task(accept())
-            try:
-                url = f"http://{ports.LOOPBACK}:{listener.getsockname()[1]}"
-                yield Link(url, greeting.contact, greeting.caller)
-            finally:
-                multiplexer.close()
-                accepting.cancel()
-                await asyncio.wait([accepting])
+        acceptor = Acceptor(ports.listen(0), carry)
+        try:
+            yield Link(f"http://{ports.LOOPBACK}:{acceptor.port}", greeting.contact, greeting.caller)
+        finally:
+            multiplexer.close()
+            await acceptor.close()
 
 
 async def run_there(shell: Shell, arguments: Sequence[str]) -> CommandResult:

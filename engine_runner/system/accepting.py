@@ -1,0 +1,61 @@
+"""Accepting connections for as long as a port is meant to be open.
+
+On Windows, asyncio's own server closes its port after one failed accept, and a client that resets before it
+is accepted is enough (python/cpython#93821).
+"""
+
+import asyncio
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+
+log = logging.getLogger(__name__)
+
+_CLIENT_LEFT = (59, 64, 1236, 10057)
+"""Windows' other words for it: network error, network name deleted, connection aborted, not connected."""
+_PAUSE_SECONDS = 0.1
+
+
+class Acceptor:
+    """Owns `listener`, and hands each connection to `take` until it is closed."""
+
+    def __init__(self, listener: socket.socket, take: Callable[[socket.socket], Awaitable[object]]) -> None:
+        listener.setblocking(False)
+        self.port: int = listener.getsockname()[1]
+        self._listener = listener
+        self._take = take
+        self._task = asyncio.create_task(self._run())
+
+    async def close(self) -> None:
+        """Connections that were taken carry on."""
+        self._task.cancel()
+        with self._listener:
+            await asyncio.wait([self._task])
+
+    async def _run(self) -> None:
+        reported = False
+        while True:
+            try:
+                await self._accept_one()
+            except Exception as error:
+                if client_left(error):
+                    await asyncio.sleep(0)
+                    continue
+                if not reported:
+                    log.warning("Port %d cannot accept for now", self.port, exc_info=True)
+                reported = True
+                await asyncio.sleep(_PAUSE_SECONDS)  # a lack of handles or memory lasts a while
+            else:
+                reported = False
+
+    async def _accept_one(self) -> None:
+        connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
+        try:
+            await self._take(connection)
+        except Exception:
+            connection.close()
+            raise
+
+
+def client_left(error: BaseException | None) -> bool:
+    return isinstance(error, ConnectionError) or getattr(error, "winerror", None) in _CLIENT_LEFT
