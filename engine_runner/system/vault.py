@@ -14,6 +14,8 @@ T = TypeVar("T")
 KEYRING_NAME = {"win32": "Windows Credential Manager", "darwin": "the macOS keychain"}.get(
     sys.platform, "the system keyring"
 )
+_NO_SUCH_LOGON_SESSION = 1312
+"""What Credential Manager answers in a log-on that has no credentials, such as one by SSH key."""
 
 
 class NoKeyring(Exception):
@@ -48,8 +50,6 @@ class Vault:
             self._within_limit(lambda: keyring.delete_password(self._service, self._account))
 
     def _within_limit(self, call: Callable[[], T]) -> T:
-        from keyring.errors import InitError, NoKeyringError
-
         results: list[T] = []
         errors: list[Exception] = []
 
@@ -64,8 +64,7 @@ class Vault:
         thread.join(self._patience)
         if results:
             return results[0]
-        # InitError: a Secret Service with no collection, and no screen to make one on.
-        if errors and isinstance(errors[0], NoKeyringError | InitError):
+        if errors and _means_no_keyring(errors[0]):
             raise NoKeyring from errors[0]
         cause = f"refused: {errors[0]}" if errors else f"did not answer within {self._patience:.0f} s"
         raise TrayError(
@@ -74,3 +73,11 @@ class Vault:
             "Unlock it and try again. To do without it, run `ninfer-tray config set token_store file` "
             "and `ninfer-tray token --rotate`.",
         )
+
+
+def _means_no_keyring(error: Exception) -> bool:
+    from keyring.errors import InitError, NoKeyringError
+
+    # InitError: a Secret Service with no collection, and no screen to make one on.
+    absent = isinstance(error, NoKeyringError | InitError)
+    return absent or getattr(error, "winerror", None) == _NO_SUCH_LOGON_SESSION
