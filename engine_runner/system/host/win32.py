@@ -40,6 +40,7 @@ GetCurrentProcess = _declare(_kernel32.GetCurrentProcess, w.HANDLE)
 OpenProcess = _declare(_kernel32.OpenProcess, w.HANDLE, w.DWORD, w.BOOL, w.DWORD)
 NtResumeProcess = _declare(_ntdll.NtResumeProcess, w.LONG, w.HANDLE)
 RtlNtStatusToDosError = _declare(_ntdll.RtlNtStatusToDosError, w.ULONG, w.LONG)
+SetProcessInformation = _declare(_kernel32.SetProcessInformation, w.BOOL, w.HANDLE, w.INT, _POINTER, w.DWORD)
 SetErrorMode = _declare(_kernel32.SetErrorMode, w.UINT, w.UINT)
 SetProcessShutdownParameters = _declare(_kernel32.SetProcessShutdownParameters, w.BOOL, w.DWORD, w.DWORD)
 
@@ -49,6 +50,16 @@ SetInformationJobObject = _declare(
 )
 AssignProcessToJobObject = _declare(_kernel32.AssignProcessToJobObject, w.BOOL, w.HANDLE, w.HANDLE)
 TerminateJobObject = _declare(_kernel32.TerminateJobObject, w.BOOL, w.HANDLE, w.UINT)
+
+CreateIoCompletionPort = _declare(
+    _kernel32.CreateIoCompletionPort, w.HANDLE, w.HANDLE, w.HANDLE, ctypes.c_size_t, w.DWORD
+)
+GetQueuedCompletionStatus = _declare(
+    _kernel32.GetQueuedCompletionStatus, w.BOOL, w.HANDLE, *[_POINTER] * 3, w.DWORD
+)
+PostQueuedCompletionStatus = _declare(
+    _kernel32.PostQueuedCompletionStatus, w.BOOL, w.HANDLE, w.DWORD, ctypes.c_size_t, _POINTER
+)
 
 OpenEvent = _declare(_kernel32.OpenEventW, w.HANDLE, w.DWORD, w.BOOL, w.LPCWSTR)
 SetEvent = _declare(_kernel32.SetEvent, w.BOOL, w.HANDLE)
@@ -80,6 +91,7 @@ DefWindowProc = _declare(_user32.DefWindowProcW, _LRESULT, *_MESSAGE)
 GetMessage = _declare(_user32.GetMessageW, w.BOOL, _POINTER, w.HWND, w.UINT, w.UINT)
 DispatchMessage = _declare(_user32.DispatchMessageW, _LRESULT, _POINTER)
 ShutdownBlockReasonCreate = _declare(_user32.ShutdownBlockReasonCreate, w.BOOL, w.HWND, w.LPCWSTR)
+ShutdownBlockReasonDestroy = _declare(_user32.ShutdownBlockReasonDestroy, w.BOOL, w.HWND)
 GetSystemMetrics = _declare(_user32.GetSystemMetrics, w.INT, w.INT)
 
 
@@ -96,6 +108,18 @@ class JobLimits(ctypes.Structure):
         ("io_counters", ctypes.c_uint64 * 6),
         ("memory", ctypes.c_size_t * 4),
     )
+
+
+class JobCompletionPort(ctypes.Structure):
+    """JOBOBJECT_ASSOCIATE_COMPLETION_PORT."""
+
+    _fields_ = (("key", _POINTER), ("port", w.HANDLE))
+
+
+class PowerThrottling(ctypes.Structure):
+    """PROCESS_POWER_THROTTLING_STATE."""
+
+    _fields_ = (("version", w.ULONG), ("named", w.ULONG), ("on", w.ULONG))
 
 
 class WindowClass(ctypes.Structure):

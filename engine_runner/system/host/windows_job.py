@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from engine_runner.protocol.serving import StopRecipe
-from engine_runner.system.host import win32, windows_ctrl_c
+from engine_runner.system.host import win32, windows_ctrl_c, windows_throttling
 from engine_runner.system.host.windows_batch import batch_command, is_batch_file
 from engine_runner.system.relaunch import worker_command
 
@@ -43,12 +43,16 @@ def create_job(flags: int) -> int:
 class JobTree:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
         command: str | Sequence[str] = argv
+        program = None
         if is_batch_file(argv[0]):
             if not Path(argv[0]).is_file():
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
             shell = Path(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
             command, variables = batch_command(str(shell), argv)
             env = {**env, **variables}
+        elif not argv[0].isascii() and Path(argv[0]).is_absolute():
+            # NInfer dies of a non-ASCII argument, its own name included. Any program copes with a bare one.
+            program, command = argv[0], [Path(argv[0]).name.encode("ascii", "replace").decode(), *argv[1:]]
         # Children inherit both settings. A missing DLL must be an exit code, not a dialog that nobody
         # answers; and whoever started us may have left Ctrl-C ignored.
         win32.SetErrorMode(_NO_ERROR_DIALOGS)
@@ -56,6 +60,7 @@ class JobTree:
 
         self._lock = threading.Lock()
         self._job: int | None = create_job(KILL_ON_JOB_CLOSE | _DIE_ON_UNHANDLED_EXCEPTION)
+        self._full_speed = windows_throttling.JobAtFullSpeed(self._job)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.kill)
             # Suspended until it is in the job, so that no grandchild is born outside. A hidden console of
@@ -63,6 +68,7 @@ class JobTree:
             self._process = on_failure.enter_context(
                 subprocess.Popen(
                     command,
+                    executable=program,
                     env=env,
                     cwd=cwd,
                     stdin=subprocess.DEVNULL,
@@ -114,6 +120,7 @@ class JobTree:
             if self._job is not None:
                 win32.TerminateJobObject(self._job, 1)
                 win32.CloseHandle(self._job)
+                self._full_speed.close()
                 self._job = None
 
     def _adopt_and_resume(self) -> None:

@@ -45,11 +45,14 @@ class SessionWatcher:
 
     def _on_message(self, window: int, message: int, wparam: int, lparam: int) -> int:
         if message == WM_QUERYENDSESSION:
-            return True  # Another program may still cancel the shutdown, so nothing is stopped yet.
-        if message == WM_ENDSESSION and wparam:
-            # Without a reason to show, Windows gives a hidden window five seconds.
+            # A hidden window gets five seconds to end, unless it has a reason to show by the time it answers.
             win32.ShutdownBlockReasonCreate(window, "Stopping the engine")
-            self._stop_and_hold()
+            return True  # Another program may still cancel the shutdown, so nothing is stopped yet.
+        if message == WM_ENDSESSION:
+            if wparam:
+                self._stop_and_hold()
+            win32.ShutdownBlockReasonDestroy(window)
+            return 0
         if message == WM_CLOSE:  # from `taskkill` without /F, or an installer
             self._stop()
             return 0
