@@ -38,7 +38,7 @@ wsl:
   title: WSL has no distribution named {address}.
   hint: '`ninfer-tray machines distributions` lists them.'
 - code: wsl_unavailable
-  match: 'WSL_E_WSL_OPTIONAL_COMPONENT_REQUIRED|HCS_E_(SERVICE_NOT_AVAILABLE|HYPERV_NOT_INSTALLED)|0x80370102|Subsystem for Linux is not installed'
+  match: 'WSL_E_WSL_OPTIONAL_COMPONENT_REQUIRED|HCS_E_(SERVICE_NOT_AVAILABLE|HYPERV_NOT_INSTALLED)|0x80370102|Subsystem for Linux is not installed|aka\.ms/wslinstall|Wsl/CallMsi/'
   title: WSL 2 cannot start on this computer.
   hint: Turn on virtualisation in the firmware, run `wsl --install` as an administrator, and restart Windows.
 - code: wsl_failed

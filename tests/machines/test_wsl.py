@@ -9,10 +9,12 @@ import sys
 import httpx
 import pytest
 
+from engine_runner.backends.reach import distributions
 from engine_runner.catalogue.lanes import user_file
 from engine_runner.catalogue.script_install import script_layout
 from engine_runner.flows.machines import connect_omp_there
 from engine_runner.library.script_install import find_script_install
+from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.machines import (
     AddMachine,
     FindScriptInstall,
@@ -43,6 +45,11 @@ seen = {"distributions": [(each.name, each.version) for each in client.call(List
 seen["obstacle"] = next(lane.obstacle for lane in client.call(SurveySetup()).lanes if lane.id == "wsl-4090")
 client.call(UseMachine(wsl_machine(client, sys.argv[1])))
 print(json.dumps(seen | {"model": client.start().model_id, "token": client.token()}))
+"""
+WITHOUT_WSL = """
+from engine_runner.backends.reach.distributions import list_distributions
+from engine_runner.protocol.caller import Caller
+assert list_distributions(Caller.current(), look_inside=True) == ()
 """
 
 
@@ -103,6 +110,27 @@ def test_set_up_adopts_the_scripts_install_in_place(app, wsl, login, tmp_path):
     wait_until(lambda: wsl.sessions() == 0)
 
 
+def test_nothing_waits_for_the_placeholder_to_give_up(app, wsl, monkeypatch):
+    app.env.update(wsl.install_for_linux())
+    app.client.call(AddMachine(MachineSpec(name="earlier", wsl=DISTRIBUTION)))
+    for fault in ("absent", "outdated", "corrupted"):
+        wsl.become_placeholder(fault)
+        assert failure(app.client.call, UseMachine("earlier")).code == "wsl_unavailable"
+        assert "wsl --install" in failure(app.client.call, AddMachine(MachineSpec(name="x", wsl="x"))).hint
+        with monkeypatch.context() as patch:
+            patch.setattr(distributions, "_LISTING_SECONDS", 600)
+            assert distributions.list_distributions(Caller.current()) == ()
+    offered = len(wsl.offers())
+    app.cli("setup", "--yes", "--lane", "wsl-4090", check=False)
+    assert len(wsl.offers()) > offered
+
+    wsl.become_placeholder("silent")
+    monkeypatch.setattr(distributions, "_LISTING_SECONDS", 0.5)
+    assert distributions.list_distributions(Caller.current()) == ()
+    wait_until(lambda: not any(map(alive, wsl.offers())))
+    assert not wsl.waited_out()
+
+
 def test_a_reused_process_id_is_not_taken_for_the_scripts_server(scratch_home):
     install_standin((scratch_home / script_layout().engine).parent)
     pid_file = scratch_home / script_layout().pid_file
@@ -116,6 +144,14 @@ def test_a_reused_process_id_is_not_taken_for_the_scripts_server(scratch_home):
 @pytest.mark.timeout(600)
 def test_from_windows(wsl, login, standin, wine):
     variables, port = wsl.install_for_windows(wine), free_port()
+    wsl.become_placeholder("absent")
+    wine.python("-c", WITHOUT_WSL, env=variables)
+    assert not wsl.offers()
+    wsl.register(wine)  # as WSL leaves them when it is removed
+    wine.python("-c", WITHOUT_WSL, env=variables)
+    assert (len(wsl.offers()), wsl.waited_out()) == (1, False)
+
+    wsl.become_placeholder(None)
     login.install()
     login.app.configure(standin.executable, standin.model, port=port)
     result = wine.python("-c", FROM_WINDOWS, DISTRIBUTION, str(port), env=variables, timeout=500)

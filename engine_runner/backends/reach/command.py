@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import IO
 
+from engine_runner.backends.reach.wsl_placeholder import is_about_to_wait
 from engine_runner.protocol.link import MARK
 from engine_runner.system.host import host
 
@@ -81,3 +82,5 @@ class FarCommand:
     def _note(self, line: bytes) -> None:
         # wsl.exe writes its own messages in UTF-16 among the command's. Their ASCII is what gets matched.
         self._said.append(line[:4096].replace(b"\0", b"").decode(errors="replace").strip())
+        if is_about_to_wait(line):
+            self.kill()

@@ -1,11 +1,14 @@
 """WSL's distributions, as seen from Windows."""
 
 import subprocess
+import threading
 from collections.abc import Sequence
+from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.backends.reach.shells import Wsl, find_tool
+from engine_runner.backends.reach.shells import Wsl, find_tool, missing_distribution
+from engine_runner.backends.reach.wsl_placeholder import is_about_to_wait, may_have_distributions
 from engine_runner.catalogue.script_install import script_layout
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
@@ -13,7 +16,9 @@ from engine_runner.protocol.machines import Distribution, MachineSpec
 from engine_runner.system.host import host
 
 _DOCKERS_OWN = ("docker-desktop", "docker-desktop-data")
-_PATIENCE_SECONDS = 60
+_LISTING_SECONDS = 10
+"""Listing starts no distribution, and set-up waits for it on computers that will never use WSL."""
+_BOOT_SECONDS = 60
 
 
 def read_listing(output: bytes) -> tuple[Distribution, ...]:
@@ -33,10 +38,9 @@ def _read_row(line: str) -> Distribution | None:
 
 
 def list_distributions(caller: Caller, *, look_inside: bool = False) -> tuple[Distribution, ...]:
-    """Blocks. With no distribution, or no WSL behind it, wsl.exe fails, and that is an empty list."""
-    program = find_tool("wsl.exe", caller)
-    listing = _run([program, "--list", "--verbose"], caller) if program else None
-    found = read_listing(listing) if listing else ()
+    """Blocks. With no distribution, no WSL behind wsl.exe, or no answer, the list is empty."""
+    program = find_tool("wsl.exe", caller) if may_have_distributions() else None
+    found = read_listing(_listing(program, caller)) if program else ()
     if not look_inside:
         return found
     return tuple(
@@ -48,12 +52,7 @@ def list_distributions(caller: Caller, *, look_inside: bool = False) -> tuple[Di
 def exact_name(typed: str, known: Sequence[Distribution]) -> str:
     found = next((each for each in known if each.name.casefold() == typed.casefold()), None)
     if found is None:
-        names = ", ".join(each.name for each in known)
-        raise TrayError(
-            "wsl_distribution_missing",
-            f"WSL has no distribution named {typed}.",
-            f"It has {names}." if known else "On Windows, `wsl --install` installs Ubuntu.",
-        )
+        raise missing_distribution(typed, [each.name for each in known])
     if found.version != 2:
         raise TrayError(
             "wsl_version_1",
@@ -63,21 +62,39 @@ def exact_name(typed: str, known: Sequence[Distribution]) -> str:
     return found.name
 
 
+def _listing(program: str, caller: Caller) -> bytes:
+    try:
+        tree = host.spawn_tree([program, "--list", "--verbose"], caller.environment(), Path(program).parent)
+    except OSError:
+        return b""
+    deadline = threading.Timer(_LISTING_SECONDS, tree.kill)
+    deadline.start()
+    try:
+        lines = []
+        with tree.output as output:
+            for line in output:
+                if is_about_to_wait(line):
+                    return b""
+                lines.append(line)
+        return b"".join(lines) if tree.wait() == 0 else b""
+    finally:
+        deadline.cancel()
+        tree.kill()
+
+
 def _has_script_install(distribution: Distribution, caller: Caller) -> bool:
     shell = Wsl(MachineSpec(name=distribution.name, wsl=distribution.name), caller)
-    return _run(shell.running(["test", "-x", script_layout().engine]), caller) is not None
-
-
-def _run(argv: Sequence[str], caller: Caller) -> bytes | None:
     try:
-        return subprocess.run(
-            argv,
-            env=caller.environment(),
+        subprocess.run(
+            shell.running(["test", "-x", script_layout().engine]),
+            env=shell.environment,
             stdin=subprocess.DEVNULL,
-            capture_output=True,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
             check=True,
-            timeout=_PATIENCE_SECONDS,
+            timeout=_BOOT_SECONDS,
             creationflags=host.no_window,
-        ).stdout
+        )
     except (OSError, subprocess.SubprocessError):
-        return None
+        return False
+    return True

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Protocol
 
+from engine_runner.backends.reach.wsl_placeholder import may_have_distributions
 from engine_runner.backends.specs import is_windows_path
 from engine_runner.catalogue.places import evidence, tool_failure
 from engine_runner.protocol.caller import Caller
@@ -114,6 +115,8 @@ class Wsl:
                 "wsl.exe is not on this computer.",
                 "WSL is part of Windows: run `wsl --install` there as an administrator.",
             )
+        if not may_have_distributions():
+            raise missing_distribution(self._distribution, ())
         self._program = program
 
     def link_commands(self) -> list[list[str]]:
@@ -129,6 +132,16 @@ class Wsl:
     def running(self, words: Sequence[str]) -> list[str]:
         """In the Linux home, as files on the Windows side are slow there; and with no shell between."""
         return [self._program, "--distribution", self._distribution, "--cd", "~", "--exec", *words]
+
+
+def missing_distribution(name: str, known: Sequence[str]) -> TrayError:
+    return TrayError(
+        "wsl_distribution_missing",
+        f"WSL has no distribution named {name}.",
+        f"It has {', '.join(known)}."
+        if known
+        else "On Windows, `wsl --install` installs Ubuntu. If you have one, see that `wsl --list` answers.",
+    )
 
 
 def find_tool(name: str, caller: Caller, windows_subfolder: str = "") -> str | None:

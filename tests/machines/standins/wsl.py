@@ -20,6 +20,13 @@ from tests.standin.install import _write_exe
 folder = pathlib.Path(sys.argv[1])
 _write_exe(folder, sys.argv[2]).replace(folder / "wsl.exe")
 """
+_REGISTER = r"""
+import sys, uuid, winreg
+for name in sys.argv[1:]:
+    path = rf"Software\Microsoft\Windows\CurrentVersion\Lxss\{{{uuid.uuid4()}}}"
+    key = winreg.CreateKey(winreg.HKEY_CURRENT_USER, path)
+    winreg.SetValueEx(key, "DistributionName", 0, winreg.REG_SZ, name)
+"""
 
 
 def _bootstrap(here, folder):
@@ -40,8 +47,23 @@ class FakeWsl:
         threading.Thread(target=self._service.serve_forever, args=(0.05,), daemon=True).start()
         folder.mkdir()
         port = self._service.server_address[1]
-        settings = {"port": port, "secret": self._secret, "distributions": distributions}
-        (folder / "settings.json").write_text(json.dumps(settings))
+        self._settings = {"port": port, "secret": self._secret, "distributions": distributions}
+        self.become_placeholder(None)
+
+    def become_placeholder(self, fault):
+        """Be the wsl.exe of a Windows without WSL. `fault` is a key of `BEFORE_THE_OFFER`, or None."""
+        (self.folder / "settings.json").write_text(json.dumps(self._settings | {"placeholder": fault}))
+
+    def offers(self):
+        """The ids of the processes that began to wait for a key."""
+        return [int(path.name.removeprefix("offered-")) for path in self.folder.glob("offered-*")]
+
+    def waited_out(self):
+        return (self.folder / "waited-out").exists()
+
+    def register(self, wine):
+        """Put the distributions on Windows' record."""
+        wine.python("-c", _REGISTER, *self._settings["distributions"])
 
     def install_for_linux(self):
         code = _bootstrap(str(Path(__file__).parent), str(self.folder))

@@ -11,9 +11,32 @@ import socket
 import struct
 import sys
 import threading
+import time
 from pathlib import Path
 
 FAILED = -1 if os.name == "nt" else 255
+
+
+# What comes before the offer, by what is wrong. A caller's pipes may get none of it.
+BEFORE_THE_OFFER = {
+    "absent": "The Windows Subsystem for Linux is not installed. You can install by running "
+    "'wsl.exe --install'.\nFor more information please visit https://aka.ms/wslinstall\n",
+    "outdated": "Windows Subsystem for Linux must be updated to the latest version to proceed. You can "
+    "update by running 'wsl.exe --update'.\nFor more information please visit https://aka.ms/wslinstall\n",
+    "corrupted": "wsl: WSL installation appears to be corrupted "
+    "(Error code: Wsl/CallMsi/Install/REGDB_E_CLASSNOTREG).\n",
+    "silent": "",
+}
+
+
+def offer_to_install(folder, fault):
+    """The placeholder reads its key from the console, so the end of its input does not release it."""
+    Path(folder, f"offered-{os.getpid()}").touch()
+    sys.stderr.buffer.write(BEFORE_THE_OFFER[fault].replace("\n", "\r\n").encode("utf-16-le"))
+    sys.stderr.flush()
+    time.sleep(60)
+    Path(folder, "waited-out").touch()
+    say("Operation aborted\n", 1)
 
 
 def say(text, code=0):
@@ -58,6 +81,8 @@ def execute(settings, request):
 
 def main(folder):
     settings, words = json.loads(Path(folder, "settings.json").read_text()), sys.argv[1:]
+    if fault := settings.get("placeholder"):
+        offer_to_install(folder, fault)
     if words == ["--list", "--verbose"]:
         list_verbose(settings["distributions"])
     options = {}
