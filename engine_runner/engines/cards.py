@@ -1,5 +1,6 @@
 """Which card the engine gets, and who else is using it."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from engine_runner.formats.units import format_bytes
@@ -33,16 +34,17 @@ def who_holds(gpu: Gpu | None, processes: Sequence[GpuProcess] | None) -> str:
     """A sentence about the memory in use before the engine starts; empty if there is nothing to say."""
     if gpu is None or not gpu.used_bytes:
         return ""
-    names = [
-        (process.name or f"process {process.pid}")
-        + (f" ({format_bytes(process.used_bytes)})" if process.used_bytes else "")
-        for process in processes or ()
-    ]
-    names = list(dict.fromkeys(names))
+    sizes = Counter[str]()
+    for process in processes or ():
+        sizes[process.name or f"process {process.pid}"] += process.used_bytes or 0  # a browser is many
+    held = f"Other programs hold {format_bytes(gpu.used_bytes)} of the card"
+    if len(sizes) > _HOLDERS_NAMED and not sizes.total():
+        # Any few of them would be chance, and a desktop lists its own parts first.
+        return f"{held}. The driver does not say which; on Windows, Task Manager's Details page can."
+    names = [f"{name} ({format_bytes(size)})" if size else name for name, size in sizes.most_common()]
     if len(names) > _HOLDERS_NAMED:
         names[_HOLDERS_NAMED:] = [f"{len(names) - _HOLDERS_NAMED} more"]
-    listed = f": {', '.join(names)}" if names else ""
-    return f"Other programs hold {format_bytes(gpu.used_bytes)} of the card{listed}."
+    return f"{held}: {', '.join(names)}." if names else f"{held}."
 
 
 def _by_uuid(gpus: Sequence[Gpu], text: str) -> Gpu | None:

@@ -1,4 +1,4 @@
-"""Windows' performance counters for GPU memory, the only place where a spill into system memory shows."""
+"""Windows' performance counters for GPU memory: who holds it, and a spill into system memory."""
 
 import contextlib
 import ctypes
@@ -8,10 +8,14 @@ from collections.abc import Collection
 from typing import Any
 
 _SHARED_USAGE = r"\GPU Process Memory(*)\Shared Usage"
+_DEDICATED_USAGE = r"\GPU Process Memory(*)\Dedicated Usage"
+_ADAPTER_USAGE = r"\GPU Adapter Memory(*)\Dedicated Usage"
 _AS_64_BIT_INTEGER = 0x400
 _MORE_DATA = 0x800007D2
 _VALID_STATUSES = (0, 1)
-_INSTANCE = re.compile(r"pid_(\d+)_")
+_INSTANCE = re.compile(r"pid_(\d+)_(.*)")
+"""The process, and the adapter's own instance name."""
+_READINGS_DIFFER_BY = 1.1
 
 
 class CounterItem(ctypes.Structure):
@@ -20,12 +24,45 @@ class CounterItem(ctypes.Structure):
     _fields_ = (("name", ctypes.c_wchar_p), ("status", ctypes.c_uint32), ("value", ctypes.c_int64))
 
 
+def open_counters() -> Any:
+    """The counters' library, or None."""
+    if sys.platform == "win32":
+        with contextlib.suppress(OSError):
+            return ctypes.WinDLL("pdh")
+    return None
+
+
 def read_shared_bytes(pids: Collection[int]) -> int | None:
     """The shared GPU memory of these processes. None off Windows, or where the counter is absent. Blocks."""
-    if sys.platform == "win32":
-        with contextlib.suppress(OSError, AttributeError):
-            return sum_shared_bytes(ctypes.WinDLL("pdh"), pids)
-    return None
+    return sum_shared_bytes(open_counters(), pids)
+
+
+def read_dedicated_bytes(pids_on_card: Collection[int], card_used_bytes: int) -> dict[int, int | None]:
+    """What each process holds of one card. Empty off Windows, or where the counter is absent. Blocks.
+
+    The counters name an adapter by an id that NVML does not know. So the card is the adapter that has the
+    most of NVML's processes, and of those the one whose use is nearest to NVML's figure.
+    """
+    pdh = open_counters()
+    adapters: dict[str, dict[int, int]] = {}
+    for name, value in _read_instances(pdh, _DEDICATED_USAGE):
+        if found := _INSTANCE.match(name):
+            adapters.setdefault(found[2].lower(), {})[int(found[1])] = value
+    if not adapters:
+        return {}
+    totals = {name.lower(): value for name, value in _read_instances(pdh, _ADAPTER_USAGE)}
+
+    def unlikeness(adapter: str) -> tuple[int, int]:
+        held = adapters[adapter]
+        used = totals.get(adapter, sum(held.values()))
+        return sum(pid not in held for pid in pids_on_card), abs(used - card_used_bytes)
+
+    # The counter is known to go on counting memory that was freed, until it exceeds the card itself.
+    return {
+        pid: min(value, card_used_bytes) if value <= card_used_bytes * _READINGS_DIFFER_BY else None
+        for pid, value in adapters[min(adapters, key=unlikeness)].items()
+        if value > 0
+    }
 
 
 def sum_shared_bytes(pdh: Any, pids: Collection[int]) -> int | None:
@@ -38,6 +75,12 @@ def sum_shared_bytes(pdh: Any, pids: Collection[int]) -> int | None:
 
 
 def _read_instances(pdh: Any, path: str) -> list[tuple[str, int]]:
+    with contextlib.suppress(OSError, AttributeError):  # no library, or one without these functions
+        return _query(pdh, path)
+    return []
+
+
+def _query(pdh: Any, path: str) -> list[tuple[str, int]]:
     query, counter = ctypes.c_void_p(), ctypes.c_void_p()
     if pdh.PdhOpenQueryW(None, None, ctypes.pointer(query)):
         return []

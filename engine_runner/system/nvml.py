@@ -13,6 +13,7 @@ from typing import Any
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu, Throttle
+from engine_runner.system.gpu_counters import read_dedicated_bytes
 
 WSL_LIBRARY = Path("/usr/lib/wsl/lib/libnvidia-ml.so.1")
 
@@ -30,7 +31,7 @@ class GpuProcess:
     pid: int
     name: str | None
     used_bytes: int | None
-    """Windows and WSL never tell."""
+    """Never known in WSL. On Windows it comes from the performance counters."""
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,13 @@ def read_process_memory(uuid: str) -> dict[int, int | None] | None:
 
 
 def read_processes(uuid: str) -> tuple[GpuProcess, ...] | None:
-    """The programs that hold memory on a card, largest first. None where the driver gives no list."""
-    if (memory := read_process_memory(uuid)) is None:
+    """The programs that hold memory on a card, largest first. None where there is no list."""
+    memory = read_process_memory(uuid)
+    if not (memory and any(memory.values())):
+        used = next((gpu.used_bytes for gpu in read_gpus() if gpu.uuid == uuid), None)
+        if used and (counted := read_dedicated_bytes(memory or (), used)):
+            memory = counted
+    if memory is None:
         return None
     processes = (GpuProcess(pid, _process_name(pid), used) for pid, used in memory.items())
     return tuple(sorted(processes, key=lambda process: -(process.used_bytes or 0)))
