@@ -1,10 +1,15 @@
-# What Oh My Pi needs, as read from the source of 18.2.3 and from omp-ninfer's guide for later versions.
+# What Oh My Pi needs, as read from the sources of 18.2.3 and 18.3.4, and from omp-ninfer's guide.
 
 # The system prompt and tool list of a first turn, in Qwen3 tokens, and the room kept free for a reply.
 prompt_tokens: 16900
 reserve_tokens: 16384
 
-roles: [default, smol, slow, vision, plan, commit, tiny, task, advisor]
+# Those that take a chat model. To 18.2.3 the last two are roles of the user's own, which nothing calls.
+roles: [default, smol, slow, vision, plan, commit, tiny, task, advisor, memory, judge]
+# These take other kinds of model, so ours cannot serve them.
+other_roles: [image, web, speech, dictation]
+# Oh My Pi's own small models. Local only leaves them on for a user who speaks or listens through them.
+on_device: {provider: local, switches: [speech.enabled, speechgen.enabled, stt.enabled]}
 # These outrank every settings file.
 role_variables: [PI_SMOL_MODEL, PI_SLOW_MODEL, PI_PLAN_MODEL]
 
@@ -70,7 +75,8 @@ starter_prompt: Be brief.
 # Variables that give Oh My Pi another provider.
 credential_variables: '.+_(API_KEY|OAUTH_TOKEN)|AWS_(PROFILE|ACCESS_KEY_ID)|COPILOT_GITHUB_TOKEN|CURSOR_ACCESS_TOKEN|GOOGLE_(APPLICATION_CREDENTIALS|CLOUD_PROJECT)'
 
-# disabledProviders takes exact ids and no wildcard.
+# disabledProviders takes exact ids and no wildcard. The last line is newer than 18.2.3: from 18.3.4, and from
+# the catalogue package of 18.2.11.
 built_in_providers: [
   abliteration, aiand, aimlapi, alibaba-coding-plan, alibaba-token-plan, amazon-bedrock, anthropic, azure,
   baseten, bedrock-mantle, cerebras, charm-hyper, cline-pass, cloudflare-ai-gateway, commandcode, coreweave,
@@ -80,4 +86,5 @@ built_in_providers: [
   muse-code, nanogpt, novita, nvidia, ollama, ollama-cloud, openai, openai-codex, opencode-go, opencode-zen,
   openrouter, qianfan, qwen-portal, sakana, siliconflow, siliconflow-cn, synthetic, together, umans, venice,
   vercel-ai-gateway, vllm, wafer-serverless, xai, xai-oauth, xiaomi, xiaomi-token-plan-ams,
-  xiaomi-token-plan-cn, xiaomi-token-plan-sgp, yolo-auto, zai, zenmux, zhipu-coding-plan]
+  xiaomi-token-plan-cn, xiaomi-token-plan-sgp, yolo-auto, zai, zenmux, zhipu-coding-plan,
+  apple, local, singularityapi-dev, singularityapi-tech, stepfun, typesafe, web]

@@ -6,9 +6,10 @@ Front ends connect and undo; the runner follows the engine. A file lock keeps th
 import os
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from filelock import FileLock, Timeout
 from msgspec import Struct, structs
@@ -17,8 +18,10 @@ from engine_runner.agents import omp_edits
 from engine_runner.agents.ledger import Change, Ledger
 from engine_runner.agents.omp_entry import ENTRY, Target, is_ours, section
 from engine_runner.agents.omp_files import FILE_KINDS, FileKind, OmpFile, digest, read_omp_file
+from engine_runner.agents.omp_repeats import hidden_values, hides_our_entry, mended
 from engine_runner.agents.omp_schema import mistakes_in
 from engine_runner.agents.omp_writes import Write, content_of, wake_extension, write_all
+from engine_runner.formats.yaml_repeats import repeats_in
 from engine_runner.formats.yaml_splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.errors import TrayError
@@ -75,6 +78,10 @@ class Draft:
         unchanged = self.ledger.text == self.file.saved.text
         after = self.file.content if unchanged else self.file.encode(self.ledger.text)
         return Write(self.file.path, self.file.content, after)
+
+    def without_repeats(self) -> "Draft":
+        """Call it before any edit."""
+        return Draft(self.file, Ledger(mended(self.file), self.ledger.changes))
 
 
 Drafts = dict[FileKind, Draft]
@@ -168,7 +175,7 @@ class Connections:
             known = self.find(folder)
             if known is None:
                 return ConnectOutcome()
-            drafts = self.drafts(folder)
+            drafts = {kind: _within_reach(draft) for kind, draft in self.drafts(folder).items()}
             warnings = list(_take_back(drafts))
             # Last to first, so that the roles go before their provider does.
             writes = [self._restoring(drafts[kind], record) for kind, record in reversed(known.files.items())]
@@ -176,6 +183,8 @@ class Connections:
             writes = [write for write in (*writes, wake_extension(folder, None)) if write.changes]
             write_all(writes)
             self._remember(folder, None)
+            with suppress(TrayError):  # the original bytes may have had a repeated key
+                warnings += _hidden(self.drafts(folder))
             return _outcome(writes, backups, warnings)
 
     def status(self, folder: Path, target: Target | None) -> ConnectionStatus:
@@ -189,9 +198,13 @@ class Connections:
             return structs.replace(absent, state="drifted", drift=drift, choices=choices) if known else absent
         models, config = drafts["models"], drafts["config"]
         entry = value_at(models.file.values, ENTRY)
+        found = _hidden(drafts)
         if known is None and entry is MISSING:
-            return absent
-        found = [
+            state: Literal["drifted", "not_connected"] = (
+                "drifted" if hides_our_entry(models.file) else "not_connected"
+            )
+            return structs.replace(absent, state=state, drift=tuple(found))
+        found += [
             models.file.mistake(
                 mistake.path, f"{mistake} Oh My Pi ignores the whole file until that is mended."
             )
@@ -249,6 +262,18 @@ def _as_far_as_written(stored: Connection) -> Connection:
             else:
                 del files[kind]
     return structs.replace(stored, files=files, served=served, writing={})
+
+
+def _hidden(drafts: Drafts) -> list[str]:
+    return [sentence for draft in drafts.values() for sentence in hidden_values(draft.file)]
+
+
+def _within_reach(draft: Draft) -> Draft:
+    """Undo cannot take back a value of ours while a repeated key hides it."""
+    repeated = [repeat.path for repeat in repeats_in(draft.ledger.text)]
+    if any(change.path[: len(path)] == path for change in draft.ledger.changes for path in repeated):
+        return draft.without_repeats()
+    return draft
 
 
 def _take_back(drafts: Drafts) -> Iterator[str]:

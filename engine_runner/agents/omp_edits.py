@@ -12,14 +12,17 @@ from engine_runner.agents.omp_entry import (
     Wishes,
     config_wishes,
     is_ours,
+    listed,
     section,
+    speaks_on_device,
 )
-from engine_runner.agents.omp_facts import TOKEN_VARIABLE
+from engine_runner.agents.omp_facts import TOKEN_VARIABLE, facts
 from engine_runner.formats.yaml_splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.serving import Served
 
 _FREE_TO_TUNE = ("name", "maxTokens")
+_DISABLED = "disabledProviders"
 
 
 def connect(models: Ledger, config: Ledger, target: Target, choices: ConnectChoices) -> None:
@@ -29,6 +32,8 @@ def connect(models: Ledger, config: Ledger, target: Target, choices: ConnectChoi
     theirs.take_back()
     needed = config_wishes(target, choices, theirs.values, ())
     config.take_back(lambda change: change.path not in needed and not is_ours(change.previous))
+    if speaks_on_device(theirs.values) and facts().on_device.provider in listed(config.values, _DISABLED):
+        config.take_back(lambda change: change.path == (_DISABLED,))
     _retarget_roles(config, target)
     for path, value in _wishes(models, config.values, target, choices).items():
         config.set(path, value)
@@ -55,6 +60,8 @@ def drift(models: Ledger, config: Ledger, target: Target, choices: ConnectChoice
     for name, role in section(config.values, "modelRoles").items():
         if _is_dangling(role, target):
             found.append(f"The role {name} names {role}, which is not served.")
+        elif name in facts().other_roles and is_ours(role) and _was_the_users(config, name):
+            found.append(f"The role {name} names our chat model, which cannot serve it.")
     for path, value in _wishes(models, config.values, target, choices).items():
         is_users_choice = path[0] == "modelRoles" and not choices.local_only
         if value_at(config.values, path) != value and not is_users_choice:
@@ -63,10 +70,23 @@ def drift(models: Ledger, config: Ledger, target: Target, choices: ConnectChoice
     return found
 
 
+def roles_turned_off(config: dict[str, Any]) -> dict[str, str]:
+    """The roles for images, the web and speech whose own provider is disabled."""
+    roles, disabled = section(config, "modelRoles"), listed(config, _DISABLED)
+    chosen = {name: str(roles[name]) for name in facts().other_roles if roles.get(name)}
+    return {name: role for name, role in chosen.items() if role.partition("/")[0] in disabled}
+
+
 def keeps_default_role(target: Target, config: dict[str, Any]) -> bool:
     """The starter is too small to take over from a model that the user works with."""
     role = value_at(config, DEFAULT_ROLE)
     return target.served.starter and role not in (MISSING, None, "") and not is_ours(role)
+
+
+def _was_the_users(config: Ledger, role: str) -> bool:
+    """An earlier release pointed every role at our model."""
+    change = config.change_at(("modelRoles", role))
+    return change is not None and not is_ours(change.previous)
 
 
 def _wishes(models: Ledger, config: dict[str, Any], target: Target, choices: ConnectChoices) -> Wishes:

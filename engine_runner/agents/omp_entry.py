@@ -9,7 +9,6 @@ from typing import Any
 
 from engine_runner.agents.omp_facts import PROVIDER, TOKEN_VARIABLE, Build, facts
 from engine_runner.formats.yaml_splice import MISSING, value_at
-from engine_runner.formats.yaml_splice_render import block_lines
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
@@ -131,6 +130,14 @@ def listed(values: dict[str, Any], name: str) -> list[Any]:
     return found if isinstance(found, list) else []
 
 
+def speaks_on_device(config: dict[str, Any]) -> bool:
+    """Whether the user has speech or dictation that Oh My Pi's own small models serve, on this computer."""
+    on_device, roles = facts().on_device, section(config, "modelRoles")
+    return any(value_at(config, name.split(".")) is True for name in on_device.switches) or any(
+        f",{on_device.provider}/" in f",{roles.get(name)}".replace(" ", "") for name in facts().other_roles
+    )
+
+
 def config_wishes(
     target: Target, choices: ConnectChoices, config: dict[str, Any], providers: Iterable[str]
 ) -> Wishes:
@@ -138,7 +145,7 @@ def config_wishes(
     roles = section(config, "modelRoles")
     names = ["default"] if choices.make_default else []
     if choices.local_only:
-        names = list(dict.fromkeys([*facts().roles, *roles]))
+        names = [name for name in dict.fromkeys([*facts().roles, *roles]) if name not in facts().other_roles]
     wishes: Wishes = {}
     for name in names:
         ours = target.default_role if name == "default" else target.selector
@@ -150,7 +157,10 @@ def config_wishes(
     if choices.local_only:
         wishes |= {tuple(name.split(".")): value for name, value in facts().local_only.items()}
         wishes["enabledModels",] = [OUR_MODELS]
-        more = dict.fromkeys([*providers, *facts().built_in_providers])
+        spared = [facts().on_device.provider] if speaks_on_device(config) else []
+        more = dict.fromkeys(
+            [*providers, *(name for name in facts().built_in_providers if name not in spared)]
+        )
         wishes["disabledProviders",] = others + [name for name in more if name not in (PROVIDER, *others)]
         return wishes
     if enabled and not any(map(is_ours, enabled)):
@@ -168,33 +178,3 @@ def nested(wishes: Wishes) -> dict[str, Any]:
                 value_at(values, path[: depth - 1])[path[depth - 1]] = {}
         value_at(values, path[:-1])[path[-1]] = value
     return values
-
-
-def pasteable_config(target: Target, choices: ConnectChoices, folder: str) -> str:
-    """Valid as a whole models.yml; the part for config.yml is comments, so a paste cannot break anything."""
-    key_help = [
-        "The token is not in this text: apiKey runs a command that prints it. Where that cannot work, write",
-        f"`apiKey: {TOKEN_VARIABLE}` and set that variable to the output of `ninfer-tray token`.",
-    ]
-    if choices.key_form == "variable":
-        key_help = [
-            f"The token is not in this text. Set {TOKEN_VARIABLE} to the output of `ninfer-tray token`."
-        ]
-    before = [
-        f"NInfer Tray's provider for Oh My Pi. It goes in models.yml, in {folder}",
-        "If that file has a `providers:` line already, paste only what follows that line here.",
-        *key_help,
-        "`ninfer-tray omp connect` writes all of this for you, and keeps it up to date. With a pasted",
-        "config, have NInfer Tray running before you start Oh My Pi.",
-        *filter(None, [target.size_warning()]),
-    ]
-    after = [
-        "To make it the default model, put these in config.yml, in the same folder:",
-        *block_lines(nested({DEFAULT_ROLE: target.default_role, IN_FLIGHT: target.served.concurrency})),
-    ]
-    entry = block_lines(nested({ENTRY: target.entry(choices)}))
-    return "".join(f"{line}\n" for line in (*_comments(before), *entry, "", *_comments(after)))
-
-
-def _comments(lines: list[str]) -> list[str]:
-    return [f"# {part}" for line in lines for part in line.splitlines()]

@@ -29,10 +29,17 @@ class Build(Struct, frozen=True, forbid_unknown_fields=True):
     """The default role's thinking level; None leaves it to Oh My Pi."""
 
 
+class OnDevice(Struct, frozen=True, forbid_unknown_fields=True):
+    provider: str
+    switches: tuple[str, ...]
+
+
 class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     prompt_tokens: int
     reserve_tokens: int
     roles: tuple[str, ...]
+    other_roles: tuple[str, ...]
+    on_device: OnDevice
     role_variables: tuple[str, ...]
     thinking: dict[str, Any]
     toggle_only_models: str

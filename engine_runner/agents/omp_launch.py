@@ -132,7 +132,8 @@ def _overlay(
     disabled = listed(user, "disabledProviders") + listed(local, "disabledProviders")
     providers = section(_values_if_readable(agent_folder, "models"), "providers")
     closed = structs.replace(choices, local_only=True)
-    wishes = config_wishes(target, closed, {"modelRoles": roles, "disabledProviders": disabled}, providers)
+    theirs = user | local | {"modelRoles": roles, "disabledProviders": disabled}
+    wishes = config_wishes(target, closed, theirs, providers)
 
     level = wishes[DEFAULT_ROLE].removeprefix(target.selector).lstrip(":") or None
     if not target.names_our_model(roles.get("default")) or level is None:

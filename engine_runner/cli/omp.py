@@ -46,13 +46,42 @@ _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @app.command()
-def config(stateful: Stateful = None, key: Key = None, profile: Profile = None) -> None:
-    """Print a config to paste into Oh My Pi's files. It holds no secret."""
-    from engine_runner.flows.connect import config_text, saved_choices
+def config(
+    fit: Annotated[
+        bool | None,
+        typer.Option(
+            "--fit/--no-fit",
+            help="Fit the text to your models.yml, as on a terminal. A pipe otherwise gets a whole file.",
+        ),
+    ] = None,
+    stateful: Stateful = None,
+    key: Key = None,
+    profile: Profile = None,
+) -> None:
+    """Print a config to paste into Oh My Pi's files, and say where it goes. It holds no secret."""
+    from engine_runner.flows.connect import config_to_paste, saved_choices
 
     client, folder = Client(), _folder(profile)
     choices = _amended(saved_choices(client, folder), stateful=stateful, key_form=key and key.value)
-    print(config_text(client, choices, folder), end="")
+    pasteable = config_to_paste(client, choices, folder)
+    if _is_our_output(pasteable.file):
+        if pasteable.present:
+            err.print(pasteable.where)
+            return
+        if not pasteable.at_end:
+            raise TrayError(
+                "cannot_splice",
+                f"The config cannot go at the end of {pasteable.file}, so nothing was added.",
+                "Run `ninfer-tray omp connect`, or `ninfer-tray omp config --fit` to see where it goes.",
+            )
+        sys.stdout.buffer.write(pasteable.text.encode())
+    elif sys.stdout.isatty() if fit is None else fit:
+        print(pasteable.text.replace("\r\n", "\n"), end="")
+        err.print(pasteable.where)
+    else:
+        print(pasteable.whole, end="")
+        if not pasteable.whole_fits:
+            err.print(f"This is a whole models.yml. For text to paste into {pasteable.file}, add --fit.")
 
 
 @app.command()
@@ -194,6 +223,14 @@ def _hand_over(launch: "Launch", *, come_back: bool) -> int:
     signal.signal(signal.SIGINT, lambda *_: None)
     code = subprocess.call(launch.command, env=launch.environment, cwd=launch.folder)
     return code if code >= 0 else 128 - code
+
+
+def _is_our_output(path: Path) -> bool:
+    """As after `>> models.yml`."""
+    try:
+        return os.path.samestat(os.fstat(sys.stdout.fileno()), path.stat())
+    except OSError:
+        return False
 
 
 def _folder(profile: str | None) -> Path:

@@ -19,13 +19,14 @@ from engine_runner.agents.omp_entry import (
     Target,
     is_ours,
     key_command,
-    pasteable_config,
     section,
 )
 from engine_runner.agents.omp_facts import PROVIDER, TOKEN_VARIABLE
 from engine_runner.agents.omp_files import OmpFile, digest
 from engine_runner.agents.omp_home import agent_folder, has_credentials
+from engine_runner.agents.omp_paste import PasteableConfig, pasteable_config
 from engine_runner.agents.omp_probes import key_command_fault, omp_loads
+from engine_runner.agents.omp_repeats import hidden_values
 from engine_runner.agents.omp_schema import mistakes_in
 from engine_runner.agents.omp_writes import Write, changed_meanwhile, wake_extension
 from engine_runner.client import Client
@@ -65,10 +66,16 @@ def saved_choices(client: Client, folder: Path | None = None) -> ConnectChoices:
     return known.choices if known else ConnectChoices()
 
 
-def config_text(client: Client, choices: ConnectChoices | None = None, folder: Path | None = None) -> str:
-    """Commented and ready to paste, with no secret in it."""
+def config_to_paste(
+    client: Client, choices: ConnectChoices | None = None, folder: Path | None = None
+) -> PasteableConfig:
     folder = folder or agent_folder(os.environ)
-    return pasteable_config(current_target(client), choices or saved_choices(client, folder), str(folder))
+    return pasteable_config(current_target(client), choices or saved_choices(client, folder), folder)
+
+
+def config_text(client: Client, choices: ConnectChoices | None = None, folder: Path | None = None) -> str:
+    """Fitted to the user's file. Its comments say where it goes."""
+    return config_to_paste(client, choices, folder).text
 
 
 def preview_connect(
@@ -77,11 +84,16 @@ def preview_connect(
     """Writes nothing. Without `choices`: the last ones, or else the defaults with local only preselected."""
     folder = folder or agent_folder(os.environ)
     target, connections = current_target(client), Connections(client.paths)
-    drafts, known = connections.drafts(folder), connections.find(folder)
+    drafts, known = _mended_drafts(connections, folder), connections.find(folder)
     suggested = known is None and not target.served.starter and not _has_other_provider(drafts, folder)
     choices = choices or (known.choices if known else ConnectChoices(local_only=suggested))
     warnings = tuple(_warnings(drafts, target, choices))
     _draft_connection(drafts, target, choices, known)
+    if choices.local_only:
+        warnings += tuple(
+            f"Your {name} role stays {role}, but local only turns that provider off."
+            for name, role in omp_edits.roles_turned_off(drafts["config"].ledger.values).items()
+        )
     return ConnectPreview(
         folder=str(folder),
         choices=choices,
@@ -97,7 +109,7 @@ def apply_connect(client: Client, preview: ConnectPreview) -> ConnectOutcome:
     """Write exactly what `preview` showed, or raise TrayError `omp_file_changed`."""
     folder, target, connections = Path(preview.folder), current_target(client), Connections(client.paths)
     with connections.locked():
-        drafts = connections.drafts(folder)
+        drafts = _mended_drafts(connections, folder)
         connection = _draft_connection(drafts, target, preview.choices, connections.find(folder))
         writes = _writes(drafts, folder, target)
         for shown, write in zip(preview.files, writes, strict=True):
@@ -138,6 +150,10 @@ def connection_status(client: Client, folder: Path | None = None) -> ConnectionS
     return connections.status(folder, target)
 
 
+def _mended_drafts(connections: Connections, folder: Path) -> Drafts:
+    return {kind: draft.without_repeats() for kind, draft in connections.drafts(folder).items()}
+
+
 def _draft_connection(
     drafts: Drafts, target: Target, choices: ConnectChoices, known: Connection | None
 ) -> Connection:
@@ -171,13 +187,15 @@ def _require_sections(file: OmpFile, paths: Iterable[tuple[str, ...]]) -> None:
 
 
 def _has_other_provider(drafts: Drafts, folder: Path) -> bool:
-    providers = section(drafts["models"].file.values, "providers").keys() - {PROVIDER}
-    roles = section(drafts["config"].file.values, "modelRoles").values()
+    providers = section(drafts["models"].ledger.values, "providers").keys() - {PROVIDER}
+    roles = section(drafts["config"].ledger.values, "modelRoles").values()
     return bool(providers) or not all(map(is_ours, roles)) or has_credentials(os.environ, folder)
 
 
 def _warnings(drafts: Drafts, target: Target, choices: ConnectChoices) -> Iterator[str]:
     models, config = drafts["models"], drafts["config"]
+    for draft in drafts.values():
+        yield from (f"{hidden} Connecting mends that." for hidden in hidden_values(draft.file))
     if too_small := target.size_warning():
         yield too_small
     if target.served.starter:
@@ -185,9 +203,9 @@ def _warnings(drafts: Drafts, target: Target, choices: ConnectChoices) -> Iterat
             "The starter is for trying things out and is too small for real coding. Plain `omp` takes over a "
             "minute on it; `ninfer-tray omp run` answers in seconds."
         )
-    if omp_edits.keeps_default_role(target, config.file.values):
-        yield f"Your default role stays {value_at(config.file.values, DEFAULT_ROLE)}."
-    entry = value_at(models.file.values, ENTRY)
+    if omp_edits.keeps_default_role(target, config.ledger.values):
+        yield f"Your default role stays {value_at(config.ledger.values, DEFAULT_ROLE)}."
+    entry = value_at(models.ledger.values, ENTRY)
     if not models.ledger.change_at(ENTRY) and entry not in (MISSING, target.entry(choices)):
         yield f"This replaces your own provider named {PROVIDER}. Undo brings it back."
     for draft in drafts.values():
@@ -197,7 +215,7 @@ def _warnings(drafts: Drafts, target: Target, choices: ConnectChoices) -> Iterat
         yield "This engine keeps no responses, so Stateful Responses stays off."
     if (
         target.is_stateful(choices)
-        and value_at(config.file.values, ("providers", "cacheRetention")) == "none"
+        and value_at(config.ledger.values, ("providers", "cacheRetention")) == "none"
     ):
         yield "Your providers.cacheRetention is none, which turns Stateful Responses off."
     if choices.key_form == "variable":

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from engine_runner.formats.yaml_lines import column_of, line_end, line_start, newline_of
 from engine_runner.formats.yaml_splice_render import block_lines, inline, needs_block
 from engine_runner.formats.yaml_splice_tree import Node, parse_tree
 from engine_runner.protocol.errors import TrayError
@@ -18,7 +19,6 @@ KeyPath = Sequence[str | int]
 MISSING: Any = object()
 
 _NAME = "The file"
-_LINE_END = re.compile(r"\r\n|\n|\r|\Z")
 
 
 def read_values(text: str, name: str = _NAME) -> Any:
@@ -43,7 +43,7 @@ def set_value(text: str, path: KeyPath, value: Any) -> str:
     if _same(current, value):
         return text
     if isinstance(current, dict) and isinstance(value, dict) and current.keys() & value.keys():
-        written = _written_nodes(root, path)
+        written = written_nodes(root, path)
         if len(written) > len(path) and written[-1].kind == "mapping" and not written[-1].entry("<<"):
             for key, item in value.items():
                 text = set_value(text, (*path, key), item)
@@ -54,7 +54,7 @@ def set_value(text: str, path: KeyPath, value: Any) -> str:
         for index, item in enumerate(value):
             text = set_value(text, (*path, index), item)
         return text
-    wanted = _with_value(_values(root), path, value)
+    wanted = with_value(_values(root), path, value)
     text, root = _spell_out_aliases(text, root, path)
     return _first_right(_ways_to_set(text, root, path, wanted), wanted, path)
 
@@ -64,7 +64,7 @@ def remove_key(text: str, path: KeyPath) -> str:
     root = parse_tree(text, _NAME)
     if value_at(_values(root), path) is MISSING:
         return text
-    wanted = _with_value(_values(root), path, MISSING)
+    wanted = with_value(_values(root), path, MISSING)
     text, root = _spell_out_aliases(text, root, path)
     return _first_right(_ways_to_remove(text, root, path, wanted), wanted, path)
 
@@ -81,16 +81,18 @@ def restore_value(text: str, path: KeyPath, value: Any, source: str | None) -> s
     span = _source_span(text, path)
     if source is None or span is None:
         return text
+    if any(comment not in source for comment in re.findall(r"#[^\r\n]*", text[span[0] : span[1]])):
+        return text  # someone has written it since
     respelled = text[: span[0]] + source + text[span[1] :]
-    return respelled if _means(respelled, read_values(text)) else text
+    return respelled if means(respelled, read_values(text)) else text
 
 
 def _source_span(text: str, path: KeyPath) -> tuple[int, int] | None:
-    nodes = _written_nodes(parse_tree(text, _NAME), path)
+    nodes = written_nodes(parse_tree(text, _NAME), path)
     if len(nodes) <= len(path) or nodes[-2].kind != "mapping":
         return None
     key, node = nodes[-2].entry(str(path[-1])) or nodes[-2:]
-    return key.end, _line_end(text, node.end) if nodes[-2].block else node.end
+    return key.end, line_end(text, node.end) if nodes[-2].block else node.end
 
 
 def _values(root: Node | None) -> Any:
@@ -109,12 +111,12 @@ def _same_shape(one: list[Any], other: list[Any]) -> bool:
     return len(one) == len(other) and all(isinstance(item, dict) for item in (*one, *other))
 
 
-def _with_value(values: Any, path: KeyPath, value: Any) -> Any:
+def with_value(values: Any, path: KeyPath, value: Any) -> Any:
     if not path:
         return value
     step, below = path[0], value_at(values, path[:1])
     if isinstance(values, list) and below is not MISSING:
-        return [_with_value(below, path[1:], value) if i == step else item for i, item in enumerate(values)]
+        return [with_value(below, path[1:], value) if i == step else item for i, item in enumerate(values)]
     if values is MISSING or values is None:
         values = {}
     if not isinstance(values, dict) or not isinstance(step, str):
@@ -123,11 +125,11 @@ def _with_value(values: Any, path: KeyPath, value: Any) -> Any:
             f"There is no place for {step}: what should hold it is not a set of `key: value` lines.",
             "Correct that part of the file.",
         )
-    changed = values | {step: _with_value(below, path[1:], value)}
+    changed = values | {step: with_value(below, path[1:], value)}
     return {key: item for key, item in changed.items() if item is not MISSING}
 
 
-def _written_nodes(root: Node | None, path: KeyPath) -> list[Node]:
+def written_nodes(root: Node | None, path: KeyPath) -> list[Node]:
     """The root and the nodes along `path`, as far as they are written in place."""
     nodes = [root] if root else []
     for step in path if root else ():
@@ -142,7 +144,7 @@ def _written_nodes(root: Node | None, path: KeyPath) -> list[Node]:
 
 
 def _spell_out_aliases(text: str, root: Node | None, path: KeyPath) -> tuple[str, Node | None]:
-    nodes = _written_nodes(root, path)
+    nodes = written_nodes(root, path)
     changing = set(nodes) | set(nodes[-1].walk() if len(nodes) > len(path) else ())
     aliases = [node for node in root.walk() if node.target in changing] if root else []
     for alias in reversed(aliases):
@@ -150,7 +152,7 @@ def _spell_out_aliases(text: str, root: Node | None, path: KeyPath) -> tuple[str
     return text, parse_tree(text, _NAME) if aliases else root
 
 
-def _means(text: str, wanted: Any) -> bool:
+def means(text: str, wanted: Any) -> bool:
     try:
         return _same(read_values(text), wanted)
     except TrayError:
@@ -159,7 +161,7 @@ def _means(text: str, wanted: Any) -> bool:
 
 def _first_right(candidates: Iterator[str], wanted: Any, path: KeyPath) -> str:
     for candidate in candidates:
-        if _means(candidate, wanted):
+        if means(candidate, wanted):
             return candidate
     raise TrayError(
         "cannot_splice",
@@ -169,10 +171,10 @@ def _first_right(candidates: Iterator[str], wanted: Any, path: KeyPath) -> str:
 
 
 def _ways_to_set(text: str, root: Node | None, path: KeyPath, wanted: Any) -> Iterator[str]:
-    nodes = _written_nodes(root, path)
+    nodes = written_nodes(root, path)
     if root is None or root.start == root.end:
         lines = block_lines(wanted)
-        newline = _newline(text)
+        newline = newline_of(text)
         if text.endswith(("\n", "\r")) or not text:
             yield text + newline.join(lines) + newline
         yield _lines_after(text, len(text), lines, 0)
@@ -182,7 +184,7 @@ def _ways_to_set(text: str, root: Node | None, path: KeyPath, wanted: Any) -> It
     depth, node = len(nodes) - 1, nodes[-1]
     value = value_at(wanted, path[:depth])
     if depth < len(path) and node.kind == "mapping" and node.children:
-        yield from _ways_to_add(text, node, {path[depth]: value[path[depth]]}, _indent_step(text, root))
+        yield from _ways_to_add(text, node, {path[depth]: value[path[depth]]}, indent_step(text, root))
         return
     if node.kind == "sequence" and isinstance(value, list) and any(item in value for item in node.value):
         yield _with_items(text, node, value)
@@ -199,7 +201,7 @@ def _with_items(text: str, sequence: Node, wanted: list[Any]) -> str:
             dropped.append(index)
     if sequence.block:
         dash = text.rfind("-", 0, items[0].start)
-        text = _lines_after(text, sequence.end, block_lines(wanted[kept:]), _column(text, dash))
+        text = _lines_after(text, sequence.end, block_lines(wanted[kept:]), column_of(text, dash))
     else:
         added = "".join(f", {inline(item)}" for item in wanted[kept:])
         text = text[: items[-1].end] + added + text[items[-1].end :]
@@ -222,7 +224,7 @@ def _without_item(text: str, start: int, end: int, previous_end: int | None) -> 
 
 
 def _without_lines(text: str, start: int, end: int) -> str:
-    start, end = _line_start(text, start), _line_end(text, end)
+    start, end = line_start(text, start), line_end(text, end)
     if end == len(text):
         return re.sub(r"(\r\n|\n|\r)\Z", "", text[:start])
     return text[:start] + text[end + (2 if text.startswith("\r\n", end) else 1) :]
@@ -230,9 +232,9 @@ def _without_lines(text: str, start: int, end: int) -> str:
 
 def _ways_to_add(text: str, mapping: Node, entry: dict[Any, Any], step: int) -> Iterator[str]:
     first_key, last_key, last = mapping.children[0], mapping.children[-2], mapping.children[-1]
-    newline = _newline(text)
+    newline = newline_of(text)
     if mapping.block:
-        indent = _column(text, first_key.start)
+        indent = column_of(text, first_key.start)
         lines = block_lines(entry, step)
         yield _lines_after(text, last.end, lines, indent)
         # A line after a `|` scalar can change that scalar's trailing line breaks.
@@ -240,8 +242,8 @@ def _ways_to_add(text: str, mapping: Node, entry: dict[Any, Any], step: int) -> 
         yield text[: first_key.start] + before + text[first_key.start :]
         return
     pair = inline(entry)[1:-1]
-    lead = text[_line_start(text, last_key.start) : last_key.start]
-    own_line = not lead.strip() and "#" not in text[last.end : _line_end(text, last.end)]
+    lead = text[line_start(text, last_key.start) : last_key.start]
+    own_line = not lead.strip() and "#" not in text[last.end : line_end(text, last.end)]
     yield f"{text[: last.end]},{newline + lead if own_line else ' '}{pair}{text[last.end :]}"
     yield f"{text[: first_key.start]}{pair}, {text[first_key.start :]}"
 
@@ -251,25 +253,25 @@ def _ways_to_replace(text: str, nodes: list[Node], value: Any) -> Iterator[str]:
     before, after = text[: node.start], text[node.end :]
     as_block = needs_block(value) and (node.block or not node.children)
     if parent is None and as_block:
-        yield before + _newline(text).join(block_lines(value)) + after
+        yield before + newline_of(text).join(block_lines(value)) + after
     if parent and parent.kind == "mapping":
         key = parent.children[parent.children.index(node) - 1]
         if parent.block and (as_block or node.block):
             colon = text.find(":", key.end) + 1
-            remark = re.search(r"[ \t]+#.*", text[colon : _line_end(text, colon)]) if node.block else None
-            comment = remark[0] if remark else "" if node.block else after[: _line_end(after, 0)]
+            remark = re.search(r"[ \t]+#.*", text[colon : line_end(text, colon)]) if node.block else None
+            comment = remark[0] if remark else "" if node.block else after[: line_end(after, 0)]
             head = text[:colon] + ("" if as_block else f" {inline(value)}") + comment
-            step = _indent_step(text, nodes[0])
+            step = indent_step(text, nodes[0])
             lines = block_lines(value, step) if as_block else []
-            rest = after[_line_end(after, 0) :]
-            yield _lines_after(head + rest, len(head), lines, _column(text, key.start) + step)
+            rest = after[line_end(after, 0) :]
+            yield _lines_after(head + rest, len(head), lines, column_of(text, key.start) + step)
         if node.start == node.end and ":" not in text[key.end : node.start]:
             yield f"{text[: key.end]}: {inline(value)}{text[key.end :]}"
     yield before + (" " if node.start == node.end else "") + inline(value) + after
 
 
 def _ways_to_remove(text: str, root: Node | None, path: KeyPath, wanted: Any) -> Iterator[str]:
-    nodes = _written_nodes(root, path)
+    nodes = written_nodes(root, path)
     if len(nodes) > len(path):
         mapping, node = nodes[-2], nodes.pop()
         index = mapping.children.index(node) - 1
@@ -284,7 +286,7 @@ def _ways_to_remove(text: str, root: Node | None, path: KeyPath, wanted: Any) ->
 
 
 def _ways_to_drop_lines(text: str, nodes: list[Node], key: Node, node: Node) -> Iterator[str]:
-    start, end = _line_start(text, key.start), _line_end(text, node.end)
+    start, end = line_start(text, key.start), line_end(text, node.end)
     if text[start : key.start].strip():  # it shares its line with a list's dash
         yield text[: key.start] + text[end:].lstrip()
         return
@@ -298,31 +300,13 @@ def _ways_to_drop_lines(text: str, nodes: list[Node], key: Node, node: Node) -> 
 
 
 def _lines_after(text: str, position: int, lines: list[str], indent: int) -> str:
-    end = _line_end(text, position)
-    newline = _newline(text)
+    end = line_end(text, position)
+    newline = newline_of(text)
     return text[:end] + "".join(newline + " " * indent + line for line in lines) + text[end:]
 
 
-def _indent_step(text: str, root: Node) -> int:
+def indent_step(text: str, root: Node) -> int:
     for key, child in root.entries() if root.kind == "mapping" else ():
         if child.kind == "mapping" and child.block:
-            return max(1, _column(text, child.children[0].start) - _column(text, key.start))
+            return max(1, column_of(text, child.children[0].start) - column_of(text, key.start))
     return 2
-
-
-def _newline(text: str) -> str:
-    found = _LINE_END.search(text)
-    return (found and found[0]) or "\n"
-
-
-def _line_start(text: str, position: int) -> int:
-    return max(text.rfind("\n", 0, position), text.rfind("\r", 0, position)) + 1
-
-
-def _line_end(text: str, position: int) -> int:
-    found = _LINE_END.search(text, position)
-    return found.start() if found else len(text)
-
-
-def _column(text: str, position: int) -> int:
-    return position - _line_start(text, position)

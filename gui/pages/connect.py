@@ -10,6 +10,7 @@ from gui.dialogs.connect import ConnectDialog
 from gui.dialogs.messages import confirm, outcome
 from gui.pages.page import Page
 from gui.shell import Shell
+from gui.widgets.banner import banner
 from gui.widgets.basics import (
     STRETCH,
     Button,
@@ -31,6 +32,7 @@ class ConnectPage(Page):
         self._status = column()
         self._undo = self.action("Undo", self._undo_connect)
         self._copy_config = Button("Copy config", shell.copy_omp_config)
+        self._copied = column()
         shell.done.connect(self._acknowledge_copy)
         omp = card(
             row(label("Oh My Pi", "heading"), STRETCH, Button("Open Oh My Pi…", shell.open_omp)),
@@ -42,6 +44,7 @@ class ConnectPage(Page):
                 Button("Check…", self._open_check),
                 STRETCH,
             ),
+            self._copied,
         )
         self._endpoint, self._token_place = label(role="strong", wrap=True), label(role="muted", wrap=True)
         self._copy_token = self.action("Copy token", self._copy_the_token)
@@ -79,6 +82,7 @@ class ConnectPage(Page):
 
     def _show_status(self, status: ConnectionStatus) -> None:
         clear(self._status)
+        clear(self._copied)
         if status.state == "connected":
             local = "Local only. " if status.choices and status.choices.local_only else ""
             about = f"{local}The entry in {status.folder} follows the engine's port, model and context."
@@ -92,6 +96,12 @@ class ConnectPage(Page):
                 "Connecting adds one provider to its files and keeps everything else. You see the diff first."
             )
             self._status.addLayout(finding("skip", "Not connected", about))
+            if status.drift:
+                self._status.addLayout(
+                    finding(
+                        "warning", "Some of its settings are hidden. Connecting mends that.", *status.drift
+                    )
+                )
         self._undo.setEnabled(status.choices is not None)
 
     def _show_client(self) -> None:
@@ -99,8 +109,11 @@ class ConnectPage(Page):
             self._where.setText("\n".join([client.where, *client.notes]))
             self._settings.setPlainText(client.text)
 
-    def _acknowledge_copy(self) -> None:
+    def _acknowledge_copy(self, message: str) -> None:
         self._copy_config.acknowledge()
+        clear(self._copied)
+        title, _, where = message.partition("\n")
+        self._copied.addWidget(banner("info", title, where))
 
     async def _connect(self) -> None:
         await outcome(ConnectDialog(self, self.client))
