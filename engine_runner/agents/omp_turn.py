@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine_runner.agents.omp_launch import Launch
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.host import host
 
@@ -99,4 +100,4 @@ def _cause_in(complaints: str) -> str:
     """A crash prints source lines and a stack around the one line that says why."""
     lines = [line.strip() for line in complaints.splitlines() if line.strip()]
     causes = [line for line in lines if line.lower().startswith("error")]
-    return (causes[0] if causes else " ".join(lines[-2:]))[:300]
+    return abridge(causes[0] if causes else " ".join(lines[-2:]))
