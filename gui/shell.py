@@ -152,13 +152,9 @@ class Shell(QObject):
             await self._engine_call(self._client.restart)
 
     async def _copy_omp_config(self) -> None:
-        def config() -> str:
-            from engine_runner.flows.connect import config_text
+        from gui.clipboard import copy_omp_config
 
-            return config_text(self._client)
-
-        QApplication.clipboard().setText(await in_thread(config))
-        self.done.emit("Oh My Pi's configuration is on the clipboard. It holds no secret.")
+        self.done.emit(await copy_omp_config(self._client))
 
     async def _open_omp(self, project: Path | None) -> None:
         from engine_runner.flows.omp_run import open_omp

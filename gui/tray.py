@@ -65,7 +65,7 @@ class Tray(QObject):
     def _show_done(self, text: str) -> None:
         if QApplication.activeWindow() is None:
             self._alert = None
-            self._icon.showMessage("NInfer Tray", text, QSystemTrayIcon.MessageIcon.Information, 3000)
+            self._icon.showMessage("NInfer Tray", text, QSystemTrayIcon.MessageIcon.Information, 10_000)
 
     def _open_remedy(self) -> None:
         if self._alert and self._alert.page:
