@@ -3,6 +3,7 @@
 import os
 import shutil
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
 from engine_runner.protocol.caller import Caller
@@ -10,6 +11,7 @@ from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths
 
 MODEL_SUFFIXES = (".ninfer", ".gguf")
+_JUNCTION = 0xA0000003
 
 
 def models_folder(paths: Paths, settings: Settings) -> Path:
@@ -39,21 +41,43 @@ def is_address(text: str) -> bool:
 def clear_all_but_models(folder: Path) -> tuple[int, list[Path]]:
     """Gives the bytes freed and the files kept. Release archives invite models into their own folder."""
     freed, kept = 0, []
-    for parent, folders, files in os.walk(folder, topdown=False):
-        for path in (Path(parent, name) for name in (*files, *folders)):
-            if any(suffix in path.name.lower() for suffix in MODEL_SUFFIXES) and path.is_file():
+    for parent, paths in walk_unlinked(folder):
+        for path in paths:
+            if is_model(path):
                 kept.append(path)
-            elif path.is_symlink():
-                path.unlink()
-            elif path.is_file():
-                freed += path.stat().st_size
-                if not os.access(path, os.W_OK):  # git's objects, on Windows
-                    path.chmod(stat.S_IWRITE)
-                path.unlink()
-        remove_if_empty(Path(parent))
+            else:
+                freed += 0 if is_link(path) else path.stat().st_size
+                delete_file(path)
+        remove_if_empty(parent)
     return freed, kept
 
 
+def walk_unlinked(folder: Path) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder with its files and links, the deepest first. `os.walk` would follow a junction."""
+    if folder.is_dir():
+        entries = set(folder.iterdir())
+        inner = {path for path in entries if path.is_dir() and not is_link(path)}
+        for path in sorted(inner):
+            yield from walk_unlinked(path)
+        yield folder, sorted(entries - inner)
+
+
+def is_link(path: Path) -> bool:
+    """A symbolic link, or a junction on Windows."""
+    return path.is_symlink() or getattr(path.lstat(), "st_reparse_tag", 0) == _JUNCTION
+
+
+def is_model(path: Path) -> bool:
+    return any(suffix in path.name.lower() for suffix in MODEL_SUFFIXES) and path.is_file()
+
+
+def delete_file(path: Path) -> None:
+    """Of a link, only the link."""
+    if not is_link(path) and not os.access(path, os.W_OK):  # git's objects, on Windows
+        path.chmod(stat.S_IWRITE)
+    path.unlink()
+
+
 def remove_if_empty(folder: Path) -> None:
-    if folder.is_dir() and not any(folder.iterdir()):
+    if folder.is_dir() and not is_link(folder) and not any(folder.iterdir()):
         folder.rmdir()
