@@ -4,7 +4,7 @@ On Windows, NInfer reads its arguments in the system's code page and, once loade
 """
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
@@ -14,6 +14,8 @@ from engine_runner.engines.profile_store import ProfileStore
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system import ansi
 from engine_runner.system.paths import Paths
+
+_CALIBRATION_VARIABLE = "NINFER_DEVICE_PROFILES"
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,22 @@ def invocation(paths: Paths, kind: EngineKind, argv: Sequence[str]) -> Invocatio
     return Invocation(argv, folder)
 
 
+def calibrating_invocation(paths: Paths, argv: Sequence[str], environment: Mapping[str, str]) -> Invocation:
+    """For ninfer-all, which finds its calibration through a variable that it reads in the code page too.
+
+    A file that it cannot name would cost it minutes of measuring at every start, but is no reason to refuse.
+    """
+    usual = Path(environment.get("LOCALAPPDATA", ""), "ninfer", "device-profiles.json")
+    file = environment.get(_CALIBRATION_VARIABLE) or str(usual)
+    if ansi.garbles_arguments() and not file.isascii():
+        with contextlib.suppress(TrayError):
+            run = invocation(paths, "ninfer", [*argv, "--device-profile-path", file])
+            return Invocation(
+                run.argv[:-2], run.folder, run.variables | {_CALIBRATION_VARIABLE: run.argv[-1]}
+            )
+    return invocation(paths, "ninfer", argv)
+
+
 def require_nameable(paths: Paths, model: Path, profile_id: str | None) -> None:
     """Raises TrayError if no launch could name this model, which may be a folder or yet to be downloaded."""
     profile = ProfileStore(paths).get(profile_id) if profile_id else None
@@ -63,12 +81,15 @@ def require_nameable(paths: Paths, model: Path, profile_id: str | None) -> None:
 
 def _without_links(path: Path) -> str:
     """The durable engine opens each folder on the way, and refuses a junction or a symbolic link."""
-    # Resolving turns a mapped drive's letter into its share.
-    for each in (path.resolve(), path):
-        if not each.drive.startswith("\\\\"):
-            return str(each)
-    raise TrayError(
-        "checkpoints_not_local",
-        f"This engine saves conversations only on a drive with a letter, and {path} is on the network.",
-        "Keep the app's files on one of this computer's drives with --home, or choose another set-up.",
-    )
+    if _is_share(path):
+        raise TrayError(
+            "checkpoints_not_local",
+            f"This engine saves conversations only on a drive with a letter, and {path} is on the network.",
+            "Keep the app's files on one of this computer's drives with --home, or choose another set-up.",
+        )
+    real = path.resolve()
+    return str(path if _is_share(real) else real)  # resolving turns a mapped drive into its share
+
+
+def _is_share(path: Path) -> bool:
+    return path.drive.startswith("\\\\") and not path.drive.endswith(":")

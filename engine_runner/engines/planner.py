@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine_runner.engines import notices, overrides
-from engine_runner.engines.ascii_command import Invocation, invocation
+from engine_runner.engines.ascii_command import Invocation, calibrating_invocation, invocation
 from engine_runner.engines.cards import who_holds
 from engine_runner.engines.command import Command, LaunchValues
 from engine_runner.engines.contract import LaunchPlan
@@ -122,7 +122,7 @@ class LocalPlanner:
         dialect = LlamaDialect if setup.profile.engine == "llama.cpp" else NinferDialect
         plan = LaunchPlan(
             argv=run.argv,
-            environment=run.variables | engine_environment(caller.environment()) | preview.binding,
+            environment=engine_environment(caller.environment()) | run.variables | preview.binding,
             folder=run.folder,
             port=port,
             key=values.key,
@@ -229,7 +229,10 @@ class LocalPlanner:
             overrides.unread_variables(setup.profile, caller),
         ]
         binding = {"CUDA_VISIBLE_DEVICES": draft.gpu.uuid} if draft.gpu else {}
-        run = invocation(self._paths, setup.profile.engine, kept.argv)
+        if "device-profile" in setup.build.flags:
+            run = calibrating_invocation(self._paths, kept.argv, caller.environment())
+        else:
+            run = invocation(self._paths, setup.profile.engine, kept.argv)
         return Preview(
             setup, spelled, lowered, kept.argv, run, binding, tuple(filter(None, told)), kept.store
         )
