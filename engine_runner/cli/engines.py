@@ -10,8 +10,10 @@ from engine_runner.cli.models import AsJson, print_removed
 from engine_runner.cli.output import err, out, print_json, run_job
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.update_words import NOT_PINNED, describe_update
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.library import (
+    CheckEngine,
     EngineEntry,
     InstallEngine,
     InstallOmp,
@@ -64,6 +66,18 @@ def build(
 
 
 @app.command()
+def check(as_json: AsJson = False) -> None:
+    """Look for a newer engine than the one in use. Nothing is installed."""
+    update = run_job(Client(), CheckEngine())
+    if as_json:
+        print_json(update)
+        return
+    out.print("\n".join(describe_update(update)))
+    if update.available:
+        err.print("To install it: `ninfer-tray engines upgrade`.")
+
+
+@app.command()
 def upgrade(
     engine: Annotated[
         str | None,
@@ -76,6 +90,9 @@ def upgrade(
     switched = run_job(Client(), UpgradeEngine(engine))
     if switched.changed:
         out.print(f"Upgraded to {switched.selection.engine}\n`ninfer-tray engines rollback` goes back.")
+        for entry in Client().call(ListEngines()):
+            if entry.in_use:
+                _say_if_unpinned(entry)
     else:
         out.print(f"Nothing to do: {switched.selection.engine} is in use already.")
 
@@ -104,10 +121,17 @@ def _install(request: InstallEngine, as_json: bool) -> None:
         print_json(entry)
         return
     out.print(f"Installed {entry.id}: {entry.path}")
+    _say_if_unpinned(entry)
     if not entry.in_use:
         err.print(f"To switch to it: `ninfer-tray engines upgrade {entry.id}`.")
 
 
+def _say_if_unpinned(entry: EngineEntry) -> None:
+    if entry.release:
+        err.print(f"This is release {entry.release.tag} of {entry.release.repository}. {NOT_PINNED}")
+
+
 def _role(entry: EngineEntry) -> str:
     roles = {"in use": entry.in_use, "previous": entry.previous, "your own": not entry.installed}
-    return ", ".join(role for role, holds in (roles | {"missing": entry.missing}).items() if holds)
+    roles |= {"missing": entry.missing, "update available": bool(entry.update and entry.update.available)}
+    return ", ".join(role for role, holds in roles.items() if holds)

@@ -11,6 +11,7 @@ from engine_runner.daemon.library_downloads import Downloads
 from engine_runner.daemon.library_engines import Engines
 from engine_runner.daemon.library_models import Models
 from engine_runner.daemon.library_services import Services, perform
+from engine_runner.daemon.library_updates import Updates
 from engine_runner.daemon.router import Router
 from engine_runner.daemon.setup import Setup
 from engine_runner.library.manifests import import_manifest
@@ -37,10 +38,12 @@ async def attach(
 ) -> AsyncIterator[None]:
     stores = Stores(paths)
     services = Services(stores, configuration, board, engine, backend)
-    downloads, engines = Downloads(router, services), Engines(services)
+    updates = Updates(services)
+    downloads, engines = Downloads(router, services), Engines(services, updates.last)
     Setup(services).attach(router, downloads)
     Models(services, downloads).attach(router)
     engines.attach(router, downloads)
+    updates.attach(router)
 
     async def import_lanes(request: ImportManifest) -> Imported:
         work = Work(caller=request.caller)
@@ -57,4 +60,5 @@ async def attach(
         await downloads.carry_on()
     except (TrayError, OSError) as error:  # the operation that needs the file reports it too
         log.warning("Cannot look for unfinished work: %s", error)
-    yield
+    async with updates.watching():
+        yield

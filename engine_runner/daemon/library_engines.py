@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 from dataclasses import dataclass, field
 
+from msgspec import structs
+
 from engine_runner.backends.first_reply import ask_engine
 from engine_runner.daemon.library_downloads import Downloads
 from engine_runner.daemon.library_services import Services, perform
@@ -12,6 +14,7 @@ from engine_runner.library.engine_sources import engine_pin
 from engine_runner.library.machine import read_machine
 from engine_runner.library.setup_apply import checked, prepare_upgrade
 from engine_runner.library.stores import selection_of
+from engine_runner.library.updates import LastCheck
 from engine_runner.library.work import Work
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError, problem_from
@@ -35,6 +38,7 @@ _TRIAL = "The engine"
 @dataclass(frozen=True)
 class Engines:
     services: Services
+    last_check: LastCheck
     _restarts: set[asyncio.Task[None]] = field(default_factory=set)
 
     def attach(self, router: Router, downloads: Downloads) -> None:
@@ -52,7 +56,9 @@ class Engines:
 
     async def _list(self, _: ListEngines) -> tuple[EngineEntry, ...]:
         settings = await self.services.configuration.load()
-        return await asyncio.to_thread(self.services.stores.engines.entries, settings.engine)
+        entries = await asyncio.to_thread(self.services.stores.engines.entries, settings.engine)
+        update = await asyncio.to_thread(self.last_check.of, settings.engine)
+        return tuple(structs.replace(entry, update=update) if entry.in_use else entry for entry in entries)
 
     async def _remove(self, request: RemoveEngine) -> Removed:
         async with self.services.turn_now():
@@ -65,8 +71,9 @@ class Engines:
             settings = await self.services.configuration.load()
 
             def install() -> EngineEntry:
-                pin = engine_pin(request, stores.catalogue(), read_machine(settings.gpu), work)
-                path = stores.engines.install(pin, work).path
+                machine = read_machine(settings.gpu, work.caller)
+                pin = engine_pin(request, stores.catalogue(), machine, work)
+                path = stores.engines.install(pin, work, gpu=machine.gpu).path
                 return next(entry for entry in stores.engines.entries(settings.engine) if entry.path == path)
 
             return await perform(work, install)
@@ -126,6 +133,7 @@ class Engines:
                 cause.details,
             ) from error
         await services.remember(previous=old if old.engine else None, before_trial=None)
+        await asyncio.to_thread(self.last_check.keep, None)
         if prove:
             work.report(Progress(_TRIAL, "It answered", finished=True))
             await self._rest(state)

@@ -65,6 +65,9 @@ class EngineStore:
     def installed(self, pin_id: str) -> EngineRecord | None:
         return next(iter(self._versions(pin_id)), None)
 
+    def at(self, path: str | None) -> EngineRecord | None:
+        return next((e for e in self._inventory.read().engines.values() if e.path == path), None)
+
     def holding(self, pin: EnginePin, release: Release) -> EngineRecord | None:
         return next((e for e in self._versions(pin.id) if is_release(e, pin, release)), None)
 

@@ -12,6 +12,7 @@ from engine_runner.library.machine import read_machine
 from engine_runner.library.matching import match_lane
 from engine_runner.library.places import caller_path
 from engine_runner.library.stores import Stores, selection_of
+from engine_runner.library.updates import followed_pin
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine, Selection
@@ -38,7 +39,8 @@ def checked(selection: Selection, stores: Stores, work: Work) -> Selection:
 
 def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work: Work) -> Selection:
     """Install what is needed beside the present engine, which goes on serving meanwhile."""
-    current, catalogue, machine = selection_of(settings), stores.catalogue(), read_machine(settings.gpu)
+    current, catalogue = selection_of(settings), stores.catalogue()
+    machine = read_machine(settings.gpu, work.caller)
     if target is not None:
         path = caller_path(target, work.caller)
         if installed := find(stores.inventory.read().engines, target):
@@ -47,20 +49,23 @@ def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work
             engine = str(path)
         else:
             pin = engine_pin(InstallEngine(target, caller=work.caller), catalogue, machine, work)
-            engine = stores.engines.install(pin, work, newest=True).path
+            engine = stores.engines.install(pin, work, newest=True, gpu=machine.gpu).path
         return structs.replace(current, engine=engine)
 
-    if not (lane := catalogue.lanes.get(current.lane or "")):
+    if not (followed := followed_pin(settings, stores.engines.at(current.engine), catalogue, machine)):
         raise TrayError(
             "no_upgrade_source",
             "This set-up is not a lane of the catalogue, so there is no newer engine to look up.",
             "Name one: `ninfer-tray engines upgrade ID`, or the path of an executable or an archive.",
         )
-    match = match_lane(lane, catalogue, machine)
-    upgraded = structs.replace(current, engine=stores.engines.install(match.engine, work, newest=True).path)
+    engine = stores.engines.install(followed, work, newest=True, gpu=machine.gpu).path
+    upgraded = structs.replace(current, engine=engine)
+    if not (lane := catalogue.lanes.get(current.lane or "")):
+        return upgraded
     # A release that brings a new model is qualified only with that model.
     in_use = next((m.files[0].sha256 for m in stores.models.records() if m.path == current.model), None)
     others = {pin.sha256 for pin in catalogue.models.values() if pin.sha256 and pin.id not in lane.models}
     if upgraded != current and in_use in others:
-        return structs.replace(upgraded, model=stores.model_sources(settings, work).obtain(match.model).path)
+        model = match_lane(lane, catalogue, machine).model
+        return structs.replace(upgraded, model=stores.model_sources(settings, work).obtain(model).path)
     return upgraded

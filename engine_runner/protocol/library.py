@@ -130,6 +130,30 @@ class Release(Struct, frozen=True, kw_only=True):
         return tuple(asset.sha256 for asset in self.assets)
 
 
+class EngineUpdate(Struct, frozen=True, kw_only=True):
+    engine: str
+    """The path of the engine that was in use."""
+    name: str
+    available: bool = False
+    current: str | None = None
+    latest: str | None = None
+    download_bytes: int | None = None
+    """0 if the latest is installed, and None if its size is not known."""
+    source: Literal["publisher", "conda-forge", "catalogue"] | None = None
+    """Who was asked. None for an engine of the user's own."""
+    checked_at: float
+
+
+class CheckEngine(LongOperation[EngineUpdate], frozen=True):
+    """Look for a newer engine than the one in use, and install nothing."""
+
+    operation = "engines.check"
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Checking for a newer engine"
+
+
 class EngineEntry(Struct, frozen=True, kw_only=True):
     id: str
     name: str
@@ -143,6 +167,8 @@ class EngineEntry(Struct, frozen=True, kw_only=True):
     """The disk that it used when it was installed."""
     release: Release | None = None
     """Set for an engine that was its publisher's latest release."""
+    update: EngineUpdate | None = None
+    """For the engine in use: what the last check found."""
 
 
 class ListEngines(Operation[tuple[EngineEntry, ...]], frozen=True):

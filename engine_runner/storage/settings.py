@@ -66,6 +66,9 @@ class Settings(Struct, frozen=True, kw_only=True):
         Annotated[float, Meta(gt=0)] | None,
         Meta(description="The most that downloads may use, in MB/s, above 0; null sets no cap."),
     ] = None
+    check_for_updates: Annotated[
+        bool, Meta(description="Whether to look for a newer engine daily, installing nothing: true or false.")
+    ] = False
     token_store: Annotated[
         Literal["keyring", "file"],
         Meta(description="Where a new token goes: keyring (a file if there is none) or file."),

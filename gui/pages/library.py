@@ -3,15 +3,19 @@
 from functools import partial
 from typing import Any
 
+from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QWidget
 
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.update_words import describe_update
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.library import (
     AddModel,
     CancelDownloads,
+    CheckEngine,
     DownloadEntry,
     EngineEntry,
+    EngineUpdate,
     InstallEngine,
     ListDownloads,
     ListEngines,
@@ -56,8 +60,10 @@ _ENGINE_COLUMNS: list[Column[EngineEntry]] = [
 class LibraryPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._job_states: list[tuple[str, str]] = []
-        self._paused = column(spacing=6)
+        self._runner_states: list[tuple[str, str]] = []
+        self._banners = column(spacing=6)
+        self._just_checked = False
+        """That there is no update is said only in answer to the button."""
         self.models = Table("Models", _MODEL_COLUMNS, empty_text="No models yet.", grow=3)
         self.engines = Table("Engines", _ENGINE_COLUMNS, empty_text="No engines yet.", grow=3)
         self._model_disk, self._engine_disk = label(role="muted"), label(role="muted")
@@ -69,6 +75,7 @@ class LibraryPage(Page):
         ]
         self._for_engine = [action("Use", self._use_engine), action("Remove…", self._remove_engine)]
         self._roll_back = action("Roll back", partial(self._change_engine, RollBackEngine()))
+        self._check = action("Check for updates", self._check_for_update)
         models = card(
             row(
                 label("Models", "heading"),
@@ -84,12 +91,7 @@ class LibraryPage(Page):
         engines = card(
             row(label("Engines", "heading"), self._engine_disk, STRETCH, action("Install…", self._install)),
             self.engines,
-            row(
-                *self._for_engine,
-                STRETCH,
-                self._roll_back,
-                action("Upgrade", partial(self._change_engine, UpgradeEngine())),
-            ),
+            row(*self._for_engine, STRETCH, self._roll_back, self._check),
             grow=1,
         )
         for table in (self.models, self.engines):
@@ -99,14 +101,16 @@ class LibraryPage(Page):
         self.arrange(
             "Models and engines",
             [Button("Change the set-up…", shell.open_wizard)],
-            self._paused,
+            self._banners,
             models,
             engines,
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        if (states := [(job.id, str(job.state)) for job in snapshot.jobs]) != self._job_states:
-            self._job_states = states
+        states = [(job.id, str(job.state)) for job in snapshot.jobs]
+        states += [(notice.code, notice.title) for notice in snapshot.notices]  # a daily check is no job
+        if states != self._runner_states:
+            self._runner_states = states
             self.tasks.start(self.load(), replacing="load", on_problem=self.trouble.show_problem)
 
     async def load(self) -> None:
@@ -119,10 +123,33 @@ class LibraryPage(Page):
         )
         self._enable_actions()
         downloads = await self.link.call(ListDownloads())
-        clear(self._paused)
+        clear(self._banners)
+        update = next((engine.update for engine in engines if engine.in_use), None)
+        if update and (update.available or self._just_checked) and not self._busy:
+            self._banners.addWidget(self._update_banner(update))
         for download in downloads:
             if download.state == "paused":
-                self._paused.addWidget(self._paused_banner(download))
+                self._banners.addWidget(self._paused_banner(download))
+
+    @property
+    def _busy(self) -> bool:
+        ours = (CheckEngine.operation, UpgradeEngine.operation, RollBackEngine.operation)
+        return any(job.state == "running" and job.operation in ours for job in self.link.snapshot.jobs)
+
+    def _update_banner(self, update: EngineUpdate) -> QWidget:
+        if not update.available:
+            return banner("pass" if update.source else "info", *describe_update(update))
+        install = self.action("Update now", partial(self._change_engine, UpgradeEngine()), "primary")
+        return banner("info", *describe_update(update), install)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._just_checked = False
+
+    async def _check_for_update(self) -> None:
+        self._just_checked = False  # a check that fails must not leave "up to date" standing
+        await self.link.run(CheckEngine())
+        self._just_checked = True
+        self.reload()
 
     def _paused_banner(self, download: DownloadEntry) -> QWidget:
         return banner(
@@ -141,6 +168,7 @@ class LibraryPage(Page):
             for button in buttons:
                 button.setEnabled(chosen is not None and (button.text() == "Verify" or not chosen.in_use))
         self._roll_back.setEnabled(any(engine.previous for engine in self.engines.records))
+        self._check.setEnabled(any(engine.in_use for engine in self.engines.records) and not self._busy)
 
     async def _perform(self, operation: Operation[Any]) -> None:
         await (

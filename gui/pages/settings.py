@@ -60,6 +60,11 @@ class SettingsPage(Page):
             ),
             _setting("Token store", "Where the next new token is kept.", stores),
             _setting("Download limit", "In MB/s.", self._line("download_cap_mb_s", "no limit")),
+            _setting(
+                "Check for engine updates",
+                "Asks the engine's publisher once a day. Nothing is installed until you say so.",
+                self._switch("check_for_updates"),
+            ),
             spacing=14,
         )
         engine = card(

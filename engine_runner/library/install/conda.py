@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,16 @@ class Installed(Struct, frozen=True):
     executable: str
 
 
+class Package(Struct, frozen=True):
+    version: str
+    bytes: int
+    """The download, with its libraries."""
+
+
+def newest_on_conda(spec: str, work: Work) -> Package:
+    return work.in_child(_look_up, spec)
+
+
 def install_conda(spec: str, executable: str, stem: Path, work: Work) -> Installed:
     """Install the newest match in `STEM-VERSION`. Such a folder cannot be moved afterwards."""
     cache = stem.with_name(f".{stem.name}.packages")
@@ -55,20 +66,41 @@ def _install(task: CondaInstall, report: Report) -> Installed:
         ) from error
 
 
-async def _solve_and_link(task: CondaInstall, report: Report) -> Installed:
+def _look_up(task: str, report: Report) -> Package:
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
+        try:
+            return asyncio.run(_solve(task, Path(cache), report))[0]
+        except Exception as error:  # rattler's errors share no base class
+            raise TrayError(
+                "conda_failed",
+                f"Cannot look {task} up on conda-forge.",
+                "Check the connection and any proxy, then try again.",
+                tuple(str(error).splitlines()[:8]),
+            ) from error
+
+
+async def _solve(spec: str, cache: Path, report: Report) -> tuple[Package, list[Any]]:
     import rattler
 
-    name, cache = task.spec.split()[0], Path(task.cache)
+    name = spec.split()[0]
     report(Progress(name, "Looking it up on conda-forge"))
     records = await rattler.solve(
         ["conda-forge"],
-        [task.spec],
+        [spec],
         gateway=rattler.Gateway(cache_dir=cache / "index"),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
     version = next(str(record.version) for record in records if record.name.normalized == name)
+    return Package(version, sum(record.size or 0 for record in records)), records
+
+
+async def _solve_and_link(task: CondaInstall, report: Report) -> Installed:
+    import rattler
+
+    name, cache = task.spec.split()[0], Path(task.cache)
+    package, records = await _solve(task.spec, cache, report)
+    version, total = package.version, package.bytes
     folder = Path(f"{task.stem}-{version}")
-    total = sum(record.size or 0 for record in records)
     if not _find(folder, task.executable):
         require_room(folder, total * _UNPACKED_RATIO)
     meter = Meter(report, name, "Downloading")
