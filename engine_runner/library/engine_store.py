@@ -12,6 +12,7 @@ from engine_runner.catalogue.pins import EnginePin, FilePin
 from engine_runner.engines.digests import Digests
 from engine_runner.library.disk import folder_bytes, hash_with_progress
 from engine_runner.library.download.fetch import fetch
+from engine_runner.library.engine_files import clear_installed
 from engine_runner.library.install.checksums import read_checksums
 from engine_runner.library.install.conda import install_conda
 from engine_runner.library.install.image import install_image
@@ -164,7 +165,7 @@ class EngineStore:
                 f"{record.id} is the engine in use.",
                 "Switch to another first, with `ninfer-tray setup` or `ninfer-tray engines upgrade`.",
             )
-        freed, kept = clear_all_but_models(Path(record.folder))
+        freed, kept = clear_installed(record)
 
         def forget(held: Holdings) -> Holdings:
             del held.engines[record.id]

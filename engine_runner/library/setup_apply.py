@@ -40,7 +40,7 @@ def checked(selection: Selection, stores: Stores, work: Work) -> Selection:
 def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work: Work) -> Selection:
     """Install what is needed beside the present engine, which goes on serving meanwhile."""
     current, catalogue = selection_of(settings), stores.catalogue()
-    machine = read_machine(settings.gpu, work.caller)
+    machine = read_machine(settings.gpu)
     if target is not None:
         path = caller_path(target, work.caller)
         if installed := find(stores.inventory.read().engines, target):

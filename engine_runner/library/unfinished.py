@@ -122,8 +122,9 @@ class Unfinished:
         listed |= {held.omp.path} if held.omp else set()
         listed |= {e.folder for e in held.engines.values() if Path(e.path).is_file()}
         partials = [Path(partial) for partial in begun.partials]
-        paths = [*partials, *(destination_of(path) for path in partials if path.suffix == ".part")]
-        return [path for path in paths if path.exists() and str(path) not in listed]
+        # While the part is there, a file with the final name is not from this download.
+        finished = [destination_of(path) for path in partials if path.suffix == ".part" and not path.exists()]
+        return [path for path in (*partials, *finished) if path.exists() and str(path) not in listed]
 
 
 def _delete(partial: Path) -> None:

@@ -235,5 +235,8 @@ class LibraryPage(Page):
 
     async def _remove_engine(self) -> None:
         engine = self.engines.selected()
-        if engine and await confirm(self, f"Remove {engine.id}?", "Its folder is deleted.", "Remove"):
+        effect = "Its files are deleted. Any of your own beside them stay."
+        if engine and engine.release:
+            effect += " Its publisher may no longer offer this release."
+        if engine and await confirm(self, f"Remove {engine.id}?", effect, "Remove"):
             await self._perform(RemoveEngine(engine.id))

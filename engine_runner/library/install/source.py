@@ -9,6 +9,7 @@ from pathlib import Path
 import psutil
 
 from engine_runner.catalogue.pins import EnginePin
+from engine_runner.formats.text import abridge
 from engine_runner.library.prerequisites import missing_prerequisites, prerequisites_of, with_tool_folders
 from engine_runner.library.work import Work, lower_priority
 from engine_runner.protocol.errors import TrayError
@@ -83,7 +84,7 @@ def _run(
     with log.open("ab", buffering=0) as file, tree.output, work.ending(tree.kill):
         for line in tree.output:
             file.write(line)
-            last.append(line.decode(errors="replace").rstrip()[:300])
+            last.append(abridge(line.decode(errors="replace").rstrip()))
             if counted := _NINJA_STEP.match(last[-1]):
                 work.report(Progress(item, phase, int(counted[1]), int(counted[2]), unit="steps"))
         code = tree.wait()
