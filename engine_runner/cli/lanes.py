@@ -76,7 +76,7 @@ def path() -> None:
 
 def _verdict(lane: LaneOffer, survey: Survey) -> str:
     if survey.current and survey.current.lane == lane.id:
-        return "In use."
+        return "In use, and recommended." if lane.id == survey.recommended else "In use."
     if lane.obstacle:
         return f"No. {lane.obstacle}"
     if lane.missing:

@@ -11,7 +11,7 @@ from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.power import capping
 from engine_runner.daemon.router import Router
-from engine_runner.engines.fit_report import best_fit, fit_report, lane_fits
+from engine_runner.engines.fit_report import fit_report, lane_fit
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.engines.profile_edits import ProfileEdits
 from engine_runner.engines.profile_views import ProfileViews
@@ -71,10 +71,9 @@ async def attach(
         if request.id or request.options:
             return report
         survey: Survey = await router.call(SurveySetup(request.caller))
-        usable = {lane.id: lane.profile for lane in survey.lanes if not lane.obstacle}
-        fits = await asyncio.to_thread(lane_fits, usable, report)
-        lane = best_fit(fits) or survey.recommended
-        return structs.replace(report, best_lane=lane, best_lane_fit=fits.get(lane))
+        lane = next(lane for lane in survey.lanes if lane.id == survey.recommended)
+        fit = await asyncio.to_thread(lane_fit, lane.profile, report)
+        return structs.replace(report, best_lane=lane.id, best_lane_fit=fit)
 
     router.add(ops.ListProfiles, list_profiles)
     router.add(ops.ShowProfile, show)

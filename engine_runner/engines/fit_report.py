@@ -1,4 +1,4 @@
-"""Which profiles and lanes fit the memory that is free now, and which of them is best."""
+"""Which profiles fit the memory that is free now, and which of them is best."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ _AMPLE_SHARE = 0.75
 
 
 def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapshot: Snapshot) -> FitReport:
-    """Blocks. The lane is left for the caller, who knows which ones this machine can have."""
+    """Blocks. The lane is left for the caller: it is the one that set-up recommends."""
     gpu = choose_gpu(snapshot.gpus, settings.gpu, request.caller.variables.get("CUDA_VISIBLE_DEVICES"))
     gpu, free_ram, engine_pids = without_engine(gpu, snapshot.engine_pid)
     free_vram = gpu.free_bytes if gpu else None
@@ -69,21 +69,16 @@ def without_engine(gpu: Gpu | None, engine_pid: int | None) -> tuple[Gpu | None,
     return gpu, min(free_ram, psutil.virtual_memory().total), pids
 
 
-def lane_fits(profiles: Mapping[str, str | None], report: FitReport) -> dict[str, Fit]:
-    """For each lane, given with its profile, the fit of its published model."""
-    published = published_profiles()
-    return {
-        lane: fit_as_published(
-            Profile.built_in(published[profile]), report.free_vram_bytes, report.free_ram_bytes
-        )
-        for lane, profile in profiles.items()
-        if profile in published
-    }
+def lane_fit(profile: str | None, report: FitReport) -> Fit | None:
+    """The fit of a lane's profile with its published model."""
+    if (published := published_profiles().get(profile or "")) is None:
+        return None
+    return fit_as_published(Profile.built_in(published), report.free_vram_bytes, report.free_ram_bytes)
 
 
 def best_fit(fits: Mapping[str, Fit]) -> str | None:
     """The first, in order of preference, to keep most of its context; else the one that keeps most."""
-    kept = {name: min(fit.context_tokens or 0, fit.largest_context_tokens or 0) for name, fit in fits.items()}
+    kept = {name: fit.kept_tokens for name, fit in fits.items()}
     usable = [name for name in fits if kept[name] >= LEAST_CONTEXT]
     usable = [name for name in usable if fits[name].ram_fits is not False] or usable
     ample = (name for name in usable if kept[name] >= _AMPLE_SHARE * (fits[name].context_tokens or 0))
