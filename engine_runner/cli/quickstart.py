@@ -6,9 +6,11 @@ import typer
 
 from engine_runner.cli.lifecycle import print_status
 from engine_runner.cli.output import err, interactive, out
+from engine_runner.cli.setup_instead import NextLanes
 from engine_runner.cli.starting import progress_printer
-from engine_runner.client import Client
+from engine_runner.client import Client, TrayError
 from engine_runner.formats.units import format_rate
+from engine_runner.protocol.setup import SetupChoice
 
 app = typer.Typer()
 
@@ -21,12 +23,20 @@ def quickstart() -> None:
     from engine_runner.flows.first_reply import first_reply
 
     client = Client()
-    if client.status().state == "unconfigured":
-        run_setup(client, assume_yes=not interactive())
-    _heading("Starting the engine")
-    snapshot = client.start(progress_printer())
-    err.print("Asking for a first reply through the gateway", style="dim")
-    reply = first_reply(client)
+    others = NextLanes(client, may_ask=True)
+    if first_run := client.status().state == "unconfigured":
+        run_setup(client, not interactive(), SetupChoice(), others)
+    while True:
+        _heading("Starting the engine")
+        try:
+            snapshot = client.start(progress_printer())
+            err.print("Asking for a first reply through the gateway", style="dim")
+            reply = first_reply(client)
+            break
+        except TrayError as error:
+            if not first_run:
+                raise
+            run_setup(client, True, others.after_start(error), others)
     _heading("First reply")
     out.print(f"> {reply.prompt}\n{reply.text}")
     out.print(f"\nWhile it answered: decode {format_rate(reply.decode_tok_s)} tok/s.")

@@ -6,14 +6,15 @@ import typer
 from msgspec import structs
 
 from engine_runner.cli.output import confirm, err, interactive, out, run_job, show_notices
+from engine_runner.cli.setup_instead import NextLanes
 from engine_runner.cli.setup_places import adopt_script_install
 from engine_runner.cli.setup_questions import pick_lane
 from engine_runner.cli.starting import progress_printer, report_ready
 from engine_runner.client import Client
-from engine_runner.flows.setup import describe_offer, describe_step, next_lane, recommend
+from engine_runner.flows.setup import describe_step, first_start_note, recommend
 from engine_runner.formats.units import format_rate
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import InstallOmp
+from engine_runner.protocol.library import InstallOmp, Selection
 from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupChoice
 
 app = typer.Typer()
@@ -32,7 +33,11 @@ def setup(
         int | None, typer.Option(metavar="N", min=1, max=65535, help="The gateway's port (at first 18080).")
     ] = None,
     force: Annotated[
-        bool, typer.Option("--force", help="Take a lane that seems wrong for the card.")
+        bool,
+        typer.Option(
+            "--force",
+            help="Take a lane despite the checks of card, driver, memory, glibc and other prerequisites.",
+        ),
     ] = False,
 ) -> None:
     """Install an engine and a model that suit this machine, or repair the present ones.
@@ -41,55 +46,56 @@ def setup(
     """
     choice = SetupChoice(lane=lane, engine=engine, model=model, profile=profile, port=port, force=force)
     client = Client()
+    others = NextLanes(client, may_ask=not yes)
     try:
-        run_setup(client, yes, choice)
+        run_setup(client, yes, choice, others)
     except TrayError as error:
         if error.problem.code == "incomplete_choice":
             raise typer.BadParameter(str(error)) from None
         raise
     guided = interactive() and not yes
-    steps = [] if guided and _offer_to_start(client) else ["start"]
+    steps = [] if guided and _offer_to_start(client, others) else ["start"]
     steps.append("omp run" if guided and _offer_to_connect(client) else "omp connect")
     out.print(f"Next: {', then '.join(f'`ninfer-tray {step}`' for step in steps)}.")
 
 
-def run_setup(client: Client, assume_yes: bool, choice: SetupChoice | None = None) -> None:
-    choice = adopt_script_install(client, choice or SetupChoice(), assume_yes)
+def run_setup(client: Client, assume_yes: bool, choice: SetupChoice, others: NextLanes) -> None:
+    choice = adopt_script_install(client, choice, assume_yes)
     if interactive() and choice.lane is None and choice.engine is None and choice.model is None:
         choice = structs.replace(choice, lane=pick_lane(client, assume_yes))
+    while True:
+        try:
+            selection = _install(client, choice, assume_yes)
+            break
+        except TrayError as error:
+            choice, assume_yes = others.after_install(choice, error), True
+    client.token()
+    what = f"the lane {selection.lane}" if selection.lane else "your own engine and model"
+    out.print(f"Set up {what}, with the profile {selection.profile}.")
+    out.print(f"Clients connect to {client.status().endpoint}\n{client.token_location()}")
+    if note := first_start_note(client.status()):
+        err.print(f"Note: {note}")
+
+
+def _install(client: Client, choice: SetupChoice, assume_yes: bool) -> Selection:
     plan = client.call(PlanSetup(choice))
     err.print(f"Engine: {describe_step(plan.engine)}\nModel:  {describe_step(plan.model)}")
     show_notices(plan.notices)
     has_work = {plan.engine.action, plan.model.action} != {"use"}
     if has_work and not assume_yes and not confirm("Go ahead?", default=True):
         raise typer.Abort
-    selection = run_job(client, ApplySetup(choice)).selection
-    client.token()
-    what = f"the lane {selection.lane}" if selection.lane else "your own engine and model"
-    out.print(f"Set up {what}, with the profile {selection.profile}.")
-    out.print(f"Clients connect to {client.status().endpoint}\n{client.token_location()}")
+    return run_job(client, ApplySetup(choice)).selection
 
 
-def _offer_to_start(client: Client) -> bool:
+def _offer_to_start(client: Client, others: NextLanes) -> bool:
     from engine_runner.flows.first_reply import first_reply
 
-    tried: list[str] = []
     while confirm("Start the engine and ask it a question?", default=True):
         try:
             report_ready(client.start(progress_printer()))
             reply = first_reply(client)
         except TrayError as error:
-            survey = recommend(client).survey
-            lane = survey.current.lane if survey.current else None
-            if not (lane and (other := next_lane(survey, [*tried, lane]))):
-                raise
-            tried.append(lane)
-            err.print(
-                "\n".join((error.problem.title, *error.problem.details, error.problem.hint)), style="red"
-            )
-            if not confirm(f"Try {describe_offer(other)} instead?", default=True):
-                raise typer.Exit(1) from None
-            run_setup(client, True, SetupChoice(lane=other.id))
+            run_setup(client, True, others.after_start(error), others)
         else:
             out.print(f"> {reply.prompt}\n{reply.text}")
             if reply.decode_tok_s:

@@ -7,7 +7,7 @@ import typer
 
 from engine_runner.cli.output import err
 from engine_runner.client import Client
-from engine_runner.flows.setup import describe_offer, offer_facts, recommend, usable
+from engine_runner.flows.setup import describe_offer, must_choose_card, offer_facts, recommend, usable
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.setup import Survey
@@ -25,13 +25,15 @@ _MARKS = {
 def pick_lane(client: Client, assume_yes: bool) -> str | None:
     """None keeps the present set-up."""
     survey = recommend(client).survey
-    if not assume_yes and len(survey.gpus) > 1 and survey.machine.gpu:
+    if not assume_yes and must_choose_card(survey):
         cards = {gpu.uuid: f"{gpu.name or gpu.uuid}, {format_bytes(gpu.total_bytes)}" for gpu in survey.gpus}
-        client.call(ChangeSettings({"gpu": _choose("Which card", cards, survey.machine.gpu.uuid)}))
+        preset = (survey.machine.gpu or survey.gpus[0]).uuid
+        client.call(ChangeSettings({"gpu": _choose("Which card", cards, preset)}))
         survey = recommend(client).survey
     for check in survey.checks:
         mark, style = _MARKS[check.verdict]
-        err.print(f"{mark:>4}  {check.title} {check.detail}".rstrip(), style=style)
+        detail = check.detail.replace("\n", "\n        ")
+        err.print(f"{mark:>4}  {check.title} {detail}".rstrip(), style=style)
     lane = None if survey.current else survey.recommended
     if not assume_yes:
         lane = _choose("Which set-up", _lane_options(survey), lane)

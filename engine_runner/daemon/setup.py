@@ -7,10 +7,11 @@ from engine_runner.agents.omp_home import find_program
 from engine_runner.daemon.library_downloads import Downloads
 from engine_runner.daemon.library_services import Services, perform
 from engine_runner.daemon.router import Router
+from engine_runner.engines.ascii_command import require_nameable
 from engine_runner.library.findings import Findings
 from engine_runner.library.script_install import find_script_install, stop_script_server
-from engine_runner.library.setup_apply import carry_out
-from engine_runner.library.setup_plan import plan, survey
+from engine_runner.library.setup_plan import model_place, plan, survey
+from engine_runner.library.setup_run import carry_out
 from engine_runner.library.setup_survey import gather, with_absolute_paths
 from engine_runner.library.stores import selection_of
 from engine_runner.library.work import Work
@@ -26,6 +27,7 @@ from engine_runner.system.ports import listen
 @dataclasses.dataclass(frozen=True)
 class Setup:
     services: Services
+    failures: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def attach(self, router: Router, downloads: Downloads) -> None:
         router.add(SurveySetup, self._survey)
@@ -37,7 +39,7 @@ class Setup:
     async def _survey(self, request: SurveySetup) -> Survey:
         findings = await self._gather(request.caller)
         omp = await asyncio.to_thread(_find_omp, request.caller, self.services.stores.paths)
-        return survey(dataclasses.replace(findings, omp=omp))
+        return survey(dataclasses.replace(findings, omp=omp, failures=dict(self.failures)))
 
     async def _gather(self, caller: Caller) -> Findings:
         services = self.services
@@ -47,9 +49,12 @@ class Setup:
     async def _plan(self, request: PlanSetup | ApplySetup) -> SetupPlan:
         findings, stores = await self._gather(request.caller), self.services.stores
         self._require_port(request.choice.port)
-        return plan(
-            await asyncio.to_thread(with_absolute_paths, request.choice, stores, request.caller), findings
+        choice = await asyncio.to_thread(with_absolute_paths, request.choice, stores, request.caller)
+        planned = plan(choice, findings)
+        await asyncio.to_thread(
+            require_nameable, stores.paths, model_place(planned, findings), planned.profile
         )
+        return planned
 
     def _require_port(self, port: int | None) -> None:
         """Now, rather than after the download."""
@@ -63,11 +68,14 @@ class Setup:
         services = self.services
         async with services.turn(work):
             planned, settings = await self._plan(request), services.configuration.settings
-            new = await perform(work, lambda: carry_out(planned, services.stores, settings, work))
+            new = await perform(
+                work, lambda: carry_out(planned, services.stores, settings, work, self.failures)
+            )
             old = selection_of(await services.configuration.load())
             if new != old:
                 await services.engine.stop()
-            await services.select(new, **({} if planned.port is None else {"port": planned.port}))
+            more = {"port": planned.port, "gpu": planned.gpu}
+            await services.select(new, **{name: value for name, value in more.items() if value is not None})
             if old.engine and old.model and old.engine != new.engine:
                 await services.remember(previous=old)
         return SetupDone(new, planned.notices)

@@ -1,5 +1,6 @@
 """From settings to an engine, a model and a profile that have been seen to belong together."""
 
+import contextlib
 import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,14 +8,16 @@ from pathlib import Path
 from engine_runner.catalogue.flags import vocabulary
 from engine_runner.catalogue.profiles import Published, published_profiles
 from engine_runner.engines import overrides
+from engine_runner.engines.ascii_command import require_nameable
 from engine_runner.engines.builds import Build, Builds, find_engine
 from engine_runner.engines.cards import choose_gpu
 from engine_runner.engines.compatibility import check_components, check_pair, check_profile_kind
 from engine_runner.engines.dialects import reply_limit
-from engine_runner.engines.estimate import MIB, Workload, estimate, host_cache_bytes, model_key, workload
+from engine_runner.engines.estimate import Workload, estimate, host_cache_bytes, model_key, workload_of
 from engine_runner.engines.options import Options, number, read_changes
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.profile_store import ProfileStore
+from engine_runner.engines.queue_wait import with_patient_queue
 from engine_runner.engines.rules import check_files, check_rules
 from engine_runner.engines.spelling import Spelled, missing_flag, spell
 from engine_runner.formats.model_header import ModelHeader, read_model_header
@@ -24,6 +27,7 @@ from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.serving import Served
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings import Settings
+from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system import nvml
 from engine_runner.system.paths import Paths
 
@@ -41,7 +45,7 @@ class Setup:
 
     @property
     def load(self) -> Workload | None:
-        return workload(self.profile, self.model, self.build.kind.spare_states)
+        return workload_of(self.profile, self.model, self.build.kind)
 
     def check(self) -> None:
         """Raises TrayError, with the fix, unless this can start."""
@@ -65,6 +69,7 @@ class Setup:
                     number(options, "ctx-size"), self.model.context_tokens * number(options, "parallel", 1)
                 )
                 options |= {"ctx-size": str(tokens)} if tokens > 0 else {}
+        options = with_patient_queue(options, self.profile, self.build)
         return spell(options, self.build, self.engine, host_cache_bytes(options, self.load))
 
     def served(self, options: Options) -> Served:
@@ -157,8 +162,24 @@ class Setups:
 
 def check_setup(paths: Paths, engine: Path, model: Path, profile: str | None, caller: Caller) -> str:
     """The profile's id, or the best one's if none is given. Raises TrayError unless the three can start."""
-    settings = Settings(engine=str(engine), model=str(model), profile=profile)
-    return Setups(paths).resolve(settings, overrides.without_overrides(caller), nvml.read_gpus()).profile.id
+    gpu = None
+    with contextlib.suppress(TrayError):  # a mistake in the settings is reported where they are changed
+        gpu = SettingsFile(paths).read().gpu
+    settings = Settings(engine=str(engine), model=str(model), profile=profile, gpu=gpu)
+    chosen = Setups(paths).resolve(settings, overrides.without_overrides(caller), nvml.read_gpus()).profile.id
+    require_nameable(paths, model, chosen)
+    return chosen
+
+
+def check_engine(paths: Paths, engine: Path, profile_id: str | None, caller: Caller) -> None:
+    """What can be known without the model: raises TrayError unless the engine runs and takes the profile."""
+    setups = Setups(paths)
+    build = setups.builds.inspect(engine, caller.environment())
+    if profile_id:
+        profile = setups.profiles.get(profile_id)
+        check_profile_kind(profile, engine, build)
+        load = workload_of(profile, None, build.kind)
+        spell(profile.options, build, engine, host_cache_bytes(profile.options, load))
 
 
 def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | None) -> Profile:
@@ -188,6 +209,6 @@ def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | N
 
 
 def _suits_card(profile: Profile, build: Build, model: ModelHeader, gpu: Gpu | None) -> bool:
-    load = workload(profile, model, build.kind.spare_states)
+    load = workload_of(profile, model, build.kind)
     needs = estimate(profile.options, load) if load else None
-    return not (needs and gpu and gpu.total_bytes) or needs.vram_bytes <= gpu.total_bytes + 512 * MIB
+    return not (needs and gpu and gpu.total_bytes) or needs.vram_bytes <= gpu.total_bytes

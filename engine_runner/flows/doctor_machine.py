@@ -15,8 +15,10 @@ from engine_runner.engines.overrides import gateway_port
 from engine_runner.flows.doctor_facts import Facts, Finding, Status
 from engine_runner.formats.units import format_bytes
 from engine_runner.library.disk import drive_of, free_bytes
+from engine_runner.library.machine import glibc_version
+from engine_runner.library.matching import glibc_obstacle
 from engine_runner.library.places import models_folder
-from engine_runner.library.prerequisites import missing_prerequisites
+from engine_runner.library.prerequisites import CUDA_DRIVERS, missing_prerequisites
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.token_record import token_record
 from engine_runner.system import nvml, qt_libraries
@@ -26,8 +28,6 @@ from engine_runner.system.wsl import MORE_MEMORY, inside_wsl
 
 _LIBRARY_CODES = ("library_missing", "system_too_old", "missing_dll", "outdated_dll", "damaged_dll")
 _GIB = 2**30
-_CUDA_12_DRIVER = 528 if sys.platform == "win32" else 525
-_CUDA_13_DRIVER = 580
 _OLDEST_NINFER_CARD = (7, 0)
 _KEYRING_SECONDS = 5
 _UPDATE_DRIVER = "Install NVIDIA's current driver. Under WSL install it in Windows, and none in Linux."
@@ -41,16 +41,16 @@ def driver(facts: Facts) -> Finding:
     version = facts.snapshot.gpus[0].driver_version
     if version is None:
         return Finding("skipped", "The driver does not give its version.")
-    floor = (facts.pin.min_driver if facts.pin else 0) or _CUDA_12_DRIVER
+    floor = (facts.pin.min_driver if facts.pin else 0) or CUDA_DRIVERS[12]
     if version_key(version) < (floor,):
         status: Status = "fail" if facts.needs_card else "warn"
         return Finding(
             status, f"Driver {version} is older than {floor}, the least that will do.", _UPDATE_DRIVER
         )
-    if facts.needs_card and not facts.pin and version_key(version) < (_CUDA_13_DRIVER,):
+    if facts.needs_card and not facts.pin and version_key(version) < (CUDA_DRIVERS[13],):
         return Finding(
             "warn",
-            f"Driver {version} runs CUDA 12 builds only; CUDA 13 needs {_CUDA_13_DRIVER}.",
+            f"Driver {version} runs CUDA 12 builds only; CUDA 13 needs {CUDA_DRIVERS[13]}.",
             _UPDATE_DRIVER,
         )
     return Finding("pass", f"Driver {version}.")
@@ -88,9 +88,7 @@ def vram(facts: Facts) -> Finding:
     if facts.snapshot.engine_pid and gpu.engine_bytes is None:
         return Finding("skipped", "The engine is running, and its share of the card is not known.")
     others = [each for each in nvml.read_processes(gpu.uuid) or () if each.pid not in facts.engine_pids]
-    fitting = (
-        f"About {fit.largest_context_tokens:,} tokens should fit. " if fit.largest_context_tokens else ""
-    )
+    fitting = f"A start should fit with {fit.kept_in_words}. " if fit.verdict == "steps_down" else ""
     return Finding(
         "warn",
         f"{detail} {who_holds(gpu, others)}".rstrip(),
@@ -104,7 +102,7 @@ def ram(facts: Facts) -> Finding:
     if fit and fit.pinned_ram_bytes:
         detail += f", and {fit.profile} pins about {format_bytes(fit.pinned_ram_bytes)}"
     if (fit and fit.ram_fits is False) or facts.free_ram < _GIB:
-        in_wsl = f" {MORE_MEMORY}" * inside_wsl()
+        in_wsl = f" {MORE_MEMORY}" if inside_wsl() else ""
         remedy = f"Close other programs, or make the host cache smaller in a copy of the profile.{in_wsl}"
         return Finding("warn", f"{detail}.", remedy)
     return Finding("pass", f"{detail}.")
@@ -138,16 +136,25 @@ def disk(facts: Facts) -> Finding:
 def libraries(facts: Facts) -> Finding:
     if (problem := facts.problems.get("engine")) and problem.code in _LIBRARY_CODES:
         return Finding.of(problem)
-    # A build from source lists its compilers, which it no longer needs once it runs.
-    if facts.pin and not facts.build and (missing := missing_prerequisites(facts.pin, facts.caller)):
-        return Finding("fail", "The engine needs more than is installed.", " ".join(missing))
+    # An answer to --help proves the libraries, but ninfer-all's launcher gives it without its back end.
+    proved = facts.build and (facts.build.family != "all" or facts.snapshot.state == "ready")
+    if facts.pin and not proved:
+        if too_old := glibc_obstacle(facts.pin.min_glibc, glibc_version()):
+            remedy = "Use a newer release of your distribution, or run `ninfer-tray setup` for another lane."
+            return Finding("fail", f"This Linux is too old for the engine. {too_old}", remedy)
+        if missing := missing_prerequisites(facts.pin, facts.caller, program=facts.settings.engine):
+            return Finding("fail", "The engine needs more than is installed.", "; ".join(missing))
     if sys.platform == "linux" and qt_libraries.has_screen():
         try:
             qt_libraries.require_qt_libraries()
         except TrayError as error:
             return Finding.of(error.problem, "warn")
-    if facts.build:
+    if proved:
         return Finding("pass", "The engine finds its libraries.")
+    if facts.build and facts.pin:
+        return Finding("pass", "The libraries that the engine is known to need are here.")
+    if facts.build:
+        return Finding("skipped", "This engine loads its libraries only when it starts.")
     return Finding("skipped", "There is no engine that runs.")
 
 

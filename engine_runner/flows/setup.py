@@ -3,8 +3,10 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
+from engine_runner.catalogue.lanes import STARTER, find
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.jobs import Job
 from engine_runner.protocol.setup import (
     ApplySetup,
@@ -16,6 +18,9 @@ from engine_runner.protocol.setup import (
     Survey,
     SurveySetup,
 )
+from engine_runner.protocol.snapshot import Snapshot
+
+_REFUSALS = ("lane_unsuited", "missing_prerequisites", "checkpoints_not_local")
 
 
 @dataclass(frozen=True)
@@ -40,11 +45,50 @@ def usable(survey: Survey) -> list[LaneOffer]:
     return [lane for lane in survey.lanes if not lane.obstacle]
 
 
+def must_choose_card(survey: Survey) -> bool:
+    return len(survey.gpus) > 1 or (bool(survey.gpus) and (survey.card_gone or not survey.machine.gpu))
+
+
 def next_lane(survey: Survey, tried: Collection[str]) -> LaneOffer | None:
-    """What to offer after a failed first start. A lane that needs no other model comes first."""
-    models = {lane.model for lane in survey.lanes if lane.id in tried}
-    others = [lane for lane in usable(survey) if lane.id not in tried and not lane.missing]
-    return min(others, key=lambda lane: lane.model not in models, default=None)
+    """What to offer when these lanes have failed. One that needs no other model comes first."""
+    failed = [lane for lane in survey.lanes if lane.id in tried]
+    models = {lane.model for lane in failed}
+    doubtful_engines = {lane.engine for lane in failed if not lane.failure}
+
+    def rank(lane: LaneOffer) -> tuple[bool, ...]:
+        keeps_model = (not lane.stocked, lane.model not in models)
+        last_resort = lane.id == STARTER and survey.recommended != STARTER
+        return (*keeps_model, last_resort, lane.engine in doubtful_engines, lane.id != survey.recommended)
+
+    others = (lane for lane in usable(survey) if not (lane.id in tried or lane.missing or lane.failure))
+    return min(others, key=rank, default=None)
+
+
+def lane_at_fault(survey: Survey, choice: SetupChoice, problem: Problem) -> str | None:
+    """The lane that a set-up could not get, or None if another lane would not get round the problem."""
+    if choice.engine or choice.model:
+        return None
+    wanted = choice.lane or (survey.current.lane if survey.current else STARTER) or ""
+    lane = find({lane.id: lane for lane in survey.lanes}, wanted)
+    return lane.id if lane and (problem.code in _REFUSALS or lane.failure == problem.title) else None
+
+
+def describe_switch(survey: Survey, tried: Collection[str], offer: LaneOffer) -> str:
+    """What taking `offer` instead of the lanes that were tried would cost."""
+    same = any(lane.model == offer.model for lane in survey.lanes if lane.id in tried)
+    if offer.stocked:
+        model = "It uses the model that is already here."
+    else:
+        model = "It uses the same model." if same else f"Its model is {offer.model_name}."
+    size = f"It downloads about {format_bytes(offer.download_bytes)}." if offer.download_bytes else ""
+    return " ".join(filter(None, (model, size, offer.note)))
+
+
+def first_start_note(snapshot: Snapshot) -> str:
+    """Empty unless the engine is one that calibrates."""
+    if not (snapshot.served and snapshot.served.family == "all"):
+        return ""
+    return "The first start may also measure the card, which takes up to six minutes and happens once."
 
 
 def set_up(

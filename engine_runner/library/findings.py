@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from engine_runner.catalogue.lanes import Catalogue
+from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.profiles import Fit
@@ -20,6 +21,9 @@ class Findings:
     catalogue: Catalogue
     machine: Machine
     gpus: tuple[Gpu, ...] = ()
+    card_in_settings: bool = False
+    card_problem: Problem | None = None
+    """The card in the settings is gone. `machine` then has the one that would be taken without it."""
     free_ram_bytes: int | None = None
     current: Selection | None = None
     sound: frozenset[str] = frozenset()
@@ -31,6 +35,8 @@ class Findings:
     """Files that may be the model, which hashing will tell."""
     kept_bytes: Mapping[str, int] = field(default_factory=dict)
     missing: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """Why the last attempt to get an engine or a model failed."""
     omp: str | None = None
     fits: Mapping[str, Fit] = field(default_factory=dict)
     """By profile: the estimate against what is free now, or would be without our own engine."""

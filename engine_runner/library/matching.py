@@ -80,9 +80,15 @@ def is_card(gpu: Gpu, card: str) -> bool:
     return (gpu.name or "").casefold().endswith(card.casefold())
 
 
+def glibc_obstacle(least: str | None, present: str | None) -> str | None:
+    if least and version_key(present or "") < version_key(least):
+        return f"It needs glibc {least}, and this system has {present or 'none'}."
+    return None
+
+
 def _engine_obstacle(engine: EnginePin, machine: Machine) -> str | None:
-    if engine.min_glibc and version_key(machine.glibc or "") < version_key(engine.min_glibc):
-        return f"It needs glibc {engine.min_glibc}, and this system has {machine.glibc or 'none'}."
+    if too_old := glibc_obstacle(engine.min_glibc, machine.glibc):
+        return too_old
     if not (engine.needs_gpu or engine.compute):
         return None
     gpu = machine.gpu

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from msgspec import structs
+
 from engine_runner.catalogue.lanes import STARTER, version_key
 from engine_runner.formats.units import format_bytes
 from engine_runner.library.findings import Findings
-from engine_runner.library.matching import match_lane
+from engine_runner.library.matching import glibc_obstacle, match_lane
 from engine_runner.protocol.profiles import Fit
 from engine_runner.protocol.setup import Check, LaneOffer
 from engine_runner.system.wsl import MORE_MEMORY
@@ -16,6 +18,7 @@ _DRIVERS = "https://www.nvidia.com/drivers"
 def checks(findings: Findings, offers: Sequence[LaneOffer], recommended: LaneOffer) -> tuple[Check, ...]:
     return (
         *_card(findings, offers),
+        *_software(findings, offers, recommended),
         _ram(findings, offers, recommended),
         _disk(findings, recommended),
         *_found("Model", {*findings.models.values()}),
@@ -33,7 +36,7 @@ def describe_fit(fit: Fit | None) -> str:
     sentence = {
         "fits": f"It fits now. {figures}.",
         "tight": f"It should just fit. {figures}.",
-        "steps_down": f"{figures}: enough for about {fit.largest_context_tokens or 0:,} tokens of context.",
+        "steps_down": f"{figures}: enough for {fit.kept_in_words}.",
         "too_large": f"It does not fit now. {figures}. Close the programs that use the card.",
     }[fit.verdict]
     if fit.ram_fits is False:
@@ -46,35 +49,33 @@ def describe_fit(fit: Fit | None) -> str:
 
 def _card(findings: Findings, offers: Sequence[LaneOffer]) -> list[Check]:
     machine, catalogue = findings.machine, findings.catalogue
+    if problem := findings.card_problem:
+        return [Check("fail", problem.title, "Choose the card that should run the model.")]
     if not (gpu := machine.gpu):
-        where = " in Windows, and none in Linux," * machine.wsl
-        remedy = f"If there is one, install its driver{where} from {_DRIVERS} and check again. " * (
-            not machine.system.startswith("macos")
-        )
-        return [
-            Check(
-                "warning",
-                "No NVIDIA card or driver was found.",
-                f"{remedy}The starter and llama.cpp run without one.",
-            )
-        ]
+        where = " in Windows, and none in Linux," if machine.wsl else ""
+        title = "No NVIDIA card or driver was found."
+        remedy = f"If there is one, install its driver{where} from {_DRIVERS} and check again. "
+        if findings.gpus:
+            title, remedy = "CUDA_VISIBLE_DEVICES names no card.", "Unset it, or choose a card. "
+        elif machine.system.startswith("macos"):
+            remedy = ""
+        return [Check("warning", title, f"{remedy}The starter and llama.cpp run without one.")]
     rows = [Check("pass", f"Graphics card: {gpu.name or gpu.uuid}")]
     matches = [match_lane(lane, catalogue, machine) for lane in catalogue.lanes.values()]
     if gpu.driver_version:
-        wanted = [
-            match.engine.min_driver
+        held_back = any(
+            version_key(gpu.driver_version) < (match.engine.min_driver,)
             for match in matches
-            if not match.barred
-            and match.only_driver
-            and version_key(gpu.driver_version) < (match.engine.min_driver,)
-        ]
+            if match.only_driver and not match.barred
+        )
+        enough_for_all = max(engine.min_driver for engine in catalogue.engines.values())
         rows.append(
             Check(
                 "warning",
                 f"The NVIDIA driver, {gpu.driver_version}, is too old for some set-ups.",
-                f"Install version {max(wanted)} or newer from {_DRIVERS}, or take another set-up.",
+                f"Install version {enough_for_all} or newer from {_DRIVERS}, or take another set-up.",
             )
-            if wanted
+            if held_back
             else Check("pass", f"Driver: {gpu.driver_version}")
         )
     least = min((lane.min_vram_gib for lane in catalogue.lanes.values() if lane.min_vram_gib), default=0)
@@ -84,6 +85,26 @@ def _card(findings: Findings, offers: Sequence[LaneOffer]) -> list[Check]:
         rows.append(Check("warning", title, f"Take {others}, with a smaller model."))
     elif gpu.total_bytes:
         rows.append(Check("pass", f"Card memory: {format_bytes(gpu.total_bytes)}"))
+    return rows
+
+
+def _software(findings: Findings, offers: Sequence[LaneOffer], recommended: LaneOffer) -> list[Check]:
+    """What alone keeps a better lane from being recommended."""
+    machine, catalogue = findings.machine, findings.catalogue
+    better = offers[: offers.index(recommended)]
+    rows = []
+    for offer in better:
+        lane = catalogue.lanes[offer.id]
+        least = match_lane(lane, catalogue, machine).engine.min_glibc
+        updated = match_lane(lane, catalogue, structs.replace(machine, glibc=least))
+        if least and glibc_obstacle(least, machine.glibc) and not (updated.barred or updated.unsuited):
+            title = f"This Linux is too old for {offer.name}."
+            remedy = "Use a newer release of your distribution, or take another set-up."
+            rows.append(Check("warning", title, f"{offer.obstacle} {remedy}"))
+            break
+    if lacking := next((offer for offer in better if offer.missing and not offer.obstacle), None):
+        title = f"{lacking.name} suits this computer, but needs more software."
+        rows.append(Check("warning", title, "\n".join(("Install this, and check again:", *lacking.missing))))
     return rows
 
 

@@ -1,16 +1,20 @@
 """Set-up's decisions: which lane to recommend, and what a choice takes. Pure."""
 
+from pathlib import Path
+
 from engine_runner.catalogue.lanes import STARTER
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.library.disk import no_room
 from engine_runner.library.findings import Findings
-from engine_runner.library.install.source import lacking
 from engine_runner.library.matching import Match, is_card, match_lane
 from engine_runner.library.setup_checks import checks, describe_fit
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
+from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.protocol.setup import LaneOffer, SetupChoice, SetupPlan, Step, Survey
 from engine_runner.protocol.snapshot import Notice
+
+_UNPINNED = "It is checked against the hashes that its publisher states, and is not pinned by NInfer Tray."
 
 
 def survey(findings: Findings) -> Survey:
@@ -22,6 +26,7 @@ def survey(findings: Findings) -> Survey:
         recommended=recommended.id,
         current=findings.current,
         gpus=findings.gpus,
+        card_gone=bool(findings.card_problem),
         checks=checks(findings, offers, recommended),
         models_folder=findings.models_folder,
         omp=findings.omp,
@@ -39,13 +44,14 @@ def _recommend(offers: tuple[LaneOffer, ...], findings: Findings) -> LaneOffer:
         return bool(findings.machine.gpu) and not (offer.obstacle or offer.missing or short_of_ram)
 
     ready = list(filter(can_start, offers))
-    here = {*findings.models, *findings.lookalikes}
-    stocked = [offer for offer in ready if offer.model in here and lanes[offer.id].min_vram_gib]
+    stocked = [offer for offer in ready if offer.stocked]
     return (stocked or ready or [offer for offer in offers if offer.id == STARTER])[0]
 
 
 def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
     """With no lane named, the present set-up is kept and only what it has lost is fetched again."""
+    if findings.card_problem:
+        raise TrayError.of(findings.card_problem)
     own_files = bool(choice.engine or choice.model)
     kept = Selection() if choice.lane else findings.current or Selection()
     lane = None
@@ -64,6 +70,8 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
     if match and not engine:
         notices += _require_suited(match, findings, force=choice.force)
         engine = _engine_step(match.engine, findings)
+    elif match and not model and kept.engine and kept.engine == findings.engines.get(match.engine.id):
+        notices += _require_suited(match, findings, force=choice.force)  # before its model is fetched again
     if match and not model:
         model = _model_step(match.model, findings)
     if not (engine and model):
@@ -75,6 +83,15 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
     for drive, shortfall in findings.shortfalls(engine.download_bytes or 0, model.download_bytes or 0):
         raise no_room(drive, shortfall)
     profile = choice.profile or (None if own_files else kept.profile) or (lane.profile if lane else None)
+    gpu = None if findings.current and not (choice.lane or own_files) else _card_to_keep(findings)
+    if gpu:
+        notices.append(
+            Notice(
+                "card_kept",
+                f"CUDA_VISIBLE_DEVICES chose the {gpu.name or gpu.uuid}, so every start will use that card.",
+                "`ninfer-tray config set gpu UUID` chooses another.",
+            )
+        )
     return SetupPlan(
         lane=lane.id if lane else None,
         profile=profile,
@@ -82,7 +99,21 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
         engine=engine,
         model=model,
         notices=tuple(notices),
+        gpu=gpu.uuid if gpu else None,
+        forced=choice.force,
     )
+
+
+def model_place(planned: SetupPlan, findings: Findings) -> Path:
+    """The model's file or, for one that is still to come, the folder that it goes under."""
+    step = planned.model
+    return Path(step.path or findings.lookalikes.get(step.pin or "") or findings.models_folder)
+
+
+def _card_to_keep(findings: Findings) -> Gpu | None:
+    """A start at login or by the agent lacks this shell's variables, and would take the largest card."""
+    gpu, largest = findings.machine.gpu, shown_gpu(findings.gpus, None)
+    return gpu if gpu and largest and gpu.uuid != largest.uuid and not findings.card_in_settings else None
 
 
 def _offer(lane: Lane, findings: Findings) -> LaneOffer:
@@ -111,8 +142,16 @@ def _offer(lane: Lane, findings: Findings) -> LaneOffer:
         fits_now="" if match.barred or match.unsuited else describe_fit(fit),
         published_speed=next((text for card, text in speeds if gpu and is_card(gpu, card)), ""),
         licences=" ".join(f"{kind}: {text}." for kind, text in licences.items() if text),
-        publisher=match.engine.publisher,
+        publisher=_publisher(match.engine),
+        stocked=bool(lane.min_vram_gib) and steps[1].action != "download",
+        failure=findings.failures.get(match.engine.id) or findings.failures.get(steps[1].pin or "", ""),
     )
+
+
+def _publisher(pin: EnginePin) -> str:
+    if not pin.release:
+        return pin.publisher
+    return f"{pin.publisher or pin.release.repository}, its latest release. {_UNPINNED}"
 
 
 def _unsuited(match: Match, findings: Findings) -> str | None:
@@ -131,11 +170,24 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[No
             "`ninfer-tray lanes list` shows those that do."
             + ("" if match.barred else " To set it up all the same, add --force."),
         )
-    notices = []
+    notices = [Notice("lane_forced", "The engine may not run here.", unsuited, "warning")] if unsuited else []
     if missing := findings.missing.get(engine.id):
-        if engine.source and engine.id not in findings.engines:
-            raise lacking(engine.name or engine.id, missing)
+        if not force:
+            raise TrayError(
+                "missing_prerequisites",
+                f"{engine.name or engine.id} needs what this machine lacks.",
+                "Install what is listed, then try again. `ninfer-tray setup --force` skips this check.",
+                missing,
+            )
         notices.append(Notice("lane_needs", "The engine also needs:", "; ".join(missing), "warning"))
+    if engine.release and engine.id not in findings.engines:
+        notices.append(
+            Notice(
+                "engine_unpinned",
+                f"The engine is the latest release of {engine.release.repository}.",
+                f"{_UNPINNED} That finds damage, but cannot tell who made the release.",
+            )
+        )
     if any(not volume.sha256 for volume in engine.archive):
         notices.append(
             Notice(
@@ -151,7 +203,7 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[No
 
 def _engine_step(pin: EnginePin, findings: Findings) -> Step:
     if path := findings.engines.get(pin.id):
-        return Step(action="use", title=path, path=path)
+        return Step(action="use", title=path, pin=pin.id, path=path)
     return Step(
         action="build" if pin.source else "download",
         title=pin.name or pin.id,

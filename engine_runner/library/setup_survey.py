@@ -34,7 +34,11 @@ from engine_runner.system.nvml import read_gpus
 
 def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot) -> Findings:
     """Blocks briefly, hashes nothing and stays off the network."""
-    catalogue, machine = stores.catalogue(), read_machine(settings.gpu)
+    catalogue, card_problem = stores.catalogue(), None
+    try:
+        machine = read_machine(settings.gpu, caller)
+    except TrayError as error:
+        machine, card_problem = read_machine(None, caller), error.problem
     folder, records = models_folder(stores.paths, settings), stores.models.records()
     matches = [match_lane(lane, catalogue, machine) for lane in catalogue.lanes.values()]
     hopeful = [match for match in matches if not match.barred and not match.unsuited]
@@ -63,11 +67,13 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
 
     doubtful = {record.path for record in records if not record.intact()}
     drives = {place: str(drive_of(place)) for place in (folder, engines_folder(stores.paths))}
-    free_ram = _free_ram(running)
+    free_ram, driver = _free_ram(running), machine.gpu.driver_version if machine.gpu else None
     return Findings(
         catalogue=catalogue,
         machine=machine,
         gpus=read_gpus(),
+        card_in_settings=bool(settings.gpu),
+        card_problem=card_problem,
         free_ram_bytes=free_ram,
         fits=_fits(machine, running, free_ram),
         models_folder=str(folder),
@@ -78,9 +84,9 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
         lookalikes=lookalikes,
         kept_bytes={match.model.id: _kept(match.model, folder) for match in matches},
         missing={
-            match.engine.id: missing_prerequisites(match.engine, caller)
-            for match in hopeful
-            if not (match.engine.source and match.engine.id in engines)
+            pin.id: missing_prerequisites(pin, caller, driver=driver, program=engines.get(pin.id))
+            for pin in {match.engine.id: match.engine for match in hopeful}.values()
+            if not (pin.source and pin.id in engines)
         },
         too_large=frozenset(p for m in hopeful if (p := m.lane.profile) and _too_large(p, machine)),
         model_drive=drives[folder],

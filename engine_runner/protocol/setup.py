@@ -47,6 +47,10 @@ class LaneOffer(Struct, frozen=True, kw_only=True):
     licences: str = ""
     publisher: str = ""
     """Of the engine's binaries or source."""
+    stocked: bool = False
+    """An NInfer lane whose model is on the disk already."""
+    failure: str = ""
+    """Why its engine or model could not be had when set-up last tried, since the runner started."""
 
 
 class Check(Struct, frozen=True):
@@ -62,13 +66,15 @@ class Survey(Struct, frozen=True, kw_only=True):
     recommended: str
     current: Selection | None = None
     gpus: tuple[Gpu, ...] = ()
+    card_gone: bool = False
+    """The card in the settings is not in this machine, so another must be chosen."""
     checks: tuple[Check, ...] = ()
     models_folder: str = ""
     omp: str | None = None
 
 
 class SurveySetup(Operation[Survey], frozen=True):
-    """For the card that the settings name."""
+    """For the card that a launch by this caller would take."""
 
     operation = "setup.survey"
     caller: Caller = field(default_factory=Caller.current)
@@ -83,7 +89,7 @@ class SetupChoice(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     port: int | None = None
     force: bool = False
-    """Set up a lane although the card or memory seems wrong for it."""
+    """Set up a lane although the card, the memory or a prerequisite seems wrong for it."""
 
 
 class Step(Struct, frozen=True, kw_only=True):
@@ -104,6 +110,9 @@ class SetupPlan(Struct, frozen=True, kw_only=True):
     engine: Step
     model: Step
     notices: tuple[Notice, ...] = ()
+    gpu: str | None = None
+    """A card to write into the settings."""
+    forced: bool = False
 
     @property
     def download_bytes(self) -> int:

@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QRadioButton
 
 from engine_runner.flows.machines import wsl_machine
+from engine_runner.flows.setup import must_choose_card
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.machines import FindScriptInstall, ListDistributions, StopScriptServer
@@ -44,7 +45,7 @@ class ComputerStep(Step):
         for check in survey.checks:
             self._checks.addLayout(finding(check.verdict, check.title, check.detail))
         self._show_cards(survey)
-        self.offers.emit("Continue", lambda: self.wants.emit(1))
+        self.offers.emit("Continue", None if survey.card_gone else lambda: self.wants.emit(1))
         # After the offer to go on, because looking inside WSL takes seconds.
         self.tasks.start(self._look_for_installs(), replacing="installs", on_problem=lambda _: None)
 
@@ -78,11 +79,12 @@ class ComputerStep(Step):
 
     def _show_cards(self, survey: Survey) -> None:
         clear(self._cards)
-        self._which_card.setVisible(len(survey.gpus) > 1)
+        self._which_card.setVisible(must_choose_card(survey))
+        chosen = None if survey.card_gone else survey.machine.gpu
         for gpu in survey.gpus:
             memory = f"{format_bytes(gpu.free_bytes)} free of {format_bytes(gpu.total_bytes)}"
             option = QRadioButton(menu_text(f"{gpu.name or gpu.uuid}, {memory}"))
-            option.setChecked(survey.machine.gpu is not None and gpu.uuid == survey.machine.gpu.uuid)
+            option.setChecked(chosen is not None and gpu.uuid == chosen.uuid)
             option.clicked.connect(partial(self._choose_card, gpu.uuid))
             self._cards.addWidget(option)
 

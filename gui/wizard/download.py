@@ -1,9 +1,12 @@
 """Step 3: fetch and check. The runner does it, so closing the window does not stop it."""
 
+import contextlib
+
 from engine_runner.client import TrayError
+from engine_runner.flows.setup import lane_at_fault
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.jobs import CancelJob, Job, Progress
-from engine_runner.protocol.setup import ApplySetup, SetupDone
+from engine_runner.protocol.setup import ApplySetup, SetupChoice, SetupDone, SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
 from gui.shell import Shell
@@ -26,11 +29,12 @@ class DownloadStep(Step):
         super().__init__(shell, answers)
         self._job_id: str | None = None
         self.items, self.state = ProgressList(), label(role="heading")
+        self._progress = card(self.state, self.items, spacing=14)
         self.arrange(
             "Getting the files",
             "Each file is checked before it is used. You can close this window: the download goes on, "
             "and continues after a reboot.",
-            card(self.state, self.items, spacing=14),
+            self._progress,
             STRETCH,
         )
 
@@ -44,15 +48,17 @@ class DownloadStep(Step):
         assert job
         self._job_id = job.id
         set_text(self.state, "")
+        self._progress.show()
         self._show_job(job)
         self.offers.emit("Pause", self._pause)
         try:
             await in_thread(self.client.wait, job.id, SetupDone)
         except TrayError as error:
             self._job_id = None
-            set_text(self.state, "Paused. What has arrived is kept.")
             if error.problem.code != "cancelled":
+                await self._show_failure(job.id, error.problem)
                 raise
+            set_text(self.state, "Paused. What has arrived is kept.")
             self.offers.emit("Resume", self.enter)
         else:
             self.wants.emit(1)
@@ -66,6 +72,17 @@ class DownloadStep(Step):
 
     def abandon(self) -> None:
         self._pause()
+
+    async def _show_failure(self, job_id: str, problem: Problem) -> None:
+        job = next((job for job in self.link.snapshot.jobs if job.id == job_id), None)
+        set_text(self.state, "Stopped. What has arrived is kept.")
+        self._progress.setVisible(bool(job and any(item.done for item in job.progress)))
+        with contextlib.suppress(TrayError):  # the first problem is the one to show
+            survey = await self.link.call(SurveySetup())
+            # A set-up that another window began is known only by its failure.
+            begun = next((lane.id for lane in survey.lanes if lane.failure == problem.title), None)
+            if failed := lane_at_fault(survey, self.answers.choice or SetupChoice(lane=begun), problem):
+                self.offer_next_lane(survey, failed, self.enter)
 
     def _show_job(self, job: Job) -> None:
         self.items.show_items(job.progress or [Progress("Preparing", "")])

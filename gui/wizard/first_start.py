@@ -1,21 +1,23 @@
 """Step 4: start the engine and get a real reply."""
 
-from functools import partial
+import contextlib
 
 from engine_runner.flows.first_reply import first_reply
-from engine_runner.flows.setup import next_lane
+from engine_runner.flows.setup import first_start_note
 from engine_runner.formats.units import format_rate
-from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.setup import SetupChoice, SurveySetup
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.setup import SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
 from gui.shell import Shell
 from gui.summary import model_line
-from gui.widgets.banner import Remedy, banner
+from gui.widgets.banner import banner
 from gui.widgets.basics import STRETCH, card, clear, column, finding, label, row
 from gui.widgets.progress_list import ProgressList
 from gui.widgets.stat import Stat
 from gui.wizard.step import Answers, Step
+
+_LEAD = "The engine reads the whole model from the disk."
 
 
 class FirstStartStep(Step):
@@ -34,7 +36,7 @@ class FirstStartStep(Step):
         self._reply_card.hide()
         self.arrange(
             "Starting the engine",
-            "The first start reads the whole model from the disk.",
+            _LEAD,
             self._load_card,
             self._reply_card,
             self._notices,
@@ -48,6 +50,7 @@ class FirstStartStep(Step):
         self._show_phase("Making the token that keeps other programs out")
         try:
             await in_thread(self.client.token)
+            self.lead.setText(f"{_LEAD} {first_start_note(await in_thread(self.client.status))}".rstrip())
             started = await self._start()
             clear(self._notices)
             for notice in started.notices:
@@ -68,13 +71,6 @@ class FirstStartStep(Step):
         if snapshot.load:
             self._show_phase(snapshot.load.phase, snapshot.load.fraction)
 
-    def other_ways(self, problem: Problem) -> list[Remedy]:
-        survey, failed = self.answers.survey, self.answers.failed_lanes
-        lane = (
-            next_lane(survey, failed) if survey and failed and self.link.snapshot.state == "failed" else None
-        )
-        return [(f"Try {lane.name}", partial(self._try_lane, lane.id))] if lane else []
-
     def abandon(self) -> None:
         if self.link.snapshot.state == "starting":
             self.shell.stop()
@@ -82,14 +78,12 @@ class FirstStartStep(Step):
     async def _start(self) -> Snapshot:
         try:
             return await in_thread(self.client.start)
-        except TrayError:
-            self.answers.failed_lanes.add(self.link.snapshot.lane or "")
-            self.answers.survey = await self.link.call(SurveySetup())  # the model is here now
+        except TrayError as error:
+            with contextlib.suppress(TrayError):  # the first problem is the one to show
+                survey, now = await self.link.call(SurveySetup()), self.link.snapshot
+                if now.lane and now.state == "failed" and not error.problem.code.startswith("port_"):
+                    self.offer_next_lane(survey, now.lane, lambda: self.wants.emit(-1))
             raise
-
-    def _try_lane(self, lane: str) -> None:
-        self.answers.choice = SetupChoice(lane=lane)
-        self.wants.emit(-1)
 
     def _show_phase(self, phase: str, fraction: float | None = None) -> None:
         if self._phase not in ("", phase):

@@ -68,9 +68,9 @@ class LaneStep(Step):
             size = (
                 f"{format_bytes(lane.download_bytes)} to download" if lane.download_bytes else "already here"
             )
-            self._add_option(
-                lane.id, lane.name, f"recommended, {size}" if lane.id == survey.recommended else size
-            )
+            if lane.id == survey.recommended:
+                size = f"recommended, {size}"
+            self._add_option(lane.id, lane.name, f"needs more software, {size}" if lane.missing else size)
         self._add_option(_OWN_FILES, "My own engine and model", "")
         barred = [lane for lane in survey.lanes if lane.obstacle]
         for lane in barred:

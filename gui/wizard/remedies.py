@@ -24,7 +24,7 @@ def remedies_for(problem: Problem, parent: QWidget, link: RunnerLink) -> list[tu
         return [("Use another port", partial(_use_another_port, client))]
     if problem.code.startswith("keyring_"):
         return [("Keep the token in a file", partial(_keep_token_in_a_file, client))]
-    if "disk" in problem.code:
+    if "disk" in problem.code or problem.code == "path_not_ascii":
         return [("Choose another folder…", partial(choose_models_folder, parent, link))]
     return []
 

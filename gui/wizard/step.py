@@ -7,13 +7,15 @@ from typing import Any, ClassVar
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from engine_runner.flows.setup import describe_switch, next_lane
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.setup import SetupChoice, Survey
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks
 from gui.shell import Shell
-from gui.widgets.banner import ProblemSlot, Remedy
-from gui.widgets.basics import Part, column, label, scrolled
+from gui.summary import menu_text
+from gui.widgets.banner import ProblemSlot, Remedy, banner
+from gui.widgets.basics import Button, Part, clear, column, label, scrolled
 from gui.wizard.remedies import remedies_for
 
 
@@ -38,7 +40,7 @@ class Step(QWidget):
         super().__init__()
         self.shell, self.link, self.client, self.answers = shell, shell.link, shell.link.client, answers
         self.tasks = Tasks(self)
-        self.trouble = ProblemSlot()
+        self.trouble, self._instead = ProblemSlot(), column()
         self.title, self.lead = label(role="title", wrap=True), label(role="muted", wrap=True)
         self.link.changed.connect(self.show_snapshot)
 
@@ -46,9 +48,8 @@ class Step(QWidget):
         self.title.setText(title)
         self.lead.setText(lead)
         heading = column(self.title, self.lead, spacing=4)
-        body = column(
-            heading, self.trouble, *parts, spacing=14, margin=24, grow=None if grow is None else grow + 2
-        )
+        above = (heading, self.trouble, self._instead)
+        body = column(*above, *parts, spacing=14, margin=24, grow=None if grow is None else grow + len(above))
         self.setLayout(column(scrolled(body)))
 
     async def begin(self) -> None:
@@ -76,11 +77,26 @@ class Step(QWidget):
             self.offers.emit("Try again", lambda: self.attempt(work))
 
         self.trouble.show_problem(None)
+        clear(self._instead)
         self.offers.emit("Continue", None)
         self.tasks.start(work(), replacing="work", on_problem=failed)
 
     def other_ways(self, problem: Problem) -> list[Remedy]:
         return []
+
+    def offer_next_lane(self, survey: Survey, failed: str, then: Callable[[], object]) -> None:
+        """`then` carries on once the user has taken it."""
+        self.answers.failed_lanes.add(failed)
+        if not (lane := next_lane(survey, self.answers.failed_lanes)):
+            return
+
+        def take() -> None:
+            self.answers.choice = SetupChoice(lane=lane.id)
+            then()
+
+        cost = describe_switch(survey, self.answers.failed_lanes, lane)
+        button = Button(menu_text(f"Try {lane.name}"), take)
+        self._instead.addWidget(banner("info", "Another set-up suits this computer.", cost, button))
 
     def _then(
         self, mend: Callable[[], Coroutine[Any, Any, bool]], work: Callable[[], Coroutine[Any, Any, object]]

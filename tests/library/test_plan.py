@@ -25,7 +25,7 @@ CARDS = {
 }
 
 
-def findings(system="windows-x64", card="4090", driver="581.29", ram=63.8, free_ram=50, glibc="2.39", **more):
+def findings(system="windows-x64", card="4090", driver="581.29", ram=63.8, free_ram=50, glibc="2.41", **more):
     gpu = None
     if card:
         capability, gib = CARDS[card]
@@ -147,7 +147,7 @@ def test_an_unpinned_engine_is_announced_and_the_users_own_will_do():
             "wsl-4090",
             {"system": "linux-x64", "missing": {"ninfer-4090-981b685e": ("x",)}},
             "missing_prerequisites",
-            False,
+            True,
         ),
     ],
 )

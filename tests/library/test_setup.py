@@ -194,6 +194,7 @@ def test_the_terminal_wizard_offers_the_next_lane_after_a_failed_start(app, cata
     for fact in ("Graphics card: NVIDIA GeForce RTX 4090", "172,032 tokens", "Apache-2.0", "Paris"):
         assert fact in screen
     assert settings(app).lane == "durable-4090"
-    assert sum(request["target"].endswith(".ninfer") for request in catalogue.server.requests) == 1
+    fetched = [request for request in catalogue.server.requests if request["range"] != "bytes=0-0"]
+    assert sum(request["target"].endswith(".ninfer") for request in fetched) == 1
     argv = catalogue.standins["durable-4090"].launches()[-1]["argv"]
     assert argv[argv.index("--deployment-profile") + 1] == "qwen38-4090-native-v0.8.0-beta.5"
