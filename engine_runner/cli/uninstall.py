@@ -6,12 +6,15 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.lifecycle import requests_at_stake
 from engine_runner.cli.output import confirm, err, interactive, out
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.errors import TrayError
 
 app = typer.Typer()
+
+_KEPT_LISTED = 40
 
 
 @app.command()
@@ -43,6 +46,8 @@ def uninstall(
     if not yes:
         if not interactive():
             raise TrayError("needs_answer", "There is no terminal to ask in.", "Run it again with --yes.")
+        if cut := requests_at_stake(client):
+            err.print(cut)
         if not confirm("Quit NInfer Tray and uninstall it?", default=False):
             raise typer.Exit(1)
         folders = [each for each in folders if confirm(f"Undo its changes to Oh My Pi in {each}?", True)]
@@ -57,19 +62,27 @@ def uninstall(
     flow.remove_autostart(paths)
     out.print("NInfer Tray is not running, and will not start at login.")
     if delete_models:
-        removed = flow.delete_downloads(paths)
-        out.print(f"Deleted {format_bytes(sum(each.freed_bytes for each in removed))} of models and engines.")
-        for path in (path for each in removed for path in each.kept):
-            out.print(f"Kept your own file {path}")
+        freed, kept = flow.delete_downloads(paths)
+        out.print(f"Deleted {format_bytes(freed)} of models and engines.")
+        _report_kept(kept)
     else:
         out.print("Your models and engines are kept.")
     if delete_settings:
-        flow.delete_settings(paths)
+        kept = flow.delete_settings(paths)
         out.print("Deleted the settings, token and history.")
+        _report_kept(kept)
     else:
         out.print(f"Your settings are kept in {paths.config}")
     if not by_uninstaller:
         err.print(f"To remove the program itself, {_how_to_remove()}.")
+
+
+def _report_kept(kept: list[Path]) -> None:
+    for path in kept[:_KEPT_LISTED]:
+        name = "".join(c if c.isprintable() else "?" for c in str(path))
+        out.print(f"Kept your own {'folder' if path.is_dir() else 'file'} {name}")
+    if len(kept) > _KEPT_LISTED:
+        out.print(f"Kept {len(kept) - _KEPT_LISTED:,} more of your own.")
 
 
 def _undo_omp(client: Client, folder: Path) -> None:

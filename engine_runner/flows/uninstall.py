@@ -7,11 +7,11 @@ import contextlib
 from pathlib import Path
 
 from engine_runner.agents.connections import Connections
+from engine_runner.flows.uninstall_files import delete_own_files
 from engine_runner.library.engine_store import EngineStore
 from engine_runner.library.model_store import ModelStore
-from engine_runner.library.places import clear_all_but_models, remove_if_empty
+from engine_runner.library.places import remove_if_empty, walk_unlinked
 from engine_runner.library.unfinished import Unfinished
-from engine_runner.protocol.library import Removed
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.machines import ServerKey, machines_file
 from engine_runner.storage.token_record import token_record
@@ -19,9 +19,6 @@ from engine_runner.system.autostart import Autostart
 from engine_runner.system.paths import Paths
 from engine_runner.system.vault import NoKeyring, Vault
 
-# By name, because --home may be a folder that also holds the user's own files.
-_IN_CONFIG = ("settings.yaml", "machines.json", "lanes.yaml", "imported-lanes", "profiles")
-_IN_DATA = ("history.sqlite*", "slots", "checkpoints", "omp")
 _KEYRING_SECONDS = 30.0
 
 
@@ -41,8 +38,8 @@ def downloaded_bytes(paths: Paths) -> int:
     return sum(file.bytes for file in models) + sum(engine.bytes or 0 for engine in held.engines.values())
 
 
-def delete_downloads(paths: Paths) -> list[Removed]:
-    """The models and engines that the app fetched, finished or not. The user's own files stay."""
+def delete_downloads(paths: Paths) -> tuple[int, list[Path]]:
+    """The models and engines that the app fetched, finished or not. Gives the bytes freed and what stays."""
     inventory = Inventory(paths)
     unfinished = Unfinished(paths, inventory)
     for key in unfinished.all():
@@ -50,26 +47,19 @@ def delete_downloads(paths: Paths) -> list[Removed]:
     held = inventory.read()
     removed = [ModelStore(paths, inventory).remove(model) for model in held.models.values()]
     removed += [EngineStore(paths, inventory).remove(engine, in_use=None) for engine in held.engines]
-    for folder in ("models", "engines"):
-        remove_if_empty(paths.data / folder)
-    return removed
+    kept = {Path(path) for each in removed for path in each.kept}
+    for folder in (paths.data / "models", paths.data / "engines"):
+        kept.update(path for _, files in walk_unlinked(folder) for path in files)
+        remove_if_empty(folder)
+    return sum(each.freed_bytes for each in removed), sorted(kept)
 
 
-def delete_settings(paths: Paths) -> None:
-    """With the token, other machines' keys, history, saved conversations and logs. Never a model."""
+def delete_settings(paths: Paths) -> list[Path]:
+    """With the token, other machines' keys, history, saved conversations and logs. Gives what is left."""
     if token_record(paths).read().store == "keyring":
         with contextlib.suppress(NoKeyring):
             Vault(paths, _KEYRING_SECONDS).delete()
     for machine in machines_file(paths).read().machines:
         if machine.key_store:
             ServerKey(paths, machine.spec).delete(machine.key_store)
-    ours = [paths.config / name for name in _IN_CONFIG]
-    ours += [path for pattern in _IN_DATA for path in paths.data.glob(pattern)]
-    for path in (*ours, paths.state):
-        if path.is_dir() and not path.is_symlink():
-            clear_all_but_models(path)
-        else:
-            path.unlink(missing_ok=True)
-    for folder in (paths.data, paths.config):
-        if not folder.is_symlink():
-            remove_if_empty(folder)
+    return delete_own_files(paths)
