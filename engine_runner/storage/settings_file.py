@@ -100,11 +100,13 @@ class SettingsFile:
             if mistake.code == "newer_format":
                 raise
             if last_good := self._last_good.read().settings:
-                return Reading(last_good, mistake, "Until then, the last good settings stay in use.")
+                return Reading(
+                    last_good, mistake, "Until you correct the file, the last good settings stay in use."
+                )
             if saved is None:
                 raise
             rest = self._parse(saved.text, forgiving=True)
-            return Reading(rest, mistake, "Until then, that setting has its default.")
+            return Reading(rest, mistake, "Until you correct the file, that setting has its default.")
 
     def remember(self, good: Settings) -> None:
         self._last_good.update(lambda _: _LastGood(good))
