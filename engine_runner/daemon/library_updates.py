@@ -42,6 +42,8 @@ class Updates:
                     await self.tick(time.time())
                 except (TrayError, OSError) as error:  # nobody asked, so nobody is troubled with it
                     log.warning("Cannot check for a newer engine: %s", error)
+                except Exception:
+                    log.exception("The check for a newer engine failed")
                 await asyncio.sleep(_TICK_SECONDS)
 
         task = asyncio.create_task(run())

@@ -116,9 +116,7 @@ class EngineStore:
                 tries -= 1
                 if not tries or error.problem.code not in _SIGNS_OF_REPLACEMENT:
                     raise
-                failed, release = release, find_release(pin, work, gpu)
-                if (release.tag, release.hashes) == (failed.tag, failed.hashes):
-                    raise
+                failed, release = release, _successor(release, error, pin, gpu, work)
                 work.report(Progress(f"Release {failed.tag}", f"Replaced by {release.tag}", finished=True))
         return present
 
@@ -202,6 +200,19 @@ class EngineStore:
         if pin.server_sha256:
             Digests(self._paths).remember(folder / inside, pin.server_sha256.lower())
         return folder / inside
+
+
+def _successor(failed: Release, error: TrayError, pin: EnginePin, gpu: Gpu | None, work: Work) -> Release:
+    """The release that replaced one whose download failed. If none did, that failure is the cause to give."""
+    try:
+        latest = find_release(pin, work, gpu)
+    except TrayError:
+        if error.problem.code == "download_not_found":
+            raise
+        raise error from None
+    if (latest.tag, latest.hashes) == (failed.tag, failed.hashes):
+        raise error
+    return latest
 
 
 def _move_into(source: Path, target: Path) -> None:

@@ -77,8 +77,8 @@ def check_for_update(stores: Stores, settings: Settings, work: Work) -> EngineUp
         here = stores.inventory.read().engines.get(f"{pin.id}-{package.version}")
     else:
         found = structs.replace(found, source="catalogue", latest=pin.id, download_bytes=pin.download_bytes)
-        # Commits have no order, and an archive of the user's own may be ahead of the catalogue.
-        newer = not pin.source and version_key(pin.id) > version_key(record.pin)
+        # An archive of the user's own may be ahead of the catalogue. Commits have no order to go by.
+        newer = pin.source or version_key(pin.id) > version_key(record.pin)
         here = stores.engines.installed(pin.id) if newer else record
     available = here != record
     return structs.replace(found, available=available, download_bytes=0 if here else found.download_bytes)

@@ -178,11 +178,11 @@ def test_a_release_is_replaced_in_mid_download_and_again_while_the_runner_is_dea
         wait_until(lambda: any(commit_of(tag)[:12] in name for name in github.volumes_fetched()))
 
     catalogue.follow_github(github, FIRST)
-    github.storage.hold_at = 65536
+    github.storage.hold_at, github.storage.always = 65536, "cut"
     app.client.begin(ApplySetup(RELEASE))
     arriving(FIRST)
     catalogue.follow_github(github, SECOND)
-    github.storage.hold_at = None
+    github.storage.hold_at = github.storage.always = None
     wait_until(lambda: settings(app).engine)
     assert SECOND in settings(app).engine
 
