@@ -71,7 +71,7 @@ class Engines:
             settings = await self.services.configuration.load()
 
             def install() -> EngineEntry:
-                machine = read_machine(settings.gpu)
+                machine = read_machine(settings.gpu, work.caller)
                 pin = engine_pin(request, stores.catalogue(), machine, work)
                 path = stores.engines.install(pin, work, gpu=machine.gpu).path
                 return next(entry for entry in stores.engines.entries(settings.engine) if entry.path == path)

@@ -1,11 +1,10 @@
-"""Carrying out a plan, or an upgrade, up to the point where the settings can change."""
+"""Preparing an upgrade, and checking a selection before the settings change to it."""
 
 from pathlib import Path
 
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import find
-from engine_runner.engines.builds import Builds
 from engine_runner.engines.setups import check_setup
 from engine_runner.library.engine_sources import engine_pin, names_an_archive
 from engine_runner.library.machine import read_machine
@@ -16,18 +15,7 @@ from engine_runner.library.updates import followed_pin
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine, Selection
-from engine_runner.protocol.setup import SetupPlan
 from engine_runner.storage.settings import Settings
-
-
-def carry_out(plan: SetupPlan, stores: Stores, settings: Settings, work: Work) -> Selection:
-    catalogue = stores.catalogue()
-    engine = plan.engine.path or stores.engines.install(catalogue.engines[plan.engine.pin or ""], work).path
-    if not (model := plan.model.path):
-        # An engine that cannot run here should say so before 20 GB are fetched for it.
-        Builds(stores.paths).inspect(Path(engine), work.caller.environment())
-        model = stores.model_sources(settings, work).obtain(catalogue.models[plan.model.pin or ""]).path
-    return checked(Selection(lane=plan.lane, engine=engine, model=model, profile=plan.profile), stores, work)
 
 
 def checked(selection: Selection, stores: Stores, work: Work) -> Selection:
@@ -40,7 +28,7 @@ def checked(selection: Selection, stores: Stores, work: Work) -> Selection:
 def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work: Work) -> Selection:
     """Install what is needed beside the present engine, which goes on serving meanwhile."""
     current, catalogue = selection_of(settings), stores.catalogue()
-    machine = read_machine(settings.gpu)
+    machine = read_machine(settings.gpu, work.caller)
     if target is not None:
         path = caller_path(target, work.caller)
         if installed := find(stores.inventory.read().engines, target):

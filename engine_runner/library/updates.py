@@ -55,7 +55,7 @@ def followed_pin(
 def check_for_update(stores: Stores, settings: Settings, work: Work) -> EngineUpdate:
     """Blocks on the network, if the engine follows a publisher's releases or conda-forge."""
     record, catalogue = stores.engines.at(settings.engine), stores.catalogue()
-    machine = read_machine(settings.gpu)
+    machine = read_machine(settings.gpu, work.caller)
     pin = followed_pin(settings, record, catalogue, machine)
     engine = settings.engine or ""
     found = EngineUpdate(engine=engine, name=Path(engine).name, checked_at=time.time())

@@ -89,9 +89,9 @@ class LibraryPage(Page):
             grow=1,
         )
         engines = card(
-            row(label("Engines", "heading"), self._engine_disk, STRETCH, action("Install…", self._install)),
+            row(label("Engines", "heading"), self._engine_disk, STRETCH, self._roll_back, self._check),
             self.engines,
-            row(*self._for_engine, STRETCH, self._roll_back, self._check),
+            row(*self._for_engine, STRETCH, action("Install…", self._install)),
             grow=1,
         )
         for table in (self.models, self.engines):

@@ -180,7 +180,9 @@ def test_local_volumes_are_installed_and_left_in_place(stores, tmp_path):
     first, work = split(tar_of(FILES), tmp_path, 2), Work()
 
     def install(*hashes):
-        pin = engine_pin(InstallEngine(str(first), hashes), stores.catalogue(), read_machine(None), work)
+        pin = engine_pin(
+            InstallEngine(str(first), hashes), stores.catalogue(), read_machine(None, work.caller), work
+        )
         return stores.engines.install(pin, work)
 
     with pytest.raises(TrayError, match="does not have the SHA-256"):
@@ -219,7 +221,9 @@ def test_a_pinned_commit_is_built_with_cmake_and_ninja(stores, tmp_path):
     def build(revision):
         request = InstallEngine(str(tmp_path), commit=revision, cmake=("-DCMAKE_C_FLAGS=-DANSWER=42",))
         work = Work(reports.append)
-        return stores.engines.install(engine_pin(request, stores.catalogue(), read_machine(None), work), work)
+        return stores.engines.install(
+            engine_pin(request, stores.catalogue(), read_machine(None, work.caller), work), work
+        )
 
     reports = []
     git("init", "-q")

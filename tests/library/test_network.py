@@ -14,7 +14,7 @@ from engine_runner.catalogue.lanes import built_in
 from engine_runner.flows.first_reply import first_reply
 from engine_runner.library.disk import sha256_of
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import AddModel
+from engine_runner.protocol.library import AddModel, CheckEngine
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.network
@@ -92,5 +92,7 @@ def test_with_no_terminal_set_up_takes_the_starter_and_it_answers(app, fake_nvml
     assert "too small for real coding" in result.stderr
     status = app.client.status()
     assert (status.state, status.lane, status.profile) == ("stopped", "starter", "starter")
+    update = app.client.run(CheckEngine())
+    assert (update.source, update.available, update.latest) == ("conda-forge", False, update.current)
     app.client.start()
     assert "Paris" in first_reply(app.client, "What is the capital of France?", max_tokens=12).text
