@@ -62,10 +62,17 @@ def test_the_first_day(app, user, fake_nvml, open_windows, tmp_path):
     ):
         app.env.update(fake_nvml.env | github.env)
         latest = catalogue.follow_github(github, TAG)
+        misnamed = shutil.copy(latest.model, user / "modèle.ninfer")
+        refused = app.cli("setup", "--yes", "--lane", "release-27b", "--model", misnamed, check=False)
+        assert "Rename the file" in " ".join(refused.stderr.split())
+        assert not github.volumes_fetched()
+        Path(misnamed).unlink()
+
         windows = open_windows()
         windows.click("Continue")
         windows.click("Download and set up")
         windows.see("It works")
+        assert github.volumes_fetched()
     (launch,) = latest.launches()
     program = Path(launch["program"]).resolve()
     assert program.is_relative_to(user.resolve())
