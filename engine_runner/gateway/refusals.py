@@ -14,15 +14,16 @@ _TYPES = {
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str) -> None:
+    def __init__(self, status: int, code: str, message: str, *, final: bool = False) -> None:
         super().__init__(message)
         self.status = status
+        self._final = final or status == 409
         self._error = {"type": _TYPES.get(status, "invalid_request_error"), "code": code, "message": message}
 
     def response(self) -> web.Response:
         headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
-        if self.status == 409:
-            headers["x-should-retry"] = "false"  # both SDKs would otherwise retry a 409
+        if self._final:
+            headers["x-should-retry"] = "false"  # both SDKs would otherwise retry a 409 or a 502
         body = msgspec.json.encode({"type": "error", "error": self._error})
         response = web.Response(
             status=self.status, body=body, content_type="application/json", headers=headers

@@ -9,6 +9,7 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from engine_runner.gateway.crashes import Crashed, Crashes, engine_lost
 from engine_runner.gateway.refusals import Refusal
 from engine_runner.gateway.repairs import repair_error, repair_request
 from engine_runner.gateway.streams import EventStream
@@ -38,13 +39,21 @@ class Relay:
     """`outcome` and `status` say how far it got, also when it is cancelled."""
 
     def __init__(
-        self, request: web.BaseRequest, body: bytes, exchange: Exchange | None, *, generates: bool
+        self,
+        request: web.BaseRequest,
+        body: bytes,
+        exchange: Exchange | None,
+        crashes: Crashes,
+        *,
+        generates: bool,
     ) -> None:
         self.outcome: Outcome = "cancelled"
         self.status: int | None = None
         self._request = request
         self._body = body
         self._exchange = exchange
+        self._crashes = crashes
+        self._crashed: Crashed | None = None
         self._generates = generates
         self._attempts = 0
         self._deliveries = 0
@@ -53,9 +62,9 @@ class Relay:
 
     @property
     def _may_resend(self) -> bool:
-        return (
-            self._response is None and self._deliveries < _MOST_DELIVERIES and self._attempts < _MOST_ATTEMPTS
-        )
+        if self._response is not None or (self._crashed and self._crashed.repeats):
+            return False
+        return self._deliveries < _MOST_DELIVERIES and self._attempts < _MOST_ATTEMPTS
 
     async def send(self, http: aiohttp.ClientSession, lease: Lease) -> web.StreamResponse | None:
         """None if the engine died before any output, and the request is to be sent again.
@@ -69,20 +78,43 @@ class Relay:
                 with _relaying(lease.watch, cut):
                     reply, error, held = await self._converse(http, lease)
         except (aiohttp.ClientError, TimeoutError, _EngineLost) as failure:
+            delivered = not isinstance(failure, aiohttp.ClientConnectorError)
+            self._deliveries -= not delivered
+            if self._response is not None:
+                self.outcome = "broken"  # also if the client leaves while the cause is being found
+            await self._learn_cause(lease, delivered=delivered)
             if self._response is not None:
                 explained = isinstance(failure, _EngineLost) and failure.explained
-                return await self._break_off(self._response, None if explained else _lost(lease))
-            self._deliveries -= isinstance(failure, aiohttp.ClientConnectorError)
+                return await self._break_off(self._response, None if explained else self._lost(lease))
             if lease.watch and self._may_resend:
-                await lease.watch.broke()
                 return None
-            self.outcome, self.status = "broken", 502
-            raise _lost(lease) from None
-        if lease.watch and error is not None:
-            is_dead = await lease.watch.refused(error, None if reply.ok else reply.status)
-            if is_dead and self._may_resend:
+            raise self._give_up(lease) from None
+        status = None if reply.ok else reply.status
+        if lease.watch and error is not None and await lease.watch.refused(error, status):
+            await self._learn_cause(lease, delivered=True)
+            if self._may_resend:
                 return None
+            if self._response is None and self._crashed and self._crashed.repeats:
+                raise self._give_up(lease)  # the engine's own 503 would ask the client to try again
         return await self._finish(reply, held)
+
+    async def _learn_cause(self, lease: Lease, *, delivered: bool) -> None:
+        if lease.watch and (cause := await lease.watch.broke()) and delivered:
+            self._crashed = self._crashes.record(self._body, cause)
+
+    def _lost(self, lease: Lease) -> Refusal:
+        if lease.lost:
+            return Refusal(502, lease.lost.code, f"{lease.lost.title} {lease.lost.hint}")
+        return engine_lost(self._crashed)
+
+    def _give_up(self, lease: Lease) -> Refusal:
+        refusal = self._lost(lease)
+        self.outcome, self.status = "broken", refusal.status
+        return refusal
+
+    def _answered(self, watch: TurnWatch) -> None:
+        watch.answered()
+        self._crashes.answered(self._body)
 
     async def _converse(
         self, http: aiohttp.ClientSession, lease: Lease
@@ -128,7 +160,7 @@ class Relay:
                     if watch and stream.error is None:
                         watch.output()
                         if stream.finished:  # here, since a client may hang up as soon as it has that
-                            watch.answered()
+                            self._answered(watch)
                     events, held = held, b""
                     await self._pass_on(reply, events, watch)
                     if stream.finished:
@@ -150,7 +182,7 @@ class Relay:
                 held.clear()
         if watch:
             watch.output()
-            watch.answered()
+            self._answered(watch)
         return bytes(held)
 
     async def _pass_on(self, reply: aiohttp.ClientResponse, piece: bytes, watch: TurnWatch | None) -> None:
@@ -185,7 +217,6 @@ class Relay:
 
     async def _break_off(self, response: web.StreamResponse, cause: Refusal | None) -> web.StreamResponse:
         """End without the closing chunk, so that a short answer cannot pass as a whole one."""
-        self.outcome = "broken"
         if cause and response.content_type == "text/event-stream":
             with contextlib.suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(_LAST_WORD_SECONDS):
@@ -206,12 +237,6 @@ def _relaying(watch: TurnWatch | None, cut: asyncio.Timeout) -> Iterator[None]:
         yield
     finally:
         watch.on_cut, watch.waiting = None, False
-
-
-def _lost(lease: Lease) -> Refusal:
-    if lease.lost:
-        return Refusal(502, lease.lost.code, f"{lease.lost.title} {lease.lost.hint}")
-    return Refusal(502, "engine_lost", "The engine stopped before it finished this answer. Send it again.")
 
 
 def _without(headers: Mapping[str, str], names: set[str]) -> dict[str, str]:

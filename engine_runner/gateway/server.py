@@ -6,6 +6,7 @@ import aiohttp
 from aiohttp import web
 
 from engine_runner.gateway.bodies import HeldBodies
+from engine_runner.gateway.crashes import Crashes
 from engine_runner.gateway.guards import is_foreign, presented_keys
 from engine_runner.gateway.refusals import Refusal
 from engine_runner.gateway.relay import Relay
@@ -24,6 +25,7 @@ class Gateway:
         self._http = http
         self._observer = observer
         self._bodies = HeldBodies()
+        self._crashes = Crashes()
 
     async def handle(self, request: web.BaseRequest, *, trusted: bool = False) -> web.StreamResponse:
         """A `trusted` request is another runner's, which the control port has authenticated."""
@@ -57,7 +59,7 @@ class Gateway:
     async def _relay(self, request: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
         agent = request.headers.get("User-Agent", "")
         exchange = self._observer.begin(request.path, agent, len(body)) if route.generates else None
-        relay = Relay(request, body, exchange, generates=route.generates)
+        relay = Relay(request, body, exchange, self._crashes, generates=route.generates)
         try:
             while True:  # the relay asks for another engine at most once
                 async with self._backend.acquire() as lease:

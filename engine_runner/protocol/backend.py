@@ -31,8 +31,8 @@ class TurnWatch(Protocol):
     async def refused(self, error: bytes, status: int | None) -> bool:
         """Whether the error, which has no status inside a stream, means that the engine is being replaced."""
 
-    async def broke(self) -> None:
-        """The connection broke. Returns once the engine is known to be gone, or to be well."""
+    async def broke(self) -> Problem | None:
+        """The answer broke off. Gives why the engine crashed, or None once it is known not to have."""
 
 
 class Lease(Struct, frozen=True):

@@ -48,6 +48,7 @@ class Watchdog:
         self._turns: set[Turn] = set()
         self._doubts: list[asyncio.Future[None]] = []
         self._hurry = asyncio.Event()
+        self._cause: asyncio.Future[Problem | None] = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._run())
 
     @contextlib.contextmanager
@@ -75,6 +76,16 @@ class Watchdog:
             self._doubts.append(doubt := asyncio.get_running_loop().create_future())
             self.check_now()
             await doubt
+
+    def conclude(self, cause: Problem | None) -> None:
+        """Why the engine went; None if it was told to."""
+        if not self._cause.done():
+            self._cause.set_result(cause)
+
+    async def crash(self) -> Problem | None:
+        """Wait for a verdict, and then for the cause if the engine has crashed."""
+        await self.verdict()
+        return await asyncio.shield(self._cause) if self.dismissed else None
 
     def dismiss(self, *, cut: bool) -> None:
         """With `cut`, running requests are dropped. Otherwise they read what the engine has still sent."""
@@ -169,8 +180,8 @@ class Turn:
         await self._watchdog.verdict()
         return self._watchdog.dismissed
 
-    async def broke(self) -> None:
-        await self._watchdog.verdict()
+    async def broke(self) -> Problem | None:
+        return await self._watchdog.crash()
 
 
 def _settle(doubts: list[asyncio.Future[None]]) -> None:

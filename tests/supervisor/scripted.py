@@ -61,6 +61,10 @@ class _Process:
 
     async def _handle(self, request):
         self._transports.append(request.transport)
+        while self._rig.loading == SILENCE:  # noqa: ASYNC110
+            await asyncio.sleep(0.005)
+        if self._rig.loading:
+            return web.Response(status=503)
         if request.path == "/health":
             return web.Response(status=self._rig.health)
         if "Authorization" not in request.headers:
@@ -87,6 +91,8 @@ class Rig:
         self.scripts = []
         """What the engine does with each of the next generations. After them it answers."""
         self.health = 200
+        self.loading = False
+        """While it is true every request gets a 503, or with SILENCE no answer."""
         self.moves = 0
         self.deliveries = []
         self.processes = []

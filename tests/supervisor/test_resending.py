@@ -43,6 +43,26 @@ async def test_it_is_sent_again_only_once(rig):
     rig.scripts = [[OPENING, DIE]] * 3
     status, body = await rig.ask()
     assert (status, b"engine_lost" in body, len(rig.deliveries)) == (502, True, 2)
+    assert b"crashed the engine twice" in body
+
+
+async def test_a_request_that_twice_leaves_the_engine_unable_to_generate_is_named_too(rig):
+    rig.scripts = [[(503, "service_unavailable")]] * 2
+    status, body = await rig.ask()
+    assert (status, b"crashed the engine twice" in body, b"no longer generate" in body) == (502, True, True)
+
+
+async def test_an_answer_clears_a_request_of_its_crashes(rig):
+    rig.scripts = [[DIE]] * 2
+    assert [(await rig.ask())[0] for _ in range(2)] == [502, 200]
+    rig.scripts = [[DIE]]
+    assert await rig.ask() == (200, ANSWER)
+
+
+async def test_a_request_that_breaks_off_twice_with_no_crash_is_not_blamed(rig):
+    rig.scripts = [[OPENING]] * 2
+    status, body = await rig.ask()
+    assert (status, b"Send it again" in body, len(rig.processes)) == (502, True, 1)
 
 
 async def test_a_stream_that_only_opens_is_sent_again_without_a_restart(rig):
