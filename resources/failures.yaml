@@ -1,9 +1,59 @@
 # What engines, their launchers and Docker say when they fail. The first row whose `match` is found in a line is the one.
 #
 #   match    a regular expression, case-insensitive. `title` and `cause` may use its named groups;
-#            the groups `needed`, `headroom` and `available` are bytes
+#            the groups `needed`, `headroom` and `available` are bytes. It is found anywhere in a line of any length,
+#            provided that it spans at most 600 characters
 #   shrink   what step-down may try: `context` or `host` (the pinned cache)
+#   retry    it comes and goes, so the same start is tried again before it is reported
+#   startup  it explains only a start that failed; from a serving engine the same words are about one request
 #   request  the message belongs to one request or is only a warning, so it never explains an exit
+
+# The engine's own files and libraries. These come first, as the loader's words also read like a missing model's.
+- code: driver_missing
+  match: 'Cannot load (?:nvcuda\.dll|libcuda\.so)|\blibcuda\.so[.\d]*: cannot open shared object file'
+  title: The NVIDIA driver is not installed.
+  cause: The engine could not load the driver's CUDA library.
+  action: Install the driver from NVIDIA and restart the machine. Under WSL install the Windows one, and none in Linux.
+- code: library_missing
+  match: '(?<![^\s:"])(?P<name>[^\s:"]+): cannot open shared object file'
+  title: The engine needs the library {name}, which is missing.
+  cause: NInfer's Linux builds use the system's zlib, libcurl, FFmpeg 6 (Ubuntu 24.04's) or CUDA runtime.
+  action: Install the package that holds it (`apt-file search` finds it), or add its folder to LD_LIBRARY_PATH.
+- code: system_too_old
+  match: 'libninfer-runtime\.so: .*version .(?P<name>(?:GLIBCX*|CXXABI)_[\d.]+). not found'
+  title: This Linux is too old for the engine.
+  cause: It lacks {name}, and ninfer-all is made for glibc 2.41.
+  action: Use Debian 13 or Ubuntu 25.04 or later, or choose another engine in `ninfer-tray setup`.
+- code: system_too_old
+  match: 'version .(?P<name>(?:GLIBCX*|CXXABI)_[\d.]+). not found'
+  title: This Linux is too old for the engine.
+  cause: The build needs {name}.
+  action: Use a newer Linux (Ubuntu 24.04 has glibc 2.39, and Debian 13 has 2.41), or build the engine on this machine.
+- code: missing_dll
+  match: '\.dll \(Windows error (?:126|127|14001)\)'
+  title: The engine needs a DLL that is missing or too old.
+  cause: That is nearly always the Visual C++ runtime.
+  action: 'Install the Microsoft Visual C++ Redistributable (x64): `winget install Microsoft.VCRedist.2015+.x64`. If you have it, install the engine again.'
+- code: engine_blocked
+  match: '\.dll \(Windows error (?:577|1260|4551)\)'
+  title: Windows blocked one of the engine's DLLs.
+  cause: Smart App Control or another application policy refuses code that is not signed.
+  action: See Windows Security > App & browser control, or ask whoever manages this computer. An engine inside WSL is not affected.
+- code: engine_quarantined
+  match: '\.dll \(Windows error (?:225|226)\)'
+  title: The virus scanner blocked one of the engine's DLLs.
+  cause: It may be a false alarm.
+  action: Look in Windows Security > Virus & threat protection > Protection history, and allow the file if you trust it.
+- code: out_of_ram
+  match: '\.dll \(Windows error (?:8|1455)\)'
+  title: Windows has too little memory to load the engine.
+  cause: RAM and the page file are full.
+  action: Close other programs, and let Windows manage the page file.
+- code: engine_damaged
+  match: '\.dll \(Windows error \d+\)|error while loading shared libraries|Cannot load \S*libninfer-runtime|No CUDA backend beside the launcher|backend come from different builds|Missing backend architectures'
+  title: A part of the engine is missing or damaged.
+  cause: Its program works only in the folder that it came with, whole and of one release.
+  action: Install the engine again with `ninfer-tray setup`.
 
 # Memory
 - code: vram_short
@@ -11,6 +61,12 @@
   title: The context does not fit in the card's free memory.
   cause: It needs {needed} beside the model, and {available} is free.
   action: &free_vram Close programs that use the card, or pick a smaller context; `ninfer-tray profiles fit` shows what fits.
+  shrink: context
+- code: vram_short
+  match: 'automatic KV capacity requires (?P<needed>\d+) bytes total .*but only (?P<available>\d+) bytes'
+  title: The context does not fit in the card's free memory.
+  cause: It needs {needed} beside the model, and {available} is free.
+  action: *free_vram
   shrink: context
 - code: vram_headroom
   match: 'automatic KV headroom requires (?P<needed>\d+) bytes, but only (?P<available>\d+) bytes'
@@ -22,6 +78,11 @@
   title: The model does not fit in the card's free memory.
   cause: Its weights need {needed} and {available} is free, so a smaller context would not help.
   action: Close programs that use the card, or choose a smaller model; `ninfer-tray profiles fit` shows what fits.
+- code: vram_weights
+  match: 'Device budget is smaller than runtime headroom'
+  title: The card has almost no free memory.
+  cause: Less is free than the engine keeps in reserve before it loads anything, so a smaller context would not help.
+  action: Close the game, model server or other program that fills the card. If NINFER_VRAM_BUDGET_MIB is set, raise or remove it.
 - code: vram_short
   match: 'Device budget cannot hold'
   title: The model and its context do not fit in the card's free memory.
@@ -29,7 +90,7 @@
   action: *free_vram
   shrink: context
 - code: pinned_memory
-  match: 'cudaMallocHost failed'
+  match: 'cudaMallocHost failed|cuda(?:MallocHost|HostAlloc|HostRegister)\b.*cudaErrorMemoryAllocation|Host reservation exceeds available RAM'
   title: The engine could not pin system memory for its host cache.
   cause: Either RAM is short, or Windows counts pinned memory against a card that is nearly full.
   action: Lower `host-kv-mib`, `host-state-slots` or `host-context-mib` in the profile, or close other programs.
@@ -40,6 +101,12 @@
   cause: An allocation failed.
   action: *free_vram
   shrink: context
+- code: graph_allowance
+  match: 'CUDA Graph .*exceeding the planned allowance'
+  title: The engine's CUDA graphs took more of the card's memory than it had planned.
+  cause: That comes and goes, as it also counts what other programs take meanwhile, but starting again did not help.
+  action: Set `no-cuda-graph=on` in a copy of the profile (`ninfer-tray profiles copy`), which decodes a little slower.
+  retry: true
 - code: ram_short
   match: 'failed to allocate (?:buffer for kv cache|CPU buffer|compute)|insufficient memory \(attempted|std::bad_alloc'
   title: The machine ran out of memory.
@@ -63,6 +130,29 @@
   title: The engine could not open its request log.
   cause: It cannot write {path}.
   action: Check that the folder exists and the disk has room, and that a wrapper script does not hide it.
+- code: path_not_ascii
+  match: 'invalid UTF-8 byte|incomplete UTF-8 string'
+  title: The engine cannot take a path or name with letters outside ASCII.
+  cause: Its Windows builds garble letters such as é, and fail once the model is loaded.
+  action: Find the argument with `ninfer-tray profiles show --command`, and rename it or move it to a folder such as C:\NInfer.
+  startup: true
+- code: key_file_unreadable
+  match: 'cannot (?:open|read) --api-key-file|--api-key-file is not readable'
+  title: The engine could not read the key file that the app wrote for it.
+  cause: Its path has letters outside ASCII, or a wrapper script runs the engine as another user or where the path means nothing.
+  action: Run the engine itself, as yourself, and give the app a plain folder such as C:\NInfer with NINFER_TRAY_HOME.
+- code: checkpoint_folder_refused
+  match: 'durable directory is not a real directory'
+  title: The engine refuses the folder for saved conversations.
+  cause: A folder on the way to it is a junction, a link or kept by OneDrive.
+  action: &plain_home Run `ninfer-tray quit`, set NINFER_TRAY_HOME to an ordinary folder on a local drive, such as C:\NInfer, and set up there; `ninfer-tray models add PATH` keeps your model.
+  startup: true
+- code: checkpoint_folder_refused
+  match: 'durable path requires a local drive'
+  title: The engine refuses the folder for saved conversations.
+  cause: It is on a network share, and the engine needs a local drive with a letter.
+  action: *plain_home
+  startup: true
 - code: stop_event_exists
   match: 'stop event already exists'
   title: The engine's stop event already exists.
@@ -96,10 +186,21 @@
   cause: It is partial, or was replaced by another format of the same name.
   action: Run `ninfer-tray setup` to fetch the pinned file again.
 - code: model_missing
+  match: 'open immutable file: (?:No such file|The system cannot find|The filename)'
+  title: The engine could not find the model file.
+  cause: If the file is there, the engine garbled its path, which has letters outside ASCII or is over 260 characters long.
+  action: Move it to a folder such as C:\NInfer, and choose it with `ninfer-tray config set model PATH`.
+- code: model_unreadable
+  match: 'open immutable file: (?P<name>.+)'
+  title: The engine could not open the model file.
+  cause: The system says "{name}".
+  action: Close any program that is writing it, and check that you may read it and that its path is plain ASCII.
+- code: model_missing
   match: '(?:\bopen|CreateFileW) (?P<path>.+?): (?:No such file|The system cannot find)|failed to open GGUF file'
   title: The engine could not find the model file.
   cause: It was moved or deleted, or a wrapper script runs the engine where the path means nothing.
   action: Choose the file again with `ninfer-tray config set model PATH`.
+  startup: true
 - code: model_extension
   match: 'NInfer accepts only \.ninfer artifacts'
   title: The model's name does not end in .ninfer.
@@ -143,22 +244,32 @@
   cause: It needs compute capability {name}.
   action: &right_build Run `ninfer-tray setup`, which offers the builds for your card.
 - code: wrong_gpu
-  match: 'no kernel image is available|unsupported toolchain'
+  match: 'no kernel image is available|cudaErrorNoKernelImageForDevice'
   title: This engine was built for another generation of card.
   cause: It holds no code that this card and driver can run.
   action: *right_build
 - code: driver_too_old
-  match: 'cudaErrorInsufficientDriver|driver version is insufficient|NVIDIA driver is too old'
+  match: 'unsupported toolchain|cudaErrorUnsupportedPtxVersion'
+  title: The NVIDIA driver is too old for this engine.
+  cause: The engine was built with a newer CUDA than the driver can compile for.
+  action: &newer_driver Update to NVIDIA's newest driver. Under WSL update the Windows one, and install none in Linux.
+- code: driver_too_old
+  match: 'No packaged CUDA backend supports'
+  title: This engine has no part that suits both the driver and the card.
+  cause: Its CUDA 13 part, which an RTX 50 card must use, needs driver 580 or later.
+  action: Update the driver. If it is new enough, run `ninfer-tray setup`, which offers the builds for your card.
+- code: driver_too_old
+  match: 'cudaErrorInsufficientDriver|driver version is insufficient|NVIDIA driver is too old|Driver API failed \(code 35\)'
   title: The NVIDIA driver is too old for this engine.
   cause: CUDA 13 builds need driver 580 or later, and CUDA 12 builds 528 (525 on Linux).
-  action: Update the driver. Under WSL update the Windows one, and install none in Linux.
+  action: *newer_driver
 - code: no_gpu
-  match: 'cudaErrorNoDevice|no CUDA devices available|no CUDA-capable device|invalid CUDA device id'
+  match: 'cudaErrorNoDevice|no CUDA devices available|no CUDA-capable device|invalid CUDA device id|CUDA device (?:\d+ )?does not exist|Driver API failed \(code 10[01]\)'
   title: The engine found no NVIDIA card.
   cause: The driver is not loaded, or the chosen card is gone or hidden by CUDA_VISIBLE_DEVICES.
   action: Check that `nvidia-smi -L` lists the card, then run `ninfer-tray doctor`.
 - code: cuda_unavailable
-  match: 'cudaErrorUnknown|cudaErrorDevicesUnavailable|cudaErrorSystemNotReady|cudaErrorSystemDriverMismatch|cudaErrorInitializationError|CUDA error: unknown error'
+  match: 'cudaErrorUnknown|cudaErrorDevicesUnavailable|cudaErrorSystemNotReady|cudaErrorSystemDriverMismatch|cudaErrorInitializationError|CUDA error: unknown error|failed to initialize CUDA|Driver API failed \(code \d+\)'
   title: CUDA could not start.
   cause: That happens after the machine resumes from sleep, and after a driver update.
   action: Restart the machine. On Linux, reloading the nvidia_uvm module may do; under WSL, `wsl --shutdown`.
@@ -172,16 +283,16 @@
   title: omp-ninfer's own launcher refuses CUDA_VISIBLE_DEVICES.
   cause: The app binds the card with that variable.
   action: Choose ninfer-serve itself as the engine.
-- code: library_missing
-  match: 'error while loading shared libraries: (?P<name>[^:\s]+)'
-  title: The engine needs the library {name}, which is missing.
-  cause: NInfer's Linux builds use the system's CUDA runtime, FFmpeg 6 and libcurl.
-  action: Install the package that holds it, or add its folder to LD_LIBRARY_PATH.
-- code: system_too_old
-  match: 'version .(?P<name>(?:GLIBCX*|CXXABI)_[\d.]+). not found'
-  title: This Linux is too old for the engine.
-  cause: The build needs {name}.
-  action: Use Ubuntu 24.04 or later, or build the engine on this machine.
+- code: prefill_chunk_too_large
+  match: 'cudaErrorCooperativeLaunchTooLarge|too many blocks in cooperative launch'
+  title: The profile's prefill chunk is too large for this card.
+  cause: The card cannot run that many blocks at once, so every long prompt crashes the engine.
+  action: Halve `prefill-chunk` in a copy of the profile (`ninfer-tray profiles copy`), and again if it still crashes.
+- code: gpu_stalled
+  match: 'the device stopped finishing work|cudaErrorLaunchTimeout'
+  title: The card stopped finishing its work, so the engine ended itself.
+  cause: A new start recovers the card.
+  action: &steady_card If it keeps happening, update the driver, undo any overclock or undervolt, or try another build.
 
 # Options
 - code: option_refused
@@ -200,10 +311,11 @@
   cause: The Qwen models end at 262,144 tokens.
   action: Lower `max-context` in the profile.
 - code: option_refused
-  match: '(?P<name>--[a-z][\w-]* (?:\S+ )*?(?:needs a value|must |requires? |cannot be combined|conflicts with|are mutually exclusive).*|invalid [a-z]+(?:-[a-z]+)+: \S+$|\S+ \(--[\w-]+\): .+|error while handling argument .+|API key source must .+)'
+  match: '(?P<name>--[a-z][\w-]* (?:\S+ ){0,12}?(?:needs a value|must |requires? |cannot be combined|conflicts with|are mutually exclusive).*|invalid [a-z]+(?:-[a-z]+)+: \S+$|(?<!\S)\S+ \(--[\w-]+\): .+|error while handling argument .+|API key source must .+)'
   title: The engine refused its options.
   cause: It says "{name}".
   action: Correct the profile; `ninfer-tray profiles show` prints the whole command line.
+  startup: true
 
 # Docker
 - code: container_mounts
@@ -240,15 +352,15 @@
   cause: It says "{name}".
   action: Start it again. If that repeats, pick a smaller context and run `ninfer-tray doctor`.
 - code: cuda_failed
-  match: 'CUDA_CHECK\(.*\) failed: (?P<name>.+)'
+  match: '(?:\) failed: (?=cudaError)|CUDA error: )(?P<name>.+)'
   title: A call to the card failed.
   cause: CUDA says "{name}".
-  action: Start the engine again. If that repeats, update the driver and undo any overclock.
+  action: *steady_card
 - code: engine_fault
   match: 'server failed during serving \| (?P<name>.+)'
   title: The engine failed while serving.
   cause: It says "{name}".
-  action: Start it again. If that repeats, try a newer build.
+  action: If it keeps happening, try a newer build.
 - code: engine_unavailable
   match: 'inference engine is unavailable|\bservice.unavailable\b|"status":\s*"unavailable"'
   title: The engine is running but can no longer generate.

@@ -4,6 +4,7 @@ import aiohttp
 import msgspec
 
 from engine_runner.backends.connections import engine_session
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.backend import Backend
 from engine_runner.protocol.chat import Completion, chat_request, require_paris
 from engine_runner.protocol.errors import TrayError
@@ -25,7 +26,7 @@ async def ask_engine(backend: Backend) -> str:
             if reply.ok and (text := msgspec.json.decode(body, type=Completion).text):
                 require_paris(lease.served, text)
                 return text
-            evidence = f"HTTP {reply.status}: {body[:300].decode(errors='replace')}"
+            evidence = f"HTTP {reply.status}: {abridge(body.decode(errors='replace'))}"
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
             evidence = str(error) or type(error).__name__
     raise TrayError(

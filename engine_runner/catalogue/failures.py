@@ -15,6 +15,8 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     cause: str
     action: str
     shrink: Literal["context", "host"] | None = None
+    retry: bool = False
+    startup: bool = False
     request: bool = False
 
 

@@ -8,6 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from engine_runner.catalogue.resource import load_resource
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.errors import Problem
 
 Tool = Literal["ssh", "wsl", "docker"]
@@ -29,13 +30,13 @@ def _signatures() -> dict[Tool, tuple[_Signature, ...]]:
 
 def evidence(lines: Sequence[str]) -> tuple[str, ...]:
     """The last lines, with nothing in them that a terminal would act on."""
-    said = ("".join(filter(str.isprintable, line[:300])).strip() for line in lines)
+    said = ("".join(filter(str.isprintable, abridge(line))).strip() for line in lines)
     return tuple(line for line in said if line)[-_LINES_SHOWN:]
 
 
 def tool_failure(tool: Tool, lines: Sequence[str], **words: str) -> Problem | None:
     for row in _signatures()[tool]:
-        if any(re.search(row.match, line[:2000], re.IGNORECASE) for line in lines):
+        if any(re.search(row.match, abridge(line), re.IGNORECASE) for line in lines):
             return Problem(row.code, row.title.format(**words), row.hint.format(**words), evidence(lines))
     return None
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from engine_runner.catalogue.builds import BuildKind, build_table
 from engine_runner.catalogue.flags import EngineKind
-from engine_runner.engines.diagnosis import diagnose
+from engine_runner.engines.diagnosis import diagnose, evidence, explain_exit
 from engine_runner.engines.guard import engine_environment
 from engine_runner.engines.help_text import mentioned_flags, read_flags
 from engine_runner.protocol.errors import Problem, TrayError
@@ -26,6 +26,7 @@ _GLANCE_SECONDS = 8.0
 
 _MOST_HELP_BYTES = 2**20
 _BINARIES_KEPT = 8
+_LEAST_SYSTEM_CODE = 126
 
 
 class Build(Struct, frozen=True):
@@ -186,11 +187,12 @@ def _ask(
 
 
 def _not_an_engine(engine: Path, code: int | None, text: str) -> TrayError:
-    lines = [line[:300] for line in text.splitlines() if line.strip()]
+    lines = [line for line in text.splitlines() if line.strip()]
     if known := diagnose(lines):
         return TrayError.of(known.problem)
-    if code is not None and (by_system := host.explain_exit(code)):
-        return TrayError.of(by_system)
+    # A program that refuses --help picks a small code. Any other is the system's: it never got that far.
+    if code is not None and not 0 <= code < _LEAST_SYSTEM_CODE:
+        return TrayError.of(explain_exit(code, lines))
     what = (
         "did not finish printing its help" if code is None else "prints no help that lists a server's options"
     )
@@ -198,5 +200,5 @@ def _not_an_engine(engine: Path, code: int | None, text: str) -> TrayError:
         "engine_unrecognised",
         f"{engine} {what}, so it is neither ninfer-serve nor llama-server.",
         "Choose the server's executable. A wrapper script must pass all its arguments on, --help too.",
-        tuple(lines[:8]),
+        evidence(lines[:8]),
     )

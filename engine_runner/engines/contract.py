@@ -25,14 +25,14 @@ class Dialect(Protocol):
     def probe_path(self) -> str:
         """A cheap GET route that needs the key and answers 200 only once the model is loaded."""
 
-    def read_line(self, line: str) -> LoadProgress | Listening | None:
+    def read_line(self, line: str) -> LoadProgress | Listening | Notice | None:
         """What a line of start-up output means."""
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
         """Correct the expectation with what the ready engine reports."""
 
-    def explain_exit(self, code: int, last_lines: Sequence[str]) -> Problem:
-        """Why the engine ended. An unknown failure carries the relevant lines as its details."""
+    def explain_exit(self, code: int, last_lines: Sequence[str], served: Served | None = None) -> Problem:
+        """Why the engine ended, with the relevant lines as details. `served` is given if it was ready."""
 
 
 @dataclass(frozen=True)

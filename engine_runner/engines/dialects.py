@@ -9,10 +9,11 @@ import msgspec
 from msgspec import structs
 
 from engine_runner.engines.contract import Listening
-from engine_runner.engines.diagnosis import LISTENING, diagnose, explain_unknown
+from engine_runner.engines.diagnosis import LISTENING, WITHOUT_CUDA, explain_exit, recognise_line
 from engine_runner.formats.json_values import UNREADABLE, field_at
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.snapshot import Notice
 
 _WEIGHTS = "Loading the model"
 _MEMORY = "Reserving memory"
@@ -26,7 +27,7 @@ _NINFER_BYTES = re.compile(
 _NINFER_PHASES = (
     (re.compile(r"starting engine"), "Starting the engine"),
     (re.compile(r"loading model|loading weights"), _WEIGHTS),
-    (re.compile(r"calibrating"), "Measuring the card, which happens once"),
+    (re.compile(r"calibrating"), "Measuring the card, once, for up to six minutes"),
     (re.compile(r"pinning host"), "Reserving the host cache"),
     (re.compile(r"model loaded in|weights ready|host (?:state|KV) pinned"), _MEMORY),
     (re.compile(r"warming up|CUDA graphs ready|engine ready"), _WARMING),
@@ -48,12 +49,11 @@ class _Dialect:
     memory_advice: str = ""
     """What only the planner knows, for a failure that is about the card's memory."""
 
-    def explain_exit(self, code: int, last_lines: Sequence[str]) -> Problem:
-        if (known := diagnose(last_lines)) is None:
-            return explain_unknown(code, last_lines)
-        if known.problem.code.startswith("vram_") and self.memory_advice:
-            return structs.replace(known.problem, hint=f"{known.problem.hint} {self.memory_advice}")
-        return known.problem
+    def explain_exit(self, code: int, last_lines: Sequence[str], served: Served | None = None) -> Problem:
+        problem = explain_exit(code, last_lines, served)
+        if problem.code.startswith("vram_") and self.memory_advice:
+            return structs.replace(problem, hint=f"{problem.hint} {self.memory_advice}")
+        return problem
 
 
 class NinferDialect(_Dialect):
@@ -85,7 +85,10 @@ class NinferDialect(_Dialect):
 class LlamaDialect(_Dialect):
     probe_path = "/props"  # its /v1/models needs no key
 
-    def read_line(self, line: str) -> LoadProgress | Listening | None:
+    def read_line(self, line: str) -> LoadProgress | Listening | Notice | None:
+        if WITHOUT_CUDA.search(line) and (known := recognise_line(line)):
+            title = "The engine runs on the processor instead of the card, which is far slower."
+            return Notice("without_cuda", title, f"{known.problem.title} {known.problem.hint}", "warning")
         return Listening() if LISTENING.search(line) else _phase(_LLAMA_PHASES, line)
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:

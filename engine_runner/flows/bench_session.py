@@ -14,6 +14,7 @@ import msgspec
 from engine_runner.client import Client, TrayError
 from engine_runner.flows.bench_prompts import code_prompt, notes, prose_prompt
 from engine_runner.flows.own_request import OwnRequest
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import Completion, chat_request
 from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
 from engine_runner.protocol.serving import Served
@@ -113,7 +114,7 @@ class Session:
                 response = posting.result()
                 if response.is_success:
                     return msgspec.json.decode(response.content, type=Completion).text or "…"
-                evidence = f"HTTP {response.status_code}: {response.text[:300]}"
+                evidence = f"HTTP {response.status_code}: {abridge(response.text)}"
             except (httpx.HTTPError, msgspec.DecodeError) as error:
                 evidence = str(error) or type(error).__name__
             finally:

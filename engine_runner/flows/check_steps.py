@@ -20,6 +20,7 @@ from engine_runner.agents.omp_turn import Turn, run_turn
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.flows.omp_run import local_launch
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import chat_request
 from engine_runner.protocol.errors import TrayError
 
@@ -229,7 +230,7 @@ class Checks:
                 return dict(response.json())
         except (httpx.HTTPError, ValueError, TypeError) as error:
             raise _failed(f"The request to /v1{route} failed: {error or type(error).__name__}.") from error
-        raise _failed(f"/v1{route} answered {response.status_code}: {response.text[:300]}")
+        raise _failed(f"/v1{route} answered {response.status_code}: {abridge(response.text)}")
 
 
 def _filler(first: int, last: int) -> str:

@@ -7,6 +7,7 @@ import msgspec
 
 from engine_runner.client import Client, TrayError
 from engine_runner.flows.own_request import OwnRequest
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import Completion, chat_request, require_paris
 
 PROMPT = "Name the capital of France, then describe it in three sentences."
@@ -37,7 +38,7 @@ def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> R
             trust_env=False,
         )
         text = msgspec.json.decode(response.content, type=Completion).text if response.is_success else ""
-        evidence = f"HTTP {response.status_code}: {response.text[:300]}"
+        evidence = f"HTTP {response.status_code}: {abridge(response.text)}"
     except (httpx.HTTPError, msgspec.DecodeError) as error:
         text, evidence = "", str(error) or type(error).__name__
     if not text:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.serving import StopRecipe
 from engine_runner.system.host import ProcessTree, host
@@ -71,9 +72,16 @@ class EngineProcess:
     def _drain(self) -> None:
         with self._tree.output as output:
             while raw := output.readline(_MAX_LINE_BYTES):
-                line = raw.decode(errors="replace").rstrip("\r\n").replace(self._secret, "<key>")
-                self._lines.append(line)
+                line = self._text(raw)
                 self._on_line(line)
+                while not raw.endswith(b"\n") and (raw := output.readline(_MAX_LINE_BYTES)):
+                    self._on_line(piece := self._text(raw))
+                    # Joined again, since a cause can lie across the end of a piece.
+                    line = abridge((line + piece).replace(self._secret, "<key>"), _MAX_LINE_BYTES)
+                self._lines.append(line)
+
+    def _text(self, raw: bytes) -> str:
+        return raw.decode(errors="replace").rstrip("\r\n").replace(self._secret, "<key>")
 
 
 def _on_own_thread(work: Callable[[], T]) -> asyncio.Future[T]:

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,19 +13,19 @@ import aiohttp
 from msgspec import structs
 
 from engine_runner.engines.contract import EngineWatcher, LaunchPlan, Listening, Planner
+from engine_runner.engines.diagnosis import diagnose
 from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.launchers.process import EngineProcess
 from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.serving import LoadProgress, Served
-from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.storage.log_file import LogWriter
 from engine_runner.storage.settings import Settings
 from engine_runner.supervisor.machine import BecameReady, Died, Event, Exited
 from engine_runner.supervisor.readiness import wait_until_ready
 from engine_runner.supervisor.saving import Saving
 from engine_runner.supervisor.watchdog import Watchdog
-from engine_runner.system.host import host
 from engine_runner.system.ports import free_port
 
 log = logging.getLogger(__name__)
@@ -34,6 +34,8 @@ T = TypeVar("T")
 
 _GRACE_ONCE_SAVED_SECONDS = 60.0
 """With nothing left to write, an engine that has not heard the request to stop is not worth minutes."""
+_TRIES_OF_A_PASSING_FAILURE = 3
+"""All with one plan, so that what step-down has found is kept."""
 
 Spawn = Callable[
     [Sequence[str], Mapping[str, str], Path, str, Callable[[str], None]], Awaitable[EngineProcess]
@@ -89,6 +91,7 @@ class EngineLaunch:
             if self.watchdog:
                 # Some builds would finish these requests first, and llama.cpp saves no slot that is in use.
                 self.watchdog.dismiss(cut=True)
+                self.watchdog.conclude(None)
 
     async def _run(self) -> None:
         try:
@@ -100,14 +103,38 @@ class EngineLaunch:
         if outcome.cause:
             log.warning("Launch %d ended: %s", self._number, outcome.cause.title)
         self._post(outcome)
+        if self.watchdog:
+            self.watchdog.conclude(outcome.cause)
 
     async def _plan_and_serve(self) -> Exited:
         planner = self._services.planner
         await self._services.watcher.catch_up()
         settings = await self._services.load_settings()
         plan = self.plan = await asyncio.to_thread(planner.plan, settings, self._caller, free_port())
+        for tries_left in reversed(range(_TRIES_OF_A_PASSING_FAILURE)):
+            if self._told_to_end.done():
+                return Exited(self._number, None)
+            process, lines = await self._run_process(plan, settings)
+            known = await asyncio.to_thread(diagnose, lines, was_ready=self.served is not None)
+            if self.served or not (known and known.signature.retry and tries_left):
+                break
+            log.warning("Trying the same start again: %s", known.problem.title)
+        if self.saving and self.save_report:
+            self.save_report = await asyncio.to_thread(self.saving.keeper.conclude, self.save_report)
         if self._told_to_end.done():
             return Exited(self._number, None)
+        # The watchdog can be quicker than a crashing process, whose own words say more.
+        if self._found_dead.done() and not known:
+            return Exited(self._number, structs.replace(self._found_dead.result(), details=lines[-10:]))
+        code = process.exit_code.result() if process.exit_code.done() else 1
+        cause = process.cause or await asyncio.to_thread(plan.dialect.explain_exit, code, lines, self.served)
+        smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
+        return Exited(self._number, cause, smaller)
+
+    async def _run_process(
+        self, plan: LaunchPlan, settings: Settings
+    ) -> tuple[EngineProcess, tuple[str, ...]]:
+        """The process, once nothing of it is left, and its last lines."""
         stamp = time.strftime("%Y-%m-%d %H:%M:%S")
         await asyncio.to_thread(self._log.write, f"--- {stamp} starting {plan.argv[0]}\n")
         try:
@@ -122,15 +149,7 @@ class EngineLaunch:
                 self._services.watcher.exited()
         finally:
             self._log.close()
-        if self.saving and self.save_report:
-            self.save_report = await asyncio.to_thread(self.saving.keeper.conclude, self.save_report)
-        if self._told_to_end.done():
-            return Exited(self._number, None)
-        if self._found_dead.done():
-            return Exited(self._number, structs.replace(self._found_dead.result(), details=lines[-10:]))
-        cause = process.cause or _explain(plan, process.exit_code.result(), lines)
-        smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
-        return Exited(self._number, cause, smaller)
+        return process, lines
 
     async def _serve(self, plan: LaunchPlan, process: EngineProcess, settings: Settings) -> None:
         services = self._services
@@ -211,8 +230,14 @@ class EngineLaunch:
             return
         if isinstance(meaning, Listening):
             self._loop.call_soon_threadsafe(self._listening.set)
+        elif isinstance(meaning, Notice):
+            self._loop.call_soon_threadsafe(self._warn, plan, meaning)
         elif meaning:
             self._loop.call_soon_threadsafe(self._show, meaning)
+
+    def _warn(self, plan: LaunchPlan, notice: Notice) -> None:
+        self.plan = replace(plan, notices=(*plan.notices, notice))
+        self._changed()
 
     def _show(self, progress: LoadProgress) -> None:
         self.load = progress
@@ -227,11 +252,3 @@ async def _unless(work: Awaitable[T], ends: list[asyncio.Future[Any]]) -> T | No
         return task.result()
     task.cancel()
     return None
-
-
-def _explain(plan: LaunchPlan, code: int, lines: tuple[str, ...]) -> Problem:
-    """The log's own cause if it names one, else the system's meaning of the exit code."""
-    from_log = plan.dialect.explain_exit(code, lines)
-    if from_log.code == "engine_failed" and (by_system := host.explain_exit(code)):
-        return structs.replace(by_system, details=from_log.details)
-    return from_log

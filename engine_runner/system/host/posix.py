@@ -20,6 +20,28 @@ assert sys.platform != "win32"
 # ends, the pipe closes and the guardian kills the group. PDEATHSIG would miss grandchildren.
 _GUARDIAN = "trap '' HUP INT TERM; read _; kill -KILL 0"
 
+_CRASH = "See `ninfer-tray logs`. Update the NVIDIA driver, or try another build of the engine."
+_SIGNALS: dict[int, tuple[str, str, str]] = {
+    signal.SIGKILL: (
+        "engine_killed",
+        "was killed",
+        "The system does that when RAM runs out. Close other programs or pick a smaller profile. "
+        "Under WSL, raise `memory` in .wslconfig.",
+    ),
+    signal.SIGTERM: (
+        "engine_killed",
+        "was ended by another program",
+        "If that was not you, a guard such as earlyoom may have found RAM short. Close other programs.",
+    ),
+    signal.SIGILL: (
+        "unsupported_cpu",
+        "uses instructions that this processor lacks",
+        "Install a build made for this processor.",
+    ),
+    signal.SIGBUS: ("disk_fault", "could not read a mapped file", "Check the drive that holds the model."),
+    signal.SIGSEGV: ("engine_crashed", "crashed with a segmentation fault", _CRASH),
+}
+
 
 class _ProcessGroup:
     def __init__(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> None:
@@ -84,19 +106,11 @@ class PosixHost:
         )
 
     def explain_exit(self, code: int) -> Problem | None:
-        if code == -signal.SIGKILL:
-            return Problem(
-                "engine_killed",
-                "The engine was killed (SIGKILL).",
-                "The system does that when RAM runs out. Close other programs or pick a smaller profile.",
-            )
-        if code == -signal.SIGILL:
-            return Problem(
-                "unsupported_cpu",
-                "The engine uses instructions that this processor lacks (SIGILL).",
-                "Install a build made for this processor.",
-            )
-        return None
+        number = -code if code < 0 else code - 128  # the second is how a shell or Docker passes a signal on
+        if number not in _SIGNALS:
+            return None
+        name, what, hint = _SIGNALS[number]
+        return Problem(name, f"The engine {what} ({signal.Signals(number).name}).", hint)
 
     def explain_spawn_error(self, program: Path, error: OSError) -> Problem:
         if not program.exists():
