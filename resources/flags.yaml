@@ -50,11 +50,13 @@ ninfer:
       {type: integer, least: 128, multiple_of: 128, words: [auto],
        about: Prompt tokens read in one step. Larger is faster and needs more VRAM. Only recent builds take auto.}
     prefill-cublas: {opposite: no-prefill-cublas, about: "Reads prompts with cuBLAS: faster, for about 0.6 GiB of workspace."}
-    spec: {type: text, essential: true, words: [mtp, dflash, dflash2], about: The drafter for speculative decoding; none turns it off.}
+    spec:
+      {type: text, essential: true, words: [mtp, dflash, dflash2, dspark, dspine], about: The drafter for speculative decoding; none turns it off.}
     draft-tokens: {type: integer, least: 1, most: 15, essential: true, requires: [spec], about: Tokens drafted in each round.}
     lm-head-draft:
-      {requires: [spec], also: [{flag: proposal-head, value: optimized}], about: Drafts with the model's smaller proposal head.}
-    ngram-draft-tokens: {type: integer, about: Tokens copied in each round from text that the reply repeats.}
+      {requires: [spec], conflicts: [spec=dspark], also: [{flag: proposal-head, value: optimized}],
+       about: Drafts with the model's smaller proposal head.}
+    ngram-draft-tokens: {type: integer, about: "Tokens copied in each round from text that the reply repeats; 0 saves the VRAM of its graphs."}
     no-cuda-graph: {opposite: cuda-graph, about: "Decodes without CUDA graphs: a little slower, with less VRAM reserved."}
     cuda-graph-allowance-mib: {type: integer, about: The VRAM set aside for CUDA graphs.}
     embedding-q4: {about: Holds the token embedding in 4 bits. Saves 644 MiB.}

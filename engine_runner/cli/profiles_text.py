@@ -14,7 +14,7 @@ from engine_runner.protocol.profiles import Fit, FitReport, OptionInfo, ProfileD
 _VERDICTS = {
     "fits": "fits",
     "tight": "borderline",
-    "steps_down": "less context",
+    "steps_down": "steps down",
     "too_large": "too large",
     "unknown": UNKNOWN,
 }
@@ -107,6 +107,8 @@ def print_fit(report: FitReport) -> None:
             f"spare states {format_bytes(fit.spare_state_bytes)}, "
             f"CUDA context and headroom {format_bytes(fit.overhead_bytes)}."
         )
+        if fit.step_down_context_tokens:
+            out.print(f"A start would step down to {fit.kept_in_words}.")
     if best := next((fit for fit in report.fits if fit.profile == report.best_profile), None):
         out.print(f"Best for your engine and model: {best.profile}{_with_context(best)}.")
     if report.best_lane:
@@ -115,10 +117,10 @@ def print_fit(report: FitReport) -> None:
 
 
 def _with_context(fit: Fit | None) -> str:
-    if fit is None or not fit.context_tokens or not fit.largest_context_tokens:
+    if fit is None or not fit.context_tokens or not fit.kept_tokens:
         return ""
-    if fit.largest_context_tokens < fit.context_tokens:
-        return f", with about {fit.largest_context_tokens:,} tokens of context"
+    if fit.verdict in ("steps_down", "too_large"):
+        return f", with {fit.kept_in_words}"
     return f", with {fit.context_tokens:,} tokens of context"
 
 

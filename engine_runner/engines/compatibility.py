@@ -12,6 +12,8 @@ from engine_runner.protocol.snapshot import Notice
 
 _MATCHED_PAIR = "run `ninfer-tray setup` to get an engine and a model that belong together."
 _BLACKWELL = (12, 0)
+_LISTED_DRAFTERS = frozenset({"mtp", "dflash", "dflash2"})
+"""Those that a model's header is known to name. DSpine is a file of its own."""
 
 
 def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
@@ -64,8 +66,8 @@ def check_components(options: Options, model: ModelHeader) -> None:
         return
     name, spec = model.files[0].name, options.get("spec")
     certain = model.version >= 3
-    if spec and spec not in model.components and (certain or spec == "dflash2"):
-        others = sorted(model.components & {"mtp", "dflash", "dflash2"})
+    if spec in _LISTED_DRAFTERS and spec not in model.components and (certain or spec == "dflash2"):
+        others = sorted(model.components & _LISTED_DRAFTERS)
         raise _lacks(f"{name} has no {spec} drafter", f"spec={others[-1] if others else 'none'}")
     if "vision" in options and certain and "vision" not in model.components:
         raise _lacks(f"{name} has no image encoder", "vision=off")

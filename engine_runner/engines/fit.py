@@ -1,13 +1,24 @@
 """A profile's estimate against the memory that is free. It informs and warns; it never blocks a start."""
 
+from msgspec import structs
+
 from engine_runner.catalogue.flags import vocabulary
 from engine_runner.catalogue.memory import memory_model
 from engine_runner.catalogue.profiles import published_profiles
-from engine_runner.engines.estimate import MIB, Estimate, estimate, estimate_gguf, pool_tokens, workload_of
+from engine_runner.engines.estimate import (
+    MIB,
+    Estimate,
+    Workload,
+    estimate,
+    estimate_gguf,
+    pool_tokens,
+    workload_of,
+)
 from engine_runner.engines.options import Options, number
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.rules import LEAST_CONTEXT
 from engine_runner.engines.setups import Setup
+from engine_runner.engines.step_down import Reduction, Subject, reduced, within
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.profiles import Fit, Verdict
@@ -27,9 +38,7 @@ def fit_profile(profile_id: str, gpu: Gpu | None, free_ram: int | None) -> Fit:
 
 
 def fit_as_published(profile: Profile, free_vram: int | None, free_ram: int | None) -> Fit:
-    load = workload_of(profile)
-    needs = estimate(profile.options, load) if load else None
-    return _judge(profile, profile.options, needs, memory_model().native_context, free_vram, free_ram)
+    return _fit_ninfer(profile, profile.options, workload_of(profile), free_vram, free_ram)
 
 
 def fit_setup(setup: Setup, options: Options, free_vram: int | None, free_ram: int | None) -> Fit:
@@ -37,8 +46,7 @@ def fit_setup(setup: Setup, options: Options, free_vram: int | None, free_ram: i
     if setup.profile.engine == "llama.cpp":
         needs = estimate_gguf(options, setup.model) if setup.build.uses_cuda else None
         return _judge(setup.profile, options, needs, setup.model.context_tokens or 0, free_vram, free_ram)
-    needs = estimate(options, load) if (load := setup.load) else None
-    return _judge(setup.profile, options, needs, memory_model().native_context, free_vram, free_ram)
+    return _fit_ninfer(setup.profile, options, setup.load, free_vram, free_ram)
 
 
 def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: str) -> list[Notice]:
@@ -48,7 +56,7 @@ def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: 
         if setup.profile.engine == "llama.cpp":
             outcome = "llama.cpp will run part of the model on the processor, which is slower."
         elif fit.verdict == "steps_down":
-            outcome = f"About {fit.largest_context_tokens:,} tokens of context should fit."
+            outcome = f"It should fit with {fit.kept_in_words}."
         else:
             outcome = "Too little may be left for a useful context."
         notices.append(
@@ -71,6 +79,27 @@ def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: 
             )
         )
     return notices
+
+
+def _fit_ninfer(
+    profile: Profile, options: Options, load: Workload | None, free_vram: int | None, free_ram: int | None
+) -> Fit:
+    needs = estimate(options, load) if load else None
+    fit = _judge(profile, options, needs, memory_model().native_context, free_vram, free_ram)
+    if needs is None or free_vram is None or needs.vram_bytes <= free_vram:
+        return fit
+    subject = Subject(profile, load)
+    # Step-down reckons with the profile's options, of which this build may lack some.
+    whole = (load and estimate(profile.options, load)) or needs
+    budget = whole.vram_bytes - (needs.vram_bytes - free_vram)
+    if not subject.full_tokens or (reduction := within(subject, budget, Reduction())) is None:
+        return fit
+    return structs.replace(
+        fit,
+        verdict="steps_down",
+        step_down_context_tokens=number(reduced(subject, reduction), "max-context") or None,
+        step_down_concurrency=reduction.concurrency,
+    )
 
 
 def _judge(
@@ -97,7 +126,7 @@ def _judge(
         tokens = pool_tokens(options) if profile.engine == "ninfer" else context or native
         largest = max(0, int(tokens + spare / needs.bytes_per_token)) // _STEP_TOKENS * _STEP_TOKENS
         largest = min(largest, native or largest)
-        if spare >= -TOLERANCE_BYTES:
+        if spare >= 0:
             verdict = "fits" if spare >= TOLERANCE_BYTES else "tight"
         else:
             verdict = "steps_down" if largest >= LEAST_CONTEXT else "too_large"

@@ -12,6 +12,9 @@ _SHRINKABLE = {
     "max-context": "the context from {:,} to {:,} tokens",
     "ctx-size": "the context from {:,} to {:,} tokens",
     "kv-capacity": "the KV pool from {:,} to {:,} tokens",
+    "max-concurrency": "the requests served at once from {:,} to {:,}",
+    "ngram-draft-tokens": "copy drafting from {:,} to {:,} tokens",
+    "device-state-slots": "the states kept on the card from {:,} to {:,}",
     "prefill-chunk": "the prefill chunk from {:,} to {:,}",
     "host-state-slots": "the host cache's states from {:,} to {:,}",
     "host-kv-mib": "the host KV cache from {:,} to {:,} MiB",
@@ -49,10 +52,10 @@ def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
         else _SHRINKABLE[name].replace("from {:,} ", "").format(int(float(actual[name])))
         for name in changed
     ]
-    context_cut = not {"max-context", "ctx-size", "kv-capacity"}.isdisjoint(changed)
-    reason = "Memory is short" if context_cut else "The engine could not pin enough system memory"
+    card_is_short = not all(name.startswith("host-") for name in changed)
+    reason = "Memory is short" if card_is_short else "The engine could not pin enough system memory"
     hint = [
-        holders if context_cut else "",
+        holders if card_is_short else "",
         "It goes back up at the first start after the memory is back.",
     ]
     return Notice(

@@ -125,6 +125,8 @@ def _options(stored: Profile, preview: Preview | None) -> tuple[OptionInfo, ...]
             return "step-down"
         if asked.get(name) != stored.options.get(name):
             return "variable"
+        if name == "pending-timeout-ms" and given.get(name, asked.get(name)) != asked.get(name):
+            return "app"
         if name in stored.changes:
             return "user"
         return "published" if name in asked else "app"

@@ -1,5 +1,6 @@
 """How far to shrink a profile that the engine refused for lack of memory, and when to go back up."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from msgspec import Struct, structs
@@ -7,7 +8,14 @@ from msgspec import Struct, structs
 from engine_runner.catalogue.flags import vocabulary
 from engine_runner.catalogue.memory import memory_model
 from engine_runner.engines.diagnosis import Diagnosis
-from engine_runner.engines.estimate import MIB, Workload, estimate, host_cache_bytes
+from engine_runner.engines.estimate import (
+    MIB,
+    Estimate,
+    Workload,
+    estimate,
+    host_cache_bytes,
+    pool_headroom_bytes,
+)
 from engine_runner.engines.options import Options, number
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.rules import LEAST_CONTEXT
@@ -18,9 +26,13 @@ MOST_REFUSALS = 6
 _LADDER_STEPS = 5
 _SMALL_CHUNK = 2048
 _HOST_HALVINGS = 5
+_LEAST_SPARE_STATES = 2
+"""What omp-ninfer publishes for one request."""
 _STEP_TOKENS = 1024
-_MARGIN = 0.02
-"""The share of the fitting context that is left unused, as the desktop's needs drift between two attempts."""
+_DESKTOP_HEADROOM = 512 * MIB
+"""Left free, so that a new window or a video does not push the engine out into system memory."""
+_DRIFT = 64 * MIB
+"""Left free even beside an automatic pool's own headroom, as the desktop's needs move between attempts."""
 _NOTICEABLE_VRAM = 128 * MIB
 _RETRY_SECONDS = 24 * 3600
 
@@ -37,8 +49,10 @@ class Reduction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     tokens: int | None = None
     """The KV pool, and the context if that was larger."""
     ceiling: int | None = None
-    """The most tokens that can have fitted under `conditions`."""
+    """The most tokens that can have fitted under `conditions`, with the rest of this reduction."""
+    concurrency: int | None = None
     small_chunk: bool = False
+    no_copy_drafts: bool = False
     ladder_step: int = 0
     host_halvings: int = 0
     conditions: Conditions = Conditions()
@@ -63,6 +77,24 @@ class Subject:
         changes = self.profile.changes
         return self.context_option in changes or (changes.get("kv-capacity") or "").isdigit()
 
+    @property
+    def least_tokens(self) -> int:
+        is_short = number(self.profile.options, self.context_option) <= LEAST_CONTEXT
+        return self.full_tokens if self.context_is_chosen or is_short else LEAST_CONTEXT
+
+    @property
+    def full_concurrency(self) -> int:
+        return number(self.profile.options, "max-concurrency", 1)
+
+    @property
+    def least_concurrency(self) -> int:
+        changes = self.profile.changes
+        if "max-concurrency" in changes:
+            return self.full_concurrency
+        # The engine takes a pool of at most one context for each request.
+        context = number(self.profile.options, self.context_option)
+        return -(-self.full_tokens // context) if context and changes.get("kv-capacity") else 1
+
 
 def with_tokens(subject: Subject, tokens: int) -> Options:
     """The pool and the context move together, or the engine refuses the pair."""
@@ -76,6 +108,16 @@ def with_tokens(subject: Subject, tokens: int) -> Options:
 def reduced(subject: Subject, reduction: Reduction) -> Options:
     profile = subject.profile
     options = with_tokens(subject, reduction.tokens) if reduction.tokens else dict(profile.options)
+    if reduction.concurrency:
+        options["max-concurrency"] = str(reduction.concurrency)
+        if pool := number(options, "kv-capacity"):
+            options["kv-capacity"] = str(
+                min(pool, reduction.concurrency * number(options, "max-context", pool))
+            )
+        if (states := number(options, "device-state-slots")) and "device-state-slots" not in profile.changes:
+            options["device-state-slots"] = str(min(states, max(_LEAST_SPARE_STATES, reduction.concurrency)))
+    if reduction.no_copy_drafts:
+        options["ngram-draft-tokens"] = "0"
     if (
         reduction.small_chunk
         and number(options, "prefill-chunk") > _SMALL_CHUNK
@@ -105,22 +147,38 @@ def after_refusal(
         if tried.host_halvings >= _HOST_HALVINGS:
             return None
         return structs.replace(tried, host_halvings=tried.host_halvings + 1, conditions=now)
-    tokens = tried.tokens or subject.full_tokens
-    context = number(subject.profile.options, subject.context_option)
-    if (
-        refusal.signature.shrink != "context"
-        or subject.context_is_chosen
-        or min(tokens, context) <= LEAST_CONTEXT
-    ):
+    if refusal.signature.shrink != "context" or not subject.full_tokens:
         return None
     tried = structs.replace(tried, conditions=now)
-    if refusal.needed_bytes and refusal.shortfall_bytes and refusal.shortfall_bytes > 0:
-        return _by_shortfall(subject, tried, refusal.needed_bytes, refusal.shortfall_bytes)
-    return _by_ladder(subject, tried)
+    if not (refusal.needed_bytes and refusal.shortfall_bytes and refusal.shortfall_bytes > 0):
+        return _by_ladder(subject, tried)
+    if needs := _needs(subject, tried):
+        # The engine's shortfall is exact, so only the estimate's differences count, and not its total.
+        return within(
+            subject, needs.vram_bytes - refusal.shortfall_bytes, structs.replace(tried, ladder_step=0)
+        )
+    return _by_guess(subject, tried, refusal.needed_bytes, refusal.shortfall_bytes)
+
+
+def within(subject: Subject, budget: int, start: Reduction) -> Reduction | None:
+    """The mildest reduction that leaves the desktop its headroom; failing that the smallest, if it fits."""
+    smallest = None
+    for shape in _shapes(subject, start):
+        options = reduced(subject, shape)
+        if (needs := _needs(subject, shape)) is None:
+            return None
+        pool = number(options, "kv-capacity", subject.full_tokens)
+        ceiling = int(pool + (budget - needs.vram_bytes) / needs.bytes_per_token)
+        roomy = min(pool, _round_down(ceiling - _headroom(subject) / needs.bytes_per_token))
+        least, requests = min(pool, subject.least_tokens), number(options, "max-concurrency", 1)
+        if roomy == pool or (roomy >= least and requests <= _concurrency_for(subject, roomy)):
+            return structs.replace(shape, tokens=roomy, ceiling=ceiling)
+        smallest = structs.replace(shape, tokens=least, ceiling=ceiling) if ceiling >= least else None
+    return smallest
 
 
 def when_memory_is_back(subject: Subject, known: Reduction, now: Conditions) -> Reduction:
-    """A remembered reduction, undone as far as today's free memory allows."""
+    """A remembered reduction, sized again for today's free memory."""
     then = known.conditions
     vram_gain, ram_gain = _gain(then.free_vram, now.free_vram), _gain(then.free_ram, now.free_ram)
     overdue = abs(now.time - then.time) > _RETRY_SECONDS
@@ -141,51 +199,89 @@ def when_memory_is_back(subject: Subject, known: Reduction, now: Conditions) -> 
         return result
     if vram_gain is None:
         return restored if overdue else result
-    if vram_gain < _NOTICEABLE_VRAM:
+    has_gained = vram_gain >= _NOTICEABLE_VRAM
+    needs, whole = _needs(subject, known), _needs(subject, Reduction())
+    if needs is None or whole is None:
+        return restored if has_gained else result
+    slack = ((known.ceiling or known.tokens) - known.tokens) * needs.bytes_per_token
+    most = int(needs.vram_bytes + slack + vram_gain)
+    if has_gained and most >= whole.vram_bytes:
+        return restored
+    # A rung of the ladder proves only that it fitted itself, so it moves by the gain alone.
+    budget = needs.vram_bytes + _headroom(subject) + vram_gain if known.ladder_step else most
+    # Small drifts change nothing: a new context rewrites agents' files and voids saved conversations.
+    if not has_gained and budget - needs.vram_bytes >= _headroom(subject) / 2:
         return result
-    if (per_token := _bytes_per_token(subject)) is None:
-        return restored
-    more = int(vram_gain / per_token)
-    ceiling = (known.ceiling or known.tokens) + more
-    if ceiling >= subject.full_tokens:
-        return restored
-    tokens = max(known.tokens, _round_down(known.tokens + more * (1 - _MARGIN)))
-    return structs.replace(result, tokens=tokens, ceiling=ceiling, conditions=now)
+    resized = within(subject, budget, structs.replace(result, conditions=now))
+    return _with_ceiling(subject, resized, most) if resized else result
 
 
-def _by_shortfall(subject: Subject, tried: Reduction, needed: int, shortfall: int) -> Reduction | None:
+def _shapes(subject: Subject, start: Reduction) -> Iterator[Reduction]:
+    """Everything but the context that can give way, mildest first."""
+    shape = structs.replace(start, tokens=None, concurrency=None, small_chunk=False, no_copy_drafts=False)
+    yield shape
+    for requests in reversed(range(subject.least_concurrency, subject.full_concurrency)):
+        yield (shape := structs.replace(shape, concurrency=requests))
+    yield (shape := structs.replace(shape, small_chunk=True))
+    copies_cost = subject.load and subject.profile.options.get("spec") in subject.load.build.copy_graph_mib
+    if copies_cost and "ngram-draft-tokens" not in subject.profile.changes:
+        yield structs.replace(shape, no_copy_drafts=True)
+
+
+def _by_guess(subject: Subject, tried: Reduction, needed: int, shortfall: int) -> Reduction | None:
+    """For an unmeasured model. A token's cost is guessed low, to shrink too far rather than fail again."""
     tokens = tried.tokens or subject.full_tokens
-    # For an unmeasured model, guess low: that shrinks a little too far instead of being refused again.
-    per_token = _bytes_per_token(subject) or 0.75 * needed / tokens
-    fitting = int(tokens - shortfall / per_token)
-    if fitting < LEAST_CONTEXT and subject.load:
-        smaller = structs.replace(tried, small_chunk=True)
-        before, after = (estimate(reduced(subject, each), subject.load) for each in (tried, smaller))
-        if before and after:
-            tried, fitting = smaller, fitting + int((before.vram_bytes - after.vram_bytes) / per_token)
-    if fitting < LEAST_CONTEXT:
-        return None
-    fitting = min(fitting, tokens)
-    return structs.replace(
-        tried, tokens=max(LEAST_CONTEXT, _round_down(fitting * (1 - _MARGIN))), ceiling=fitting
-    )
+    per_token = 0.75 * needed / tokens
+    ceiling = int(tokens - shortfall / per_token)
+    roomy = max(subject.least_tokens, _round_down(ceiling - _headroom(subject) / per_token))
+    smaller = _sized(subject, structs.replace(tried, ceiling=ceiling), roomy, is_last=ceiling < roomy)
+    return smaller if ceiling >= roomy or smaller.concurrency != tried.concurrency else None
 
 
 def _by_ladder(subject: Subject, tried: Reduction) -> Reduction | None:
     """The Windows launcher's: an eighth of the context at a time, and from step 2 a smaller chunk."""
     refused = tried.tokens or subject.full_tokens
+    rungs = []
     for step in range(1, _LADDER_STEPS + 1):
-        tokens = max(LEAST_CONTEXT, _round_down(subject.full_tokens * (8 - step) / 8))
-        if tokens < refused:
-            return structs.replace(
-                tried, tokens=tokens, ceiling=refused, small_chunk=step >= 2, ladder_step=step
-            )
-    return None
+        tokens = max(subject.least_tokens, _round_down(subject.full_tokens * (8 - step) / 8))
+        rung = structs.replace(tried, ceiling=refused, small_chunk=step >= 2, ladder_step=step)
+        rung = _sized(subject, rung, min(tokens, refused), is_last=step == _LADDER_STEPS)
+        if (rung.tokens, rung.concurrency) != (refused, tried.concurrency):
+            rungs.append(rung)
+    if not rungs or (before := _needs(subject, tried)) is None:
+        return next(iter(rungs), None)
+    # The engine gave no figures, so the estimate says which rungs would leave the desktop too little.
+    budget = min(before.vram_bytes, tried.conditions.free_vram or before.vram_bytes) - _headroom(subject)
+    roomy = (rung for rung in rungs if (needs := _needs(subject, rung)) and needs.vram_bytes <= budget)
+    return _with_ceiling(subject, next(roomy, rungs[-1]), before.vram_bytes)
 
 
-def _bytes_per_token(subject: Subject) -> float | None:
-    known = estimate(subject.profile.options, subject.load) if subject.load else None
-    return known.bytes_per_token if known else None
+def _sized(subject: Subject, reduction: Reduction, tokens: int, *, is_last: bool) -> Reduction:
+    requests = subject.least_concurrency if is_last else _concurrency_for(subject, tokens)
+    requests = min(requests, reduction.concurrency or requests)
+    return structs.replace(
+        reduction, tokens=tokens, concurrency=requests if requests < subject.full_concurrency else None
+    )
+
+
+def _concurrency_for(subject: Subject, tokens: int) -> int:
+    """Requests wait for room in the pool, so more than it holds useful contexts for only cost memory."""
+    return max(subject.least_concurrency, tokens // LEAST_CONTEXT)
+
+
+def _with_ceiling(subject: Subject, reduction: Reduction, most_bytes: int) -> Reduction:
+    if (needs := _needs(subject, reduction)) is None or reduction.tokens is None:
+        return reduction
+    more = (most_bytes - needs.vram_bytes) / needs.bytes_per_token
+    return structs.replace(reduction, ceiling=int(reduction.tokens + more))
+
+
+def _needs(subject: Subject, reduction: Reduction) -> Estimate | None:
+    return estimate(reduced(subject, reduction), subject.load) if subject.load else None
+
+
+def _headroom(subject: Subject) -> int:
+    return max(_DRIFT, _DESKTOP_HEADROOM - pool_headroom_bytes(subject.profile.options))
 
 
 def _round_down(tokens: float) -> int:

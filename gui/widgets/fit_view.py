@@ -10,7 +10,7 @@ from gui.widgets.memory_bar import MemoryBar
 _VERDICTS: dict[str, tuple[Verdict, str]] = {
     "fits": ("pass", "Fits"),
     "tight": ("warning", "Only just fits"),
-    "steps_down": ("warning", "Fits with a smaller context"),
+    "steps_down": ("warning", "Fits once it is scaled down"),
     "too_large": ("fail", "Does not fit"),
     "unknown": ("skip", "No estimate for this engine or this machine"),
 }
@@ -29,11 +29,11 @@ class FitView(QWidget):
         need, free = fit.vram_bytes, fit.free_vram_bytes
         lines = []
         if need and free is not None:
-            largest = (
-                f" The largest context that fits is {fit.largest_context_tokens:,} tokens."
-                if fit.largest_context_tokens
-                else ""
-            )
+            largest = ""
+            if fit.step_down_context_tokens:
+                largest = f" It should start with {fit.kept_in_words}."
+            elif fit.largest_context_tokens:
+                largest = f" The largest context that fits is {fit.largest_context_tokens:,} tokens."
             lines.append(
                 f"An estimate: it needs {format_bytes(need)} of the {format_bytes(free)} free now.{largest}"
             )

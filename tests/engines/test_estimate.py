@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from engine_runner.catalogue.builds import typical_build
 from engine_runner.catalogue.profiles import published_profiles
-from engine_runner.engines.estimate import estimate, workload
+from engine_runner.engines.estimate import estimate, workload_of
 from engine_runner.engines.fit import fit_as_published, fit_profile
 from engine_runner.engines.fit_report import best_fit
 from engine_runner.engines.options import read_changes
@@ -15,6 +16,7 @@ from engine_runner.protocol.metrics import Gpu
 MIB, GIB = 2**20, 2**30
 DRIVER_RESERVE = 385 * MIB
 RTX_3090, RTX_4090 = 24_576 * MIB, 24_564 * MIB
+DFLASH2 = {"spec": "dflash2", "draft_tokens": 5}
 WARLAXZ_LIGHTER_BY = 20_437_521_664 - 18_982_458_624
 
 
@@ -22,9 +24,9 @@ def changed(base, **values):
     return Profile.built_in(published_profiles()[base]).changed(read_changes("ninfer", values))
 
 
-def needs(base, spare_states=True, lighter_by=0, **values):
-    profile = changed(base, **values)
-    load = replace(workload(profile, None, spare_states), weights_offset_bytes=-lighter_by)
+def needs(base, family="r3090", lighter_by=0, extra=(), **values):
+    profile = replace(changed(base, **values), extra=extra)
+    load = replace(workload_of(profile, None, typical_build(family)), weights_offset_bytes=-lighter_by)
     return estimate(profile.options, load)
 
 
@@ -52,7 +54,7 @@ def test_reported_reservations(values, reported_gib):
 
 
 @pytest.mark.parametrize(
-    ("profile", "reported_mib"), [("kit-3090", 21_013), ("durable-4090", 22_639), ("durable-5090", 30_398)]
+    ("profile", "reported_mib"), [("wsl-4090", 21_933), ("durable-4090", 22_639), ("durable-5090", 30_398)]
 )
 def test_reported_totals(profile, reported_mib):
     assert fit_profile(profile, None, None).vram_bytes == pytest.approx(reported_mib * MIB, rel=0.02)
@@ -82,11 +84,60 @@ def test_started_and_refused_pairs(card, desktop_gib, base, values, started, ref
     assert refused is None or not starts(card, desktop_gib, base, max_context=refused, **values)
 
 
-@pytest.mark.parametrize("free_gib", [20.5, 21, 22])
+def test_the_kit_holds_what_is_reported_once_its_unused_graph_allowance_is_taken_off():
+    unused = (328 - 14) * MIB
+    assert fit_profile("kit-3090", None, None).vram_bytes - unused == pytest.approx(21_013 * MIB, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("kv", "drafter", "plain", "largest"),
+    [
+        ("rk8v4", {"spec": "none"}, False, 278_528),
+        ("rk8v4", {}, False, 221_184),
+        ("rk8v4", {}, True, 241_664),
+        ("rk8v4", DFLASH2, False, 131_072),
+        ("rk8v4", DFLASH2, True, 167_936),
+        ("rk4v4", {"spec": "none"}, False, 405_504),
+        ("rk4v4", {}, False, 323_584),
+        ("rk4v4", DFLASH2, False, 192_512),
+    ],
+)
+def test_ninfer_alls_largest_contexts_on_an_rtx_4090(kv, drafter, plain, largest):
+    """Each of them filled the card, to within 4,096 tokens."""
+    values = {"kv_dtype": kv, "gdn_state_fp16": True, "lm_head_draft": False, **drafter}
+    if plain:
+        values |= {"ngram_draft_tokens": 0, "extra": ("--full-draft-head",)}
+    found = needs("int8", "all", max_context=largest, **values)
+    assert 0 <= RTX_4090 - DRIVER_RESERVE - found.vram_bytes < 200 * MIB
+
+
+def test_what_ninfer_all_adds_counts_before_it_is_installed():
+    def more_mib(base, **values):
+        published = fit_as_published(changed(base, **values), None, None).vram_bytes
+        return (published - needs(base, "r3090", **values).vram_bytes) / MIB
+
+    assert more_mib("tuned-dflash2") == 960 - 384 + 64
+    assert more_mib("tuned-dflash2", ngram_draft_tokens=0) == 480 - 384 + 64
+    assert more_mib("tuned-mtp") == 2 * (236 - 86) + 64
+    assert more_mib("tuned-mtp", no_cuda_graph=True) == more_mib("tuned-none") == 64
+    assert more_mib("tuned-none", kv_capacity="auto") == 0
+
+
+@pytest.mark.parametrize(
+    ("spare_mib", "verdict"), [(512, "fits"), (0, "tight"), (-1, "steps_down"), (-3000, "too_large")]
+)
+def test_no_shortfall_counts_as_a_fit(spare_mib, verdict):
+    need = fit_profile("wsl-4090", None, None).vram_bytes
+    assert fit_as_published(changed("wsl-4090"), need + spare_mib * MIB, None).verdict == verdict
+
+
+@pytest.mark.parametrize("free_gib", [21, 22, 23])
 def test_the_largest_context_is_the_last_that_fits(free_gib):
     free = int(free_gib * GIB)
     largest = fit_as_published(changed("tuned-dflash2"), free, None).largest_context_tokens
-    smaller, larger = (needs("tuned-dflash2", max_context=tokens) for tokens in (largest, largest + 1024))
+    smaller, larger = (
+        needs("tuned-dflash2", "all", max_context=tokens) for tokens in (largest, largest + 1024)
+    )
     assert smaller.vram_bytes <= free < larger.vram_bytes
 
 
@@ -107,7 +158,7 @@ def test_unknown_is_not_zero():
     [
         (23.2, 64, "durable-4090"),
         (23.2, 12, "tuned-dflash2"),
-        (20.8, 12, "tuned-mtp"),
+        (21.8, 12, "tuned-mtp"),
         (15.2, 12, "compact-16gb"),
         (8, 12, None),
     ],

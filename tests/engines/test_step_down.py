@@ -1,14 +1,19 @@
+import json
+
 import pytest
 from msgspec import structs
 
 from engine_runner.catalogue.profiles import published_profiles
-from engine_runner.engines.estimate import workload
+from engine_runner.engines.estimate import workload_of
+from engine_runner.engines.fit import fit_as_published
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.step_down import Conditions, Reduction, Subject, when_memory_is_back
+from engine_runner.formats.yaml_splice import read_values
+from tests.support.waiting import wait_until
 
 MIB = 2**20
-DESKTOP = round(2.8 * 1024)
+DESKTOP = 2048
 
 
 @pytest.fixture
@@ -34,22 +39,34 @@ def tried(made, flag="--max-context"):
     return [int(launch["argv"][launch["argv"].index(flag) + 1]) for launch in made.engine.launches()]
 
 
-def test_one_refusal_finds_nearly_the_largest_context_and_the_next_start_needs_none(busy):
+def left_mib(made):
+    """What the engine says is free once it has started."""
+    lines = (made.paths.logs / "requests.jsonl").read_text(encoding="utf-8").splitlines()
+    return json.loads(lines[0])["memory"]["available_after_startup_bytes"] / MIB
+
+
+def test_one_refusal_leaves_the_desktop_half_a_gibibyte_and_the_next_start_needs_none(busy):
     made = busy()
     first = made.start("tuned-dflash2")
     context = first.served.context_tokens
     assert first.refusals == 1
+    assert 512 <= left_mib(made) < 620
     notice = first.notice("stepped_down")
     assert f"from 172,032 to {context:,} tokens" in notice.title
-    assert "game.exe (2.8 GiB)" in notice.hint
+    assert "game.exe (2.0 GiB)" in notice.hint
 
     made.planner = LocalPlanner(made.paths)
+    made.hold(DESKTOP + 100)
     assert made.planner.expect(made.settings("tuned-dflash2")).context_tokens == context
     second = made.start("tuned-dflash2")
     assert (second.refusals, second.served.context_tokens) == (0, context)
     assert second.notice("stepped_down")
 
-    beyond = made.start("tuned-dflash2", {"NINFER_CONTEXT": str(int(context / 0.95))})
+    made.hold(DESKTOP + 400)
+    busier = made.start("tuned-dflash2")
+    assert (busier.refusals, left_mib(made) >= 512) == (0, True)
+
+    beyond = made.start("tuned-dflash2", {"NINFER_CONTEXT": "172032"})
     assert beyond.problem.code == "vram_short"
     assert "You set the context yourself" in beyond.problem.hint
     assert beyond.refusals == 0
@@ -60,6 +77,7 @@ def test_it_goes_back_up_as_the_memory_comes_back(busy):
     low = made.start("tuned-dflash2").served.context_tokens
     made.hold(DESKTOP - 700)
     middle = made.start("tuned-dflash2")
+    assert left_mib(made) >= 512
     made.hold(500)
     full = made.start("tuned-dflash2")
     assert low + 35_000 < middle.served.context_tokens < full.served.context_tokens == 172_032
@@ -67,11 +85,12 @@ def test_it_goes_back_up_as_the_memory_comes_back(busy):
 
 
 def test_without_figures_it_follows_the_published_ladder_and_ends(busy):
-    made = busy(fail="malloc")
+    made = busy(fail="malloc", held=100)
     start = made.start("tuned-dflash2")
-    assert tried(made) == tried(made, "--kv-capacity") == [172_032, 150_528, 129_024, 107_520, 86_016, 64_512]
-    assert tried(made, "--prefill-chunk") == [4096, 4096, 2048, 2048, 2048, 2048]
-    assert tried(made, "--host-state-slots") == [32, 32, 16, 16, 8, 8]
+    # One rung alone would free less than the desktop's headroom.
+    assert tried(made) == tried(made, "--kv-capacity") == [172_032, 129_024, 86_016, 64_512]
+    assert tried(made, "--prefill-chunk") == [4096, 2048, 2048, 2048]
+    assert tried(made, "--host-state-slots") == [32, 16, 8, 8]
     assert "game.exe" in start.problem.hint
     assert "172032" in made.plan("tuned-dflash2").argv
 
@@ -79,11 +98,69 @@ def test_without_figures_it_follows_the_published_ladder_and_ends(busy):
 def test_the_ladder_stops_at_the_floor(busy):
     made = busy("toml", held=6000)
     assert made.start("int8").problem.code == "vram_short"
-    assert tried(made) == [65_536, 57_344, 49_152]
+    assert tried(made) == [65_536, 49_152]
+
+
+def test_the_ladder_lowers_concurrency_leaves_headroom_and_goes_back_up(busy):
+    made = busy("durable", held=2200)
+    served = made.start("durable-3090").served
+    assert (served.concurrency, left_mib(made) >= 512) == (1, True)
+    made.hold(0)
+    served = made.start("durable-3090").served
+    assert (served.context_tokens, served.concurrency) == (131_072, 2)
+
+
+def test_with_20_1_gib_free_the_kit_serves_one_request_and_says_so(busy):
+    free_mib = round(20.1 * 1024)
+    made = busy("august", held=24576 - free_mib)
+    start = made.start("kit-3090")
+    assert (start.refusals, start.value("--max-concurrency"), start.served.concurrency) == (1, "1", 1)
+    assert left_mib(made) >= 512
+    assert "the requests served at once from 4 to 1" in start.notice("stepped_down").title
+    assert LocalPlanner(made.paths).expect(made.settings("kit-3090")).concurrency == 1
+
+    fit = fit_as_published(Profile.built_in(published_profiles()["kit-3090"]), free_mib * MIB, None)
+    assert (fit.verdict, fit.step_down_concurrency) == ("steps_down", 1)
+    assert fit.kept_tokens == pytest.approx(start.served.context_tokens, abs=3072)
+
+    for held, concurrency in ((3100, 2), (0, 4)):
+        made.hold(held)
+        start = made.start("kit-3090")
+        assert (start.refusals, start.served.context_tokens) == (0, 65_536)
+        assert start.served.concurrency == concurrency
+
+
+@pytest.mark.parametrize(
+    ("family", "held", "text", "context", "concurrency"),
+    [
+        ("august", 3200, "based_on: kit-3090\noptions: {max-context: 65536}", 65_536, 2),
+        ("august", 3200, "based_on: kit-3090\noptions: {max-concurrency: 4}", 49_152, 4),
+        ("august", 1400, "based_on: kit-3090\noptions: {kv-capacity: 131072}", 65_536, 2),
+        ("all", 4200, "based_on: c8", 8192, 1),
+    ],
+)
+def test_what_the_user_did_not_choose_gives_way(busy, family, held, text, context, concurrency):
+    made = busy(family, held=held)
+    start = made.start(made.write_profile("mine", text))
+    assert start.served, start.problem
+    assert (start.served.context_tokens, start.served.concurrency) == (context, concurrency)
+
+
+def test_a_reduction_stored_by_the_first_release_is_used_and_given_headroom(busy):
+    made = busy("august", held=3500)
+    made.start("wsl-4090")
+    path = made.paths.state / "launches.json"
+    ((key, now),) = json.loads(path.read_text())["reductions"].items()
+    tokens = int(now["ceiling"] * 0.98) // 1024 * 1024
+    old = {"tokens": tokens, "ceiling": now["ceiling"], "conditions": now["conditions"]}
+    path.write_text(json.dumps({"version": 1, "served": {}, "reductions": {key: old}}))
+    made.planner = LocalPlanner(made.paths)
+    assert made.start("wsl-4090").refusals == 0
+    assert left_mib(made) >= 512
 
 
 def test_an_automatic_pool_steps_down_by_its_own_message(busy):
-    made = busy("august")
+    made = busy("august", held=2867)
     mine = made.write_profile("auto", "based_on: wsl-4090\noptions: {kv-capacity: auto}")
     start = made.start(mine)
     assert (start.refusals, start.value("--kv-capacity")) == (1, "auto")
@@ -105,12 +182,19 @@ def test_no_second_attempt_where_none_can_help_or_is_wanted(busy, held, variable
     assert words in start.problem.hint
 
 
-def test_a_smaller_chunk_is_the_last_resort_unless_the_user_chose_it(busy):
-    made = busy(held=3660)
+def test_a_smaller_chunk_and_no_copy_drafting_are_the_last_resort_unless_the_user_chose(busy):
+    made = busy(held=3470)
     assert made.start("tuned-dflash2", {"NINFER_PREFILL_CHUNK": "4096"}).problem
+    assert made.start(
+        made.write_profile("mine", "based_on: tuned-dflash2\noptions: {ngram-draft-tokens: 15}")
+    ).problem
     start = made.start("tuned-dflash2")
-    assert (start.refusals, start.value("--prefill-chunk")) == (1, "2048")
-    assert start.served.context_tokens >= 49_152
+    assert (start.refusals, start.value("--prefill-chunk"), start.value("--ngram-draft-tokens")) == (
+        1,
+        "2048",
+        "0",
+    )
+    assert start.served.context_tokens == 49_152
 
 
 @pytest.mark.parametrize(
@@ -143,7 +227,7 @@ def test_a_trial_neither_steps_down_nor_is_remembered(busy):
 
 def test_where_free_memory_cannot_be_read_the_full_size_is_tried_again_after_a_day():
     profile = Profile.built_in(published_profiles()["wsl-4090"])
-    subject = Subject(profile, workload(profile, None, True))
+    subject = Subject(profile, workload_of(profile))
     known = Reduction(tokens=65_536, host_halvings=2, conditions=Conditions(time=0))
     assert when_memory_is_back(subject, known, Conditions(time=3600)) == known
     later = when_memory_is_back(subject, known, Conditions(time=90_000))
@@ -152,3 +236,16 @@ def test_where_free_memory_cannot_be_read_the_full_size_is_tried_again_after_a_d
     known = structs.replace(known, conditions=Conditions(0, None, 4096 * MIB))
     assert when_memory_is_back(subject, known, Conditions(1, None, 5000 * MIB)).host_halvings == 2
     assert when_memory_is_back(subject, known, Conditions(1, None, 20_000 * MIB)).host_halvings == 0
+
+
+def test_clients_are_told_the_concurrency_that_is_served(app, standin, scratch_home):
+    def in_flight():
+        config = (scratch_home / ".omp" / "agent" / "config.yml").read_text(encoding="utf-8")
+        return read_values(config)["providers"]["maxInFlightRequests"]["ninfer"]
+
+    standin.configure(vram_total_mib=20.1 * 1024)
+    app.configure(standin.executable, standin.model, "kit-3090")
+    app.cli("omp", "connect")
+    assert in_flight() == 4
+    assert app.client.start().served.concurrency == 1
+    wait_until(lambda: in_flight() == 1)

@@ -130,8 +130,8 @@ def test_refuses_a_model_that_does_not_suit(tmp_path, family, model, cause):
 
 
 def test_reservation_is_the_calculators_and_the_shortfall_is_exact(tmp_path, start):
-    engine = install_standin(tmp_path, vram_total_mib=24576)
-    arguments = "--max-context", "262144", "--kv-dtype", "int8"
+    engine = install_standin(tmp_path, "r3090", vram_total_mib=24576)
+    arguments = "--max-context", "262144", "--kv-dtype", "int8", "--device-state-slots", "0"
     needed, free = map(int, re.search(r"requires (\d+) .* only (\d+)", refusal(engine, *arguments)).groups())
     assert needed == 9_197_389_568
     engine.configure(vram_total_mib=24576 + (needed - free) / 2**20)

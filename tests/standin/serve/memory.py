@@ -1,4 +1,4 @@
-"""Simulated VRAM and pinned host memory, after the constants of the RTX 3090 fork's calculator."""
+"""Simulated VRAM and pinned host memory, after the RTX 3090 fork's calculator and a real August engine."""
 
 from dataclasses import dataclass
 
@@ -42,6 +42,8 @@ _COSTS = {
     (True, "mtp"): _Costs(20.43 * GIB, 20.56 * GIB, 1.10078125, 76_086_528, 0.125, 90_177_536),
     (True, "dflash"): _Costs(19.98 * GIB, 20.11 * GIB, 1, 193_136_896, 4096.125, 167_772_160),
 }
+# For each lane, without copy drafting and with it, from ninfer-all's docs/performance.md.
+_NINFER_ALL_GRAPHS_MIB = {"mtp": (86, 236), "dflash": (480, 960)}
 # The formula puts omp-ninfer's native RTX 4090 lane this far above its published peak of 22,639 MiB.
 _DURABLE_NATIVE_SAVING = 1902 * MIB
 
@@ -69,12 +71,13 @@ def pages(tokens):
 
 
 class _Formula:
-    def __init__(self, options, family, artifact):
+    def __init__(self, options, family, artifact, is_ninfer_all):
         spec = options["spec"] and options["spec"].removesuffix("2")
         costs = _COSTS[artifact.is_moe, spec]
         lanes = options["max-concurrency"]
 
-        weights = costs.weights_with_head if options["lm-head-draft"] else costs.weights
+        has_head = options["lm-head-draft"] or (spec and is_ninfer_all)
+        weights = costs.weights_with_head if has_head else costs.weights
         weights -= (644 * bool(options["embedding-q4"]) + 341 * bool(options["lm-head-q6"])) * MIB
         if family.name == "durable" and not options["vision"]:
             weights -= _DURABLE_NATIVE_SAVING
@@ -83,11 +86,19 @@ class _Formula:
         kv_bytes = _KV_BYTES[options["kv-dtype"]] * (5 / 16 if artifact.is_moe else 1)
         self.token_bytes = kv_bytes * costs.kv_factor + costs.bytes_per_token
         self.graphs = 0 if options["no-cuda-graph"] else costs.graphs
+        if family.name == "august" and not artifact.is_moe:
+            self._as_august_reports(options, kv_bytes)
+            return
 
         fixed = costs.fixed_state + self.graphs + (109_453_312 if artifact.is_moe else 159_981_568)
         fixed += (lanes - 1) * (
             390 * MIB if spec and not artifact.is_moe else costs.fixed_state + self.graphs
         )
+        if is_ninfer_all and spec and self.graphs:
+            plain, with_copies = _NINFER_ALL_GRAPHS_MIB[spec]
+            graphs = (plain if options["ngram-draft-tokens"] == 0 else with_copies) * MIB
+            fixed += lanes * (graphs - self.graphs)
+            self.graphs = graphs
         if family.name != "august" and not options["no-prefix-reuse"]:
             fixed += options.get("device-state-slots", lanes) * state_bytes(options, artifact)
         if options["prefill-cublas"]:
@@ -97,6 +108,18 @@ class _Formula:
         if options["vision"]:
             fixed += 10 * MIB if options["vision-residency"] in ("overlay", "cpu") else 0.6 * GIB
         self.fixed = int(fixed)
+
+    def _as_august_reports(self, options, kv_bytes):
+        """Arena by arena, as in its request log: sequence, workspace, request transient and graphs."""
+        lanes, chunk, drafts = options["max-concurrency"], options["prefill-chunk"], bool(options["spec"])
+        self.token_bytes = kv_bytes * (17 if drafts else 16) / 16 + 0.0625 * (1 + drafts)
+        sequence = 10_240 * chunk + (498_944 + lanes * 318_797_824 if drafts else lanes * 309_907_200)
+        workspace, transient = 176_712 * chunk, 0
+        if options["vision"]:
+            share = min(options["max-context"], 32_768) / 32_768
+            workspace, transient = max(workspace, 2_219_837_184 * share), 335_544_320 * share
+        self.graphs = 0 if options["no-cuda-graph"] else lanes * (85_983_232 if drafts else 12_582_912)
+        self.fixed = int(sequence + workspace + transient + self.graphs)
 
     def reservation(self, tokens):
         return self.fixed + round(self.token_bytes * pages(tokens) * PAGE_TOKENS)
@@ -121,7 +144,8 @@ def plan_memory(options, family, artifact, behaviour):
     def refusal(message):
         return StartupError(failures.DEVICE_BUDGET if family.plans_by_budget else message)
 
-    formula = _Formula(options, family, artifact)
+    is_ninfer_all = family.name == "all" and not behaviour.fork_5060
+    formula = _Formula(options, family, artifact, is_ninfer_all)
     total = int(behaviour.vram_total_mib * MIB) if behaviour.vram_total_mib else _BOUNDLESS_CARD
     free = max(0, total - int((behaviour.vram_other_mib + behaviour.cuda_context_mib) * MIB))
     if formula.weights > free:
@@ -130,6 +154,7 @@ def plan_memory(options, family, artifact, behaviour):
             f"but only {free} bytes are free before loading weights"
         )
     available = free - formula.weights
+    kernels = 64 * MIB if is_ninfer_all and not automatic else 0
 
     if options["fit-context"]:
         fitting = formula.tokens_in(available - 256 * MIB, step=1024)
@@ -149,10 +174,10 @@ def plan_memory(options, family, artifact, behaviour):
                 f"minimum Engine runtime reservation requires {formula.reservation(context)} bytes "
                 f"in addition to {headroom} bytes of automatic headroom, {left}"
             )
-    elif formula.reservation(pool) > available:
+    elif formula.reservation(pool) > available - kernels:
         raise refusal(
             f"requested Engine runtime reservation requires {formula.reservation(pool)} bytes, "
-            f"but only {available} bytes are available for runtime capacity"
+            f"but only {max(0, available - kernels)} bytes are available for runtime capacity"
         )
     return Plan(
         context=context,
