@@ -270,9 +270,10 @@ def _hidden(drafts: Drafts) -> list[str]:
 
 def _within_reach(draft: Draft) -> Draft:
     """Undo cannot take back a value of ours while a repeated key hides it."""
-    repeated = [repeat.path for repeat in repeats_in(draft.ledger.text)]
-    if any(change.path[: len(path)] == path for change in draft.ledger.changes for path in repeated):
-        return draft.without_repeats()
+    ours = [change.path for change in draft.ledger.changes if change.written != {}]
+    if any(repeat.hides_path(path) for repeat in repeats_in(draft.ledger.text) for path in ours):
+        with suppress(TrayError):  # the rest can still be taken back
+            return draft.without_repeats()
     return draft
 
 

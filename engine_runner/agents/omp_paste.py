@@ -41,12 +41,12 @@ def pasteable_config(target: Target, choices: ConnectChoices, folder: Path) -> P
     try:
         models = read_omp_file(folder, "models")
         path, paste = models.path, _paste_into(models, entry)
-        where = " ".join([_where(models, paste, entry), *_repeat_notes(models)])
+        where, notes = _where(models, paste, entry), _repeat_notes(models)
         present = value_at(models.values, ENTRY) == entry
         whole_fits = paste.place == "end" and "providers" not in models.values
     except TrayError as error:
         where = f"Do not paste it yet. {error.problem.title} {error.problem.hint}"
-        present = whole_fits = False
+        present, whole_fits, notes = False, False, []
     about = _about(target, choices)
     after = _for_config_yml(target, folder)
     whole_where = (
@@ -57,7 +57,7 @@ def pasteable_config(target: Target, choices: ConnectChoices, folder: Path) -> P
     )
     return PasteableConfig(
         text=(paste or alone).text([*_heading(where), *about], after),
-        where=where,
+        where=" ".join([where, *notes]),
         file=path,
         at_end=paste is not None and paste.place == "end",
         present=present,

@@ -1,8 +1,10 @@
 """A key that is twice in one of Oh My Pi's files, as after a paste: what it hides, and how it is mended."""
 
+from itertools import islice
+
 from engine_runner.agents.omp_entry import ENTRY
 from engine_runner.agents.omp_files import OmpFile
-from engine_runner.formats.yaml_repeats import Remedy, Repeat, repeats_in, without_repeats
+from engine_runner.formats.yaml_repeats import MAX_REPEATS, Remedy, Repeat, repeats_in, without_repeats
 from engine_runner.formats.yaml_splice import MISSING, value_at
 from engine_runner.protocol.errors import TrayError
 
@@ -13,14 +15,12 @@ _NAMES_SHOWN = 5
 
 def hidden_values(file: OmpFile) -> list[str]:
     """A sentence for each repeated key that hides something. It quotes no value, which may be a secret."""
-    return [_describe(file, repeat) for repeat in repeats_in(file.saved.text) if repeat.hides]
+    hiding = (repeat for repeat in repeats_in(file.saved.text) if repeat.hides)
+    return [_describe(file, repeat) for repeat in islice(hiding, MAX_REPEATS)]
 
 
 def hides_our_entry(models: OmpFile) -> bool:
-    return any(
-        repeat.path == ENTRY[:1] and value_at(repeat.values[0], ENTRY[1:]) is not MISSING
-        for repeat in repeats_in(models.saved.text)
-    )
+    return any(repeat.hides_path(ENTRY) for repeat in repeats_in(models.saved.text))
 
 
 def mended(file: OmpFile) -> str:
@@ -44,11 +44,13 @@ def _remedy(repeat: Repeat) -> Remedy:
 def _describe(file: OmpFile, repeat: Repeat) -> str:
     (first, second), (earlier, later) = repeat.lines(file.saved.text), repeat.values
     names = (
-        [key for key in earlier if value_at(later, (key,)) is MISSING] if isinstance(earlier, dict) else []
+        [f"`{key}`" for key in earlier if value_at(later, (key,)) is MISSING]
+        if isinstance(earlier, dict)
+        else []
     )
     if len(names) > _NAMES_SHOWN:
         names[_NAMES_SHOWN:] = [f"and {len(names) - _NAMES_SHOWN} more"]
     return (
-        f"{file.path.name} has {repeat.name} twice, on lines {first} and {second}. "
+        f"{file.path.name} has `{repeat.name}` twice, on lines {first} and {second}. "
         f"Oh My Pi reads only the second, which hides {', '.join(names) or 'the first'}."
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from engine_runner.formats.yaml_lines import column_of, line_end, line_number, line_start, newline_of
+from engine_runner.formats.yaml_splice import MISSING, value_at
 from engine_runner.formats.yaml_splice_render import block_lines, inline
 from engine_runner.formats.yaml_splice_tree import Node, parse_tree
 from engine_runner.protocol.errors import TrayError
@@ -38,6 +39,10 @@ class Repeat:
     @property
     def hides(self) -> bool:
         return not _leaves(self.earlier[1]) <= _leaves(self.later[1])
+
+    def hides_path(self, path: tuple[str, ...]) -> bool:
+        depth = len(self.path)
+        return path[:depth] == self.path and value_at(self.values[0], path[depth:]) is not MISSING
 
     def lines(self, text: str) -> tuple[int, int]:
         return line_number(text, self.earlier[0].start), line_number(text, self.later[0].start)

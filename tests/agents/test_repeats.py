@@ -46,7 +46,7 @@ def test_a_second_providers_is_found_and_mended(desk, arrange):
     before, status = desk.files(), desk.connection()
     assert status.state == "drifted"
     assert re.match(
-        r"models.yml has providers twice, on lines \d+ and \d+.*hides (work|ninfer)", status.drift[0]
+        r"models.yml has `providers` twice, on lines \d+ and \d+.*hides `(work|ninfer)`", status.drift[0]
     )
     preview = preview_connect(desk, None, desk.folder)
     assert not preview.choices.local_only  # the hidden provider counts
@@ -60,7 +60,7 @@ def test_a_second_providers_is_found_and_mended(desk, arrange):
     assert after.count("\r\n") in (0, after.count("\n"))
     assert (desk.connection().state, desk.connect().changed) == ("connected", ())
 
-    assert "has providers twice" in desk.undo().warnings[0]
+    assert "has `providers` twice" in desk.undo().warnings[0]
     assert desk.files() == before
 
 
@@ -93,10 +93,17 @@ def test_two_servers_of_one_name_both_stay_and_share_no_key(desk):
 def test_undo_reaches_our_entry_behind_a_later_paste(desk):
     desk.connect()
     desk.write(desk.models.read_text() + MODELS)
-    assert "hides ninfer" in desk.connection().drift[0]
+    assert "hides `ninfer`" in desk.connection().drift[0]
     desk.undo()
     assert desk.values(desk.models) == read_values(MODELS)
     assert "ninfer" not in desk.models.read_text()
+
+
+def test_undo_leaves_a_repeat_that_hides_nothing_of_ours(desk):
+    desk.connect()
+    desk.write(MODELS + desk.models.read_text() + "  third: {auth: none}\n")
+    desk.undo()
+    assert desk.models.read_text() == MODELS + "providers:\n  third: {auth: none}\n"
 
 
 def test_past_the_limit_nothing_is_changed(desk):
