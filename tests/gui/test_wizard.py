@@ -187,6 +187,35 @@ def test_a_failed_first_start_offers_the_next_lane_and_reuses_the_model(
     assert len(list(app.paths.data.rglob("*.ninfer"))) == 1
 
 
+def test_an_engine_that_is_gone_offers_the_next_lane_and_a_long_first_start_is_explained(
+    app, catalogue, open_windows
+):
+    catalogue.publish("durable-4090", min_ram_gib=0)
+    del catalogue.server.files["/durable-4090-standin-1.tar.gz"]
+    catalogue.standins["release-27b"].configure(hang="load")
+    windows = open_windows()
+    windows.click("Continue")
+    windows.click("Durable, RTX 4090")
+    windows.click("Download and set up")
+    windows.see("HTTP 404")
+    windows.see("It uses the same model.")
+    assert not list(app.paths.data.rglob("*.ninfer*"))
+    windows.click("Try Release archive, Qwen3.8-27B")
+    windows.see("up to six minutes")
+    catalogue.standins["release-27b"].configure(hang=None)
+    windows.see("It works")
+
+
+def test_a_card_that_is_gone_must_be_replaced_first(app, catalogue, open_windows):
+    SettingsFile(app.paths).change({"gpu": card(7)["uuid"]})
+    windows = open_windows()
+    windows.see("is not in this machine")
+    assert not windows.shell.windows["wizard"].forward.isEnabled()
+    windows.click(windows.see("RTX 4090, "))
+    windows.button("Continue")
+    assert SettingsFile(app.paths).read().gpu == card(0)["uuid"]
+
+
 def test_own_files_and_a_step_down_that_is_explained(app, fake_nvml, open_windows, standin):
     app.env.update(fake_nvml.env)
     standin.configure(vram_total_mib=24564, vram_other_mib=4000)

@@ -59,6 +59,10 @@ def problems(found):
         ({"free_ram": 12}, "release-27b", "windows-cuda13"),
         ({"ram": 16}, "release-27b", "windows-cuda13"),
         ({"driver": "560.94"}, "release-27b", "windows-cuda12"),
+        ({"card": "3090", "driver": "576.88"}, "release-27b", "windows-cuda12"),
+        ({"driver": "527.56"}, "llama-cpp", "llama-cpp-cuda"),
+        ({"system": "linux-x64", "glibc": "2.39"}, "wsl-4090", "981b685e"),
+        ({"system": "linux-x64", "card": "3090", "glibc": "2.39"}, "kit-3090", "kit"),
         ({"card": "3090 Ti"}, "release-27b", "windows-cuda13"),
         ({"card": "5090"}, "release-27b", "windows-cuda13"),
         ({"system": "linux-x64"}, "release-27b", "linux-cuda13"),
@@ -102,6 +106,8 @@ def test_an_offer_has_the_facts_to_choose_by():
     [
         ({"card": None}, "install its driver"),
         ({"driver": "560.94"}, "Install version 580"),
+        ({"system": "linux-x64", "glibc": "2.39"}, "needs glibc 2.41, and this system has 2.39. Use a newer"),
+        ({"missing": {"omp-ninfer-4090-v0.20.0": ("A runtime: get-it",)}}, "check again:\nA runtime: get-it"),
         ({"card": "4060"}, "Take llama.cpp or Starter"),
         ({"model_drive": "D:", "engine_drive": "C:", "free_bytes": {"D:": 9 * GIB}}, "Free 10.0 GiB there"),
     ],
@@ -114,6 +120,11 @@ def test_each_problem_has_a_way_forward(machine, way_forward):
 def test_the_next_lane_reuses_the_model():
     result = survey(findings("linux-x64", "3090"))
     assert next_lane(survey(findings()), ["durable-4090"]).id == "release-27b"
+    assert next_lane(result, ["release-27b"]).id == "kit-3090"  # not another model for the same engine
+    stocked = survey(findings("linux-x64", "3090", models={"qwen3.6-35b-a3b-v3": "here"}))
+    assert next_lane(stocked, ["kit-3090"]).id == "release-35b-a3b"
+    no_engine = survey(findings(card="5090", failures={"ninfer-all-windows-cuda13": "It is gone."}))
+    assert next_lane(no_engine, ["release-27b"]).id == "llama-cpp"
     assert next_lane(result, [lane.id for lane in result.lanes]) is None
 
 
@@ -134,6 +145,19 @@ def test_an_unpinned_engine_is_announced_and_the_users_own_will_do():
     found = findings("linux-x64", "5060 Ti")
     assert "own checksum file" in plan(SetupChoice(lane="compact-16gb"), found).notices[0].hint
     assert plan(SetupChoice(lane="compact-16gb", engine="mine"), found).notices == ()
+
+
+def test_the_latest_release_is_announced_as_not_pinned():
+    found = findings(card="5090")
+    assert "not pinned" in recommended(found).publisher
+    assert "not pinned" in plan(SetupChoice(lane="release-27b"), found).notices[0].hint
+
+
+def test_a_lost_model_is_not_fetched_again_for_an_engine_that_cannot_run():
+    current = Selection(lane="release-27b", engine="ours", model="lost")
+    there = {"current": current, "sound": frozenset({"ours"}), "engines": {"ninfer-all-linux-cuda13": "ours"}}
+    with pytest.raises(TrayError, match=r"glibc 2\.41"):
+        plan(SetupChoice(), findings("linux-x64", glibc="2.39", **there))
 
 
 @pytest.mark.parametrize(

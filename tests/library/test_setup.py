@@ -1,9 +1,6 @@
 """Set-up and upgrades through a real runner."""
 
 import json
-import os
-import select
-import subprocess
 import sys
 from pathlib import Path
 
@@ -23,6 +20,7 @@ from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.ports import free_port, listen
 from tests.standin import install_standin, write_model
+from tests.support.terminal import converse
 from tests.support.waiting import wait_until
 
 RELEASE = SetupChoice(lane="release-27b")
@@ -167,30 +165,17 @@ def test_a_crash_during_an_upgrade_ends_in_the_old_engine(app, standin, tmp_path
 def test_the_terminal_wizard_offers_the_next_lane_after_a_failed_start(app, catalogue):
     catalogue.standins["release-27b"].configure(fail="wrong_gpu")
     catalogue.publish("durable-4090", min_ram_gib=0)
-    ours, theirs = os.openpty()
-    screen = ""
-    with subprocess.Popen(app.command("setup"), stdin=theirs, stdout=theirs, stderr=theirs) as wizard:
-        try:
-            for question, answer in (
-                ("Which set-up", "nonsense"),
-                ("Which set-up", "Release-27B"),
-                ("Go ahead?", ""),
-                ("Start the engine", ""),
-                ("Try Durable, RTX 4090", ""),
-                ("Start the engine", ""),
-                ("Connect Oh My Pi?", "n"),
-            ):
-                fresh = ""
-                while question not in fresh:
-                    assert select.select([ours], [], [], 90)[0], screen + fresh
-                    fresh += os.read(ours, 65536).decode(errors="replace")
-                screen += fresh
-                os.write(ours, f"{answer}\n".encode())
-            assert wizard.wait(60) == 0
-        finally:
-            wizard.kill()
-            os.close(ours)
-            os.close(theirs)
+    code, screen = converse(
+        app.command("setup"),
+        ("Which set-up", "nonsense"),
+        ("Which set-up", "Release-27B"),
+        ("Go ahead?", ""),
+        ("Start the engine", ""),
+        ("Try Durable, RTX 4090", ""),
+        ("Start the engine", ""),
+        ("Connect Oh My Pi?", "n"),
+    )
+    assert code == 0
     for fact in ("Graphics card: NVIDIA GeForce RTX 4090", "172,032 tokens", "Apache-2.0", "Paris"):
         assert fact in screen
     assert settings(app).lane == "durable-4090"
