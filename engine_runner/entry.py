@@ -7,6 +7,7 @@ import sys
 
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.paths import HOME_VARIABLE, Paths
+from engine_runner.system.relaunch import AT_LOGIN
 
 
 def main() -> int:
@@ -50,6 +51,8 @@ def _dispatch(arguments: list[str]) -> int:
         import importlib
 
         return int(importlib.import_module(arguments[1]).main(arguments[2:]))
+    if at_login := arguments == [AT_LOGIN]:
+        arguments = []
     if not arguments and "_NINFER_TRAY_COMPLETE" not in os.environ:  # the shell's Tab gives no arguments
         from importlib.util import find_spec
 
@@ -58,8 +61,10 @@ def _dispatch(arguments: list[str]) -> int:
         if has_screen() and find_spec("PySide6"):  # `machines install` leaves Qt out
             require_qt_libraries()
             import gui.app
+            from engine_runner.system.autostart.unmarked import came_from_unmarked_entry
 
-            return gui.app.main(Paths.current())
+            paths = Paths.current()
+            return gui.app.main(paths, by_hand=not (at_login or came_from_unmarked_entry(paths)))
     from engine_runner.cli.app import run
 
     return run(arguments or ["quickstart"], _serve)

@@ -9,14 +9,15 @@ from gui.single_instance import SingleInstance
 from gui.state_icons import state_icon
 
 
-def main(paths: Paths) -> int:
+def main(paths: Paths, *, by_hand: bool) -> int:
     app = QApplication(sys.argv[:1])
     app.setApplicationName("NInfer Tray")
     app.setDesktopFileName("ninfer-tray")
     app.setQuitOnLastWindowClosed(False)
-    instance = SingleInstance(paths)
+    instance = SingleInstance(paths, by_hand=by_hand)
     if not instance.claim():
-        print("NInfer Tray is already running; its window has been raised.", file=sys.stderr)
+        if by_hand:
+            print("NInfer Tray is already running; its window has been raised.", file=sys.stderr)
         return 0
     try:
         icon = QSystemTrayIcon(state_icon("stopped"))

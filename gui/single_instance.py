@@ -14,8 +14,9 @@ _FIRST_TRAY_STARTS_WITHIN_SECONDS = 10
 
 
 class SingleInstance(QObject):
-    def __init__(self, paths: Paths) -> None:
+    def __init__(self, paths: Paths, *, by_hand: bool) -> None:
         super().__init__()
+        self._by_hand = by_hand
         make_private_folder(paths.state)
         self._lock = QLockFile(str(make_private_folder(paths.run) / "tray.lock"))
         self._lock.setStaleLockTime(0)  # stale only when its process is gone
@@ -23,9 +24,11 @@ class SingleInstance(QObject):
         self._server = QLocalServer(self)
 
     def claim(self) -> bool:
-        """True for the first tray. A later one asks the first to show itself."""
+        """True for the first tray. A later one, if launched by hand, asks the first to show itself."""
         deadline = time.monotonic() + _FIRST_TRAY_STARTS_WITHIN_SECONDS
         while not self._lock.tryLock(0):
+            if not self._by_hand:
+                return False
             knock = QLocalSocket()
             knock.connectToServer(self._name)
             if knock.waitForConnected(1000) or time.monotonic() > deadline:
@@ -33,15 +36,19 @@ class SingleInstance(QObject):
             time.sleep(0.1)
         return True
 
-    def listen(self, on_second_launch: Callable[[], None]) -> None:
+    def listen(self, on_launch_by_hand: Callable[[], None]) -> None:
+        """This tray's own launch counts too."""
+
         def answer() -> None:
             self._server.nextPendingConnection().deleteLater()
-            on_second_launch()
+            on_launch_by_hand()
 
         QLocalServer.removeServer(self._name)
         self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
         self._server.newConnection.connect(answer)
         self._server.listen(self._name)
+        if self._by_hand:
+            on_launch_by_hand()
 
     def release(self) -> None:
         self._server.close()

@@ -18,10 +18,12 @@ from pathlib import Path
 import pytest
 from PySide6.QtWidgets import QDialog, QScrollArea
 
+from gui.preferences import Preferences
 from gui.shell import PageName
 from tests.beds.cache import USER_ENVIRONMENT
 from tests.library.loopback_catalogue import LoopbackCatalogue
 from tests.support.cards import CARDS, NINFER_LANES
+from tests.support.screen import Screen
 from tests.support.turns import CHAT, question
 from tests.support.windows import Windows
 
@@ -49,6 +51,9 @@ def linger(windows, seconds):
 
 def shoot(windows, window, name):
     FOLDER.mkdir(parents=True, exist_ok=True)
+    linger(windows, 0.4)
+    # A change of theme lays everything out again, and so hides faults of the first layout.
+    assert window.grab().save(str(FOLDER / f"{name}-as-opened.png"))
     for appearance in ("dark", "light"):
         windows.shell.set_appearance(appearance)
         linger(windows, 0.4)
@@ -70,6 +75,28 @@ def talk(app, prompts, **fields):
         for prompt in prompts:
             http.post(CHAT, json=question(app, prompt, **fields)).raise_for_status()
             time.sleep(1.5)
+
+
+@pytest.mark.parametrize("appearance", ["light", "dark"])
+def test_a_fresh_start(app, standin, fake_nvml, desktop, tmp_path, appearance):
+    def capture(name):
+        time.sleep(1)
+        desktop.screenshot(FOLDER.absolute() / f"fresh-{name}-{appearance}.png")
+
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    app.env.update(fake_nvml.env)
+    app.configure(standin.executable, standin.model)
+    Preferences(app.paths).set_appearance(appearance)
+    with contextlib.closing(Screen(app, desktop, tmp_path)) as screen:
+        screen.see("Sleeping")
+        capture("window")
+        settings = app.paths.settings
+        settings.write_text(settings.read_text().replace("sleep_minutes: null", "sleep_minutes: 30 min"))
+        screen.see("30 min")
+        screen.click("Connect")
+        screen.click("Replace token…")
+        screen.button("Cancel")
+        capture("question")
 
 
 def test_every_page_with_the_standin(app, fake_nvml, tmp_path, windows_of):

@@ -5,6 +5,9 @@ from pathlib import Path
 
 from engine_runner.system.paths import Paths
 
+AT_LOGIN = "--at-login"
+"""Marks the tray's login entry, whose launch opens no window."""
+
 
 def app_command(paths: Paths, *arguments: str, windowed: bool = False) -> list[str]:
     """`ninfer-tray ARGUMENTS` for this installation, whatever the PATH and the working folder.

@@ -26,7 +26,7 @@ def start_and_connect(app, screen, omp):
     omp.agent_folder.mkdir(parents=True)
     models = omp.agent_folder / "models.yml"
     models.write_text(OTHER_PROVIDER)
-    wait_until(lambda: "Stopped" in screen.tooltip())
+    wait_until(lambda: "Sleeping" in screen.tooltip())
     screen.pick("s")
     wait_until(lambda: "Ready" in screen.tooltip(), 120)
     screen.pick("o")

@@ -139,7 +139,7 @@ class Installed:
             # Start is disabled until the tray has heard from the runner, and its letter then does nothing.
             desktop.open_tray_menu()
             desktop.press("s", "Escape")
-            return self.status()["state"] != "stopped"
+            return self.status()["state"] in ("starting", "ready")
 
         wait_until(click_start, timeout=300)
         wait_until(lambda: self.status()["state"] == "ready", timeout=300)

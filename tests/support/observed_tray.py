@@ -1,12 +1,13 @@
 """`python observed_tray.py FILE`: the real app, which also writes what is on screen to FILE.
 
-It stands where a screen reader would, so that tests know where to click. It changes nothing.
+It stands where a screen reader would, so that tests know where to click.
 """
 
 import json
 import sys
 from pathlib import Path
 
+import psutil
 from PySide6.QtCore import QPoint, QTimer
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QListWidget, QPlainTextEdit, QWidget
 
@@ -22,6 +23,7 @@ def _place(widget, point):
 def _describe(widget):
     facts = {"window": widget.window().windowTitle(), "enabled": widget.isEnabled(), "clickable": False}
     facts |= {"name": widget.accessibleName(), "text": widget.accessibleDescription()}
+    facts["focused"] = widget.hasFocus()
     centre = widget.rect().center()
     if isinstance(widget, QAbstractButton):
         facts |= {"text": widget.text().replace("&", ""), "clickable": True}
@@ -55,6 +57,7 @@ def main():
         timer.start()
         run(app, icon, *rest)
 
+    psutil.users = list  # when the tester logged in must not matter
     gui.event_loop.run_until_quit = run_observed
     return entry.main()
 

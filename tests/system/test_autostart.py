@@ -7,15 +7,20 @@ import plistlib
 import shutil
 import subprocess
 import sys
+import time
 import uuid
 from pathlib import Path
+from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.autostart import Autostart
 from engine_runner.system.autostart.login_files import DesktopEntry, LaunchAgent, SystemdUnit
+from engine_runner.system.autostart.unmarked import came_from_unmarked_entry
 from engine_runner.system.paths import Paths
+from engine_runner.system.relaunch import app_command
 from tests.beds.cache import require_programs
 from tests.beds.fixtures import bed_or_skip
 from tests.support.waiting import wait_until
@@ -51,7 +56,7 @@ def test_the_commands_switch_between_tray_runner_and_nothing(app, systemctl, scr
     app.cli("autostart", "enable")
     assert enabled() == ["tray"]
     (entry,) = (scratch_home / ".config" / "autostart").iterdir()
-    assert f'"--home" "{app.paths.home}"\n' in entry.read_text()
+    assert f'"--home" "{app.paths.home}" "--at-login"\n' in entry.read_text()
     app.cli("autostart", "enable", "--headless")
     assert enabled() == ["runner"]
     app.cli("autostart", "disable")
@@ -140,7 +145,7 @@ def test_the_run_key_starts_the_windowed_launcher_and_follows_task_managers_swit
     with winreg.OpenKey(registry, "Run") as key:
         command = winreg.QueryValueEx(key, name)[0]
     assert "pythonw.exe" in command
-    assert command.endswith('-P -m engine_runner --home "C:\\R&D модели"')
+    assert command.endswith('-P -m engine_runner --home "C:\\R&D модели" --at-login')
 
     with winreg.CreateKey(registry, r"Explorer\StartupApproved\Run") as key:
         winreg.SetValueEx(key, name, 0, winreg.REG_BINARY, b"\x03" + bytes(11))
@@ -158,3 +163,33 @@ def test_a_command_too_long_for_the_run_key_is_refused(registry):
     with pytest.raises(TrayError, match="260 characters"):
         autostart.enable()
     assert not autostart.enabled()
+
+
+@pytest.mark.parametrize(("logins", "at_login"), [([9000, 20], True), ([9000], False), ([], True)])
+def test_an_earlier_releases_entry_is_marked_and_quiet_soon_after_login(
+    app, monkeypatch, request, logins, at_login
+):
+    if sys.platform == "win32":
+        request.getfixturevalue("registry")
+    sessions = [SimpleNamespace(started=time.time() - age) for age in logins]
+    monkeypatch.setattr(psutil, "users", lambda: sessions)
+    autostart = Autostart(app.paths)
+    assert not came_from_unmarked_entry(app.paths)
+    assert not autostart.enabled()
+    another_copy = ["elsewhere", *app_command(app.paths)[1:]]
+    autostart._entry.write(another_copy)
+    assert not came_from_unmarked_entry(app.paths)
+    assert autostart._entry.runs(another_copy)
+
+    autostart._entry.write(app_command(app.paths, windowed=True))
+    assert came_from_unmarked_entry(app.paths) is at_login
+    assert autostart._entry.runs(app_command(app.paths, "--at-login", windowed=True))
+    assert not came_from_unmarked_entry(app.paths)
+
+
+def test_a_launch_agent_is_marked():
+    agent = LaunchAgent("ninfer-tray")
+    agent.write(["python", "R&D"])
+    assert (agent.runs(["python", "R&D"]), agent.runs(["python"])) == (True, False)
+    agent.amend(["python", "R&D"], ["python", "R&D", "--at-login"])
+    assert plistlib.loads(agent.path.read_bytes())["ProgramArguments"] == ["python", "R&D", "--at-login"]

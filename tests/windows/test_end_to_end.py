@@ -63,7 +63,7 @@ def test_a_tray_click_starts_an_engine_that_serves_and_dies_with_the_runner(wine
         # Start is disabled until the tray has heard from the runner, and its letter then does nothing.
         desktop.open_tray_menu()
         desktop.press("s", "Escape")
-        return status()["state"] != "stopped"
+        return status()["state"] in ("starting", "ready")
 
     wait_until(click_start, timeout=180)
     ready = wait_until(lambda: (now := status())["state"] == "ready" and now, timeout=120)

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.paths import Paths
-from engine_runner.system.relaunch import app_command
+from engine_runner.system.relaunch import AT_LOGIN, app_command
 
 
 class _Entry(Protocol):
@@ -18,6 +18,11 @@ class _Entry(Protocol):
 
     def remove(self) -> None: ...
 
+    def runs(self, command: list[str]) -> bool: ...
+
+    def amend(self, old: list[str], new: list[str]) -> None:
+        """Change the command, and keep what the user has added to the entry."""
+
 
 class Autostart:
     """The login entry of the tray or, if `headless`, of the runner alone. Every call blocks."""
@@ -27,7 +32,7 @@ class Autostart:
         if paths.home:  # each installation has entries of its own
             name += "-" + hashlib.sha256(bytes(paths.home)).hexdigest()[:8]
         self._entry = _entry(name, headless)
-        self._command = app_command(paths, *["serve"] * headless, windowed=True)
+        self._command = app_command(paths, "serve" if headless else AT_LOGIN, windowed=True)
         self.location = self._entry.location
 
     def enabled(self) -> bool:
@@ -40,6 +45,13 @@ class Autostart:
             self._entry.write(self._command)
         except OSError as error:
             raise self._refusal(error) from error
+
+    def unmarked(self) -> bool:
+        """Whether it is on and runs this very program, but without the command's last word."""
+        return self.enabled() and self._entry.runs(self._command[:-1])
+
+    def mark(self) -> None:
+        self._entry.amend(self._command[:-1], self._command)
 
     def disable(self) -> None:
         try:

@@ -4,6 +4,7 @@ import os
 import plistlib
 import re
 import subprocess
+from abc import ABC, abstractmethod
 from pathlib import Path
 
 from engine_runner.protocol.errors import TrayError
@@ -19,7 +20,7 @@ def _config_folder() -> Path:
     return chosen if chosen.is_absolute() else Path.home() / ".config"
 
 
-class _File:
+class _File(ABC):
     def __init__(self, path: Path) -> None:
         self.path = path
         self.location = str(path)
@@ -29,6 +30,16 @@ class _File:
 
     def remove(self) -> None:
         self.path.unlink(missing_ok=True)
+
+    def runs(self, command: list[str]) -> bool:
+        return self._spell(command) in self.path.read_bytes()
+
+    def amend(self, old: list[str], new: list[str]) -> None:
+        write_atomically(self.path, self.path.read_bytes().replace(self._spell(old), self._spell(new)))
+
+    @abstractmethod
+    def _spell(self, command: list[str]) -> bytes:
+        """The command as it stands in the file, with what ends it."""
 
 
 class DesktopEntry(_File):
@@ -49,10 +60,12 @@ class DesktopEntry(_File):
             "Type=Application",
             "Name=NInfer Tray",
             "Comment=Run and watch a local NInfer engine",
-            f"Exec={' '.join(map(desktop_word, command))}",
             "Terminal=false",
         ]
-        write_atomically(self.path, os.fsencode("\n".join(lines) + "\n"))
+        write_atomically(self.path, os.fsencode("\n".join(lines) + "\n") + self._spell(command))
+
+    def _spell(self, command: list[str]) -> bytes:
+        return os.fsencode(f"Exec={' '.join(map(desktop_word, command))}\n")
 
 
 def desktop_word(word: str) -> str:
@@ -79,8 +92,6 @@ class SystemdUnit(_File):
                 "In WSL, set systemd=true under [boot] in /etc/wsl.conf and restart it. You can also do "
                 "without: a connected Oh My Pi starts the runner when it is needed.",
             )
-        program, *arguments = command
-        words = [_unit_word(program), *(_unit_word(word.replace("$", "$$")) for word in arguments)]
         lines = [
             "[Unit]",
             "Description=NInfer Tray runner",
@@ -88,7 +99,7 @@ class SystemdUnit(_File):
             "StartLimitBurst=3",
             "",
             "[Service]",
-            f"ExecStart={' '.join(words)}",
+            os.fsdecode(self._spell(command)).rstrip(),
             "Restart=on-failure",
             "RestartSec=5",
             "# Only the runner gets SIGTERM: it stops the engine in the way that its build needs.",
@@ -109,6 +120,11 @@ class SystemdUnit(_File):
         if self.path.exists():
             super().remove()
             _tell_systemd("daemon-reload")
+
+    def _spell(self, command: list[str]) -> bytes:
+        program, *arguments = command
+        words = [_unit_word(program), *(_unit_word(word.replace("$", "$$")) for word in arguments)]
+        return os.fsencode(f"ExecStart={' '.join(words)}\n")
 
 
 def _unit_word(word: str) -> str:
@@ -131,3 +147,7 @@ class LaunchAgent(_File):
     def write(self, command: list[str]) -> None:
         agent = {"Label": self.path.stem, "ProgramArguments": command, "RunAtLoad": True}
         write_atomically(self.path, plistlib.dumps(agent))
+
+    def _spell(self, command: list[str]) -> bytes:
+        text = plistlib.dumps({"ProgramArguments": command})
+        return text[text.index(b"<array>") : text.index(b"</dict>")]

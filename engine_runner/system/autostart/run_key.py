@@ -38,6 +38,12 @@ class RunValue:
             winreg.SetValueEx(key, self._name, 0, winreg.REG_SZ, line)
         self._delete(_SWITCHES)
 
+    def runs(self, command: list[str]) -> bool:
+        return str(self._read(_RUN)).lower() == subprocess.list2cmdline(command).lower()
+
+    def amend(self, old: list[str], new: list[str]) -> None:
+        self.write(new)
+
     def remove(self) -> None:
         self._delete(_RUN)
         self._delete(_SWITCHES)
