@@ -9,6 +9,7 @@ from PySide6.QtNetwork import QLocalServer, QLocalSocket
 
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
+from gui.local_server import LastingLocalServer
 
 _FIRST_TRAY_STARTS_WITHIN_SECONDS = 10
 
@@ -21,7 +22,7 @@ class SingleInstance(QObject):
         self._lock = QLockFile(str(make_private_folder(paths.run) / "tray.lock"))
         self._lock.setStaleLockTime(0)  # stale only when its process is gone
         self._name = f"ninfer-tray-{hashlib.sha256(bytes(paths.state)).hexdigest()[:16]}"
-        self._server = QLocalServer(self)
+        self._server = LastingLocalServer(self)
 
     def claim(self) -> bool:
         """True for the first tray. A later one, if launched by hand, asks the first to show itself."""
@@ -46,7 +47,7 @@ class SingleInstance(QObject):
         QLocalServer.removeServer(self._name)
         self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
         self._server.newConnection.connect(answer)
-        self._server.listen(self._name)
+        self._server.stay_open(self._name)
         if self._by_hand:
             on_launch_by_hand()
 
