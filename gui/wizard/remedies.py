@@ -7,7 +7,8 @@ from typing import Any
 
 from PySide6.QtWidgets import QWidget
 
-from engine_runner.client import Client, Problem, TrayError
+from engine_runner.client import Client, TrayError
+from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.system.ports import listen
 from gui.background import in_thread

@@ -4,7 +4,8 @@ import threading
 import pytest
 
 from engine_runner.agents.omp_turn import Turn
-from engine_runner.flows import check, check_steps
+from engine_runner.flows import check
+from engine_runner.flows import check_steps as steps
 from engine_runner.flows.check import run_checks
 from engine_runner.protocol.errors import TrayError
 from tests.standin import install_standin
@@ -29,9 +30,9 @@ def test_each_check_can_fail_and_says_why(serving, monkeypatch):
     """Oh My Pi is replaced by one that always says Paris, even with the engine stopped."""
     monkeypatch.setattr(check, "find_program", lambda *_: None)
     monkeypatch.setattr(check, "omp_version", lambda *_: None)
-    monkeypatch.setattr(check_steps, "local_launch", lambda *_: None)
+    monkeypatch.setattr(steps, "local_launch", lambda *_: None)
     monkeypatch.setattr(
-        check_steps, "run_turn", lambda *_: Turn(0, "Paris", frozenset({"ninfer"}), "", 9, "")
+        steps, "run_turn", lambda *_: Turn(0, "Paris", frozenset({"ninfer"}), "", 9, "")
     )
     receipt = run_checks(serving.client, image=True)
     assert {result.name: (result.status, result.detail.split(".")[0]) for result in receipt.results} == {

@@ -6,7 +6,8 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QLineEdit, QWidget
 
 from engine_runner.agents.omp_turn import Turn
-from engine_runner.flows import check, check_steps
+from engine_runner.flows import check
+from engine_runner.flows import check_steps as steps
 from engine_runner.storage.settings_file import SettingsFile
 from gui.theme import DARK, LIGHT, colours
 from tests.standin import write_model
@@ -131,9 +132,9 @@ def test_connect_shows_the_diff_notices_a_change_and_undoes(windows, app, scratc
 def test_a_check_shows_each_verdict_and_saves_a_receipt(serving, open_windows, monkeypatch, tmp_path):
     """Oh My Pi is replaced by one that always says Paris."""
     turn = Turn(0, "Paris", frozenset({"ninfer"}), "", 9, "")
-    for module, name in ((check, "find_program"), (check, "omp_version"), (check_steps, "local_launch")):
+    for module, name in ((check, "find_program"), (check, "omp_version"), (steps, "local_launch")):
         monkeypatch.setattr(module, name, lambda *_: None)
-    monkeypatch.setattr(check_steps, "run_turn", lambda *_: turn)
+    monkeypatch.setattr(steps, "run_turn", lambda *_: turn)
     windows = open_windows()
     windows.page("connect")
     windows.click("Check…")

@@ -19,7 +19,7 @@ def test_quit_asks_a_terminal_before_cutting_a_turn_and_a_script_nothing(serving
         os.write(keyboard, b"\n")
         asked = subprocess.run(serving.command("quit"), stdin=terminal, stderr=terminal, timeout=60)
         os.close(terminal)
-        with open(keyboard, "rb", buffering=0) as screen:
+        with os.fdopen(keyboard, "rb", buffering=0) as screen:
             assert b"quitting cuts it off" in screen.read(4096)
         assert (asked.returncode, serving.client.status().open_requests) == (1, 1)
         assert "has quit" in serving.cli("quit").stdout

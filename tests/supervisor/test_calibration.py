@@ -17,7 +17,8 @@ async def test_neither_a_start_nor_a_waiting_request_gives_up(rig, loading):
     await rig.until(lambda: len(rig.processes) == 2)
     starting = asyncio.create_task(rig.supervisor.start())
     await rig.pass_time(6 * 60 + 3 * 60)  # the weights come after it, perhaps from a slow disk
-    assert not (asking.done() or starting.done())
+    assert not asking.done()
+    assert not starting.done()
     rig.loading = False
     await starting
     assert ((await asking)[0], len(rig.processes)) == (200, 2)

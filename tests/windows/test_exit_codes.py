@@ -1,4 +1,4 @@
-"""Every exit code that the system chooses, from a launch that really ends with it. Each system has its own."""
+"""Every exit code that the system chooses, from a launch that really ends with it."""
 
 import sys
 

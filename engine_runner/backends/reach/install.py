@@ -2,7 +2,7 @@
 
 import asyncio
 import base64
-from importlib import resources
+from importlib.resources import files
 
 import msgspec
 from msgspec import Struct
@@ -70,5 +70,5 @@ def _script(home: str | None) -> bytes:
         "wheel_name": wheel_name,
         "wheel": base64.b64encode(wheel).decode(),
     }
-    source = resources.files("resources").joinpath("far_install.py").read_text(encoding="utf-8")
+    source = files("resources").joinpath("far_install.py").read_text(encoding="utf-8")
     return f"{source}\ninstall({MARK.decode()!a}, {msgspec.json.encode(order).decode()!a})\n".encode()
