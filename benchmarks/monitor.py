@@ -17,9 +17,9 @@ import psutil
 from benchmarks.rig import percent_of_a_core, scratch_app, serve_standin, stream
 from benchmarks.table import Row, figure, run_parts
 from engine_runner.client import Client, Snapshot
-from engine_runner.history.store import MOST_REQUESTS, HistoryStore
 from engine_runner.protocol.history import HistoryFilter, ReadHistory, RequestRecord, SortKey
 from engine_runner.protocol.metrics import ReadSeries
+from engine_runner.storage.history import MOST_REQUESTS, HistoryStore
 from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.fake_nvml import FakeNvml
 

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.formats.progress import describe_cut_requests
+from engine_runner.formats.wording import describe_cut_requests
 from engine_runner.protocol.lifecycle import ChangeSettings, PauseEngine, SleepEngine
 from engine_runner.protocol.operation import Operation
 from gui.background import Tasks, in_thread

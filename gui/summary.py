@@ -1,7 +1,7 @@
 """A snapshot in a few words, for the tray, the header and the compact view."""
 
-from engine_runner.formats.progress import describe_state
 from engine_runner.formats.units import format_bytes, format_rate
+from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
 from gui.state_icons import Look

@@ -8,7 +8,7 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
 from engine_runner.client import Client
-from engine_runner.formats.progress import describe_state
+from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.machines import LOCAL, MachineStatus
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks, in_thread

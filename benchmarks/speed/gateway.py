@@ -12,9 +12,9 @@ from typing import Any
 
 from benchmarks.rig import COMMAND, MODEL, nginx, process, scratch_app, serve_standin
 from benchmarks.table import Row
-from engine_runner.protocol.jobs import CancelJob
 from engine_runner.protocol.library import AddModel
 from engine_runner.protocol.lifecycle import ChangeSettings
+from engine_runner.protocol.operation import CancelJob
 from tests.beds.desktop import Desktop
 
 _ROUNDS = 500

@@ -21,8 +21,8 @@ from engine_runner.agents.omp_files import FILE_KINDS, FileKind, OmpFile, digest
 from engine_runner.agents.omp_repeats import hidden_values, hides_our_entry, mended
 from engine_runner.agents.omp_schema import mistakes_in
 from engine_runner.agents.omp_writes import Write, content_of, wake_extension, write_all
-from engine_runner.formats.yaml_repeats import repeats_in
-from engine_runner.formats.yaml_splice import MISSING, value_at
+from engine_runner.formats.yaml.repeats import repeats_in
+from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served

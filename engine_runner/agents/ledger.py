@@ -10,7 +10,7 @@ from typing import Any
 from msgspec import Struct, structs
 
 from engine_runner.agents.omp_entry import ENTRY, is_ours
-from engine_runner.formats.yaml_splice import (
+from engine_runner.formats.yaml.splice import (
     MISSING,
     read_values,
     remove_key,

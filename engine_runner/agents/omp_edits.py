@@ -17,7 +17,7 @@ from engine_runner.agents.omp_entry import (
     speaks_on_device,
 )
 from engine_runner.agents.omp_facts import TOKEN_VARIABLE, facts
-from engine_runner.formats.yaml_splice import MISSING, value_at
+from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.serving import Served
 

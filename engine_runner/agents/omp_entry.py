@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from engine_runner.agents.omp_facts import PROVIDER, TOKEN_VARIABLE, Build, facts
-from engine_runner.formats.yaml_splice import MISSING, value_at
+from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served

@@ -8,10 +8,9 @@ from pathlib import Path
 from typing import Any, Literal
 
 from engine_runner.formats.text import SavedText, read_text
-from engine_runner.formats.yaml_splice import read_values
-from engine_runner.formats.yaml_splice_render import block_lines
-from engine_runner.formats.yaml_splice_tree import require_strict_layout
-from engine_runner.formats.yaml_text import line_of
+from engine_runner.formats.yaml.read import line_of
+from engine_runner.formats.yaml.splice import block_lines, read_values
+from engine_runner.formats.yaml.tree import require_strict_layout
 from engine_runner.protocol.errors import TrayError
 
 FileKind = Literal["models", "config"]

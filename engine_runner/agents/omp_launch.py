@@ -22,7 +22,7 @@ from engine_runner.agents.omp_entry import DEFAULT_ROLE, Target, config_wishes, 
 from engine_runner.agents.omp_facts import PROVIDER, facts
 from engine_runner.agents.omp_files import FileKind, read_omp_file
 from engine_runner.agents.omp_home import Environment
-from engine_runner.formats.yaml_splice_render import block_lines
+from engine_runner.formats.yaml.splice import block_lines
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder, write_atomically

@@ -8,10 +8,9 @@ from engine_runner.agents.omp_entry import DEFAULT_ROLE, ENTRY, IN_FLIGHT, Targe
 from engine_runner.agents.omp_facts import PROVIDER, TOKEN_VARIABLE
 from engine_runner.agents.omp_files import OmpFile, read_omp_file
 from engine_runner.agents.omp_repeats import hidden_values
-from engine_runner.formats.yaml_lines import column_of, line_number
-from engine_runner.formats.yaml_paste import Paste, paste_for
-from engine_runner.formats.yaml_splice import MISSING, value_at
-from engine_runner.formats.yaml_splice_render import block_lines
+from engine_runner.formats.yaml.paste import Paste, paste_for
+from engine_runner.formats.yaml.splice import MISSING, block_lines, value_at
+from engine_runner.formats.yaml.tree import column_of, line_number
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.errors import TrayError
 

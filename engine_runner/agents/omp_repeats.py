@@ -4,8 +4,8 @@ from itertools import islice
 
 from engine_runner.agents.omp_entry import ENTRY
 from engine_runner.agents.omp_files import OmpFile
-from engine_runner.formats.yaml_repeats import MAX_REPEATS, Remedy, Repeat, repeats_in, without_repeats
-from engine_runner.formats.yaml_splice import MISSING, value_at
+from engine_runner.formats.yaml.repeats import MAX_REPEATS, Remedy, Repeat, repeats_in, without_repeats
+from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.errors import TrayError
 
 # Joining any other list could reorder a choice, or allow a model that the user has since shut out.

@@ -17,9 +17,9 @@ from engine_runner.backends.reach.shells import Ssh
 from engine_runner.backends.specs import host_and_port, is_loopback
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.backend import Lease
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.machines import MachineSpec, MachineStatus
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.system.ports import LOOPBACK
 

@@ -7,8 +7,8 @@ from contextlib import asynccontextmanager
 
 from engine_runner.backends.connection import KeptConnection
 from engine_runner.protocol.backend import Lease
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.machines import MachineSpec
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
 

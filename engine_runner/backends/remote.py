@@ -14,13 +14,11 @@ from engine_runner.backends.place import Place
 from engine_runner.backends.reach.link import Link, from_machine, linked
 from engine_runner.backends.reach.shells import shell_for
 from engine_runner.protocol.backend import Lease
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.jobs import Job
 from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.machines import MachineSpec
-from engine_runner.protocol.operation import PROTOCOL_VERSION, Operation
+from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller, Job, Operation
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from engine_runner.formats.progress import describe_pause
+from engine_runner.formats.wording import describe_pause
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.pins import CatalogueFile, EnginePin, Lane, ModelPin, OmpPin
 from engine_runner.formats.text import read_text
-from engine_runner.formats.yaml_text import load_typed
+from engine_runner.formats.yaml.read import load_typed
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 

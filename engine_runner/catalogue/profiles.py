@@ -4,7 +4,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from engine_runner.catalogue.flags import EngineKind
+from engine_runner.catalogue.builds import EngineKind
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.protocol.serving import Family
 

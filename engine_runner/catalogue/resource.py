@@ -3,7 +3,7 @@
 from importlib import resources
 from typing import TypeVar
 
-from engine_runner.formats.yaml_text import load_typed
+from engine_runner.formats.yaml.read import load_typed
 
 T = TypeVar("T")
 

@@ -12,9 +12,9 @@ from engine_runner.cli.columns import print_columns
 from engine_runner.cli.output import confirm, err, out, print_json
 from engine_runner.client import Client, TrayError
 from engine_runner.flows import bench_text
-from engine_runner.formats.progress import describe_progress
+from engine_runner.formats.wording import describe_progress
 from engine_runner.protocol.bench import BenchPlan, BenchResult, TuneResult
-from engine_runner.protocol.jobs import Progress
+from engine_runner.protocol.operation import Progress
 
 app = typer.Typer()
 

@@ -10,7 +10,7 @@ from engine_runner.cli.models import AsJson, print_removed
 from engine_runner.cli.output import err, out, print_json, run_job
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
-from engine_runner.formats.update_words import NOT_PINNED, describe_update
+from engine_runner.formats.wording import NOT_PINNED, describe_update
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.library import (
     CheckEngine,

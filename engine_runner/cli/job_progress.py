@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.progress import BarColumn, TaskID, TextColumn
 from rich.progress import Progress as Bars
 
-from engine_runner.formats.progress import describe_progress, fraction_done
-from engine_runner.protocol.jobs import Job
+from engine_runner.formats.wording import describe_progress, fraction_done
+from engine_runner.protocol.operation import Job
 
 
 @contextmanager

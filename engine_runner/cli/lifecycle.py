@@ -10,14 +10,14 @@ import typer
 from engine_runner.cli.output import confirm, err, interactive, out, print_json, show_notices
 from engine_runner.cli.starting import progress_printer, report_ready, start_and_report
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.formats.progress import (
+from engine_runner.formats.units import format_bytes, format_rate
+from engine_runner.formats.wording import (
     describe_cut_requests,
     describe_pause,
     describe_progress,
     describe_save,
     describe_state,
 )
-from engine_runner.formats.units import format_bytes, format_rate
 from engine_runner.protocol.conversations import COLD_RESTART, PreviewChange
 from engine_runner.protocol.lifecycle import (
     LONGEST_PAUSE_SECONDS,

@@ -9,8 +9,8 @@ from engine_runner.cli.columns import print_columns
 from engine_runner.cli.output import confirm, err, out, print_json, run_job, show_notices
 from engine_runner.client import Client
 from engine_runner.flows.machines import INSTALLABLE, connect_omp_there, install_question
-from engine_runner.formats.progress import describe_state
 from engine_runner.formats.text import decode_text
+from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import (
     AddMachine,

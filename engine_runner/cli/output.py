@@ -9,8 +9,7 @@ import msgspec
 from rich.console import Console
 
 from engine_runner.client import Client
-from engine_runner.protocol.jobs import CancelJob
-from engine_runner.protocol.operation import LongOperation
+from engine_runner.protocol.operation import CancelJob, LongOperation
 from engine_runner.protocol.snapshot import Notice
 
 R = TypeVar("R")

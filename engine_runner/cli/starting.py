@@ -16,7 +16,7 @@ def progress_printer() -> Callable[[Snapshot], None]:
         nonlocal said
         if snapshot.state in ("starting", "stopping"):
             from engine_runner.cli.output import err
-            from engine_runner.formats.progress import describe_state
+            from engine_runner.formats.wording import describe_state
 
             if (text := describe_state(snapshot)) != said:
                 said = text

@@ -12,8 +12,8 @@ from rich.text import Text
 
 from engine_runner.cli.output import out
 from engine_runner.client import Client, Gpu, Snapshot, TrayError
-from engine_runner.formats.progress import describe_state
 from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate
+from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.metrics import Activity, PrefillProgress, ReadSeries, Series, shown_gpu
 
 _FRAME_SECONDS = 0.5

@@ -12,7 +12,6 @@ import msgspec
 
 from engine_runner.client.transport import Reply, Subscription, read_contact, request
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Job, JobResult
 from engine_runner.protocol.lifecycle import (
     CheckGateway,
     GetStatus,
@@ -27,7 +26,7 @@ from engine_runner.protocol.lifecycle import (
     StopEngine,
 )
 from engine_runner.protocol.machines import MachineKind, ReadSettings
-from engine_runner.protocol.operation import LongOperation, Operation
+from engine_runner.protocol.operation import Job, JobResult, LongOperation, Operation
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.paths import Paths
 

@@ -9,9 +9,6 @@ from msgspec import structs
 
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.router import Router
-from engine_runner.engines.keeping import files
-from engine_runner.engines.keeping.shelf import Shelf
-from engine_runner.engines.keeping.store import Store
 from engine_runner.engines.overrides import TRIAL_VARIABLE
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.protocol.conversations import (
@@ -23,6 +20,9 @@ from engine_runner.protocol.conversations import (
 )
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage import conversations
+from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.conversations import Store
 from engine_runner.storage.settings_file import setting_name, setting_value
 from engine_runner.supervisor.saving import Saving
 from engine_runner.supervisor.supervisor import Supervisor
@@ -70,7 +70,7 @@ def attach(
             if (saving := running()) and Path(saved.path).is_relative_to(saving.keeper.store.folder):
                 await saving.delete(saved)
             else:
-                await asyncio.to_thread(files.remove, saved)
+                await asyncio.to_thread(conversations.remove, saved)
         return chosen
 
     async def preview(request: PreviewChange) -> Notice | None:

@@ -7,7 +7,6 @@ from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.router import Router
 from engine_runner.engines.overrides import gateway_port
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
     GetStatus,
@@ -18,6 +17,7 @@ from engine_runner.protocol.lifecycle import (
     StartEngine,
     StopEngine,
 )
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Pause, Snapshot
 from engine_runner.supervisor.supervisor import Supervisor
 

@@ -3,7 +3,7 @@
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.engines.contract import LaunchPlan
-from engine_runner.formats.progress import describe_save
+from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.storage.settings_file import MISTAKE

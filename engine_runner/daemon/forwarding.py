@@ -14,15 +14,14 @@ from engine_runner.daemon.active_machine import ActiveMachine
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.machines import MachineKeeper
 from engine_runner.engines.overrides import gateway_port
-from engine_runner.history.export import export_records
 from engine_runner.protocol import lifecycle
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import MAX_PAGE_ROWS, ExportHistory, ReadHistory, RequestRecord
-from engine_runner.protocol.jobs import CancelJob, JobResult
 from engine_runner.protocol.machines import RUNNERS_SETTINGS, ReadSettings
-from engine_runner.protocol.operation import LongOperation, Operation
+from engine_runner.protocol.operation import CancelJob, JobResult, LongOperation, Operation
 from engine_runner.protocol.setup import ApplySetup, PlanSetup
 from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.storage.history import export_records
 from engine_runner.storage.settings_file import setting_name
 
 Handler = Callable[[Operation[Any]], Awaitable[Any]]

@@ -11,7 +11,6 @@ from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.jobs import Jobs
 from engine_runner.daemon.router import Router
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import CancelJob, JobResult
 from engine_runner.protocol.lifecycle import (
     ChangeSettings,
     CheckGateway,
@@ -21,6 +20,7 @@ from engine_runner.protocol.lifecycle import (
     ReadLog,
 )
 from engine_runner.protocol.machines import ReadSettings
+from engine_runner.protocol.operation import CancelJob, JobResult
 from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.system.paths import Paths
 

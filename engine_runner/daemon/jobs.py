@@ -11,8 +11,7 @@ from msgspec import structs
 
 from engine_runner.daemon.board import Board
 from engine_runner.protocol.errors import TrayError, problem_from
-from engine_runner.protocol.jobs import Job, Progress, Report
-from engine_runner.protocol.operation import LongOperation
+from engine_runner.protocol.operation import Job, LongOperation, Progress, Report
 
 log = logging.getLogger(__name__)
 

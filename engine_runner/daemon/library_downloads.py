@@ -10,9 +10,7 @@ from engine_runner.daemon.library_services import Services
 from engine_runner.daemon.router import LongOp, Router
 from engine_runner.library.unfinished import Begun, Outcome
 from engine_runner.library.work import Work
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Report
 from engine_runner.protocol.library import (
     CancelDownloads,
     DownloadEntry,
@@ -20,6 +18,7 @@ from engine_runner.protocol.library import (
     PauseDownloads,
     ResumeDownloads,
 )
+from engine_runner.protocol.operation import Caller, Report
 from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Notice
 

@@ -16,9 +16,7 @@ from engine_runner.library.setup_apply import checked, prepare_upgrade
 from engine_runner.library.stores import selection_of
 from engine_runner.library.updates import LastCheck
 from engine_runner.library.work import Work
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError, problem_from
-from engine_runner.protocol.jobs import Progress, Report
 from engine_runner.protocol.library import (
     EngineEntry,
     InstallEngine,
@@ -30,6 +28,7 @@ from engine_runner.protocol.library import (
     Switched,
     UpgradeEngine,
 )
+from engine_runner.protocol.operation import Caller, Progress, Report
 from engine_runner.protocol.snapshot import EngineState, Notice
 
 _TRIAL = "The engine"

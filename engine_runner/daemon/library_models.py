@@ -15,7 +15,6 @@ from engine_runner.library.model_store import describe
 from engine_runner.library.places import caller_path, models_folder
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Report
 from engine_runner.protocol.library import (
     AddModel,
     FindModels,
@@ -29,6 +28,7 @@ from engine_runner.protocol.library import (
     Selection,
     VerifyModels,
 )
+from engine_runner.protocol.operation import Report
 from engine_runner.storage.inventory import ModelRecord
 
 

@@ -15,8 +15,8 @@ from engine_runner.library.stores import Stores
 from engine_runner.library.work import Work
 from engine_runner.protocol.backend import Backend, EngineControl
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress
 from engine_runner.protocol.library import Selection
+from engine_runner.protocol.operation import Progress
 
 T = TypeVar("T")
 

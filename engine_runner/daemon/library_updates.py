@@ -8,12 +8,12 @@ from collections.abc import AsyncIterator
 
 from engine_runner.daemon.library_services import Services, perform
 from engine_runner.daemon.router import Router
-from engine_runner.formats.update_words import describe_update
+from engine_runner.formats.wording import describe_update
 from engine_runner.library.updates import LastCheck, check_for_update
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Report
 from engine_runner.protocol.library import CheckEngine, EngineUpdate
+from engine_runner.protocol.operation import Report
 from engine_runner.protocol.snapshot import Notice
 
 log = logging.getLogger(__name__)

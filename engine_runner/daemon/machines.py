@@ -31,11 +31,10 @@ from engine_runner.daemon.router import Router
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol import machines as operations
 from engine_runner.protocol.backend import EngineControl
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Report
 from engine_runner.protocol.lifecycle import ChangeSettings, StopEngine
 from engine_runner.protocol.machines import LOCAL, CommandResult, Distribution, MachineEntry, MachineSpec
+from engine_runner.protocol.operation import Caller, Report
 from engine_runner.protocol.serving import Served
 from engine_runner.storage.machines import MachineRecord, Machines, ServerKey, entries, machines_file
 from engine_runner.system.paths import Paths

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from engine_runner.daemon.router import Router
-from engine_runner.history.export import export
-from engine_runner.history.store import HistoryStore
 from engine_runner.protocol.history import ClearHistory, ExportHistory, ReadDailyTotals, ReadHistory
+from engine_runner.storage.history import HistoryStore, export
 
 T = TypeVar("T")
 

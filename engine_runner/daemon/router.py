@@ -8,8 +8,7 @@ import msgspec
 from engine_runner.daemon.jobs import Jobs
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Job, Report
-from engine_runner.protocol.operation import LongOperation, Operation
+from engine_runner.protocol.operation import Job, LongOperation, Operation, Report
 
 Op = TypeVar("Op", bound=Operation[Any])
 LongOp = TypeVar("LongOp", bound=LongOperation[Any])

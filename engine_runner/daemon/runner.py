@@ -24,7 +24,6 @@ from engine_runner.daemon.machines import MachineKeeper, MachineServices
 from engine_runner.daemon.resume import ResumeFlag
 from engine_runner.daemon.router import Router
 from engine_runner.daemon.routines import keeping_time
-from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.gateway.server import Gateway
 from engine_runner.launchers.container import launch
@@ -33,6 +32,7 @@ from engine_runner.protocol.lifecycle import Quit
 from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.operation import Operation
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.storage.conversation_index import Shelf
 from engine_runner.storage.log_file import log_path
 from engine_runner.storage.token_record import token_record
 from engine_runner.supervisor.launch import LaunchServices

@@ -15,9 +15,9 @@ from engine_runner.library.setup_run import carry_out
 from engine_runner.library.setup_survey import gather, with_absolute_paths
 from engine_runner.library.stores import selection_of
 from engine_runner.library.work import Work
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import FindScriptInstall, StopScriptServer
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupDone, SetupPlan, Survey, SurveySetup
 from engine_runner.storage.settings_file import setting_value
 from engine_runner.system.paths import Paths

@@ -8,12 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
-from engine_runner.catalogue.flags import EngineKind
+from engine_runner.catalogue.builds import EngineKind
 from engine_runner.engines.ascii_paths import DURABLE_FLAGS, in_ascii
 from engine_runner.engines.profile_store import ProfileStore
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system import ansi
 from engine_runner.system.paths import Paths
+from engine_runner.system.windows import loader
 
 _CALIBRATION_VARIABLE = "NINFER_DEVICE_PROFILES"
 
@@ -35,10 +35,10 @@ def invocation(paths: Paths, kind: EngineKind, argv: Sequence[str]) -> Invocatio
 
     def rewritten(*, may_leave_home: bool) -> Invocation:
         here, home = PureWindowsPath(folder), PureWindowsPath(paths.config)
-        command = in_ascii(argv, here, home, ansi.short_name, may_leave_home=may_leave_home)
+        command = in_ascii(argv, here, home, loader.short_name, may_leave_home=may_leave_home)
         return Invocation(command.argv, Path(command.folder), command.variables)
 
-    if ansi.garbles_arguments():
+    if loader.garbles_arguments():
         if kind == "ninfer":
             return rewritten(may_leave_home=True)
         # Some builds of llama.cpp read any name, and all load libraries from their working folder.
@@ -54,7 +54,7 @@ def calibrating_invocation(paths: Paths, argv: Sequence[str], environment: Mappi
     """
     usual = Path(environment.get("LOCALAPPDATA", ""), "ninfer", "device-profiles.json")
     file = environment.get(_CALIBRATION_VARIABLE) or str(usual)
-    if ansi.garbles_arguments() and not file.isascii():
+    if loader.garbles_arguments() and not file.isascii():
         with contextlib.suppress(TrayError):
             run = invocation(paths, "ninfer", [*argv, "--device-profile-path", file])
             return Invocation(

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from engine_runner.catalogue.builds import BuildKind, build_table
-from engine_runner.catalogue.flags import EngineKind
+from engine_runner.catalogue.builds import BuildKind, EngineKind, build_table
 from engine_runner.engines.diagnosis import diagnose, evidence, explain_exit
 from engine_runner.engines.guard import engine_environment
 from engine_runner.engines.help_text import mentioned_flags, read_flags

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
-from engine_runner.engines.keeping.store import Store
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import LoadProgress, Served, StopRecipe
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage.conversations import Store
 from engine_runner.storage.settings import Settings
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from engine_runner.catalogue.flags import vocabulary
+from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.memory import memory_model
 from engine_runner.catalogue.profiles import published_profiles
 from engine_runner.engines.estimate import (

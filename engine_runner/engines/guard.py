@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from engine_runner.catalogue.flags import EngineKind, vocabulary
+from engine_runner.catalogue.builds import EngineKind, vocabulary
 from engine_runner.protocol.errors import TrayError
 
 # llama-server takes each of its flags from such a variable too. Launchers and some forks read the others.

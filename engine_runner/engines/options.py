@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from engine_runner.catalogue.flags import EngineKind, Option, Spelling, vocabulary
+from engine_runner.catalogue.builds import EngineKind, Option, Spelling, vocabulary
 from engine_runner.engines.guard import flag_name, refuse_reserved
 from engine_runner.protocol.errors import TrayError
 

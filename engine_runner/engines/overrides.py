@@ -13,8 +13,8 @@ from engine_runner.engines.guard import refuse_reserved
 from engine_runner.engines.options import Changes, read_changes
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.profile_store import absolute_path, anchor_paths
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Notice
 
 _TUNING = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-from engine_runner.catalogue.flags import EngineKind, vocabulary
+from engine_runner.catalogue.builds import EngineKind, vocabulary
 from engine_runner.engines.guard import flag_name
 from engine_runner.protocol.errors import TrayError
 

@@ -16,7 +16,6 @@ from engine_runner.engines.dialects import LlamaDialect, NinferDialect
 from engine_runner.engines.fit import fit_warnings
 from engine_runner.engines.guard import engine_environment
 from engine_runner.engines.keeping.planning import keep_conversations
-from engine_runner.engines.keeping.store import Store
 from engine_runner.engines.learned import Learned, setup_key
 from engine_runner.engines.setups import Setup, Setups
 from engine_runner.engines.spelling import Spelled
@@ -29,11 +28,12 @@ from engine_runner.engines.step_down import (
     reduced,
     when_memory_is_back,
 )
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage.conversations import Store
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
 from engine_runner.system.files import make_private_folder

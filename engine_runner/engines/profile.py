@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
-from engine_runner.catalogue.flags import EngineKind
+from engine_runner.catalogue.builds import EngineKind
 from engine_runner.catalogue.profiles import Published, published_profiles
 from engine_runner.engines.options import Changes, Options, overlay, read_arguments
 

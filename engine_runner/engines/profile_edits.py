@@ -10,8 +10,8 @@ from engine_runner.engines.profile import Profile
 from engine_runner.engines.profile_store import ProfileStore, anchor_paths, parse_profile
 from engine_runner.engines.rules import check_rules
 from engine_runner.formats.text import MAX_TEXT_BYTES, read_text
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import ChangeProfile, CopyProfile, ImportProfile, WriteProfileText
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.system.files import write_atomically

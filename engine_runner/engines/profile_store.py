@@ -8,13 +8,13 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from engine_runner.catalogue.flags import EngineKind, vocabulary
+from engine_runner.catalogue.builds import EngineKind, vocabulary
 from engine_runner.catalogue.profiles import published_profiles
 from engine_runner.engines.options import Changes, read_arguments, read_changes
 from engine_runner.engines.pasted import split_words
 from engine_runner.engines.profile import Profile
 from engine_runner.formats.text import read_text
-from engine_runner.formats.yaml_text import line_of, load_typed, load_yaml
+from engine_runner.formats.yaml.read import line_of, load_typed, load_yaml
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.document import newer_format
 from engine_runner.system.files import write_atomically

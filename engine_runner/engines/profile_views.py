@@ -2,14 +2,14 @@
 
 from msgspec import structs
 
-from engine_runner.catalogue.flags import EngineKind, Option, vocabulary
+from engine_runner.catalogue.builds import EngineKind, Option, vocabulary
 from engine_runner.engines import overrides
 from engine_runner.engines.options import number
 from engine_runner.engines.planner import LocalPlanner, Preview
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.rules import cautions, check_rules
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import OptionInfo, Origin, ProfileDetails, ProfileSummary
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.settings import Settings

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine_runner.catalogue.builds import BuildKind
-from engine_runner.catalogue.flags import vocabulary
+from engine_runner.catalogue.builds import BuildKind, vocabulary
 from engine_runner.catalogue.memory import memory_model
 from engine_runner.engines.options import Options, broken_tie, holds, number
 from engine_runner.engines.profile import Profile

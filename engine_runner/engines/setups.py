@@ -5,7 +5,7 @@ import dataclasses
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine_runner.catalogue.flags import vocabulary
+from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.profiles import Published, published_profiles
 from engine_runner.engines import overrides
 from engine_runner.engines.ascii_command import require_nameable
@@ -21,9 +21,9 @@ from engine_runner.engines.queue_wait import with_patient_queue
 from engine_runner.engines.rules import check_files, check_rules
 from engine_runner.engines.spelling import Spelled, missing_flag, spell
 from engine_runner.formats.model_header import ModelHeader, read_model_header
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings import Settings

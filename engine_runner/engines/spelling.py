@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from engine_runner.catalogue.flags import Option, Spelling, vocabulary
+from engine_runner.catalogue.builds import Option, Spelling, vocabulary
 from engine_runner.engines.builds import Build
 from engine_runner.engines.help_text import listed_words
 from engine_runner.engines.options import Options

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from msgspec import Struct, structs
 
-from engine_runner.catalogue.flags import vocabulary
+from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.memory import memory_model
 from engine_runner.engines.diagnosis import Diagnosis
 from engine_runner.engines.estimate import (

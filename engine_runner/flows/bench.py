@@ -13,9 +13,9 @@ from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.flows.bench_session import Conversation, Session, wait_unless_cancelled
 from engine_runner.protocol.bench import BenchPlan, BenchResult, BenchSetting, Figure, Measure
 from engine_runner.protocol.history import RequestRecord
-from engine_runner.protocol.jobs import Progress, Report
 from engine_runner.protocol.lifecycle import StartEngine
 from engine_runner.protocol.metrics import shown_gpu
+from engine_runner.protocol.operation import Progress, Report
 from engine_runner.protocol.serving import Served
 
 EVICTION_WARNING = (

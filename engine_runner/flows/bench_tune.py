@@ -19,9 +19,8 @@ from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, describe_s
 from engine_runner.flows.bench_search import CONFIRMING_ROUNDS, LEAST_GAIN, load_axes, search
 from engine_runner.flows.bench_session import Session, check_cancelled, wait_unless_cancelled
 from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
-from engine_runner.protocol.caller import Caller
-from engine_runner.protocol.jobs import Progress, Report
 from engine_runner.protocol.lifecycle import RestartEngine
+from engine_runner.protocol.operation import Caller, Progress, Report
 from engine_runner.protocol.profiles import CopyProfile, ListProfiles, ShowProfile, UseProfile
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import EngineState

@@ -30,7 +30,7 @@ from engine_runner.agents.omp_repeats import hidden_values
 from engine_runner.agents.omp_schema import mistakes_in
 from engine_runner.agents.omp_writes import Write, changed_meanwhile, wake_extension
 from engine_runner.client import Client
-from engine_runner.formats.yaml_splice import MISSING, value_at
+from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import (
     ConnectChoices,
     ConnectionStatus,

@@ -16,9 +16,9 @@ from engine_runner.engines.fit import fit_setup
 from engine_runner.engines.fit_report import without_engine
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.engines.setups import Setup
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import Fit
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.storage.inventory import Inventory

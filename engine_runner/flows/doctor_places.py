@@ -5,8 +5,8 @@ from pathlib import Path
 import psutil
 
 from engine_runner.flows.doctor_facts import Facts, Finding
-from engine_runner.formats.progress import describe_state
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.wording import describe_state
 from engine_runner.system import nvml
 from engine_runner.system.wsl import MORE_MEMORY, inside_wsl, on_windows_side
 

@@ -24,8 +24,8 @@ from engine_runner.flows.report_privacy import (
     shareable_runner_log,
 )
 from engine_runner.formats.text import read_text
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.storage.settings_file import SettingsFile

@@ -7,7 +7,7 @@ from engine_runner.catalogue.lanes import STARTER, find
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.jobs import Job
+from engine_runner.protocol.operation import Job
 from engine_runner.protocol.setup import (
     ApplySetup,
     LaneOffer,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from engine_runner.library.hub_names import hub_cache
 from engine_runner.library.places import MODEL_SUFFIXES, caller_path
-from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.operation import Caller
 
 
 def find_model_files(known_folders: Iterable[str], ours: Path, caller: Caller) -> dict[Path, int]:

@@ -22,9 +22,9 @@ from engine_runner.library.places import clear_all_but_models, engines_folder, i
 from engine_runner.library.releases import as_pin, find_release, is_release
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress
 from engine_runner.protocol.library import EngineEntry, Release, Removed
 from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import Progress
 from engine_runner.storage.inventory import EngineRecord, Holdings, Inventory
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths

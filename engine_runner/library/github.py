@@ -23,8 +23,8 @@ from engine_runner.library.release_assets import checksum_names, choose_archive,
 from engine_runner.library.releases import Lookup
 from engine_runner.library.web import Web, describe, document, refusal, unreachable
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress, Report
 from engine_runner.protocol.library import Asset, Release
+from engine_runner.protocol.operation import Progress, Report
 
 _API, _SITE = "https://api.github.com", "https://github.com"
 _API_HEADERS = {"Accept": "application/vnd.github+json"}

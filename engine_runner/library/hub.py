@@ -11,7 +11,7 @@ from engine_runner.catalogue.pins import FilePin, Sha256
 from engine_runner.library.addresses import shown
 from engine_runner.library.hub_names import HUB, hub_url
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Report
+from engine_runner.protocol.operation import Report
 
 _NAME = re.compile(
     r"(?:hf:(?://)?)?(?P<repo>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w.-]+))?(?:[/:](?P<file>.+))?", re.ASCII

@@ -13,8 +13,8 @@ from engine_runner.library.addresses import shown
 from engine_runner.library.places import caller_path, is_address
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Report
 from engine_runner.protocol.library import Imported
+from engine_runner.protocol.operation import Report
 from engine_runner.system.files import write_atomically
 from engine_runner.system.paths import Paths
 

@@ -4,7 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.operation import Progress, Report
 
 _WINDOW_SECONDS = 5.0
 _REPORT_SECONDS = 0.2

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.operation import Caller
 from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths
 

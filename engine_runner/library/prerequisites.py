@@ -13,9 +13,9 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.catalogue.pins import EnginePin, Prerequisite
-from engine_runner.protocol.caller import Caller
-from engine_runner.system.dlls import dll_version, find_dll
+from engine_runner.protocol.operation import Caller
 from engine_runner.system.host import host
+from engine_runner.system.windows.loader import dll_version, find_dll
 
 CUDA_DRIVERS = {12: 528 if sys.platform == "win32" else 525, 13: 580}
 """The oldest driver that runs what each major version of the toolkit builds."""

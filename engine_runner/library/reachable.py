@@ -9,7 +9,7 @@ from engine_runner.library.download.task import Patience
 from engine_runner.library.hub import parse_hub_name, resolve
 from engine_runner.library.places import is_address
 from engine_runner.library.work import Work
-from engine_runner.protocol.jobs import Report
+from engine_runner.protocol.operation import Report
 
 if TYPE_CHECKING:
     from engine_runner.library.web import Web

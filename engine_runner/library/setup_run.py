@@ -12,8 +12,8 @@ from engine_runner.library.setup_apply import checked
 from engine_runner.library.stores import Stores
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress
 from engine_runner.protocol.library import Selection
+from engine_runner.protocol.operation import Progress
 from engine_runner.protocol.setup import SetupPlan
 from engine_runner.storage.settings import Settings
 

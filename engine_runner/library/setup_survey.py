@@ -23,8 +23,8 @@ from engine_runner.library.places import caller_path, engines_folder, models_fol
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.library.script_install import script_engine
 from engine_runner.library.stores import Stores, selection_of
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import Fit
 from engine_runner.protocol.setup import Machine, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot

@@ -16,9 +16,8 @@ import msgspec
 import psutil
 from msgspec import Struct
 
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
-from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.operation import Caller, Progress, Report
 from engine_runner.system.host import host
 from engine_runner.system.relaunch import worker_command
 

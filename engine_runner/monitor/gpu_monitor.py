@@ -12,7 +12,7 @@ from msgspec import structs
 from engine_runner.monitor.vram import VramSplit, without_engine
 from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.system import nvml
-from engine_runner.system.gpu_counters import read_shared_bytes
+from engine_runner.system.windows.gpu_counters import read_shared_bytes
 
 log = logging.getLogger(__name__)
 

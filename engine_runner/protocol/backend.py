@@ -6,8 +6,8 @@ from typing import Literal, Protocol
 
 from msgspec import Struct
 
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
 
 

@@ -4,8 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from engine_runner.protocol.caller import Caller
-from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.operation import Caller, Operation
 from engine_runner.protocol.snapshot import Notice
 
 Keeping = Literal["checkpoints", "slots"]

@@ -4,8 +4,7 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from engine_runner.protocol.caller import Caller
-from engine_runner.protocol.operation import LongOperation, Operation
+from engine_runner.protocol.operation import Caller, LongOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
 

@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
-from engine_runner.protocol.caller import Caller
-from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.operation import Caller, Operation
 from engine_runner.protocol.snapshot import Snapshot
 
 LONGEST_PAUSE_SECONDS = 7 * 86400

@@ -4,10 +4,10 @@ import hashlib
 
 from msgspec import Struct
 
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import CommandResult
+from engine_runner.protocol.operation import Caller
 
 LINK_ARGUMENTS = ("--worker", "engine_runner.client.link")
 MARK = b"NINFER-TRAY "

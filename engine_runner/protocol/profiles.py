@@ -4,9 +4,8 @@ from typing import Literal
 
 from msgspec import Struct, field
 
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.operation import Caller, Operation
 from engine_runner.protocol.snapshot import Notice
 
 OptionValue = str | int | float | bool | None

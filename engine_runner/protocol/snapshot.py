@@ -5,9 +5,9 @@ from typing import Literal
 from msgspec import Struct
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.jobs import Job
 from engine_runner.protocol.machines import MachineStatus
 from engine_runner.protocol.metrics import Activity, Gpu
+from engine_runner.protocol.operation import Job
 from engine_runner.protocol.serving import LoadProgress, Served
 
 EngineState = Literal["unconfigured", "stopped", "starting", "ready", "sleeping", "stopping", "failed"]

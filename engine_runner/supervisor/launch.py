@@ -14,12 +14,12 @@ from msgspec import structs
 
 from engine_runner.engines.contract import EngineWatcher, LaunchPlan, Listening, Planner
 from engine_runner.engines.diagnosis import diagnose
-from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.launchers.process import EngineProcess
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
+from engine_runner.storage.conversation_index import Shelf
 from engine_runner.storage.log_file import LogWriter
 from engine_runner.storage.settings import Settings
 from engine_runner.supervisor.machine import BecameReady, Died, Event, Exited

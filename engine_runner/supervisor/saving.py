@@ -6,13 +6,13 @@ import logging
 import aiohttp
 
 from engine_runner.engines.contract import LaunchPlan
-from engine_runner.engines.keeping import files
 from engine_runner.engines.keeping.checkpoints import CheckpointKeeper
 from engine_runner.engines.keeping.keeper import Keeper
 from engine_runner.engines.keeping.slots import SlotKeeper
-from engine_runner.engines.keeping.store import Store
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.storage import conversations
+from engine_runner.storage.conversations import Store
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ class Saving:
     async def delete(self, saved: SavedConversation) -> None:
         async with self._lock:
             await self.keeper.forget(saved)
-            await asyncio.to_thread(files.remove, saved)
+            await asyncio.to_thread(conversations.remove, saved)
 
     def close(self) -> None:
         if self._in_background:

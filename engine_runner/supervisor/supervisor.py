@@ -4,8 +4,8 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Pause, SaveReport
 from engine_runner.supervisor.launch import EngineLaunch, LaunchServices
 from engine_runner.supervisor.machine import (

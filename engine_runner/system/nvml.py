@@ -13,7 +13,7 @@ from typing import Any
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu, Throttle
-from engine_runner.system.gpu_counters import read_dedicated_bytes
+from engine_runner.system.windows.gpu_counters import read_dedicated_bytes
 
 WSL_LIBRARY = Path("/usr/lib/wsl/lib/libnvidia-ml.so.1")
 

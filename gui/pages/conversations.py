@@ -2,8 +2,8 @@
 
 import time
 
-from engine_runner.formats.progress import describe_save
 from engine_runner.formats.units import format_bytes, format_duration
+from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.conversations import (
     COLD_RESTART,
     NOT_ENCRYPTED,

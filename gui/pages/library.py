@@ -7,7 +7,7 @@ from PySide6.QtGui import QHideEvent
 from PySide6.QtWidgets import QWidget
 
 from engine_runner.formats.units import format_bytes
-from engine_runner.formats.update_words import describe_update
+from engine_runner.formats.wording import describe_update
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.library import (
     AddModel,

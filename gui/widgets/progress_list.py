@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
 
-from engine_runner.formats.progress import describe_progress, fraction_done
-from engine_runner.protocol.jobs import Progress
+from engine_runner.formats.wording import describe_progress, fraction_done
+from engine_runner.protocol.operation import Progress
 from gui.widgets.basics import clear, column, label, named, row
 
 _STEPS = 1000

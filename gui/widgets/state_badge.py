@@ -4,7 +4,7 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from engine_runner.formats.progress import describe_state
+from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.snapshot import Snapshot
 from gui.state_icons import Look, paint_state
 from gui.summary import look_of, model_line

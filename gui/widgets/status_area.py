@@ -6,9 +6,8 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QLabel, QWidget
 
-from engine_runner.protocol.jobs import CancelJob
 from engine_runner.protocol.lifecycle import DismissNotice
-from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.operation import CancelJob, Operation
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from gui.alerts import remedy_page
 from gui.background import Tasks

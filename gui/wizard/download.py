@@ -5,7 +5,7 @@ import contextlib
 from engine_runner.client import TrayError
 from engine_runner.flows.setup import lane_at_fault
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.jobs import CancelJob, Job, Progress
+from engine_runner.protocol.operation import CancelJob, Job, Progress
 from engine_runner.protocol.setup import ApplySetup, SetupChoice, SetupDone, SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread

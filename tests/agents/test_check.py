@@ -31,9 +31,7 @@ def test_each_check_can_fail_and_says_why(serving, monkeypatch):
     monkeypatch.setattr(check, "find_program", lambda *_: None)
     monkeypatch.setattr(check, "omp_version", lambda *_: None)
     monkeypatch.setattr(steps, "local_launch", lambda *_: None)
-    monkeypatch.setattr(
-        steps, "run_turn", lambda *_: Turn(0, "Paris", frozenset({"ninfer"}), "", 9, "")
-    )
+    monkeypatch.setattr(steps, "run_turn", lambda *_: Turn(0, "Paris", frozenset({"ninfer"}), "", 9, ""))
     receipt = run_checks(serving.client, image=True)
     assert {result.name: (result.status, result.detail.split(".")[0]) for result in receipt.results} == {
         "connection": ("skipped", "Plain `omp` is not connected"),

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from engine_runner.agents import omp_edits
 from engine_runner.agents.ledger import Ledger
 from engine_runner.agents.omp_entry import Target
-from engine_runner.formats.yaml_splice import read_values, set_value
+from engine_runner.formats.yaml.splice import read_values, set_value
 from engine_runner.protocol.agents import ConnectChoices
 from tests.agents.desk import QWEN, Desk
 from tests.agents.yaml_strategies import config_files, models_files

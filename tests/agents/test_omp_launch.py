@@ -10,7 +10,7 @@ from engine_runner.agents.omp_launch import Launch, batch_command, option_value
 from engine_runner.agents.terminal import terminal_command
 from engine_runner.flows import omp_run
 from engine_runner.flows.connect import current_target
-from engine_runner.formats.yaml_splice import read_values
+from engine_runner.formats.yaml.splice import read_values
 from engine_runner.protocol.errors import TrayError
 from tests.agents.desk import STARTER
 from tests.agents.test_connect import CONFIG, MODELS

@@ -10,8 +10,8 @@ import pytest
 from hypothesis import Phase, given, settings
 
 from engine_runner.flows.connect import config_to_paste
-from engine_runner.formats.yaml_repeats import repeats_in
-from engine_runner.formats.yaml_splice import read_values
+from engine_runner.formats.yaml.repeats import repeats_in
+from engine_runner.formats.yaml.splice import read_values
 from tests.agents.desk import Desk
 from tests.agents.test_connect import CONFIG, MODELS
 from tests.agents.yaml_strategies import models_files

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import Phase, given, settings
 
 from engine_runner.flows.connect import config_to_paste, preview_connect
-from engine_runner.formats.yaml_repeats import MAX_REPEATS, repeats_in, without_repeats
-from engine_runner.formats.yaml_splice import read_values
-from engine_runner.formats.yaml_splice_tree import require_strict_layout
+from engine_runner.formats.yaml.repeats import MAX_REPEATS, repeats_in, without_repeats
+from engine_runner.formats.yaml.splice import read_values
+from engine_runner.formats.yaml.tree import require_strict_layout
 from engine_runner.protocol.errors import TrayError
 from tests.agents.test_connect import CONFIG, MODELS, refusal
 from tests.agents.test_connect_properties import leaves

@@ -1,6 +1,6 @@
 import json
 
-from engine_runner.formats.yaml_splice import read_values
+from engine_runner.formats.yaml.splice import read_values
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.system.ports import free_port
 from tests.support.waiting import wait_until

@@ -7,7 +7,7 @@ from engine_runner.catalogue.lanes import built_in
 from engine_runner.library.install.conda import install_conda
 from engine_runner.library.starter import make_converted_model
 from engine_runner.library.work import Work
-from engine_runner.protocol.caller import Caller, belongs_to_caller
+from engine_runner.protocol.operation import Caller, belongs_to_caller
 from tests.beds.cache import CHECKOUT, USER_ENVIRONMENT, built, refuse_wine
 
 

@@ -5,8 +5,8 @@ import pytest
 
 from engine_runner.engines.contract import LaunchPlan, Listening
 from engine_runner.engines.planner import LocalPlanner
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
 from engine_runner.storage.settings import Settings
 from engine_runner.system.host import host

@@ -10,8 +10,8 @@ from engine_runner.engines.builds import Builds, recognise
 from engine_runner.engines.help_text import read_flags
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.engines.setups import check_setup
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 from tests.fake_nvml import card
 from tests.standin import FAMILIES, write_model
 

@@ -3,7 +3,8 @@
 import pytest
 
 from engine_runner.engines.cards import who_holds
-from engine_runner.system import gpu_counters, nvml
+from engine_runner.system import nvml
+from engine_runner.system.windows import gpu_counters
 from tests.fake_nvml import GIB
 from tests.fake_nvml.pdh import ADAPTERS, DEDICATED, FakePdh
 

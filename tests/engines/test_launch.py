@@ -9,8 +9,8 @@ import pytest
 
 from engine_runner.engines.command import Command
 from engine_runner.engines.digests import Digests
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 from engine_runner.storage.inventory import EngineRecord, Holdings, Inventory
 from tests.fake_nvml import GIB, card
 

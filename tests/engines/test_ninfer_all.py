@@ -6,8 +6,8 @@ import pytest
 from msgspec import structs
 
 from engine_runner.engines.help_text import read_flags
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 
 SPEC_HELP = "  --spec none|mtp|dflash|dflash2|dspark|dspine\n"
 

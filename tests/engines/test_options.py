@@ -6,8 +6,8 @@ from engine_runner.engines.options import read_arguments
 from engine_runner.engines.overrides import gateway_port, unread_variables, with_variables
 from engine_runner.engines.profile_store import ProfileStore, parse_profile, profile_text
 from engine_runner.engines.rules import cautions, check_rules
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
 from engine_runner.system.paths import Paths
 from tests.standin import write_model
 

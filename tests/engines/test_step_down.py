@@ -9,7 +9,7 @@ from engine_runner.engines.fit import fit_as_published
 from engine_runner.engines.planner import LocalPlanner
 from engine_runner.engines.profile import Profile
 from engine_runner.engines.step_down import Conditions, Reduction, Subject, when_memory_is_back
-from engine_runner.formats.yaml_splice import read_values
+from engine_runner.formats.yaml.splice import read_values
 from tests.support.waiting import wait_until
 
 MIB = 2**20

@@ -2,7 +2,7 @@
 
 import ctypes
 
-from engine_runner.system.gpu_counters import CounterItem
+from engine_runner.system.windows.gpu_counters import CounterItem
 
 SHARED = r"\GPU Process Memory(*)\Shared Usage"
 DEDICATED = r"\GPU Process Memory(*)\Dedicated Usage"

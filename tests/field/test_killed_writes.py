@@ -8,13 +8,13 @@ from unittest import mock
 import pytest
 
 from engine_runner.agents.omp_files import FILE_KINDS, read_omp_file
-from engine_runner.history.store import HistoryStore
 from engine_runner.library import web
 from engine_runner.library.download.partial import PartialFile, kept_bytes, partial_path
 from engine_runner.library.download.run import download
 from engine_runner.library.download.task import Download
 from engine_runner.library.unfinished import Begun, Unfinished
 from engine_runner.protocol.history import ReadHistory, RequestRecord
+from engine_runner.storage.history import HistoryStore
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.paths import Paths

@@ -3,7 +3,7 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_runner.formats.yaml_splice import read_values, remove_key, set_value
+from engine_runner.formats.yaml.splice import read_values, remove_key, set_value
 from engine_runner.protocol.errors import TrayError
 from tests.agents.yaml_strategies import extras, written
 

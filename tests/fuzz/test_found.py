@@ -13,8 +13,8 @@ from engine_runner.backends.reach.distributions import read_listing
 from engine_runner.engines.help_text import read_flags
 from engine_runner.engines.pasted import read_pasted
 from engine_runner.formats.model_header import gguf, read_model_header
-from engine_runner.formats.yaml_splice import read_values, set_value
-from engine_runner.formats.yaml_text import load_yaml
+from engine_runner.formats.yaml.read import load_yaml
+from engine_runner.formats.yaml.splice import read_values, set_value
 from engine_runner.library.manifests import import_manifest
 from engine_runner.library.work import Work
 from engine_runner.monitor.events import Started, Usage

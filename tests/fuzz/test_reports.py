@@ -12,7 +12,6 @@ from engine_runner.catalogue.servers import server_facts
 from engine_runner.engines.diagnosis import recognise_line
 from engine_runner.engines.dialects import LlamaDialect, NinferDialect
 from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.history.store import HistoryStore
 from engine_runner.monitor.events import Started
 from engine_runner.monitor.ledger import Ledger
 from engine_runner.monitor.llama_lines import LlamaLines
@@ -21,6 +20,7 @@ from engine_runner.monitor.prometheus import Counters
 from engine_runner.monitor.request_log import read_record
 from engine_runner.monitor.slots import LlamaSlots, NinferSlots
 from engine_runner.monitor.tracker import Reading, Tracker
+from engine_runner.storage.history import HistoryStore
 from tests.fuzz.damage import damaged_bytes, damaged_text, damaged_values, examples
 from tests.monitor.test_sources import DONE
 from tests.standin.serve.failures import MESSAGES

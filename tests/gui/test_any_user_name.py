@@ -12,7 +12,7 @@ import pytest
 from engine_runner.engines.ascii_command import require_nameable
 from engine_runner.protocol.conversations import ListConversations
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system import ansi
+from engine_runner.system.windows import loader
 from tests.beds.cache import CHECKOUT
 from tests.engines.conftest import Rig
 from tests.library.github import GitHub
@@ -22,7 +22,7 @@ from tests.support.app import App
 from tests.support.cards import NINFER_LANES
 from tests.support.turns import answer, say
 
-pytestmark = pytest.mark.skipif(not ansi.garbles_arguments(), reason="runs on Windows, and under Wine")
+pytestmark = pytest.mark.skipif(not loader.garbles_arguments(), reason="runs on Windows, and under Wine")
 
 TAG = "2026-11-23.5"
 
@@ -44,7 +44,7 @@ def app(user):
 
 @pytest.fixture
 def no_short_names(monkeypatch):
-    monkeypatch.setattr(ansi, "short_name", lambda path: path.name)
+    monkeypatch.setattr(loader, "short_name", lambda path: path.name)
 
 
 def assert_finds_its_calibration(launch):
@@ -129,7 +129,7 @@ def test_without_short_names_the_recommended_engine_starts(app, user, fake_nvml,
     ids=["in the code page", "outside it"],
 )
 def test_the_stand_in_dies_of_a_full_path(tmp_path, fake_nvml, monkeypatch, name, family, line):
-    monkeypatch.setattr(ansi, "garbles_arguments", lambda: False)
+    monkeypatch.setattr(loader, "garbles_arguments", lambda: False)
     rig = Rig(tmp_path / name, family, {})
     start = rig.start("int8")
     assert start.problem

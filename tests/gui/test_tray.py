@@ -5,7 +5,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QApplication
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.jobs import Job
+from engine_runner.protocol.operation import Job
 from engine_runner.protocol.serving import LoadProgress
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from gui.alerts import new_alerts

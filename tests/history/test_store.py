@@ -7,8 +7,6 @@ from datetime import datetime
 import pytest
 from msgspec import structs
 
-from engine_runner.history.export import export
-from engine_runner.history.store import HistoryStore
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import (
     BENCH_CLIENT,
@@ -17,6 +15,7 @@ from engine_runner.protocol.history import (
     ReadHistory,
     RequestRecord,
 )
+from engine_runner.storage.history import HistoryStore, export
 
 NOON = datetime(2026, 3, 10, 12).timestamp()
 

@@ -24,9 +24,9 @@ from engine_runner.library.machine import read_machine, this_system
 from engine_runner.library.omp_binary import install_omp
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.library.work import Work
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine
+from engine_runner.protocol.operation import Caller
 from tests.library.file_server import noise, sha256
 from tests.library.loopback_catalogue import tar_of
 

@@ -10,8 +10,8 @@ from msgspec import structs
 from engine_runner.catalogue.lanes import built_in, combine, user_file
 from engine_runner.flows.doctor import examine
 from engine_runner.library.prerequisites import missing_prerequisites
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.lifecycle import ChangeSettings
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import EstimateFit
 from engine_runner.protocol.setup import ApplySetup, SurveySetup
 from engine_runner.storage.settings_file import SettingsFile

@@ -14,9 +14,9 @@ from engine_runner.backends.reach import link
 from engine_runner.backends.reach.install import install
 from engine_runner.backends.reach.shells import shell_for
 from engine_runner.backends.reach.wheel import own_requirements
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import MachineSpec
+from engine_runner.protocol.operation import Caller
 from tests.beds.fixtures import bed_or_skip
 from tests.machines.far_side import Sshd
 

@@ -11,8 +11,7 @@ from engine_runner.daemon.board import Board
 from engine_runner.daemon.jobs import Jobs
 from engine_runner.protocol.control import CONTACT_FILE, Contact
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress
-from engine_runner.protocol.operation import LongOperation
+from engine_runner.protocol.operation import LongOperation, Progress
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.ports import free_port
 

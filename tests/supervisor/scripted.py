@@ -13,10 +13,10 @@ from engine_runner.backends.supervised import SupervisedBackend
 from engine_runner.daemon.listener import LoopbackListener
 from engine_runner.engines.contract import LaunchPlan
 from engine_runner.engines.dialects import NinferDialect
-from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.storage.conversation_index import Shelf
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.token_record import token_hash
 from engine_runner.supervisor.launch import LaunchServices

@@ -7,13 +7,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine_runner.engines.keeping import files
 from engine_runner.engines.keeping.checkpoints import CheckpointKeeper, session_of
-from engine_runner.engines.keeping.shelf import Shelf
 from engine_runner.engines.keeping.slots import SlotKeeper
-from engine_runner.engines.keeping.store import Store
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.storage import conversations
+from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.conversations import Store
 from engine_runner.system.paths import Paths
 
 SESSION = "a" * 64
@@ -119,7 +119,7 @@ async def test_a_slot_goes_back_only_whole_and_only_to_its_own_model(tmp_path):
     (saved,) = Shelf(paths).conversations(other)
     assert (saved.tokens, saved.warm, saved.differs_in) == (77, False, ("model",))
 
-    (store.folder / files.slot_name(store.tag, 0)).write_bytes(SLOT.upper())
+    (store.folder / conversations.slot_name(store.tag, 0)).write_bytes(SLOT.upper())
     assert (await restores(store), list(store.folder.iterdir())) == (0, [])
 
 

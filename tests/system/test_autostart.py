@@ -16,9 +16,8 @@ import psutil
 import pytest
 
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system.autostart import Autostart
+from engine_runner.system.autostart import Autostart, came_from_unmarked_entry
 from engine_runner.system.autostart.login_files import DesktopEntry, LaunchAgent, SystemdUnit
-from engine_runner.system.autostart.unmarked import came_from_unmarked_entry
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import app_command
 from tests.beds.cache import require_programs

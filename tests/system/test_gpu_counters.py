@@ -1,6 +1,6 @@
 import os
 
-from engine_runner.system.gpu_counters import read_shared_bytes, sum_shared_bytes
+from engine_runner.system.windows.gpu_counters import read_shared_bytes, sum_shared_bytes
 from tests.fake_nvml.pdh import SHARED, FakePdh
 
 

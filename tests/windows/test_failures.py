@@ -7,8 +7,8 @@ import pytest
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system import ports
-from engine_runner.system.host.windows_batch import batch_command
-from engine_runner.system.host.windows_failures import explain_exit, explain_spawn_error
+from engine_runner.system.windows.batch import batch_command
+from engine_runner.system.windows.failures import explain_exit, explain_spawn_error
 
 
 def windows_error(number, code=errno.EINVAL):

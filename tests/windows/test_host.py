@@ -22,7 +22,7 @@ from tests.windows import on_windows
 pytestmark = on_windows
 
 if sys.platform == "win32":
-    from engine_runner.system.host.windows_acl import user_sid
+    from engine_runner.system.windows.acl import user_sid
 
 BREAKAWAY_ALLOWED = 0x800
 

@@ -16,7 +16,7 @@ from tests.windows import on_windows
 pytestmark = on_windows
 
 if sys.platform == "win32":
-    from engine_runner.system.host import win32, windows_session
+    from engine_runner.system.windows import api, session
 
 
 def granted_access(handle):
@@ -29,7 +29,7 @@ def granted_access(handle):
 
 @pytest.mark.parametrize(("known", "expected"), [(0x5, 0x5), (0x1, 0x1)], ids=["Windows 11", "Windows 10"])
 def test_an_engine_behind_a_wrapper_is_opted_out_of_throttling(tmp_path, monkeypatch, known, expected):
-    opted_out, pids, open_process = {}, {}, win32.OpenProcess
+    opted_out, pids, open_process = {}, {}, api.OpenProcess
 
     def remember(access, inherit, pid):
         handle = open_process(access, inherit, pid)
@@ -43,8 +43,8 @@ def test_an_engine_behind_a_wrapper_is_opted_out_of_throttling(tmp_path, monkeyp
         opted_out[pids[process]] = named & ~on
         return True
 
-    monkeypatch.setattr(win32, "OpenProcess", remember)
-    monkeypatch.setattr(win32, "SetProcessInformation", set_information)
+    monkeypatch.setattr(api, "OpenProcess", remember)
+    monkeypatch.setattr(api, "SetProcessInformation", set_information)
     wrapper = tmp_path / "engine.cmd"
     wrapper.write_text(
         f'@"{sys.executable}" -S -c "import os,time; print(os.getpid(), flush=True); time.sleep(99)"'
@@ -68,14 +68,14 @@ def test_the_reason_to_delay_shutdown_stands_from_the_question_until_it_is_calle
         if ctypes.windll.user32.GetWindowThreadProcessId(window, None) == threading.get_native_id():
             reasons[window] = reason
 
-    monkeypatch.setattr(win32, "ShutdownBlockReasonCreate", create)
-    monkeypatch.setattr(win32, "ShutdownBlockReasonDestroy", reasons.pop)
-    monkeypatch.setattr(win32, "SetConsoleCtrlHandler", lambda *_: True)  # Ctrl-C stays pytest's
+    monkeypatch.setattr(api, "ShutdownBlockReasonCreate", create)
+    monkeypatch.setattr(api, "ShutdownBlockReasonDestroy", reasons.pop)
+    monkeypatch.setattr(api, "SetConsoleCtrlHandler", lambda *_: True)  # Ctrl-C stays pytest's
     host.on_session_end(lambda: stops.append(True))
     user32 = ctypes.windll.user32
-    window = wait_until(lambda: user32.FindWindowW(windows_session.window_class(os.getpid()), None))
+    window = wait_until(lambda: user32.FindWindowW(session.window_class(os.getpid()), None))
 
-    assert user32.SendMessageW(window, windows_session.WM_QUERYENDSESSION, 0, 0)
+    assert user32.SendMessageW(window, session.WM_QUERYENDSESSION, 0, 0)
     assert reasons == {window: "Stopping the engine"}
-    user32.SendMessageW(window, windows_session.WM_ENDSESSION, False, 0)
+    user32.SendMessageW(window, session.WM_ENDSESSION, False, 0)
     assert (reasons, stops) == ({}, [])

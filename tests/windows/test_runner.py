@@ -17,7 +17,7 @@ from tests.windows import on_windows
 pytestmark = on_windows
 
 if sys.platform == "win32":
-    from engine_runner.system.host import windows_session
+    from engine_runner.system.windows import session
 
 
 @pytest.mark.parametrize(
@@ -39,17 +39,17 @@ def test_the_windowless_runner_stops_each_build_cleanly(app, tmp_path, family, p
 
 def test_log_off_stops_the_engine_cleanly_and_it_comes_back_asleep(serving, standin):
     user32, runner = ctypes.windll.user32, serving.client.status().runner_pid
-    window = user32.FindWindowW(windows_session.window_class(runner), None)
+    window = user32.FindWindowW(session.window_class(runner), None)
     assert window
     assert not user32.IsWindowVisible(window)
 
-    assert user32.SendMessageW(window, windows_session.WM_QUERYENDSESSION, 0, 0)
-    user32.SendMessageW(window, windows_session.WM_ENDSESSION, False, 0)  # someone cancelled the log-off
+    assert user32.SendMessageW(window, session.WM_QUERYENDSESSION, 0, 0)
+    user32.SendMessageW(window, session.WM_ENDSESSION, False, 0)  # someone cancelled the log-off
     assert serving.http().get("/v1/models").status_code == 200
     assert standin.stops() == []
 
     # Windows would kill the process once this returns, so the engine must have stopped by then.
-    user32.SendMessageW(window, windows_session.WM_ENDSESSION, True, 0)
+    user32.SendMessageW(window, session.WM_ENDSESSION, True, 0)
     assert [stop["how"] for stop in standin.stops()] == ["SIGINT"]
     wait_until(lambda: not alive(runner))
     serving.client.token()

@@ -8,7 +8,7 @@ import pytest
 
 from engine_runner.catalogue.pins import EnginePin, Prerequisite
 from engine_runner.library.prerequisites import missing_prerequisites
-from engine_runner.protocol.caller import Caller
+from engine_runner.protocol.operation import Caller
 
 pytestmark = pytest.mark.skipif(sys.platform != "win32", reason="needs Windows")
 

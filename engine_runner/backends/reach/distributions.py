@@ -10,9 +10,9 @@ from msgspec import structs
 from engine_runner.backends.reach.shells import Wsl, find_tool, missing_distribution
 from engine_runner.backends.reach.wsl_placeholder import is_about_to_wait, may_have_distributions
 from engine_runner.catalogue.script_install import script_layout
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import Distribution, MachineSpec
+from engine_runner.protocol.operation import Caller
 from engine_runner.system.host import host
 
 _DOCKERS_OWN = ("docker-desktop", "docker-desktop-data")

@@ -13,8 +13,8 @@ from engine_runner.backends.reach.shells import Shell
 from engine_runner.backends.reach.wheel import own_requirements, own_wheel
 from engine_runner.catalogue.places import evidence
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.jobs import Progress, Report
 from engine_runner.protocol.link import MARK
+from engine_runner.protocol.operation import Progress, Report
 
 _STEPS = 4
 

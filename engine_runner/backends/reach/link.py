@@ -15,12 +15,11 @@ from engine_runner.backends.reach.command import FarCommand
 from engine_runner.backends.reach.shells import MISSING, Shell
 from engine_runner.catalogue.places import evidence
 from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import Greeting, Opening
 from engine_runner.protocol.machines import CommandResult, MachineSpec
-from engine_runner.protocol.operation import PROTOCOL_VERSION
+from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller
 from engine_runner.system import ports
 from engine_runner.system.accepting import Acceptor
 from engine_runner.system.multiplex import Multiplexer

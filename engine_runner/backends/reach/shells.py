@@ -12,10 +12,10 @@ from typing import Protocol
 from engine_runner.backends.reach.wsl_placeholder import may_have_distributions
 from engine_runner.backends.specs import is_windows_path
 from engine_runner.catalogue.places import evidence, tool_failure
-from engine_runner.protocol.caller import Caller
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import LINK_ARGUMENTS, MARK
 from engine_runner.protocol.machines import MachineSpec
+from engine_runner.protocol.operation import Caller
 
 MISSING = b"missing"
 

@@ -12,14 +12,13 @@ import msgspec
 from msgspec import Struct, structs
 
 from engine_runner.engines.contract import LaunchPlan
-from engine_runner.engines.keeping.files import SESSION
 from engine_runner.engines.keeping.keeper import NO_ANSWER, Keeper
-from engine_runner.engines.keeping.shelf import with_capacity
-from engine_runner.engines.keeping.store import AUTOMATIC, CAPACITY, RELEASED, Store
 from engine_runner.formats.json_values import UNREADABLE, field_at
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.storage.conversation_index import with_capacity
+from engine_runner.storage.conversations import AUTOMATIC, CAPACITY, RELEASED, SESSION, Store
 
 _STATUS = "/v1/ninfer/status"
 _CHECKPOINTS = "/v1/ninfer/checkpoints"

@@ -7,9 +7,9 @@ from typing import Any
 import aiohttp
 
 from engine_runner.engines.contract import LaunchPlan
-from engine_runner.engines.keeping.store import Store
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.storage.conversations import Store
 
 NO_ANSWER = "no answer"
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.engines.builds import file_stamp
-from engine_runner.engines.keeping.shelf import Shelf, with_capacity
-from engine_runner.engines.keeping.store import AUTOMATIC, CAPACITY, RELEASED, Identity, Store
 from engine_runner.engines.options import Options
 from engine_runner.engines.setups import Setup
 from engine_runner.protocol.conversations import Keeping
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage.conversation_index import Shelf, with_capacity
+from engine_runner.storage.conversations import AUTOMATIC, CAPACITY, RELEASED, Identity, Store
 from engine_runner.system.paths import Paths
 
 _SLOT_FLAG = "slot-save-path"

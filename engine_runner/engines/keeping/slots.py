@@ -9,13 +9,13 @@ from pathlib import Path
 import aiohttp
 
 from engine_runner.engines.contract import LaunchPlan
-from engine_runner.engines.keeping import files
 from engine_runner.engines.keeping.keeper import NO_ANSWER, Keeper
-from engine_runner.engines.keeping.store import Store
 from engine_runner.formats.json_values import field_at
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.storage import conversations
+from engine_runner.storage.conversations import Store
 
 log = logging.getLogger(__name__)
 
@@ -36,19 +36,19 @@ class SlotKeeper(Keeper):
     @property
     def unsaved(self) -> frozenset[str]:
         """Only the server knows which slots it used, so this stands for at least one."""
-        return frozenset([str(self.store.folder / files.slot_name(self.store.tag, 0))] * self._used)
+        return frozenset([str(self.store.folder / conversations.slot_name(self.store.tag, 0))] * self._used)
 
     async def open(self) -> None:
-        for saved in await asyncio.to_thread(files.saved_in, "slots", self.store.folder):
-            tag, slot = files.slot_of(saved)
+        for saved in await asyncio.to_thread(conversations.saved_in, "slots", self.store.folder):
+            tag, slot = conversations.slot_of(saved)
             if tag != self.store.tag:
                 continue
-            if not await asyncio.to_thread(files.is_sound_slot, Path(saved.path)):
+            if not await asyncio.to_thread(conversations.is_sound_slot, Path(saved.path)):
                 log.warning("%s is damaged, so it is deleted instead of restored", saved.path)
                 with contextlib.suppress(OSError):
-                    await asyncio.to_thread(files.remove, saved)
+                    await asyncio.to_thread(conversations.remove, saved)
                 continue
-            name = {"filename": files.slot_name(tag, slot)}
+            name = {"filename": conversations.slot_name(tag, slot)}
             status, reply = await self._ask("POST", f"/slots/{slot}?action=restore", _SECONDS, name)
             if status == 200:
                 self._saved_tasks[slot] = None
@@ -88,7 +88,7 @@ class SlotKeeper(Keeper):
 
     async def forget(self, saved: SavedConversation) -> None:
         """The slot is emptied too, or the next stop would save it again."""
-        tag, slot = files.slot_of(saved)
+        tag, slot = conversations.slot_of(saved)
         if tag != self.store.tag:
             return
         status, _ = await self._ask("POST", f"/slots/{slot}?action=erase", _ERASE_SECONDS, {})
@@ -107,22 +107,26 @@ class SlotKeeper(Keeper):
             return "empty"
         if field_at(reply, "n_written") == 0:
             return "the file could not be written"
-        name = files.slot_name(self.store.tag, slot)
+        name = conversations.slot_name(self.store.tag, slot)
         try:
-            await asyncio.to_thread(files.seal_slot, self.store.folder / _DRAFT, name)
+            await asyncio.to_thread(conversations.seal_slot, self.store.folder / _DRAFT, name)
         except OSError as error:
             return error.strerror or str(error)
         return "saved"
 
     def _tidy(self) -> None:
         """llama.cpp has no quota, so only this set-up's slots and the previous one's are kept."""
-        newest_first = sorted(files.saved_in("slots", self.store.folder), key=lambda each: -each.saved_at)
-        tags = list(dict.fromkeys([self.store.tag, *(files.slot_of(each)[0] for each in newest_first)]))
+        newest_first = sorted(
+            conversations.saved_in("slots", self.store.folder), key=lambda each: -each.saved_at
+        )
+        tags = list(
+            dict.fromkeys([self.store.tag, *(conversations.slot_of(each)[0] for each in newest_first)])
+        )
         with contextlib.suppress(OSError):
             (self.store.folder / _DRAFT).unlink(missing_ok=True)
             for saved in newest_first:
-                if files.slot_of(saved)[0] in tags[_SETUPS_KEPT:]:
-                    files.remove(saved)
+                if conversations.slot_of(saved)[0] in tags[_SETUPS_KEPT:]:
+                    conversations.remove(saved)
 
 
 def _reason(status: int, reply: object) -> str:

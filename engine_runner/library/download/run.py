@@ -15,7 +15,7 @@ from engine_runner.library.download.transfer import SizeChanged, Transfer
 from engine_runner.library.meter import Meter
 from engine_runner.library.web import Web, read_in_large_blocks
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.operation import Progress, Report
 from engine_runner.system.host import host
 
 _SYNC_SECONDS, _SYNC_BYTES = 2.0, 32 * 1024 * 1024

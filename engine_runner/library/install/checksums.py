@@ -4,7 +4,7 @@ import contextlib
 import re
 
 from engine_runner.formats.text import decode_text
-from engine_runner.protocol.jobs import Report
+from engine_runner.protocol.operation import Report
 
 _GNU = re.compile(r"\\?(?P<sha256>[0-9a-fA-F]{64})(?:\s+\*?(?P<name>.+))?")
 _BSD = re.compile(r"SHA256 ?\((?P<name>.+)\) ?= ?(?P<sha256>[0-9a-fA-F]{64})")

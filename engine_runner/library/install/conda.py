@@ -12,7 +12,7 @@ from engine_runner.library.disk import require_room
 from engine_runner.library.meter import Meter
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.operation import Progress, Report
 
 _UNPACKED_RATIO = 5
 """llama.cpp for the CPU is 204 MB to download and 934 MB installed."""

@@ -9,7 +9,7 @@ from engine_runner.catalogue.pins import EnginePin
 from engine_runner.launchers.docker import CONFINED, Docker
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress
+from engine_runner.protocol.operation import Progress
 from engine_runner.storage.container_file import SUFFIX, ContainerEngine, container_file
 from engine_runner.system.host import host
 

@@ -13,7 +13,7 @@ from engine_runner.formats.text import abridge
 from engine_runner.library.prerequisites import missing_prerequisites, prerequisites_of, with_tool_folders
 from engine_runner.library.work import Work, lower_priority
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress
+from engine_runner.protocol.operation import Progress
 from engine_runner.system.host import host
 
 _NINJA_STEP = re.compile(r"\[(\d+)/(\d+)\]")

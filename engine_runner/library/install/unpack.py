@@ -22,7 +22,7 @@ from engine_runner.library.install.target import Target, unsafe
 from engine_runner.library.install.volumes import Joined
 from engine_runner.library.meter import Meter
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.jobs import Progress, Report
+from engine_runner.protocol.operation import Progress, Report
 from engine_runner.system.host import host
 
 _CHECKSUM_LIST = re.compile(r"sha256sums(\.txt)?", re.IGNORECASE)

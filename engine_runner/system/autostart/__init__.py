@@ -1,12 +1,16 @@
 """Start at login, by whatever means this system has. Nothing here needs administrator rights."""
 
+import contextlib
 import hashlib
 import sys
+import time
 from typing import Protocol
 
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import AT_LOGIN, app_command
+
+_LOGIN_TAKES_SECONDS = 300
 
 
 class _Entry(Protocol):
@@ -79,3 +83,23 @@ def _entry(name: str, headless: bool) -> _Entry:
     if sys.platform == "darwin":
         return LaunchAgent(name)
     return SystemdUnit(name) if headless else DesktopEntry(name)
+
+
+def came_from_unmarked_entry(paths: Paths) -> bool:
+    """Whether such an entry may have made this launch. It gets its mark, so that this is guessed once."""
+    entry, unmarked = Autostart(paths), False
+    with contextlib.suppress(OSError, TrayError):  # an entry that cannot be changed is no reason not to open
+        if unmarked := entry.unmarked():
+            entry.mark()
+    return unmarked and not _logged_in_long_ago()
+
+
+def _logged_in_long_ago() -> bool:
+    """False where the system keeps no record of logins."""
+    import psutil
+
+    try:
+        latest = max((session.started for session in psutil.users()), default=None)
+    except OSError:
+        return False
+    return latest is not None and time.time() - latest > _LOGIN_TAKES_SECONDS

@@ -5,7 +5,7 @@ import sys
 from engine_runner.system.host.interface import Host, ProcessTree
 
 if sys.platform == "win32":
-    from engine_runner.system.host.windows import WindowsHost as _ThisHost
+    from engine_runner.system.windows.host import WindowsHost as _ThisHost
 else:
     from engine_runner.system.host.posix import PosixHost as _ThisHost
 

@@ -6,10 +6,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from engine_runner.formats.yaml_lines import column_of, line_end, line_number, line_start, newline_of
-from engine_runner.formats.yaml_splice import MISSING, value_at
-from engine_runner.formats.yaml_splice_render import block_lines, inline
-from engine_runner.formats.yaml_splice_tree import Node, parse_tree
+from engine_runner.formats.yaml.splice import MISSING, block_lines, inline, value_at
+from engine_runner.formats.yaml.tree import (
+    Node,
+    column_of,
+    line_end,
+    line_number,
+    line_start,
+    newline_of,
+    parse_tree,
+)
 from engine_runner.protocol.errors import TrayError
 
 Remedy = Literal["join", "rename", "retire"]

@@ -1,10 +1,14 @@
-"""Progress in words, for the terminal and the window alike."""
+"""Progress and outcomes in words, for the terminal and the window alike."""
 
 import time
 
 from engine_runner.formats.units import format_bytes, format_duration
-from engine_runner.protocol.jobs import Progress
+from engine_runner.protocol.library import EngineUpdate
+from engine_runner.protocol.operation import Progress
 from engine_runner.protocol.snapshot import Pause, SaveReport, Snapshot
+
+NOT_PINNED = "It is checked against its publisher's own hashes, and is not pinned by NInfer Tray."
+_SOURCES = {"publisher": NOT_PINNED, "conda-forge": "It is checked against conda-forge's index."}
 
 
 def fraction_done(progress: Progress) -> float | None:
@@ -68,3 +72,20 @@ def describe_cut_requests(count: int) -> str:
     if count == 1:
         return "A request is being answered, and quitting cuts it off."
     return f"{count} requests are being answered, and quitting cuts them off."
+
+
+def describe_update(update: EngineUpdate) -> tuple[str, str]:
+    """A title and its explanation."""
+    if not update.source:
+        return "This engine is your own.", "NInfer Tray does not know where its newer versions come from."
+    if not update.available:
+        pinned = " Newer ones come with a newer NInfer Tray." if update.source == "catalogue" else ""
+        return "The engine is up to date.", f"You have {update.current}.{pinned}"
+    size = {None: "", 0: " (already downloaded)"}.get(
+        update.download_bytes, f" ({format_bytes(update.download_bytes)})"
+    )
+    return (
+        f"Update available: {update.latest}{size}",
+        f"{update.name}. You have {update.current}, and can roll back to it. "
+        f"{_SOURCES.get(update.source, '')}".rstrip(),
+    )

@@ -1,24 +1,30 @@
-"""Past requests and daily totals, in SQLite."""
+"""Past requests and daily totals, in SQLite, and their export as CSV or JSON."""
 
+import codecs
 import contextlib
+import csv
+import io
 import sqlite3
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
+import msgspec
 from msgspec import structs
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import (
     BENCH_CLIENT,
     DayTotal,
+    ExportHistory,
     HistoryFilter,
     HistoryPage,
     ReadHistory,
     RequestRecord,
 )
 from engine_runner.storage.document import newer_format
+from engine_runner.system.files import write_atomically
 from engine_runner.system.host import host
 
 MOST_REQUESTS = 100_000
@@ -54,8 +60,9 @@ _ADD_TO_DAY = (
     f"ON CONFLICT (day) DO UPDATE SET {', '.join(f'{name} = {name} + excluded.{name}' for name in _SUMS)}"
 )
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-
 T = TypeVar("T")
+_JSON_VERSION = 1
+_FORMULA_STARTS = ("=", "+", "-", "@", "＝", "＋", "－", "＠")
 
 
 class HistoryStore:
@@ -214,3 +221,54 @@ def _where(matching: HistoryFilter) -> tuple[str, tuple[str | float, ...]]:
     }
     used = {test: value for test, value in tests.items() if value is not None}
     return f"WHERE {' AND '.join(used)}" if used else "", tuple(used.values())
+
+
+def export(store: HistoryStore, request: ExportHistory) -> int:
+    """Blocks. Gives the number of requests written."""
+    return store.scan(request.filter, lambda records: export_records(records, request))
+
+
+def export_records(records: Iterable[RequestRecord], request: ExportHistory) -> int:
+    """The same for requests from anywhere, which have passed the filter already."""
+    path = Path(request.path)
+    if not path.is_absolute() or path.is_dir() or not path.parent.is_dir():
+        raise TrayError(
+            "bad_export_path", f"Cannot write a file at {path}.", "Name a file in a folder that exists."
+        )
+    content, count = _as_csv(records) if request.format == "csv" else _as_json(records)
+    try:
+        write_atomically(path, content)
+    except OSError as error:
+        raise TrayError(
+            "bad_export_path",
+            f"Cannot write {path}: {error.strerror}.",
+            "Close any program that has it open, or choose another place.",
+        ) from error
+    return count
+
+
+def _as_json(records: Iterable[RequestRecord]) -> tuple[bytes, int]:
+    lines = [msgspec.json.encode(record) for record in records]
+    return b'{"version": %d, "requests": [\n%b\n]}\n' % (_JSON_VERSION, b",\n".join(lines)), len(lines)
+
+
+def _as_csv(records: Iterable[RequestRecord]) -> tuple[bytes, int]:
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(RequestRecord.__struct_fields__)
+    count = 0
+    for record in records:
+        time = datetime.fromtimestamp(record.time).astimezone().isoformat(timespec="seconds")
+        writer.writerow(map(_cell, (structs.asdict(record) | {"time": time}).values()))
+        count += 1
+    return codecs.BOM_UTF8 + text.getvalue().encode(), count  # without the mark, Excel assumes a code page
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, float):
+        return round(value, 4)
+    if isinstance(value, str):
+        # Spreadsheets run a cell that looks like a formula, and in some countries split cells at semicolons.
+        text = value.replace(";", ",")
+        return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return value

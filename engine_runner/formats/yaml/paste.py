@@ -7,17 +7,25 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from engine_runner.formats.yaml_lines import column_of, line_end, line_start, newline_of
-from engine_runner.formats.yaml_splice import (
+from engine_runner.formats.yaml.splice import (
+    block_lines,
     indent_step,
+    inline,
     means,
     read_values,
     value_at,
     with_value,
     written_nodes,
 )
-from engine_runner.formats.yaml_splice_render import block_lines, inline
-from engine_runner.formats.yaml_splice_tree import Node, parse_tree, require_strict_layout
+from engine_runner.formats.yaml.tree import (
+    Node,
+    column_of,
+    line_end,
+    line_start,
+    newline_of,
+    parse_tree,
+    require_strict_layout,
+)
 from engine_runner.protocol.errors import TrayError
 
 Place = Literal["end", "below", "bracket", "over_lines", "over_part"]

@@ -1,10 +1,29 @@
-"""The DLL that Windows would give another program, found without loading it."""
+"""How Windows starts another program: the DLLs that it finds, and the code page of its arguments."""
 
 import ctypes
 import os
 import sys
 from collections.abc import Mapping
-from pathlib import Path
+from pathlib import Path, PurePath
+
+_UTF_8 = 65001
+_LONGEST_PATH = 32_768
+
+
+def garbles_arguments() -> bool:
+    """Whether such a program gets anything but UTF-8 for a letter outside ASCII."""
+    if sys.platform == "win32":
+        return bool(ctypes.WinDLL("kernel32").GetACP() != _UTF_8)
+    return False
+
+
+def short_name(path: PurePath) -> str:
+    """The 8.3 name of the last part. Its usual name if it is missing, or the drive keeps no such names."""
+    if sys.platform == "win32":
+        short = ctypes.create_unicode_buffer(_LONGEST_PATH)
+        if ctypes.WinDLL("kernel32").GetShortPathNameW(str(path), short, len(short)):
+            return PurePath(short.value).name
+    return path.name
 
 
 def find_dll(name: str, program: str | None, environment: Mapping[str, str]) -> Path | None:

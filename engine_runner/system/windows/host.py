@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.system.host import windows_failures
 from engine_runner.system.host.interface import ProcessTree
+from engine_runner.system.windows import failures
 
 assert sys.platform == "win32"
 
@@ -22,7 +22,7 @@ class WindowsHost:
     no_window = subprocess.CREATE_NO_WINDOW
 
     def spawn_tree(self, argv: Sequence[str], env: Mapping[str, str], cwd: Path) -> ProcessTree:
-        from engine_runner.system.host.windows_job import JobTree
+        from engine_runner.system.windows.job import JobTree
 
         return JobTree(argv, env, cwd)
 
@@ -40,18 +40,18 @@ class WindowsHost:
             return spawn(self.no_window)
 
     def explain_exit(self, code: int) -> Problem | None:
-        return windows_failures.explain_exit(code)
+        return failures.explain_exit(code)
 
     def explain_spawn_error(self, program: Path, error: OSError) -> Problem:
-        return windows_failures.explain_spawn_error(program, error)
+        return failures.explain_spawn_error(program, error)
 
     def on_session_end(self, stop: Callable[[], None]) -> None:
-        from engine_runner.system.host.windows_session import SessionWatcher
+        from engine_runner.system.windows.session import SessionWatcher
 
         SessionWatcher(stop)
 
     def restrict_to_owner(self, path: Path) -> None:
-        from engine_runner.system.host.windows_acl import restrict_to_owner
+        from engine_runner.system.windows.acl import restrict_to_owner
 
         restrict_to_owner(path)
 

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from ctypes import wintypes
 
-from engine_runner.system.host import win32
+from engine_runner.system.windows import api
 
 assert sys.platform == "win32"
 
@@ -25,38 +25,38 @@ class SessionWatcher:
 
     def __init__(self, stop: Callable[[], None]) -> None:
         self._stop = stop
-        self._console_handler = win32.ConsoleHandler(self._on_console_event)
-        self._window_procedure = win32.WindowProcedure(self._on_message)
+        self._console_handler = api.ConsoleHandler(self._on_console_event)
+        self._window_procedure = api.WindowProcedure(self._on_message)
         # Windows ends processes in this order, and must come to us before the engine.
-        win32.SetProcessShutdownParameters(_FIRST_AMONG_APPLICATIONS, 0)
-        win32.SetConsoleCtrlHandler(self._console_handler, True)
+        api.SetProcessShutdownParameters(_FIRST_AMONG_APPLICATIONS, 0)
+        api.SetConsoleCtrlHandler(self._console_handler, True)
         # The thread also keeps this object, and so both callbacks, alive.
         threading.Thread(target=self._listen, name="session-end", daemon=True).start()
 
     def _listen(self) -> None:
-        name, instance = window_class(os.getpid()), win32.GetModuleHandle(None)
-        description = win32.WindowClass(procedure=self._window_procedure, instance=instance, name=name)
-        win32.RegisterClass(ctypes.byref(description))
+        name, instance = window_class(os.getpid()), api.GetModuleHandle(None)
+        description = api.WindowClass(procedure=self._window_procedure, instance=instance, name=name)
+        api.RegisterClass(ctypes.byref(description))
         # A top-level window that is never shown. A message-only window would not be told.
-        win32.CreateWindowEx(0, name, "NInfer Tray runner", 0, 0, 0, 0, 0, None, None, instance, None)
+        api.CreateWindowEx(0, name, "NInfer Tray runner", 0, 0, 0, 0, 0, None, None, instance, None)
         message = wintypes.MSG()
-        while win32.GetMessage(ctypes.byref(message), None, 0, 0) > 0:
-            win32.DispatchMessage(ctypes.byref(message))
+        while api.GetMessage(ctypes.byref(message), None, 0, 0) > 0:
+            api.DispatchMessage(ctypes.byref(message))
 
     def _on_message(self, window: int, message: int, wparam: int, lparam: int) -> int:
         if message == WM_QUERYENDSESSION:
             # A hidden window gets five seconds to end, unless it has a reason to show by the time it answers.
-            win32.ShutdownBlockReasonCreate(window, "Stopping the engine")
+            api.ShutdownBlockReasonCreate(window, "Stopping the engine")
             return True  # Another program may still cancel the shutdown, so nothing is stopped yet.
         if message == WM_ENDSESSION:
             if wparam:
                 self._stop_and_hold()
-            win32.ShutdownBlockReasonDestroy(window)
+            api.ShutdownBlockReasonDestroy(window)
             return 0
         if message == WM_CLOSE:  # from `taskkill` without /F, or an installer
             self._stop()
             return 0
-        return int(win32.DefWindowProc(window, message, wparam, lparam))
+        return int(api.DefWindowProc(window, message, wparam, lparam))
 
     def _on_console_event(self, event: int) -> bool:
         if event <= _CTRL_BREAK:

@@ -11,9 +11,10 @@ from typing import Any, Literal, NoReturn
 
 import yaml
 
-from engine_runner.formats.yaml_text import check_yaml
+from engine_runner.formats.yaml.read import check_yaml
 from engine_runner.protocol.errors import TrayError
 
+_LINE_END = re.compile(r"\r\n|\n|\r|\Z")
 _Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _WORDS = {"": None, "~": None} | {
     spelling: value
@@ -23,6 +24,29 @@ _WORDS = {"": None, "~": None} | {
 _INTEGER = re.compile(r"[-+]?[0-9]{1,100}")
 _PREFIXED_INTEGER = re.compile(r"0x[0-9a-fA-F]{1,100}|0o[0-7]{1,100}")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+
+
+def newline_of(text: str) -> str:
+    found = _LINE_END.search(text)
+    return (found and found[0]) or "\n"
+
+
+def line_start(text: str, position: int) -> int:
+    return max(text.rfind("\n", 0, position), text.rfind("\r", 0, position)) + 1
+
+
+def line_end(text: str, position: int) -> int:
+    found = _LINE_END.search(text, position)
+    return found.start() if found else len(text)
+
+
+def column_of(text: str, position: int) -> int:
+    return position - line_start(text, position)
+
+
+def line_number(text: str, position: int) -> int:
+    """From 1, as an editor counts."""
+    return len(_LINE_END.findall(text, 0, position))
 
 
 @dataclass(eq=False)

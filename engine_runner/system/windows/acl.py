@@ -6,7 +6,7 @@ import sys
 from ctypes import byref, wintypes
 from pathlib import Path
 
-from engine_runner.system.host import win32
+from engine_runner.system.windows import api
 
 assert sys.platform == "win32"
 
@@ -20,14 +20,14 @@ _VOLUME_HAS_NO_ACLS = (1, 50)
 def user_sid() -> str:
     token, size, text = wintypes.HANDLE(), wintypes.DWORD(), wintypes.LPWSTR()
     user = (ctypes.c_void_p * 32)()  # TOKEN_USER: a pointer to the SID, which follows it
-    win32.checked(win32.OpenProcessToken(win32.GetCurrentProcess(), _TOKEN_QUERY, byref(token)))
+    api.checked(api.OpenProcessToken(api.GetCurrentProcess(), _TOKEN_QUERY, byref(token)))
     try:
-        win32.checked(win32.GetTokenInformation(token, _TOKEN_USER, user, ctypes.sizeof(user), byref(size)))
-        win32.checked(win32.ConvertSidToStringSid(user[0], byref(text)))
+        api.checked(api.GetTokenInformation(token, _TOKEN_USER, user, ctypes.sizeof(user), byref(size)))
+        api.checked(api.ConvertSidToStringSid(user[0], byref(text)))
         return str(text.value)
     finally:
-        win32.LocalFree(text)
-        win32.CloseHandle(token)
+        api.LocalFree(text)
+        api.CloseHandle(token)
 
 
 def restrict_to_owner(path: Path) -> None:
@@ -36,15 +36,13 @@ def restrict_to_owner(path: Path) -> None:
     rules = "D:P" + "".join(f"(A;{inheritance};FA;;;{account})" for account in (user_sid(), "SY"))
     descriptor, acl = ctypes.c_void_p(), ctypes.c_void_p()
     present, defaulted = wintypes.BOOL(), wintypes.BOOL()
-    win32.checked(win32.ConvertStringToSecurityDescriptor(rules, 1, byref(descriptor), None))
+    api.checked(api.ConvertStringToSecurityDescriptor(rules, 1, byref(descriptor), None))
     try:
-        win32.checked(
-            win32.GetSecurityDescriptorDacl(descriptor, byref(present), byref(acl), byref(defaulted))
-        )
-        code = win32.SetNamedSecurityInfo(
+        api.checked(api.GetSecurityDescriptorDacl(descriptor, byref(present), byref(acl), byref(defaulted)))
+        code = api.SetNamedSecurityInfo(
             str(path), _FILE_OBJECT, _DACL_WITHOUT_INHERITED_ENTRIES, None, None, acl, None
         )
     finally:
-        win32.LocalFree(descriptor)
+        api.LocalFree(descriptor)
     if code and code not in _VOLUME_HAS_NO_ACLS:
         raise OSError(None, ctypes.FormatError(code).rstrip("."), str(path), code)

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from engine_runner.engines.keeping import files
-from engine_runner.engines.keeping.store import CAPACITY, Identity, Store, differences
 from engine_runner.protocol.conversations import Keeping, SavedConversation
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage import conversations as files
+from engine_runner.storage.conversations import CAPACITY, Identity, Store, differences
 from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 

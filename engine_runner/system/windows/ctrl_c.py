@@ -3,7 +3,7 @@
 import sys
 import time
 
-from engine_runner.system.host import win32
+from engine_runner.system.windows import api
 
 assert sys.platform == "win32"
 
@@ -12,14 +12,14 @@ _SECONDS_BETWEEN_PRESSES = 0.4
 
 
 def press(pid: int, presses: int) -> bool:
-    win32.FreeConsole()
-    if not win32.AttachConsole(pid):
+    api.FreeConsole()
+    if not api.AttachConsole(pid):
         return False
-    win32.SetConsoleCtrlHandler(None, True)  # We are in that console now, and would be hit too.
+    api.SetConsoleCtrlHandler(None, True)  # We are in that console now, and would be hit too.
     for count in range(presses):
         if count:
             time.sleep(_SECONDS_BETWEEN_PRESSES)
-        if not win32.GenerateConsoleCtrlEvent(_CTRL_C, _WHOLE_CONSOLE):
+        if not api.GenerateConsoleCtrlEvent(_CTRL_C, _WHOLE_CONSOLE):
             return False
     return True
 
