@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct, structs
 
 from engine_runner.catalogue.servers import server_facts
-from engine_runner.engines.dialects import LlamaDialect, NinferDialect, reply_limit
+from engine_runner.families.dialects import LlamaDialect, NinferDialect, reply_limit
+from engine_runner.families.slots import LlamaSlots, SlotReader
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.prometheus import Counters, names_on
-from engine_runner.monitor.slots import LlamaSlots, SlotReader
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import MachineSpec
 from engine_runner.protocol.serving import Family, Served

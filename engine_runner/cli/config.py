@@ -71,7 +71,7 @@ def path() -> None:
 
 def _doubt(client: Client, name: str, value: Any) -> str | None:
     """Why this may not do what was meant. It is no refusal, as the file or the card may be yet to come."""
-    from engine_runner.engines.cards import choose_gpu
+    from engine_runner.launch.cards import choose_gpu
 
     try:
         if name == "lane":

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.router import Router
-from engine_runner.engines.overrides import TRIAL_VARIABLE
-from engine_runner.engines.planner import LocalPlanner
+from engine_runner.launch.plan import LocalPlanner
+from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.conversations import (
     DeleteConversations,
     ListConversations,

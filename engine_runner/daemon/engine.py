@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.router import Router
-from engine_runner.engines.overrides import gateway_port
+from engine_runner.profiles.variables import gateway_port
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
     GetStatus,

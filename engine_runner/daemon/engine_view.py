@@ -2,7 +2,7 @@
 
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
-from engine_runner.engines.contract import LaunchPlan
+from engine_runner.families.base import LaunchPlan
 from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport

@@ -13,7 +13,7 @@ from engine_runner.backends.remote import RemoteBackend
 from engine_runner.daemon.active_machine import ActiveMachine
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.machines import MachineKeeper
-from engine_runner.engines.overrides import gateway_port
+from engine_runner.profiles.variables import gateway_port
 from engine_runner.protocol import lifecycle
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import MAX_PAGE_ROWS, ExportHistory, ReadHistory, RequestRecord

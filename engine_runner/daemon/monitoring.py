@@ -11,15 +11,13 @@ from msgspec import structs
 from engine_runner.daemon.board import Board
 from engine_runner.daemon.monitoring_history import History
 from engine_runner.daemon.router import Router
-from engine_runner.engines.contract import LaunchPlan
-from engine_runner.monitor.advisor import Advisor
+from engine_runner.families.base import LaunchPlan
+from engine_runner.families.events import ratio
 from engine_runner.monitor.engine_monitor import EngineMonitor
-from engine_runner.monitor.events import ratio
-from engine_runner.monitor.gpu_monitor import GpuMonitor
-from engine_runner.monitor.insights import is_steady
+from engine_runner.monitor.gpu_monitor import GpuMonitor, is_nearly_full
+from engine_runner.monitor.insights import Advisor, is_steady
 from engine_runner.monitor.timeline import Timeline
 from engine_runner.monitor.tracker import Reading
-from engine_runner.monitor.vram import is_nearly_full
 from engine_runner.protocol.backend import Exchange
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.history import RequestRecord

@@ -6,7 +6,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 
 from engine_runner.daemon.board import Board
-from engine_runner.engines.power_cap import PowerCap
+from engine_runner.launch.power_cap import PowerCap
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.system.paths import Paths

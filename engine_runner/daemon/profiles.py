@@ -11,10 +11,10 @@ from engine_runner.daemon.board import Board
 from engine_runner.daemon.configuration import Configuration
 from engine_runner.daemon.power import capping
 from engine_runner.daemon.router import Router
-from engine_runner.engines.fit_report import fit_report, lane_fit
-from engine_runner.engines.planner import LocalPlanner
-from engine_runner.engines.profile_edits import ProfileEdits
-from engine_runner.engines.profile_views import ProfileViews
+from engine_runner.launch.fit import fit_report, lane_fit
+from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.profile_views import ProfileViews
+from engine_runner.profiles.edits import ProfileEdits
 from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import GetStatus

@@ -24,9 +24,9 @@ from engine_runner.daemon.machines import MachineKeeper, MachineServices
 from engine_runner.daemon.resume import ResumeFlag
 from engine_runner.daemon.router import Router
 from engine_runner.daemon.routines import keeping_time
-from engine_runner.engines.planner import LocalPlanner
 from engine_runner.gateway.server import Gateway
-from engine_runner.launchers.container import launch
+from engine_runner.launch.container import launch
+from engine_runner.launch.plan import LocalPlanner
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.lifecycle import Quit
 from engine_runner.protocol.link import runner_id

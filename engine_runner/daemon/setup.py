@@ -7,7 +7,7 @@ from engine_runner.agents.omp_home import find_program
 from engine_runner.daemon.library_downloads import Downloads
 from engine_runner.daemon.library_services import Services, perform
 from engine_runner.daemon.router import Router
-from engine_runner.engines.ascii_command import require_nameable
+from engine_runner.launch.ascii import require_nameable
 from engine_runner.library.findings import Findings
 from engine_runner.library.script_install import find_script_install, stop_script_server
 from engine_runner.library.setup_plan import model_place, plan, survey

@@ -14,10 +14,10 @@ import psutil
 from msgspec import structs
 
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.engines.overrides import TRIAL_VARIABLE
 from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, describe_setting, prepare
 from engine_runner.flows.bench_search import CONFIRMING_ROUNDS, LEAST_GAIN, load_axes, search
 from engine_runner.flows.bench_session import Session, check_cancelled, wait_unless_cancelled
+from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
 from engine_runner.protocol.lifecycle import RestartEngine
 from engine_runner.protocol.operation import Caller, Progress, Report

@@ -10,12 +10,11 @@ from msgspec import structs
 from engine_runner.catalogue.lanes import load_catalogue
 from engine_runner.catalogue.pins import EnginePin
 from engine_runner.client import Client
-from engine_runner.engines.builds import Build
-from engine_runner.engines.cards import choose_gpu
-from engine_runner.engines.fit import fit_setup
-from engine_runner.engines.fit_report import without_engine
-from engine_runner.engines.planner import LocalPlanner
-from engine_runner.engines.setups import Setup
+from engine_runner.families.builds import Build
+from engine_runner.launch.cards import choose_gpu
+from engine_runner.launch.fit import fit_setup, without_engine
+from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.resolve import Setup
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller

@@ -9,16 +9,16 @@ import psutil
 
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.client.token import TokenKeeper
-from engine_runner.engines.cards import who_holds
-from engine_runner.engines.options import number
-from engine_runner.engines.overrides import gateway_port
 from engine_runner.flows.doctor_facts import Facts, Finding, Status
 from engine_runner.formats.units import format_bytes
+from engine_runner.launch.cards import who_holds
 from engine_runner.library.disk import drive_of, free_bytes
 from engine_runner.library.machine import glibc_version
 from engine_runner.library.matching import glibc_obstacle
 from engine_runner.library.places import models_folder
 from engine_runner.library.prerequisites import CUDA_DRIVERS, missing_prerequisites
+from engine_runner.profiles.options import number
+from engine_runner.profiles.variables import gateway_port
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.token_record import token_record
 from engine_runner.system import nvml, qt_libraries

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine_runner.agents.omp_home import find_program
 from engine_runner.agents.omp_probes import omp_version
-from engine_runner.engines.diagnosis import recognise_line
+from engine_runner.families.failures import recognise_line
 from engine_runner.flows.connect import connection_status
 from engine_runner.flows.doctor_facts import Facts, Finding
 from engine_runner.formats.model_header import read_model_header

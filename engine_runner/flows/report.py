@@ -15,7 +15,6 @@ from msgspec import structs
 
 from engine_runner import __version__
 from engine_runner.client import Client
-from engine_runner.engines.planner import LocalPlanner
 from engine_runner.flows.doctor import examine
 from engine_runner.flows.report_privacy import (
     Scrubber,
@@ -24,6 +23,7 @@ from engine_runner.flows.report_privacy import (
     shareable_runner_log,
 )
 from engine_runner.formats.text import read_text
+from engine_runner.launch.plan import LocalPlanner
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Snapshot

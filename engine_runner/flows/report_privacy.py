@@ -9,8 +9,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from engine_runner.engines.diagnosis import LISTENING, recognise_line
-from engine_runner.engines.dialects import LlamaDialect, NinferDialect
+from engine_runner.families.dialects import LlamaDialect, NinferDialect
+from engine_runner.families.failures import LISTENING, recognise_line
 from engine_runner.flows.doctor_setup import LAUNCH_MARK
 
 _SECRETS = (

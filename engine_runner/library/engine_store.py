@@ -9,7 +9,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import look_up, present_id
 from engine_runner.catalogue.pins import EnginePin, FilePin
-from engine_runner.engines.digests import Digests
+from engine_runner.launch.digests import Digests
 from engine_runner.library.disk import folder_bytes, hash_with_progress
 from engine_runner.library.download.fetch import fetch
 from engine_runner.library.engine_files import clear_installed

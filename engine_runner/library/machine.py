@@ -6,7 +6,7 @@ import sys
 
 import psutil
 
-from engine_runner.engines.cards import choose_gpu
+from engine_runner.launch.cards import choose_gpu
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.setup import Machine
 from engine_runner.system.nvml import read_gpus

@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import look_up
-from engine_runner.engines.digests import Digests
 from engine_runner.formats.model_header import read_model_header
+from engine_runner.launch.digests import Digests
 from engine_runner.library.disk import hash_with_progress
 from engine_runner.library.places import remove_if_empty
 from engine_runner.library.work import Work

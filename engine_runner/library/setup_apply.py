@@ -5,7 +5,7 @@ from pathlib import Path
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import find
-from engine_runner.engines.setups import check_setup
+from engine_runner.launch.resolve import check_setup
 from engine_runner.library.engine_sources import engine_pin, names_an_archive
 from engine_runner.library.machine import read_machine
 from engine_runner.library.matching import match_lane

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine_runner.engines.setups import check_engine
+from engine_runner.launch.resolve import check_engine
 from engine_runner.library.machine import read_machine
 from engine_runner.library.prerequisites import without_checks
 from engine_runner.library.reachable import require_reachable

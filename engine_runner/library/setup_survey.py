@@ -8,9 +8,8 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import find
 from engine_runner.catalogue.pins import ModelPin
-from engine_runner.catalogue.profiles import published_profiles
 from engine_runner.catalogue.script_install import script_layout
-from engine_runner.engines.fit import fit_profile
+from engine_runner.launch.fit import fit_profile
 from engine_runner.library.discovery import find_model_files
 from engine_runner.library.disk import drive_of, free_bytes
 from engine_runner.library.download.partial import read_journal
@@ -23,6 +22,7 @@ from engine_runner.library.places import caller_path, engines_folder, models_fol
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.library.script_install import script_engine
 from engine_runner.library.stores import Stores, selection_of
+from engine_runner.profiles.profile import published_profiles
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import Fit

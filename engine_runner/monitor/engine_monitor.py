@@ -7,13 +7,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from engine_runner.engines.contract import LaunchPlan
-from engine_runner.monitor.events import Event, Finished, Prefilled, Tick
+from engine_runner.families.base import LaunchPlan
+from engine_runner.families.events import Event, Finished, Prefilled, Tick
+from engine_runner.families.llama_cpp.lines import LlamaLines
+from engine_runner.families.ninfer.lines import read_ninfer_line
+from engine_runner.families.ninfer.request_log import IDLE_LIMIT_BYTES, RequestLog
+from engine_runner.families.slots import LlamaSlots, NinferSlots, SlotReader, poll_slots
 from engine_runner.monitor.ledger import Ledger, Relayed
-from engine_runner.monitor.llama_lines import LlamaLines
-from engine_runner.monitor.ninfer_lines import read_ninfer_line
-from engine_runner.monitor.request_log import IDLE_LIMIT_BYTES, RequestLog
-from engine_runner.monitor.slots import LlamaSlots, NinferSlots, SlotReader, poll_slots
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.serving import Family, Served

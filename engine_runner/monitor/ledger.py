@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from engine_runner.monitor.events import Finished, Usage
+from engine_runner.families.events import Finished, Usage
 from engine_runner.protocol.backend import Outcome
 from engine_runner.protocol.history import RequestOutcome, RequestRecord
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from engine_runner.catalogue.servers import MetricNames, server_facts
-from engine_runner.monitor.events import Event, Tick
+from engine_runner.families.events import Event, Tick
 
 _SAMPLE = re.compile(r"^([A-Za-z_:][\w:]*)(?:\{.*\})?[ \t]+([-+.\deE]+)(?:[ \t]+\d+)?\s*$", re.MULTILINE)
 

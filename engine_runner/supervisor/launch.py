@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 import aiohttp
 from msgspec import structs
 
-from engine_runner.engines.contract import EngineWatcher, LaunchPlan, Listening, Planner
-from engine_runner.engines.diagnosis import diagnose
-from engine_runner.launchers.process import EngineProcess
+from engine_runner.families.base import EngineWatcher, LaunchPlan, Listening, Planner
+from engine_runner.families.failures import diagnose
+from engine_runner.launch.process import EngineProcess
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import LoadProgress, Served

@@ -5,7 +5,7 @@ import contextlib
 
 import aiohttp
 
-from engine_runner.engines.contract import LaunchPlan
+from engine_runner.families.base import LaunchPlan
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
 

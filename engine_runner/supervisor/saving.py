@@ -5,10 +5,10 @@ import logging
 
 import aiohttp
 
-from engine_runner.engines.contract import LaunchPlan
-from engine_runner.engines.keeping.checkpoints import CheckpointKeeper
-from engine_runner.engines.keeping.keeper import Keeper
-from engine_runner.engines.keeping.slots import SlotKeeper
+from engine_runner.families.base import LaunchPlan
+from engine_runner.families.llama_cpp.slot_files import SlotKeeper
+from engine_runner.families.ninfer.checkpoints import CheckpointKeeper
+from engine_runner.families.saving import Keeper
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import aiohttp
 
-from engine_runner.engines.keeping.keeper import Keeper
+from engine_runner.families.saving import Keeper
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import Served
 from engine_runner.supervisor.vitals import (

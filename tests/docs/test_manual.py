@@ -13,9 +13,9 @@ import yaml
 
 import engine_runner.client
 from engine_runner.catalogue.lanes import built_in, load_catalogue, user_file
-from engine_runner.catalogue.profiles import published_profiles
 from engine_runner.cli import app as entry
 from engine_runner.cli import lifecycle
+from engine_runner.profiles.profile import published_profiles
 from engine_runner.storage.settings import Settings
 from tests.docs.pages import CHECKOUT, DOCS, PAGES, anchors, blocks, links, read, shell_lines, spans
 

@@ -3,8 +3,8 @@ from dataclasses import dataclass
 import httpx
 import pytest
 
-from engine_runner.engines.contract import LaunchPlan, Listening
-from engine_runner.engines.planner import LocalPlanner
+from engine_runner.families.base import LaunchPlan, Listening
+from engine_runner.launch.plan import LocalPlanner
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served

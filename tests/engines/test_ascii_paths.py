@@ -7,7 +7,7 @@ from pathlib import PureWindowsPath
 
 import pytest
 
-from engine_runner.engines.ascii_paths import in_ascii
+from engine_runner.launch.ascii import in_ascii
 from engine_runner.protocol.errors import TrayError
 
 USER = r"C:\Users\José 张"

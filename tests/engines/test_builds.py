@@ -5,11 +5,10 @@ import sys
 
 import pytest
 
-from engine_runner.engines import builds
-from engine_runner.engines.builds import Builds, recognise
-from engine_runner.engines.help_text import read_flags
-from engine_runner.engines.planner import LocalPlanner
-from engine_runner.engines.setups import check_setup
+from engine_runner.families import builds
+from engine_runner.families.builds import Builds, read_flags, recognise
+from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.resolve import check_setup
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from tests.fake_nvml import card

@@ -5,12 +5,10 @@ from dataclasses import replace
 import pytest
 
 from engine_runner.catalogue.builds import typical_build
-from engine_runner.catalogue.profiles import published_profiles
-from engine_runner.engines.estimate import estimate, workload_of
-from engine_runner.engines.fit import fit_as_published, fit_profile
-from engine_runner.engines.fit_report import best_fit
-from engine_runner.engines.options import read_changes
-from engine_runner.engines.profile import Profile
+from engine_runner.launch.fit import best_fit, fit_as_published, fit_profile
+from engine_runner.profiles.estimate import estimate, workload_of
+from engine_runner.profiles.options import read_changes
+from engine_runner.profiles.profile import Profile, published_profiles
 from engine_runner.protocol.metrics import Gpu
 
 MIB, GIB = 2**20, 2**30

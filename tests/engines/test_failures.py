@@ -5,9 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_runner.catalogue.failures import signatures
-from engine_runner.engines.diagnosis import diagnose, recognise_line
-from engine_runner.engines.dialects import LlamaDialect, NinferDialect
+from engine_runner.families.dialects import LlamaDialect, NinferDialect
+from engine_runner.families.failures import diagnose, recognise_line, signatures
 from engine_runner.protocol.serving import Served
 from tests.engines.failure_lines import COOPERATIVE_LAUNCH, EXITS, REQUESTS, WHOLE_LINES
 

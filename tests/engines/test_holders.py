@@ -2,7 +2,7 @@
 
 import pytest
 
-from engine_runner.engines.cards import who_holds
+from engine_runner.launch.cards import who_holds
 from engine_runner.system import nvml
 from engine_runner.system.windows import gpu_counters
 from tests.fake_nvml import GIB

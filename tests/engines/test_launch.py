@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.engines.command import Command
-from engine_runner.engines.digests import Digests
+from engine_runner.launch.command import Command
+from engine_runner.launch.digests import Digests
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.storage.inventory import EngineRecord, Holdings, Inventory

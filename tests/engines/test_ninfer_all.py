@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from engine_runner.engines.help_text import read_flags
+from engine_runner.families.builds import read_flags
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 

@@ -2,10 +2,10 @@
 
 import pytest
 
-from engine_runner.engines.options import read_arguments
-from engine_runner.engines.overrides import gateway_port, unread_variables, with_variables
-from engine_runner.engines.profile_store import ProfileStore, parse_profile, profile_text
-from engine_runner.engines.rules import cautions, check_rules
+from engine_runner.profiles.options import read_arguments
+from engine_runner.profiles.rules import cautions, check_rules
+from engine_runner.profiles.store import ProfileStore, parse_profile, profile_text
+from engine_runner.profiles.variables import gateway_port, unread_variables, with_variables
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.system.paths import Paths

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_runner.engines.options import read_arguments
-from engine_runner.engines.pasted import read_pasted
+from engine_runner.profiles.options import read_arguments
+from engine_runner.profiles.pasted import read_pasted
 from engine_runner.protocol.errors import TrayError
 
 OPTIONS = ["--max-context", "65536", "--vision"]

@@ -1,6 +1,6 @@
 import pytest
 
-from engine_runner.engines.power_cap import PowerCap
+from engine_runner.launch.power_cap import PowerCap
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system import nvml
 

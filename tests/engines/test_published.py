@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from engine_runner.catalogue.profiles import published_profiles
+from engine_runner.profiles.profile import published_profiles
 from engine_runner.protocol.errors import TrayError
 from tests.standin import write_model
 

@@ -3,13 +3,12 @@ import json
 import pytest
 from msgspec import structs
 
-from engine_runner.catalogue.profiles import published_profiles
-from engine_runner.engines.estimate import workload_of
-from engine_runner.engines.fit import fit_as_published
-from engine_runner.engines.planner import LocalPlanner
-from engine_runner.engines.profile import Profile
-from engine_runner.engines.step_down import Conditions, Reduction, Subject, when_memory_is_back
 from engine_runner.formats.yaml.splice import read_values
+from engine_runner.launch.fit import fit_as_published
+from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.step_down import Conditions, Reduction, Subject, when_memory_is_back
+from engine_runner.profiles.estimate import workload_of
+from engine_runner.profiles.profile import Profile, published_profiles
 from tests.support.waiting import wait_until
 
 MIB = 2**20

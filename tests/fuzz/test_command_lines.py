@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_runner.backends.reach.distributions import read_listing
-from engine_runner.engines.builds import recognise
-from engine_runner.engines.options import read_arguments
-from engine_runner.engines.pasted import read_pasted
-from engine_runner.engines.profile import Profile
-from engine_runner.engines.rules import check_rules
+from engine_runner.families.builds import recognise
+from engine_runner.profiles.options import read_arguments
+from engine_runner.profiles.pasted import read_pasted
+from engine_runner.profiles.profile import Profile
+from engine_runner.profiles.rules import check_rules
 from engine_runner.protocol.errors import TrayError
 from tests.fuzz.damage import damaged_bytes, damaged_text, examples
 from tests.standin import FAMILIES

@@ -10,17 +10,17 @@ import pytest
 
 from engine_runner.agents.omp_files import read_omp_file
 from engine_runner.backends.reach.distributions import read_listing
-from engine_runner.engines.help_text import read_flags
-from engine_runner.engines.pasted import read_pasted
+from engine_runner.families.builds import read_flags
+from engine_runner.families.events import Started, Usage
+from engine_runner.families.llama_cpp.lines import LlamaLines
+from engine_runner.families.ninfer.request_log import read_record
 from engine_runner.formats.model_header import gguf, read_model_header
 from engine_runner.formats.yaml.read import load_yaml
 from engine_runner.formats.yaml.splice import read_values, set_value
 from engine_runner.library.manifests import import_manifest
 from engine_runner.library.work import Work
-from engine_runner.monitor.events import Started, Usage
-from engine_runner.monitor.llama_lines import LlamaLines
-from engine_runner.monitor.request_log import read_record
 from engine_runner.monitor.tracker import Tracker
+from engine_runner.profiles.pasted import read_pasted
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 from tests.formats.test_model_header import write_sharded

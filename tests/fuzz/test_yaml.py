@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from engine_runner.agents.omp_files import read_omp_file
 from engine_runner.agents.omp_schema import mistakes_in
-from engine_runner.engines.profile_store import parse_profile, profile_text
 from engine_runner.formats.yaml.splice import MISSING, read_values, remove_key, set_value, value_at
+from engine_runner.profiles.store import parse_profile, profile_text
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.paths import Paths

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.engines.ascii_command import require_nameable
+from engine_runner.launch.ascii import require_nameable
 from engine_runner.protocol.conversations import ListConversations
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.windows import loader

@@ -3,8 +3,8 @@
 import pytest
 
 from engine_runner.catalogue.lanes import built_in, combine
-from engine_runner.engines.fit import fit_profile
 from engine_runner.flows.setup import next_lane
+from engine_runner.launch.fit import fit_profile
 from engine_runner.library.findings import Findings
 from engine_runner.library.setup_plan import plan, survey
 from engine_runner.protocol.errors import TrayError

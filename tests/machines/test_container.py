@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from engine_runner.catalogue.lanes import built_in, combine
-from engine_runner.launchers import container
+from engine_runner.launch import container
 from engine_runner.library.install.image import install_image
 from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError

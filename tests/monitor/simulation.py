@@ -4,8 +4,8 @@ import json
 import random
 from dataclasses import dataclass
 
-from engine_runner.monitor.ninfer_lines import read_ninfer_line
-from engine_runner.monitor.request_log import read_record
+from engine_runner.families.ninfer.lines import read_ninfer_line
+from engine_runner.families.ninfer.request_log import read_record
 from engine_runner.monitor.tracker import Tracker
 
 INTERVAL = 0.25

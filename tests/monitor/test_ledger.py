@@ -1,6 +1,6 @@
 import pytest
 
-from engine_runner.monitor.events import Finished, Usage
+from engine_runner.families.events import Finished, Usage
 from engine_runner.monitor.ledger import Ledger, client_name
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from engine_runner.monitor.events import Finished, Prefilled, Started, Tick, Usage
+from engine_runner.families.events import Finished, Prefilled, Started, Tick, Usage
 from engine_runner.monitor.tracker import Tracker
 from tests.monitor.simulation import WORDINGS, replay, simulate
 

@@ -3,8 +3,7 @@ import os
 
 import pytest
 
-from engine_runner.monitor.gpu_monitor import GpuMonitor, reading_interval
-from engine_runner.monitor.vram import VramSplit
+from engine_runner.monitor.gpu_monitor import GpuMonitor, VramSplit, reading_interval
 from engine_runner.protocol.metrics import Gpu
 from tests.fake_nvml import GIB, card
 

@@ -11,8 +11,8 @@ from msgspec import structs
 from engine_runner.backends.connections import engine_session
 from engine_runner.backends.supervised import SupervisedBackend
 from engine_runner.daemon.listener import LoopbackListener
-from engine_runner.engines.contract import LaunchPlan
-from engine_runner.engines.dialects import NinferDialect
+from engine_runner.families.base import LaunchPlan
+from engine_runner.families.dialects import NinferDialect
 from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.protocol.snapshot import Snapshot

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine_runner.engines.keeping.checkpoints import CheckpointKeeper, session_of
-from engine_runner.engines.keeping.slots import SlotKeeper
+from engine_runner.families.llama_cpp.slot_files import SlotKeeper
+from engine_runner.families.ninfer.checkpoints import CheckpointKeeper, session_of
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations

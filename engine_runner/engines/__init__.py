@@ -1,1 +1,0 @@
-"""What each engine build wants on its command line, and what its output means."""

@@ -1,1 +1,0 @@
-"""Conversations across restarts: where each family keeps them, and how it saves and restores them."""

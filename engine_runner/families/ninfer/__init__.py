@@ -1,0 +1,1 @@
+"""NInfer and its forks."""

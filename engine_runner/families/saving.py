@@ -1,0 +1,64 @@
+"""What the supervisor asks of a family that can save conversations."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+
+from engine_runner.families.base import LaunchPlan
+from engine_runner.protocol.conversations import SavedConversation
+from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.storage.conversations import Store
+
+NO_ANSWER = "no answer"
+
+
+class Keeper(ABC):
+    """Saves and restores for one launch. Its coroutines are called one at a time."""
+
+    def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
+        self.store = store
+        self._http = http
+        self._plan = plan
+
+    @property
+    @abstractmethod
+    def unsaved(self) -> frozenset[str]:
+        """The paths that a save would write now."""
+
+    @abstractmethod
+    async def open(self) -> None:
+        """The engine has loaded, and has had no request yet. Raises TrayError if it must not serve."""
+
+    @abstractmethod
+    async def conversation_of(self, headers: Mapping[str, str], body: bytes) -> str | None:
+        """The conversation that a request will change."""
+
+    @abstractmethod
+    def changed(self, conversation: str) -> None: ...
+
+    @abstractmethod
+    async def save(self) -> SaveReport: ...
+
+    @abstractmethod
+    async def forget(self, saved: SavedConversation) -> None:
+        """Tell the engine of a deletion from its store. Raises TrayError if that cannot be done now."""
+
+    def conclude(self, report: SaveReport) -> SaveReport:
+        """The last save's report, with what the engine itself did on its way out. Blocks."""
+        return report
+
+    async def _ask(self, method: str, path: str, seconds: float, body: object = None) -> tuple[int, Any]:
+        """The status and the decoded reply; (0, None) if there is none."""
+        try:
+            async with self._http.request(
+                method,
+                self._plan.url + path,
+                json=body,
+                headers={"Authorization": f"Bearer {self._plan.key}"},
+                timeout=aiohttp.ClientTimeout(total=seconds),
+            ) as reply:
+                return reply.status, await reply.json(content_type=None)
+        except (aiohttp.ClientError, TimeoutError, ValueError, RecursionError):
+            return 0, None

@@ -1,0 +1,256 @@
+"""Which profiles fit the memory that is free. It informs and warns; it never blocks a start."""
+
+import dataclasses
+from collections.abc import Mapping
+
+from msgspec import structs
+
+from engine_runner.catalogue.builds import vocabulary
+from engine_runner.formats.units import format_bytes
+from engine_runner.launch.cards import choose_gpu, who_holds
+from engine_runner.launch.resolve import Setup, Setups
+from engine_runner.launch.step_down import Reduction, Subject, reduced, within
+from engine_runner.profiles.edits import with_values
+from engine_runner.profiles.estimate import (
+    MIB,
+    Estimate,
+    Workload,
+    estimate,
+    estimate_gguf,
+    memory_model,
+    model_key,
+    pool_tokens,
+    workload_of,
+)
+from engine_runner.profiles.options import Options, number
+from engine_runner.profiles.profile import Profile, published_profiles
+from engine_runner.profiles.rules import LEAST_CONTEXT, check_rules
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.profiles import EstimateFit, Fit, FitReport, Verdict
+from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.storage.settings import Settings
+from engine_runner.system import nvml
+
+TOLERANCE_BYTES = 512 * MIB
+"""How far the published measurements of the same card disagree with each other."""
+_STEP_TOKENS = 1024
+_AMPLE_SHARE = 0.75
+
+
+# A profile's estimate against the memory that is free. It informs and warns; it never blocks a start.
+
+
+def fit_profile(profile_id: str, gpu: Gpu | None, free_ram: int | None) -> Fit:
+    """A built-in profile with the build and the model that it was published for."""
+    return fit_as_published(
+        Profile.built_in(published_profiles()[profile_id]), gpu.free_bytes if gpu else None, free_ram
+    )
+
+
+def fit_as_published(profile: Profile, free_vram: int | None, free_ram: int | None) -> Fit:
+    return _fit_ninfer(profile, profile.options, workload_of(profile), free_vram, free_ram)
+
+
+def fit_setup(setup: Setup, options: Options, free_vram: int | None, free_ram: int | None) -> Fit:
+    """`options` are those that the engine gets."""
+    if setup.profile.engine == "llama.cpp":
+        needs = estimate_gguf(options, setup.model) if setup.build.uses_cuda else None
+        return _judge(setup.profile, options, needs, setup.model.context_tokens or 0, free_vram, free_ram)
+    return _fit_ninfer(setup.profile, options, setup.load, free_vram, free_ram)
+
+
+def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: str) -> list[Notice]:
+    fit = fit_setup(setup, options, setup.gpu.free_bytes if setup.gpu else None, free_ram)
+    notices = []
+    if fit.verdict in ("steps_down", "too_large") and "devices" not in options:
+        if setup.profile.engine == "llama.cpp":
+            outcome = "llama.cpp will run part of the model on the processor, which is slower."
+        elif fit.verdict == "steps_down":
+            outcome = f"It should fit with {fit.kept_in_words}."
+        else:
+            outcome = "Too little may be left for a useful context."
+        notices.append(
+            Notice(
+                "vram_estimate",
+                f"{fit.profile} needs about {format_bytes(fit.vram_bytes)} of VRAM, "
+                f"and {format_bytes(fit.free_vram_bytes)} is free.",
+                f"{outcome} {holders}".strip(),
+                "warning",
+            )
+        )
+    if fit.ram_fits is False:
+        notices.append(
+            Notice(
+                "ram_estimate",
+                f"{fit.profile} pins about {format_bytes(fit.pinned_ram_bytes)} of RAM, "
+                f"and {format_bytes(free_ram)} is free.",
+                "Close other programs, or make the host cache smaller in a copy of the profile.",
+                "warning",
+            )
+        )
+    return notices
+
+
+def _fit_ninfer(
+    profile: Profile, options: Options, load: Workload | None, free_vram: int | None, free_ram: int | None
+) -> Fit:
+    needs = estimate(options, load) if load else None
+    fit = _judge(profile, options, needs, memory_model().native_context, free_vram, free_ram)
+    if needs is None or free_vram is None or needs.vram_bytes <= free_vram:
+        return fit
+    subject = Subject(profile, load)
+    # Step-down reckons with the profile's options, of which this build may lack some.
+    whole = (load and estimate(profile.options, load)) or needs
+    budget = whole.vram_bytes - (needs.vram_bytes - free_vram)
+    if not subject.full_tokens or (reduction := within(subject, budget, Reduction())) is None:
+        return fit
+    return structs.replace(
+        fit,
+        verdict="steps_down",
+        step_down_context_tokens=number(reduced(subject, reduction), "max-context") or None,
+        step_down_concurrency=reduction.concurrency,
+    )
+
+
+def _judge(
+    profile: Profile,
+    options: Options,
+    needs: Estimate | None,
+    native: int,
+    free_vram: int | None,
+    free_ram: int | None,
+) -> Fit:
+    context = number(options, vocabulary(profile.engine).context) or None
+    if needs is None:
+        return Fit(
+            profile=profile.id,
+            verdict="unknown",
+            context_tokens=context,
+            free_vram_bytes=free_vram,
+            free_ram_bytes=free_ram,
+        )
+    largest = None
+    verdict: Verdict = "unknown"
+    if free_vram is not None:
+        spare = free_vram - needs.vram_bytes
+        tokens = pool_tokens(options) if profile.engine == "ninfer" else context or native
+        largest = max(0, int(tokens + spare / needs.bytes_per_token)) // _STEP_TOKENS * _STEP_TOKENS
+        largest = min(largest, native or largest)
+        if spare >= 0:
+            verdict = "fits" if spare >= TOLERANCE_BYTES else "tight"
+        else:
+            verdict = "steps_down" if largest >= LEAST_CONTEXT else "too_large"
+    return Fit(
+        profile=profile.id,
+        verdict=verdict,
+        context_tokens=context,
+        largest_context_tokens=largest,
+        vram_bytes=needs.vram_bytes,
+        weights_bytes=needs.weights_bytes,
+        runtime_bytes=needs.runtime_bytes,
+        spare_state_bytes=needs.spare_state_bytes,
+        overhead_bytes=needs.overhead_bytes,
+        free_vram_bytes=free_vram,
+        pinned_ram_bytes=needs.pinned_bytes,
+        free_ram_bytes=free_ram,
+        ram_fits=None if free_ram is None else needs.pinned_bytes <= free_ram,
+    )
+
+
+def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapshot: Snapshot) -> FitReport:
+    """Blocks. The lane is left for the caller: it is the one that set-up recommends."""
+    gpu = choose_gpu(snapshot.gpus, settings.gpu, request.caller.variables.get("CUDA_VISIBLE_DEVICES"))
+    gpu, free_ram, engine_pids = without_engine(gpu, snapshot.engine_pid)
+    free_vram = gpu.free_bytes if gpu else None
+    fits: dict[str, Fit] = {}
+    suited = []
+    for profile in _asked_for(setups, settings, request):
+        if setup := _setup_for(setups, settings, profile, request):
+            fits[profile.id] = fit_setup(
+                setup, setup.spell(setup.profile.options).options, free_vram, free_ram
+            )
+            suited += [profile.id] * _is_made_for(setup, gpu)
+        else:
+            fits[profile.id] = fit_as_published(profile, free_vram, free_ram)
+    processes = nvml.read_processes(gpu.uuid) if gpu else None
+    return FitReport(
+        gpu_uuid=gpu.uuid if gpu else None,
+        gpu_name=gpu.name if gpu else None,
+        free_vram_bytes=free_vram,
+        free_ram_bytes=free_ram,
+        holders=who_holds(gpu, [process for process in processes or () if process.pid not in engine_pids]),
+        fits=tuple(fits.values()),
+        best_profile=None if request.id else best_fit({name: fits[name] for name in suited}),
+    )
+
+
+def without_engine(gpu: Gpu | None, engine_pid: int | None) -> tuple[Gpu | None, int, set[int]]:
+    """The card and the free RAM as a restart would find them, and the running engine's processes."""
+    import psutil
+
+    free_ram, pids = psutil.virtual_memory().available, set()
+    if engine_pid is None:
+        return gpu, free_ram, set()
+    try:
+        engine = psutil.Process(engine_pid)
+        for process in (engine, *engine.children(recursive=True)):
+            pids.add(process.pid)
+            free_ram += process.memory_info().rss
+    except psutil.Error:
+        pass  # it has just ended
+    if gpu and gpu.engine_bytes and gpu.free_bytes is not None:
+        gpu = structs.replace(gpu, free_bytes=gpu.free_bytes + gpu.engine_bytes, used_bytes=gpu.other_bytes)
+    return gpu, min(free_ram, psutil.virtual_memory().total), pids
+
+
+def lane_fit(profile: str | None, report: FitReport) -> Fit | None:
+    """The fit of a lane's profile with its published model."""
+    if (published := published_profiles().get(profile or "")) is None:
+        return None
+    return fit_as_published(Profile.built_in(published), report.free_vram_bytes, report.free_ram_bytes)
+
+
+def best_fit(fits: Mapping[str, Fit]) -> str | None:
+    """The first, in order of preference, to keep most of its context; else the one that keeps most."""
+    kept = {name: fit.kept_tokens for name, fit in fits.items()}
+    usable = [name for name in fits if kept[name] >= LEAST_CONTEXT]
+    usable = [name for name in usable if fits[name].ram_fits is not False] or usable
+    ample = (name for name in usable if kept[name] >= _AMPLE_SHARE * (fits[name].context_tokens or 0))
+    return next(ample, None) or max(usable, key=kept.__getitem__, default=None)
+
+
+def _asked_for(setups: Setups, settings: Settings, request: EstimateFit) -> list[Profile]:
+    if request.id or request.options:
+        if (profile_id := request.id or settings.profile) is None:
+            raise TrayError("unconfigured", "No profile is in use yet.", "Name the one to change.")
+        profile = with_values(setups.profiles.get(profile_id), request.options, request.caller)
+        check_rules(profile)
+        return [profile]
+    profiles = []
+    for profile_id in setups.profiles.ids():
+        try:
+            profiles.append(setups.profiles.get(profile_id))
+        except (TrayError, OSError):
+            continue  # `profiles list` says what is wrong with it
+    return profiles
+
+
+def _setup_for(setups: Setups, settings: Settings, profile: Profile, request: EstimateFit) -> Setup | None:
+    """The profile on the user's own engine and model, if it can run there."""
+    try:
+        setup = setups.resolve(structs.replace(settings, profile=profile.id), request.caller, recheck=False)
+        setup = dataclasses.replace(
+            setup, profile=with_values(setup.profile, request.options, request.caller)
+        )
+        setup.check()
+    except TrayError:
+        return None
+    return setup
+
+
+def _is_made_for(setup: Setup, gpu: Gpu | None) -> bool:
+    if (base := setup.profile.base) is None:
+        return True
+    card = not base.cards or any(card in ((gpu and gpu.name) or "") for card in base.cards)
+    return card and base.model == model_key(setup.model) and setup.build.family in base.families

@@ -1,0 +1,317 @@
+"""Turns settings into launches on this machine, and learns from how they went."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from engine_runner.families.base import LaunchPlan
+from engine_runner.families.dialects import LlamaDialect, NinferDialect
+from engine_runner.families.failures import diagnose
+from engine_runner.families.spelling import Spelled
+from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
+from engine_runner.launch.cards import who_holds
+from engine_runner.launch.command import Command, LaunchValues, keep_conversations
+from engine_runner.launch.fit import fit_warnings
+from engine_runner.launch.resolve import Setup, Setups, model_cautions
+from engine_runner.launch.step_down import (
+    MOST_REFUSALS,
+    Conditions,
+    Learned,
+    Reduction,
+    Subject,
+    after_refusal,
+    reduced,
+    setup_key,
+    when_memory_is_back,
+)
+from engine_runner.profiles import variables
+from engine_runner.profiles.options import Options, engine_environment
+from engine_runner.profiles.rules import LEAST_CONTEXT, cautions
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage.conversations import Store
+from engine_runner.storage.settings import Settings
+from engine_runner.system import nvml
+from engine_runner.system.files import make_private_folder
+from engine_runner.system.paths import Paths
+
+_SHRINKABLE = {
+    "max-context": "the context from {:,} to {:,} tokens",
+    "ctx-size": "the context from {:,} to {:,} tokens",
+    "kv-capacity": "the KV pool from {:,} to {:,} tokens",
+    "max-concurrency": "the requests served at once from {:,} to {:,}",
+    "ngram-draft-tokens": "copy drafting from {:,} to {:,} tokens",
+    "device-state-slots": "the states kept on the card from {:,} to {:,}",
+    "prefill-chunk": "the prefill chunk from {:,} to {:,}",
+    "host-state-slots": "the host cache's states from {:,} to {:,}",
+    "host-kv-mib": "the host KV cache from {:,} to {:,} MiB",
+    "host-context-mib": "the host cache from {:,} to {:,} MiB",
+}
+
+
+def setup_notices(setup: Setup, spelled: Spelled) -> list[Notice]:
+    notices = [
+        *cautions(setup.profile, spelled.options),
+        *model_cautions(setup.profile, setup.model, setup.gpu),
+    ]
+    if spelled.left_out:
+        notices.append(
+            Notice(
+                "options_left_out",
+                f"Left out, because this build does not have them: {', '.join(spelled.left_out)}.",
+                f"The engine runs without them. The rest of {setup.profile.id} applies.",
+            )
+        )
+    return notices
+
+
+def lowered_options(full: Options, actual: Options) -> tuple[str, ...]:
+    return tuple(name for name in _SHRINKABLE if name in actual and actual[name] != full.get(name))
+
+
+def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
+    changed = lowered_options(full, actual)
+    # The pool is worth a word only where it does not simply follow the context.
+    changed = tuple(name for name in changed if name != "kv-capacity" or "max-context" not in changed)
+    cuts = [
+        _SHRINKABLE[name].format(int(float(full[name])), int(float(actual[name])))
+        if name in full
+        else _SHRINKABLE[name].replace("from {:,} ", "").format(int(float(actual[name])))
+        for name in changed
+    ]
+    card_is_short = not all(name.startswith("host-") for name in changed)
+    reason = "Memory is short" if card_is_short else "The engine could not pin enough system memory"
+    hint = [
+        holders if card_is_short else "",
+        "It goes back up at the first start after the memory is back.",
+    ]
+    return Notice(
+        "stepped_down",
+        f"{reason}, so this start lowers {', '.join(cuts)}.",
+        " ".join(filter(None, hint)),
+        "warning",
+    )
+
+
+def memory_advice(subject: Subject, may_step_down: bool, holders: str) -> str:
+    """Added to a failure for lack of VRAM: who has it, and why step-down did not help."""
+    if not may_step_down:
+        why = "Step-down is turned off."
+    elif subject.context_is_chosen:
+        why = "You set the context yourself, so it was not lowered."
+    else:
+        why = f"Step-down does not go below {LEAST_CONTEXT:,} tokens, or past a few attempts."
+    return f"{holders} {why}".strip()
+
+
+@dataclass(frozen=True)
+class Preview:
+    setup: Setup
+    spelled: Spelled
+    lowered: tuple[str, ...]
+    """The options that step-down has changed."""
+    argv: tuple[str, ...]
+    """With each file's full path, for people to read."""
+    invocation: Invocation
+    binding: dict[str, str]
+    """What is added to the engine's environment."""
+    notices: tuple[Notice, ...]
+    store: Store | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Draft:
+    setup: Setup
+    subject: Subject
+    gpu: Gpu | None
+    holders: str
+    key: str
+    conditions: Conditions
+    may_step_down: bool
+    reduction: Reduction
+    refusals: int
+    """How many attempts of this start have gone before."""
+    command: Command
+    save_slots: bool
+    may_pin: bool
+
+
+@dataclass(frozen=True)
+class _Attempt:
+    plan: LaunchPlan
+    draft: _Draft
+    settings: Settings
+    is_trial: bool
+
+
+@dataclass(frozen=True)
+class _NextTry:
+    key: str
+    reduction: Reduction
+    refusals: int
+    may_pin: bool
+    """False once the KV capacity that saved conversations need has been refused."""
+
+
+class LocalPlanner:
+    """A `contract.Planner`."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
+        self.setups = Setups(paths)
+        self._learned = Learned(paths)
+        self._inspecting = threading.Lock()
+        self._attempt: _Attempt | None = None
+        self._next: _NextTry | None = None
+
+    def expect(self, settings: Settings) -> Served:
+        """Raises TrayError when the set-up cannot work."""
+        setup = self._plain_setup(settings)
+        served = self._learned.served(_served_key(setup, settings))
+        return served or setup.served(setup.spell(setup.profile.options).options)
+
+    def plan(self, settings: Settings, caller: Caller, port: int) -> LaunchPlan:
+        variables.gateway_port(caller)
+        pending, self._next = self._next, None
+        draft = self._draft(settings, caller, pending)
+        setup, gpu = draft.setup, draft.gpu
+        values = draft.command.prepare(port)
+        preview = self._describe(draft, values, caller)
+        run = preview.invocation
+        if preview.store:
+            make_private_folder(preview.store.folder)
+        # Once the engine itself has said what fits, an estimate has nothing to add.
+        options, free_ram = preview.spelled.options, draft.conditions.free_ram
+        estimates = [] if preview.lowered else fit_warnings(setup, options, free_ram, draft.holders)
+        dialect = LlamaDialect if setup.profile.engine == "llama.cpp" else NinferDialect
+        plan = LaunchPlan(
+            argv=run.argv,
+            environment=engine_environment(caller.environment()) | run.variables | preview.binding,
+            folder=run.folder,
+            port=port,
+            key=values.key,
+            expected=setup.served(options),
+            dialect=dialect(memory_advice(draft.subject, draft.may_step_down, draft.holders)),
+            stop=draft.command.stop_recipe(values),
+            gpu_uuid=gpu.uuid if gpu and setup.build.uses_cuda else None,
+            request_log=draft.command.request_log,
+            notices=(*preview.notices, *estimates),
+            store=preview.store,
+        )
+        self._attempt = _Attempt(plan, draft, settings, variables.is_trial(caller))
+        return plan
+
+    def preview(self, settings: Settings, caller: Caller) -> Preview:
+        """What `plan` would run, with placeholders for the port and the secrets. It prepares nothing."""
+        draft = self._draft(settings, caller, None)
+        return self._describe(draft, draft.command.preview_values(), caller)
+
+    def step_down(self, plan: LaunchPlan, last_lines: Sequence[str]) -> bool:
+        if self._attempt is None or self._attempt.plan is not plan:
+            return False
+        draft, refusal = self._attempt.draft, diagnose(last_lines)
+        if refusal is None or refusal.signature.shrink is None:
+            self.setups.builds.forget(draft.setup.engine)
+            return False
+        if plan.store and plan.store.pinned and refusal.signature.shrink == "context":
+            self._next = _NextTry(draft.key, draft.reduction, draft.refusals + 1, may_pin=False)
+            return True
+        if not draft.may_step_down or draft.refusals + 1 >= MOST_REFUSALS:
+            return False
+        smaller = after_refusal(draft.subject, draft.reduction, refusal, draft.conditions)
+        if smaller is None:
+            return False
+        before, after = (
+            draft.setup.spell(reduced(draft.subject, each)) for each in (draft.reduction, smaller)
+        )
+        if after == before:  # the build lacks the option, or the user set it
+            return False
+        self._next = _NextTry(draft.key, smaller, draft.refusals + 1, draft.may_pin)
+        return True
+
+    def confirm(self, plan: LaunchPlan, served: Served) -> None:
+        if self._attempt is None or self._attempt.plan is not plan or self._attempt.is_trial:
+            return
+        draft, settings = self._attempt.draft, self._attempt.settings
+        if draft.may_step_down:
+            is_reduced = draft.reduction.tokens or draft.reduction.host_halvings
+            self._learned.remember_reduction(draft.key, draft.reduction if is_reduced else None)
+        # It may be that only the caller's variables made this start work.
+        with contextlib.suppress(TrayError):
+            self._learned.remember_served(_served_key(self._plain_setup(settings), settings), served)
+
+    def forget(self) -> None:
+        """Let the next start try the whole profile again."""
+        self._next = None
+        self._learned.forget()
+
+    def _plain_setup(self, settings: Settings) -> Setup:
+        """As the settings alone describe it. The card is left asleep, and the engine is asked once."""
+        with self._inspecting:
+            return self.setups.resolve(settings, variables.without_overrides(Caller.current()), recheck=False)
+
+    def _draft(self, settings: Settings, caller: Caller, pending: _NextTry | None) -> _Draft:
+        with self._inspecting:
+            setup = self.setups.resolve(settings, caller, nvml.read_gpus())
+        # With `devices` the profile picks several cards by number, and needs to see them all.
+        gpu = None if "devices" in setup.profile.options else setup.gpu
+        key, subject = setup_key(setup, gpu.uuid if gpu else None), Subject(setup.profile, setup.load)
+        now = Conditions(time.time(), gpu.free_bytes if gpu else None, _free_ram())
+        may_step_down = settings.step_down and variables.allows_step_down(caller)
+        reduction, refusals = Reduction(), 0
+        if may_step_down and pending and pending.key == key:
+            reduction, refusals = when_memory_is_back(subject, pending.reduction, now), pending.refusals
+        elif may_step_down and (known := self._learned.reduction(key)):
+            reduction = when_memory_is_back(subject, known, now)
+        return _Draft(
+            setup=setup,
+            subject=subject,
+            gpu=gpu,
+            holders=who_holds(gpu, nvml.read_processes(gpu.uuid)) if gpu and setup.build.uses_cuda else "",
+            key=key,
+            conditions=now,
+            may_step_down=may_step_down,
+            reduction=reduction,
+            refusals=refusals,
+            command=Command(self._paths, setup, reduced(subject, reduction)),
+            save_slots=settings.save_slots,
+            may_pin=pending.may_pin if pending and pending.key == key else True,
+        )
+
+    def _describe(self, draft: _Draft, values: LaunchValues, caller: Caller) -> Preview:
+        setup = draft.setup
+        spelled, full = draft.command.spelled(values), setup.spell(setup.profile.options)
+        lowered = lowered_options(full.options, spelled.options)
+        argv = draft.command.argv(values)
+        kept = keep_conversations(
+            self._paths, setup, spelled.options, argv, save_slots=draft.save_slots, may_pin=draft.may_pin
+        )
+        told = [
+            step_down_notice(full.options, spelled.options, draft.holders) if lowered else None,
+            kept.warning,
+            *setup_notices(setup, full),
+            variables.unread_variables(setup.profile, caller),
+        ]
+        binding = {"CUDA_VISIBLE_DEVICES": draft.gpu.uuid} if draft.gpu else {}
+        if "device-profile" in setup.build.flags:
+            run = calibrating_invocation(self._paths, kept.argv, caller.environment())
+        else:
+            run = invocation(self._paths, setup.profile.engine, kept.argv)
+        return Preview(
+            setup, spelled, lowered, kept.argv, run, binding, tuple(filter(None, told)), kept.store
+        )
+
+
+def _served_key(setup: Setup, settings: Settings) -> str:
+    return setup_key(setup, settings.gpu, settings.step_down)
+
+
+def _free_ram() -> int:
+    import psutil
+
+    return psutil.virtual_memory().available

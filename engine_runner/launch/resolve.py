@@ -1,0 +1,325 @@
+"""From settings to an engine, a model and a profile that have been seen to belong together."""
+
+import contextlib
+import dataclasses
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine_runner.catalogue.builds import vocabulary
+from engine_runner.families.builds import Build, Builds, find_engine
+from engine_runner.families.dialects import reply_limit
+from engine_runner.families.spelling import Spelled, missing_flag, spell, takes
+from engine_runner.formats.model_header import ModelHeader, read_model_header
+from engine_runner.launch.ascii import require_nameable
+from engine_runner.launch.cards import choose_gpu
+from engine_runner.profiles import variables
+from engine_runner.profiles.estimate import Workload, estimate, host_cache_bytes, model_key, workload_of
+from engine_runner.profiles.options import Options, number, read_changes
+from engine_runner.profiles.profile import Profile, Published, published_profiles
+from engine_runner.profiles.rules import check_files, check_rules
+from engine_runner.profiles.store import ProfileStore
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage.inventory import Inventory
+from engine_runner.storage.settings import Settings
+from engine_runner.storage.settings_file import SettingsFile
+from engine_runner.system import nvml
+from engine_runner.system.paths import Paths
+
+_OPTION = "pending-timeout-ms"
+_ENGINE_DEFAULT_MS = 30_000
+_PATIENT_MS = 600_000
+"""ninfer-all's default, and what most published profiles give."""
+_MATCHED_PAIR = "run `ninfer-tray setup` to get an engine and a model that belong together."
+_BLACKWELL = (12, 0)
+_LISTED_DRAFTERS = frozenset({"mtp", "dflash", "dflash2"})
+"""Those that a model's header is known to name. DSpine is a file of its own."""
+_USUAL_REPLY_TOKENS = 32_768
+_ENGINE_DEFAULT_CONTEXT = 8192
+
+
+# How long a request may wait its turn. Most builds give up after 30 s, which two long prompts outlast.
+
+
+def with_patient_queue(options: Options, profile: Profile, build: Build) -> Options:
+    """Applied as options are spelled, so that a profile's hash and what was learned of it stay the same."""
+    if profile.changes.get(_OPTION) or number(options, _OPTION) > _ENGINE_DEFAULT_MS:
+        return options
+    return options | {_OPTION: str(_PATIENT_MS)} if takes(build, _OPTION) else options
+
+
+def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
+    path = model.files[0]
+    if (model.format == "gguf") != (build.engine_kind == "llama.cpp"):
+        reads, needs = (".ninfer", "llama-server") if model.format == "gguf" else ("GGUF", "ninfer-serve")
+        raise _mismatch(
+            f"{engine.name} reads only {reads} models, and {path.name} is not one.",
+            f"Use {needs} as the engine for this model, or {_MATCHED_PAIR}",
+        )
+    if model.format == "gguf":
+        return
+    if path.suffix != ".ninfer":
+        raise _mismatch(
+            f"NInfer opens only files whose names end in .ninfer, in lower case, and this is {path.name}.",
+            "Rename the file.",
+        )
+    if model.version not in build.containers:
+        readable = " and ".join(map(str, build.containers))
+        if model.version > max(build.containers):
+            fix = "Use a newer engine or an earlier revision of the model"
+        elif model.version == 2:
+            fix = "Download its current revision, convert it with NInfer's tools/upgrade_ninfer_v2_to_v3.py"
+        else:
+            fix = "Download the model's current revision"
+        raise _mismatch(
+            f"{path.name} is in version {model.version} of the .ninfer format, "
+            f"and {engine.name} reads only version {readable}.",
+            f"{fix}, or {_MATCHED_PAIR}",
+        )
+    if model.version == 2 and "dflash2" in model.components and "dflash2" not in build.flags.get("spec", ""):
+        raise _mismatch(
+            f"{path.name} includes DFlash2 weights, which make {engine.name} refuse the file.",
+            f"Use a newer engine or the model's revision without DFlash2, or {_MATCHED_PAIR}",
+        )
+
+
+def check_profile_kind(profile: Profile, engine: Path, build: Build) -> None:
+    if profile.engine != build.engine_kind:
+        meant = "llama-server" if profile.engine == "llama.cpp" else "ninfer-serve"
+        raise TrayError(
+            "profile_mismatch",
+            f"The profile {profile.id} is for {meant}, and {engine.name} is {build.kind.name}.",
+            "Choose a profile that `ninfer-tray profiles list` shows as suiting this engine.",
+        )
+
+
+def check_components(options: Options, model: ModelHeader) -> None:
+    if model.format != "ninfer":
+        return
+    name, spec = model.files[0].name, options.get("spec")
+    certain = model.version >= 3
+    if spec in _LISTED_DRAFTERS and spec not in model.components and (certain or spec == "dflash2"):
+        others = sorted(model.components & _LISTED_DRAFTERS)
+        raise _lacks(f"{name} has no {spec} drafter", f"spec={others[-1] if others else 'none'}")
+    if "vision" in options and certain and "vision" not in model.components:
+        raise _lacks(f"{name} has no image encoder", "vision=off")
+    if "lm-head-draft" in options and model.draft_head is False:
+        raise _lacks(f"{name} has no draft head", "lm-head-draft=off")
+
+
+def model_cautions(profile: Profile, model: ModelHeader, gpu: Gpu | None) -> list[Notice]:
+    notices = []
+    if model.blackwell_only and gpu and gpu.compute_capability and gpu.compute_capability < _BLACKWELL:
+        notices.append(
+            Notice(
+                "model_needs_blackwell",
+                f"{model.name} has NVFP4 weights, which are made for RTX 50 cards.",
+                f"If it does not start on the {gpu.name or 'card'}, use the model's groupwise file.",
+                "warning",
+            )
+        )
+    starter = profile.base and profile.base.starter_for
+    if model.tools is False and not starter and "chat-template-file" not in profile.options:
+        notices.append(
+            Notice(
+                "model_without_tools",
+                f"The chat template of {model.name} has no place for tools.",
+                "A coding agent needs them. Choose a tool-capable model, or set chat-template-file.",
+                "warning",
+            )
+        )
+    return notices
+
+
+def _mismatch(title: str, hint: str) -> TrayError:
+    return TrayError("model_mismatch", title, hint)
+
+
+def _lacks(what: str, change: str) -> TrayError:
+    return TrayError(
+        "model_lacks_component",
+        f"{what}, which the profile asks for.",
+        f"Choose another profile or model file, or set {change} in a copy of this profile.",
+    )
+
+
+@dataclass(frozen=True)
+class Setup:
+    engine: Path
+    build: Build
+    model: ModelHeader
+    profile: Profile
+    gpu: Gpu | None = None
+
+    @property
+    def load(self) -> Workload | None:
+        return workload_of(self.profile, self.model, self.build.kind)
+
+    def check(self) -> None:
+        """Raises TrayError, with the fix, unless this can start."""
+        check_pair(self.engine, self.build, self.model)
+        check_profile_kind(self.profile, self.engine, self.build)
+        check_rules(self.profile)
+        spelled = self.spell(self.profile.options)
+        check_rules(self.profile, self.build.kind)
+        check_components(spelled.options, self.model)
+        check_files(self.profile)
+        for flags in (("host",), ("port",), ("api-key", "api-key-file")):
+            if self.build.flags.keys().isdisjoint(flags):
+                raise missing_flag(self.engine, f"--{flags[0]}", "the app needs to keep the engine private")
+
+    def spell(self, options: Options) -> Spelled:
+        if self.profile.engine == "llama.cpp":
+            options = {"alias": self.model.model_id} | options
+            if self.model.context_tokens and "ctx-size" not in self.profile.changes:
+                # llama-server would reserve the memory for more, and still stop at the model's limit.
+                tokens = min(
+                    number(options, "ctx-size"), self.model.context_tokens * number(options, "parallel", 1)
+                )
+                options |= {"ctx-size": str(tokens)} if tokens > 0 else {}
+        options = with_patient_queue(options, self.profile, self.build)
+        return spell(options, self.build, self.engine, host_cache_bytes(options, self.load))
+
+    def served(self, options: Options) -> Served:
+        """What the engine should serve with these options, which are those that it gets."""
+        base, words = self.profile.base, vocabulary(self.profile.engine)
+        lanes = max(1, number(options, words.concurrency, 1))
+        context = number(options, words.context) or self.model.context_tokens or _ENGINE_DEFAULT_CONTEXT
+        if self.profile.engine == "llama.cpp":
+            context = min(context // lanes, self.model.context_tokens or context)
+            thinking = bool(self.model.thinking) and options.get("reasoning") != "off"
+        else:
+            thinking = "no-thinking" not in options
+        limit = max(0, number(options, "default-max-tokens", number(options, "n-predict")))
+        limit = limit or (base and base.max_output_tokens) or _USUAL_REPLY_TOKENS
+        return Served(
+            family=self.build.family,
+            model_id=(options.get("model-id") or options.get("alias") or self.model.model_id).split(",")[0],
+            model_name=self.model.name,
+            context_tokens=context,
+            max_output_tokens=reply_limit(limit, context),
+            concurrency=lanes,
+            thinking=thinking,
+            vision="vision" in options or "mmproj" in options,
+            durable="session-checkpoint-dir" in options,
+            starter=bool(base and base.starter_for),
+        )
+
+
+class Setups:
+    """Every method blocks, and raises TrayError with the fix."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.builds = Builds(paths)
+        self.profiles = ProfileStore(paths)
+        self._inventory = Inventory(paths)
+
+    def inspect(self, engine: str, caller: Caller, *, afresh: bool = False) -> Build:
+        environment = caller.environment()
+        return self.builds.inspect(find_engine(engine, environment), environment, afresh=afresh)
+
+    def resolve(
+        self, settings: Settings, caller: Caller, gpus: tuple[Gpu, ...] = (), *, recheck: bool = True
+    ) -> Setup:
+        """The checked set-up, as the caller's NINFER_* variables change it.
+
+        With `recheck`, a remembered --help that stands in the way is read again before refusing.
+        Without it, the engine is only glanced at.
+        """
+        if not (settings.engine and settings.model):
+            raise TrayError("unconfigured", "No engine and model are set up yet.", "Run `ninfer-tray setup`.")
+        environment = caller.environment()
+        profile = self.profiles.get(settings.profile) if settings.profile else None
+        engine_name, model_path = settings.engine, Path(settings.model).expanduser().absolute()
+        if profile and profile.engine == "ninfer":
+            engine_name = variables.engine_override(caller) or engine_name
+            model_path = variables.model_override(caller, profile, model_path) or model_path
+        engine = find_engine(engine_name, environment)
+        gpu = choose_gpu(gpus, settings.gpu, environment.get("CUDA_VISIBLE_DEVICES"))
+
+        self._inventory.require_unchanged(model_path)
+
+        def assemble(build: Build) -> Setup:
+            model = read_model_header(model_path)
+            chosen = profile or default_profile(engine, build, model, gpu)
+            chosen = variables.with_variables(chosen, caller)
+            if "graft" in build.flags:
+                chosen = variables.with_graft(chosen, caller, model_key(model))
+            if own := self._inventory.launch_options(engine):
+                chosen = dataclasses.replace(chosen, build_options=read_changes(chosen.engine, own))
+            setup = Setup(engine, build, model, chosen, gpu)
+            setup.check()
+            return setup
+
+        if not recheck:
+            return assemble(self.builds.glance(engine, environment))
+        if (build := self.builds.remembered(engine)) is None:
+            return assemble(self.builds.inspect(engine, environment))
+        try:
+            return assemble(build)
+        except TrayError as error:
+            if error.problem.code not in (
+                "option_unsupported",
+                "model_mismatch",
+                "profile_mismatch",
+            ):
+                raise
+            # The user may have done what the error says, to the binary behind a wrapper script.
+            return assemble(self.builds.inspect(engine, environment, afresh=True))
+
+
+def check_setup(paths: Paths, engine: Path, model: Path, profile: str | None, caller: Caller) -> str:
+    """The profile's id, or the best one's if none is given. Raises TrayError unless the three can start."""
+    gpu = None
+    with contextlib.suppress(TrayError):  # a mistake in the settings is reported where they are changed
+        gpu = SettingsFile(paths).read().gpu
+    settings = Settings(engine=str(engine), model=str(model), profile=profile, gpu=gpu)
+    chosen = Setups(paths).resolve(settings, variables.without_overrides(caller), nvml.read_gpus()).profile.id
+    require_nameable(paths, model, chosen)
+    return chosen
+
+
+def check_engine(paths: Paths, engine: Path, profile_id: str | None, caller: Caller) -> None:
+    """What can be known without the model: raises TrayError unless the engine runs and takes the profile."""
+    setups = Setups(paths)
+    build = setups.builds.inspect(engine, caller.environment())
+    if profile_id:
+        profile = setups.profiles.get(profile_id)
+        check_profile_kind(profile, engine, build)
+        load = workload_of(profile, None, build.kind)
+        spell(profile.options, build, engine, host_cache_bytes(profile.options, load))
+
+
+def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | None) -> Profile:
+    """The built-in profile that best suits a user's own engine and model."""
+    check_pair(engine, build, model)
+
+    def rank(base: Published) -> tuple[bool, ...]:
+        card = any(card in ((gpu and gpu.name) or "") for card in base.cards)
+        return (
+            bool(base.starter_for) and model.model_id.startswith(base.starter_for or ""),
+            base.model == model_key(model),
+            build.family in base.families,
+            _suits_card(Profile.built_in(base), build, model, gpu),
+            card,
+        )
+
+    refusals = []
+    candidates = [base for base in published_profiles().values() if base.engine == build.engine_kind]
+    for base in sorted(candidates, key=rank, reverse=True):
+        try:
+            Setup(engine, build, model, Profile.built_in(base), gpu).check()
+        except TrayError as error:
+            refusals.append(error)
+        else:
+            return Profile.built_in(base)
+    raise refusals[0]
+
+
+def _suits_card(profile: Profile, build: Build, model: ModelHeader, gpu: Gpu | None) -> bool:
+    load = workload_of(profile, model, build.kind)
+    needs = estimate(profile.options, load) if load else None
+    return not (needs and gpu and gpu.total_bytes) or needs.vram_bytes <= gpu.total_bytes

@@ -1,0 +1,338 @@
+"""How far to shrink a profile that the engine refused for lack of memory, and when to go back up."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeVar
+
+from msgspec import Struct, structs
+
+from engine_runner.catalogue.builds import vocabulary
+from engine_runner.families.builds import file_stamp
+from engine_runner.families.failures import Diagnosis
+from engine_runner.launch.resolve import Setup
+from engine_runner.profiles.estimate import (
+    MIB,
+    Estimate,
+    Workload,
+    estimate,
+    host_cache_bytes,
+    memory_model,
+    pool_headroom_bytes,
+)
+from engine_runner.profiles.options import Options, number
+from engine_runner.profiles.profile import Profile
+from engine_runner.profiles.rules import LEAST_CONTEXT
+from engine_runner.protocol.serving import Served
+from engine_runner.storage.document import Document
+from engine_runner.system.paths import Paths
+
+MOST_REFUSALS = 6
+"""In one start. Running a card out of memory again and again has crashed Windows under WSL."""
+_LADDER_STEPS = 5
+_SMALL_CHUNK = 2048
+_HOST_HALVINGS = 5
+_LEAST_SPARE_STATES = 2
+"""What omp-ninfer publishes for one request."""
+_STEP_TOKENS = 1024
+_DESKTOP_HEADROOM = 512 * MIB
+"""Left free, so that a new window or a video does not push the engine out into system memory."""
+_DRIFT = 64 * MIB
+"""Left free even beside an automatic pool's own headroom, as the desktop's needs move between attempts."""
+_NOTICEABLE_VRAM = 128 * MIB
+_RETRY_SECONDS = 24 * 3600
+_SETUPS_KEPT = 32
+T = TypeVar("T")
+
+
+class Conditions(Struct, frozen=True):
+    """The machine just before a launch."""
+
+    time: float = 0
+    free_vram: int | None = None
+    free_ram: int | None = None
+
+
+class Reduction(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    tokens: int | None = None
+    """The KV pool, and the context if that was larger."""
+    ceiling: int | None = None
+    """The most tokens that can have fitted under `conditions`, with the rest of this reduction."""
+    concurrency: int | None = None
+    small_chunk: bool = False
+    no_copy_drafts: bool = False
+    ladder_step: int = 0
+    host_halvings: int = 0
+    conditions: Conditions = Conditions()
+
+
+@dataclass(frozen=True)
+class Subject:
+    profile: Profile
+    load: Workload | None
+
+    @property
+    def full_tokens(self) -> int:
+        options = self.profile.options
+        return number(options, "kv-capacity", number(options, self.context_option))
+
+    @property
+    def context_option(self) -> str:
+        return vocabulary(self.profile.engine).context
+
+    @property
+    def context_is_chosen(self) -> bool:
+        changes = self.profile.changes
+        return self.context_option in changes or (changes.get("kv-capacity") or "").isdigit()
+
+    @property
+    def least_tokens(self) -> int:
+        is_short = number(self.profile.options, self.context_option) <= LEAST_CONTEXT
+        return self.full_tokens if self.context_is_chosen or is_short else LEAST_CONTEXT
+
+    @property
+    def full_concurrency(self) -> int:
+        return number(self.profile.options, "max-concurrency", 1)
+
+    @property
+    def least_concurrency(self) -> int:
+        changes = self.profile.changes
+        if "max-concurrency" in changes:
+            return self.full_concurrency
+        # The engine takes a pool of at most one context for each request.
+        context = number(self.profile.options, self.context_option)
+        return -(-self.full_tokens // context) if context and changes.get("kv-capacity") else 1
+
+
+def with_tokens(subject: Subject, tokens: int) -> Options:
+    """The pool and the context move together, or the engine refuses the pair."""
+    options = dict(subject.profile.options)
+    if number(options, "kv-capacity"):
+        options["kv-capacity"] = str(tokens)
+    options[subject.context_option] = str(min(tokens, number(options, subject.context_option, tokens)))
+    return options
+
+
+def reduced(subject: Subject, reduction: Reduction) -> Options:
+    profile = subject.profile
+    options = with_tokens(subject, reduction.tokens) if reduction.tokens else dict(profile.options)
+    if reduction.concurrency:
+        options["max-concurrency"] = str(reduction.concurrency)
+        if pool := number(options, "kv-capacity"):
+            options["kv-capacity"] = str(
+                min(pool, reduction.concurrency * number(options, "max-context", pool))
+            )
+        if (states := number(options, "device-state-slots")) and "device-state-slots" not in profile.changes:
+            options["device-state-slots"] = str(min(states, max(_LEAST_SPARE_STATES, reduction.concurrency)))
+    if reduction.no_copy_drafts:
+        options["ngram-draft-tokens"] = "0"
+    if (
+        reduction.small_chunk
+        and number(options, "prefill-chunk") > _SMALL_CHUNK
+        and "prefill-chunk" not in profile.changes
+    ):
+        options["prefill-chunk"] = str(_SMALL_CHUNK)
+    if reduction.host_halvings and not {"host-context-mib", "no-prefix-reuse"} & options.keys():
+        constants = memory_model()
+        options.setdefault("host-state-slots", str(constants.default_host_states))
+        options.setdefault("host-kv-mib", str(constants.default_host_kv_mib))
+    halvings = {
+        "host-state-slots": reduction.host_halvings + reduction.ladder_step // 2,
+        "host-kv-mib": reduction.host_halvings,
+        "host-context-mib": reduction.host_halvings,
+    }
+    for name, times in halvings.items():
+        if times and name in options and name not in profile.changes:
+            options[name] = str(max(1, int(float(options[name])) >> times))
+    return options
+
+
+def after_refusal(
+    subject: Subject, tried: Reduction, refusal: Diagnosis, now: Conditions
+) -> Reduction | None:
+    """The next reduction to try; None if none can help."""
+    if refusal.signature.shrink == "host":
+        if tried.host_halvings >= _HOST_HALVINGS:
+            return None
+        return structs.replace(tried, host_halvings=tried.host_halvings + 1, conditions=now)
+    if refusal.signature.shrink != "context" or not subject.full_tokens:
+        return None
+    tried = structs.replace(tried, conditions=now)
+    if not (refusal.needed_bytes and refusal.shortfall_bytes and refusal.shortfall_bytes > 0):
+        return _by_ladder(subject, tried)
+    if needs := _needs(subject, tried):
+        # The engine's shortfall is exact, so only the estimate's differences count, and not its total.
+        return within(
+            subject, needs.vram_bytes - refusal.shortfall_bytes, structs.replace(tried, ladder_step=0)
+        )
+    return _by_guess(subject, tried, refusal.needed_bytes, refusal.shortfall_bytes)
+
+
+def within(subject: Subject, budget: int, start: Reduction) -> Reduction | None:
+    """The mildest reduction that leaves the desktop its headroom; failing that the smallest, if it fits."""
+    smallest = None
+    for shape in _shapes(subject, start):
+        options = reduced(subject, shape)
+        if (needs := _needs(subject, shape)) is None:
+            return None
+        pool = number(options, "kv-capacity", subject.full_tokens)
+        ceiling = int(pool + (budget - needs.vram_bytes) / needs.bytes_per_token)
+        roomy = min(pool, _round_down(ceiling - _headroom(subject) / needs.bytes_per_token))
+        least, requests = min(pool, subject.least_tokens), number(options, "max-concurrency", 1)
+        if roomy == pool or (roomy >= least and requests <= _concurrency_for(subject, roomy)):
+            return structs.replace(shape, tokens=roomy, ceiling=ceiling)
+        smallest = structs.replace(shape, tokens=least, ceiling=ceiling) if ceiling >= least else None
+    return smallest
+
+
+def when_memory_is_back(subject: Subject, known: Reduction, now: Conditions) -> Reduction:
+    """A remembered reduction, sized again for today's free memory."""
+    then = known.conditions
+    vram_gain, ram_gain = _gain(then.free_vram, now.free_vram), _gain(then.free_ram, now.free_ram)
+    overdue = abs(now.time - then.time) > _RETRY_SECONDS
+    result = known
+    if known.host_halvings:
+        full, small = (
+            host_cache_bytes(reduced(subject, each), subject.load) for each in (Reduction(), known)
+        )
+        # Windows counts pinned memory against the card, so either kind coming back may do.
+        if (ram_gain or 0) >= full - small or (vram_gain or 0) >= 1024 * MIB:
+            result = structs.replace(result, host_halvings=0, conditions=now)
+        elif overdue:
+            result = structs.replace(
+                result, host_halvings=known.host_halvings - 1, conditions=structs.replace(then, time=now.time)
+            )
+    restored = Reduction(host_halvings=result.host_halvings, conditions=now)
+    if not known.tokens:
+        return result
+    if vram_gain is None:
+        return restored if overdue else result
+    has_gained = vram_gain >= _NOTICEABLE_VRAM
+    needs, whole = _needs(subject, known), _needs(subject, Reduction())
+    if needs is None or whole is None:
+        return restored if has_gained else result
+    slack = ((known.ceiling or known.tokens) - known.tokens) * needs.bytes_per_token
+    most = int(needs.vram_bytes + slack + vram_gain)
+    if has_gained and most >= whole.vram_bytes:
+        return restored
+    # A rung of the ladder proves only that it fitted itself, so it moves by the gain alone.
+    budget = needs.vram_bytes + _headroom(subject) + vram_gain if known.ladder_step else most
+    # Small drifts change nothing: a new context rewrites agents' files and voids saved conversations.
+    if not has_gained and budget - needs.vram_bytes >= _headroom(subject) / 2:
+        return result
+    resized = within(subject, budget, structs.replace(result, conditions=now))
+    return _with_ceiling(subject, resized, most) if resized else result
+
+
+def _shapes(subject: Subject, start: Reduction) -> Iterator[Reduction]:
+    """Everything but the context that can give way, mildest first."""
+    shape = structs.replace(start, tokens=None, concurrency=None, small_chunk=False, no_copy_drafts=False)
+    yield shape
+    for requests in reversed(range(subject.least_concurrency, subject.full_concurrency)):
+        yield (shape := structs.replace(shape, concurrency=requests))
+    yield (shape := structs.replace(shape, small_chunk=True))
+    copies_cost = subject.load and subject.profile.options.get("spec") in subject.load.build.copy_graph_mib
+    if copies_cost and "ngram-draft-tokens" not in subject.profile.changes:
+        yield structs.replace(shape, no_copy_drafts=True)
+
+
+def _by_guess(subject: Subject, tried: Reduction, needed: int, shortfall: int) -> Reduction | None:
+    """For an unmeasured model. A token's cost is guessed low, to shrink too far rather than fail again."""
+    tokens = tried.tokens or subject.full_tokens
+    per_token = 0.75 * needed / tokens
+    ceiling = int(tokens - shortfall / per_token)
+    roomy = max(subject.least_tokens, _round_down(ceiling - _headroom(subject) / per_token))
+    smaller = _sized(subject, structs.replace(tried, ceiling=ceiling), roomy, is_last=ceiling < roomy)
+    return smaller if ceiling >= roomy or smaller.concurrency != tried.concurrency else None
+
+
+def _by_ladder(subject: Subject, tried: Reduction) -> Reduction | None:
+    """The Windows launcher's: an eighth of the context at a time, and from step 2 a smaller chunk."""
+    refused = tried.tokens or subject.full_tokens
+    rungs = []
+    for step in range(1, _LADDER_STEPS + 1):
+        tokens = max(subject.least_tokens, _round_down(subject.full_tokens * (8 - step) / 8))
+        rung = structs.replace(tried, ceiling=refused, small_chunk=step >= 2, ladder_step=step)
+        rung = _sized(subject, rung, min(tokens, refused), is_last=step == _LADDER_STEPS)
+        if (rung.tokens, rung.concurrency) != (refused, tried.concurrency):
+            rungs.append(rung)
+    if not rungs or (before := _needs(subject, tried)) is None:
+        return next(iter(rungs), None)
+    # The engine gave no figures, so the estimate says which rungs would leave the desktop too little.
+    budget = min(before.vram_bytes, tried.conditions.free_vram or before.vram_bytes) - _headroom(subject)
+    roomy = (rung for rung in rungs if (needs := _needs(subject, rung)) and needs.vram_bytes <= budget)
+    return _with_ceiling(subject, next(roomy, rungs[-1]), before.vram_bytes)
+
+
+def _sized(subject: Subject, reduction: Reduction, tokens: int, *, is_last: bool) -> Reduction:
+    requests = subject.least_concurrency if is_last else _concurrency_for(subject, tokens)
+    requests = min(requests, reduction.concurrency or requests)
+    return structs.replace(
+        reduction, tokens=tokens, concurrency=requests if requests < subject.full_concurrency else None
+    )
+
+
+def _concurrency_for(subject: Subject, tokens: int) -> int:
+    """Requests wait for room in the pool, so more than it holds useful contexts for only cost memory."""
+    return max(subject.least_concurrency, tokens // LEAST_CONTEXT)
+
+
+def _with_ceiling(subject: Subject, reduction: Reduction, most_bytes: int) -> Reduction:
+    if (needs := _needs(subject, reduction)) is None or reduction.tokens is None:
+        return reduction
+    more = (most_bytes - needs.vram_bytes) / needs.bytes_per_token
+    return structs.replace(reduction, ceiling=int(reduction.tokens + more))
+
+
+def _needs(subject: Subject, reduction: Reduction) -> Estimate | None:
+    return estimate(reduced(subject, reduction), subject.load) if subject.load else None
+
+
+def _headroom(subject: Subject) -> int:
+    return max(_DRIFT, _DESKTOP_HEADROOM - pool_headroom_bytes(subject.profile.options))
+
+
+def _round_down(tokens: float) -> int:
+    return int(tokens) // _STEP_TOKENS * _STEP_TOKENS
+
+
+def _gain(then: int | None, now: int | None) -> int | None:
+    return None if then is None or now is None else now - then
+
+
+class _Lessons(Struct):
+    served: dict[str, Served] = {}
+    reductions: dict[str, Reduction] = {}
+
+
+def setup_key(setup: Setup, *more: object) -> str:
+    """The same for as long as the files, the options and `more` are."""
+    files = [(str(path), file_stamp(path)) for path in (setup.engine, setup.model.files[0])]
+    profile = setup.profile
+    facts = files, sorted(profile.options.items()), sorted(profile.changes), profile.extra, more
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
+
+
+class Learned:
+    def __init__(self, paths: Paths) -> None:
+        self._document = Document(paths.state / "launches.json", _Lessons)
+
+    def served(self, key: str) -> Served | None:
+        return self._document.read().served.get(key)
+
+    def reduction(self, key: str) -> Reduction | None:
+        return self._document.read().reductions.get(key)
+
+    def remember_served(self, key: str, served: Served) -> None:
+        self._document.update(lambda old: _Lessons(_with(old.served, key, served), old.reductions))
+
+    def remember_reduction(self, key: str, reduction: Reduction | None) -> None:
+        self._document.update(lambda old: _Lessons(old.served, _with(old.reductions, key, reduction)))
+
+    def forget(self) -> None:
+        self._document.update(lambda _: _Lessons())
+
+
+def _with(entries: dict[str, T], key: str, value: T | None) -> dict[str, T]:
+    others = [item for item in entries.items() if item[0] != key]
+    return dict(others[-_SETUPS_KEPT:]) | ({} if value is None else {key: value})

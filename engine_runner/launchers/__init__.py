@@ -1,1 +1,0 @@
-"""How an engine is run: spawn, read its output, stop."""

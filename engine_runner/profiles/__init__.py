@@ -1,0 +1,1 @@
+"""Sets of serving options: reading, checking, storing and sizing them."""

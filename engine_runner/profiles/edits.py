@@ -1,0 +1,93 @@
+"""Making, changing and removing the user's profiles. Nothing is saved that would not pass the rules."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+from engine_runner.formats.text import MAX_TEXT_BYTES, read_text
+from engine_runner.profiles.options import option_name, read_arguments, read_changes
+from engine_runner.profiles.pasted import read_pasted, split_words
+from engine_runner.profiles.profile import Profile
+from engine_runner.profiles.rules import check_rules
+from engine_runner.profiles.store import ProfileStore, anchor_paths, parse_profile
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.profiles import ChangeProfile, CopyProfile, ImportProfile, WriteProfileText
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.system.files import write_atomically
+from engine_runner.system.paths import Paths
+
+
+class ProfileEdits:
+    """Every method blocks. Those that save give what the user should know about it."""
+
+    def __init__(self, paths: Paths) -> None:
+        self._store = ProfileStore(paths)
+
+    def copy(self, request: CopyProfile) -> list[Notice]:
+        source, path = self._store.get(request.source), self._store.new_path(request.id)
+        title = request.title or f"Copy of {source.id}"
+        copied = dataclasses.replace(source, id=path.stem, title=title, path=path)
+        self._save(with_values(copied, request.options, request.caller))
+        return []
+
+    def change(self, request: ChangeProfile) -> list[Notice]:
+        self._store.path_of(request.id)
+        profile = self._store.get(request.id)
+        reset = {option_name(profile.engine, name) for name in request.reset}
+        kept = {name: value for name, value in profile.changes.items() if name not in reset}
+        profile = dataclasses.replace(profile, changes=kept, title=request.title or profile.title)
+        if request.extra_arguments is not None:
+            profile = _with_arguments(profile, split_words(request.extra_arguments), request.caller)
+        self._save(with_values(profile, request.options, request.caller))
+        return []
+
+    def import_text(self, request: ImportProfile) -> list[Notice]:
+        path, pasted = self._store.new_path(request.id), read_pasted(request.text)
+        empty = Profile(id=path.stem, title="Imported command line", engine=pasted.engine, path=path)
+        self._save(_with_arguments(empty, pasted.arguments, request.caller))
+        notices = []
+        if pasted.dropped:
+            title = f"Not imported, because the app decides these itself: {', '.join(pasted.dropped)}."
+            notices.append(Notice("import_dropped", title))
+        if pasted.model:
+            hint = "Choose it with `ninfer-tray config set model PATH`."
+            notices.append(Notice("import_model", f"The model {pasted.model} is no part of a profile.", hint))
+        return notices
+
+    def read_text(self, profile_id: str) -> str:
+        return read_text(self._store.path_of(profile_id)).text
+
+    def write_text(self, request: WriteProfileText) -> list[Notice]:
+        path, content = self._store.path_of(request.id), request.text.encode()
+        if len(content) > MAX_TEXT_BYTES:
+            raise TrayError("file_too_large", "That text is too long for a profile.", "Shorten it.")
+        check_rules(parse_profile(path.stem.lower(), request.text, path))
+        write_atomically(path, content)
+        return []
+
+    def remove(self, profile_id: str, active_id: str | None) -> None:
+        path = self._store.path_of(profile_id)
+        if path.stem.lower() == (active_id or "").strip().lower():
+            raise TrayError(
+                "profile_in_use",
+                f"{path.stem} is the profile in use.",
+                "Choose another with `ninfer-tray profiles use ID` first.",
+            )
+        path.unlink()
+
+    def _save(self, profile: Profile) -> None:
+        check_rules(profile)
+        self._store.save(profile)
+
+
+def with_values(profile: Profile, values: Mapping[str, object], caller: Caller) -> Profile:
+    return profile.changed(
+        anchor_paths(profile.engine, read_changes(profile.engine, values), Path(caller.folder))
+    )
+
+
+def _with_arguments(profile: Profile, words: list[str], caller: Caller) -> Profile:
+    found = read_arguments(profile.engine, words)
+    changes = anchor_paths(profile.engine, found.changes, Path(caller.folder))
+    return dataclasses.replace(profile.changed(changes), extra=tuple(found.unknown))

@@ -1,0 +1,78 @@
+"""A profile: the published options of a built-in one, and what the user has changed in them."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from pathlib import Path
+
+from msgspec import Struct
+
+from engine_runner.catalogue.builds import EngineKind
+from engine_runner.catalogue.resource import load_resource
+from engine_runner.profiles.options import Changes, Options, overlay, read_arguments
+from engine_runner.protocol.serving import Family
+
+
+class Published(Struct, frozen=True, forbid_unknown_fields=True):
+    id: str
+    title: str
+    summary: str
+    arguments: str
+    families: tuple[Family, ...]
+    engine: EngineKind = "ninfer"
+    source: str | None = None
+    build: str | None = None
+    """The build that it was published for, where that is not its first family's usual one."""
+    cards: tuple[str, ...] = ()
+    model: str | None = None
+    model_bytes: int | None = None
+    """The size of its model file, where that is not the official one."""
+    vram_correction_mib: int = 0
+    variants: dict[str, str] = {}
+    max_output_tokens: int | None = None
+    power_cap_watts: int | None = None
+    """The cap that its publisher serves under. Ours is opt-in, so this is only suggested."""
+    starter_for: str | None = None
+    """How the id of the starter model begins."""
+
+
+@cache
+def published_profiles() -> dict[str, Published]:
+    """By id, best first."""
+    return {profile.id: profile for profile in load_resource("profiles.yaml", list[Published])}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    id: str
+    title: str
+    engine: EngineKind
+    base: Published | None = None
+    changes: Changes = field(default_factory=dict)
+    """The values that the user set. Step-down leaves them alone."""
+    build_options: Changes = field(default_factory=dict)
+    """What the installed build's release has instead of the published values, such as its identity."""
+    extra: tuple[str, ...] = ()
+    """Arguments that are in no table, passed on as they are."""
+    path: Path | None = None
+    """Its file; None for a built-in profile."""
+
+    @classmethod
+    def built_in(cls, base: Published) -> "Profile":
+        return cls(id=base.id, title=base.title, engine=base.engine, base=base)
+
+    @cached_property
+    def options(self) -> Options:
+        published = _published_options(self.base.id) if self.base else {}
+        own = {name: value for name, value in self.build_options.items() if name in published}
+        return overlay(self.engine, overlay(self.engine, published, own), self.changes)
+
+    def changed(self, changes: Changes) -> "Profile":
+        return dataclasses.replace(self, changes=self.changes | changes)
+
+
+@cache
+def _published_options(profile_id: str) -> Options:
+    base = published_profiles()[profile_id]
+    changes = read_arguments(base.engine, base.arguments.split()).changes
+    return {name: value for name, value in changes.items() if value is not None}

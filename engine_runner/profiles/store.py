@@ -1,0 +1,178 @@
+"""The built-in profiles together with the user's own, which are one YAML file each."""
+
+import difflib
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from msgspec import Struct
+
+from engine_runner.catalogue.builds import EngineKind, vocabulary
+from engine_runner.formats.text import read_text
+from engine_runner.formats.yaml.read import line_of, load_typed, load_yaml
+from engine_runner.profiles.options import Changes, read_arguments, read_changes
+from engine_runner.profiles.pasted import split_words
+from engine_runner.profiles.profile import Profile, published_profiles
+from engine_runner.protocol.errors import TrayError
+from engine_runner.storage.document import newer_format
+from engine_runner.system.files import write_atomically
+from engine_runner.system.paths import Paths
+
+VERSION = 1
+
+_ID = re.compile(r"[a-z0-9]([a-z0-9._-]{0,62}[a-z0-9])?")
+_WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?")
+
+
+class _File(Struct, forbid_unknown_fields=True):
+    version: int = VERSION
+    title: str | int | float | None = None
+    based_on: str | None = None
+    engine: EngineKind = "ninfer"
+    options: dict[str, Any] | None = None
+    extra_arguments: list[str | int | float] | str | None = None
+
+
+class ProfileStore:
+    """Every method blocks on the disk."""
+
+    def __init__(self, paths: Paths) -> None:
+        self.folder = paths.config / "profiles"
+
+    def ids(self) -> list[str]:
+        return [*published_profiles(), *sorted(set(self._files()) - set(published_profiles()))]
+
+    def get(self, profile_id: str) -> Profile:
+        profile_id = profile_id.strip().lower()
+        if base := published_profiles().get(profile_id):
+            return Profile.built_in(base)
+        path = self.path_of(profile_id)
+        return parse_profile(profile_id, read_text(path).text, path)
+
+    def path_of(self, profile_id: str) -> Path:
+        """The file of one of the user's profiles, whether or not it can be read."""
+        profile_id = profile_id.strip().lower()
+        if profile_id in published_profiles():
+            raise TrayError(
+                "profile_built_in",
+                f"{profile_id} is a built-in profile, which stays as published.",
+                f"Make your own with `ninfer-tray profiles copy {profile_id} NAME`.",
+            )
+        if path := self._files().get(profile_id):
+            return path
+        close = difflib.get_close_matches(profile_id, self.ids(), n=1)
+        raise TrayError(
+            "unknown_profile",
+            f'There is no profile "{profile_id}".',
+            (f"Did you mean {close[0]}? " if close else "") + "`ninfer-tray profiles list` shows them all.",
+        )
+
+    def new_path(self, profile_id: str) -> Path:
+        """Where a new profile goes. The file's stem is its id."""
+        profile_id = profile_id.strip().lower()
+        if not _ID.fullmatch(profile_id) or _WINDOWS_DEVICES.fullmatch(profile_id):
+            raise TrayError(
+                "invalid_profile_id",
+                f'"{profile_id}" cannot name a profile.',
+                "Use up to 64 letters, digits, dots and dashes, such as my-4090.",
+            )
+        if profile_id in self.ids():
+            raise TrayError(
+                "profile_exists", f"There is already a profile {profile_id}.", "Choose another name."
+            )
+        return self.folder / f"{profile_id}.yaml"
+
+    def save(self, profile: Profile) -> None:
+        assert profile.path is not None
+        write_atomically(profile.path, profile_text(profile).encode())
+
+    def _files(self) -> dict[str, Path]:
+        files = sorted(self.folder.iterdir()) if self.folder.is_dir() else []
+        return {
+            path.stem.lower(): path
+            for path in files
+            if path.suffix.lower() in (".yaml", ".yml") and not path.name.startswith(".") and path.is_file()
+        }
+
+
+def parse_profile(profile_id: str, text: str, path: Path) -> Profile:
+    """Relative paths in the text start from the file's folder."""
+    values = load_yaml(text, str(path))
+    if isinstance(values, dict) and isinstance(values.get("version"), int) and values["version"] > VERSION:
+        raise newer_format(path)
+    file = load_typed(text, _File, str(path))
+    place: list[str | int] = ["based_on"]
+    try:
+        base = published_profiles().get((file.based_on or "").strip().lower())
+        if file.based_on and base is None:
+            raise TrayError(
+                "unknown_profile",
+                f'"{file.based_on}" is not a built-in profile.',
+                f"Choose one of: {', '.join(published_profiles())}.",
+            )
+        engine = base.engine if base else file.engine
+        changes: Changes = {}
+        for name, value in (file.options or {}).items():
+            place = ["options", name]
+            changes |= read_changes(engine, {name: value})
+        place = ["extra_arguments"]
+        given = file.extra_arguments or []
+        extra = read_arguments(
+            engine, split_words(given) if isinstance(given, str) else list(map(str, given))
+        )
+    except TrayError as error:
+        problem = error.problem
+        where = f"{path}, line {line_of(text, place)}"
+        raise TrayError(problem.code, f"{where}: {problem.title}", problem.hint) from error
+    return Profile(
+        id=profile_id,
+        title=" ".join(str(file.title or profile_id).split()),
+        engine=engine,
+        base=base,
+        changes=anchor_paths(engine, changes | extra.changes, path.parent),
+        extra=tuple(extra.unknown),
+        path=path,
+    )
+
+
+def anchor_paths(engine: EngineKind, changes: Changes, folder: Path) -> Changes:
+    table = vocabulary(engine).options
+    return {
+        name: absolute_path(value, folder)
+        if value and table[name].type == "path" and value not in table[name].words
+        else value
+        for name, value in changes.items()
+    }
+
+
+def absolute_path(path: str, folder: Path) -> str:
+    return str(Path.home() / path[2:] if path.startswith(("~/", "~\\")) else (folder / path).absolute())
+
+
+def profile_text(profile: Profile) -> str:
+    origin = {"based_on": profile.base.id} if profile.base else {"engine": profile.engine}
+    fields = {
+        "version": VERSION,
+        "title": profile.title,
+        **origin,
+        "options": {name: _plain(value) for name, value in profile.changes.items()},
+        "extra_arguments": list(profile.extra),
+    }
+    lines = [
+        "# A NInfer Tray profile. `ninfer-tray profiles options` lists the options; `off` removes one.",
+        "# Step-down never changes a value that is set here.",
+        yaml.safe_dump(fields, sort_keys=False, allow_unicode=True, width=1000),
+    ]
+    if profile.base:
+        inherited = Profile.built_in(profile.base).options
+        lines += [f"# From {profile.base.id}, unless changed above:"]
+        lines += [f"#   {name}: {value}" for name, value in inherited.items()]
+    return "\n".join(lines).rstrip() + "\n"
+
+
+def _plain(value: str | None) -> str | int | bool:
+    if value in (None, "on"):
+        return value is not None
+    assert value is not None
+    return int(value) if re.fullmatch(r"0|[1-9]\d{0,18}", value, re.ASCII) else value
