@@ -71,7 +71,7 @@ def _dispatch(arguments: list[str]) -> int:
 
 
 def _serve() -> None:
-    from engine_runner.daemon.process import serve
+    from engine_runner.runner.process import serve
 
     serve(Paths.current(), foreground=True)
 

@@ -21,7 +21,7 @@ from engine_runner.protocol.agents import ConnectChoices, ConnectOutcome
 from engine_runner.protocol.errors import TrayError, problem_from
 
 if TYPE_CHECKING:
-    from engine_runner.agents.omp_launch import Launch
+    from engine_runner.agents.omp.launch import Launch
 
 app = typer.Typer(name="omp", help="Connect Oh My Pi to the engine, and run it.", no_args_is_help=True)
 
@@ -234,7 +234,7 @@ def _is_our_output(path: Path) -> bool:
 
 
 def _folder(profile: str | None) -> Path:
-    from engine_runner.agents.omp_home import agent_folder
+    from engine_runner.agents.omp.home import agent_folder
 
     return agent_folder(os.environ, profile)
 

@@ -23,7 +23,7 @@ def spawn_runner(paths: Paths, answers: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _START_SECONDS
     while time.monotonic() < deadline:
         with output.open("wb") as file:
-            command = app_command(paths, "--worker", "engine_runner.daemon.process", windowed=True)
+            command = app_command(paths, "--worker", "engine_runner.runner.process", windowed=True)
             runner = host.spawn_detached(command, paths.run, file)
         threading.Thread(target=runner.wait, daemon=True, name="reap runner").start()
         while runner.returncode is None:

@@ -13,8 +13,8 @@ from pathlib import Path
 import msgspec
 
 from engine_runner import __version__
-from engine_runner.agents.omp_home import find_program
-from engine_runner.agents.omp_probes import omp_version
+from engine_runner.agents.omp.home import find_program
+from engine_runner.agents.omp.launch import omp_version
 from engine_runner.client import Client
 from engine_runner.flows.check_steps import Checks, Skipped
 from engine_runner.flows.connect import current_target, saved_choices

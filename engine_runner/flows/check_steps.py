@@ -13,10 +13,8 @@ from typing import Any
 import httpx
 
 from engine_runner.agents.decoy import running_decoy
-from engine_runner.agents.omp_entry import Target
-from engine_runner.agents.omp_facts import PROVIDER, facts
-from engine_runner.agents.omp_launch import provider_extension
-from engine_runner.agents.omp_turn import Turn, run_turn
+from engine_runner.agents.omp.entry import PROVIDER, Target, facts
+from engine_runner.agents.omp.launch import Turn, provider_extension, run_turn
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.flows.omp_run import local_launch

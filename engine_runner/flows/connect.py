@@ -11,24 +11,23 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.agents import omp_edits
-from engine_runner.agents.connections import Connection, Connections, Drafts
-from engine_runner.agents.omp_entry import (
+from engine_runner.agents.omp import edits
+from engine_runner.agents.omp.connections import Connection, Connections, Drafts
+from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
     ENTRY,
+    PROVIDER,
+    TOKEN_VARIABLE,
     Target,
     is_ours,
     key_command,
     section,
 )
-from engine_runner.agents.omp_facts import PROVIDER, TOKEN_VARIABLE
-from engine_runner.agents.omp_files import OmpFile, digest
-from engine_runner.agents.omp_home import agent_folder, has_credentials
-from engine_runner.agents.omp_paste import PasteableConfig, pasteable_config
-from engine_runner.agents.omp_probes import key_command_fault, omp_loads
-from engine_runner.agents.omp_repeats import hidden_values
-from engine_runner.agents.omp_schema import mistakes_in
-from engine_runner.agents.omp_writes import Write, changed_meanwhile, wake_extension
+from engine_runner.agents.omp.files import OmpFile, digest, hidden_values, mistakes_in
+from engine_runner.agents.omp.home import agent_folder, has_credentials
+from engine_runner.agents.omp.launch import key_command_fault, omp_loads
+from engine_runner.agents.omp.paste import PasteableConfig, pasteable_config
+from engine_runner.agents.writes import Write, changed_meanwhile, wake_extension
 from engine_runner.client import Client
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import (
@@ -92,7 +91,7 @@ def preview_connect(
     if choices.local_only:
         warnings += tuple(
             f"Your {name} role stays {role}, but local only turns that provider off."
-            for name, role in omp_edits.roles_turned_off(drafts["config"].ledger.values).items()
+            for name, role in edits.roles_turned_off(drafts["config"].ledger.values).items()
         )
     return ConnectPreview(
         folder=str(folder),
@@ -160,7 +159,7 @@ def _draft_connection(
     models, config = drafts["models"], drafts["config"]
     _require_sections(models.file, [("providers",)])
     _require_sections(config.file, _SETTINGS_SECTIONS)
-    omp_edits.connect(models.ledger, config.ledger, target, choices)
+    edits.connect(models.ledger, config.ledger, target, choices)
     mistakes = mistakes_in(models.ledger.values)
     accepted = tuple(map(str, mistakes))
     is_new = not set(accepted) <= set(known.accepted if known else ())
@@ -203,7 +202,7 @@ def _warnings(drafts: Drafts, target: Target, choices: ConnectChoices) -> Iterat
             "The starter is for trying things out and is too small for real coding. Plain `omp` takes over a "
             "minute on it; `ninfer-tray omp run` answers in seconds."
         )
-    if omp_edits.keeps_default_role(target, config.ledger.values):
+    if edits.keeps_default_role(target, config.ledger.values):
         yield f"Your default role stays {value_at(config.ledger.values, DEFAULT_ROLE)}."
     entry = value_at(models.ledger.values, ENTRY)
     if not models.ledger.change_at(ENTRY) and entry not in (MISSING, target.entry(choices)):

@@ -9,12 +9,11 @@ import psutil
 
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.client.token import TokenKeeper
+from engine_runner.download.disk import drive_of, free_bytes
 from engine_runner.flows.doctor_facts import Facts, Finding, Status
 from engine_runner.formats.units import format_bytes
 from engine_runner.launch.cards import who_holds
-from engine_runner.library.disk import drive_of, free_bytes
-from engine_runner.library.machine import glibc_version
-from engine_runner.library.matching import glibc_obstacle
+from engine_runner.library.matching import glibc_obstacle, glibc_version
 from engine_runner.library.places import models_folder
 from engine_runner.library.prerequisites import CUDA_DRIVERS, missing_prerequisites
 from engine_runner.profiles.options import number

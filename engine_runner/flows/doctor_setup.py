@@ -3,8 +3,8 @@
 import os
 from pathlib import Path
 
-from engine_runner.agents.omp_home import find_program
-from engine_runner.agents.omp_probes import omp_version
+from engine_runner.agents.omp.home import find_program
+from engine_runner.agents.omp.launch import omp_version
 from engine_runner.families.failures import recognise_line
 from engine_runner.flows.connect import connection_status
 from engine_runner.flows.doctor_facts import Facts, Finding

@@ -6,10 +6,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from engine_runner.agents.omp_entry import Target
-from engine_runner.agents.omp_facts import TOKEN_VARIABLE
-from engine_runner.agents.omp_home import agent_folder, find_program
-from engine_runner.agents.omp_launch import Launch, option_value, prepare_launch
+from engine_runner.agents.omp.entry import TOKEN_VARIABLE, Target
+from engine_runner.agents.omp.home import agent_folder, find_program
+from engine_runner.agents.omp.launch import Launch, option_value, prepare_launch
 from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target, saved_choices

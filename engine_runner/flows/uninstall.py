@@ -6,10 +6,10 @@ Quit the runner first: these write files that otherwise only it writes.
 import contextlib
 from pathlib import Path
 
-from engine_runner.agents.connections import Connections
+from engine_runner.agents.omp.connections import Connections
 from engine_runner.flows.uninstall_files import delete_own_files
-from engine_runner.library.engine_store import EngineStore
-from engine_runner.library.model_store import ModelStore
+from engine_runner.library.engines import EngineStore
+from engine_runner.library.models import ModelStore
 from engine_runner.library.places import remove_if_empty, walk_unlinked
 from engine_runner.library.unfinished import Unfinished
 from engine_runner.storage.inventory import Inventory

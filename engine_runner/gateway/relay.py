@@ -4,17 +4,22 @@ import asyncio
 import contextlib
 import io
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from engine_runner.gateway.crashes import Crashed, Crashes, engine_lost
 from engine_runner.gateway.refusals import Refusal
 from engine_runner.gateway.repairs import repair_error, repair_request
 from engine_runner.gateway.streams import EventStream
 from engine_runner.protocol.backend import Exchange, Lease, Outcome, TurnWatch
+from engine_runner.protocol.errors import Problem
 
+_REQUESTS_KEPT = 64
+_NO_CHANCE = 2
+"""This many crashes under one request are its doing."""
+_STOPPED = "The engine stopped before it finished this answer."
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
 _NOT_FOR_ENGINE = _HOP_BY_HOP | {
     *("authorization", "x-api-key", "proxy-authorization", "cookie"),
@@ -27,6 +32,47 @@ _MOST_DELIVERIES = 2
 _MOST_ATTEMPTS = 4
 """One that found the engine's port closed delivered nothing."""
 _LAST_WORD_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Crashed:
+    times: int
+    cause: Problem
+
+    @property
+    def repeats(self) -> bool:
+        return self.times >= _NO_CHANCE
+
+
+class Crashes:
+    """A request is known by its body, so that a client's own second try counts as the gateway's does."""
+
+    def __init__(self) -> None:
+        self._by_body: dict[int, Crashed] = {}
+
+    def record(self, body: bytes, cause: Problem) -> Crashed:
+        before = self._by_body.pop(hash(body), None)
+        crashed = self._by_body[hash(body)] = Crashed(before.times + 1 if before else 1, cause)
+        if len(self._by_body) > _REQUESTS_KEPT:
+            del self._by_body[next(iter(self._by_body))]
+        return crashed
+
+    def answered(self, body: bytes) -> None:
+        if self._by_body:
+            self._by_body.pop(hash(body), None)
+
+
+def engine_lost(crashed: Crashed | None) -> Refusal:
+    if crashed is None:
+        return Refusal(502, "engine_lost", f"{_STOPPED} Send it again.")
+    cause = crashed.cause
+    if not crashed.repeats:
+        return Refusal(502, "engine_lost", f"{_STOPPED} {cause.title} Send it again.")
+    times = "twice" if crashed.times == _NO_CHANCE else f"{crashed.times} times"
+    message = f"This request crashed the engine {times}, so do not repeat it as things are."
+    # A client that has come back all the same retries every 5xx, until the engine is in a crash loop.
+    status = 502 if crashed.times == _NO_CHANCE else 409
+    return Refusal(status, "engine_lost", f"{message} {cause.title} {cause.hint}", final=True)
 
 
 class _EngineLost(Exception):

@@ -5,12 +5,17 @@ import hmac
 import aiohttp
 from aiohttp import web
 
-from engine_runner.gateway.bodies import HeldBodies
-from engine_runner.gateway.crashes import Crashes
-from engine_runner.gateway.guards import is_foreign, presented_keys
+from engine_runner.gateway.admission import (
+    MODEL,
+    MODELS,
+    HeldBodies,
+    Route,
+    find_route,
+    is_foreign,
+    presented_keys,
+)
 from engine_runner.gateway.refusals import Refusal
-from engine_runner.gateway.relay import Relay
-from engine_runner.gateway.routes import MODEL, MODELS, Route, find_route
+from engine_runner.gateway.relay import Crashes, Relay
 from engine_runner.protocol.backend import Backend, GatewayObserver
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served

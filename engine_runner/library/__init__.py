@@ -1,1 +1,1 @@
-"""Downloads, model files and installed engines."""
+"""Model files and installed engines."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine_runner.library.disk import sha256_of
+from engine_runner.download.disk import sha256_of
 from engine_runner.protocol.operation import Progress, Report
 from engine_runner.system.host import host
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
@@ -12,26 +12,64 @@ import httpx
 import msgspec
 from msgspec import Struct
 
-from engine_runner.catalogue.pins import Size
+from engine_runner.catalogue.lanes import version_key
+from engine_runner.catalogue.pins import ReleasePin, Size
+from engine_runner.download.addresses import shown
+from engine_runner.download.transfer import retry_after
+from engine_runner.download.web import Web, describe, document, refusal, unreachable
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.units import format_duration
-from engine_runner.library.addresses import shown
-from engine_runner.library.download.pacing import retry_after
 from engine_runner.library.install.checksums import by_file_name
 from engine_runner.library.places import is_address
-from engine_runner.library.release_assets import checksum_names, choose_archive, volumes_among
 from engine_runner.library.releases import Lookup
-from engine_runner.library.web import Web, describe, document, refusal, unreachable
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Asset, Release
 from engine_runner.protocol.operation import Progress, Report
 
+_VOLUME = re.compile(r"(?P<archive>(?P<package>.+)\.(?:7z|zip|tar\.gz|tar\.xz))(?:\.(?P<number>[0-9]{3}))?")
+_ARCHITECTURES = re.compile(r"-sm((?:[0-9]{2,3}[af]?-)+)")
 _API, _SITE = "https://api.github.com", "https://github.com"
 _API_HEADERS = {"Accept": "application/vnd.github+json"}
 _TRIES = 3
 _PAUSE_SECONDS = 1.0
 _UNSTATED_LIMIT_SECONDS = 60.0
 """GitHub asks for at least a minute when it names no time."""
+
+
+def choose_archive(names: Iterable[str], wanted: ReleasePin, tag: str, architecture: int | None) -> str:
+    """Its name without a volume's number."""
+    packages = {m["archive"]: m["package"] for m in map(_VOLUME.fullmatch, names) if m}
+    named = [
+        archive
+        for pattern in wanted.packages
+        for archive in sorted(packages, key=version_key, reverse=True)
+        if re.fullmatch(pattern, packages[archive])
+    ]
+    for archive in named:
+        listed = _ARCHITECTURES.search(archive)
+        if not (listed and architecture) or architecture in version_key(listed[1]):
+            return archive
+    lack = f"is not built for this card (sm{architecture})" if named else "has no archive for this computer"
+    raise TrayError(
+        "release_unsuited",
+        f"The latest release of {wanted.repository}, {tag}, {lack}.",
+        "Take another set-up, or try again after its next release or a newer NInfer Tray.",
+        tuple(sorted(packages)[:20]),
+    )
+
+
+def volumes_among(names: Iterable[str], archive: str) -> list[str]:
+    """Every volume up to the highest that is named, so that one that is missing is noticed."""
+    matches = [m for m in map(_VOLUME.fullmatch, names) if m and m["archive"] == archive]
+    last = max(int(m["number"] or 0) for m in matches)
+    return [f"{archive}.{number:03}" for number in range(1, last + 1)] or [archive]
+
+
+def checksum_names(archive: str) -> list[str]:
+    """What the file that holds its hashes may be called."""
+    parts = _VOLUME.fullmatch(archive)
+    assert parts
+    return [f"SHA256SUMS-{parts['package']}.txt", f"{archive}.sha256", "SHA256SUMS.txt", "SHA256SUMS"]
 
 
 class _File(Struct, frozen=True):

@@ -8,10 +8,10 @@ import yaml
 
 from engine_runner.catalogue.lanes import FORMAT_VERSION, built_in, combine, imports_folder, without_outdated
 from engine_runner.catalogue.lanes_import import rows_from_manifest
+from engine_runner.download.addresses import shown
+from engine_runner.download.work import Work
 from engine_runner.formats.text import decode_text, read_text
-from engine_runner.library.addresses import shown
 from engine_runner.library.places import caller_path, is_address
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Imported
 from engine_runner.protocol.operation import Report
@@ -47,7 +47,7 @@ def import_manifest(paths: Paths, source: str, work: Work) -> Imported:
 
 
 def _read_address(task: str, report: Report) -> str:
-    from engine_runner.library.web import Web
+    from engine_runner.download.web import Web
 
     with contextlib.closing(Web()) as web:
         return decode_text(web.read(task)[0], shown(task)).text

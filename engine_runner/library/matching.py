@@ -1,19 +1,50 @@
-"""Which of a lane's engines and models suit a machine. Pure."""
+"""What this machine is, and which of a lane's engines and models suit it."""
 
+import os
+import platform
+import sys
 from dataclasses import dataclass
 
+import psutil
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import Catalogue, version_key
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
+from engine_runner.launch.cards import choose_gpu
 from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.setup import Machine
-from engine_runner.system.wsl import MORE_MEMORY
+from engine_runner.system.nvml import read_gpus
+from engine_runner.system.wsl import MORE_MEMORY, inside_wsl
 
 _GIB = 2**30
 DESKTOP_GIB = 1.0
 _CPU_CEILING_GIB = 9.0
 """A larger model may fit in RAM, but a CPU runs it too slowly for an agent."""
+
+
+def this_system() -> str:
+    name = {"win32": "windows", "darwin": "macos"}.get(sys.platform, sys.platform)
+    processor = platform.machine().lower()
+    return f"{name}-{ {'x86_64': 'x64', 'amd64': 'x64', 'aarch64': 'arm64'}.get(processor, processor) }"
+
+
+def read_machine(gpu_uuid: str | None, caller: Caller | None = None) -> Machine:
+    """With the card that a launch would take. Blocks on NVML; raises TrayError if the chosen card is gone."""
+    gpus, visible = read_gpus(), (caller or Caller.current()).variables.get("CUDA_VISIBLE_DEVICES")
+    return Machine(
+        system=this_system(),
+        ram_bytes=psutil.virtual_memory().total,
+        glibc=glibc_version(),
+        wsl=inside_wsl(),
+        gpu=choose_gpu(gpus, gpu_uuid, visible) if gpus else None,
+    )
+
+
+def glibc_version() -> str | None:
+    if sys.platform == "linux" and "CS_GNU_LIBC_VERSION" in os.confstr_names:
+        return (os.confstr("CS_GNU_LIBC_VERSION") or "").removeprefix("glibc ") or None
+    return None
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.library.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, require_room
-from engine_runner.library.meter import Meter
-from engine_runner.library.model_store import hashed
+from engine_runner.download.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, require_room
+from engine_runner.download.work import Meter, Work
+from engine_runner.library.models import hashed
 from engine_runner.library.places import engines_folder, remove_if_empty
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.inventory import FileRecord, ModelRecord

@@ -1,5 +1,6 @@
 """Getting a model: from the list, from elsewhere on the disk, and only then from the network."""
 
+import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,20 +9,33 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import Catalogue, find
 from engine_runner.catalogue.pins import FilePin, ModelPin
+from engine_runner.download.addresses import shown
+from engine_runner.download.disk import checked_sha256, require_room
+from engine_runner.download.fetch import fetch
+from engine_runner.download.hub import parse_hub_name, resolve
+from engine_runner.download.partial import kept_bytes
+from engine_runner.download.work import Work
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.model_header.header import as_id
-from engine_runner.library.addresses import shown
-from engine_runner.library.discovery import find_model_files
-from engine_runner.library.disk import checked_sha256, require_room
-from engine_runner.library.download.fetch import fetch
-from engine_runner.library.download.partial import kept_bytes
-from engine_runner.library.hub import parse_hub_name, resolve
-from engine_runner.library.model_store import ModelStore, hashed
+from engine_runner.library.convert import Conversion, convert
+from engine_runner.library.models import ModelStore, find_model_files, hashed
 from engine_runner.library.places import MODEL_SUFFIXES, caller_path, is_address
-from engine_runner.library.starter import make_converted_model
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import FileRecord, ModelRecord
+
+
+def make_converted_model(pin: ModelPin, folder: Path, work: Work) -> FileRecord:
+    """Download and verify the checkpoint, write the GGUF in `folder`, and delete the checkpoint."""
+    checkpoint = folder / "checkpoint"
+    for file in pin.convert:
+        assert file.sha256
+        fetch(file.url, checkpoint / file.name, file.sha256.lower(), file.bytes, work)
+    name = pin.name or pin.id
+    model = folder.absolute() / f"{pin.id}-Q8_0.gguf"
+    require_room(model, (pin.download_bytes or 0) * 9 // 16)
+    sha256 = work.in_child(convert, Conversion(str(checkpoint.absolute()), str(model), name))
+    shutil.rmtree(checkpoint)
+    return FileRecord.of(model, sha256)
 
 
 def listed_as(pin: ModelPin, records: Sequence[ModelRecord]) -> ModelRecord | None:

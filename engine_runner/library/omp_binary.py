@@ -6,10 +6,10 @@ from pathlib import Path
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import Catalogue
-from engine_runner.library.download.fetch import fetch
-from engine_runner.library.machine import this_system
+from engine_runner.download.fetch import fetch
+from engine_runner.download.work import Work
+from engine_runner.library.matching import this_system
 from engine_runner.library.places import remove_if_empty
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import FileRecord, Inventory
 from engine_runner.system.paths import Paths

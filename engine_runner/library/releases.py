@@ -5,7 +5,7 @@ import re
 from msgspec import Struct, structs
 
 from engine_runner.catalogue.pins import EnginePin, FilePin, ReleasePin
-from engine_runner.library.work import Work
+from engine_runner.download.work import Work
 from engine_runner.protocol.library import Release
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.storage.inventory import EngineRecord

@@ -1,12 +1,12 @@
 """The library's parts, made once for a runner."""
 
 from engine_runner.catalogue.lanes import Catalogue, load_catalogue
-from engine_runner.library.engine_store import EngineStore
+from engine_runner.download.work import Work
+from engine_runner.library.engines import EngineStore
 from engine_runner.library.model_sources import ModelSources
-from engine_runner.library.model_store import ModelStore
+from engine_runner.library.models import ModelStore
 from engine_runner.library.places import models_folder
 from engine_runner.library.unfinished import Unfinished
-from engine_runner.library.work import Work
 from engine_runner.protocol.library import Selection
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings import Settings

@@ -5,17 +5,17 @@ from typing import Any, Literal
 
 from msgspec import Struct, structs
 
-from engine_runner.library.download.partial import (
+from engine_runner.download.partial import (
     destination_of,
     discard,
     journal_path,
+    length,
     lock_path,
     read_journal,
 )
-from engine_runner.library.download.spans import length
+from engine_runner.download.work import Work
 from engine_runner.library.model_move import link_or_copy
 from engine_runner.library.places import clear_all_but_models, remove_if_empty
-from engine_runner.library.work import Work
 from engine_runner.protocol.library import DownloadEntry
 from engine_runner.storage.document import Document
 from engine_runner.storage.inventory import Inventory

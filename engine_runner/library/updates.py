@@ -7,12 +7,11 @@ from msgspec import Struct, structs
 
 from engine_runner.catalogue.lanes import Catalogue, present_id, version_key
 from engine_runner.catalogue.pins import EnginePin
+from engine_runner.download.work import Work
 from engine_runner.library.install.conda import newest_on_conda
-from engine_runner.library.machine import read_machine
-from engine_runner.library.matching import match_lane
+from engine_runner.library.matching import match_lane, read_machine
 from engine_runner.library.releases import find_release, tag_of
 from engine_runner.library.stores import Stores
-from engine_runner.library.work import Work
 from engine_runner.protocol.library import EngineUpdate
 from engine_runner.protocol.setup import Machine
 from engine_runner.storage.document import Document

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from engine_runner.agents.omp_facts import facts
+from engine_runner.agents.omp.entry import facts
 from engine_runner.flows import connect
 from tests.agents.desk import Desk
 

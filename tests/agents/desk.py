@@ -2,8 +2,8 @@
 
 from msgspec import structs
 
-from engine_runner.agents.connections import Connections
-from engine_runner.agents.omp_entry import Target
+from engine_runner.agents.omp.connections import Connections
+from engine_runner.agents.omp.entry import Target
 from engine_runner.flows.connect import apply_connect, connection_status, preview_connect, undo_connect
 from engine_runner.formats.yaml.splice import read_values
 from engine_runner.protocol.agents import ConnectChoices

@@ -3,7 +3,7 @@
 import json
 import subprocess
 
-from engine_runner.agents.omp_turn import read_turn
+from engine_runner.agents.omp.launch import read_turn
 
 QUICK = ("--no-session", "--no-tools", "--no-skills", "--no-rules", "--no-lsp")
 GENERATING = ("/v1/chat/completions", "/v1/responses")

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from engine_runner.agents.omp_turn import Turn
+from engine_runner.agents.omp.launch import Turn
 from engine_runner.flows import check
 from engine_runner.flows import check_steps as steps
 from engine_runner.flows.check import run_checks

@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from engine_runner.agents.clients import settings_for_clients
-from engine_runner.agents.omp_entry import Target
+from engine_runner.agents.omp.entry import Target
 from tests.agents.desk import QWEN
 
 PARIS = "The capital of France is Paris."

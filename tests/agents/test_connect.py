@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from engine_runner.agents import omp_writes
+from engine_runner.agents import writes
 from engine_runner.flows import connect
 from engine_runner.flows.connect import apply_connect, config_text, preview_connect
 from engine_runner.protocol.errors import TrayError
@@ -159,7 +159,7 @@ def test_a_change_since_the_diff_is_noticed(desk):
 
 
 def test_when_the_second_file_cannot_be_written_the_first_is_put_back(desk, monkeypatch):
-    write = omp_writes.write_atomically
+    write = writes.write_atomically
 
     def disk_fills_up(path, content, **options):
         if path == desk.config:
@@ -167,7 +167,7 @@ def test_when_the_second_file_cannot_be_written_the_first_is_put_back(desk, monk
         write(path, content, **options)
 
     desk.write(MODELS, CONFIG)
-    monkeypatch.setattr(omp_writes, "write_atomically", disk_fills_up)
+    monkeypatch.setattr(writes, "write_atomically", disk_fills_up)
     assert "No space left on device. Nothing was changed" in refusal(desk)
     assert desk.connection().state == "not_connected"
 

@@ -6,9 +6,9 @@ import subprocess
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from engine_runner.agents import omp_edits
-from engine_runner.agents.ledger import Ledger
-from engine_runner.agents.omp_entry import Target
+from engine_runner.agents.edits import Ledger
+from engine_runner.agents.omp import edits
+from engine_runner.agents.omp.entry import Target
 from engine_runner.formats.yaml.splice import read_values, set_value
 from engine_runner.protocol.agents import ConnectChoices
 from tests.agents.desk import QWEN, Desk
@@ -38,7 +38,7 @@ def others(text):
 
 def connected(models, config, local_only):
     ledgers = Ledger(models), Ledger(config)
-    omp_edits.connect(*ledgers, TARGET, ConnectChoices(local_only=local_only))
+    edits.connect(*ledgers, TARGET, ConnectChoices(local_only=local_only))
     return ledgers
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
-from engine_runner.agents import omp_entry
-from engine_runner.agents.omp_facts import facts
-from engine_runner.agents.omp_launch import option_value, prepare_launch
+from engine_runner.agents.omp import entry
+from engine_runner.agents.omp.entry import facts
+from engine_runner.agents.omp.launch import option_value, prepare_launch
 from engine_runner.flows.connect import current_target
 from engine_runner.protocol.agents import ConnectChoices
 
@@ -85,7 +85,7 @@ def test_roles_that_the_first_release_took_come_back(desk, monkeypatch, reconnec
         facts(), roles=facts().roles[:9], other_roles=(), built_in_providers=facts().built_in_providers[:77]
     )
     with monkeypatch.context() as patch:
-        patch.setattr(omp_entry, "facts", lambda: first_release)
+        patch.setattr(entry, "facts", lambda: first_release)
         desk.connect(local_only=True)
     desk.edit(desk.config, "icons", "logos")  # so that undo cannot just put the backup back
     assert "The role image names our chat model, which cannot serve it." in desk.connection().drift

@@ -6,8 +6,8 @@ from typing import get_args
 import pytest
 from msgspec import structs
 
-from engine_runner.agents.omp_entry import Target, key_command
-from engine_runner.agents.omp_schema import mistakes_in
+from engine_runner.agents.omp.entry import Target, key_command
+from engine_runner.agents.omp.files import mistakes_in
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.serving import Family
 from engine_runner.system.paths import Paths

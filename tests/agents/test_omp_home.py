@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.agents.omp_home import agent_folder, find_program
+from engine_runner.agents.omp.home import agent_folder, find_program
 from engine_runner.protocol.errors import TrayError
 
 

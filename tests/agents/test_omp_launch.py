@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.agents.omp_launch import Launch, batch_command, option_value
+from engine_runner.agents.omp.launch import Launch, batch_command, option_value
 from engine_runner.agents.terminal import terminal_command
 from engine_runner.flows import omp_run
 from engine_runner.flows.connect import current_target

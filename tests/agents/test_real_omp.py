@@ -4,8 +4,8 @@ import json
 
 import httpx
 
-from engine_runner.agents.omp_probes import omp_loads
-from engine_runner.agents.omp_schema import mistakes_in
+from engine_runner.agents.omp.files import mistakes_in
+from engine_runner.agents.omp.launch import omp_loads
 from engine_runner.flows.connect import apply_connect, preview_connect
 from engine_runner.protocol.agents import ConnectChoices
 from tests.agents.real_omp import QUICK, Conversation, generations, turn_of

@@ -4,9 +4,9 @@ import sys
 from pathlib import Path
 
 from engine_runner.catalogue.lanes import built_in
+from engine_runner.download.work import Work
 from engine_runner.library.install.conda import install_conda
-from engine_runner.library.starter import make_converted_model
-from engine_runner.library.work import Work
+from engine_runner.library.model_sources import make_converted_model
 from engine_runner.protocol.operation import Caller, belongs_to_caller
 from tests.beds.cache import CHECKOUT, USER_ENVIRONMENT, built, refuse_wine
 

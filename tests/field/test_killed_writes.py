@@ -7,11 +7,11 @@ from unittest import mock
 
 import pytest
 
-from engine_runner.agents.omp_files import FILE_KINDS, read_omp_file
-from engine_runner.library import web
-from engine_runner.library.download.partial import PartialFile, kept_bytes, partial_path
-from engine_runner.library.download.run import download
-from engine_runner.library.download.task import Download
+from engine_runner.agents.omp.files import FILE_KINDS, read_omp_file
+from engine_runner.download import web
+from engine_runner.download.fetch import Download
+from engine_runner.download.partial import PartialFile, kept_bytes, partial_path
+from engine_runner.download.run import download
 from engine_runner.library.unfinished import Begun, Unfinished
 from engine_runner.protocol.history import ReadHistory, RequestRecord
 from engine_runner.storage.history import HistoryStore

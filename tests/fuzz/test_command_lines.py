@@ -5,8 +5,8 @@ import contextlib
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine_runner.backends.reach.distributions import read_listing
 from engine_runner.families.builds import recognise
+from engine_runner.machines.reach.distributions import read_listing
 from engine_runner.profiles.options import read_arguments
 from engine_runner.profiles.pasted import read_pasted
 from engine_runner.profiles.profile import Profile

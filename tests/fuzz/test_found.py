@@ -8,8 +8,8 @@ import struct
 
 import pytest
 
-from engine_runner.agents.omp_files import read_omp_file
-from engine_runner.backends.reach.distributions import read_listing
+from engine_runner.agents.omp.files import read_omp_file
+from engine_runner.download.work import Work
 from engine_runner.families.builds import read_flags
 from engine_runner.families.events import Started, Usage
 from engine_runner.families.llama_cpp.lines import LlamaLines
@@ -18,7 +18,7 @@ from engine_runner.formats.model_header import gguf, read_model_header
 from engine_runner.formats.yaml.read import load_yaml
 from engine_runner.formats.yaml.splice import read_values, set_value
 from engine_runner.library.manifests import import_manifest
-from engine_runner.library.work import Work
+from engine_runner.machines.reach.distributions import read_listing
 from engine_runner.monitor.tracker import Tracker
 from engine_runner.profiles.pasted import read_pasted
 from engine_runner.protocol.errors import TrayError

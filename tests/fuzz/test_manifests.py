@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_runner.catalogue.lanes import imports_folder, load_catalogue
+from engine_runner.download.work import Work
 from engine_runner.library.manifests import import_manifest
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 from tests.fuzz.damage import damaged_text, damaged_values, examples

@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine_runner.catalogue.servers import server_facts
 from engine_runner.families.dialects import LlamaDialect, NinferDialect
 from engine_runner.families.events import Started
 from engine_runner.families.failures import recognise_line
@@ -17,8 +16,8 @@ from engine_runner.families.ninfer.lines import read_ninfer_line
 from engine_runner.families.ninfer.request_log import read_record
 from engine_runner.families.slots import LlamaSlots, NinferSlots
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.machines.probe import Counters, server_facts
 from engine_runner.monitor.ledger import Ledger
-from engine_runner.monitor.prometheus import Counters
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.storage.history import HistoryStore
 from tests.fuzz.damage import damaged_bytes, damaged_text, damaged_values, examples

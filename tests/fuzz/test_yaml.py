@@ -6,8 +6,7 @@ import copy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine_runner.agents.omp_files import read_omp_file
-from engine_runner.agents.omp_schema import mistakes_in
+from engine_runner.agents.omp.files import mistakes_in, read_omp_file
 from engine_runner.formats.yaml.splice import MISSING, read_values, remove_key, set_value, value_at
 from engine_runner.profiles.store import parse_profile, profile_text
 from engine_runner.protocol.errors import TrayError

@@ -5,8 +5,7 @@ import psutil
 import pytest
 
 from engine_runner.client.transport import read_contact
-from engine_runner.gateway.bodies import MAX_BODY_BYTES
-from engine_runner.gateway.routes import find_route
+from engine_runner.gateway.admission import MAX_BODY_BYTES, find_route
 
 CHAT = {"model": "qwen3.8-27b", "messages": [{"role": "user", "content": "Say pong"}]}
 

@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QLineEdit, QWidget
 
-from engine_runner.agents.omp_turn import Turn
+from engine_runner.agents.omp.launch import Turn
 from engine_runner.flows import check
 from engine_runner.flows import check_steps as steps
 from engine_runner.storage.settings_file import SettingsFile

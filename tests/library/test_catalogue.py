@@ -7,9 +7,9 @@ import pytest
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import built_in, combine, user_file, without_outdated
-from engine_runner.library.hub import parse_hub_name
+from engine_runner.download.hub import parse_hub_name
+from engine_runner.download.work import Work
 from engine_runner.library.manifests import import_manifest
-from engine_runner.library.work import Work
 from engine_runner.profiles.profile import published_profiles
 from engine_runner.protocol.errors import TrayError
 

@@ -15,9 +15,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_runner.library import disk, web
-from engine_runner.library.download import partial, run, transfer
-from engine_runner.library.download.task import Download, Patience
+from engine_runner.download import disk, partial, run, transfer, web
+from engine_runner.download.fetch import Download, Patience
 from engine_runner.protocol.errors import TrayError
 from tests.library.file_server import FAULTS, noise, sha256
 

@@ -16,14 +16,13 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import built_in, combine
 from engine_runner.catalogue.pins import EnginePin, FilePin, OmpPin, Prerequisite, SourcePin
+from engine_runner.download.work import Work
 from engine_runner.library.engine_sources import engine_pin
 from engine_runner.library.install.checksums import parse_checksums
-from engine_runner.library.install.unpack import Unpack, unpack
-from engine_runner.library.install.volumes import volumes_of
-from engine_runner.library.machine import read_machine, this_system
+from engine_runner.library.install.unpack import Unpack, unpack, volumes_of
+from engine_runner.library.matching import read_machine, this_system
 from engine_runner.library.omp_binary import install_omp
 from engine_runner.library.prerequisites import missing_prerequisites
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine
 from engine_runner.protocol.operation import Caller

@@ -9,10 +9,10 @@ import psutil
 import pytest
 
 from engine_runner.catalogue.lanes import user_file
+from engine_runner.download.hub import parse_hub_name, pick_files
+from engine_runner.download.work import Work
 from engine_runner.library import model_move
-from engine_runner.library.hub import parse_hub_name, pick_files
-from engine_runner.library.model_store import describe
-from engine_runner.library.work import Work
+from engine_runner.library.models import describe
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     AddModel,

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine_runner.library.download.pacing import Ramp, RateCap, retry_after
-from engine_runner.library.download.spans import gaps, merged
+from engine_runner.download.partial import gaps, merged
+from engine_runner.download.transfer import Ramp, RateCap, retry_after
 
 
 def simulate(speed_with, seconds=120):

@@ -5,12 +5,12 @@ import pytest
 from engine_runner.catalogue.lanes import built_in, combine
 from engine_runner.flows.setup import next_lane
 from engine_runner.launch.fit import fit_profile
-from engine_runner.library.findings import Findings
-from engine_runner.library.setup_plan import plan, survey
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.setup import Machine, SetupChoice
+from engine_runner.setup.plan import plan, survey
+from engine_runner.setup.survey import Findings
 
 GIB = 2**30
 CATALOGUE = combine([built_in()])

@@ -7,9 +7,6 @@ import pytest
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import built_in, combine, user_file
-from engine_runner.daemon import library_updates
-from engine_runner.daemon.board import Board
-from engine_runner.daemon.library_services import Services
 from engine_runner.library.github import latest_release
 from engine_runner.library.releases import Lookup
 from engine_runner.protocol.errors import TrayError
@@ -24,6 +21,9 @@ from engine_runner.protocol.library import (
 )
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.runner.handlers.library import engines as library_updates
+from engine_runner.runner.handlers.library.services import Services
+from engine_runner.runner.snapshots import Board
 from engine_runner.storage.settings import Settings
 from tests.library.file_server import sha256
 from tests.library.github import BUILDS, THIS_OS, commit_of

@@ -5,14 +5,14 @@ import contextlib
 import pytest
 from aiohttp import web
 
-from engine_runner.backends.attached import AttachedBackend
-from engine_runner.backends.connections import engine_session
-from engine_runner.daemon.listener import LoopbackListener
+from engine_runner.engine.questions import engine_session
+from engine_runner.machines.attached import AttachedBackend
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import ReadHistory
 from engine_runner.protocol.lifecycle import PauseEngine
 from engine_runner.protocol.machines import AddMachine, MachineSpec, RemoveMachine, UseMachine
 from engine_runner.protocol.operation import Caller
+from engine_runner.runner.listener import LoopbackListener
 from tests.machines.their_server import KEY, their_server
 from tests.standin import install_standin
 from tests.support.turns import CHAT, answer, ask, cut_short, failure, question

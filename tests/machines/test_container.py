@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from engine_runner.catalogue.lanes import built_in, combine
+from engine_runner.download.work import Work
 from engine_runner.launch import container
 from engine_runner.library.install.image import install_image
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.system.paths import Paths

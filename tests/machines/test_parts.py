@@ -8,10 +8,10 @@ import threading
 
 import pytest
 
-from engine_runner.backends.connection import retry_delay
-from engine_runner.backends.reach.distributions import read_listing
-from engine_runner.backends.specs import checked_key, checked_spec, travels_in_clear
-from engine_runner.monitor.prometheus import Counters, names_on
+from engine_runner.machines.base import retry_delay
+from engine_runner.machines.probe import Counters, names_on
+from engine_runner.machines.reach.distributions import read_listing
+from engine_runner.machines.specs import checked_key, checked_spec, travels_in_clear
 from engine_runner.monitor.tracker import Tracker
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineSpec

@@ -10,10 +10,9 @@ import pytest
 from msgspec import structs
 
 from engine_runner import __version__
-from engine_runner.backends.reach import link
-from engine_runner.backends.reach.install import install
-from engine_runner.backends.reach.shells import shell_for
-from engine_runner.backends.reach.wheel import own_requirements
+from engine_runner.machines.reach import link
+from engine_runner.machines.reach.install import install, own_requirements
+from engine_runner.machines.reach.shells import shell_for
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import MachineSpec
 from engine_runner.protocol.operation import Caller

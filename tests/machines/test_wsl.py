@@ -9,11 +9,10 @@ import sys
 import httpx
 import pytest
 
-from engine_runner.backends.reach import distributions
 from engine_runner.catalogue.lanes import user_file
 from engine_runner.catalogue.script_install import script_layout
 from engine_runner.flows.machines import connect_omp_there
-from engine_runner.library.script_install import find_script_install
+from engine_runner.machines.reach import distributions
 from engine_runner.protocol.machines import (
     AddMachine,
     FindScriptInstall,
@@ -22,6 +21,7 @@ from engine_runner.protocol.machines import (
     UseMachine,
 )
 from engine_runner.protocol.operation import Caller
+from engine_runner.setup.survey import find_script_install
 from engine_runner.system.ports import free_port
 from tests.fake_nvml import FakeNvml
 from tests.machines.standins.wsl import FakeWsl
@@ -47,7 +47,7 @@ client.call(UseMachine(wsl_machine(client, sys.argv[1])))
 print(json.dumps(seen | {"model": client.start().model_id, "token": client.token()}))
 """
 WITHOUT_WSL = """
-from engine_runner.backends.reach.distributions import list_distributions
+from engine_runner.machines.reach.distributions import list_distributions
 from engine_runner.protocol.operation import Caller
 assert list_distributions(Caller.current(), look_inside=True) == ()
 """

@@ -7,12 +7,12 @@ import msgspec
 import pytest
 
 from engine_runner import client
-from engine_runner.daemon.board import Board
-from engine_runner.daemon.jobs import Jobs
 from engine_runner.protocol.control import CONTACT_FILE, Contact
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import LongOperation, Progress
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.runner.jobs import Jobs
+from engine_runner.runner.snapshots import Board
 from engine_runner.system.ports import free_port
 
 

@@ -11,7 +11,7 @@ HEAVY = {"httpx", "rich", "typer", "numpy", "py7zr", "rattler"}
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("engine_runner.daemon.runner", HEAVY | {"PySide6"}),
+        ("engine_runner.runner.wiring", HEAVY | {"PySide6"}),
         ("gui.event_loop, gui.main_window, gui.pages.performance", HEAVY | {"aiohttp", "yaml"}),
         (
             "engine_runner.entry, engine_runner.cli.starting",

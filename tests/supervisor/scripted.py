@@ -8,20 +8,20 @@ from types import SimpleNamespace
 from aiohttp import web
 from msgspec import structs
 
-from engine_runner.backends.connections import engine_session
-from engine_runner.backends.supervised import SupervisedBackend
-from engine_runner.daemon.listener import LoopbackListener
+from engine_runner.engine.attempt import LaunchServices
+from engine_runner.engine.backend import SupervisedBackend
+from engine_runner.engine.questions import engine_session
+from engine_runner.engine.state import State
+from engine_runner.engine.supervisor import Supervisor
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.dialects import NinferDialect
 from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.runner.listener import LoopbackListener
 from engine_runner.storage.conversation_index import Shelf
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.token_record import token_hash
-from engine_runner.supervisor.launch import LaunchServices
-from engine_runner.supervisor.machine import State
-from engine_runner.supervisor.supervisor import Supervisor
 from engine_runner.system.paths import Paths
 
 SERVED = Served(family="august", model_id="m", model_name="M", context_tokens=131072, max_output_tokens=99)

@@ -1,5 +1,4 @@
-from engine_runner.protocol.errors import Problem
-from engine_runner.supervisor.machine import (
+from engine_runner.engine.state import (
     CRASH_LIMIT,
     STABLE_SECONDS,
     Asked,
@@ -12,6 +11,7 @@ from engine_runner.supervisor.machine import (
     Woke,
     step,
 )
+from engine_runner.protocol.errors import Problem
 
 
 def cause(name):

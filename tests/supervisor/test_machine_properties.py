@@ -4,9 +4,9 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
+from engine_runner.engine import state as m
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.snapshot import Pause
-from engine_runner.supervisor import machine as m
 
 CAUSE = Problem("fault", "A fault.", "Mend it.")
 WANTS = st.sampled_from(["stopped", "serving", "sleeping"])

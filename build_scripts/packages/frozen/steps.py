@@ -53,7 +53,7 @@ def _describe() -> dict[str, object]:
     import keyring
     from PySide6.QtGui import QImageReader
 
-    from engine_runner.backends.reach.wheel import own_wheel
+    from engine_runner.machines.reach.install import own_wheel
 
     for name in _LATE_IMPORTS:
         importlib.import_module(name)

@@ -23,8 +23,8 @@ def by_file_name(content: bytes, name: str) -> dict[str, str]:
 
 def read_checksums(task: str, report: Report) -> dict[str, str]:
     """For `Work.in_child`: the list at an address, by file name."""
-    from engine_runner.library.addresses import shown
-    from engine_runner.library.web import Web
+    from engine_runner.download.addresses import shown
+    from engine_runner.download.web import Web
 
     with contextlib.closing(Web()) as web:
         return by_file_name(web.read(task)[0], shown(task))

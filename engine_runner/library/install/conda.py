@@ -8,9 +8,8 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine_runner.library.disk import require_room
-from engine_runner.library.meter import Meter
-from engine_runner.library.work import Work
+from engine_runner.download.disk import require_room
+from engine_runner.download.work import Meter, Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
 

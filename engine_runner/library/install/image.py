@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from engine_runner.catalogue.pins import EnginePin
+from engine_runner.download.work import Work
 from engine_runner.launch.container.command import container_facts
 from engine_runner.launch.container.docker import CONFINED, Docker
-from engine_runner.library.work import Work
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress
 from engine_runner.storage.container_file import SUFFIX, ContainerEngine, container_file

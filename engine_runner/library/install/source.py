@@ -9,9 +9,9 @@ from pathlib import Path
 import psutil
 
 from engine_runner.catalogue.pins import EnginePin
+from engine_runner.download.work import Work, lower_priority
 from engine_runner.formats.text import abridge
 from engine_runner.library.prerequisites import missing_prerequisites, prerequisites_of, with_tool_folders
-from engine_runner.library.work import Work, lower_priority
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress
 from engine_runner.system.host import host

@@ -10,23 +10,156 @@ import sys
 import tarfile
 import tempfile
 import zipfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from msgspec import Struct
 
+from engine_runner.download.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, require_room, sha256_of
+from engine_runner.download.work import Meter
 from engine_runner.formats.text import MAX_TEXT_BYTES
-from engine_runner.library.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, sha256_of
+from engine_runner.formats.units import format_bytes
 from engine_runner.library.install.checksums import parse_checksums
-from engine_runner.library.install.target import Target, unsafe
-from engine_runner.library.install.volumes import Joined
-from engine_runner.library.meter import Meter
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
 from engine_runner.system.host import host
 
+_FIRST = re.compile(r"\.0*1$")
+MAX_ENTRIES = 100_000
+MAX_DEPTH = 64
+# Refused everywhere, so that an archive is judged alike on every system.
+_NOT_ON_WINDOWS = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?|.*[:\x00-\x1f].*|[. ]+", re.I | re.S)
 _CHECKSUM_LIST = re.compile(r"sha256sums(\.txt)?", re.IGNORECASE)
 _7Z_MAGIC = b"7z\xbc\xaf\x27\x1c"
+
+
+def volumes_of(first: Path) -> list[Path]:
+    """NAME.001 with NAME.002 and so on; any other file alone."""
+    if not _FIRST.fullmatch(first.suffix):
+        return [first]
+    found = [first]
+    while (later := first.with_suffix(f".{len(found) + 1:0{len(first.suffix) - 1}}")).exists():
+        found.append(later)
+    return found
+
+
+class Joined(io.RawIOBase):
+    """Joining on disk would need the room twice."""
+
+    def __init__(self, paths: Sequence[Path], moved: Callable[[int, int], None]) -> None:
+        self._parts = [(path.open("rb", buffering=0), path.stat().st_size) for path in paths]
+        self._size = sum(size for _, size in self._parts)
+        self._position = 0
+        self._read = 0
+        self._moved = moved
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        offset = self._position
+        for file, size in self._parts:
+            if offset < size:
+                file.seek(offset)
+                count = file.readinto(buffer) or 0
+                self._position += count
+                self._read += count
+                self._moved(min(self._read, self._size), self._size)
+                return count
+            offset -= size
+        return 0
+
+    def close(self) -> None:
+        for file, _ in self._parts:
+            file.close()
+        super().close()
+
+
+def unsafe(cause: str) -> TrayError:
+    return TrayError(
+        "unsafe_archive", f"The archive was refused: {cause}.", "Nothing was installed. Use another archive."
+    )
+
+
+class Target:
+    """Links are made last, so that no file is ever written through one."""
+
+    def __init__(self, root: Path, max_bytes: int) -> None:
+        root.mkdir(parents=True)
+        self.root = root.resolve()
+        self._max_bytes = max_bytes
+        self._bytes = 0
+        self._entries = 0
+        self._links: list[tuple[Path, str]] = []
+
+    def admit(self, name: str, size: int = 0) -> Path:
+        """Count an entry against the limits, and give its place."""
+        self._entries += 1
+        self._bytes += size
+        if self._entries > MAX_ENTRIES:
+            raise unsafe(f"it has more than {MAX_ENTRIES:,} entries")
+        if self._bytes > self._max_bytes:
+            raise unsafe(f"it unpacks to more than the limit of {format_bytes(self._max_bytes)}")
+        return self._place(name)
+
+    def require_room_for_admitted(self) -> None:
+        require_room(self.root, self._bytes)
+
+    def add_folder(self, name: str) -> None:
+        self.admit(name).mkdir(parents=True, exist_ok=True)
+
+    def add_file(self, name: str, size: int, content: IO[bytes], mode: int) -> None:
+        """Neither tarfile nor zipfile gives more than the size that an entry states."""
+        path = self.admit(name, size)
+        require_room(self.root, size)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file, BLOCK_BYTES)
+        path.chmod(0o755 if mode & 0o111 else 0o644)
+
+    def add_copy(self, name: str, original: str) -> None:
+        """For a hard link."""
+        source = self._place(original)
+        if not source.is_file() or source == self._place(name):
+            raise unsafe(f"{name!r} is a link to a file that it does not hold")
+        with source.open("rb") as content:
+            self.add_file(name, source.stat().st_size, content, source.stat().st_mode)
+
+    def add_link(self, name: str, points_to: str) -> None:
+        self._links.append((self.admit(name), points_to))
+
+    def make_links(self) -> None:
+        for link, points_to in self._links:
+            if Path(points_to).is_absolute() or Path(os.path.realpath(link.parent)) != link.parent:
+                raise self._escape(link)
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(points_to)
+        # Only now, because a later link can change where an earlier one leads.
+        for link, points_to in self._links:
+            climbs = link.relative_to(self.root).parts[:-1] + Path(points_to).parts
+            if os.path.normpath(Path(".", *climbs)).startswith(".."):
+                raise self._escape(link)  # out and back in, by a name that is about to change
+            if not Path(os.path.realpath(link)).is_relative_to(self.root):
+                raise self._escape(link)
+
+    def _escape(self, link: Path) -> TrayError:
+        return unsafe(f"the link {link.relative_to(self.root).as_posix()!r} leads outside its folder")
+
+    def _place(self, name: str) -> Path:
+        parts = [part for part in re.split(r"[/\\]", name) if part not in ("", ".")]
+        if name.startswith(("/", "\\")) or any(map(_NOT_ON_WINDOWS.fullmatch, parts)):
+            raise unsafe(f"the path {name[:200]!r} leads outside its folder")
+        if len(parts) > MAX_DEPTH:
+            raise unsafe(f"it nests deeper than {MAX_DEPTH} folders")
+        return self.root.joinpath(*parts)
 
 
 class Unpack(Struct, frozen=True):

@@ -1,0 +1,167 @@
+"""The decisions: what connecting changes, what following changes, and what counts as drift."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from engine_runner.agents.edits import Ledger
+from engine_runner.agents.omp.entry import (
+    DEFAULT_ROLE,
+    ENTRY,
+    IN_FLIGHT,
+    TOKEN_VARIABLE,
+    Target,
+    Wishes,
+    config_wishes,
+    facts,
+    is_ours,
+    listed,
+    section,
+    speaks_on_device,
+)
+from engine_runner.formats.yaml.splice import MISSING, value_at
+from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.serving import Served
+
+_FREE_TO_TUNE = ("name", "maxTokens")
+_DISABLED = "disabledProviders"
+
+
+def connect(models: Ledger, config: Ledger, target: Target, choices: ConnectChoices) -> None:
+    _set_entry(models, target.entry(choices), insist=True)
+    # Judged on the file without our changes, so that what an earlier choice asked for is taken back.
+    theirs = Ledger(config.text, config.changes.copy())
+    theirs.take_back()
+    needed = config_wishes(target, choices, theirs.values, ())
+    config.take_back(lambda change: change.path not in needed and not is_ours(change.previous))
+    if speaks_on_device(theirs.values) and facts().on_device.provider in listed(config.values, _DISABLED):
+        config.take_back(lambda change: change.path == (_DISABLED,))
+    _retarget_roles(config, target)
+    for path, value in _wishes(models, config.values, target, choices).items():
+        config.set(path, value)
+
+
+def follow(models: Ledger, config: Ledger, target: Target, choices: ConnectChoices, before: Served) -> None:
+    """Change only what the engine changed. What the user has tuned or removed stays that way."""
+    if not isinstance(value_at(models.values, ENTRY), dict):
+        return
+    _set_entry(models, target.entry(choices), insist=False)
+    _retarget_roles(config, target)
+    if before.concurrency != target.served.concurrency:
+        config.set(IN_FLIGHT, target.served.concurrency)
+
+
+def drift(models: Ledger, config: Ledger, target: Target, choices: ConnectChoices) -> list[str]:
+    entry = value_at(models.values, ENTRY)
+    found = [
+        f"The provider's {name} is not what the engine needs."
+        for name in _differences(target.entry(choices), entry)
+    ]
+    if entry is MISSING:
+        found = ["The provider ninfer is gone from models.yml, so Oh My Pi will pick another one."]
+    for name, role in section(config.values, "modelRoles").items():
+        if _is_dangling(role, target):
+            found.append(f"The role {name} names {role}, which is not served.")
+        elif name in facts().other_roles and is_ours(role) and _was_the_users(config, name):
+            found.append(f"The role {name} names our chat model, which cannot serve it.")
+    for path, value in _wishes(models, config.values, target, choices).items():
+        is_users_choice = path[0] == "modelRoles" and not choices.local_only
+        if value_at(config.values, path) != value and not is_users_choice:
+            effect = ", so local only no longer holds" if choices.local_only and path != IN_FLIGHT else ""
+            found.append(f"In config.yml, {'.'.join(path)} is not what connect would write{effect}.")
+    return found
+
+
+def roles_turned_off(config: dict[str, Any]) -> dict[str, str]:
+    """The roles for images, the web and speech whose own provider is disabled."""
+    roles, disabled = section(config, "modelRoles"), listed(config, _DISABLED)
+    chosen = {name: str(roles[name]) for name in facts().other_roles if roles.get(name)}
+    return {name: role for name, role in chosen.items() if role.partition("/")[0] in disabled}
+
+
+def keeps_default_role(target: Target, config: dict[str, Any]) -> bool:
+    """The starter is too small to take over from a model that the user works with."""
+    role = value_at(config, DEFAULT_ROLE)
+    return target.served.starter and role not in (MISSING, None, "") and not is_ours(role)
+
+
+def _was_the_users(config: Ledger, role: str) -> bool:
+    """An earlier release pointed every role at our model."""
+    change = config.change_at(("modelRoles", role))
+    return change is not None and not is_ours(change.previous)
+
+
+def _wishes(models: Ledger, config: dict[str, Any], target: Target, choices: ConnectChoices) -> Wishes:
+    wishes = config_wishes(target, choices, config, section(models.values, "providers"))
+    if keeps_default_role(target, config):
+        wishes.pop(DEFAULT_ROLE, None)
+    return wishes
+
+
+def _set_entry(models: Ledger, entry: dict[str, Any], *, insist: bool) -> None:
+    known = models.change_at(ENTRY)
+    current = value_at(models.values, ENTRY)
+    models.set(ENTRY, entry, _carry(known.written, entry, current, insist) if known else entry)
+
+
+def _carry(old: Any, new: Any, current: Any, insist: bool) -> Any:
+    """`current` with our step from `old` to `new` applied; if we `insist`, with all of `new`."""
+    if old == new and not insist:
+        return current
+    if all(isinstance(value, dict) for value in (old, new, current)):
+        merged = current | {
+            key: _carry(old.get(key, MISSING), value, current.get(key, MISSING), insist)
+            for key, value in new.items()
+        }
+        return {
+            key: value
+            for key, value in merged.items()
+            if value is not MISSING and (key in new or key not in old)
+        }
+    if _is_model_list(new) and _is_model_list(current) and _is_model_list(old):
+        ours = _position(current, old[0])
+        return [
+            _carry(old[0], new[0], model, insist) if i == ours else model for i, model in enumerate(current)
+        ]
+    return new
+
+
+def _is_model_list(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def _position(models: list[dict[str, Any]], model: dict[str, Any]) -> int:
+    return next((index for index, other in enumerate(models) if other.get("id") == model["id"]), 0)
+
+
+def _is_dangling(role: Any, target: Target) -> bool:
+    """A role that names a model which is gone sends its prompts to some other provider."""
+    return is_ours(role) and not target.names_our_model(role.partition(",")[0].strip())
+
+
+def _retarget_roles(config: Ledger, target: Target) -> None:
+    for name, role in section(config.values, "modelRoles").items():
+        if _is_dangling(role, target):
+            level = role.rpartition(":")[2]
+            if target.has_efforts and level in ("off", "low", "medium", "xhigh"):
+                config.set(("modelRoles", name), f"{target.selector}:{level}")
+            else:
+                config.set(
+                    ("modelRoles", name), target.default_role if name == "default" else target.selector
+                )
+
+
+def _differences(wanted: Any, current: Any, name: str = "entry") -> Iterator[str]:
+    if isinstance(wanted, dict) and isinstance(current, dict):
+        for key, value in wanted.items():
+            yield from _differences(value, current.get(key), key)
+    elif _is_model_list(wanted) and _is_model_list(current):
+        yield from _differences(wanted[0], current[_position(current, wanted[0])])
+    elif wanted != current and name not in _FREE_TO_TUNE:
+        yield name
+
+
+def choices_in(entry: Any) -> ConnectChoices:
+    """What an entry that was pasted by hand implies."""
+    by_variable = value_at(entry, ("apiKey",)) == TOKEN_VARIABLE
+    stateful = value_at(entry, ("api",)) == "openai-responses"
+    return ConnectChoices(stateful=stateful, key_form="variable" if by_variable else "command")

@@ -1,0 +1,231 @@
+"""What Oh My Pi should be told about the engine. Everything here is a pure function."""
+
+import re
+import shlex
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from msgspec import Struct
+
+from engine_runner.catalogue.resource import load_resource
+from engine_runner.formats.yaml.splice import MISSING, value_at
+from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import Family, Served
+from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.system.paths import Paths
+from engine_runner.system.relaunch import app_command
+
+PROVIDER = "ninfer"
+TOKEN_VARIABLE = "NINFER_TRAY_TOKEN"
+Wishes = dict[tuple[str, ...], Any]
+"""Values to set, by their path in a file."""
+ENTRY = ("providers", PROVIDER)
+DEFAULT_ROLE = ("modelRoles", "default")
+IN_FLIGHT = ("providers", "maxInFlightRequests", PROVIDER)
+OUR_MODELS = f"{PROVIDER}/*"
+
+
+class Wire(Struct, frozen=True, forbid_unknown_fields=True):
+    """One API, and the `compat` keys that keep Oh My Pi's requests within what a build accepts."""
+
+    api: str
+    compat: dict[str, Any] = {}
+    effort_compat: dict[str, Any] = {}
+    toggle_compat: dict[str, Any] = {}
+
+
+class Build(Struct, frozen=True, forbid_unknown_fields=True):
+    stateless: Wire
+    stateful: Wire | None = None
+    tokenizer: str | None = None
+    level: str | None = None
+    """The default role's thinking level; None leaves it to Oh My Pi."""
+
+
+class OnDevice(Struct, frozen=True, forbid_unknown_fields=True):
+    provider: str
+    switches: tuple[str, ...]
+
+
+class Facts(Struct, frozen=True, forbid_unknown_fields=True):
+    prompt_tokens: int
+    reserve_tokens: int
+    roles: tuple[str, ...]
+    other_roles: tuple[str, ...]
+    on_device: OnDevice
+    role_variables: tuple[str, ...]
+    thinking: dict[str, Any]
+    toggle_only_models: str
+    qwen_models: str
+    every_compat: dict[str, Any]
+    builds: dict[Family, Build]
+    local_only: dict[str, Any]
+    starter_settings: dict[str, Any]
+    starter_arguments: tuple[str, ...]
+    starter_prompt: str
+    credential_variables: str
+    built_in_providers: tuple[str, ...]
+
+
+@cache
+def facts() -> Facts:
+    return load_resource("omp.yaml", Facts)
+
+
+def key_command(paths: Paths) -> str:
+    """For /bin/sh, and for the bash-like shell that Oh My Pi carries on Windows."""
+    words = app_command(paths, "token")
+    if sys.platform == "win32":
+        words = [word.replace("\\", "/") for word in words]
+    return shlex.join(words)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The engine as a client sees it."""
+
+    served: Served
+    endpoint: str
+    key_command: str
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, paths: Paths) -> "Target":
+        if snapshot.served and snapshot.endpoint:
+            return cls(snapshot.served, snapshot.endpoint, key_command(paths))
+        if snapshot.error:
+            raise TrayError.of(snapshot.error)
+        raise TrayError("unconfigured", "No engine is set up yet.", "Run `ninfer-tray setup` first.")
+
+    @property
+    def build(self) -> Build:
+        return facts().builds[self.served.family]
+
+    @property
+    def selector(self) -> str:
+        return f"{PROVIDER}/{self.served.model_id}"
+
+    @property
+    def has_efforts(self) -> bool:
+        return self.served.thinking and not self._is(facts().toggle_only_models)
+
+    @property
+    def level(self) -> str | None:
+        return self.build.level if self.has_efforts else None
+
+    @property
+    def default_role(self) -> str:
+        return f"{self.selector}:{self.level}" if self.level else self.selector
+
+    def is_stateful(self, choices: ConnectChoices) -> bool:
+        wanted = self.served.durable if choices.stateful is None else choices.stateful
+        return wanted and self.build.stateful is not None
+
+    def names_our_model(self, role: Any) -> bool:
+        return bool(re.fullmatch(rf"{re.escape(self.selector)}(:[a-z]+)?", str(role)))
+
+    def entry(self, choices: ConnectChoices) -> dict[str, Any]:
+        """Our provider in models.yml. Oh My Pi fills any gap from a cloud model of the same name."""
+        served, build = self.served, self.build
+        wire = build.stateful if build.stateful and self.is_stateful(choices) else build.stateless
+        model = {
+            "id": served.model_id,
+            "name": served.model_name or served.model_id,
+            "reasoning": served.thinking,
+            "thinking": facts().thinking if served.thinking else None,
+            "input": ["text", "image"] if served.vision else ["text"],
+            "tokenizer": build.tokenizer or ("qwen3" if self._is(facts().qwen_models) else None),
+            "supportsTools": True,
+            "contextWindow": served.context_tokens,
+            "maxTokens": min(served.max_output_tokens, served.context_tokens),
+            "cost": dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0),
+            "compat": facts().every_compat
+            | wire.compat
+            | (wire.effort_compat if self.has_efforts else wire.toggle_compat),
+        }
+        return {
+            "baseUrl": self.endpoint,
+            "api": wire.api,
+            "apiKey": f"!{self.key_command}" if choices.key_form == "command" else TOKEN_VARIABLE,
+            "models": [{key: value for key, value in model.items() if value is not None}],
+        }
+
+    def size_warning(self) -> str | None:
+        context, prompt = self.served.context_tokens, facts().prompt_tokens
+        if self.served.starter or context >= prompt + facts().reserve_tokens:
+            return None
+        effect = "not even a first turn fits" if context <= prompt else "it will compact almost every turn"
+        return (
+            f"This profile is too small for Oh My Pi: it serves {context:,} tokens and Oh My Pi's own prompt "
+            f"takes about {prompt:,}, so {effect}. Choose a larger one from `ninfer-tray profiles list`."
+        )
+
+    def _is(self, pattern: str) -> bool:
+        return bool(re.search(pattern, f"{self.served.model_id} {self.served.model_name}", re.IGNORECASE))
+
+
+def is_ours(role: Any) -> bool:
+    return isinstance(role, str) and role.startswith(f"{PROVIDER}/")
+
+
+def section(values: dict[str, Any], name: str) -> dict[str, Any]:
+    found = values.get(name)
+    return found if isinstance(found, dict) else {}
+
+
+def listed(values: dict[str, Any], name: str) -> list[Any]:
+    found = values.get(name)
+    return found if isinstance(found, list) else []
+
+
+def speaks_on_device(config: dict[str, Any]) -> bool:
+    """Whether the user has speech or dictation that Oh My Pi's own small models serve, on this computer."""
+    on_device, roles = facts().on_device, section(config, "modelRoles")
+    return any(value_at(config, name.split(".")) is True for name in on_device.switches) or any(
+        f",{on_device.provider}/" in f",{roles.get(name)}".replace(" ", "") for name in facts().other_roles
+    )
+
+
+def config_wishes(
+    target: Target, choices: ConnectChoices, config: dict[str, Any], providers: Iterable[str]
+) -> Wishes:
+    """What config.yml should hold, given what it holds and the providers in models.yml."""
+    roles = section(config, "modelRoles")
+    names = ["default"] if choices.make_default else []
+    if choices.local_only:
+        names = [name for name in dict.fromkeys([*facts().roles, *roles]) if name not in facts().other_roles]
+    wishes: Wishes = {}
+    for name in names:
+        ours = target.default_role if name == "default" else target.selector
+        wishes["modelRoles", name] = roles[name] if target.names_our_model(roles.get(name)) else ours
+    wishes[IN_FLIGHT] = target.served.concurrency
+
+    enabled, disabled = listed(config, "enabledModels"), listed(config, "disabledProviders")
+    others = [name for name in disabled if name != PROVIDER]
+    if choices.local_only:
+        wishes |= {tuple(name.split(".")): value for name, value in facts().local_only.items()}
+        wishes["enabledModels",] = [OUR_MODELS]
+        spared = [facts().on_device.provider] if speaks_on_device(config) else []
+        more = dict.fromkeys(
+            [*providers, *(name for name in facts().built_in_providers if name not in spared)]
+        )
+        wishes["disabledProviders",] = others + [name for name in more if name not in (PROVIDER, *others)]
+        return wishes
+    if enabled and not any(map(is_ours, enabled)):
+        wishes["enabledModels",] = [*enabled, OUR_MODELS]
+    if others != disabled:
+        wishes["disabledProviders",] = others
+    return wishes
+
+
+def nested(wishes: Wishes) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for path, value in wishes.items():
+        for depth in range(1, len(path)):
+            if value_at(values, path[:depth]) is MISSING:
+                value_at(values, path[: depth - 1])[path[depth - 1]] = {}
+        value_at(values, path[:-1])[path[-1]] = value
+    return values

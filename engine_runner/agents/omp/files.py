@@ -1,0 +1,242 @@
+"""Oh My Pi's two settings files, read as it reads them, and what would make it drop or hide a provider."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from itertools import islice
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from engine_runner.agents.omp.entry import ENTRY
+from engine_runner.catalogue.resource import load_resource
+from engine_runner.formats.text import SavedText, read_text
+from engine_runner.formats.yaml.read import line_of
+from engine_runner.formats.yaml.repeats import MAX_REPEATS, Remedy, Repeat, repeats_in, without_repeats
+from engine_runner.formats.yaml.splice import MISSING, block_lines, read_values, value_at
+from engine_runner.formats.yaml.tree import require_strict_layout
+from engine_runner.protocol.errors import TrayError
+
+FileKind = Literal["models", "config"]
+FILE_KINDS: tuple[FileKind, ...] = ("models", "config")
+_OLD_NAMES = {"models": "models.json", "config": "settings.json"}
+# A string, or the rest of the text after an opening that is never closed, so that it is searched only once.
+_JSON_KEPT = r'("(?:[^"\\]|\\.)*"?|/\*(?!.*?\*/).*)'
+_Path = list[str | int]
+# Joining any other list could reorder a choice, or allow a model that the user has since shut out.
+_JOINED_LISTS = ("models", "disabledProviders")
+_NAMES_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class OmpFile:
+    path: Path
+    content: bytes | None
+    """None when it does not exist yet."""
+    saved: SavedText
+    values: dict[str, Any]
+    converted_from: Path | None = None
+    """An old JSON file that `path` will hide once it exists, and whose settings `saved` therefore holds."""
+
+    def encode(self, text: str) -> bytes:
+        if self.saved.encoding != "utf-8" and _beyond_ascii(text) != _beyond_ascii(self.saved.text):
+            raise _not_utf8(self.path, "a Windows code page, which cannot carry the new lines")
+        return self.saved.encode(text)
+
+    def mistake(self, path: list[str | int], cause: str) -> str:
+        if self.converted_from:
+            return f"{self.converted_from}: {cause}"
+        return f"{self.path}, line {line_of(self.saved.text, path)}: {cause}"
+
+
+def digest(content: bytes | None) -> str:
+    return "" if content is None else hashlib.sha256(content).hexdigest()
+
+
+def read_omp_file(folder: Path, kind: FileKind) -> OmpFile:
+    """The file in force, or an empty one. Raises TrayError if Oh My Pi could not read it either."""
+    path = folder / f"{kind}.yml"
+    try:
+        if found := next((name for name in (path, path.with_suffix(".yaml")) if name.exists()), None):
+            return _read_yaml(found)
+        old = folder / _OLD_NAMES[kind]
+        return _convert(old, path) if old.exists() else OmpFile(path, None, SavedText(""), {})
+    except OSError as error:
+        raise TrayError(
+            "file_error",
+            f"Cannot read {error.filename or path}: {error.strerror}.",
+            "Check that it is a file and that you may read it.",
+        ) from error
+
+
+def _read_yaml(path: Path) -> OmpFile:
+    saved = read_text(path)
+    if saved.encoding.startswith(("utf-16", "utf-32")):
+        raise _not_utf8(path, f"{saved.encoding[:6].upper()}, which Oh My Pi cannot read")
+    # Oh My Pi trims models.yml before it parses it, which moves an indented first line.
+    require_strict_layout(saved.text.lstrip(" ") if path.stem == "models" else saved.text, str(path))
+    values = _mapping(read_values(saved.text, str(path)), path)
+    return OmpFile(path, saved.encode(saved.text), saved, values)
+
+
+def _convert(old: Path, path: Path) -> OmpFile:
+    text = read_text(old).text
+    # The old files may have comments and trailing commas. Line breaks stay, for the message's sake.
+    for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
+        text = re.sub(
+            f"{_JSON_KEPT}|{extra}", lambda found: found[1] or "\n" * found[0].count("\n"), text, flags=re.S
+        )
+    try:
+        values = _mapping(json.loads((text.strip() and text) or "{}"), old)
+        converted = "".join(f"{line}\n" for line in block_lines(values))
+    except (ValueError, RecursionError) as error:
+        raise TrayError("invalid_json", f"{old} is not valid JSON: {error}.", "Correct that line.") from error
+    return OmpFile(path, None, SavedText(converted), read_values(converted, str(old)), old)
+
+
+def _mapping(values: Any, path: Path) -> dict[str, Any]:
+    if not isinstance(values, dict):
+        raise TrayError(
+            "invalid_yaml",
+            f"{path}, line 1: expected `key: value` lines.",
+            "Correct the file, or move it away.",
+        )
+    return values
+
+
+def _beyond_ascii(text: str) -> list[str]:
+    return re.findall(r"[^\0-\x7f]", text)
+
+
+def _not_utf8(path: Path, cause: str) -> TrayError:
+    return TrayError("not_utf8", f"{path} is saved in {cause}.", "Save it again as UTF-8.")
+
+
+class Mistake(NamedTuple):
+    path: _Path
+    cause: str
+    """It never quotes the value, which may be a secret."""
+
+    def __str__(self) -> str:
+        return f"{'.'.join(map(str, self.path))} {self.cause}."
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+_TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "string": ("text; put it in quotes", lambda value: isinstance(value, str)),
+    "word": ("text that is not empty", lambda value: isinstance(value, str) and value != ""),
+    "boolean": ("true or false", lambda value: isinstance(value, bool)),
+    "number": ("a number, without quotes", _is_number),
+    "count": ("a number from 0 up, without quotes", lambda value: _is_number(value) and value >= 0),
+    "positive": ("a number above 0, without quotes", lambda value: _is_number(value) and value > 0),
+}
+
+
+@cache
+def _schema() -> Any:
+    return load_resource("omp_models_schema.yaml", dict[str, Any])
+
+
+def mistakes_in(models: dict[str, Any]) -> list[Mistake]:
+    providers = models.get("providers") or {}
+    found = list(_against({"any": _schema()["provider"]}, providers, ["providers"]))
+    return found or [
+        mistake for name, provider in providers.items() for mistake in _gaps(provider, ["providers", name])
+    ]
+
+
+def _against(rule: Any, value: Any, path: _Path) -> Iterator[Mistake]:
+    if isinstance(rule, str):
+        wording, fits = _TYPES[rule]
+        if not fits(value):
+            yield Mistake(path, f"must be {wording}")
+    elif isinstance(rule, list):
+        if value not in rule:
+            yield Mistake(path, f"must be one of {', '.join(rule)}")
+    elif not isinstance(value, list if "each" in rule else dict):
+        yield Mistake(path, "must be a list" if "each" in rule else "must hold `key: value` lines")
+    elif "each" in rule:
+        for index, item in enumerate(value):
+            yield from _against(rule["each"], item, [*path, index])
+    else:
+        yield from (Mistake(path, f"needs `{key}`") for key in rule.get("needs", ()) if key not in value)
+        for key, item in dict(value).items():
+            if inner := rule.get("any") or rule["keys"].get(key):
+                yield from _against(inner, item, [*path, key])
+
+
+def _gaps(provider: dict[str, Any], path: _Path) -> Iterator[Mistake]:
+    """The rules that span several keys."""
+    models, discovery = provider.get("models", []), provider.get("discovery", {})
+    if models:
+        if "baseUrl" not in provider:
+            yield Mistake(path, "needs `baseUrl`")
+        if "apiKey" not in provider and provider.get("auth") not in ("none", "oauth"):
+            yield Mistake(path, "needs `apiKey`, or `auth: none`")
+    elif provider.get("auth") != "none" and not any(
+        provider.get(key) or (key != "modelOverrides" and provider.get(key) == {})
+        for key in _schema()["purposes"]
+    ):
+        yield Mistake(path, "needs `models` or `baseUrl`")
+    if "api" not in provider and (
+        discovery.get("type") not in (None, "proxy") or any("api" not in model for model in models)
+    ):
+        yield Mistake(path, "needs `api`")
+    if "injectV1" in discovery and discovery["type"] != "openai-models-list":
+        yield Mistake([*path, "discovery", "injectV1"], "works only with the type openai-models-list")
+    for section, entries in (
+        ("models", enumerate(models)),
+        ("modelOverrides", provider.get("modelOverrides", {}).items()),
+    ):
+        for key, model in entries:
+            names = set(model.get("thinking", ["efforts"]))
+            if not (names & {"efforts", "levels"} or names >= {"minLevel", "maxLevel"}):
+                yield Mistake([*path, section, key, "thinking"], "needs `efforts`")
+
+
+def hidden_values(file: OmpFile) -> list[str]:
+    """A sentence for each repeated key that hides something. It quotes no value, which may be a secret."""
+    hiding = (repeat for repeat in repeats_in(file.saved.text) if repeat.hides)
+    return [_describe(file, repeat) for repeat in islice(hiding, MAX_REPEATS)]
+
+
+def hides_our_entry(models: OmpFile) -> bool:
+    return any(repeat.hides_path(ENTRY) for repeat in repeats_in(models.saved.text))
+
+
+def mended(file: OmpFile) -> str:
+    """The file's text with each key once."""
+    try:
+        return without_repeats(file.saved.text, _remedy)
+    except TrayError as error:
+        problem = error.problem
+        raise TrayError(problem.code, f"{file.path}: {problem.title}", problem.hint) from error
+
+
+def _remedy(repeat: Repeat) -> Remedy:
+    if repeat.path == ENTRY:
+        return "retire"
+    addresses = [value_at(value, ("baseUrl",)) for value in repeat.values]
+    if repeat.path[:-1] == ENTRY[:1] and MISSING not in addresses and addresses[0] != addresses[1]:
+        return "rename"  # two servers: joined, one would be sent the other's key
+    return "join" if isinstance(repeat.values[0], dict) or repeat.path[-1] in _JOINED_LISTS else "retire"
+
+
+def _describe(file: OmpFile, repeat: Repeat) -> str:
+    (first, second), (earlier, later) = repeat.lines(file.saved.text), repeat.values
+    names = (
+        [f"`{key}`" for key in earlier if value_at(later, (key,)) is MISSING]
+        if isinstance(earlier, dict)
+        else []
+    )
+    if len(names) > _NAMES_SHOWN:
+        names[_NAMES_SHOWN:] = [f"and {len(names) - _NAMES_SHOWN} more"]
+    return (
+        f"{file.path.name} has `{repeat.name}` twice, on lines {first} and {second}. "
+        f"Oh My Pi reads only the second, which hides {', '.join(names) or 'the first'}."
+    )

@@ -1,0 +1,328 @@
+"""Running Oh My Pi on the local engine alone, without touching the user's settings, and what it answers."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from msgspec import structs
+
+from engine_runner.agents.omp.entry import (
+    DEFAULT_ROLE,
+    PROVIDER,
+    Target,
+    config_wishes,
+    facts,
+    listed,
+    nested,
+    section,
+)
+from engine_runner.agents.omp.files import FileKind, read_omp_file
+from engine_runner.agents.omp.home import Environment, find_program
+from engine_runner.formats.text import abridge
+from engine_runner.formats.yaml.splice import block_lines
+from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.errors import TrayError
+from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.host import host
+from engine_runner.system.paths import Paths
+from engine_runner.system.relaunch import app_command
+
+_UNUSED_FILES_KEPT_SECONDS = 30 * 24 * 3600
+_POLL_SECONDS = 0.1
+_KEY_COMMAND_SECONDS = 10  # Oh My Pi's own limit
+_OMP_SECONDS = 60
+
+
+# The command that runs Oh My Pi on the local engine alone, without touching the user's settings. An
+# extension declares the provider, an overlay outranks the user's and the project's settings, and `--model`
+# outranks a resumed session. Any one of them alone leaves a way out to another provider.
+
+
+@dataclass(frozen=True)
+class Launch:
+    argv: tuple[str, ...]
+    environment: dict[str, str]
+    folder: Path
+
+    @property
+    def command(self) -> str | list[str]:
+        """For `subprocess`."""
+        if sys.platform == "win32" and self.argv[0].lower().endswith((".cmd", ".bat")):
+            return batch_command(self.argv)
+        return list(self.argv)
+
+
+def batch_command(argv: Sequence[str]) -> str:
+    """npm's omp.cmd goes through cmd.exe, where `&` and the like are text only inside quotes."""
+    if any(re.search(r"[\r\n]|%.*%", argument) for argument in argv):
+        raise TrayError(
+            "omp_argument",
+            "omp.cmd cannot be given an argument with a line break or two percent signs.",
+            "Put that text in a file and pass @FILE, or install Oh My Pi's omp.exe.",
+        )
+    escaped = (re.sub(r'(\\+)(?="|\Z)', r"\1\1", argument).replace('"', '""') for argument in argv)
+    return " ".join(f'"{argument}"' for argument in escaped)
+
+
+def option_value(arguments: Sequence[str], name: str) -> str | None:
+    """The last value that Oh My Pi's arguments give to an option."""
+    options = list(arguments[: _end_of_options(arguments)])
+    value = None
+    for argument, following in zip(options, [*options[1:], None], strict=False):
+        if argument == name or argument.startswith(f"{name}="):
+            value = following if argument == name else argument.partition("=")[2]
+    return value
+
+
+def provider_extension(provider: str, entry: dict[str, Any], **options: object) -> str:
+    """The source of an extension that declares a provider. resources/omp_extension.js names the options."""
+    run = json.dumps({"provider": provider, "entry": entry, **options})
+    return files("resources").joinpath("omp_extension.js").read_text("utf-8").replace("RUN", run)
+
+
+def search_path(program: Path, environment: Environment) -> str:
+    """The npm launcher needs `bun`, which is installed beside it."""
+    return os.pathsep.join(filter(None, [environment.get("PATH"), str(program.parent)]))
+
+
+def prepare_launch(
+    paths: Paths,
+    target: Target,
+    choices: ConnectChoices,
+    arguments: Sequence[str],
+    *,
+    program: Path,
+    agent_folder: Path,
+    project: Path,
+    environment: Environment,
+) -> Launch:
+    settings, level = _overlay(target, choices, agent_folder, project)
+    overlay = _keep(paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings)))
+    pinned = option_value(arguments, "--model") is None
+    level = option_value(arguments, "--thinking") or level
+    bare = facts().starter_prompt if target.served.starter else None
+    source = provider_extension(PROVIDER, target.entry(choices), pinned=pinned, level=level, bare=bare)
+    extension = _keep(paths, "provider", ".js", source)
+
+    ours = ["--config", overlay, "--extension", extension]
+    if pinned:
+        # Oh My Pi waits for extensions to declare a model only if its name has no colon, or is a role.
+        ours += ["--model", "@default" if ":" in target.selector else target.selector]
+    if bare:
+        ours += [*facts().starter_arguments, "--system-prompt", bare]
+    theirs = list(arguments)
+    if option_value(arguments, "--config"):  # the last overlay wins
+        end = _end_of_options(arguments)
+        theirs[end:end] = ["--config", overlay]
+
+    variables = dict(environment) | dict.fromkeys(facts().role_variables, target.selector)
+    variables["PATH"] = search_path(program, environment)
+    # Subcommands such as `omp commit` ignore --config, and so does an `omp` that the agent runs.
+    variables["PI_CONFIG_FILES"] = os.pathsep.join(
+        filter(None, [environment.get("PI_CONFIG_FILES"), overlay])
+    )
+    return Launch((str(program), *ours, *theirs), variables, project)
+
+
+def _end_of_options(arguments: Sequence[str]) -> int:
+    return arguments.index("--") if "--" in arguments else len(arguments)
+
+
+def _overlay(
+    target: Target, choices: ConnectChoices, agent_folder: Path, project: Path
+) -> tuple[dict[str, Any], str | None]:
+    """The settings, and the thinking level that they start with."""
+    # Oh My Pi would move an unreadable config.yml out of the way, so that one mistake stops the run here.
+    user = read_omp_file(agent_folder, "config").values
+    local = _values_if_readable(project / ".omp", "config")
+    roles = section(user, "modelRoles") | section(local, "modelRoles")
+    disabled = listed(user, "disabledProviders") + listed(local, "disabledProviders")
+    providers = section(_values_if_readable(agent_folder, "models"), "providers")
+    closed = structs.replace(choices, local_only=True)
+    theirs = user | local | {"modelRoles": roles, "disabledProviders": disabled}
+    wishes = config_wishes(target, closed, theirs, providers)
+
+    level = wishes[DEFAULT_ROLE].removeprefix(target.selector).lstrip(":") or None
+    if not target.names_our_model(roles.get("default")) or level is None:
+        level = (user | local).get("defaultThinkingLevel", level)
+    wishes[DEFAULT_ROLE] = target.selector
+    if level:  # as a setting, because --model cannot carry a level for a model that an extension declares
+        wishes["defaultThinkingLevel",] = level
+    return nested(wishes) | (facts().starter_settings if target.served.starter else {}), level
+
+
+def _values_if_readable(folder: Path, kind: FileKind) -> dict[str, Any]:
+    try:
+        return read_omp_file(folder, kind).values
+    except TrayError:
+        return {}
+
+
+def _keep(paths: Paths, stem: str, suffix: str, text: str) -> str:
+    """Named by its content, since a run that is still open may read its own files again."""
+    folder = make_private_folder(make_private_folder(paths.state) / "omp-run")
+    content = text.encode()
+    path = folder / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
+    write_atomically(path, content, private=True)
+    for old in folder.glob(f"{stem}-*"):
+        if time.time() - old.stat().st_mtime > _UNUSED_FILES_KEPT_SECONDS:
+            old.unlink(missing_ok=True)
+    return str(path)
+
+
+@dataclass(frozen=True)
+class Turn:
+    exit_code: int
+    text: str
+    """Everything that the model said."""
+    providers: frozenset[str]
+    tool_results: str
+    prompt_tokens: int
+    error: str
+
+
+def read_turn(exit_code: int, events: str, complaints: str) -> Turn:
+    messages = []
+    for line in events.split("\n"):
+        with contextlib.suppress(ValueError, LookupError, TypeError):
+            event = json.loads(line)
+            if event["type"] == "message_end":
+                messages.append(dict(event["message"]))
+    replies = [message for message in messages if message.get("role") == "assistant"]
+    last = replies[-1] if replies else {}
+    usage = last.get("usage") or {}
+    return Turn(
+        exit_code,
+        text=_text_of(replies),
+        providers=frozenset(str(reply.get("provider")) for reply in replies),
+        tool_results=_text_of([message for message in messages if message.get("role") == "toolResult"]),
+        prompt_tokens=usage.get("input", 0) + usage.get("cacheRead", 0),
+        error=last.get("errorMessage") or (_cause_in(complaints) if exit_code else ""),
+    )
+
+
+def run_turn(launch: Launch, seconds: float, cancel: threading.Event) -> Turn:
+    """Raises TrayError when it takes too long or is cancelled."""
+    with tempfile.TemporaryFile() as events, tempfile.TemporaryFile() as complaints:
+        process = subprocess.Popen(
+            launch.command,
+            env=launch.environment,
+            cwd=launch.folder,
+            stdin=subprocess.DEVNULL,
+            stdout=events,
+            stderr=complaints,
+            creationflags=host.no_window,
+        )
+        deadline = time.monotonic() + seconds
+        try:
+            while process.poll() is None:
+                if cancel.wait(_POLL_SECONDS):
+                    raise TrayError("cancelled", "It was stopped before it finished.", "Run it again.")
+                if time.monotonic() > deadline:
+                    raise TrayError(
+                        "omp_timeout",
+                        f"Oh My Pi had not finished after {seconds:.0f} s.",
+                        "See `ninfer-tray logs`.",
+                    )
+        finally:
+            _end(process)
+        events.seek(0)
+        complaints.seek(0)
+        return read_turn(
+            process.returncode, *(file.read().decode(errors="replace") for file in (events, complaints))
+        )
+
+
+def _end(process: subprocess.Popen[bytes]) -> None:
+    if process.poll() is None:
+        import psutil
+
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):  # a launcher's real program
+                child.kill()
+        process.kill()
+    process.wait()
+
+
+def _text_of(messages: list[dict[str, Any]]) -> str:
+    parts = (part for message in messages for part in message.get("content") or () if isinstance(part, dict))
+    return "\n".join(str(part.get("text", "")) for part in parts if part.get("type") == "text").strip()
+
+
+def _cause_in(complaints: str) -> str:
+    """A crash prints source lines and a stack around the one line that says why."""
+    lines = [line.strip() for line in complaints.splitlines() if line.strip()]
+    causes = [line for line in lines if line.lower().startswith("error")]
+    return abridge(causes[0] if causes else " ".join(lines[-2:]))
+
+
+def omp_version(environment: Environment) -> str | None:
+    output = _ask_omp(environment, Path(tempfile.gettempdir()), "--version").strip()
+    return output.removeprefix("omp/") if output.startswith("omp/") else None
+
+
+def omp_loads(models: bytes, providers: Iterable[str], environment: Environment) -> bool:
+    """Whether the installed Oh My Pi, which may know more than our schema, lists our model from this file."""
+    with tempfile.TemporaryDirectory(prefix="ninfer-tray-", ignore_cleanup_errors=True) as scratch:
+        Path(scratch, "models.yml").write_bytes(models)
+        # With every other provider off, nothing is asked of the network.
+        others = [name for name in (*providers, *facts().built_in_providers) if name != PROVIDER]
+        Path(scratch, "config.yml").write_text(json.dumps({"disabledProviders": others}), "utf-8")
+        apart = {**environment, "PI_CODING_AGENT_DIR": scratch, "OMP_PROFILE": "", "PI_CONFIG_FILES": ""}
+        output = _ask_omp(apart, Path(scratch), "models", "--json")
+    try:
+        return any(model["provider"] == PROVIDER for model in json.loads(output)["models"])
+    except (ValueError, LookupError, TypeError):
+        return False
+
+
+def key_command_fault(paths: Paths, command: str) -> str | None:
+    """Why Oh My Pi would get no key from `command`; None if it would."""
+    argv = app_command(paths, "token") if sys.platform == "win32" else ["/bin/sh", "-c", command]
+    try:
+        done = subprocess.run(
+            argv,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_KEY_COMMAND_SECONDS,
+            creationflags=host.no_window,
+        )
+    except subprocess.TimeoutExpired:
+        return f"It takes over {_KEY_COMMAND_SECONDS} s; the keyring may be locked."
+    except OSError as error:
+        return f"It cannot be run: {error.strerror}."
+    if done.returncode:
+        return " ".join(done.stderr.decode(errors="replace").split()) or f"It exits with {done.returncode}."
+    output = done.stdout + (done.stderr if sys.platform == "win32" else b"")  # mixed by that shell
+    return None if len(output.split()) == 1 else "It prints more than the token."
+
+
+def _ask_omp(environment: Environment, folder: Path, *arguments: str) -> str:
+    """Its standard output; empty if it is missing or does not answer."""
+    try:
+        program = find_program(environment)
+        variables = {**environment, "PATH": search_path(program, environment)}
+        done = subprocess.run(
+            Launch((str(program), *arguments), variables, folder).command,
+            env=variables,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_OMP_SECONDS,
+            creationflags=host.no_window,
+        )
+    except (TrayError, OSError, subprocess.TimeoutExpired):
+        return ""
+    return done.stdout.decode(errors="replace")

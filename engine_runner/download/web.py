@@ -1,0 +1,159 @@
+"""HTTP with this process's proxies, certificates and Hugging Face settings.
+
+For `Work`'s children: import it late, as httpx would cost the runner about 7 MB.
+"""
+
+import contextlib
+import os
+import ssl
+from pathlib import Path
+
+import httpx
+
+from engine_runner import __version__
+from engine_runner.download.addresses import HUB, hub_home, shown
+from engine_runner.formats.text import read_text
+from engine_runner.protocol.errors import TrayError
+
+_MAX_REDIRECTS = 10
+_MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
+_LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+
+
+class Web:
+    """Follows redirects itself, so that the hub's token goes to the hub and nowhere else."""
+
+    def __init__(self, timeout: float = 30.0) -> None:
+        self._endpoint = (os.environ.get("HF_ENDPOINT", "").strip() or HUB).rstrip("/")
+        self._token = _hub_token()
+        try:
+            self._hub = _origin(httpx.URL(self._endpoint))
+            self._client = httpx.Client(
+                verify=_certificates(),
+                timeout=timeout,
+                headers={"User-Agent": f"ninfer-tray/{__version__}", "Accept-Encoding": "identity"},
+                mounts={f"all://{name}": None for name in _LOOPBACK},
+            )
+        except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
+            raise TrayError(
+                "bad_network_settings",
+                f"The network settings cannot be used ({type(error).__name__}).",
+                "Check HTTPS_PROXY and ALL_PROXY (an http:// proxy), SSL_CERT_FILE and HF_ENDPOINT.",
+            ) from error
+
+    def close(self) -> None:
+        self._client.close()
+
+    def open(self, url: str, headers: dict[str, str]) -> httpx.Response:
+        """The last response of a chain of redirects, its body unread. Raises httpx's errors too."""
+        try:
+            target = httpx.URL(self._endpoint + url[len(HUB) :] if url.startswith(f"{HUB}/") else url)
+            for _ in range(_MAX_REDIRECTS + 1):
+                to_hub = self._token and _origin(target) == self._hub
+                secret = {"Authorization": f"Bearer {self._token}"} if to_hub else {}
+                request = self._client.build_request("GET", target, headers=headers | secret)
+                response = self._client.send(request, stream=True)
+                if not response.has_redirect_location:
+                    return response
+                response.close()
+                previous, target = target, target.join(response.headers["Location"])
+                if previous.scheme == "https" and target.scheme != "https":
+                    raise _bad_address(url, "it redirects to an address without encryption")
+        except (httpx.InvalidURL, httpx.UnsupportedProtocol, UnicodeError) as error:
+            raise _bad_address(url, "it is no http:// or https:// address") from error
+        except httpx.ConnectError as error:
+            if "certificate" in str(error).lower():
+                raise TrayError(
+                    "untrusted_certificate",
+                    f"The certificate of {target.host} is not trusted: {error}",
+                    "Behind a proxy that inspects traffic, add its certificate to the system's store "
+                    "or name it in SSL_CERT_FILE. Check the clock too.",
+                ) from error
+            raise
+        raise _bad_address(url, "it redirects in a loop")
+
+    def read(self, url: str) -> tuple[bytes, str | None]:
+        """A small document, and the address of its next page."""
+        try:
+            response = self.open(url, {})
+            try:
+                if response.status_code != httpx.codes.OK:
+                    raise refusal(url, response.status_code)
+                return document(url, response), response.links.get("next", {}).get("url")
+            finally:
+                response.close()
+        except httpx.HTTPError as error:
+            raise unreachable(url, describe(error)) from error
+
+
+def document(url: str, response: httpx.Response) -> bytes:
+    body = bytearray()
+    for chunk in response.iter_bytes():
+        body += chunk
+        if len(body) > _MAX_DOCUMENT_BYTES:
+            raise _bad_address(url, "its answer is larger than the limit of 8 MiB")
+    return bytes(body)
+
+
+def read_in_large_blocks() -> None:
+    """WORKAROUND: httpcore reads 64 KiB at a time and has no option for it, which costs a fast link dear."""
+    with contextlib.suppress(ImportError, AttributeError):
+        import httpcore
+
+        httpcore.HTTP11Connection.READ_NUM_BYTES = 1024 * 1024
+
+
+def describe(error: httpx.HTTPError) -> str:
+    return "it stopped answering" if isinstance(error, httpx.TimeoutException) else str(error).rstrip(".")
+
+
+def unreachable(url: str, cause: str) -> TrayError:
+    return TrayError(
+        "download_failed",
+        f"Cannot download {shown(url)}: {cause}.",
+        "Check the connection and any proxy, then run the command again. What has arrived is kept.",
+    )
+
+
+def refusal(url: str, status: int) -> TrayError:
+    if status in (401, 403):
+        hint = "Check the address and your access to it."
+        if url.startswith(HUB):
+            hint = "Check the name. For a gated or private model, accept its terms and set HF_TOKEN."
+        return TrayError("download_refused", f"Access to {shown(url)} was refused (HTTP {status}).", hint)
+    if status in (404, 410):
+        return TrayError(
+            "download_not_found",
+            f"There is nothing at {shown(url)} (HTTP {status}).",
+            "Check the address. Its publisher may have moved or withdrawn the file.",
+        )
+    return unreachable(url, f"the server answered HTTP {status}")
+
+
+def _bad_address(url: str, cause: str) -> TrayError:
+    return TrayError("bad_address", f"Cannot use {shown(url)}: {cause}.", "Check the address.")
+
+
+def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
+    return url.scheme, url.host, url.port
+
+
+def _certificates() -> ssl.SSLContext:
+    if os.environ.get("SSL_CERT_FILE") or os.environ.get("SSL_CERT_DIR"):
+        return ssl.create_default_context()
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
+def _hub_token() -> str:
+    token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or ""
+    saved = Path(os.environ.get("HF_TOKEN_PATH") or hub_home(os.environ) / "token")
+    if not token and saved.is_file():
+        token = read_text(saved).text
+    token = token.strip()
+    if not (token.isascii() and token.isprintable()):  # httpx would quote it in its own error
+        raise TrayError(
+            "bad_hub_token", "The Hugging Face token has characters that no token has.", "Set HF_TOKEN again."
+        )
+    return token

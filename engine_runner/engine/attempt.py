@@ -1,0 +1,303 @@
+"""One run of the engine, from its plan to its last process."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+import aiohttp
+from msgspec import structs
+
+from engine_runner.engine.saving import Saving
+from engine_runner.engine.state import BecameReady, Died, Event, Exited
+from engine_runner.engine.watchdog import Watchdog
+from engine_runner.families.base import EngineWatcher, LaunchPlan, Listening, Planner
+from engine_runner.families.failures import diagnose
+from engine_runner.launch.process import EngineProcess
+from engine_runner.protocol.errors import Problem, TrayError, problem_from
+from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.snapshot import Notice, SaveReport
+from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.log_file import LogWriter
+from engine_runner.storage.settings import Settings
+from engine_runner.system.ports import free_port
+
+LOAD_SECONDS = 900.0
+# Some builds leave a request unanswered while they load, and queue only six connections.
+# So one patient probe is kept open, which is also answered the moment the engine is ready.
+_PATIENT = aiohttp.ClientTimeout(total=240, sock_connect=5)
+_REFUSED = (401, 403)
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_GRACE_ONCE_SAVED_SECONDS = 60.0
+"""With nothing left to write, an engine that has not heard the request to stop is not worth minutes."""
+_TRIES_OF_A_PASSING_FAILURE = 3
+"""All with one plan, so that what step-down has found is kept."""
+Spawn = Callable[
+    [Sequence[str], Mapping[str, str], Path, str, Callable[[str], None]], Awaitable[EngineProcess]
+]
+
+
+# Ready means an authenticated answer. Every build opens its port long before that.
+
+
+async def wait_until_ready(http: aiohttp.ClientSession, plan: LaunchPlan, listening: asyncio.Event) -> Served:
+    """`listening` is set when the engine's log says so, and cuts the pause between probes short."""
+    try:
+        async with asyncio.timeout(LOAD_SECONDS):
+            pause = 0.02
+            while (body := await _probe(http, plan)) is None:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(listening.wait(), pause)
+                listening.clear()
+                pause = min(pause * 1.1, 0.5)
+    except TimeoutError:
+        raise TrayError(
+            "load_timeout",
+            f"The engine was not ready after {LOAD_SECONDS / 60:.0f} minutes.",
+            "See `ninfer-tray logs`. A wrapper script must pass on all of its arguments.",
+        ) from None
+    return plan.dialect.read_served(body, plan.expected)
+
+
+async def _probe(http: aiohttp.ClientSession, plan: LaunchPlan) -> bytes | None:
+    url = plan.url + plan.dialect.probe_path
+    try:
+        async with http.get(url, headers={"Authorization": f"Bearer {plan.key}"}, timeout=_PATIENT) as reply:
+            status, body = reply.status, await reply.read()
+        if status in _REFUSED:
+            raise TrayError(
+                "engine_key_refused",
+                "The engine refuses the key that it was started with.",
+                "If the engine is a wrapper script, it must not set a key of its own.",
+            )
+        if status != 200:
+            return None
+        async with http.get(url, timeout=_PATIENT) as reply:
+            protected = reply.status in _REFUSED
+    except (aiohttp.ClientError, TimeoutError):
+        return None
+    if not protected:
+        raise TrayError(
+            "engine_unprotected",
+            "The engine answers without a key, so any program or web page here could use it. It was stopped.",
+            "If the engine is a wrapper script, it must pass on all of its arguments.",
+        )
+    return body
+
+
+@dataclass(frozen=True)
+class LaunchServices:
+    load_settings: Callable[[], Awaitable[Settings]]
+    planner: Planner
+    watcher: EngineWatcher
+    http: aiohttp.ClientSession
+    log_path: Path
+    shelf: Shelf
+    spawn: Spawn = EngineProcess.spawn
+
+
+class EngineLaunch:
+    """Tells `post` when the engine is ready, and exactly once that nothing of it is left."""
+
+    def __init__(
+        self,
+        number: int,
+        caller: Caller,
+        services: LaunchServices,
+        post: Callable[[Event], None],
+        changed: Callable[[], None],
+    ) -> None:
+        self.plan: LaunchPlan | None = None
+        self.pid: int | None = None
+        self.load = LoadProgress("Preparing")
+        self.served: Served | None = None
+        self.watchdog: Watchdog | None = None
+        self.saving: Saving | None = None
+        """Set once the engine is ready, if its build saves conversations."""
+        self.is_saving = False
+        self.save_report: SaveReport | None = None
+        self._number = number
+        self._caller = caller
+        self._services = services
+        self._post = post
+        self._changed = changed
+        self._loop = asyncio.get_running_loop()
+        self._told_to_end: asyncio.Future[None] = self._loop.create_future()
+        self._found_dead: asyncio.Future[Problem] = self._loop.create_future()
+        self._listening = asyncio.Event()
+        self._log = LogWriter(services.log_path)
+        self._task = asyncio.create_task(self._run())
+
+    def end(self) -> None:
+        if not self._told_to_end.done():
+            self._told_to_end.set_result(None)
+            if self.watchdog:
+                # Some builds would finish these requests first, and llama.cpp saves no slot that is in use.
+                self.watchdog.dismiss(cut=True)
+                self.watchdog.conclude(None)
+
+    async def _run(self) -> None:
+        try:
+            outcome = await self._plan_and_serve()
+        except Exception as error:
+            if not isinstance(error, TrayError):
+                log.exception("The launch failed")
+            outcome = Exited(self._number, problem_from(error))
+        if outcome.cause:
+            log.warning("Launch %d ended: %s", self._number, outcome.cause.title)
+        self._post(outcome)
+        if self.watchdog:
+            self.watchdog.conclude(outcome.cause)
+
+    async def _plan_and_serve(self) -> Exited:
+        planner = self._services.planner
+        await self._services.watcher.catch_up()
+        settings = await self._services.load_settings()
+        plan = self.plan = await asyncio.to_thread(planner.plan, settings, self._caller, free_port())
+        for tries_left in reversed(range(_TRIES_OF_A_PASSING_FAILURE)):
+            if self._told_to_end.done():
+                return Exited(self._number, None)
+            process, lines = await self._run_process(plan, settings)
+            known = await asyncio.to_thread(diagnose, lines, was_ready=self.served is not None)
+            if self.served or not (known and known.signature.retry and tries_left):
+                break
+            log.warning("Trying the same start again: %s", known.problem.title)
+        if self.saving and self.save_report:
+            self.save_report = await asyncio.to_thread(self.saving.keeper.conclude, self.save_report)
+        if self._told_to_end.done():
+            return Exited(self._number, None)
+        # The watchdog can be quicker than a crashing process, whose own words say more.
+        if self._found_dead.done() and not known:
+            return Exited(self._number, structs.replace(self._found_dead.result(), details=lines[-10:]))
+        code = process.exit_code.result() if process.exit_code.done() else 1
+        cause = process.cause or await asyncio.to_thread(plan.dialect.explain_exit, code, lines, self.served)
+        smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
+        return Exited(self._number, cause, smaller)
+
+    async def _run_process(
+        self, plan: LaunchPlan, settings: Settings
+    ) -> tuple[EngineProcess, tuple[str, ...]]:
+        """The process, once nothing of it is left, and its last lines."""
+        stamp = time.strftime("%Y-%m-%d %H:%M:%S")
+        await asyncio.to_thread(self._log.write, f"--- {stamp} starting {plan.argv[0]}\n")
+        try:
+            process = await self._services.spawn(
+                plan.argv, plan.environment, plan.folder, plan.key, lambda line: self._on_line(plan, line)
+            )
+            try:
+                await self._serve(plan, process, settings)
+            finally:
+                self._withdraw()
+                lines = await process.kill()
+                self._services.watcher.exited()
+        finally:
+            self._log.close()
+        return process, lines
+
+    async def _serve(self, plan: LaunchPlan, process: EngineProcess, settings: Settings) -> None:
+        services = self._services
+        self.pid = process.pid
+        services.watcher.launched(plan, process.pid)
+        self._show(LoadProgress("Starting the engine"))
+        gone: list[asyncio.Future[Any]] = [process.exit_code, self._found_dead]
+        self.served = await _unless(self._get_ready(plan), [*gone, self._told_to_end])
+        if self.served is None:
+            return  # no build stops cleanly while it loads, and it has nothing to save yet
+        try:
+            await asyncio.to_thread(services.planner.confirm, plan, self.served)
+            await asyncio.to_thread(services.shelf.opened, self.saving.keeper.store if self.saving else None)
+        except OSError:
+            log.exception("What this start learned could not be saved")
+        services.watcher.ready(self.served)
+        self.watchdog = Watchdog(
+            services.http, plan.url, settings.stall_seconds, services.watcher.movements, self._on_death
+        )
+        self._post(BecameReady(self._number))
+        await asyncio.wait([*gone, self._told_to_end], return_when=asyncio.FIRST_COMPLETED)
+        if self.saving and not any(end.done() for end in gone):
+            self.is_saving = True
+            self._changed()
+            self.save_report = await _unless(self.saving.save(), gone)
+        if not any(end.done() for end in gone):
+            self.watchdog.close()  # a stopping engine closes its port long before it has saved all
+            await self._stop_cleanly(plan, process)
+
+    async def _get_ready(self, plan: LaunchPlan) -> Served:
+        served = await wait_until_ready(self._services.http, plan, self._listening)
+        if plan.store:
+            self._show(LoadProgress("Restoring conversations"))
+            saving = Saving(self._services.http, plan, plan.store)
+            await saving.keeper.open()
+            self.saving = saving
+        return served
+
+    def _on_death(self, cause: Problem) -> None:
+        log.warning("The engine is dead though its process lives: %s", cause.title)
+        self._found_dead.set_result(cause)
+        self._post(Died(self._number))
+
+    def _withdraw(self) -> None:
+        """Clearing the process away can take seconds, in which no request may be sent to it."""
+        self.is_saving = False
+        self._post(Died(self._number))
+        if self.watchdog:
+            self.watchdog.close()
+        if self.saving:
+            self.saving.close()
+
+    async def _stop_cleanly(self, plan: LaunchPlan, process: EngineProcess) -> None:
+        recipe = plan.stop
+        asked = recipe.event is not None and await process.set_stop_event(recipe.event)
+        if not asked and recipe.route:
+            url, limit = plan.url + recipe.route.path, aiohttp.ClientTimeout(total=3)
+            with contextlib.suppress(aiohttp.ClientError, TimeoutError):
+                async with self._services.http.post(
+                    url, headers=recipe.route.headers, timeout=limit
+                ) as reply:
+                    asked = reply.ok
+        if not asked:
+            await process.interrupt(recipe)
+        grace = recipe.grace_seconds
+        if self.save_report and not self.save_report.refused:
+            grace = min(grace, _GRACE_ONCE_SAVED_SECONDS)
+        if not await process.wait_gone(grace):
+            log.warning("The engine did not stop within %.0f s; ending it by force", grace)
+
+    def _on_line(self, plan: LaunchPlan, line: str) -> None:
+        self._log.write(line + "\n")
+        try:
+            self._services.watcher.line(line)
+            meaning = None if self.served else plan.dialect.read_line(line)
+        except Exception:  # whatever the engine prints, its pipe must go on being drained
+            log.exception("A line of the engine's output could not be read")
+            return
+        if isinstance(meaning, Listening):
+            self._loop.call_soon_threadsafe(self._listening.set)
+        elif isinstance(meaning, Notice):
+            self._loop.call_soon_threadsafe(self._warn, plan, meaning)
+        elif meaning:
+            self._loop.call_soon_threadsafe(self._show, meaning)
+
+    def _warn(self, plan: LaunchPlan, notice: Notice) -> None:
+        self.plan = replace(plan, notices=(*plan.notices, notice))
+        self._changed()
+
+    def _show(self, progress: LoadProgress) -> None:
+        self.load = progress
+        self._changed()
+
+
+async def _unless(work: Awaitable[T], ends: list[asyncio.Future[Any]]) -> T | None:
+    """The work's result, or None if one of the ends comes first."""
+    task = asyncio.ensure_future(work)
+    await asyncio.wait([task, *ends], return_when=asyncio.FIRST_COMPLETED)
+    if task.done():
+        return task.result()
+    task.cancel()
+    return None

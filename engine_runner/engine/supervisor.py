@@ -1,0 +1,130 @@
+"""Applies the state machine's effects, and lets callers wait for the state that they asked for."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from engine_runner.engine.attempt import EngineLaunch, LaunchServices
+from engine_runner.engine.state import (
+    Asked,
+    End,
+    Event,
+    Exited,
+    Launch,
+    Leased,
+    Paused,
+    Resumed,
+    State,
+    Want,
+    Woke,
+    step,
+)
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.snapshot import Pause, SaveReport
+
+log = logging.getLogger(__name__)
+
+_SHOW_REQUEST_AFTER_SECONDS = 0.02
+"""A request goes to the engine first. Telling every listener and window of it can wait."""
+
+
+class Supervisor:
+    """The only owner of the engine's state. `post` never awaits, so events apply one at a time."""
+
+    def __init__(self, services: LaunchServices, changed: Callable[[], None], first: State) -> None:
+        self.state = first
+        self.closed = False
+        self.last_save: SaveReport | None = None
+        self._services = services
+        self._changed = changed
+        self._launch: EngineLaunch | None = None
+        self._caller = Caller.current()
+        self._moved = asyncio.Event()
+
+    @property
+    def launch(self) -> EngineLaunch | None:
+        """The launch that has, or is about to have, a process."""
+        return None if self.state.phase in ("down", "backoff") else self._launch
+
+    def post(self, event: Event) -> None:
+        if self.closed and isinstance(event, Asked | Paused | Resumed):
+            raise TrayError("quitting", "NInfer Tray is quitting.", "Start it again in a moment.")
+        loop = asyncio.get_running_loop()
+        before, leases = self.state.name, self.state.leases
+        if isinstance(event, Exited) and self._launch and self._launch.served:
+            self.last_save = self._launch.save_report
+        elif isinstance(event, Woke) and self._launch and self._launch.watchdog:
+            self._launch.watchdog.check_now()
+        self.state, effects = step(self.state, event, loop.time())
+        for effect in effects:
+            if isinstance(effect, Launch):
+                self._launch = EngineLaunch(
+                    effect.launch, self._caller, self._services, self.post, self._changed
+                )
+            elif isinstance(effect, End):
+                assert self._launch
+                self._launch.end()
+            else:
+                loop.call_later(effect.seconds, self.post, effect.event)
+        if self.state.name != before:
+            log.info("The engine is %s", self.state.name)
+        if isinstance(event, Leased) and self.state.leases > leases:
+            loop.call_later(_SHOW_REQUEST_AFTER_SECONDS, self._changed)
+            return
+        self._changed()
+        self._moved.set()
+        self._moved = asyncio.Event()
+
+    async def next_change(self) -> None:
+        await self._moved.wait()
+
+    async def start(self, caller: Caller | None = None) -> None:
+        if caller and self.state.want != "serving":
+            self._caller = caller
+        await self._reach(Asked("serving"))
+
+    async def restart(self, caller: Caller | None = None, *, force: bool = False) -> None:
+        self._caller = caller or self._caller
+        await self._reach(Asked("serving", anew=True, force=force))
+
+    async def stop(self, *, force: bool = False) -> None:
+        await self._reach(Asked("stopped", force=force))
+
+    async def sleep(self, *, force: bool = False) -> None:
+        await self._reach(Asked("sleeping", force=force))
+
+    async def pause(self, pause: Pause, *, force: bool = False) -> None:
+        await self._reach(Paused(pause, force))
+
+    async def resume(self) -> None:
+        if self.state.pause:
+            await self._reach(Resumed())
+
+    async def close(self) -> None:
+        """Stop for good, without waiting for running requests."""
+        if not self.closed:
+            self.post(Asked("stopped", force=True))
+            self.closed = True
+        while self.state.phase != "down":
+            await self.next_change()
+
+    async def _reach(self, asked: Asked | Paused | Resumed) -> None:
+        self.post(asked)
+        want, launch = self.state.want, self.state.launch
+        while not self._arrived(want, launch):
+            if self.state.error:
+                raise TrayError.of(self.state.error)
+            if want == "serving" and self.state.want != "serving":
+                raise TrayError(
+                    "interrupted",
+                    "Another command stopped the engine before it was ready.",
+                    "Run `ninfer-tray start` again.",
+                )
+            await self.next_change()
+
+    def _arrived(self, want: Want, launch: int) -> bool:
+        if want == "serving":
+            return self.state.phase == "ready"
+        # A request may wake the engine at once; the launch that was to end is gone all the same.
+        return self.state.phase == "down" or self.state.launch != launch

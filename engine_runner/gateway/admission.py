@@ -1,0 +1,114 @@
+"""What the gateway lets in: which callers, which routes, and how much of a body."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from engine_runner.gateway.refusals import Refusal
+
+_LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
+_ID = r"\w[\w.:-]{0,200}"
+MAX_BODY_BYTES = 128 * 2**20
+MAX_HELD_BYTES = 512 * 2**20
+MAX_OPEN_REQUESTS = 128
+_UPLOAD_SILENCE_SECONDS = 60.0
+
+
+# Who may talk to a loopback port. Web pages can reach one, so loopback alone protects nothing.
+
+
+def is_foreign(request: web.BaseRequest) -> bool:
+    """A browser sends Origin, and DNS rebinding shows in Host. A tunnel may change the port."""
+    return "Origin" in request.headers or not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", ""))
+
+
+def presented_keys(request: web.BaseRequest) -> list[str]:
+    scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
+    keys = [bearer if scheme.lower() == "bearer" else "", request.headers.get("x-api-key", "")]
+    return [key.strip() for key in keys if key.strip()]
+
+
+# The routes that clients may use. The engine's own admin routes are not among them.
+
+
+@dataclass(frozen=True)
+class Route:
+    methods: tuple[str, ...]
+    pattern: str
+    generates: bool = False
+
+
+MODELS = Route(("GET",), "/v1/models")
+MODEL = Route(("GET",), f"/v1/models/{_ID}")
+_ROUTES = (
+    Route(("POST",), "/v1/chat/completions", generates=True),
+    Route(("POST",), "/v1/responses", generates=True),
+    Route(("POST",), "/v1/messages", generates=True),
+    Route(("POST",), "/v1/responses/input_tokens"),
+    Route(("POST",), "/v1/messages/count_tokens"),
+    Route(("GET", "DELETE"), f"/v1/responses/{_ID}"),
+    Route(("GET",), f"/v1/responses/{_ID}/input_items"),
+    Route(("POST",), f"/v1/responses/{_ID}/cancel"),
+    MODELS,
+    MODEL,
+)
+
+
+def find_route(method: str, raw_path: str) -> Route | None:
+    """Matches the path as sent, so that no escape or dot segment can reach another route."""
+    matches = (r for r in _ROUTES if method in r.methods and re.fullmatch(r.pattern, raw_path, re.ASCII))
+    return next(matches, None)
+
+
+# Request bodies are held whole, so that a request can wait for the engine. These are the limits.
+
+
+class HeldBodies:
+    def __init__(self) -> None:
+        self._requests = 0
+        self._bytes = 0
+
+    @asynccontextmanager
+    async def read(self, request: web.BaseRequest) -> AsyncIterator[bytes]:
+        size = 0
+        self._requests += 1
+        try:
+            self._check(request.content_length or 0)
+            if request.headers.get("Expect", "").lower() == "100-continue":
+                await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                request.writer.output_size = 0  # or aiohttp takes the reply for begun
+            pieces = []
+            while piece := await _next_piece(request):
+                size += len(piece)
+                self._bytes += len(piece)
+                self._check(size)
+                pieces.append(piece)
+            body = b"".join(pieces)
+            pieces.clear()
+            yield body
+        finally:
+            self._requests -= 1
+            self._bytes -= size
+
+    def _check(self, size: int) -> None:
+        if size > MAX_BODY_BYTES:
+            limit = f"{MAX_BODY_BYTES // 2**20} MiB"
+            raise Refusal(
+                413, "request_too_large", f"The request is over {limit}. Send fewer or smaller images."
+            )
+        if self._requests > MAX_OPEN_REQUESTS or self._bytes > MAX_HELD_BYTES:
+            raise Refusal(429, "too_many_requests", "Too many requests are open. Send fewer at once.")
+
+
+async def _next_piece(request: web.BaseRequest) -> bytes:
+    try:
+        async with asyncio.timeout(_UPLOAD_SILENCE_SECONDS):
+            return await request.content.readany()
+    except TimeoutError:
+        raise Refusal(408, "upload_stalled", "The request's body stopped arriving. Send it again.") from None
+    except web.RequestPayloadError:
+        raise Refusal(400, "bad_body", "The request's body cannot be decoded. Send plain JSON.") from None

@@ -1,0 +1,251 @@
+"""Finding out what an attached server is and serves. Only GET requests, so nothing there changes."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import aiohttp
+import msgspec
+from msgspec import Struct, structs
+
+from engine_runner.catalogue.resource import load_resource
+from engine_runner.families.dialects import LlamaDialect, NinferDialect, reply_limit
+from engine_runner.families.events import Event, Tick
+from engine_runner.families.slots import LlamaSlots, SlotReader
+from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.machines import MachineSpec
+from engine_runner.protocol.serving import Family, Served
+
+_SAMPLE = re.compile(r"^([A-Za-z_:][\w:]*)(?:\{.*\})?[ \t]+([-+.\deE]+)(?:[ \t]+\d+)?\s*$", re.MULTILINE)
+_LIMIT = aiohttp.ClientTimeout(total=60, connect=10)
+"""llama-server answers only between two batches of a prompt."""
+_MAX_PAGE_BYTES = 4 * 2**20
+_USUAL_REPLY_TOKENS = 32_768
+_UNKNOWN = 1
+
+
+class MetricNames(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    decoded: str
+    prefilled: str = ""
+    running: str
+    prefilling: str = ""
+    waiting: str
+
+
+class ServerFacts(Struct, frozen=True, forbid_unknown_fields=True):
+    assumed_context_tokens: int
+    assumed_concurrency: int
+    metrics: tuple[MetricNames, ...]
+
+
+@cache
+def server_facts() -> ServerFacts:
+    return load_resource("servers.yaml", ServerFacts)
+
+
+def read_samples(page: bytes) -> dict[str, int]:
+    """Each name's values summed over its labels, such as vLLM's several engines."""
+    totals: dict[str, int] = defaultdict(int)
+    for name, text in _SAMPLE.findall(page.decode(errors="replace")):
+        try:
+            value = float(text)
+        except ValueError:
+            continue
+        totals[name] += round(value) if math.isfinite(value) else 0
+    return totals
+
+
+def names_on(page: bytes) -> MetricNames | None:
+    samples = read_samples(page)
+    return next((names for names in server_facts().metrics if names.decoded in samples), None)
+
+
+class Counters:
+    """A `SlotReader` for /metrics."""
+
+    interval_seconds = 0.5
+
+    def __init__(self, names: MetricNames) -> None:
+        self._names = names
+        self._before: tuple[float, dict[str, int]] | None = None
+
+    def read(self, body: bytes, now: float) -> list[Event]:
+        names, samples = self._names, read_samples(body)
+        then, before = self._before or (now, samples)
+        self._before = now, samples
+        decoded, prefilled = (
+            max(0, samples[name] - before[name])  # a restart sets them back
+            for name in (names.decoded, names.prefilled)
+        )
+        running = samples[names.running]
+        prefilling = samples[names.prefilling] if names.prefilling else 0 if decoded else running
+        tick = Tick(
+            time=now,
+            seconds=now - then,
+            decode_tokens=decoded,
+            prefill_tokens=prefilled,
+            running=running,
+            prefilling=prefilling,
+            waiting=samples[names.waiting],
+        )
+        return [tick]
+
+
+class _Models(Struct):
+    data: list[dict[str, Any]]
+
+
+class _Scheduler(Struct):
+    max_concurrency: int = 1
+
+
+class _Status(Struct):
+    scheduler: _Scheduler = msgspec.field(default_factory=_Scheduler)
+
+
+@dataclass(frozen=True)
+class Figures:
+    path: str
+    reader: Callable[[], SlotReader]
+    counts_prefill: bool = False
+
+
+@dataclass(frozen=True)
+class Described:
+    served: Served
+    context_assumed: bool
+    figures: Figures | None
+
+
+@dataclass(frozen=True)
+class Server:
+    """Every method raises TrayError when the server cannot be used."""
+
+    http: aiohttp.ClientSession
+    spec: MachineSpec
+    url: str
+    key: str
+
+    async def model(self) -> dict[str, Any]:
+        """The entry of /v1/models that is in use."""
+        status, body = await self.get("/v1/models")
+        self._require_usable(status)
+        try:
+            models = [m for m in msgspec.json.decode(body, type=_Models).data if _is_name(m.get("id"))]
+        except UNREADABLE:
+            models = []
+        if status != 200 or not models:
+            raise TrayError(
+                "not_a_server",
+                f"{self.spec.url}/v1/models answers {status}, with no list of models.",
+                "Give the address of an OpenAI-compatible server. Redirects are not followed.",
+            )
+        if chosen := next((m for m in models if self.spec.model in (None, m["id"])), None):
+            return chosen
+        raise TrayError(
+            "server_model_missing",
+            f"{self.spec.name} does not serve {self.spec.model}.",
+            f"Add it again with --model and one of: {', '.join(m['id'] for m in models[:20])}.",
+        )
+
+    async def describe(self, model: dict[str, Any]) -> Described:
+        facts = server_facts()
+        served = Served(
+            family="other",
+            model_id=model["id"],
+            model_name=model["id"],
+            context_tokens=_UNKNOWN,
+            max_output_tokens=_USUAL_REPLY_TOKENS,
+            concurrency=facts.assumed_concurrency,
+        )
+        if model.get("owned_by") == "llamacpp":
+            served = await self._as_llama(served)
+        else:
+            # vLLM names the context as NInfer does.
+            served = NinferDialect().read_served(msgspec.json.encode({"data": [model]}), served)
+            served = await self._as_ninfer(served) if model.get("owned_by") == "ninfer" else served
+        context = self.spec.context_tokens or (served.context_tokens > _UNKNOWN and served.context_tokens)
+        tokens = context or facts.assumed_context_tokens
+        served = structs.replace(
+            served, context_tokens=tokens, max_output_tokens=reply_limit(_USUAL_REPLY_TOKENS, tokens)
+        )
+        return Described(served, not context, await self._figures(served.family))
+
+    async def get(self, path: str) -> tuple[int, bytes]:
+        headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
+        try:
+            async with self.http.get(
+                self.url + path, headers=headers, timeout=_LIMIT, allow_redirects=False
+            ) as reply:
+                body = b""
+                while len(body) < _MAX_PAGE_BYTES and (piece := await reply.content.readany()):
+                    body += piece
+                return reply.status, body
+        except aiohttp.ClientConnectorCertificateError as error:
+            raise TrayError(
+                "server_certificate",
+                f"The certificate of {self.spec.url} is not trusted, so nothing was sent.",
+                "Add its authority to this computer's trusted ones, or attach through --ssh.",
+                (str(error.certificate_error),),
+            ) from None
+        except (aiohttp.ClientError, TimeoutError):
+            raise self.unreachable() from None
+
+    def unreachable(self) -> TrayError:
+        return TrayError(
+            "machine_unreachable",
+            f"The server {self.spec.name} does not answer at {self.spec.address}.",
+            "Start it there: NInfer Tray only watches it. `ninfer-tray machines use local` leaves it.",
+        )
+
+    async def _as_llama(self, served: Served) -> Served:
+        status, body = await self.get(LlamaDialect.probe_path)
+        self._require_usable(status)
+        served = structs.replace(served, family="llama.cpp", thinking=b"<think>" in body)
+        return LlamaDialect().read_served(body, served)
+
+    async def _as_ninfer(self, served: Served) -> Served:
+        family: Family = "classic" if served.context_tokens > _UNKNOWN else "august"
+        served = structs.replace(served, family=family, thinking=True, concurrency=1)
+        status, body = await self.get("/v1/ninfer/status")
+        if status != 200:
+            return served
+        try:
+            concurrency = max(1, msgspec.json.decode(body, type=_Status).scheduler.max_concurrency)
+        except UNREADABLE:
+            return served
+        # The checkpoint routes exist only when the server was given a folder for them.
+        status, _ = await self.get(f"/v1/ninfer/checkpoints/{'0' * 64}/status")
+        return structs.replace(served, family="durable", concurrency=concurrency, durable=status == 200)
+
+    async def _figures(self, family: Family) -> Figures | None:
+        if family == "llama.cpp":  # its counters move only when a request ends
+            return Figures("/slots", LlamaSlots) if (await self.get("/slots"))[0] == 200 else None
+        status, page = await self.get("/metrics")
+        if status == 200 and (names := names_on(page)):
+            return Figures("/metrics", lambda: Counters(names), bool(names.prefilled))
+        return None
+
+    def _require_usable(self, status: int) -> None:
+        name = self.spec.name
+        if status in (401, 403):
+            raise TrayError(
+                "server_key_refused",
+                f"The server {name} refuses the key." if self.key else f"The server {name} needs a key.",
+                f"Give it with `ninfer-tray machines add {name} --replace --key-stdin` and the same address.",
+            )
+        if status == 503:
+            raise TrayError(
+                "server_not_ready",
+                f"The server {name} is still loading, or has failed.",
+                "NInfer Tray takes it up as soon as it is ready.",
+            )
+
+
+def _is_name(value: object) -> bool:
+    return isinstance(value, str) and 0 < len(value) <= 1000 and value.isprintable()

@@ -1,0 +1,105 @@
+"""WSL's distributions, as seen from Windows."""
+
+import subprocess
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from engine_runner.catalogue.script_install import script_layout
+from engine_runner.machines.reach.shells import (
+    Wsl,
+    find_tool,
+    is_about_to_wait,
+    may_have_distributions,
+    missing_distribution,
+)
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.machines import Distribution, MachineSpec
+from engine_runner.protocol.operation import Caller
+from engine_runner.system.host import host
+
+_DOCKERS_OWN = ("docker-desktop", "docker-desktop-data")
+_LISTING_SECONDS = 10
+"""Listing starts no distribution, and set-up waits for it on computers that will never use WSL."""
+_BOOT_SECONDS = 60
+
+
+def read_listing(output: bytes) -> tuple[Distribution, ...]:
+    """The output of `wsl.exe --list --verbose`: UTF-16 with no mark, or UTF-8 when WSL_UTF8 is set."""
+    text = output.decode("utf-16-le" if b"\0" in output else "utf-8", errors="replace").lstrip("\ufeff")
+    rows = filter(None, map(_read_row, text.splitlines()))
+    return tuple(row for row in rows if row.name not in _DOCKERS_OWN)
+
+
+def _read_row(line: str) -> Distribution | None:
+    """The header and the states are translated, and a name or a state can be several words."""
+    name, _, rest = line[2:].partition("  ")
+    words = rest.split()
+    if line[:2] not in ("* ", "  ") or not name.strip() or len(words) < 2 or words[-1] not in ("1", "2"):
+        return None
+    return Distribution(name=name.strip(), version=int(words[-1]), default=line[0] == "*")
+
+
+def list_distributions(caller: Caller, *, look_inside: bool = False) -> tuple[Distribution, ...]:
+    """Blocks. With no distribution, no WSL behind wsl.exe, or no answer, the list is empty."""
+    program = find_tool("wsl.exe", caller) if may_have_distributions() else None
+    found = read_listing(_listing(program, caller)) if program else ()
+    if not look_inside:
+        return found
+    return tuple(
+        structs.replace(each, has_script_install=each.version == 2 and _has_script_install(each, caller))
+        for each in found
+    )
+
+
+def exact_name(typed: str, known: Sequence[Distribution]) -> str:
+    found = next((each for each in known if each.name.casefold() == typed.casefold()), None)
+    if found is None:
+        raise missing_distribution(typed, [each.name for each in known])
+    if found.version != 2:
+        raise TrayError(
+            "wsl_version_1",
+            f"{found.name} runs under WSL 1, which cannot use the card.",
+            f"Convert it with `wsl --set-version {found.name} 2`.",
+        )
+    return found.name
+
+
+def _listing(program: str, caller: Caller) -> bytes:
+    try:
+        tree = host.spawn_tree([program, "--list", "--verbose"], caller.environment(), Path(program).parent)
+    except OSError:
+        return b""
+    deadline = threading.Timer(_LISTING_SECONDS, tree.kill)
+    deadline.start()
+    try:
+        lines = []
+        with tree.output as output:
+            for line in output:
+                if is_about_to_wait(line):
+                    return b""
+                lines.append(line)
+        return b"".join(lines) if tree.wait() == 0 else b""
+    finally:
+        deadline.cancel()
+        tree.kill()
+
+
+def _has_script_install(distribution: Distribution, caller: Caller) -> bool:
+    shell = Wsl(MachineSpec(name=distribution.name, wsl=distribution.name), caller)
+    try:
+        subprocess.run(
+            shell.running(["test", "-x", script_layout().engine]),
+            env=shell.environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            check=True,
+            timeout=_BOOT_SECONDS,
+            creationflags=host.no_window,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return False
+    return True

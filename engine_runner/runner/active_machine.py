@@ -1,0 +1,126 @@
+"""The one machine that is active, as the gateway and the clients see it."""
+
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager
+
+from msgspec import structs
+
+from engine_runner.machines.base import Place
+from engine_runner.machines.remote import RemoteBackend
+from engine_runner.protocol.backend import Backend, Exchange, GatewayObserver, Lease, Outcome
+from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.machines import MachineStatus
+from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.runner.snapshots import Board
+
+
+class ShownBoard(Board):
+    """What clients see. It is worked out from the runner's own board, so notices are posted there."""
+
+    def __init__(self, own: Board) -> None:
+        super().__init__(own.snapshot)
+        self._own = own
+
+    def post(self, notice: Notice) -> None:
+        self._own.post(notice)
+
+    def withdraw(self, code: str) -> None:
+        self._own.withdraw(code)
+
+
+class _Unobserved:
+    def output(self, piece: bytes) -> None:
+        """The runner nearest the engine keeps the history."""
+
+    def end(self, outcome: Outcome, status: int | None) -> None:
+        """Likewise."""
+
+
+class ActiveMachine:
+    """The gateway's `Backend` and `GatewayObserver`. Nothing falls back from one machine to another."""
+
+    def __init__(
+        self,
+        own: Board,
+        shown: Board,
+        local: Backend,
+        observer: GatewayObserver,
+        own_problem: Callable[[], Problem | None],
+    ) -> None:
+        self.place: Place | None = None
+        """None for this computer."""
+        self.others: tuple[str, ...] = ()
+        self.dismissed: set[Notice] = set()
+        self._own, self._shown = own, shown
+        self._local = local
+        self._observer = observer
+        self._own_problem = own_problem
+        own.listen(lambda _: self.publish())
+        shown.listen(lambda _: self._pass_on_watching())
+
+    def acquire(self) -> AbstractAsyncContextManager[Lease]:
+        return (self.place or self._local).acquire()
+
+    def dormant_model(self) -> Served | None:
+        return (self.place or self._local).dormant_model()
+
+    def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
+        if isinstance(self.place, RemoteBackend):
+            return _Unobserved()
+        return self._observer.begin(route, user_agent, request_bytes)
+
+    def publish(self) -> None:
+        self._shown.show(self.snapshot())
+        self._pass_on_watching()
+
+    def snapshot(self, view: Snapshot | None = None) -> Snapshot:
+        """`view` stands in for the place's own, which a reply can be ahead of."""
+        own, place = self._own.snapshot, self.place
+        if place is None:
+            return structs.replace(own, machine=MachineStatus(others=self.others))
+        view = _with_connection(view or place.view(own), place)
+        if problem := self._own_problem():
+            view = structs.replace(view, state="failed", error=problem)
+        codes = {notice.code for notice in own.notices}
+        notices = (each for each in view.notices if each.code not in codes and each not in self.dismissed)
+        return structs.replace(
+            view,
+            endpoint=own.endpoint,
+            runner_pid=own.runner_pid,
+            closing=own.closing,
+            engine_pid=None if own.closing else view.engine_pid,
+            jobs=(*own.jobs, *view.jobs),
+            notices=(*own.notices, *notices),
+            machine=structs.replace(
+                view.machine,
+                name=place.spec.name,
+                kind=place.spec.kind,
+                connection=place.connection.state,
+                others=self.others,
+            ),
+        )
+
+    def _pass_on_watching(self) -> None:
+        watchers = self._shown.watchers
+        if self.place:
+            self.place.watch(watchers > 0)
+        self._own.set_watchers(0 if isinstance(self.place, RemoteBackend) else watchers)
+
+
+def _with_connection(view: Snapshot, place: Place) -> Snapshot:
+    """Out of touch, only what is served is kept, so that clients' settings stay as they are."""
+    if place.connection.state == "connected" or (view.state == "stopped" and place.spec.kind == "attached"):
+        return view
+    problem = place.connection.problem
+    return Snapshot(
+        state="failed" if problem else "starting",
+        error=problem,
+        load=None if problem else LoadProgress(f"Connecting to {place.spec.name}"),
+        served=view.served,
+        model_id=view.model_id,
+        context_tokens=view.context_tokens,
+        lane=view.lane,
+        profile=view.profile,
+        machine=view.machine,
+    )

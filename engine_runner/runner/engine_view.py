@@ -1,0 +1,92 @@
+"""Puts the supervisor's and the configuration's part of the snapshot on the board."""
+
+from engine_runner.engine.supervisor import Supervisor
+from engine_runner.families.base import LaunchPlan
+from engine_runner.formats.wording import describe_save
+from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.snapshot import Notice, SaveReport
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.snapshots import Board
+from engine_runner.storage.settings_file import MISTAKE
+
+_CRASHED = "engine_crashed"
+_REFUSED = "conversations_refused"
+
+
+class EngineView:
+    def __init__(self, board: Board, configuration: Configuration, supervisor: Supervisor) -> None:
+        self._board = board
+        self._configuration = configuration
+        self._supervisor = supervisor
+        self._plan: LaunchPlan | None = None
+        self._served: Served | None = None
+
+    def publish(self) -> None:
+        state, launch, configuration = self._supervisor.state, self._supervisor.launch, self._configuration
+        if launch and launch.served and launch.served is not self._served:
+            self._served = configuration.expected = launch.served
+        served = (launch.served if launch else None) or configuration.expected
+        name, error = state.name, state.error
+        if state.phase == "down" and configuration.problem:
+            error = configuration.problem
+            # A busy port before set-up is the wizard's to solve, and the wizard opens for "unconfigured".
+            awaits_setup = error.code.startswith("port_") and not configuration.settings.configured
+            name = "unconfigured" if awaits_setup else "failed"
+        elif state.phase == "down" and not configuration.settings.configured:
+            name, error = "unconfigured", None
+        load = (
+            launch.load if launch and state.phase == "loading" else LoadProgress("Restarting after a crash")
+        )
+        restarted = state.restarts > self._board.snapshot.restarts
+        last_save, earlier_save = self._supervisor.last_save, self._board.snapshot.last_save
+        self._board.update(
+            state=name,
+            error=error,
+            endpoint=configuration.endpoint,
+            lane=configuration.settings.lane,
+            profile=configuration.settings.profile,
+            served=served,
+            model_id=served.model_id if served else None,
+            context_tokens=served.context_tokens if served else None,
+            engine_pid=launch.pid if launch else None,
+            gpu_uuid=launch.plan.gpu_uuid if launch and launch.plan else None,
+            load=load if name == "starting" else None,
+            restarts=state.restarts,
+            open_requests=state.leases,
+            pause=state.pause,
+            saving=bool(launch and launch.is_saving),
+            last_save=last_save,
+        )
+        for warning in configuration.warnings:
+            self._board.post(warning)
+        if not configuration.warnings:
+            self._board.withdraw(MISTAKE)
+        if last_save != earlier_save:
+            self._tell_of_refusals(last_save)
+        if restarted and state.first_cause:
+            cause = state.first_cause
+            self._board.post(
+                Notice(_CRASHED, "The engine crashed and was restarted.", f"{cause.title} {cause.hint}")
+            )
+        elif not state.restarts or state.error:
+            self._board.withdraw(_CRASHED)
+        if launch and launch.plan and launch.plan is not self._plan:
+            self._replace_plan_notices(launch.plan)
+
+    def _tell_of_refusals(self, report: SaveReport | None) -> None:
+        if report and report.refused:
+            hint = (
+                "The next turn of a refused one is slower; no text is lost. If the disk or the quota is "
+                "full, `ninfer-tray conversations delete` makes room."
+            )
+            self._board.post(Notice(_REFUSED, describe_save(report), hint, "warning"))
+        else:
+            self._board.withdraw(_REFUSED)
+
+    def _replace_plan_notices(self, plan: LaunchPlan) -> None:
+        for notice in self._plan.notices if self._plan else ():
+            if notice not in plan.notices:
+                self._board.withdraw(notice.code)
+        for notice in plan.notices:
+            self._board.post(notice)
+        self._plan = plan

@@ -1,0 +1,121 @@
+"""Keeps every connected Oh My Pi folder in step with what the engine serves."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from engine_runner.agents.omp.connections import Connections
+from engine_runner.agents.omp.entry import Target
+from engine_runner.protocol.agents import FollowEngine
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.control_api import Router
+from engine_runner.runner.snapshots import Board
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+_FOLLOWED = "omp_followed"
+_DRIFTED = "omp_drifted"
+
+
+class _Follower:
+    def __init__(self, paths: Paths, board: Board) -> None:
+        self._paths = paths
+        self._board = board
+        self._connections = Connections(paths)
+        self._one_at_a_time = asyncio.Lock()
+        self._seen: object = None
+        self._due = asyncio.Event()
+        self._closing = False
+        self._drift: Notice | None = None
+
+    def on_snapshot(self, snapshot: Snapshot) -> None:
+        # Each start is also a good moment to look for drift.
+        seen = (snapshot.served, snapshot.endpoint, snapshot.state == "ready")
+        if seen != self._seen:
+            self._seen = seen
+            self._due.set()
+
+    async def run(self) -> None:
+        while not self._closing or self._due.is_set():
+            await self._due.wait()
+            self._due.clear()
+            try:
+                await self.follow()
+            except Exception:
+                log.exception("Oh My Pi's settings could not follow the engine")
+
+    def close(self) -> None:
+        """`run` ends after one last look, so that a change just before a quit is not lost."""
+        self._closing = True
+        self._due.set()
+
+    async def follow(self) -> None:
+        async with self._one_at_a_time:
+            snapshot = self._board.snapshot
+            if not (snapshot.served and snapshot.endpoint):
+                return
+            target = Target.of(snapshot, self._paths)
+            changed, drift = await asyncio.to_thread(self._follow_folders, target)
+            if changed:
+                self._board.post(_followed(target))
+            notice = _drifted(drift) if drift else None
+            if notice is None:
+                self._board.withdraw(_DRIFTED)
+            elif notice != self._drift:  # one that the user has dismissed stays away
+                self._board.post(notice)
+            self._drift = notice
+
+    def _follow_folders(self, target: Target) -> tuple[bool, list[str]]:
+        changed, drift = False, list[str]()
+        for folder in self._connections.folders():
+            try:
+                changed |= self._connections.follow(folder, target)
+                drift += self._connections.status(folder, target).drift
+            except TrayError as error:
+                drift.append(str(error))
+        return changed, drift
+
+
+def _followed(target: Target) -> Notice:
+    served = target.served
+    return Notice(
+        _FOLLOWED,
+        f"Oh My Pi's settings now name {served.model_id} with {served.context_tokens:,} tokens of context, "
+        f"at {target.endpoint}.",
+        target.size_warning() or "Reopen any Oh My Pi that is running; `omp -c` carries on the conversation.",
+    )
+
+
+def _drifted(drift: list[str]) -> Notice:
+    more = f" There are {len(drift) - 1} more differences." if len(drift) > 1 else ""
+    return Notice(
+        _DRIFTED,
+        "Oh My Pi's settings have drifted.",
+        f"{drift[0]}{more} Connect again to mend them; `ninfer-tray omp run` stays local regardless.",
+        "warning",
+    )
+
+
+@asynccontextmanager
+async def attach(
+    router: Router, *, paths: Paths, configuration: Configuration, board: Board
+) -> AsyncIterator[None]:
+    follower = _Follower(paths, board)
+
+    async def follow_now(_: FollowEngine) -> None:
+        await configuration.refresh()
+        await follower.follow()
+
+    router.add(FollowEngine, follow_now)
+    board.listen(follower.on_snapshot)
+    follower.on_snapshot(board.snapshot)
+    task = asyncio.create_task(follower.run())
+    try:
+        yield
+    finally:
+        follower.close()
+        await task

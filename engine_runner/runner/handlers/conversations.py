@@ -1,0 +1,106 @@
+"""The operations on saved conversations."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+import msgspec
+from msgspec import structs
+
+from engine_runner.engine.saving import Saving
+from engine_runner.engine.supervisor import Supervisor
+from engine_runner.launch.plan import LocalPlanner
+from engine_runner.profiles.variables import TRIAL_VARIABLE
+from engine_runner.protocol.conversations import (
+    DeleteConversations,
+    ListConversations,
+    PreviewChange,
+    SavedConversation,
+    SavedConversations,
+)
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.control_api import Router
+from engine_runner.storage import conversations
+from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.conversations import Store
+from engine_runner.storage.settings_file import setting_name, setting_value
+
+
+def attach(
+    router: Router,
+    *,
+    configuration: Configuration,
+    planner: LocalPlanner,
+    shelf: Shelf,
+    supervisor: Supervisor,
+) -> None:
+    def running() -> Saving | None:
+        return supervisor.launch.saving if supervisor.launch else None
+
+    def unsaved() -> frozenset[str]:
+        return saving.keeper.unsaved if (saving := running()) else frozenset()
+
+    async def next_store(change: PreviewChange) -> Store | None:
+        """Raises TrayError if that set-up cannot start."""
+        values = {setting_name(name): value for name, value in change.settings.items()}
+        checked = {name: setting_value(name, value) for name, value in values.items()}
+        settings, caller = structs.replace(await configuration.load(), **checked), change.caller
+        if change.options:
+            options = {TRIAL_VARIABLE: msgspec.json.encode(change.options).decode()}
+            caller = structs.replace(caller, variables=caller.variables | options)
+        return (await asyncio.to_thread(planner.preview, settings, caller)).store
+
+    async def list_conversations(request: ListConversations) -> SavedConversations:
+        try:
+            saving = running()
+            store = saving.keeper.store if saving else await next_store(PreviewChange(caller=request.caller))
+        except TrayError:
+            store = None
+        saved = await asyncio.to_thread(shelf.conversations, store)
+        return SavedConversations(
+            conversations=tuple(saved), keeping=store.kind if store else None, unsaved=len(unsaved())
+        )
+
+    async def delete(request: DeleteConversations) -> tuple[SavedConversation, ...]:
+        known = (await list_conversations(ListConversations())).conversations
+        chosen = tuple(dict.fromkeys(_find(name, known) for name in request.ids))
+        for saved in chosen:
+            if (saving := running()) and Path(saved.path).is_relative_to(saving.keeper.store.folder):
+                await saving.delete(saved)
+            else:
+                await asyncio.to_thread(conversations.remove, saved)
+        return chosen
+
+    async def preview(request: PreviewChange) -> Notice | None:
+        try:
+            store = await next_store(request)
+        except TrayError:
+            return None  # the change itself, or the start, says what is wrong
+        if store and request.other_engine:
+            store = replace(store, identity=store.identity | {"engine": "another"})
+        return await asyncio.to_thread(shelf.cold_warning, store, unsaved())
+
+    router.add(ListConversations, list_conversations)
+    router.add(DeleteConversations, delete)
+    router.add(PreviewChange, preview)
+
+
+def _find(name: str, known: tuple[SavedConversation, ...]) -> SavedConversation:
+    wanted = name.strip().lower()
+    matches = [saved for saved in known if saved.id.lower() == wanted]
+    matches = matches or [saved for saved in known if wanted and saved.id.lower().startswith(wanted)]
+    if len(matches) == 1:
+        return matches[0]
+    if matches:
+        raise TrayError(
+            "ambiguous_conversation",
+            f"{name} could mean {' or '.join(saved.id for saved in matches[:5])}.",
+            "Give more of the id. Nothing was deleted.",
+        )
+    raise TrayError(
+        "unknown_conversation",
+        f"No saved conversation has the id {name[:80]}.",
+        "`ninfer-tray conversations` lists them. Nothing was deleted.",
+    )

@@ -1,0 +1,76 @@
+"""Handlers for the runner's own affairs: settings, logs, notices, jobs and the gateway."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import msgspec
+
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.lifecycle import (
+    ChangeSettings,
+    CheckGateway,
+    DismissNotice,
+    LogPage,
+    Ping,
+    ReadLog,
+)
+from engine_runner.protocol.machines import ReadSettings
+from engine_runner.protocol.operation import CancelJob, JobResult
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.control_api import Router
+from engine_runner.runner.jobs import Jobs
+from engine_runner.runner.snapshots import Board
+from engine_runner.storage.log_file import log_path, read_log
+from engine_runner.system.paths import Paths
+
+
+def attach(
+    router: Router,
+    *,
+    paths: Paths,
+    board: Board,
+    configuration: Configuration,
+    jobs: Jobs,
+    reload_token: Callable[[], Awaitable[None]],
+) -> None:
+    async def ping(_: Ping) -> None:
+        """Answering is all."""
+
+    async def check_gateway(_: CheckGateway) -> str:
+        await reload_token()
+        if configuration.problem:
+            await configuration.refresh()
+        if configuration.problem:
+            raise TrayError.of(configuration.problem)
+        assert configuration.endpoint
+        return configuration.endpoint
+
+    async def change_settings(request: ChangeSettings) -> None:
+        await configuration.change(request.values)
+
+    async def read_settings(_: ReadSettings) -> dict[str, Any]:
+        return msgspec.structs.asdict(await configuration.load())
+
+    async def read(request: ReadLog) -> LogPage:
+        return await asyncio.to_thread(
+            read_log, log_path(paths, request.source), request.cursor, request.limit
+        )
+
+    async def dismiss(request: DismissNotice) -> None:
+        board.withdraw(request.code)
+
+    async def job_result(request: JobResult) -> Any:
+        return await jobs.result(request.id)
+
+    async def cancel_job(request: CancelJob) -> None:
+        await jobs.cancel(request.id)
+
+    router.add(Ping, ping)
+    router.add(CheckGateway, check_gateway)
+    router.add(ChangeSettings, change_settings)
+    router.add(ReadSettings, read_settings)
+    router.add(ReadLog, read)
+    router.add(DismissNotice, dismiss)
+    router.add(JobResult, job_result)
+    router.add(CancelJob, cancel_job)

@@ -1,0 +1,63 @@
+"""The library's place in the runner: set-up, lanes, models, engines and downloads."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+
+from engine_runner.download.work import Work
+from engine_runner.library.manifests import import_manifest
+from engine_runner.library.omp_binary import install_omp
+from engine_runner.library.stores import Stores
+from engine_runner.protocol.backend import Backend, EngineControl
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import Imported, ImportManifest, InstallOmp
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.control_api import Router
+from engine_runner.runner.handlers.library.downloads import Downloads
+from engine_runner.runner.handlers.library.engines import Engines, Updates
+from engine_runner.runner.handlers.library.models import Models
+from engine_runner.runner.handlers.library.services import Services, perform
+from engine_runner.runner.handlers.library.setup import Setup
+from engine_runner.runner.snapshots import Board
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+
+@contextlib.asynccontextmanager
+async def attach(
+    router: Router,
+    *,
+    paths: Paths,
+    configuration: Configuration,
+    board: Board,
+    engine: EngineControl,
+    backend: Backend,
+) -> AsyncIterator[None]:
+    stores = Stores(paths)
+    services = Services(stores, configuration, board, engine, backend)
+    updates = Updates(services)
+    downloads, engines = Downloads(router, services), Engines(services, updates.last)
+    Setup(services).attach(router, downloads)
+    Models(services, downloads).attach(router)
+    engines.attach(router, downloads)
+    updates.attach(router)
+
+    async def import_lanes(request: ImportManifest) -> Imported:
+        work = Work(caller=request.caller)
+        return await perform(work, lambda: import_manifest(paths, request.source, work))
+
+    async def get_omp(_: InstallOmp, work: Work) -> str:
+        catalogue = await asyncio.to_thread(stores.catalogue)
+        return str(await perform(work, lambda: install_omp(paths, stores.inventory, catalogue, work)))
+
+    router.add(ImportManifest, import_lanes)
+    downloads.add_job(InstallOmp, get_omp)
+    try:
+        await engines.undo_interrupted_trial()
+        await downloads.carry_on()
+    except (TrayError, OSError) as error:  # the operation that needs the file reports it too
+        log.warning("Cannot look for unfinished work: %s", error)
+    async with updates.watching():
+        yield

@@ -1,0 +1,186 @@
+"""Jobs that download: listing, pausing, resuming and cancelling them."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from engine_runner.download.work import Work
+from engine_runner.library.unfinished import Begun, Outcome
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import (
+    CancelDownloads,
+    DownloadEntry,
+    ListDownloads,
+    PauseDownloads,
+    ResumeDownloads,
+)
+from engine_runner.protocol.operation import Caller, Report
+from engine_runner.protocol.setup import ApplySetup
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.runner.control_api import LongOp, Router
+from engine_runner.runner.handlers.library.services import Services
+
+_NOTICE = "unfinished_downloads"
+
+
+class _Kind(NamedTuple):
+    request: Any
+    handler: Callable[[Any, Work], Awaitable[Any]]
+    one_at_a_time: bool
+
+
+class Downloads:
+    def __init__(self, router: Router, services: Services) -> None:
+        self._router = router
+        self._services = services
+        self._unfinished = services.stores.unfinished
+        self._handlers: dict[str, _Kind] = {}
+        self._running: dict[asyncio.Task[Any], tuple[Begun, Any]] = {}
+        self._carried_on: Any = None
+        router.add(ListDownloads, self._list)
+        router.add(PauseDownloads, self._pause)
+        router.add(CancelDownloads, self._cancel)
+        router.add_job(ResumeDownloads, self._resume)
+
+    def add_job(
+        self,
+        kind: type[LongOp],
+        handler: Callable[[LongOp, Work], Awaitable[Any]],
+        *,
+        one_at_a_time: bool = False,
+    ) -> None:
+        """For an operation with a `caller`, which carries on where it stopped when it is run again.
+
+        With `one_at_a_time`, the latest request is what the user wants, so it pauses any other.
+        """
+        self._handlers[kind.operation] = _Kind(kind, handler, one_at_a_time)
+        self._router.add_job(kind, self._run)
+
+    async def carry_on(self) -> None:
+        """After a crash or a reboot, a set-up goes on. The rest wait for the user."""
+        titles = []
+        for begun in (await self._chosen(None)).values():
+            if begun.operation == ApplySetup.operation and not begun.paused:
+                self._carried_on = self._request(begun, Caller.current())
+                await self._router.call(self._carried_on)
+            else:
+                titles.append(begun.title)
+        if titles:
+            hint = "`ninfer-tray downloads resume` carries on, and `downloads cancel` frees the disk."
+            self._services.board.post(Notice(_NOTICE, f"Unfinished: {'; '.join(titles)}.", hint))
+
+    async def require_none_running(self) -> None:
+        if any(entry.state == "running" for entry in await self._entries(None)):
+            raise TrayError("busy", "A download is running.", "Pause it: `ninfer-tray downloads pause`.")
+
+    async def _run(self, request: Any, report: Report) -> Any:
+        kind, board = self._handlers[request.operation], self._services.board
+        fields = msgspec.json.decode(msgspec.json.encode(request))
+        fields["caller"] = {"folder": request.caller.folder}
+        begun = Begun(title=request.job_title(), operation=request.operation, request=fields)
+        cap = (await self._services.configuration.load()).download_cap_mb_s
+        work = Work(
+            report=report,
+            caller=request.caller,
+            bytes_per_second=cap * 1e6 if cap else None,
+            on_download=lambda partial: self._unfinished.note(begun, partial),
+        )
+        if kind.one_at_a_time:
+            await _end(
+                [
+                    task
+                    for task, (other, its_request) in self._running.items()
+                    if other.operation == begun.operation
+                    and (its_request is self._carried_on or not other.same_request(begun))
+                ]
+            )
+        task = asyncio.current_task()
+        assert task
+        self._running[task] = (begun, request)
+        if request is not self._carried_on:
+            board.withdraw(_NOTICE)
+        outcome: Outcome = "failed"
+        try:
+            result = await kind.handler(request, work)
+            outcome = "done"
+            return result
+        except asyncio.CancelledError:
+            outcome = "interrupted" if board.snapshot.closing else "paused"
+            raise
+        finally:
+            del self._running[task]
+            if not self._tasks_of(begun):
+                await asyncio.to_thread(self._unfinished.settle, begun, outcome)
+
+    def _tasks_of(self, begun: Begun) -> list[asyncio.Task[Any]]:
+        return [task for task, (other, _) in self._running.items() if other.same_request(begun)]
+
+    def _request(self, begun: Begun, caller: Caller) -> Any:
+        """As it was made, in the same folder, but with this caller's proxies and token."""
+        context = {**begun.request["caller"], "variables": caller.variables}
+        return msgspec.convert(begun.request | {"caller": context}, self._handlers[begun.operation].request)
+
+    async def _chosen(self, wanted: str | None) -> dict[str, Begun]:
+        held = await asyncio.to_thread(self._unfinished.all)
+        if wanted is not None and wanted not in held:
+            raise TrayError(
+                "unknown_download",
+                f"There is no download {wanted}.",
+                "`ninfer-tray downloads list` shows them.",
+            )
+        return {key: begun for key, begun in held.items() if wanted in (None, key)}
+
+    async def _entries(self, wanted: str | None) -> tuple[DownloadEntry, ...]:
+        return tuple(
+            [
+                await asyncio.to_thread(
+                    self._unfinished.entry, key, begun, running=bool(self._tasks_of(begun))
+                )
+                for key, begun in (await self._chosen(wanted)).items()
+            ]
+        )
+
+    async def _list(self, _: ListDownloads) -> tuple[DownloadEntry, ...]:
+        return await self._entries(None)
+
+    async def _stop(self, wanted: str | None) -> tuple[DownloadEntry, ...]:
+        chosen = await self._chosen(wanted)
+        await _end([task for begun in chosen.values() for task in self._tasks_of(begun)])
+        entry = self._unfinished.entry
+        return await asyncio.to_thread(lambda: tuple(entry(k, b, running=False) for k, b in chosen.items()))
+
+    async def _pause(self, request: PauseDownloads) -> tuple[DownloadEntry, ...]:
+        return await self._stop(request.id)
+
+    async def _cancel(self, request: CancelDownloads) -> tuple[DownloadEntry, ...]:
+        entries = await self._stop(request.id)
+        for entry in entries:
+            await asyncio.to_thread(self._unfinished.clear, entry.id)
+        self._services.board.withdraw(_NOTICE)
+        return entries
+
+    async def _resume(self, request: ResumeDownloads, report: Report) -> tuple[str, ...]:
+        paused = [begun for begun in (await self._chosen(request.id)).values() if not self._tasks_of(begun)]
+        requests = [self._request(begun, request.caller) for begun in paused]
+        # A task each, so that pausing one leaves the others running.
+        outcomes = await asyncio.gather(
+            *(self._run(again, report) for again in requests), return_exceptions=True
+        )
+        for outcome in outcomes:
+            if isinstance(outcome, asyncio.CancelledError):
+                raise TrayError(
+                    "cancelled", "It was stopped before it finished.", "Run it again to carry on."
+                )
+            if isinstance(outcome, BaseException):
+                raise outcome
+        return tuple(begun.title for begun in paused)
+
+
+async def _end(tasks: list[asyncio.Task[Any]]) -> None:
+    for task in tasks:
+        if not task.cancelling():
+            task.cancel()
+    if tasks:
+        await asyncio.wait(tasks)

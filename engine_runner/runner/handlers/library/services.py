@@ -1,0 +1,75 @@
+"""What the library's handlers share."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from msgspec import structs
+
+from engine_runner.download.work import Work
+from engine_runner.library.stores import Stores
+from engine_runner.protocol.backend import Backend, EngineControl
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import Selection
+from engine_runner.protocol.operation import Progress
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.snapshots import Board
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Services:
+    stores: Stores
+    configuration: Configuration
+    board: Board
+    engine: EngineControl
+    backend: Backend
+    changing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    """Held by whatever installs, removes or switches what is served."""
+
+    @property
+    def engine_running(self) -> bool:
+        return self.board.snapshot.state in ("starting", "ready", "stopping")
+
+    @contextlib.asynccontextmanager
+    async def turn(self, work: Work) -> AsyncIterator[None]:
+        item = "Another install"
+        if waited := self.changing.locked():
+            work.report(Progress(item, "Waiting for it to end"))
+        async with self.changing:
+            if waited:
+                work.report(Progress(item, "Ended", finished=True))
+            yield
+
+    def turn_now(self) -> asyncio.Lock:
+        """For an operation that has no way to show that it is waiting."""
+        if self.changing.locked():
+            raise TrayError(
+                "busy",
+                "An install or a set-up is under way.",
+                "Wait for it, or pause it with `ninfer-tray downloads pause`.",
+            )
+        return self.changing
+
+    async def select(self, selection: Selection, **more: Any) -> None:
+        await self.configuration.change(structs.asdict(selection) | more)
+
+    async def remember(self, **changes: Selection | None) -> None:
+        await asyncio.to_thread(self.stores.inventory.update, lambda held: structs.replace(held, **changes))
+
+
+async def perform(work: Work, blocking: Callable[[], T]) -> T:
+    """Run work that may take hours on a thread of its own. Cancelling stops it and waits until it has."""
+    pool = ThreadPoolExecutor(1, thread_name_prefix="library")
+    future = asyncio.get_running_loop().run_in_executor(pool, blocking)
+    pool.shutdown(wait=False)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        work.stop.set()
+        await asyncio.gather(future, return_exceptions=True)
+        raise

@@ -1,0 +1,275 @@
+"""Adding, removing and switching machines."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+from msgspec import structs
+
+from engine_runner.machines.attached import AttachedBackend
+from engine_runner.machines.base import Place
+from engine_runner.machines.reach.distributions import exact_name, list_distributions
+from engine_runner.machines.reach.install import install
+from engine_runner.machines.reach.link import run_there
+from engine_runner.machines.reach.shells import Shell, shell_for
+from engine_runner.machines.remote import RemoteBackend
+from engine_runner.machines.specs import (
+    checked_key,
+    checked_spec,
+    host_and_port,
+    is_loopback,
+    travels_in_clear,
+)
+from engine_runner.monitor.tracker import Reading
+from engine_runner.protocol import machines as operations
+from engine_runner.protocol.backend import EngineControl
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.lifecycle import ChangeSettings, StopEngine
+from engine_runner.protocol.machines import LOCAL, CommandResult, Distribution, MachineEntry, MachineSpec
+from engine_runner.protocol.operation import Caller, Report
+from engine_runner.protocol.serving import Served
+from engine_runner.runner.active_machine import ActiveMachine
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.control_api import Router
+from engine_runner.runner.snapshots import Board
+from engine_runner.storage.machines import MachineRecord, Machines, ServerKey, entries, machines_file
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class MachineServices:
+    paths: Paths
+    board: Board
+    configuration: Configuration
+    engine: EngineControl
+    http: aiohttp.ClientSession
+    runner_id: str
+    show_attached: Callable[[Served | None, Reading], None]
+
+
+class MachineKeeper:
+    def __init__(self, active: ActiveMachine, services: MachineServices) -> None:
+        self._active = active
+        self._services = services
+        self._file = machines_file(services.paths)
+        self._switching = asyncio.Lock()
+        self._shown: tuple[Served | None, Reading] = (None, Reading())
+
+    async def open(self, router: Router) -> None:
+        """Takes up the stored choice without waiting for it: `token` must answer while a machine sleeps."""
+        machines = await self._store(None)
+        if record := machines.find(machines.active):
+            self._activate(self._connect(record, Caller.current()))
+        router.add(operations.ListMachines, self._list)
+        router.add(operations.AddMachine, self._add)
+        router.add(operations.RemoveMachine, self._remove)
+        router.add(operations.UseMachine, self._use)
+        router.add(operations.RunOnMachine, self._run)
+        router.add(operations.ListDistributions, self._distributions)
+        router.add_job(operations.InstallOnMachine, self._install)
+
+    async def close(self) -> None:
+        if place := self._active.place:
+            await self._leave(place, force=True)
+
+    async def set_stopped(self, place: AttachedBackend, stopped: bool) -> None:
+        place.set_stopped(stopped)
+        await self._amend(place.spec.name, lambda record: structs.replace(record, stopped=stopped))
+
+    async def _list(self, _: operations.ListMachines) -> tuple[MachineEntry, ...]:
+        return entries(await self._store(None))
+
+    async def _add(self, request: operations.AddMachine) -> MachineEntry:
+        spec = await asyncio.to_thread(_resolved, checked_spec(request.spec), request.caller)
+        key, paths = checked_key(request.key, spec), self._services.paths
+        if key and spec.url and travels_in_clear(spec.url) and not request.allow_plain_http:
+            raise TrayError(
+                "plain_http_key",
+                f"The key and every prompt would cross the network to {spec.url} unencrypted.",
+                "Anyone on the way could read them. Use https, or --ssh with the server's loopback address.",
+            )
+        self._refuse_own_gateway(spec)
+        async with self._switching:
+            old = (await self._store(None)).find(spec.name)
+            if old and not request.replace:
+                raise TrayError(
+                    "machine_exists",
+                    f"There is already a machine named {old.spec.name}.",
+                    "Choose another name, or add --replace.",
+                )
+            spec = structs.replace(spec, name=old.spec.name) if old else spec
+            preferred = self._services.configuration.settings.token_store
+            same_server = old and old.spec.address == spec.address
+            store = old.key_store if old and same_server else None
+            if key:
+                store = await asyncio.to_thread(ServerKey(paths, spec).write, key, preferred)
+            record = MachineRecord(spec, store)
+            machines = await self._store(lambda known: known.with_record(record))
+            if old and old.key_store and (not same_server or old.key_store != store):
+                await self._forget_key(old)
+            if machines.active == spec.name:
+                await self._reconnect(record, request.caller)
+        return next(entry for entry in entries(machines) if entry.name == spec.name)
+
+    async def _remove(self, request: operations.RemoveMachine) -> None:
+        record = await self._record(request.name)
+        if self._active.place and self._active.place.spec.name == record.spec.name:
+            await self._use(operations.UseMachine(LOCAL))
+        await self._store(lambda known: known.without(record.spec.name))
+        await self._forget_key(record)
+
+    async def _use(self, request: operations.UseMachine) -> None:
+        async with self._switching:
+            old, new = self._active.place, None
+            if request.name.lower() != LOCAL:
+                record = structs.replace(await self._record(request.name), stopped=False)
+                self._refuse_own_gateway(record.spec)
+                new = old if old and old.spec == record.spec else self._connect(record, request.caller)
+                new.caller = request.caller
+            try:
+                if new:
+                    await new.connection.require()
+                    await self._settle_in(new)
+                await self._store(
+                    lambda known: structs.replace(known, active=new.spec.name if new else LOCAL)
+                )
+            except BaseException:
+                if new and new is not old:
+                    await new.connection.close()
+                raise
+            if new is old:
+                return
+            self._activate(new)
+        # Outside the lock and shielded: waiting for a long turn must neither block nor be undone by Ctrl-C.
+        force = request.force
+        await asyncio.shield(self._leave(old, force) if old else self._services.engine.stop(force=force))
+
+    async def _run(self, request: operations.RunOnMachine) -> CommandResult:
+        return await run_there(await self._shell(request.name, request.caller), request.arguments)
+
+    async def _install(self, request: operations.InstallOnMachine, report: Report) -> str:
+        shell = await self._shell(request.name, request.caller)
+        program = await install(shell, report)
+        spec = checked_spec(structs.replace(shell.spec, program=program))
+        async with self._switching:
+            machines = await self._amend(spec.name, lambda record: structs.replace(record, spec=spec))
+            if record := machines.find(spec.name) if machines.active == spec.name else None:
+                await self._reconnect(record, request.caller)
+        return program
+
+    async def _distributions(self, request: operations.ListDistributions) -> tuple[Distribution, ...]:
+        return await asyncio.to_thread(list_distributions, request.caller, look_inside=request.look_inside)
+
+    def _connect(self, record: MachineRecord, caller: Caller) -> Place:
+        spec, services = record.spec, self._services
+        if spec.kind != "attached":
+            return RemoteBackend(spec, caller, self._changed, services.http, services.runner_id)
+
+        def read_key() -> str:
+            return ServerKey(services.paths, spec).read(record.key_store) if record.key_store else ""
+
+        place = AttachedBackend(spec, caller, self._changed, services.http, read_key)
+        place.stopped = record.stopped
+        return place
+
+    async def _reconnect(self, record: MachineRecord, caller: Caller) -> None:
+        old = self._active.place
+        self._activate(self._connect(record, caller))
+        if old:
+            await old.connection.close()
+
+    async def _settle_in(self, place: Place) -> None:
+        if isinstance(place, AttachedBackend):
+            await self.set_stopped(place, False)
+        elif isinstance(place, RemoteBackend) and place.spec.kind == "wsl":
+            # WSL shares its loopback ports with Windows, where ours is taken.
+            ours = self._services.configuration.settings.port
+            if (await place.call(operations.ReadSettings())).get("port") == ours:
+                await place.call(ChangeSettings({"port": ours + 1 if ours < 65535 else ours - 1}))
+
+    async def _leave(self, place: Place, force: bool) -> None:
+        """WSL's engine is on this computer's card, and would be cut off unsaved when WSL next goes idle."""
+        try:
+            if not force:
+                await place.drain()
+            connected = place.connection.state == "connected"
+            if connected and isinstance(place, RemoteBackend) and place.spec.kind == "wsl":
+                await place.call(StopEngine(force=force))
+        except TrayError as error:
+            log.warning("The engine in %s was not stopped. %s", place.spec.name, error.problem.title)
+        finally:
+            await place.connection.close()
+
+    def _activate(self, place: Place | None) -> None:
+        self._active.place = place
+        self._active.dismissed.clear()
+        self._services.board.update(notices=())  # they were about the machine that is left
+        self._changed()
+
+    def _changed(self) -> None:
+        place = self._active.place
+        figures: tuple[Served | None, Reading] = (None, Reading())
+        if isinstance(place, AttachedBackend) and place.described:
+            figures = (place.described.served, place.reading)
+        if figures != self._shown:
+            self._shown = figures
+            self._services.show_attached(*figures)
+        self._active.publish()
+
+    def _refuse_own_gateway(self, spec: MachineSpec) -> None:
+        endpoint = self._services.configuration.endpoint
+        here = spec.url and not spec.ssh and is_loopback(spec.url)
+        if here and endpoint and host_and_port(spec.url or "")[1] == host_and_port(endpoint)[1]:
+            raise TrayError(
+                "machine_circle", f"{spec.url} is NInfer Tray's own gateway.", "Give the server's address."
+            )
+
+    async def _shell(self, name: str, caller: Caller) -> Shell:
+        spec = (await self._record(name)).spec
+        if spec.kind == "attached":
+            raise TrayError(
+                "not_supervised",
+                f"{spec.name} is a server that is only watched, so nothing is run or installed there.",
+                "Add its machine with --ssh alone for that.",
+            )
+        return await asyncio.to_thread(shell_for, spec, caller)
+
+    async def _record(self, name: str) -> MachineRecord:
+        if record := (await self._store(None)).find(name):
+            return record
+        title = (
+            f"{LOCAL} is this computer." if name.lower() == LOCAL else f"There is no machine named {name}."
+        )
+        raise TrayError("unknown_machine", title, "`ninfer-tray machines list` shows those that were added.")
+
+    async def _forget_key(self, record: MachineRecord) -> None:
+        if record.key_store:
+            await asyncio.to_thread(ServerKey(self._services.paths, record.spec).delete, record.key_store)
+
+    async def _amend(self, name: str, change: Callable[[MachineRecord], MachineRecord]) -> Machines:
+        return await self._store(lambda old: old.with_record(change(r)) if (r := old.find(name)) else old)
+
+    async def _store(self, change: Callable[[Machines], Machines] | None) -> Machines:
+        machines = await asyncio.to_thread(lambda: self._file.update(change) if change else self._file.read())
+        self._active.others = machines.others
+        self._active.publish()
+        return machines
+
+
+def _resolved(spec: MachineSpec, caller: Caller) -> MachineSpec:
+    if spec.wsl:
+        return structs.replace(spec, wsl=exact_name(spec.wsl, list_distributions(caller)))
+    if spec.ssh_config and spec.ssh_config != "none":
+        config = Path(spec.ssh_config)
+        with contextlib.suppress(RuntimeError):
+            config = config.expanduser()
+        if not (config := Path(caller.folder, config)).is_file():
+            raise TrayError("invalid_machine", f"There is no file {config}.", "Name an OpenSSH config.")
+        return structs.replace(spec, ssh_config=str(config))
+    return spec

@@ -1,0 +1,144 @@
+"""The operations on profiles and their fit, and the power cap."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from typing import TypeVar
+
+from msgspec import structs
+
+from engine_runner.launch.fit import fit_report, lane_fit
+from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.power_cap import PowerCap
+from engine_runner.launch.profile_views import ProfileViews
+from engine_runner.profiles.edits import ProfileEdits
+from engine_runner.protocol import profiles as ops
+from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.lifecycle import GetStatus
+from engine_runner.protocol.setup import Survey, SurveySetup
+from engine_runner.protocol.snapshot import Notice
+from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.control_api import Router
+from engine_runner.runner.snapshots import Board
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+_NOTICE = "power_cap"
+_SETTINGS_SECONDS = 1
+"""A change of the cap alone does not show in a snapshot, so while an engine runs it is looked for."""
+Edit = TypeVar("Edit", bound=ops.CopyProfile | ops.ChangeProfile | ops.WriteProfileText | ops.ImportProfile)
+
+
+@contextlib.asynccontextmanager
+async def capping(paths: Paths, board: Board, cap_watts: Callable[[], int | None]) -> AsyncIterator[None]:
+    cap = PowerCap(paths.state)
+    changed = asyncio.Event()
+    leaving = False
+
+    def bound_card() -> str | None:
+        return board.snapshot.gpu_uuid if board.snapshot.engine_pid and not leaving else None
+
+    def wanted() -> tuple[str, int] | None:
+        uuid, watts = bound_card(), cap_watts()
+        return (uuid, watts) if uuid and watts else None
+
+    async def apply(target: tuple[str, int] | None) -> None:
+        failure = "The card's earlier power limit could not be put back."
+        try:
+            await asyncio.to_thread(cap.restore)
+            if target:
+                failure = f"The engine runs without the {target[1]} W power cap."
+                await asyncio.to_thread(cap.apply, *target)
+        except (TrayError, OSError) as error:
+            problem = problem_from(error)
+            log.warning("%s %s", failure, problem.title)
+            board.post(Notice(_NOTICE, f"{failure} {problem.title}", problem.hint, "warning"))
+        else:
+            board.withdraw(_NOTICE)
+
+    async def follow() -> None:
+        applied = None
+        await apply(None)  # whatever an earlier runner left behind
+        while applied or not leaving:
+            changed.clear()
+            if (target := wanted()) != applied:
+                await apply(applied := target)
+                continue
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(changed.wait(), _SETTINGS_SECONDS if bound_card() else None)
+
+    board.listen(lambda _: changed.set())
+    follower = asyncio.create_task(follow())
+    try:
+        yield
+    finally:
+        leaving = True
+        changed.set()
+        await follower
+
+
+@asynccontextmanager
+async def attach(
+    router: Router, *, paths: Paths, configuration: Configuration, board: Board, planner: LocalPlanner
+) -> AsyncIterator[None]:
+    views, edits = ProfileViews(planner), ProfileEdits(paths)
+    editing = asyncio.Lock()
+
+    async def list_profiles(request: ops.ListProfiles) -> tuple[ops.ProfileSummary, ...]:
+        return await asyncio.to_thread(views.summaries, await configuration.load(), request.caller)
+
+    async def show(request: ops.ShowProfile) -> ops.ProfileDetails:
+        return await asyncio.to_thread(views.details, await configuration.load(), request.id, request.caller)
+
+    async def list_options(request: ops.ListOptions) -> tuple[ops.OptionInfo, ...]:
+        return await asyncio.to_thread(views.options, await configuration.load(), request.engine)
+
+    def then_show(edit: Callable[[Edit], list[Notice]]) -> Callable[[Edit], Awaitable[ops.ProfileDetails]]:
+        async def handle(request: Edit) -> ops.ProfileDetails:
+            async with editing:
+                notices = await asyncio.to_thread(edit, request)
+            await configuration.refresh()
+            details = await show(ops.ShowProfile(request.id, request.caller))
+            return structs.replace(details, notices=(*notices, *details.notices))
+
+        return handle
+
+    async def use(request: ops.UseProfile) -> ops.ProfileDetails:
+        profile = (await show(ops.ShowProfile(request.id, request.caller))).profile
+        if profile.problem:
+            raise TrayError.of(profile.problem)
+        await asyncio.to_thread(planner.forget)
+        await configuration.change({"profile": profile.id})
+        await configuration.refresh()
+        return await show(ops.ShowProfile(profile.id, request.caller))
+
+    async def remove(request: ops.RemoveProfile) -> None:
+        async with editing:
+            await asyncio.to_thread(edits.remove, request.id, (await configuration.load()).profile)
+
+    async def estimate(request: ops.EstimateFit) -> ops.FitReport:
+        settings = await configuration.load()
+        snapshot = await router.call(GetStatus())
+        report = await asyncio.to_thread(fit_report, planner.setups, settings, request, snapshot)
+        if request.id or request.options:
+            return report
+        survey: Survey = await router.call(SurveySetup(request.caller))
+        lane = next(lane for lane in survey.lanes if lane.id == survey.recommended)
+        fit = await asyncio.to_thread(lane_fit, lane.profile, report)
+        return structs.replace(report, best_lane=lane.id, best_lane_fit=fit)
+
+    router.add(ops.ListProfiles, list_profiles)
+    router.add(ops.ShowProfile, show)
+    router.add(ops.ListOptions, list_options)
+    router.add(ops.CopyProfile, then_show(edits.copy))
+    router.add(ops.ChangeProfile, then_show(edits.change))
+    router.add(ops.ImportProfile, then_show(edits.import_text))
+    router.add(ops.WriteProfileText, then_show(edits.write_text))
+    router.add(ops.ReadProfileText, lambda request: asyncio.to_thread(edits.read_text, request.id))
+    router.add(ops.UseProfile, use)
+    router.add(ops.RemoveProfile, remove)
+    router.add(ops.EstimateFit, estimate)
+    async with capping(paths, board, lambda: configuration.settings.power_cap_watts):
+        yield

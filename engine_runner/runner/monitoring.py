@@ -1,0 +1,209 @@
+"""Wires the monitors, the charts, the history and the insights to the runner's board."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+from msgspec import structs
+
+from engine_runner.families.base import LaunchPlan
+from engine_runner.families.events import ratio
+from engine_runner.monitor.engine_monitor import EngineMonitor
+from engine_runner.monitor.gpu_monitor import GpuMonitor, is_nearly_full
+from engine_runner.monitor.insights import Advisor, is_steady
+from engine_runner.monitor.timeline import Timeline
+from engine_runner.monitor.tracker import Reading
+from engine_runner.protocol.backend import Exchange
+from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.history import RequestRecord
+from engine_runner.protocol.metrics import Gpu, ReadSeries, Series, shown_gpu
+from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.runner.control_api import Router
+from engine_runner.runner.handlers.history import History
+from engine_runner.runner.snapshots import Board
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+_HISTORY_NOTICE = "history_not_saved"
+
+
+class Monitoring:
+    """The supervisor's `EngineWatcher` and the gateway's `GatewayObserver`."""
+
+    def __init__(self, router: Router, paths: Paths, board: Board) -> None:
+        self._board = board
+        self._engine = EngineMonitor(self._on_reading, self._on_request)
+        self._gpus = GpuMonitor(self._on_gpus)
+        self._timeline = Timeline()
+        self._advisor = Advisor()
+        self._history = History(paths.data / "history.sqlite")
+        self._reading = Reading()
+        self._last_request: RequestRecord | None = None
+        self._last_answered: RequestRecord | None = None
+        self._attached: Served | None = None
+        self._history_failed = False
+        self._saving: set[asyncio.Task[None]] = set()
+        self._expiry: asyncio.TimerHandle | None = None
+        self._tasks = [asyncio.create_task(monitor.run()) for monitor in (self._engine, self._gpus)]
+        self._history.add_routes(router, self._on_cleared)
+        router.add(ReadSeries, self._read_series)
+        board.listen(self._on_snapshot)
+
+    def launched(self, plan: LaunchPlan, pid: int) -> None:
+        self._advisor.launched = time.time()
+        self._last_answered = None
+        self._timeline.mark(time.time(), "start")
+        self._engine.launched(plan)
+        self._gpus.launched(pid, plan.gpu_uuid)
+
+    def line(self, text: str) -> None:
+        self._engine.line(text)
+
+    def ready(self, served: Served) -> None:
+        self._advisor.ready = time.time()
+        self._engine.ready(served)
+        self._gpus.ready()
+
+    def exited(self) -> None:
+        self._timeline.mark(time.time(), "stop")
+        self._engine.exited()
+        self._gpus.exited()
+
+    async def catch_up(self) -> None:
+        await self._engine.catch_up()
+
+    def movements(self) -> int:
+        return self._engine.movements
+
+    def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
+        return self._engine.begin(route, user_agent, request_bytes)
+
+    def show_attached(self, served: Served | None, reading: Reading) -> None:
+        """The figures of a server that is only watched; None when there is none any more."""
+        self._attached = served
+        self._on_reading(reading)
+
+    async def refresh(self) -> None:
+        await self._gpus.refresh()
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.wait(self._tasks)
+        await self._engine.close()
+        await asyncio.gather(*self._saving)
+        await self._history.close()
+        if self._expiry:
+            self._expiry.cancel()
+
+    @property
+    def _gpu(self) -> Gpu | None:
+        return shown_gpu(self._board.snapshot.gpus, self._board.snapshot.gpu_uuid)
+
+    @property
+    def _busy(self) -> bool:
+        return bool(self._reading.activity and self._reading.activity.running)
+
+    async def _read_series(self, request: ReadSeries) -> Series:
+        return self._timeline.read(time.time(), request.seconds, request.since)
+
+    def _on_snapshot(self, _: Snapshot) -> None:
+        self._gpus.set_demand(watched=self._board.watchers > 0, busy=self._busy)
+
+    def _on_gpus(self, gpus: tuple[Gpu, ...]) -> None:
+        self._board.update(gpus=gpus)
+        self._timeline.set_gpu(time.time(), self._gpu)
+        self._post(self._advisor.after_reading(time.time(), self._gpu, busy=self._busy))
+
+    def _on_reading(self, reading: Reading) -> None:
+        self._reading = reading
+        self._timeline.set_rates(time.time(), reading.decode_tok_s, reading.prefill_tok_s)
+        self._publish()
+
+    def _publish(self) -> None:
+        reading, answered = self._reading, self._last_answered
+        activity = reading.activity and structs.replace(reading.activity, last_request=self._last_request)
+        if activity and answered:
+            activity = structs.replace(
+                activity,
+                first_token_seconds=answered.first_token_seconds,
+                cache_reuse=ratio(answered.cached_tokens, answered.prompt_tokens),
+                draft_acceptance=answered.draft_acceptance,
+            )
+        self._board.update(
+            decode_tok_s=reading.decode_tok_s, prefill_tok_s=reading.prefill_tok_s, activity=activity
+        )
+
+    def _on_request(self, record: RequestRecord) -> None:
+        snapshot, gpu = self._board.snapshot, self._gpu
+        served = self._attached or snapshot.served
+        record = structs.replace(
+            record,
+            model_id=served.model_id if served else None,
+            profile=None if self._attached else snapshot.profile,
+            shared_bytes=gpu.shared_bytes if gpu else None,
+        )
+        task = asyncio.create_task(self._save(record, served, gpu))
+        self._saving.add(task)
+        task.add_done_callback(self._saving.discard)
+
+    async def _save(self, record: RequestRecord, served: Served | None, gpu: Gpu | None) -> None:
+        may_spill = gpu is not None and is_nearly_full(gpu) and is_steady(record)
+        past: list[RequestRecord] = []
+        try:
+            past, number = await self._history.use(
+                lambda store: (
+                    store.recent(record.model_id, record.profile) if may_spill else [],
+                    store.add([record]),
+                )
+            )
+            record = structs.replace(record, id=number)
+            self._history_failed = False
+            self._board.withdraw(_HISTORY_NOTICE)
+        except (TrayError, OSError) as error:
+            self._on_history_failure(error)
+        self._last_request = record
+        if record.first_token_seconds is not None:
+            self._last_answered = record
+        self._publish()
+        if served:
+            self._post(self._advisor.after_request(time.time(), record, served, gpu, past))
+
+    def _on_history_failure(self, error: Exception) -> None:
+        if not self._history_failed:
+            self._history_failed = True
+            problem = problem_from(error)
+            log.warning("Requests are not being recorded. %s", problem.title)
+            title = f"Requests are not being recorded. {problem.title}"
+            self._board.post(Notice(_HISTORY_NOTICE, title, problem.hint, "warning"))
+
+    def _on_cleared(self) -> None:
+        self._last_request = None
+        self._engine.empty_request_log()
+        self._publish()
+
+    def _post(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self._board.post(notice)
+            self._withdraw_expired()
+
+    def _withdraw_expired(self) -> None:
+        for code in self._advisor.take_expired(time.time()):
+            self._board.withdraw(code)
+        if self._expiry:
+            self._expiry.cancel()
+        if (delay := self._advisor.seconds_to_next_expiry(time.time())) is not None:
+            self._expiry = asyncio.get_running_loop().call_later(max(1, delay), self._withdraw_expired)
+
+
+@asynccontextmanager
+async def attach(router: Router, *, paths: Paths, board: Board) -> AsyncIterator[Monitoring]:
+    monitoring = Monitoring(router, paths, board)
+    try:
+        yield monitoring
+    finally:
+        await monitoring.close()

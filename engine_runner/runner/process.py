@@ -1,0 +1,105 @@
+"""The runner as a process: one for each installation, with its log and its contact file."""
+
+import asyncio
+import logging
+import os
+import sys
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from engine_runner import __version__
+from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
+from engine_runner.protocol.errors import TrayError
+from engine_runner.storage.log_file import LogHandler, log_path
+from engine_runner.system.accepting import client_left
+from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.host import host
+from engine_runner.system.paths import Paths
+
+log = logging.getLogger(__name__)
+
+
+def main(_: list[str]) -> int:
+    """The background runner, as a client starts it."""
+    try:
+        serve(Paths.current(), foreground=False)
+    except TrayError as error:
+        if error.problem.code == "already_running":
+            return ALREADY_RUNNING
+        raise
+    return 0
+
+
+def serve(paths: Paths, *, foreground: bool) -> None:
+    """Run until told to quit, or until the session ends."""
+    for folder in (paths.state, paths.run, paths.logs):
+        make_private_folder(folder)
+    lock = FileLock(paths.run / "runner.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise TrayError(
+            "already_running",
+            "NInfer Tray's runner is already running.",
+            "End it first with `ninfer-tray quit`.",
+        ) from None
+    try:
+        os.chdir(paths.run)
+        _start_logging(paths, foreground)
+        _keep_large_buffers()
+        asyncio.run(_serve(paths))
+    finally:
+        lock.release()
+
+
+async def _serve(paths: Paths) -> None:
+    from engine_runner.runner.wiring import running  # after the lock, so that a second runner gives up fast
+
+    loop, finished = asyncio.get_running_loop(), asyncio.Event()
+
+    def finish() -> None:
+        if not loop.is_closed():
+            loop.call_soon_threadsafe(finished.set)
+
+    host.on_session_end(finish)
+    contact_file = paths.run / CONTACT_FILE
+    async with running(paths, finished) as contact:
+        await asyncio.to_thread(write_atomically, contact_file, msgspec.json.encode(contact), private=True)
+        log.info("NInfer Tray %s is running as process %d", __version__, contact.pid)
+        await finished.wait()
+    try:
+        contact_file.unlink(missing_ok=True)
+    except PermissionError:
+        log.info("The contact file is being read and stays; clients can tell that it is stale")
+    log.info("The runner has ended")
+
+
+def _keep_large_buffers() -> None:
+    """glibc maps each large buffer afresh, at a page fault every 4 kB, until it has seen one as large freed.
+
+    From then on a long prompt's copies reuse the heap, which takes a millisecond off a 600 kB request.
+    """
+    bytes(2 * 2**20)
+
+
+def _start_logging(paths: Paths, foreground: bool) -> None:
+    handlers: list[logging.Handler] = [LogHandler(log_path(paths, "runner"))]
+    if foreground:
+        handlers.append(logging.StreamHandler(sys.stderr))
+    logging.basicConfig(
+        level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s", handlers=handlers
+    )
+    logging.getLogger("engine_runner").setLevel(logging.INFO)
+    # aiohttp reports a malformed request by quoting it, and it may hold the token.
+    logging.getLogger("aiohttp.server").addFilter(_not_a_malformed_request)
+    # On Windows, asyncio reports a failed accept even when its caller has dealt with it.
+    logging.getLogger("asyncio").addFilter(_not_a_client_that_left)
+
+
+def _not_a_client_that_left(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and "accept_coro" in record.getMessage() and client_left(record.exc_info[1]))
+
+
+def _not_a_malformed_request(record: logging.LogRecord) -> bool:
+    return not (record.exc_info and type(record.exc_info[1]).__module__ == "aiohttp.http_exceptions")

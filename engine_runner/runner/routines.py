@@ -1,0 +1,91 @@
+"""What happens by the clock: idle saves and idle sleep, pauses, and noticing that the machine has slept."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from engine_runner.engine.state import Asked, Paused, Resumed, Woke, idle_seconds
+from engine_runner.engine.supervisor import Supervisor
+from engine_runner.protocol.snapshot import Pause
+from engine_runner.storage.settings import Settings
+from engine_runner.system.programs import RunningPrograms
+
+log = logging.getLogger(__name__)
+TICK_SECONDS = 3.0
+_SLEPT_SECONDS = 30.0
+"""The wall clock runs on while the machine sleeps, so a tick that is this late tells of it."""
+
+
+def next_pause(
+    pause: Pause | None, *, wanted: bool, running: frozenset[str], before: frozenset[str], now: float
+) -> Pause | None:
+    """`running` are the listed programs that run now, and `before` those that ran at the last look.
+
+    Only a program's start begins a pause, so a user who resumes during a game is not overruled.
+    """
+    if pause is None:
+        started = running - before
+        return Pause(program=min(started)) if wanted and started else None
+    if pause.program in running:
+        return pause
+    if pause.program is None and (pause.until is None or now < pause.until):
+        return pause
+    return Pause(program=min(running)) if running else None
+
+
+class Routines:
+    def __init__(self, supervisor: Supervisor, settings: Callable[[], Settings], wall_time: float) -> None:
+        self._supervisor = supervisor
+        self._settings = settings
+        self._wall_time = wall_time
+        self._programs = RunningPrograms()
+        self._running: frozenset[str] = frozenset()
+        self._saved_use: float | None = None
+
+    async def tick(self, wall_time: float) -> None:
+        supervisor, settings = self._supervisor, self._settings()
+        late, self._wall_time = wall_time - self._wall_time, wall_time
+        if late > _SLEPT_SECONDS:
+            log.info("The machine has woken after about %.0f s", late)
+            supervisor.post(Woke())
+        listed = settings.pause_for_programs
+        running = await asyncio.to_thread(self._programs.among, listed) if listed else frozenset()
+        self._follow_pause(running, wall_time)
+        self._rest(settings)
+
+    def _follow_pause(self, running: frozenset[str], wall_time: float) -> None:
+        state, before, self._running = self._supervisor.state, self._running, running
+        pause = next_pause(state.pause, wanted=state.wanted, running=running, before=before, now=wall_time)
+        if pause != state.pause:
+            self._supervisor.post(Paused(pause) if pause else Resumed())
+
+    def _rest(self, settings: Settings) -> None:
+        state, launch = self._supervisor.state, self._supervisor.launch
+        minutes = idle_seconds(state, asyncio.get_running_loop().time()) / 60
+        if settings.idle_sleep_minutes and minutes >= settings.idle_sleep_minutes:
+            self._supervisor.post(Asked("sleeping"))
+        elif 0 < settings.idle_save_minutes <= minutes and state.used_at != self._saved_use:
+            self._saved_use = state.used_at  # once, so that a refused save is not repeated all night
+            if launch and launch.saving:
+                launch.saving.save_in_background()
+
+
+@asynccontextmanager
+async def keeping_time(supervisor: Supervisor, settings: Callable[[], Settings]) -> AsyncIterator[None]:
+    async def run() -> None:
+        routines = Routines(supervisor, settings, time.time())
+        while not supervisor.closed:
+            try:
+                await routines.tick(time.time())
+            except Exception:
+                if not supervisor.closed:
+                    log.exception("A routine failed")
+            await asyncio.sleep(TICK_SECONDS)
+
+    task = asyncio.create_task(run())
+    try:
+        yield
+    finally:
+        task.cancel()

@@ -1,0 +1,1 @@
+"""Set-up: survey the machine, plan, apply."""

@@ -1,1 +1,0 @@
-"""The life of the local engine."""
