@@ -10,11 +10,10 @@ from PySide6.QtWidgets import QLabel, QListWidget, QMenu, QStackedWidget, QWidge
 from engine_runner import __version__
 from engine_runner.protocol.snapshot import Snapshot
 from gui.controls import PAUSES, Controls, add_action
-from gui.icons import app_icon, icon
-from gui.pages.page import Page
+from gui.pages import Page
 from gui.shell import PageName, Shell
 from gui.summary import STARTER_CAVEAT
-from gui.theme import colours
+from gui.theme import app_icon, colours, icon
 from gui.widgets.basics import Button, column, frame, label, named, row, set_text
 from gui.widgets.state_badge import StateBadge
 from gui.widgets.status_area import StatusArea

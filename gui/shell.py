@@ -114,7 +114,7 @@ class Shell(QObject):
         self.tasks.start(self._switch(ChangeSettings({"gpu": uuid}), {"gpu": uuid}))
 
     def use_machine(self, name: str) -> None:
-        from gui.machine_switch import switch_machine
+        from gui.dialogs.switching import switch_machine
 
         self.tasks.start(switch_machine(self._app.activeWindow(), self.link, name))
 
@@ -143,7 +143,7 @@ class Shell(QObject):
 
     async def _switch(self, change: Operation[Any], settings: dict[str, Any]) -> None:
         from engine_runner.protocol.conversations import PreviewChange
-        from gui.dialogs.going_cold import may_go_cold
+        from gui.dialogs.switching import may_go_cold
 
         if not await may_go_cold(self._app.activeWindow(), self.link, PreviewChange(settings)):
             return
@@ -157,7 +157,7 @@ class Shell(QObject):
         self.done.emit(await copy_omp_config(self._client))
 
     async def _open_omp(self, project: Path | None) -> None:
-        from engine_runner.flows.omp_run import open_omp
+        from engine_runner.flows.run_agent import open_omp
         from gui.dialogs.messages import choose_path
 
         title = "Choose the project folder for Oh My Pi"
@@ -199,7 +199,7 @@ class Shell(QObject):
 
     def _raise(self, name: str, make: Callable[[], W]) -> W:
         if name not in self.windows:
-            from gui.icons import app_icon
+            from gui.theme import app_icon
 
             self._app.setWindowIcon(app_icon())
             window = self.windows[name] = make()

@@ -1,18 +1,19 @@
-"""Light and dark colours, following the system unless the user has chosen."""
+"""Light and dark colours, following the system unless the user has chosen, and line icons in them."""
 
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from string import Template
 from typing import Literal
 
-from PySide6.QtCore import QObject, Qt
-from PySide6.QtGui import QColor, QPalette
+from PySide6.QtCore import QByteArray, QObject, QRectF, Qt
+from PySide6.QtGui import QColor, QIcon, QPainter, QPalette, QPixmap
+from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtWidgets import QApplication
 
 import resources
 
 Appearance = Literal["system", "light", "dark"]
-
 RESOURCES = Path(resources.__file__).parent
 
 
@@ -141,3 +142,30 @@ def _palette(chosen: Colours) -> QPalette:
     for each in texts:
         palette.setColor(QPalette.ColorGroup.Disabled, each, QColor(chosen.faint))
     return palette
+
+
+@cache
+def _renderer(name: str, colour: str) -> QSvgRenderer:
+    drawing = (RESOURCES / "icons" / f"{name}.svg").read_bytes()
+    return QSvgRenderer(QByteArray(drawing.replace(b"currentColor", colour.encode())))
+
+
+def paint_icon(painter: QPainter, name: str, colour: str, where: QRectF) -> None:
+    _renderer(name, colour).render(painter, where)
+
+
+@cache
+def icon(name: str, colour: str = "", sizes: tuple[int, ...] = (18, 27, 36, 54)) -> QIcon:
+    result = QIcon()
+    for size in sizes:
+        pixmap = QPixmap(size, size)
+        pixmap.fill(Qt.GlobalColor.transparent)
+        with QPainter(pixmap) as painter:
+            paint_icon(painter, name, colour, QRectF(pixmap.rect()))
+        for mode in (QIcon.Mode.Normal, QIcon.Mode.Selected):
+            result.addPixmap(pixmap, mode)
+    return result
+
+
+def app_icon() -> QIcon:
+    return icon("app", sizes=(16, 24, 32, 48, 64, 128))

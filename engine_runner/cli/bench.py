@@ -8,10 +8,9 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.columns import print_columns
-from engine_runner.cli.output import confirm, err, out, print_json
+from engine_runner.cli.output import confirm, err, out, print_columns, print_json
 from engine_runner.client import Client, TrayError
-from engine_runner.flows import bench_text
+from engine_runner.flows.bench import tables
 from engine_runner.formats.wording import describe_progress
 from engine_runner.protocol.bench import BenchPlan, BenchResult, TuneResult
 from engine_runner.protocol.operation import Progress
@@ -37,7 +36,7 @@ def bench(
 ) -> None:
     """Measure decode, prefill and first-token time. This evicts the engine's cache."""
     from engine_runner.flows.bench import EVICTION_WARNING, run_bench
-    from engine_runner.flows.bench_tune import TUNE_WARNING, run_tune
+    from engine_runner.flows.tune import TUNE_WARNING, run_tune
 
     if as_json and markdown:
         raise typer.BadParameter("Give --json or --markdown, not both.")
@@ -52,11 +51,11 @@ def bench(
     if as_json:
         print_json(result)
     elif markdown:
-        out.print(bench_text.result_markdown(result), end="")
+        out.print(tables.result_markdown(result), end="")
     else:
-        out.print(bench_text.setting_line(result.setting), end="\n\n")
-        print_columns(bench_text.result_table(result), text_columns=(0, 4) if tune else (0,))
-        for paragraph in bench_text.result_paragraphs(result):
+        out.print(tables.setting_line(result.setting), end="\n\n")
+        print_columns(tables.result_table(result), text_columns=(0, 4) if tune else (0,))
+        for paragraph in tables.result_paragraphs(result):
             out.print(f"\n{paragraph}")
     if isinstance(result, TuneResult):
         _offer(client, result, save=save, use=use, ask=not yes)
@@ -92,7 +91,7 @@ def _cancel_on_signal() -> Iterator[threading.Event]:
 
 
 def _offer(client: Client, result: TuneResult, *, save: bool, use: bool, ask: bool) -> None:
-    from engine_runner.flows.bench_tune import save_winner
+    from engine_runner.flows.tune import save_winner
 
     if result.winner is None:
         return

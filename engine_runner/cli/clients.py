@@ -16,7 +16,7 @@ def clients(
     as_json: Annotated[bool, typer.Option("--json", help="Print an array of objects.")] = False,
 ) -> None:
     """Print settings for OpenCode, Claude Code, Codex, the OpenAI SDK or curl."""
-    from engine_runner.flows.connect_clients import client_settings
+    from engine_runner.flows.connect import client_settings
 
     known = client_settings(Client())
     chosen = [client for client in known if name is None or name.lower().replace(" ", "-") == client.id]

@@ -8,8 +8,7 @@ from typing import Annotated, get_args
 
 import typer
 
-from engine_runner.cli.columns import print_columns
-from engine_runner.cli.output import confirm, err, out, print_json
+from engine_runner.cli.output import confirm, err, out, print_columns, print_json
 from engine_runner.client import Client, TrayError
 from engine_runner.formats.units import UNKNOWN, format_duration, format_rate
 from engine_runner.protocol.history import (

@@ -5,9 +5,8 @@ from typing import Annotated
 import msgspec
 import typer
 
-from engine_runner.cli.columns import print_columns
 from engine_runner.cli.models import AsJson
-from engine_runner.cli.output import err, out, print_json
+from engine_runner.cli.output import err, out, print_columns, print_json
 from engine_runner.client import Client
 from engine_runner.flows.setup import describe_machine
 from engine_runner.formats.units import format_bytes

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.columns import print_columns
-from engine_runner.cli.output import confirm, err, out, print_json, run_job, show_notices
+from engine_runner.cli.output import confirm, err, out, print_columns, print_json, run_job, show_notices
 from engine_runner.client import Client
 from engine_runner.flows.machines import INSTALLABLE, connect_omp_there, install_question
 from engine_runner.formats.text import decode_text

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.columns import print_columns
-from engine_runner.cli.output import err, out, print_json, run_job, show_notices
+from engine_runner.cli.output import err, out, print_columns, print_json, run_job, show_notices
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.errors import TrayError

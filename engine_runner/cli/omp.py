@@ -174,7 +174,7 @@ def run(
     ] = False,
 ) -> None:
     """Start the engine and open Oh My Pi on it, local only. No settings file is changed."""
-    from engine_runner.flows.omp_run import prepare_run
+    from engine_runner.flows.run_agent import prepare_run
 
     try:
         launch, warnings = prepare_run(Client(), arguments or (), folder, progress_printer())
@@ -198,7 +198,7 @@ def open_window(
     recent: Annotated[bool, typer.Option("--recent", help="List the folders opened lately instead.")] = False,
 ) -> None:
     """Do `omp run` in a new terminal window."""
-    from engine_runner.flows.omp_run import open_omp, recent_folders
+    from engine_runner.flows.run_agent import open_omp, recent_folders
 
     if recent:
         projects = recent_folders(Client())

@@ -2,10 +2,11 @@
 
 import json
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 import msgspec
+from rich.cells import cell_len
 from rich.console import Console
 
 from engine_runner.client import Client
@@ -13,7 +14,6 @@ from engine_runner.protocol.operation import CancelJob, LongOperation
 from engine_runner.protocol.snapshot import Notice
 
 R = TypeVar("R")
-
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
 
@@ -52,3 +52,15 @@ def run_job(client: Client, operation: LongOperation[R]) -> R:
         client.call(CancelJob(job.id), spawn=False)
         raise
     return result
+
+
+def print_columns(rows: Sequence[Sequence[str]], text_columns: Sequence[int] = (0,)) -> None:
+    """The header first. A narrow terminal wraps the lines, which never cuts a figure short."""
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    for number, row in enumerate(rows):
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        cells = (
+            cell + gap if index in text_columns else gap + cell
+            for index, (cell, gap) in enumerate(zip(row, gaps, strict=True))
+        )
+        out.print("  ".join(cells).rstrip(), style="" if number else "bold")

@@ -1,6 +1,11 @@
 """`profiles`: list, explain, copy, change and size the serving options."""
 
+import os
+import shlex
+import shutil
+import subprocess
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
@@ -8,13 +13,13 @@ import typer
 
 from engine_runner.cli.output import confirm, err, interactive, out, print_json, show_notices
 from engine_runner.client import Client
+from engine_runner.formats.text import read_text
 from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.errors import TrayError
 
 app = typer.Typer(
     name="profiles", help="Choose and change the engine's serving options.", no_args_is_help=True
 )
-
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="A profile from `profiles list`.")]
 NewId = Annotated[str, typer.Argument(metavar="NEW_ID", help="A name for the new profile.")]
@@ -23,6 +28,30 @@ Values = Annotated[
     typer.Argument(metavar="[OPTION=VALUE]...", help="Such as max-context=65536 or vision=off."),
 ]
 Title = Annotated[str | None, typer.Option(help="A description for lists and menus.")]
+
+
+def draft_of(text: str) -> Path:
+    handle, name = tempfile.mkstemp(prefix="ninfer-profile-", suffix=".yaml")
+    with os.fdopen(handle, "wb") as file:
+        file.write(text.encode())
+    return Path(name)
+
+
+def open_in_editor(draft: Path) -> str:
+    """The draft's text once the editor has closed."""
+    usual = "notepad" if sys.platform == "win32" else "nano" if shutil.which("nano") else "vi"
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual
+    try:
+        words = [editor] if shutil.which(editor) else shlex.split(editor, posix=sys.platform != "win32")
+        program, *arguments = (word.strip('"') for word in words)
+        subprocess.run([shutil.which(program) or program, *arguments, str(draft)], check=True)
+    except (OSError, ValueError, subprocess.CalledProcessError) as error:
+        raise TrayError(
+            "editor_failed",
+            f"The editor {editor} could not be run, or ended with an error, so nothing was saved.",
+            "Set VISUAL or EDITOR to your editor, or use `ninfer-tray profiles set`.",
+        ) from error
+    return read_text(draft).text
 
 
 @app.command(name="list")
@@ -102,7 +131,6 @@ def set_options(
 @app.command()
 def edit(profile: Id) -> None:
     """Open one of your profiles in $VISUAL or $EDITOR. It is saved only once it is valid."""
-    from engine_runner.cli.profiles_editor import draft_of, open_in_editor
 
     client = Client()
     before = client.call(ops.ReadProfileText(profile))

@@ -1,23 +1,172 @@
 """`setup`: the wizard in a terminal."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, TypeVar
 
 import typer
 from msgspec import structs
 
-from engine_runner.cli.output import confirm, err, interactive, out, run_job, show_notices
-from engine_runner.cli.setup_instead import NextLanes
-from engine_runner.cli.setup_places import adopt_script_install
-from engine_runner.cli.setup_questions import pick_lane
+from engine_runner.catalogue.script_install import script_layout
+from engine_runner.cli.machines import switch
+from engine_runner.cli.output import confirm, err, interactive, out, print_columns, run_job, show_notices
 from engine_runner.cli.starting import progress_printer, report_ready
 from engine_runner.client import Client
-from engine_runner.flows.setup import describe_step, first_start_note, recommend
-from engine_runner.formats.units import format_rate
+from engine_runner.flows.machines import wsl_machine
+from engine_runner.flows.setup import (
+    describe_offer,
+    describe_step,
+    describe_switch,
+    first_start_note,
+    lane_at_fault,
+    must_choose_card,
+    next_lane,
+    offer_facts,
+    recommend,
+    usable,
+)
+from engine_runner.formats.units import format_bytes, format_rate
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallOmp, Selection
-from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupChoice
+from engine_runner.protocol.lifecycle import ChangeSettings
+from engine_runner.protocol.machines import FindScriptInstall, ListDistributions, StopScriptServer
+from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupChoice, Survey, SurveySetup
+from engine_runner.system.wsl import inside_wsl
 
+Answer = TypeVar("Answer")
+_MARKS = {
+    "pass": ("ok", "green"),
+    "info": ("note", ""),
+    "warning": ("warn", "yellow"),
+    "fail": ("FAIL", "red"),
+}
 app = typer.Typer()
+
+
+def adopt_script_install(client: Client, choice: SetupChoice, assume_yes: bool) -> SetupChoice:
+    """The choice to go on with. It may have made WSL the active machine.
+
+    With --yes alone nothing is installed in WSL and no server is stopped; naming the lane does the first.
+    """
+    lane = script_layout().lane
+    if choice.engine or choice.model or choice.lane not in (None, lane):
+        return choice
+    if choice.lane is None and client.settings().configured:
+        return choice
+    asks = interactive() and not assume_yes
+    if client.active_kind() == "local" and not inside_wsl():
+        _offer_wsl(client, asks, wanted=choice.lane == lane)
+    if not (found := client.call(FindScriptInstall())) or not (found.model or choice.lane):
+        return choice
+    err.print(f"Found the build of ninfer-4090-setup: {found.engine}")
+    if asks and not choice.lane and not confirm("Use it and its model where they are?", default=True):
+        return choice
+    if found.server_pid:
+        running = f"Its server is running as process {found.server_pid}, and holds the card."
+        if asks and confirm(f"{running} Stop it?", default=True):
+            client.call(StopScriptServer())
+        else:
+            err.print(f"Warning: {running} Run `ninfer stop` before `ninfer-tray start`.", style="yellow")
+    print_columns([("Instead of", "Run"), *found.commands], (0, 1))
+    return structs.replace(choice, lane=found.lane)
+
+
+def _offer_wsl(client: Client, asks: bool, *, wanted: bool) -> None:
+    found = client.call(ListDistributions(look_inside=True))
+    if not (name := next((each.name for each in found if each.has_script_install), None)):
+        return
+    err.print(f"ninfer-4090-setup has been run in WSL, in {name}.")
+    if confirm("Run the engine there? NInfer Tray is installed there if need be.", True) if asks else wanted:
+        switch(client, wsl_machine(client, name), install=True)
+    else:
+        err.print(f"`ninfer-tray setup --lane {script_layout().lane}` takes it over.")
+
+
+def pick_lane(client: Client, assume_yes: bool) -> str | None:
+    """None keeps the present set-up."""
+    survey = recommend(client).survey
+    if not assume_yes and must_choose_card(survey):
+        cards = {gpu.uuid: f"{gpu.name or gpu.uuid}, {format_bytes(gpu.total_bytes)}" for gpu in survey.gpus}
+        preset = (survey.machine.gpu or survey.gpus[0]).uuid
+        client.call(ChangeSettings({"gpu": _choose("Which card", cards, preset)}))
+        survey = recommend(client).survey
+    for check in survey.checks:
+        mark, style = _MARKS[check.verdict]
+        detail = check.detail.replace("\n", "\n        ")
+        err.print(f"{mark:>4}  {check.title} {detail}".rstrip(), style=style)
+    lane = None if survey.current else survey.recommended
+    if not assume_yes:
+        lane = _choose("Which set-up", _lane_options(survey), lane)
+    for offer in (offer for offer in survey.lanes if offer.id == lane):
+        err.print(f"\n{offer.name}", style="bold")
+        for label, text in (*offer_facts(offer), ("Folder", survey.models_folder)):
+            err.print(f"  {label + ':':<17}{text}")
+    return lane
+
+
+def _lane_options(survey: Survey) -> dict[str | None, str]:
+    options: dict[str | None, str] = {}
+    if survey.current:
+        options[None] = f"Keep the present set-up ({survey.current.lane or 'your own files'}), and repair it"
+    for offer in usable(survey):
+        mark = ", recommended" if offer.id == survey.recommended else ""
+        lines = [describe_offer(offer) + mark, offer.summary, *(f"Needs {need}" for need in offer.missing)]
+        options[offer.id] = "\n     ".join(filter(None, lines))
+    err.print(
+        "\n`lanes list` says why other lanes do not run here. --engine and --model take your own files."
+    )
+    return options
+
+
+def _choose(question: str, options: Mapping[Answer, str], default: Answer) -> Answer:
+    answers = {str(number): option for number, option in enumerate(options, 1)}
+    for number, option in answers.items():
+        err.print(f"  {number}. {options[option]}")
+    preset = next((number for number, option in answers.items() if option == default), "1")
+    answers |= {str(option).casefold(): option for option in options if option}
+    while (answer := typer.prompt(question, default=preset, err=True).strip().casefold()) not in answers:
+        err.print(f"Type a number from 1 to {len(options)}.")
+    return answers[answer]
+
+
+class NextLanes:
+    """Each method gives the lane that the user took instead, or raises. No lane is offered twice."""
+
+    def __init__(self, client: Client, *, may_ask: bool) -> None:
+        self._client = client
+        self._may_ask = may_ask and interactive()
+        self._tried: set[str] = set()
+
+    def after_install(self, choice: SetupChoice, error: TrayError) -> SetupChoice:
+        survey = self._survey(error)
+        lane = self._offer(survey, lane_at_fault(survey, choice, error.problem), error)
+        return SetupChoice(lane=lane, port=choice.port)
+
+    def after_start(self, error: TrayError) -> SetupChoice:
+        if error.problem.code.startswith(("port_", "keyring_")):
+            raise error
+        survey = self._survey(error)
+        return SetupChoice(lane=self._offer(survey, survey.current.lane if survey.current else None, error))
+
+    def _survey(self, error: TrayError) -> Survey:
+        try:
+            return self._client.call(SurveySetup(), spawn=False)
+        except TrayError:
+            raise error from None
+
+    def _offer(self, survey: Survey, failed: str | None, error: TrayError) -> str:
+        if not (failed and (other := next_lane(survey, {*self._tried, failed}))):
+            raise error
+        self._tried.add(failed)
+        problem, cost = error.problem, describe_switch(survey, self._tried, other)
+        if not self._may_ask:
+            instead = f"Or take {other.name}: `ninfer-tray setup --lane {other.id}`. {cost}"
+            raise TrayError.of(structs.replace(problem, hint=f"{problem.hint} {instead}")) from None
+        err.print("\n".join((problem.title, *problem.details, problem.hint)), style="red")
+        err.print(f"{other.name} can be set up instead. {cost}")
+        # A connection that dropped is better tried again, since what has arrived is kept.
+        if not confirm(f"Try {other.name} instead?", default=problem.code != "download_failed"):
+            raise typer.Exit(1) from None
+        return other.id
 
 
 @app.command()

@@ -1,16 +1,15 @@
-"""Connect Oh My Pi: show, write and take back its settings. Every function blocks.
-
-`folder` is Oh My Pi's agent folder; left out, it is found from this process's environment.
-"""
+"""Connect Oh My Pi and other clients: show, write and take back their settings. Every function blocks."""
 
 import difflib
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from msgspec import structs
 
+from engine_runner.agents.clients import settings_for_clients
 from engine_runner.agents.omp import edits
 from engine_runner.agents.omp.connections import Connection, Connections, Drafts
 from engine_runner.agents.omp.entry import (
@@ -31,6 +30,7 @@ from engine_runner.agents.writes import Write, changed_meanwhile, wake_extension
 from engine_runner.client import Client
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import (
+    ClientSettings,
     ConnectChoices,
     ConnectionStatus,
     ConnectOutcome,
@@ -40,19 +40,23 @@ from engine_runner.protocol.agents import (
 )
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import GetStatus
+from engine_runner.system.relaunch import app_command
 
 LOCAL_ONLY_LIMITS = (
     "Local only cannot stop plain `omp` from using a project's own .omp/config.yml, a provider named with "
     "--model, or one that a later Oh My Pi adds. Tools can still reach the network. "
     "`ninfer-tray omp run` also overrides the project and a resumed session."
 )
-
 _SETTINGS_SECTIONS = (("modelRoles",), ("providers",), ("providers", "maxInFlightRequests"))
 _SECRET = re.compile(
     r"""((?:key|token|secret|password|authorization)["']?\s*:[ \t]+)(?!["']?!|NINFER_TRAY_TOKEN\b)"""
     r"""("[^"]*"|'[^']*'|[^\s,}#][^,}#\r\n]*)""",
     re.IGNORECASE,
 )
+
+
+# Connect Oh My Pi: show, write and take back its settings. Every function blocks. `folder` is Oh My Pi's
+# agent folder; left out, it is found from this process's environment.
 
 
 def current_target(client: Client) -> Target:
@@ -235,3 +239,9 @@ def _file_change(write: Write) -> FileChange:
     lines = difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm="")
     diff = "".join(_SECRET.sub(r"\1(hidden)", line) + "\n" for line in lines)
     return FileChange(path, diff, digest(write.before), digest(write.after))
+
+
+def client_settings(client: Client) -> list[ClientSettings]:
+    """None of them holds the token."""
+    key_words = app_command(client.paths, "token")
+    return settings_for_clients(current_target(client), key_words, windows=sys.platform == "win32")

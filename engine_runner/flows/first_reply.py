@@ -1,18 +1,43 @@
 """A real answer through the gateway, with the speed that the engine reported for it."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import httpx
 import msgspec
 
 from engine_runner.client import Client, TrayError
-from engine_runner.flows.own_request import OwnRequest
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import Completion, chat_request, require_paris
+from engine_runner.protocol.history import HistoryFilter, ReadHistory, RequestRecord
 
+_POLL_SECONDS = 0.05
 PROMPT = "Name the capital of France, then describe it in three sentences."
 _USER_AGENT = "ninfer-tray"
 _RECORD_PATIENCE_SECONDS = 10
+
+
+class OwnRequest:
+    """Make it before sending. It goes by the history's order, as another machine's clock may be off."""
+
+    def __init__(self, client: Client, user_agent: str) -> None:
+        self._client = client
+        self._newest = ReadHistory(HistoryFilter(client=user_agent), limit=1)
+        self._before = client.call(self._newest, spawn=False).rows
+
+    def record(
+        self, patience_seconds: float, meanwhile: Callable[[], None] | None = None
+    ) -> RequestRecord | None:
+        """It reaches the history a moment after the answer, once the engine has logged its timings."""
+        deadline = time.monotonic() + patience_seconds
+        while (rows := self._client.call(self._newest, spawn=False).rows) == self._before:
+            if time.monotonic() > deadline:
+                return None
+            time.sleep(_POLL_SECONDS)
+            if meanwhile:
+                meanwhile()
+        return rows[0] if rows else None
 
 
 @dataclass(frozen=True)

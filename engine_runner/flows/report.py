@@ -1,11 +1,16 @@
-"""A support bundle: one zip file to attach to a bug report."""
+"""A support bundle: one zip file to attach to a bug report, and what may leave the machine in it."""
 
 import contextlib
+import getpass
 import io
 import json
+import os
 import platform
+import re
+import socket
 import time
 import zipfile
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -15,13 +20,10 @@ from msgspec import structs
 
 from engine_runner import __version__
 from engine_runner.client import Client
+from engine_runner.families.dialects import LlamaDialect, NinferDialect
+from engine_runner.families.failures import LISTENING, recognise_line
 from engine_runner.flows.doctor import examine
-from engine_runner.flows.report_privacy import (
-    Scrubber,
-    shareable_arguments,
-    shareable_engine_log,
-    shareable_runner_log,
-)
+from engine_runner.flows.doctor.setup import LAUNCH_MARK
 from engine_runner.formats.text import read_text
 from engine_runner.launch.plan import LocalPlanner
 from engine_runner.protocol.errors import TrayError, problem_from
@@ -31,11 +33,124 @@ from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.files import write_atomically
 
+_SECRETS = (
+    (r"\b(?:nt-|hf_|sk-)[\w-]{16,}|\b[0-9a-fA-F]{64}\b", "<secret>"),
+    (r"(?i)(bearer |(?:api[-_]keys?|admin[-_]token|password)\W{1,4})[^\s\"',)|]{6,}", r"\1<secret>"),
+    (r"://[^/\s@]+@", "://<secret>@"),
+    (r"(https?://[^\s?]+)\?\S+", r"\1?<secret>"),
+    (r"\bGPU-([0-9a-f]{4})[0-9a-f-]{8,}", r"GPU-\1..."),
+    (r"(?i)([/\\](?:home|users)[/\\]+)(?:[^/\\\n]{1,40}(?=[/\\])|[^/\\\s]+)", r"\1<user>"),
+)
+# Lines that hold only counts and times, in each log era and in llama.cpp.
+_STATISTICS = re.compile(
+    r"(?:[\[\]\d:. -]|\[[\w-]+\]|INFO|ninfer-serve:|I )*"
+    r"(?:throughput[ |]|\[req \d+\] done |req#\d+ (?:started|done) \||request id=\d+ status=done "
+    r"|server stopped|(?:slot print_timing: [\w |]*)?(?:prompt eval|eval|total) time =)[\w .,:=%/|()+-]*"
+)
+_REQUEST = re.compile(r"\[req \d+\]|\breq#\d+|\brequest id=|\bslot launch_slot")
+_LOG_RECORD = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d|Traceback |  File \"")
+_EXCEPTION = re.compile(r"[A-Za-z_][\w.]*(?:Error|Exception|Message|Exit|Interrupt)\b")
 FORMAT_VERSION = 1
-
 _LOG_LINES = 5000
 _STATUS_FIELDS = ("state", "endpoint", "lane", "profile", "served", "gpus", "gpu_uuid", "restarts", "notices")
 _PACKAGES = ("aiohttp", "httpx", "keyring", "msgspec", "nvidia-ml-py", "psutil", "PySide6-Essentials")
+
+
+# What may leave the machine in a support bundle. Where a line could quote a request, it is left out.
+
+
+class Scrubber:
+    """Takes secrets, and the names of the user and the machine, out of text."""
+
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._secrets = [secret for secret in secrets if secret]
+        self._home = str(Path.home())
+        names = {Path.home().name, *(os.environ.get(name, "") for name in ("USER", "USERNAME", "LOGNAME"))}
+        with contextlib.suppress(KeyError, OSError, ImportError):
+            names.add(getpass.getuser())
+        self._names = dict.fromkeys([socket.gethostname()], "<machine>") | dict.fromkeys(names, "<user>")
+
+    def text(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "<secret>")
+        if len(self._home) > 3:
+            text = text.replace(self._home, "~")
+        for pattern, replacement in _SECRETS:
+            text = re.sub(pattern, replacement, text)
+        for name in sorted(filter(None, self._names), key=len, reverse=True):
+            # A short name would be found inside every other word.
+            pattern = re.escape(name) if len(name) > 4 else rf"(?<![a-z<]){re.escape(name)}(?![a-z>])"
+            text = re.sub(pattern, self._names[name], text, flags=re.IGNORECASE)
+        return text
+
+    def values(self, value: Any) -> Any:
+        """The same for every text in a structure of plain values. Its keys are ours and stay."""
+        if isinstance(value, dict):
+            return {key: self.values(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.values(item) for item in value]
+        return self.text(value) if isinstance(value, str) else value
+
+
+def shareable_engine_log(lines: Iterable[str]) -> Iterator[str]:
+    """Each launch's start-up, which comes before any request, and after that only statistics."""
+    launches: list[list[str]] = [[]]
+    for line in lines:
+        if line.startswith(LAUNCH_MARK) and re.match(r"--- [\d: -]{19} starting ", line):
+            launches.append([])
+        launches[-1].append(line)
+    yield from _statistics(launches[0])
+    for mark, *launch in launches[1:]:
+        ends = (
+            index + bool(LISTENING.search(line)) for index, line in enumerate(launch) if _is_serving(line)
+        )
+        start_up = launch[: next(ends, len(launch))]
+        # With its log turned down an engine never says that it serves, so any line may be about a request.
+        if not any(NinferDialect().read_line(line) or LlamaDialect().read_line(line) for line in start_up):
+            start_up = []
+        yield from (mark, *start_up, *_statistics(launch[len(start_up) :]))
+
+
+def shareable_runner_log(lines: Iterable[str]) -> Iterator[str]:
+    """Our own records and stack frames. An exception's message may quote what it choked on."""
+    for line in lines:
+        if _LOG_RECORD.match(line):
+            # This record repeats a title that may quote the engine.
+            yield re.sub(r"(Launch \d+ ended):.*", r"\1.", line)
+        elif name := _EXCEPTION.match(line):
+            yield name[0]
+
+
+def shareable_arguments(words: Iterable[str]) -> list[str]:
+    """Flags and numbers. Any other value may be a prompt or a key."""
+    return [
+        word
+        if re.fullmatch(r"--?[a-zA-Z][\w.-]*|-?[\d.]{1,12}", word)
+        else re.sub(r"(?s)^(--[\w.-]+=)?.*", r"\1<value>", word, count=1)
+        for word in words
+    ]
+
+
+def _is_serving(line: str) -> bool:
+    return bool(LISTENING.search(line) or _REQUEST.search(line))
+
+
+def _statistics(lines: Iterable[str]) -> Iterator[str]:
+    withheld = 0
+    for line in lines:
+        if _STATISTICS.fullmatch(line[:1000]) and len(line) <= 1000:
+            shown = line
+        elif not line.startswith(" ") and (known := recognise_line(line)):
+            shown = f"[a line known as {known.problem.code}]"
+        else:
+            withheld += 1
+            continue
+        if withheld:
+            yield f"[{withheld} withheld]"
+        withheld = 0
+        yield shown
+    if withheld:
+        yield f"[{withheld} withheld]"
 
 
 def default_report_name() -> str:

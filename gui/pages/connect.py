@@ -1,14 +1,13 @@
 """Oh My Pi, the token, and other clients."""
 
-from engine_runner.flows.connect import connection_status, undo_connect
-from engine_runner.flows.connect_clients import client_settings
+from engine_runner.flows.connect import client_settings, connection_status, undo_connect
 from engine_runner.protocol.agents import ConnectionStatus
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
 from gui.clipboard import copy_secret
 from gui.dialogs.connect import ConnectDialog
 from gui.dialogs.messages import confirm, outcome
-from gui.pages.page import Page
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.banner import banner
 from gui.widgets.basics import (
@@ -136,6 +135,6 @@ class ConnectPage(Page):
             self.reload()
 
     def _open_check(self) -> None:
-        from gui.dialogs.check import CheckDialog
+        from gui.dialogs.long_tasks import CheckDialog
 
         CheckDialog(self, self.client).open()

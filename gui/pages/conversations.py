@@ -13,7 +13,7 @@ from engine_runner.protocol.conversations import (
 )
 from engine_runner.protocol.snapshot import Snapshot
 from gui.dialogs.messages import confirm
-from gui.pages.page import Page
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.banner import banner
 from gui.widgets.basics import label, row

@@ -4,7 +4,7 @@ from engine_runner.flows.doctor import Check, examine
 from engine_runner.flows.report import default_report_name, write_report
 from gui.background import in_thread, on_gui_thread
 from gui.dialogs.messages import choose_path
-from gui.pages.page import Page
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.basics import STRETCH, Button, Verdict, card, clear, column, finding, label
 

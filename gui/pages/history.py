@@ -19,7 +19,7 @@ from engine_runner.protocol.history import (
 )
 from engine_runner.protocol.snapshot import Snapshot
 from gui.dialogs.messages import choose_path, confirm
-from gui.pages.page import Page
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.basics import STRETCH, Button, Picker, column, frame, label, row
 from gui.widgets.live_figures import count

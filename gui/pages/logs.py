@@ -7,7 +7,7 @@ from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from gui.background import in_thread
-from gui.pages.page import Page
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.basics import Picker, code_view, copy_button, named, row
 

@@ -6,11 +6,10 @@ from PySide6.QtWidgets import QButtonGroup, QFrame
 
 from engine_runner.protocol.metrics import Series, shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
-from gui.pages.page import Page
-from gui.series_feed import SeriesFeed
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.basics import Button, column, frame, row
-from gui.widgets.chart import Chart, Line
+from gui.widgets.chart import Chart, Line, SeriesFeed
 from gui.widgets.live_figures import EngineFigures, GpuFigures
 
 _SPANS = {"1 min": 60, "5 min": 300, "15 min": 900, "1 h": 3600}
@@ -68,6 +67,6 @@ class PerformancePage(Page):
         self.vram_chart.show_series(series, ceiling=ceiling, empty_text="" if gpu else "No NVIDIA GPU")
 
     def _open_bench(self) -> None:
-        from gui.dialogs.bench import BenchDialog
+        from gui.dialogs.long_tasks import BenchDialog
 
         BenchDialog(self, self.client).open()

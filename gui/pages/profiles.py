@@ -4,46 +4,177 @@ import asyncio
 import shlex
 import subprocess
 import sys
+from collections.abc import Sequence
+from functools import partial
 
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QCheckBox, QLineEdit, QWidget
 
+from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.profiles import (
     ChangeProfile,
     CopyProfile,
     EstimateFit,
+    Fit,
     ImportProfile,
     ListOptions,
     ListProfiles,
+    OptionInfo,
+    OptionValue,
     ProfileDetails,
     RemoveProfile,
     ShowProfile,
     UseProfile,
 )
-from gui.dialogs.going_cold import may_go_cold
-from gui.dialogs.import_profile import ask_command_line
-from gui.dialogs.messages import confirm
-from gui.pages.page import Page
+from gui.dialogs.messages import Dialog, confirm, outcome
+from gui.dialogs.switching import may_go_cold
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.banner import banner
 from gui.widgets.basics import (
     STRETCH,
+    Button,
     Picker,
+    Verdict,
     card,
     clear,
     code_view,
     column,
     copy_button,
+    finding,
     label,
     named,
     row,
     set_text,
 )
-from gui.widgets.fit_view import FitView
-from gui.widgets.option_editor import OptionEditor
+from gui.widgets.live_figures import MemoryBar
 
+_VERDICTS: dict[str, tuple[Verdict, str]] = {
+    "fits": ("pass", "Fits"),
+    "tight": ("warning", "Only just fits"),
+    "steps_down": ("warning", "Fits once it is scaled down"),
+    "too_large": ("fail", "Does not fit"),
+    "unknown": ("skip", "No estimate for this engine or this machine"),
+}
+_ORIGINS = {"variable": " (set by a variable)", "step-down": " (stepped down)", "user": " (yours)"}
 _TYPING_PAUSE_SECONDS = 0.25
 _join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+
+
+class FitView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.fit: Fit | None = None
+        self._words, self._bar = column(), MemoryBar()
+        self.setLayout(column(self._words, self._bar))
+
+    def show_fit(self, fit: Fit, holders: str) -> None:
+        self.fit = fit
+        verdict, title = _VERDICTS[fit.verdict]
+        need, free = fit.vram_bytes, fit.free_vram_bytes
+        lines = []
+        if need and free is not None:
+            largest = ""
+            if fit.step_down_context_tokens:
+                largest = f" It should start with {fit.kept_in_words}."
+            elif fit.largest_context_tokens:
+                largest = f" The largest context that fits is {fit.largest_context_tokens:,} tokens."
+            lines.append(
+                f"An estimate: it needs {format_bytes(need)} of the {format_bytes(free)} free now.{largest}"
+            )
+            weights = fit.weights_bytes or 0
+            margin = ("Spare", free - need, "track") if free >= need else ("Short by", need - free, "danger")
+            parts = [
+                ("Weights", weights, "memory"),
+                ("Context and working memory", min(need, max(free, weights)) - weights, "info"),
+            ]
+            self._bar.show_parts(max(need, free), [*parts, margin])
+        if fit.ram_fits is False:
+            pinned, ram = format_bytes(fit.pinned_ram_bytes), format_bytes(fit.free_ram_bytes)
+            lines.append(f"It pins {pinned} of RAM, and {ram} is free.")
+        if verdict in ("warning", "fail"):
+            lines.append(holders)
+        self._bar.setVisible(bool(need) and free is not None)
+        clear(self._words)
+        self._words.addLayout(finding(verdict, title, *lines))
+
+
+class OptionEditor(QWidget):
+    edited = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.changes: dict[str, OptionValue] = {}
+        self._options: dict[str, OptionInfo] = {}
+        self._rows = column(spacing=12)
+        self.setLayout(self._rows)
+
+    def show_options(self, options: Sequence[OptionInfo]) -> None:
+        clear(self._rows)
+        self.changes, self._options = {}, {}
+        for option in options:
+            self.add(option)
+
+    def add(self, option: OptionInfo) -> None:
+        if option.name in self._options:
+            return
+        self._options[option.name] = option
+        note = (
+            " (this build lacks it)"
+            if option.arguments == () and option.value
+            else _ORIGINS.get(option.origin or "", "")
+        )
+        texts = column(
+            label(option.name + note, "strong"), label(option.about, "muted", wrap=True), spacing=1
+        )
+        editor = self._input(option)
+        editor.setAccessibleName(option.name)
+        editor.setAccessibleDescription(option.about)
+        editor.setFixedWidth(150)
+        self._rows.addLayout(row(texts, editor, spacing=16, grow=0))
+
+    def _input(self, option: OptionInfo) -> QWidget:
+        change = partial(self._change, option)
+        if option.type == "switch":
+            box = QCheckBox("On")
+            box.setChecked(option.value is not None)
+            box.toggled.connect(lambda on: change("on" if on else ""))
+            return box
+        if option.type == "text" and option.words:
+            picker = Picker(option.name)
+            picker.addItems(list(dict.fromkeys(["", *option.words, option.value or ""])))
+            picker.setCurrentText(option.value or "")
+            picker.currentTextChanged.connect(change)
+            return picker
+        line = QLineEdit(option.value or "", placeholderText="not set")
+        line.textChanged.connect(change)
+        return line
+
+    def _change(self, option: OptionInfo, text: str) -> None:
+        if text.strip() == (option.value or ""):
+            self.changes.pop(option.name, None)
+        else:
+            self.changes[option.name] = text.strip() or None
+        self.edited.emit()
+
+
+async def ask_command_line(parent: QWidget) -> tuple[str, str] | None:
+    """The new profile's id and the pasted text."""
+    dialog, answers = Dialog(parent, "Import a command line", 620), list[tuple[str, str]]()
+    name, pasted = named(QLineEdit("imported"), "The profile's id"), code_view("The command line")
+    pasted.setReadOnly(False)
+    dialog.accepted.connect(lambda: answers.append((name.text().strip(), pasted.toPlainText())))
+    dialog.arrange(
+        label(
+            "Paste the line from your sh, cmd or PowerShell script. Nothing in it is run.", "muted", wrap=True
+        ),
+        pasted,
+        row(label("Save it as"), name),
+        buttons=[STRETCH, Button("Cancel", dialog.reject), Button("Import", dialog.accept, "primary")],
+        focus=pasted,
+    )
+    return answers[0] if await outcome(dialog) else None
 
 
 class ProfilesPage(Page):

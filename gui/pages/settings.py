@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QBoxLayout, QCheckBox, QLineEdit, QWidget
 from engine_runner.protocol.lifecycle import ChangeSettings, GetStatus
 from engine_runner.system.autostart import Autostart
 from gui.background import in_thread
-from gui.pages.page import Page
+from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.basics import STRETCH, Button, Picker, card, column, label, row
 

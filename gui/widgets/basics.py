@@ -21,8 +21,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from gui.icons import icon, paint_icon
-from gui.theme import colours
+from gui.theme import colours, icon, paint_icon
 
 Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
 _TONES = {"pass": "accent", "current": "accent", "info": "info", "warning": "warning", "fail": "danger"}

@@ -1,19 +1,27 @@
-"""A line chart over time, painted with QPainter: Qt Charts is GPL, and pyqtgraph is heavy."""
+"""A line chart over time and its feed. QPainter draws it: Qt Charts is GPL, and pyqtgraph is heavy."""
 
+import asyncio
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
-from PySide6.QtCore import QEvent, QPointF, QRectF, Qt
+from PySide6.QtCore import QEvent, QObject, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPaintEvent, QPen, QPolygonF
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from engine_runner.formats.units import UNKNOWN
-from engine_runner.protocol.metrics import Point, Series
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.metrics import Point, ReadSeries, Series
+from gui.background import Tasks
+from gui.runner_link import RunnerLink
 from gui.theme import colours
 from gui.widgets.basics import sized_font
 
 _Align = Qt.AlignmentFlag
+
+
+# A line chart over time, painted with QPainter: Qt Charts is GPL, and pyqtgraph is heavy.
 
 
 @dataclass(frozen=True)
@@ -205,3 +213,36 @@ class Chart(QWidget):
         painter.drawRoundedRect(box, 6, 6)
         painter.setPen(QColor(tones.text))
         painter.drawText(box.adjusted(8, 6, 0, 0), "\n".join(texts))
+
+
+class SeriesFeed(QObject):
+    def __init__(self, viewer: QWidget, link: RunnerLink, show: Callable[[Series | None], None]) -> None:
+        super().__init__(viewer)
+        self._link, self._show = link, show
+        self._tasks = Tasks(self)
+        self._seconds = 60
+        viewer.installEventFilter(self)
+
+    def set_span(self, seconds: int) -> None:
+        self._seconds = seconds
+        self._tasks.start(self._feed(), replacing="feed")
+
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Show:
+            self._link.set_viewing(self, True)
+            self.set_span(self._seconds)
+        elif event.type() == QEvent.Type.Hide:
+            self._link.set_viewing(self, False)
+            self._tasks.cancel("feed")
+        return False
+
+    async def _feed(self) -> None:
+        series: Series | None = None
+        while True:
+            try:
+                newer = await self._link.call(series.next_read() if series else ReadSeries(self._seconds))
+                series = series.extended(newer) if series else newer
+            except TrayError:
+                series = None  # the window already says that the runner is gone
+            self._show(series)
+            await asyncio.sleep(min(series.step_seconds, 3) if series else 1)

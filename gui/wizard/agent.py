@@ -4,18 +4,18 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox
 
-from engine_runner.flows.omp_run import open_omp, recent_folders
+from engine_runner.flows.run_agent import open_omp, recent_folders
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.library import InstallOmp
 from engine_runner.protocol.setup import SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.autostart import Autostart
 from gui.background import in_thread
+from gui.dialogs.connect import ConnectForm
 from gui.dialogs.messages import choose_path
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
 from gui.widgets.basics import STRETCH, Button, card, column, finding, frame, label, row
-from gui.widgets.connect_form import ConnectForm
 from gui.widgets.progress_list import ProgressList
 from gui.wizard.step import Answers, Step
 

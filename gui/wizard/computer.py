@@ -11,7 +11,7 @@ from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.machines import FindScriptInstall, ListDistributions, StopScriptServer
 from engine_runner.protocol.setup import SetupChoice, Survey, SurveySetup
 from gui.background import in_thread
-from gui.machine_switch import switch_machine
+from gui.dialogs.switching import switch_machine
 from gui.shell import Shell
 from gui.summary import menu_text
 from gui.widgets.banner import banner

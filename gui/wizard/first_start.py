@@ -13,8 +13,8 @@ from gui.shell import Shell
 from gui.summary import model_line
 from gui.widgets.banner import banner
 from gui.widgets.basics import STRETCH, card, clear, column, finding, label, row
+from gui.widgets.live_figures import Stat
 from gui.widgets.progress_list import ProgressList
-from gui.widgets.stat import Stat
 from gui.wizard.step import Answers, Step
 
 _LEAD = "The engine reads the whole model from the disk."

@@ -9,8 +9,8 @@ from engine_runner.flows.setup import offer_facts, usable
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.setup import LaneOffer, SetupChoice, Survey, SurveySetup
-from gui.dialogs.going_cold import may_go_cold
 from gui.dialogs.messages import choose_engine_side_path
+from gui.dialogs.switching import may_go_cold
 from gui.shell import Shell
 from gui.summary import menu_text
 from gui.widgets.basics import (
@@ -26,8 +26,7 @@ from gui.widgets.basics import (
     named,
     row,
 )
-from gui.wizard.remedies import choose_models_folder
-from gui.wizard.step import Answers, Step
+from gui.wizard.step import Answers, Step, choose_models_folder
 
 _OWN_FILES, _AS_IT_IS = "own files", "as it is"
 

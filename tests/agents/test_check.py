@@ -5,8 +5,7 @@ import pytest
 
 from engine_runner.agents.omp.launch import Turn
 from engine_runner.flows import check
-from engine_runner.flows import check_steps as steps
-from engine_runner.flows.check import run_checks
+from engine_runner.flows.check import run_checks, steps
 from engine_runner.protocol.errors import TrayError
 from tests.standin import install_standin
 

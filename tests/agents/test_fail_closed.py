@@ -9,8 +9,8 @@ import threading
 
 import pytest
 
-from engine_runner.agents.decoy import running_decoy
 from engine_runner.agents.omp.launch import provider_extension
+from engine_runner.flows.check.steps import running_decoy
 from tests.agents.real_omp import QUICK, Conversation, generations, turn_of
 from tests.support.waiting import wait_until
 

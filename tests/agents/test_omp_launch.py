@@ -8,7 +8,7 @@ import pytest
 
 from engine_runner.agents.omp.launch import Launch, batch_command, option_value
 from engine_runner.agents.terminal import terminal_command
-from engine_runner.flows import omp_run
+from engine_runner.flows import run_agent
 from engine_runner.flows.connect import current_target
 from engine_runner.formats.yaml.splice import read_values
 from engine_runner.protocol.errors import TrayError
@@ -29,8 +29,8 @@ def program(folder, name, script=""):
 @pytest.fixture
 def launch(desk, tmp_path, monkeypatch):
     os.environ["PI_CODING_AGENT_DIR"] = str(desk.folder)
-    monkeypatch.setattr(omp_run, "find_program", lambda *_: tmp_path / "omp")
-    return lambda *arguments: omp_run.local_launch(desk, current_target(desk), arguments, tmp_path)
+    monkeypatch.setattr(run_agent, "find_program", lambda *_: tmp_path / "omp")
+    return lambda *arguments: run_agent.local_launch(desk, current_target(desk), arguments, tmp_path)
 
 
 def overlay_of(launch):
@@ -123,12 +123,12 @@ def test_open_runs_omp_run_in_the_folder_and_remembers_it(desk, launch, tmp_path
     first, second = tmp_path / "a & b's", tmp_path / "second"
     for project in (first, second, first):
         project.mkdir(exist_ok=True)
-        omp_run.open_omp(desk, project)
+        run_agent.open_omp(desk, project)
     wait_until((first / "opened").exists)
     words = (first / "opened").read_text().splitlines()
     assert words[-5:] == ["omp", "run", "--folder", str(first), "--pause-on-error"]
-    assert omp_run.recent_folders(desk) == [first, second]
+    assert run_agent.recent_folders(desk) == [first, second]
 
     os.environ["TERMINAL"] = program(tmp_path / "bin", "term", "exit 3")
     with pytest.raises(TrayError, match="exit code 3"):
-        omp_run.open_omp(desk, first)
+        run_agent.open_omp(desk, first)

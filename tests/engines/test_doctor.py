@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 from engine_runner.flows.doctor import examine
-from engine_runner.flows.report_privacy import Scrubber, shareable_engine_log, shareable_runner_log
+from engine_runner.flows.report import Scrubber, shareable_engine_log, shareable_runner_log
 from tests.standin import install_standin, write_model
 
 GIB = 2**30

@@ -4,7 +4,7 @@ import sys
 from types import SimpleNamespace
 
 from engine_runner.families.failures import recognise_line
-from engine_runner.flows.doctor_setup import last_run
+from engine_runner.flows.doctor.setup import last_run
 from tests.engines.failure_lines import (
     COOPERATIVE_LAUNCH,
     EXITS,

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QLineEdit, 
 
 from engine_runner.agents.omp.launch import Turn
 from engine_runner.flows import check
-from engine_runner.flows import check_steps as steps
+from engine_runner.flows.check import steps
 from engine_runner.storage.settings_file import SettingsFile
 from gui.theme import DARK, LIGHT, colours
 from tests.standin import write_model

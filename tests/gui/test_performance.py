@@ -9,8 +9,7 @@ from PySide6.QtWidgets import QFileDialog
 from engine_runner.protocol.metrics import Activity, Gpu, Mark, Point, PrefillProgress, Series
 from engine_runner.protocol.snapshot import Snapshot
 from gui.widgets.chart import Chart, Line, axis_top
-from gui.widgets.live_figures import EngineFigures, GpuFigures
-from gui.widgets.stat import Stat
+from gui.widgets.live_figures import EngineFigures, GpuFigures, Stat
 from tests.fake_nvml import GIB
 
 

@@ -4,10 +4,10 @@ import threading
 import msgspec
 import pytest
 
-from engine_runner.flows import bench_tune
+from engine_runner.flows import tune
 from engine_runner.flows.bench import run_bench
-from engine_runner.flows.bench_search import Axis
-from engine_runner.flows.bench_text import result_markdown
+from engine_runner.flows.bench.tables import result_markdown
+from engine_runner.flows.tune import Axis
 from engine_runner.protocol.bench import BenchPlan, BenchResult, Trial
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import ReadHistory
@@ -55,9 +55,9 @@ def test_tuning_rejects_what_cannot_start_puts_everything_back_and_saves_a_copy(
     standin.configure(decode_tok_s=2000)
     app.configure(standin.executable, standin.model)
     settings = app.paths.settings.read_bytes()
-    monkeypatch.setattr(bench_tune, "load_axes", lambda _: [Axis("draft-tokens", (3, 9, 5))])
+    monkeypatch.setattr(tune, "load_axes", lambda _: [Axis("draft-tokens", (3, 9, 5))])
     standin.configure_next({}, {}, {"fail": "malloc"})
-    result = bench_tune.run_tune(app.client, SHORT)
+    result = tune.run_tune(app.client, SHORT)
     own, refused, too_large = result.trials
     assert (len(own.turn_seconds), refused.options, result.winner) == (3, {"draft-tokens": 9}, None)
     assert "at most 5" in refused.rejected
@@ -68,8 +68,8 @@ def test_tuning_rejects_what_cannot_start_puts_everything_back_and_saves_a_copy(
     won = msgspec.structs.replace(
         result, winner=Trial(label="", options={"draft-tokens": 5, "no-cuda-graph": False})
     )
-    assert bench_tune.save_winner(app.client, won, use=False) == "wsl-4090-tuned"
-    assert bench_tune.save_winner(app.client, won, use=True) == "wsl-4090-tuned-2"
+    assert tune.save_winner(app.client, won, use=False) == "wsl-4090-tuned"
+    assert tune.save_winner(app.client, won, use=True) == "wsl-4090-tuned-2"
     assert app.client.start().profile == "wsl-4090-tuned-2"
     assert option(standin.launches()[-1], "--draft-tokens") == "5"
     assert "--no-cuda-graph" not in standin.launches()[-1]["argv"]
@@ -85,8 +85,8 @@ def test_a_cancelled_tuning_leaves_the_users_options_running(serving, standin, m
         standin.configure_next({"hang": "load"})
         measure("trial", {"draft-tokens": 5})
 
-    monkeypatch.setattr(bench_tune, "search", cancel_in_a_trial)
+    monkeypatch.setattr(tune, "search", cancel_in_a_trial)
     with pytest.raises(TrayError, match="stopped before"):
-        bench_tune.run_tune(serving.client, SHORT, cancel=cancel)
+        tune.run_tune(serving.client, SHORT, cancel=cancel)
     assert [option(launch, "--draft-tokens") for launch in standin.launches()] == ["3", "5", "3"]
     assert serving.client.status().state == "ready"

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import engine_runner
-from engine_runner.flows import uninstall_files
+from engine_runner.flows import uninstall
 from engine_runner.protocol.library import InstallEngine
 from engine_runner.storage.inventory import FileRecord, Holdings, Inventory, ModelRecord
 from engine_runner.storage.settings_file import SettingsFile
@@ -108,7 +108,7 @@ def test_links_lead_to_nothing_of_the_users_and_anothers_settings_stay(app, tmp_
     app.paths.data.mkdir()
     (app.paths.data / "checkpoints").symlink_to(disk)
     app.paths.settings.write_text("database: postgres\n")
-    uninstall_files.delete_own_files(app.paths)
+    uninstall.delete_own_files(app.paths)
     assert not (session / "current").exists()
     assert (app.paths.data / "checkpoints/photo.jpg").exists()
     assert app.paths.settings.exists()
@@ -116,9 +116,9 @@ def test_links_lead_to_nothing_of_the_users_and_anothers_settings_stay(app, tmp_
 
 def test_every_file_that_the_source_names_is_known_to_uninstall():
     known = {
-        "state": uninstall_files.IN_STATE,
-        "data": (*uninstall_files.IN_DATA, "models", "engines"),
-        "config": (*uninstall_files.IN_CONFIG, "lanes.yaml"),
+        "state": uninstall.IN_STATE,
+        "data": (*uninstall.IN_DATA, "models", "engines"),
+        "config": (*uninstall.IN_CONFIG, "lanes.yaml"),
     }
     for inner in ("logs", "run"):
         known[inner] = [each.partition("/")[2] for each in known["state"] if each.startswith(f"{inner}/")]

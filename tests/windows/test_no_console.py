@@ -9,7 +9,7 @@ EXEMPT = {
     "engine_runner/system/host/posix.py",
     "engine_runner/system/autostart/login_files.py",
     "engine_runner/cli/omp.py",  # hands the user's own terminal to Oh My Pi
-    "engine_runner/cli/profiles_editor.py",  # and to an editor
+    "engine_runner/cli/profiles.py",  # and to an editor
     "engine_runner/system/programs.py",  # starts one only inside WSL
 }
 

@@ -7,7 +7,7 @@ from engine_runner.agents.omp.home import find_program
 from engine_runner.agents.omp.launch import omp_version
 from engine_runner.families.failures import recognise_line
 from engine_runner.flows.connect import connection_status
-from engine_runner.flows.doctor_facts import Facts, Finding
+from engine_runner.flows.doctor.facts import Facts, Finding
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.errors import TrayError

@@ -1,12 +1,19 @@
-"""Switching to another machine, with the offer to install the app there."""
+"""The questions before a switch of set-up or of machine."""
 
 from PySide6.QtWidgets import QWidget
 
 from engine_runner.client import TrayError
 from engine_runner.flows.machines import INSTALLABLE, install_question
+from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.machines import InstallOnMachine, UseMachine
 from gui.dialogs.messages import confirm
 from gui.runner_link import RunnerLink
+
+
+async def may_go_cold(parent: QWidget | None, link: RunnerLink, change: PreviewChange) -> bool:
+    """True if none would go cold, or if the user accepts that."""
+    warning = await link.call(change)
+    return warning is None or await confirm(parent, warning.title, warning.hint, "Continue", loses=False)
 
 
 async def switch_machine(parent: QWidget | None, link: RunnerLink, name: str) -> bool:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from engine_runner.client import Client
-from engine_runner.flows import doctor_machine as machine
-from engine_runner.flows import doctor_places as places
-from engine_runner.flows import doctor_setup as setup
-from engine_runner.flows.doctor_facts import Facts, Finding, Status, gather
+from engine_runner.flows.doctor import machine, setup
+from engine_runner.flows.doctor import machine as places
+from engine_runner.flows.doctor.facts import Facts, Finding, Status, gather
 from engine_runner.protocol.errors import TrayError, problem_from
 
 _CHECKS: dict[str, Callable[[Facts], Finding]] = {

@@ -16,7 +16,7 @@ from engine_runner import __version__
 from engine_runner.agents.omp.home import find_program
 from engine_runner.agents.omp.launch import omp_version
 from engine_runner.client import Client
-from engine_runner.flows.check_steps import Checks, Skipped
+from engine_runner.flows.check.steps import Checks, Skipped
 from engine_runner.flows.connect import current_target, saved_choices
 from engine_runner.protocol.agents import CheckResult, Receipt
 from engine_runner.protocol.errors import TrayError, problem_from

@@ -1,17 +1,19 @@
-"""The doctor's checks of the machine."""
+"""The doctor's checks of this computer, and of the machine on which the engine runs."""
 
 import contextlib
 import ipaddress
 import os
 import sys
+from pathlib import Path
 
 import psutil
 
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.client.token import TokenKeeper
 from engine_runner.download.disk import drive_of, free_bytes
-from engine_runner.flows.doctor_facts import Facts, Finding, Status
+from engine_runner.flows.doctor.facts import Facts, Finding, Status
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.wording import describe_state
 from engine_runner.launch.cards import who_holds
 from engine_runner.library.matching import glibc_obstacle, glibc_version
 from engine_runner.library.places import models_folder
@@ -23,13 +25,16 @@ from engine_runner.storage.token_record import token_record
 from engine_runner.system import nvml, qt_libraries
 from engine_runner.system.ports import listen
 from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
-from engine_runner.system.wsl import MORE_MEMORY, inside_wsl
+from engine_runner.system.wsl import MORE_MEMORY, inside_wsl, on_windows_side
 
 _LIBRARY_CODES = ("library_missing", "system_too_old", "missing_dll", "outdated_dll", "damaged_dll")
 _GIB = 2**30
 _OLDEST_NINFER_CARD = (7, 0)
 _KEYRING_SECONDS = 5
 _UPDATE_DRIVER = "Install NVIDIA's current driver. Under WSL install it in Windows, and none in Linux."
+OF_THIS_COMPUTER = ("machine", "disk", "ports", "keyring", "omp")
+"""The checks that still matter while the engine is elsewhere."""
+_LINUX_DRIVER = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
 
 
 def driver(facts: Facts) -> Finding:
@@ -200,3 +205,43 @@ def _exposed_address(pids: set[int]) -> str | None:
                 if link.status == psutil.CONN_LISTEN and not ipaddress.ip_address(link.laddr[0]).is_loopback:
                     return f"{link.laddr[0]}:{link.laddr[1]}"
     return None
+
+
+def machine(facts: Facts) -> Finding:
+    snapshot, active = facts.snapshot, facts.snapshot.machine
+    if active.kind == "local":
+        return _wsl(facts) if inside_wsl() else Finding("pass", "The engine runs on this computer.")
+    if active.connection == "closed":
+        return Finding("skipped", f"No runner is there to connect to {active.name}.")
+    if snapshot.error:
+        return Finding.of(snapshot.error)
+    there = f" `ninfer-tray machines run {active.name} -- doctor` examines it." * (active.kind != "attached")
+    return Finding("pass", f"{active.name} is {active.connection}: {describe_state(snapshot)}.{there}")
+
+
+def _wsl(facts: Facts) -> Finding:
+    if not facts.snapshot.gpus and _LINUX_DRIVER.exists() and nvml.WSL_LIBRARY.exists():
+        return Finding(
+            "fail",
+            "A Linux NVIDIA driver is installed in WSL, where it hides the one that Windows supplies.",
+            "Remove the nvidia-driver and libnvidia-compute packages here, then run `wsl --shutdown`.",
+        )
+    if not facts.snapshot.gpus and facts.needs_card:
+        return Finding(
+            "fail",
+            "WSL cannot see the card.",
+            "Install NVIDIA's driver in Windows, check that `wsl --list --verbose` says version 2, and run "
+            "`wsl --shutdown`. Install no driver in Linux.",
+        )
+    files = (facts.settings.model, facts.settings.models_dir, facts.client.paths.data)
+    if slow := next((path for path in files if path and on_windows_side(path)), None):
+        return Finding(
+            "warn",
+            f"{slow} is on a Windows drive, which WSL reads slowly.",
+            "Keep models under your Linux home folder: `ninfer-tray models move` moves them.",
+        )
+    memory = f"WSL's virtual machine has {format_bytes(psutil.virtual_memory().total)} of RAM."
+    if facts.fit and facts.fit.ram_fits is False:
+        return Finding("warn", f"{memory} That is too little for {facts.fit.profile}.", MORE_MEMORY)
+    stays_up = "WSL stops when its last terminal closes, unless NInfer Tray on Windows is using it."
+    return Finding("pass", f"{memory} {stays_up}")

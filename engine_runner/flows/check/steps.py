@@ -6,18 +6,20 @@ import struct
 import threading
 import time
 import zlib
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
 import httpx
 
-from engine_runner.agents.decoy import running_decoy
 from engine_runner.agents.omp.entry import PROVIDER, Target, facts
 from engine_runner.agents.omp.launch import Turn, provider_extension, run_turn
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target
-from engine_runner.flows.omp_run import local_launch
+from engine_runner.flows.run_agent import local_launch
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import chat_request
 from engine_runner.protocol.errors import TrayError
@@ -27,6 +29,44 @@ _REFUSAL_SECONDS = 60
 _RETRIEVAL_SECONDS = 1800
 _CONTEXT_SHARE = 0.9
 _RECALL = "What is the number that I asked you to remember? Answer with the number alone."
+
+
+@dataclass
+class Decoy:
+    url: str = ""
+    requests: list[str] = field(default_factory=list)
+
+    @property
+    def entry(self) -> dict[str, Any]:
+        """Its provider entry, with the one model `cloud`."""
+        return {
+            "baseUrl": self.url,
+            "api": "openai-completions",
+            "apiKey": "none",
+            "models": [{"id": "cloud"}],
+        }
+
+
+@contextmanager
+def running_decoy() -> Iterator[Decoy]:
+    decoy = Decoy()
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self) -> None:
+            decoy.requests.append(self.path)
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            self.send_error(400, "This is a decoy")
+
+        def log_message(self, format: str, *args: Any) -> None:
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        decoy.url = f"http://127.0.0.1:{server.server_port}/v1"
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        try:
+            yield decoy
+        finally:
+            server.shutdown()
 
 
 class Skipped(Exception):

@@ -10,7 +10,7 @@ from typing import Literal
 
 from engine_runner import __version__
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.flows.bench_session import Conversation, Session, wait_unless_cancelled
+from engine_runner.flows.bench.session import Conversation, Session, wait_unless_cancelled
 from engine_runner.protocol.bench import BenchPlan, BenchResult, BenchSetting, Figure, Measure
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.lifecycle import StartEngine
