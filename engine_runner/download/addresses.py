@@ -7,6 +7,10 @@ from urllib.parse import quote
 HUB = "https://huggingface.co"
 
 
+def is_address(text: str) -> bool:
+    return text.lower().startswith(("http://", "https://"))
+
+
 def shown(url: str) -> str:
     """An address without its password or signature."""
     scheme, separator, rest = url.partition("?")[0].partition("://")

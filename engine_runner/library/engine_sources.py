@@ -5,12 +5,13 @@ import re
 
 from engine_runner.catalogue.lanes import Catalogue, find, look_up
 from engine_runner.catalogue.pins import EnginePin, FilePin, SourcePin
+from engine_runner.download.addresses import is_address
 from engine_runner.download.disk import checked_sha256, hash_with_progress
 from engine_runner.download.work import Work
 from engine_runner.formats.model_header.header import as_id
 from engine_runner.library.install.unpack import volumes_of
 from engine_runner.library.matching import match_lane
-from engine_runner.library.places import caller_path, is_address
+from engine_runner.library.places import caller_path
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine
 from engine_runner.protocol.setup import Machine

@@ -8,10 +8,10 @@ import yaml
 
 from engine_runner.catalogue.lanes import FORMAT_VERSION, built_in, combine, imports_folder, without_outdated
 from engine_runner.catalogue.lanes_import import rows_from_manifest
-from engine_runner.download.addresses import shown
+from engine_runner.download.addresses import is_address, shown
 from engine_runner.download.work import Work
 from engine_runner.formats.text import decode_text, read_text
-from engine_runner.library.places import caller_path, is_address
+from engine_runner.library.places import caller_path
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Imported
 from engine_runner.protocol.operation import Report

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import Catalogue, find
 from engine_runner.catalogue.pins import FilePin, ModelPin
-from engine_runner.download.addresses import shown
+from engine_runner.download.addresses import is_address, shown
 from engine_runner.download.disk import checked_sha256, require_room
 from engine_runner.download.fetch import fetch
 from engine_runner.download.hub import parse_hub_name, resolve
@@ -19,7 +19,7 @@ from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.model_header.header import as_id
 from engine_runner.library.convert import Conversion, convert
 from engine_runner.library.models import ModelStore, find_model_files, hashed
-from engine_runner.library.places import MODEL_SUFFIXES, caller_path, is_address
+from engine_runner.library.places import MODEL_SUFFIXES, caller_path
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import FileRecord, ModelRecord
 

@@ -34,10 +34,6 @@ def on_path(program: str, caller: Caller) -> Path | None:
     return caller_path(found, caller) if found else None
 
 
-def is_address(text: str) -> bool:
-    return text.lower().startswith(("http://", "https://"))
-
-
 def clear_all_but_models(folder: Path) -> tuple[int, list[Path]]:
     """Gives the bytes freed and the files kept. Release archives invite models into their own folder."""
     freed, kept = 0, []
