@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from benchmarks.rig import scratch_app, serve_standin, stream
 from benchmarks.table import Row, figure, run_parts
+from tests.engine import fault_run
 from tests.standin import install_standin
-from tests.supervisor import fault_run
 
 
 def faults() -> Iterator[Row]:

@@ -9,7 +9,12 @@ from hypothesis import HealthCheck, settings
 from tests.standin import install_standin
 from tests.support.app import App
 
-pytest_plugins = ["tests.beds.fixtures", "tests.fake_nvml.fixtures"]
+pytest_plugins = [
+    "tests.beds.fixtures",
+    "tests.fake_nvml.fixtures",
+    "tests.launch.fixtures",
+    "tests.library.fixtures",
+]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import look_up, present_id
 from engine_runner.catalogue.pins import EnginePin, FilePin
+from engine_runner.download.addresses import is_address
 from engine_runner.download.disk import folder_bytes, hash_with_progress
 from engine_runner.download.fetch import fetch
 from engine_runner.download.work import Work
@@ -24,7 +25,6 @@ from engine_runner.library.places import (
     clear_all_but_models,
     delete_file,
     engines_folder,
-    is_address,
     is_model,
     remove_if_empty,
     walk_unlinked,

@@ -19,8 +19,8 @@ from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.paths import Paths
 from tests.agents.desk import Desk
+from tests.download.file_server import noise, sha256
 from tests.field.killing import after_each_death
-from tests.library.file_server import noise, sha256
 
 pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the victims are forked")
 

@@ -23,10 +23,10 @@ from engine_runner.monitor.tracker import Tracker
 from engine_runner.profiles.pasted import read_pasted
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
+from tests.catalogue.test_catalogue import manifest
 from tests.formats.test_model_header import write_sharded
 from tests.fuzz.test_model_files import DIRECTORY, gguf_file, gguf_text, ninfer_file
 from tests.fuzz.test_reports import LLAMA_LINES, RECORDS
-from tests.library.test_catalogue import manifest
 
 
 def refusal(read, *arguments):

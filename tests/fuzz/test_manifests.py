@@ -11,8 +11,8 @@ from engine_runner.download.work import Work
 from engine_runner.library.manifests import import_manifest
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
+from tests.catalogue.test_catalogue import manifest
 from tests.fuzz.damage import damaged_text, damaged_values, examples
-from tests.library.test_catalogue import manifest
 
 VALID = json.loads(manifest("v99.0.0", model="d" * 64))
 VALID["components"]["ninfer"] = {"oci_reference": "example.invalid/a", "server_binary_sha256": "e" * 64}

@@ -20,8 +20,8 @@ from engine_runner.machines.probe import Counters, server_facts
 from engine_runner.monitor.ledger import Ledger
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.storage.history import HistoryStore
+from tests.families.test_reports import DONE
 from tests.fuzz.damage import damaged_bytes, damaged_text, damaged_values, examples
-from tests.monitor.test_sources import DONE
 from tests.standin.serve.failures import MESSAGES
 
 NOW = 1_800_000_000.0

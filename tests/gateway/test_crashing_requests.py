@@ -1,7 +1,7 @@
 """A request that crashes the engine again and again: its client is told why, and not to repeat it."""
 
-from tests.engines.failure_lines import COOPERATIVE_LAUNCH
-from tests.engines.test_failing_launches import ABORT
+from tests.families.failure_lines import COOPERATIVE_LAUNCH
+from tests.families.test_failing_launches import ABORT
 from tests.support.turns import cut_short
 
 MESSAGES = [{"role": "user", "content": "Write 40 tokens"}]

@@ -14,7 +14,7 @@ from engine_runner.protocol.conversations import ListConversations
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.windows import loader
 from tests.beds.cache import CHECKOUT
-from tests.engines.conftest import Rig
+from tests.launch.fixtures import Rig
 from tests.library.github import GitHub
 from tests.library.loopback_catalogue import LoopbackCatalogue
 from tests.standin import install_standin

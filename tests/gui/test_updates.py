@@ -1,10 +1,9 @@
 from engine_runner.protocol.setup import ApplySetup
-from tests.library.conftest import catalogue, github  # noqa: F401
 from tests.library.test_releases import FIRST, SECOND
-from tests.library.test_setup import RELEASE, settings
+from tests.setup.test_setup import RELEASE, settings
 
 
-def test_an_update_is_announced_installed_and_rolled_back(app, catalogue, github, open_windows):  # noqa: F811
+def test_an_update_is_announced_installed_and_rolled_back(app, catalogue, github, open_windows):
     catalogue.follow_github(github, FIRST)
     app.client.run(ApplySetup(RELEASE))
     second = catalogue.follow_github(github, SECOND)

@@ -14,7 +14,7 @@ import sys
 import time
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from tests.library.file_server import FileServer, Handler, noise, sha256
+from tests.download.file_server import FileServer, Handler, noise, sha256
 from tests.library.loopback_catalogue import tar_of
 
 REPOSITORY = "iamwavecut/ninfer-all"

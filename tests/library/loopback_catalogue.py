@@ -9,7 +9,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import built_in, combine, user_file
 from engine_runner.catalogue.pins import CatalogueFile, FilePin
-from tests.library.file_server import FileServer, noise, sha256
+from tests.download.file_server import FileServer, noise, sha256
 from tests.standin import install_standin, write_model
 
 _FAMILIES = {"wsl": "august", "kit": "august", "durable": "durable", "release": "all", "compact": "all"}

@@ -26,7 +26,7 @@ from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine
 from engine_runner.protocol.operation import Caller
-from tests.library.file_server import noise, sha256
+from tests.download.file_server import noise, sha256
 from tests.library.loopback_catalogue import tar_of
 
 SERVER = "ninfer-serve.exe" if sys.platform == "win32" else "ninfer-serve"

@@ -25,9 +25,9 @@ from engine_runner.runner.handlers.library import engines as library_updates
 from engine_runner.runner.handlers.library.services import Services
 from engine_runner.runner.snapshots import Board
 from engine_runner.storage.settings import Settings
-from tests.library.file_server import sha256
+from tests.download.file_server import sha256
 from tests.library.github import BUILDS, THIS_OS, commit_of
-from tests.library.test_setup import RELEASE, answered, crash, failure, settings
+from tests.setup.test_setup import RELEASE, answered, crash, failure, settings
 from tests.standin import install_standin
 from tests.support.waiting import wait_until
 

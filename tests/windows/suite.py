@@ -16,7 +16,7 @@ tests/runner
 tests/gui
 tests/agents/test_omp_home.py
 tests/agents/test_omp_launch.py
-tests/engines/test_commands.py::test_each_builds_own_way_to_stop_is_used
+tests/launch/test_commands.py::test_each_builds_own_way_to_stop_is_used
 """
 
 

@@ -2,8 +2,8 @@
 
 import sys
 
-from tests.engines.failure_lines import STALL
-from tests.engines.test_failing_launches import ABORT, failed_start
+from tests.families.failure_lines import STALL
+from tests.families.test_failing_launches import ABORT, failed_start
 from tests.standin import install_standin
 from tests.support.turns import ask
 

@@ -1,7 +1,7 @@
 import pytest
 
 from engine_runner.engine import state
-from tests.supervisor.scripted import serving_rig
+from tests.engine.scripted import serving_rig
 
 
 @pytest.fixture

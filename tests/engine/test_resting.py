@@ -13,7 +13,7 @@ from engine_runner.cli.lifecycle import read_duration
 from engine_runner.protocol.snapshot import Pause
 from engine_runner.runner.routines import Routines
 from engine_runner.system.programs import RunningPrograms, plain_name
-from tests.supervisor.scripted import DONE, OPENING, SILENCE, WORD
+from tests.engine.scripted import DONE, OPENING, SILENCE, WORD
 from tests.support.waiting import alive
 
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.engine.scripted import SILENCE
 from tests.standin import install_standin
-from tests.supervisor.scripted import SILENCE
 
 
 @pytest.mark.parametrize("loading", [True, SILENCE])

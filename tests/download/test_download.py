@@ -18,7 +18,7 @@ from hypothesis import strategies as st
 from engine_runner.download import disk, partial, run, transfer, web
 from engine_runner.download.fetch import Download, Patience
 from engine_runner.protocol.errors import TrayError
-from tests.library.file_server import FAULTS, noise, sha256
+from tests.download.file_server import FAULTS, noise, sha256
 
 CONTENT = noise(300_000)
 QUICK = Patience(stall=20, first_pause=0)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 from engine_runner.families.failures import recognise_line
 from engine_runner.flows.doctor.setup import last_run
-from tests.engines.failure_lines import (
+from tests.families.failure_lines import (
     COOPERATIVE_LAUNCH,
     EXITS,
     GRAPH_ALLOWANCE,

@@ -16,7 +16,7 @@ from engine_runner.protocol.profiles import EstimateFit
 from engine_runner.protocol.setup import ApplySetup, SurveySetup
 from engine_runner.storage.settings_file import SettingsFile
 from tests.fake_nvml import card
-from tests.library.test_setup import RELEASE, failure
+from tests.setup.test_setup import RELEASE, failure
 from tests.support.cards import CARDS
 from tests.support.terminal import converse
 

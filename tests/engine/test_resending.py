@@ -5,7 +5,7 @@ import asyncio
 import aiohttp
 import pytest
 
-from tests.supervisor.scripted import DIE, DONE, OPENING, SILENCE, WORD
+from tests.engine.scripted import DIE, DONE, OPENING, SILENCE, WORD
 
 ANSWER = OPENING + WORD + DONE
 UNAVAILABLE = b'data: {"error":{"code":"service_unavailable"}}\n\n'

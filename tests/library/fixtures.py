@@ -5,7 +5,7 @@ import pytest
 
 from engine_runner.library.stores import Stores
 from engine_runner.system.paths import Paths
-from tests.library.file_server import FileServer
+from tests.download.file_server import FileServer
 from tests.library.github import GitHub
 from tests.library.loopback_catalogue import LoopbackCatalogue
 

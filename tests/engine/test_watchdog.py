@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from engine_runner.engine.watchdog import Vitals, after_check, cause_of_death, fault_of, prompt_seconds
-from tests.supervisor.scripted import DONE, OPENING, SERVED, SILENCE, WORD
+from tests.engine.scripted import DONE, OPENING, SERVED, SILENCE, WORD
 
 ANSWER = OPENING + WORD + DONE
 

@@ -1,4 +1,4 @@
-from tests.supervisor.fault_run import SETTINGS, run_faults
+from tests.engine.fault_run import SETTINGS, run_faults
 
 
 def test_no_turn_is_lost_to_one_fault_and_nothing_is_left_over(app, standin):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from engine_runner.families.dialects import LlamaDialect, NinferDialect
 from engine_runner.families.failures import diagnose, recognise_line, signatures
 from engine_runner.protocol.serving import Served
-from tests.engines.failure_lines import COOPERATIVE_LAUNCH, EXITS, REQUESTS, WHOLE_LINES
+from tests.families.failure_lines import COOPERATIVE_LAUNCH, EXITS, REQUESTS, WHOLE_LINES
 
 ERAS = (
     "error: {}",
