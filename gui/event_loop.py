@@ -32,7 +32,7 @@ def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, insta
                 loop.add_signal_handler(number, app.exit)  # the tray alone: the runner serves on
         shell = Shell(app, Client(paths), app.exit)
         tray = Tray(icon, shell)
-        instance.listen(shell.show_something)
+        instance.listen(shell.launched_by_hand)
         loop.call_soon(shell.link.connect_runner)
         loop.run_forever()
         tray.hide()
