@@ -2,20 +2,9 @@
 
 from dataclasses import dataclass
 
+from engine_runner.protocol.codes import PageName, remedy_page
 from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Snapshot
-from gui.shell import PageName
-
-_PAGES: dict[PageName, tuple[str, ...]] = {
-    "machines": ("machine", "host_key", "login", "ssh", "wsl", "attached", "runner_missing"),
-    "conversations": ("conversations",),
-    "settings": ("port", "setting", "yaml", "keyring", "power"),
-    "connect": ("omp",),
-    "profiles": ("vram", "memory", "step", "profile", "option", "flag", "context", "pin"),
-    "library": ("model", "engine_missing", "quarantine", "download", "disk"),
-    "doctor": ("driver", "gpu", "librar", "dll"),
-}
-"""Words in a problem's or a notice's code, by the page that mends it."""
 
 
 @dataclass(frozen=True)
@@ -24,12 +13,6 @@ class Alert:
     hint: str
     page: PageName | None
     """None stands for the set-up wizard."""
-
-
-def remedy_page(code: str) -> PageName:
-    if code.startswith("insight."):
-        return "performance"
-    return next((page for page, words in _PAGES.items() if any(word in code for word in words)), "logs")
 
 
 def new_alerts(before: Snapshot | None, now: Snapshot) -> list[Alert]:
@@ -41,7 +24,7 @@ def new_alerts(before: Snapshot | None, now: Snapshot) -> list[Alert]:
         return alerts
     for job in now.jobs:
         if job.error and job not in before.jobs:
-            page = None if job.operation == ApplySetup.operation else remedy_page("download")
+            page: PageName | None = None if job.operation == ApplySetup.operation else "library"
             alerts.append(Alert(job.error.title, job.error.hint, page))
     said = {notice.code for notice in before.notices}
     warnings = (notice for notice in now.notices if notice.level == "warning" and notice.code not in said)

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from PySide6.QtCore import QObject
 from PySide6.QtWidgets import QWidget
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 
 log = logging.getLogger(__name__)
@@ -98,5 +99,5 @@ class Tasks:
     def _show(self, problem: Problem) -> None:
         from gui.dialogs.messages import show_problem
 
-        if problem.code != "cancelled":
+        if problem.code != Code.CANCELLED:
             show_problem(self._owner if isinstance(self._owner, QWidget) else None, problem)

@@ -7,13 +7,14 @@ from msgspec import structs
 from PySide6.QtCore import QObject, Signal
 
 from engine_runner.client import Client, Problem, Snapshot, Subscription, TrayError
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.operation import LongOperation, Operation
 from gui.background import Tasks, in_thread, on_gui_thread
 
 R = TypeVar("R")
 
 RUNNER_LOST = Problem(
-    "runner_lost",
+    Code.RUNNER_LOST,
     "NInfer Tray's background runner has ended unexpectedly, and the engine with it.",
     "Restart it to carry on. The runner's log may say why.",
 )
@@ -65,7 +66,7 @@ class RunnerLink(QObject):
             try:
                 await self._listen(spawn)
             except TrayError as error:
-                if spawn or error.problem.code == "version_mismatch":
+                if spawn or error.problem.code == Code.VERSION_MISMATCH:
                     problem = error.problem
             if self.snapshot.closing:
                 self.runner_quit.emit()

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.formats.wording import describe_cut_requests
+from engine_runner.protocol.codes import Code, PageName
 from engine_runner.protocol.lifecycle import ChangeSettings, PauseEngine, SleepEngine
 from engine_runner.protocol.operation import Operation
 from gui.background import Tasks, in_thread
@@ -20,18 +21,6 @@ if TYPE_CHECKING:
     from gui.main_window import MainWindow
     from gui.wizard.window import Wizard
 
-PageName = Literal[
-    "performance",
-    "history",
-    "conversations",
-    "library",
-    "profiles",
-    "connect",
-    "machines",
-    "logs",
-    "settings",
-    "doctor",
-]
 W = TypeVar("W", bound=QWidget)
 
 
@@ -138,7 +127,7 @@ class Shell(QObject):
         except TrayError as error:
             # A failed start shows in the snapshot, as a banner and a notification; a Stop is no news.
             shown = (await in_thread(self._client.status)).error
-            if error.problem != shown and error.problem.code not in ("interrupted", "quitting"):
+            if error.problem != shown and error.problem.code not in (Code.INTERRUPTED, Code.QUITTING):
                 raise
 
     async def _switch(self, change: Operation[Any], settings: dict[str, Any]) -> None:

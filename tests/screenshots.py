@@ -18,8 +18,8 @@ from pathlib import Path
 import pytest
 from PySide6.QtWidgets import QDialog, QScrollArea
 
+from engine_runner.protocol.codes import PageName
 from gui.preferences import Preferences
-from gui.shell import PageName
 from tests.beds.cache import USER_ENVIRONMENT
 from tests.library.loopback_catalogue import LoopbackCatalogue
 from tests.support.cards import CARDS, NINFER_LANES

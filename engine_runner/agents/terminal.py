@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine_runner.agents.omp.home import Environment
 from engine_runner.catalogue.resource import load_resource
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder, write_atomically
 
@@ -78,5 +79,7 @@ def _mac_command(argv: Sequence[str], scripts: Path) -> list[str]:
 
 def _no_terminal(title: str) -> TrayError:
     return TrayError(
-        "no_terminal", title, "Set TERMINAL to your terminal's command, or run `ninfer-tray omp run` in one."
+        Code.NO_TERMINAL,
+        title,
+        "Set TERMINAL to your terminal's command, or run `ninfer-tray omp run` in one.",
     )

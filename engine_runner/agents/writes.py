@@ -9,6 +9,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from engine_runner.agents.omp.entry import Target
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import write_atomically
 
@@ -38,7 +39,7 @@ def wake_extension(folder: Path, target: Target | None) -> Write:
 
 def changed_meanwhile(what: Path | str) -> TrayError:
     return TrayError(
-        "omp_file_changed",
+        Code.OMP_FILE_CHANGED,
         f"{what} has changed since the diff was made, so nothing was written.",
         "Look at the new diff and try again.",
     )
@@ -56,7 +57,7 @@ def write_all(writes: Sequence[Write]) -> None:
             if isinstance(error, TrayError):
                 raise
             raise TrayError(
-                "file_error",
+                Code.FILE_ERROR,
                 f"Cannot write {write.path}: {error.strerror}. Nothing was changed.",
                 "Make it and its folder writable, or paste in the output of `ninfer-tray omp config`.",
             ) from error

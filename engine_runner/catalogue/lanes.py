@@ -14,6 +14,7 @@ from msgspec import structs
 from engine_runner.catalogue.pins import CatalogueFile, EnginePin, Lane, ModelPin, OmpPin
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import load_typed
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 
@@ -38,6 +39,9 @@ class Catalogue:
         return look_up(self.lanes, lane_id, "lane", "lanes list")
 
 
+_UNKNOWN = {"lane": Code.UNKNOWN_LANE, "engine": Code.UNKNOWN_ENGINE, "model": Code.UNKNOWN_MODEL}
+
+
 def find(rows: Mapping[str, Row], wanted: str) -> Row | None:
     folded = wanted.strip().casefold()
     return next((row for key, row in rows.items() if key.casefold() == folded), None)
@@ -48,7 +52,7 @@ def look_up(rows: Mapping[str, Row], wanted: str, kind: str, command: str) -> Ro
         return row
     guess = "".join(f"Did you mean {near}? " for near in get_close_matches(wanted.casefold(), rows, 1))
     raise TrayError(
-        f"unknown_{kind}",
+        _UNKNOWN[kind],
         f"There is no {kind} named {wanted}.",
         f"{guess}`ninfer-tray {command}` shows them.",
     )
@@ -111,14 +115,14 @@ def _read(path: Path) -> CatalogueFile:
     layer = load_typed(read_text(path).text, CatalogueFile, str(path))
     if layer.version > FORMAT_VERSION:
         raise TrayError(
-            "newer_format", f"{path} is for a newer release of NInfer Tray.", "Upgrade, or move it away."
+            Code.NEWER_FORMAT, f"{path} is for a newer release of NInfer Tray.", "Upgrade, or move it away."
         )
     return layer
 
 
 def _check_pairs(lane: Lane, catalogue: Catalogue) -> None:
     def refuse(cause: str) -> TrayError:
-        return TrayError("bad_lane", f"The lane {lane.id} {cause}.", "Correct it in your lanes.yaml.")
+        return TrayError(Code.BAD_LANE, f"The lane {lane.id} {cause}.", "Correct it in your lanes.yaml.")
 
     unknown = {*lane.engines} - {*catalogue.engines} | {*lane.models} - {*catalogue.models}
     if unknown:

@@ -17,6 +17,7 @@ from engine_runner.catalogue.pins import (
     Sha256,
     Size,
 )
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _LANES = {"rtx4090-windows-native": "durable-4090", "rtx3090-windows-native": "durable-3090"}
@@ -185,7 +186,7 @@ def _clients(client: _Client | None, origin: str) -> tuple[OmpPin, ...]:
 
 def _refusal(name: str, cause: str) -> TrayError:
     return TrayError(
-        "bad_manifest",
+        Code.BAD_MANIFEST,
         f"Cannot import {name}: {cause}.",
         "Use releases/TAG/manifest.json from a published tag of alphastorm/omp-ninfer.",
     )

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import abridge
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 
 Tool = Literal["ssh", "wsl", "docker"]
@@ -17,7 +18,7 @@ _LINES_SHOWN = 6
 
 
 class _Signature(Struct, frozen=True, forbid_unknown_fields=True):
-    code: str
+    code: Code
     match: str
     title: str
     hint: str
@@ -41,7 +42,7 @@ def tool_failure(tool: Tool, lines: Sequence[str], **words: str) -> Problem | No
     return None
 
 
-def named_failure(tool: Tool, code: str, lines: Sequence[str]) -> Problem:
+def named_failure(tool: Tool, code: Code, lines: Sequence[str]) -> Problem:
     """For a failure that was recognised by other means than the tool's words."""
     row = next(row for row in _signatures()[tool] if row.code == code)
     return Problem(row.code, row.title, row.hint, evidence(lines))

@@ -13,6 +13,7 @@ from engine_runner.client import Client, TrayError
 from engine_runner.flows.bench import tables
 from engine_runner.formats.wording import describe_progress
 from engine_runner.protocol.bench import BenchPlan, BenchResult, TuneResult
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.operation import Progress
 
 app = typer.Typer()
@@ -44,7 +45,9 @@ def bench(
         raise typer.BadParameter("--save and --use go with --tune.")
     err.print(TUNE_WARNING if tune else EVICTION_WARNING, style="yellow")
     if not (yes or confirm("Go on?", default=True)):
-        raise TrayError("not_confirmed", "Nothing was measured.", "Run it when no conversation is under way.")
+        raise TrayError(
+            Code.NOT_CONFIRMED, "Nothing was measured.", "Run it when no conversation is under way."
+        )
     client, plan = Client(), BenchPlan(depths=tuple(depths or ()), runs=runs, output_tokens=output_tokens)
     with _cancel_on_signal() as cancel:
         result: BenchResult | TuneResult = (run_tune if tune else run_bench)(client, plan, _say, cancel)

@@ -11,6 +11,7 @@ import typer
 from engine_runner.cli.output import confirm, err, out, print_columns, print_json
 from engine_runner.client import Client, TrayError
 from engine_runner.formats.units import UNKNOWN, format_duration, format_rate
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import (
     MAX_PAGE_ROWS,
     ClearHistory,
@@ -105,7 +106,7 @@ def export(
     """Write requests to a CSV or JSON file, oldest first."""
     path, matching = file.expanduser().absolute(), _filter(client, outcome, since, until)
     if path.is_file() and not (force or confirm(f"Replace {path}?", default=False)):
-        raise TrayError("file_exists", f"{path} exists already.", "Name another file, or add --force.")
+        raise TrayError(Code.FILE_EXISTS, f"{path} exists already.", "Name another file, or add --force.")
     kind: ExportFormat = file_format or ("json" if path.suffix.lower() == ".json" else "csv")
     out.print(f"Wrote {_requests(Client().call(ExportHistory(str(path), kind, matching)))} to {path}.")
 
@@ -114,7 +115,7 @@ def export(
 def clear(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False) -> None:
     """Erase every request and daily total."""
     if not (yes or confirm("Erase the whole history?", default=False)):
-        raise TrayError("not_confirmed", "The history was left as it is.", "Add --yes to erase it.")
+        raise TrayError(Code.NOT_CONFIRMED, "The history was left as it is.", "Add --yes to erase it.")
     out.print(f"Erased {_requests(Client().call(ClearHistory()))}.")
 
 

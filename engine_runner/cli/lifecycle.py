@@ -18,6 +18,7 @@ from engine_runner.formats.wording import (
     describe_save,
     describe_state,
 )
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import COLD_RESTART, PreviewChange
 from engine_runner.protocol.lifecycle import (
     LONGEST_PAUSE_SECONDS,
@@ -67,7 +68,7 @@ def restart(force: Force = False) -> None:
         confirm_going_cold(client, PreviewChange())
     snapshot = client.restart(progress_printer(), force=force)
     _report_saving(before, snapshot)
-    report_ready(snapshot, told=("conversations_cold", "conversations_refused") if before else ())
+    report_ready(snapshot, told=(Code.CONVERSATIONS_COLD, Code.CONVERSATIONS_REFUSED) if before else ())
 
 
 @app.command()

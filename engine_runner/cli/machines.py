@@ -10,6 +10,7 @@ from engine_runner.client import Client
 from engine_runner.flows.machines import INSTALLABLE, connect_omp_there, install_question
 from engine_runner.formats.text import decode_text
 from engine_runner.formats.wording import describe_state
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import (
     AddMachine,
@@ -100,7 +101,7 @@ def add(
     try:
         added = client.call(AddMachine(spec, key, replace=replace))
     except TrayError as error:
-        if error.problem.code != "plain_http_key":
+        if error.problem.code != Code.PLAIN_HTTP_KEY:
             raise
         err.print(f"Warning: {error}", style="yellow")
         if not confirm("Add it all the same?", default=True):

@@ -8,6 +8,7 @@ import typer
 from engine_runner.cli.output import err, out, print_columns, print_json, run_job, show_notices
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     AddModel,
@@ -80,7 +81,7 @@ def verify(
         _print_models(entries)
     if bad := [entry for entry in entries if entry.status not in ("verified", "unpinned")]:
         raise TrayError(
-            "model_damaged",
+            Code.MODEL_DAMAGED,
             f"Not as it was when it was added: {', '.join(entry.id for entry in bad)}.",
             "Remove it with `ninfer-tray models remove --force ID`, and add it or run set-up again.",
         )

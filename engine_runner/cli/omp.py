@@ -18,6 +18,7 @@ from engine_runner.cli.output import confirm, err, interactive, out, print_json
 from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
 from engine_runner.protocol.agents import ConnectChoices, ConnectOutcome
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 
 if TYPE_CHECKING:
@@ -70,7 +71,7 @@ def config(
             return
         if not pasteable.at_end:
             raise TrayError(
-                "cannot_splice",
+                Code.CANNOT_SPLICE,
                 f"The config cannot go at the end of {pasteable.file}, so nothing was added.",
                 "Run `ninfer-tray omp connect`, or `ninfer-tray omp config --fit` to see where it goes.",
             )
@@ -123,7 +124,9 @@ def connect(
         err.print("Nothing was written." if preview.diff else "There is nothing to change.")
         return
     if preview.diff and not yes and not confirm("Write these changes?", default=True):
-        raise TrayError("declined", "Nothing was written.", "`ninfer-tray omp run` works without connecting.")
+        raise TrayError(
+            Code.DECLINED, "Nothing was written.", "`ninfer-tray omp run` works without connecting."
+        )
     outcome = apply_connect(client, preview)
     _report(outcome, "Wrote")
     out.print(

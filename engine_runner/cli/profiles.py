@@ -15,6 +15,7 @@ from engine_runner.cli.output import confirm, err, interactive, out, print_json,
 from engine_runner.client import Client
 from engine_runner.formats.text import read_text
 from engine_runner.protocol import profiles as ops
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 app = typer.Typer(
@@ -47,7 +48,7 @@ def open_in_editor(draft: Path) -> str:
         subprocess.run([shutil.which(program) or program, *arguments, str(draft)], check=True)
     except (OSError, ValueError, subprocess.CalledProcessError) as error:
         raise TrayError(
-            "editor_failed",
+            Code.EDITOR_FAILED,
             f"The editor {editor} could not be run, or ended with an error, so nothing was saved.",
             "Set VISUAL or EDITOR to your editor, or use `ninfer-tray profiles set`.",
         ) from error
@@ -82,7 +83,9 @@ def show(
     elif details.profile.problem:
         raise TrayError.of(details.profile.problem)
     else:
-        raise TrayError("unconfigured", "The command line depends on the engine.", "Run `ninfer-tray setup`.")
+        raise TrayError(
+            Code.UNCONFIGURED, "The command line depends on the engine.", "Run `ninfer-tray setup`."
+        )
 
 
 @app.command()
@@ -141,10 +144,7 @@ def edit(profile: Id) -> None:
         except TrayError as error:
             if interactive() and confirm(f"{error}\nEdit it again?", default=True):
                 continue
-            problem = error.problem
-            raise TrayError(
-                problem.code, problem.title, f"{problem.hint} Your text is kept in {draft}."
-            ) from error
+            raise error.reworded(more=f"Your text is kept in {draft}.") from error
         _saved(client, details)
         break
     else:

@@ -25,6 +25,7 @@ from engine_runner.flows.setup import (
     usable,
 )
 from engine_runner.formats.units import format_bytes, format_rate
+from engine_runner.protocol.codes import KEYRING_CODES, PORT_CODES, Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallOmp, Selection
 from engine_runner.protocol.lifecycle import ChangeSettings
@@ -142,7 +143,7 @@ class NextLanes:
         return SetupChoice(lane=lane, port=choice.port)
 
     def after_start(self, error: TrayError) -> SetupChoice:
-        if error.problem.code.startswith(("port_", "keyring_")):
+        if error.problem.code in (*PORT_CODES, *KEYRING_CODES):
             raise error
         survey = self._survey(error)
         return SetupChoice(lane=self._offer(survey, survey.current.lane if survey.current else None, error))
@@ -164,7 +165,7 @@ class NextLanes:
         err.print("\n".join((problem.title, *problem.details, problem.hint)), style="red")
         err.print(f"{other.name} can be set up instead. {cost}")
         # A connection that dropped is better tried again, since what has arrived is kept.
-        if not confirm(f"Try {other.name} instead?", default=problem.code != "download_failed"):
+        if not confirm(f"Try {other.name} instead?", default=problem.code != Code.DOWNLOAD_FAILED):
             raise typer.Exit(1) from None
         return other.id
 
@@ -199,7 +200,7 @@ def setup(
     try:
         run_setup(client, yes, choice, others)
     except TrayError as error:
-        if error.problem.code == "incomplete_choice":
+        if error.problem.code == Code.INCOMPLETE_CHOICE:
             raise typer.BadParameter(str(error)) from None
         raise
     guided = interactive() and not yes
@@ -263,7 +264,7 @@ def _offer_to_connect(client: Client) -> bool:
     try:
         connect()
     except TrayError as error:
-        if error.problem.code != "declined":
+        if error.problem.code != Code.DECLINED:
             raise
         return False
     return True

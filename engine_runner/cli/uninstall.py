@@ -10,6 +10,7 @@ from engine_runner.cli.lifecycle import requests_at_stake
 from engine_runner.cli.output import confirm, err, interactive, out
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 app = typer.Typer()
@@ -45,7 +46,7 @@ def uninstall(
     folders = [] if keep_omp else flow.connected_folders(paths)
     if not yes:
         if not interactive():
-            raise TrayError("needs_answer", "There is no terminal to ask in.", "Run it again with --yes.")
+            raise TrayError(Code.NEEDS_ANSWER, "There is no terminal to ask in.", "Run it again with --yes.")
         if cut := requests_at_stake(client):
             err.print(cut)
         if not confirm("Quit NInfer Tray and uninstall it?", default=False):
@@ -91,9 +92,7 @@ def _undo_omp(client: Client, folder: Path) -> None:
     try:
         outcome = undo_connect(client, folder)
     except TrayError as error:
-        problem = error.problem
-        hint = f"{problem.hint} To uninstall without undoing, add --keep-omp."
-        raise TrayError(problem.code, problem.title, hint, problem.details) from error
+        raise error.reworded(more="To uninstall without undoing, add --keep-omp.") from error
     out.print(f"Undid the changes to Oh My Pi in {folder}")
     for warning in outcome.warnings:
         err.print(f"Warning: {warning}", style="yellow")

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import msgspec
 
 from engine_runner.client.transport import Reply, Subscription, read_contact, request
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
     CheckGateway,
@@ -36,7 +37,7 @@ if TYPE_CHECKING:
 R = TypeVar("R")
 OnSnapshot = Callable[[Snapshot], None]
 
-_GONE = ("runner_not_running", "runner_lost")
+_GONE = (Code.RUNNER_NOT_RUNNING, Code.RUNNER_LOST)
 
 
 class Client:
@@ -69,7 +70,7 @@ class Client:
         machine = snapshot.machine
         if machine.kind == "ssh" and machine.connection == "closed":
             raise TrayError(
-                "machine_closed",
+                Code.MACHINE_CLOSED,
                 f"Nothing is connected to {machine.name}, so its engine was not stopped.",
                 f"Run `ninfer-tray machines use {machine.name}`, then `ninfer-tray stop`.",
             )
@@ -85,9 +86,9 @@ class Client:
         try:
             self.call(Quit(), spawn=False)
         except TrayError as error:
-            if error.problem.code == "runner_not_running":
+            if error.problem.code == Code.RUNNER_NOT_RUNNING:
                 return
-            if error.problem.code != "runner_lost":
+            if error.problem.code != Code.RUNNER_LOST:
                 raise
         if contact:
             _wait_for_exit(contact.pid)
@@ -169,7 +170,7 @@ class Client:
         try:
             return request(self.paths, path, body)
         except TrayError as error:
-            if not spawn or error.problem.code != "runner_not_running":
+            if not spawn or error.problem.code != Code.RUNNER_NOT_RUNNING:
                 raise
         from engine_runner.client.spawn import spawn_runner
 
@@ -211,7 +212,7 @@ def _encode(operation: Operation[Any]) -> bytes:
         return msgspec.json.encode(operation)
     except UnicodeEncodeError as error:
         raise TrayError(
-            "not_unicode", f"{error.object!a} is not valid Unicode.", "Rename it, or use a UTF-8 locale."
+            Code.NOT_UNICODE, f"{error.object!a} is not valid Unicode.", "Rename it, or use a UTF-8 locale."
         ) from None
 
 
@@ -224,7 +225,7 @@ def _wait_for_exit(pid: int) -> None:
         while runner.is_running() and runner.status() != psutil.STATUS_ZOMBIE:
             if time.monotonic() > deadline:
                 raise TrayError(
-                    "runner_stuck",
+                    Code.RUNNER_STUCK,
                     "The engine has stopped but the runner has not ended.",
                     f"End process {pid}.",
                 )

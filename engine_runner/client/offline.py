@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.machines import MachineStatus
 from engine_runner.protocol.snapshot import Notice, Snapshot
@@ -28,7 +29,7 @@ def offline_status(paths: Paths) -> Snapshot:
             others=machines.others,
         )
         title = f"Nothing is connected to {spec.name}, where an engine may be running."
-        notice = Notice("machine_closed", title, f"`ninfer-tray machines use {spec.name}` connects.")
+        notice = Notice(Code.MACHINE_CLOSED, title, f"`ninfer-tray machines use {spec.name}` connects.")
         return Snapshot(state="stopped", endpoint=endpoint, machine=machine, notices=(*warnings, notice))
     here = Snapshot(
         state="unconfigured",

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import ALREADY_RUNNING
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder
@@ -36,7 +37,7 @@ def spawn_runner(paths: Paths, answers: Callable[[], bool]) -> None:
         if _poll(answers, _RESPAWN_SECONDS):  # if not, the lock's holder may be on its way out
             return
     raise TrayError(
-        "runner_failed",
+        Code.RUNNER_FAILED,
         "NInfer Tray's runner did not start.",
         f"See the logs in {paths.logs}.",
         tuple(output.read_text(errors="replace").splitlines()[-8:]),

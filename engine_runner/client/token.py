@@ -2,6 +2,7 @@
 
 import secrets
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.token_record import TokenRecord, TokenStore, token_hash, token_record
 from engine_runner.system.files import make_private_folder, write_atomically
@@ -60,7 +61,7 @@ class TokenKeeper:
             return Vault(self._paths, _READ_SECONDS).read()
         except NoKeyring:
             raise TrayError(
-                "keyring_unreachable",
+                Code.KEYRING_UNREACHABLE,
                 f"The token is in {KEYRING_NAME}, which this session cannot reach.",
                 "Run this in your desktop session, or make a new one with `ninfer-tray token --rotate`.",
             ) from None

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import msgspec
 
 from engine_runner import __version__
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import (
     CONTACT_FILE,
     PROOF_HEADER,
@@ -28,12 +29,14 @@ _CONNECT_SECONDS = 1.0
 
 
 def not_running() -> TrayError:
-    return TrayError("runner_not_running", "NInfer Tray's runner is not running.", "Run `ninfer-tray start`.")
+    return TrayError(
+        Code.RUNNER_NOT_RUNNING, "NInfer Tray's runner is not running.", "Run `ninfer-tray start`."
+    )
 
 
 def _lost() -> TrayError:
     return TrayError(
-        "runner_lost",
+        Code.RUNNER_LOST,
         "NInfer Tray's runner ended before it answered.",
         "Try again. `ninfer-tray logs --runner` shows what happened.",
     )
@@ -64,7 +67,7 @@ class Reply:
         if release == __version__:
             return snapshot
         title = f"NInfer Tray {release} is running in the background, and this is {__version__}."
-        notice = Notice("other_release", title, "Run `ninfer-tray quit`, then start it again.", "warning")
+        notice = Notice(Code.OTHER_RELEASE, title, "Run `ninfer-tray quit`, then start it again.", "warning")
         return msgspec.structs.replace(snapshot, notices=(*snapshot.notices, notice))
 
 

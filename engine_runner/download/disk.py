@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine_runner.download.work import Meter, Work
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 BLOCK_BYTES = 1024 * 1024
@@ -39,7 +40,7 @@ def is_disk_full(error: BaseException) -> bool:
 def no_room(drive: Path | str, shortfall: int | None) -> TrayError:
     amount = f"{format_bytes(shortfall)} more" if shortfall else "some space"
     return TrayError(
-        "disk_full",
+        Code.DISK_FULL,
         f"There is not enough disk space on {drive}.",
         f"Free {amount} there and run the command again, or put models elsewhere with "
         "`ninfer-tray models move FOLDER`. What was already downloaded is kept.",
@@ -80,5 +81,5 @@ def checked_sha256(text: str) -> str:
     """A hash as people paste it: in either case, perhaps with `sha256:` before it."""
     digits = text.strip().lower().removeprefix("sha256:")
     if not re.fullmatch(r"[0-9a-f]{64}", digits):
-        raise TrayError("bad_hash", f"{text[:80]!r} is not a SHA-256.", "Give its 64 hexadecimal digits.")
+        raise TrayError(Code.BAD_HASH, f"{text[:80]!r} is not a SHA-256.", "Give its 64 hexadecimal digits.")
     return digits

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from engine_runner.catalogue.pins import FilePin, Sha256
 from engine_runner.download.addresses import HUB, hub_url, shown
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Report
 
@@ -68,7 +69,7 @@ def resolve(task: HubName, report: Report) -> tuple[FilePin, ...]:
                     entries += msgspec.json.decode(answer, type=list[_Entry])
         except ValueError as error:
             raise TrayError(
-                "bad_hub_answer",
+                Code.BAD_HUB_ANSWER,
                 f"The answer from {shown(api)} is not the hub's.",
                 "Check HF_ENDPOINT, and whether this network wants you to log in first.",
             ) from error
@@ -89,7 +90,7 @@ def pick_files(name: HubName, paths: list[str]) -> list[str]:
     if len(matches) != 1:
         which = f" matching {name.file}" if name.file else ""
         raise TrayError(
-            "hub_file_unclear",
+            Code.HUB_FILE_UNCLEAR,
             f"{name.repo} has {len(matches) or 'no'} .gguf or .ninfer models{which}.",
             f"Name one as {name.repo}/FILE." if models else "Choose a repository that has one.",
             tuple((matches or models)[:30]),

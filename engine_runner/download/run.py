@@ -14,6 +14,7 @@ from engine_runner.download.partial import PartialFile, discard, lock_path, part
 from engine_runner.download.transfer import SizeChanged, Transfer
 from engine_runner.download.web import Web, read_in_large_blocks
 from engine_runner.download.work import Meter
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
 from engine_runner.system.host import host
@@ -55,7 +56,7 @@ def _check_existing(task: Download, destination: Path, report: Report) -> None:
     meter, size = Meter(report, destination.name, "Checking"), destination.stat().st_size
     if sha256_of(destination, lambda done: meter.update(done, size)) != task.sha256:
         raise TrayError(
-            "file_in_the_way",
+            Code.FILE_IN_THE_WAY,
             f"{destination} is already there, and it is not the file that was asked for.",
             "Move or delete it, then run the command again.",
         )
@@ -141,7 +142,7 @@ def _rename(partial: Path, destination: Path) -> None:
 
 def _changed(task: Download, how: str) -> TrayError:
     return TrayError(
-        "download_mismatch",
+        Code.DOWNLOAD_MISMATCH,
         f"{shown(task.url)} is not the expected file: {how}.",
         "Its publisher may have replaced it, or a proxy or the disk may be damaging it. Check the address "
         "and the hash, then try again.",

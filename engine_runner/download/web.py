@@ -13,6 +13,7 @@ import httpx
 from engine_runner import __version__
 from engine_runner.download.addresses import HUB, hub_home, shown
 from engine_runner.formats.text import read_text
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _MAX_REDIRECTS = 10
@@ -36,7 +37,7 @@ class Web:
             )
         except (ImportError, ValueError, OSError, httpx.InvalidURL) as error:
             raise TrayError(
-                "bad_network_settings",
+                Code.BAD_NETWORK_SETTINGS,
                 f"The network settings cannot be used ({type(error).__name__}).",
                 "Check HTTPS_PROXY and ALL_PROXY (an http:// proxy), SSL_CERT_FILE and HF_ENDPOINT.",
             ) from error
@@ -64,7 +65,7 @@ class Web:
         except httpx.ConnectError as error:
             if "certificate" in str(error).lower():
                 raise TrayError(
-                    "untrusted_certificate",
+                    Code.UNTRUSTED_CERTIFICATE,
                     f"The certificate of {target.host} is not trusted: {error}",
                     "Behind a proxy that inspects traffic, add its certificate to the system's store "
                     "or name it in SSL_CERT_FILE. Check the clock too.",
@@ -109,7 +110,7 @@ def describe(error: httpx.HTTPError) -> str:
 
 def unreachable(url: str, cause: str) -> TrayError:
     return TrayError(
-        "download_failed",
+        Code.DOWNLOAD_FAILED,
         f"Cannot download {shown(url)}: {cause}.",
         "Check the connection and any proxy, then run the command again. What has arrived is kept.",
     )
@@ -120,10 +121,10 @@ def refusal(url: str, status: int) -> TrayError:
         hint = "Check the address and your access to it."
         if url.startswith(HUB):
             hint = "Check the name. For a gated or private model, accept its terms and set HF_TOKEN."
-        return TrayError("download_refused", f"Access to {shown(url)} was refused (HTTP {status}).", hint)
+        return TrayError(Code.DOWNLOAD_REFUSED, f"Access to {shown(url)} was refused (HTTP {status}).", hint)
     if status in (404, 410):
         return TrayError(
-            "download_not_found",
+            Code.DOWNLOAD_NOT_FOUND,
             f"There is nothing at {shown(url)} (HTTP {status}).",
             "Check the address. Its publisher may have moved or withdrawn the file.",
         )
@@ -131,7 +132,7 @@ def refusal(url: str, status: int) -> TrayError:
 
 
 def _bad_address(url: str, cause: str) -> TrayError:
-    return TrayError("bad_address", f"Cannot use {shown(url)}: {cause}.", "Check the address.")
+    return TrayError(Code.BAD_ADDRESS, f"Cannot use {shown(url)}: {cause}.", "Check the address.")
 
 
 def _origin(url: httpx.URL) -> tuple[str, str, int | None]:
@@ -154,6 +155,8 @@ def _hub_token() -> str:
     token = token.strip()
     if not (token.isascii() and token.isprintable()):  # httpx would quote it in its own error
         raise TrayError(
-            "bad_hub_token", "The Hugging Face token has characters that no token has.", "Set HF_TOKEN again."
+            Code.BAD_HUB_TOKEN,
+            "The Hugging Face token has characters that no token has.",
+            "Set HF_TOKEN again.",
         )
     return token

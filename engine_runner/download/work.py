@@ -18,6 +18,7 @@ import msgspec
 import psutil
 from msgspec import Struct
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller, Progress, Report
 from engine_runner.system.host import host
@@ -137,7 +138,7 @@ class Work:
             if not last.result:
                 errors.seek(0)
                 raise TrayError(
-                    "worker_ended",
+                    Code.WORKER_ENDED,
                     f"The background process that does this work ended early (exit code {child.wait()}).",
                     "Run the command again: it carries on where it stopped.",
                     tuple(errors.read().decode(errors="replace").splitlines()[-10:]),

@@ -18,6 +18,7 @@ from engine_runner.engine.watchdog import Watchdog
 from engine_runner.families.base import EngineWatcher, LaunchPlan, Listening, Planner
 from engine_runner.families.failures import diagnose
 from engine_runner.launch.process import EngineProcess
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import LoadProgress, Served
@@ -58,7 +59,7 @@ async def wait_until_ready(http: aiohttp.ClientSession, plan: LaunchPlan, listen
                 pause = min(pause * 1.1, 0.5)
     except TimeoutError:
         raise TrayError(
-            "load_timeout",
+            Code.LOAD_TIMEOUT,
             f"The engine was not ready after {LOAD_SECONDS / 60:.0f} minutes.",
             "See `ninfer-tray logs`. A wrapper script must pass on all of its arguments.",
         ) from None
@@ -72,7 +73,7 @@ async def _probe(http: aiohttp.ClientSession, plan: LaunchPlan) -> bytes | None:
             status, body = reply.status, await reply.read()
         if status in _REFUSED:
             raise TrayError(
-                "engine_key_refused",
+                Code.ENGINE_KEY_REFUSED,
                 "The engine refuses the key that it was started with.",
                 "If the engine is a wrapper script, it must not set a key of its own.",
             )
@@ -84,7 +85,7 @@ async def _probe(http: aiohttp.ClientSession, plan: LaunchPlan) -> bytes | None:
         return None
     if not protected:
         raise TrayError(
-            "engine_unprotected",
+            Code.ENGINE_UNPROTECTED,
             "The engine answers without a key, so any program or web page here could use it. It was stopped.",
             "If the engine is a wrapper script, it must pass on all of its arguments.",
         )

@@ -8,6 +8,7 @@ from engine_runner.engine.state import Asked, Leased
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.formats.wording import describe_pause
 from engine_runner.protocol.backend import Lease
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
@@ -52,7 +53,7 @@ class SupervisedBackend:
                     await supervisor.next_change()
         except TimeoutError:
             raise TrayError(
-                "engine_not_ready",
+                Code.ENGINE_NOT_READY,
                 f"The NInfer engine was still not ready after {MAX_WAIT_SECONDS / 60:.0f} minutes.",
                 "See `ninfer-tray logs`.",
             ) from None
@@ -61,18 +62,18 @@ class SupervisedBackend:
 def _refusal(snapshot: Snapshot) -> TrayError:
     if snapshot.error:
         return TrayError(
-            "engine_failed", f"The NInfer engine failed. {snapshot.error.title}", snapshot.error.hint
+            Code.ENGINE_FAILED, f"The NInfer engine failed. {snapshot.error.title}", snapshot.error.hint
         )
     if snapshot.pause:
         return TrayError(
-            "engine_paused",
+            Code.ENGINE_PAUSED,
             f"The NInfer engine is paused {describe_pause(snapshot.pause)}.",
             "Resume it from the tray, or run `ninfer-tray resume`.",
         )
     if snapshot.state == "unconfigured":
-        return TrayError("not_set_up", "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+        return TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
     return TrayError(
-        "engine_stopped",
+        Code.ENGINE_STOPPED,
         "The NInfer engine is stopped.",
         "Start it from the tray, or run `ninfer-tray start`.",
     )

@@ -6,6 +6,7 @@ import msgspec
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.backend import Backend
 from engine_runner.protocol.chat import Completion, chat_request, require_paris
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _LIMIT = aiohttp.ClientTimeout(total=180)
@@ -44,5 +45,5 @@ async def ask_engine(backend: Backend) -> str:
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
             evidence = str(error) or type(error).__name__
     raise TrayError(
-        "no_reply", "The engine started but gave no answer.", "See `ninfer-tray logs`.", (evidence,)
+        Code.NO_REPLY, "The engine started but gave no answer.", "See `ninfer-tray logs`.", (evidence,)
     )

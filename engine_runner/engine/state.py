@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.snapshot import EngineState, Pause
 
@@ -215,7 +216,7 @@ def _exited(state: State, exited: Exited, now: float) -> Step:
     failures = state.failures + 1
     if failures >= CRASH_LIMIT:
         title = f"The engine failed {failures} times in a row. First cause: {first.title}"
-        return _fail(state, Problem("crash_loop", title, first.hint, first.details))
+        return _fail(state, Problem(Code.CRASH_LOOP, title, first.hint, first.details))
     state = replace(state, phase="backoff", failures=failures, first_cause=first, restarts=state.restarts + 1)
     delay = FIRST_BACKOFF_SECONDS * 2 ** (failures - 1)
     return state, [SetTimer(delay, TimerRang(state.launch, "backoff"))]
@@ -225,7 +226,7 @@ def _failed_after_waking(state: State, cause: Problem) -> Step:
     failures = state.failures + 1
     if failures >= TRIES_AFTER_WAKING:
         title = f"The engine could not start after the machine woke from sleep. {cause.title}"
-        return _fail(state, Problem("failed_after_waking", title, cause.hint, cause.details))
+        return _fail(state, Problem(Code.FAILED_AFTER_WAKING, title, cause.hint, cause.details))
     timer = SetTimer(WAKING_BACKOFF_SECONDS * failures, TimerRang(state.launch, "backoff"))
     return replace(state, phase="backoff", failures=failures), [timer]
 

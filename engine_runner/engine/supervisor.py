@@ -19,6 +19,7 @@ from engine_runner.engine.state import (
     Woke,
     step,
 )
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Pause, SaveReport
@@ -49,7 +50,7 @@ class Supervisor:
 
     def post(self, event: Event) -> None:
         if self.closed and isinstance(event, Asked | Paused | Resumed):
-            raise TrayError("quitting", "NInfer Tray is quitting.", "Start it again in a moment.")
+            raise TrayError(Code.QUITTING, "NInfer Tray is quitting.", "Start it again in a moment.")
         loop = asyncio.get_running_loop()
         before, leases = self.state.name, self.state.leases
         if isinstance(event, Exited) and self._launch and self._launch.served:
@@ -117,7 +118,7 @@ class Supervisor:
                 raise TrayError.of(self.state.error)
             if want == "serving" and self.state.want != "serving":
                 raise TrayError(
-                    "interrupted",
+                    Code.INTERRUPTED,
                     "Another command stopped the engine before it was ready.",
                     "Run `ninfer-tray start` again.",
                 )

@@ -13,6 +13,7 @@ from msgspec import Struct
 
 from engine_runner.families.saving import Keeper
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import Served
 
@@ -112,20 +113,20 @@ def after_error(vitals: Vitals, fault: Fault, request: int) -> Vitals:
 
 def cause_of_death(vitals: Vitals, stall_seconds: float) -> Problem | None:
     if vitals.unavailable:
-        return Problem("engine_unavailable", "The engine said that it can no longer generate.", _HINT)
+        return Problem(Code.ENGINE_UNAVAILABLE, "The engine said that it can no longer generate.", _HINT)
     if len(vitals.failed_requests) >= FAILED_REQUESTS:
         title = f"The engine failed {FAILED_REQUESTS} different requests in a row."
-        return Problem("engine_refusing", title, _HINT)
+        return Problem(Code.ENGINE_REFUSING, title, _HINT)
     if vitals.bad_checks >= BAD_CHECKS:
         what = "closed its port" if vitals.health == "closed" else "failed its health check"
-        return Problem("engine_unhealthy", f"The engine {what}.", _HINT)
+        return Problem(Code.ENGINE_UNHEALTHY, f"The engine {what}.", _HINT)
     if vitals.silent_seconds >= min(stall_seconds, LONGEST_SILENCE_SECONDS):
         title = f"The engine answered nothing for {math.floor(vitals.silent_seconds)} s."
-        return Problem("engine_frozen", title, _HINT)
+        return Problem(Code.ENGINE_FROZEN, title, _HINT)
     if vitals.stalled_seconds >= stall_seconds + vitals.prompt_seconds:
         title = f"Requests waited {math.floor(vitals.stalled_seconds)} s while the engine made no progress."
         return Problem(
-            "engine_stalled", title, f"{_HINT} If it is only slow, raise the setting stall_seconds."
+            Code.ENGINE_STALLED, title, f"{_HINT} If it is only slow, raise the setting stall_seconds."
         )
     return None
 

@@ -12,6 +12,7 @@ from msgspec import Struct
 from engine_runner.catalogue.builds import BuildKind, EngineKind, build_table
 from engine_runner.families.failures import diagnose, evidence, explain_exit
 from engine_runner.profiles.options import engine_environment
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.serving import Family
 from engine_runner.storage.container_file import is_container, read_container
@@ -236,7 +237,7 @@ def _not_an_engine(engine: Path, code: int | None, text: str) -> TrayError:
         "did not finish printing its help" if code is None else "prints no help that lists a server's options"
     )
     return TrayError(
-        "engine_unrecognised",
+        Code.ENGINE_UNRECOGNISED,
         f"{engine} {what}, so it is neither ninfer-serve nor llama-server.",
         "Choose the server's executable. A wrapper script must pass all its arguments on, --help too.",
         evidence(lines[:8]),

@@ -11,6 +11,7 @@ from msgspec import structs
 from engine_runner.families.base import Listening
 from engine_runner.families.failures import LISTENING, WITHOUT_CUDA, explain_exit, recognise_line
 from engine_runner.formats.json_values import UNREADABLE, field_at
+from engine_runner.protocol.codes import VRAM_CODES, Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice
@@ -51,7 +52,7 @@ class _Dialect:
 
     def explain_exit(self, code: int, last_lines: Sequence[str], served: Served | None = None) -> Problem:
         problem = explain_exit(code, last_lines, served)
-        if problem.code.startswith("vram_") and self.memory_advice:
+        if problem.code in VRAM_CODES and self.memory_advice:
             return structs.replace(problem, hint=f"{problem.hint} {self.memory_advice}")
         return problem
 
@@ -88,7 +89,7 @@ class LlamaDialect(_Dialect):
     def read_line(self, line: str) -> LoadProgress | Listening | Notice | None:
         if WITHOUT_CUDA.search(line) and (known := recognise_line(line)):
             title = "The engine runs on the processor instead of the card, which is far slower."
-            return Notice("without_cuda", title, f"{known.problem.title} {known.problem.hint}", "warning")
+            return Notice(Code.WITHOUT_CUDA, title, f"{known.problem.title} {known.problem.hint}", "warning")
         return Listening() if LISTENING.search(line) else _phase(_LLAMA_PHASES, line)
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:

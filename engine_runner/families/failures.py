@@ -12,6 +12,7 @@ from msgspec import Struct, structs
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import abridge
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import Served
 from engine_runner.system.host import host
@@ -34,7 +35,7 @@ _FOR_TERMINALS = re.compile(r"\x1b\[[\d;]{0,32}m|[\x00-\x08\x0a-\x1f\x7f-\x9f]")
 
 
 class Signature(Struct, frozen=True, forbid_unknown_fields=True):
-    code: str
+    code: Code
     match: str
     title: str
     cause: str
@@ -78,7 +79,7 @@ def explain_exit(code: int, lines: Sequence[str], served: Served | None = None) 
         return structs.replace(by_system, details=shown)
     if served and code == _FAULT_EXITS.get(served.family):
         return Problem(
-            "engine_fault",
+            Code.ENGINE_FAULT,
             f"The engine had a fault that it cannot recover from, and exited with code {code}.",
             "`ninfer-tray logs` shows the fault. If it keeps happening, try a newer build.",
             shown,
@@ -89,7 +90,7 @@ def explain_exit(code: int, lines: Sequence[str], served: Served | None = None) 
             return known.problem
     where = "Its last messages are below" if shown else "It gave no reason"
     return Problem(
-        "engine_exited",
+        Code.ENGINE_EXITED,
         f"The engine {_ending(code)}.",
         f"{where}. `ninfer-tray logs` shows its whole output, and `ninfer-tray doctor` checks the set-up.",
         shown,

@@ -7,6 +7,7 @@ from pathlib import Path
 from engine_runner.catalogue.builds import Option, Spelling, vocabulary
 from engine_runner.families.builds import Build, listed_words
 from engine_runner.profiles.options import Options
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _SPLIT_HOST_CACHE = ("host-kv-mib", "host-state-slots")
@@ -58,7 +59,7 @@ def takes(build: Build, name: str) -> bool:
 
 def missing_flag(engine: Path, flag: str, reason: str) -> TrayError:
     return TrayError(
-        "option_unsupported",
+        Code.OPTION_UNSUPPORTED,
         f"{engine.name} has no {flag}, which {reason}.",
         "Choose a profile that `ninfer-tray profiles list` marks as suiting it, or use another build.",
     )

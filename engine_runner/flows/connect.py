@@ -38,6 +38,7 @@ from engine_runner.protocol.agents import (
     FileChange,
     FollowEngine,
 )
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.system.relaunch import app_command
@@ -172,7 +173,7 @@ def _draft_connection(
     ):
         first, *more = (models.file.mistake(mistake.path, str(mistake)) for mistake in mistakes)
         raise TrayError(
-            "omp_invalid_models",
+            Code.OMP_INVALID_MODELS,
             first,
             "One such mistake makes Oh My Pi ignore every provider in the file and use a cloud one instead. "
             "Correct it, then connect again. Nothing was changed.",
@@ -186,7 +187,7 @@ def _require_sections(file: OmpFile, paths: Iterable[tuple[str, ...]]) -> None:
         value = value_at(file.values, path)
         if value not in (MISSING, None) and not isinstance(value, dict):
             cause = file.mistake(list(path), f"{'.'.join(path)} must hold `key: value` lines.")
-            raise TrayError("invalid_value", cause, "Correct that line. Nothing was changed.")
+            raise TrayError(Code.INVALID_VALUE, cause, "Correct that line. Nothing was changed.")
 
 
 def _has_other_provider(drafts: Drafts, folder: Path) -> bool:

@@ -10,6 +10,7 @@ import msgspec
 from engine_runner.client import Client, TrayError
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import Completion, chat_request, require_paris
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import HistoryFilter, ReadHistory, RequestRecord
 
 _POLL_SECONDS = 0.05
@@ -52,7 +53,7 @@ def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> R
     """The engine must be ready, and `prompt` must ask for the capital of France."""
     token, status = client.token(), client.status()
     if status.served is None:
-        raise TrayError("not_set_up", "There is no engine to ask.", "Run `ninfer-tray setup`.")
+        raise TrayError(Code.NOT_SET_UP, "There is no engine to ask.", "Run `ninfer-tray setup`.")
     own = OwnRequest(client, _USER_AGENT)
     try:
         response = httpx.post(
@@ -68,7 +69,7 @@ def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> R
         text, evidence = "", str(error) or type(error).__name__
     if not text:
         raise TrayError(
-            "no_reply", "The engine started but gave no answer.", "See `ninfer-tray logs`.", (evidence,)
+            Code.NO_REPLY, "The engine started but gave no answer.", "See `ninfer-tray logs`.", (evidence,)
         )
     require_paris(status.served, text)
     record = own.record(_RECORD_PATIENCE_SECONDS)

@@ -3,10 +3,11 @@
 import re
 
 from engine_runner.client import Client
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import LOCAL, AddMachine, ListMachines, MachineSpec, RunOnMachine
 
-INSTALLABLE = ("runner_missing", "runner_broken", "version_mismatch")
+INSTALLABLE = (Code.RUNNER_MISSING, Code.RUNNER_BROKEN, Code.VERSION_MISMATCH)
 """The codes of the errors that installing this release there cures."""
 
 
@@ -36,7 +37,7 @@ def connect_omp_there(client: Client, name: str, *, dry_run: bool = False, local
     result = client.call(RunOnMachine(name, arguments))
     if result.code:
         raise TrayError(
-            "omp_not_connected",
+            Code.OMP_NOT_CONNECTED,
             f"Oh My Pi on {name} was not connected.",
             f"`ninfer-tray machines run {name} -- omp connect` tries again.",
             tuple(result.errors.splitlines()[-8:]),

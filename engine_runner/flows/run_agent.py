@@ -13,6 +13,7 @@ from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target, saved_choices
 from engine_runner.protocol.agents import FollowEngine
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.document import Document
@@ -96,5 +97,5 @@ def _agent_folder(arguments: Sequence[str], project: Path) -> Path:
 def _existing(project: Path) -> Path:
     project = project.expanduser()
     if not project.is_dir():
-        raise TrayError("no_such_folder", f"{project} is not a folder.", "Choose your project's folder.")
+        raise TrayError(Code.NO_SUCH_FOLDER, f"{project} is not a folder.", "Choose your project's folder.")
     return project.resolve()

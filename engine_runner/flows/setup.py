@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from engine_runner.catalogue.lanes import STARTER, find
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Job
 from engine_runner.protocol.setup import (
@@ -20,7 +21,7 @@ from engine_runner.protocol.setup import (
 )
 from engine_runner.protocol.snapshot import Snapshot
 
-_REFUSALS = ("lane_unsuited", "missing_prerequisites", "checkpoints_not_local")
+_REFUSALS = (Code.LANE_UNSUITED, Code.MISSING_PREREQUISITES, Code.CHECKPOINTS_NOT_LOCAL)
 
 
 @dataclass(frozen=True)

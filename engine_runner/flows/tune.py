@@ -19,6 +19,7 @@ from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, describe_s
 from engine_runner.flows.bench.session import Session, check_cancelled, wait_unless_cancelled
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.lifecycle import RestartEngine
 from engine_runner.protocol.operation import Caller, Progress, Report
 from engine_runner.protocol.profiles import CopyProfile, ListProfiles, ShowProfile, UseProfile
@@ -33,7 +34,7 @@ TUNE_WARNING = f"Tuning restarts the engine many times, and can take half an hou
 TURN_PROMPT_TOKENS = 2000
 TURN_OUTPUT_TOKENS = 500
 _FEWEST_RUNS = 3
-_NOT_THE_OPTIONS_FAULT = ("cancelled", "interrupted", "runner_lost", "runner_not_running")
+_NOT_THE_OPTIONS_FAULT = (Code.CANCELLED, Code.INTERRUPTED, Code.RUNNER_LOST, Code.RUNNER_NOT_RUNNING)
 
 
 # Which options `bench --tune` tries, and when a gain counts. Measuring is the caller's.
@@ -132,7 +133,7 @@ def run_tune(
     plan, cancel, report = plan or BenchPlan(), cancel or threading.Event(), report or (lambda _: None)
     if plan.runs < _FEWEST_RUNS or len(plan.depths) > 1:
         raise TrayError(
-            "bad_bench_plan",
+            Code.BAD_BENCH_PLAN,
             f"Tuning needs at least {_FEWEST_RUNS} runs to tell a gain from noise, and takes one depth.",
             "Change or leave out --runs and --depth.",
         )
@@ -163,7 +164,7 @@ def save_winner(client: Client, result: TuneResult, use: bool) -> str:
     """Save the winning options as a new profile, and give its id. With `use`, the next start serves it."""
     source = result.setting.profile
     if result.winner is None or source is None:
-        raise TrayError("nothing_to_save", "No options beat the profile.", "Keep it as it is.")
+        raise TrayError(Code.NOTHING_TO_SAVE, "No options beat the profile.", "Keep it as it is.")
     taken = {profile.id for profile in client.call(ListProfiles())}
     names = (f"{source[:30]}-tuned{f'-{number}' * (number > 1)}" for number in itertools.count(1))
     name = next(name for name in names if name not in taken)
@@ -218,7 +219,7 @@ class _Trials:
     def _restart(self, options: TrialOptions) -> Snapshot:
         check_cancelled(self._cancel)
         if self._client.status().state == "stopped":
-            raise TrayError("interrupted", "The engine was stopped during the tuning.", "Run it again.")
+            raise TrayError(Code.INTERRUPTED, "The engine was stopped during the tuning.", "Run it again.")
         caller = Caller.current()
         if options:
             own = json.loads(caller.variables.get(TRIAL_VARIABLE) or "{}")
@@ -239,7 +240,7 @@ class _Trials:
             prose, code, prefill = turns.cold.decode_tok_s, turns.warm.decode_tok_s, turns.cold.prefill_tok_s
             if not (prose and code and prefill):
                 raise TrayError(
-                    "bench_no_timings", "An answer was too short to time.", "Try another --depth."
+                    Code.BENCH_NO_TIMINGS, "An answer was too short to time.", "Try another --depth."
                 )
             rates.append((harmonic_mean([prose, code]), prefill))
         return Trial(

@@ -4,6 +4,7 @@ import codecs
 from dataclasses import dataclass
 from pathlib import Path
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 MAX_TEXT_BYTES = 1024 * 1024
@@ -46,7 +47,7 @@ def decode_text(content: bytes, name: str) -> SavedText:
             return SavedText(content[len(mark) :].decode(candidate), candidate, mark)
         except UnicodeDecodeError:
             continue
-    raise TrayError("not_text", f"{name} is not readable as text.", "Save it again as UTF-8.")
+    raise TrayError(Code.NOT_TEXT, f"{name} is not readable as text.", "Save it again as UTF-8.")
 
 
 def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> SavedText:
@@ -55,7 +56,7 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> SavedText:
         content = file.read(limit + 1)
     if len(content) > limit:
         raise TrayError(
-            "file_too_large",
+            Code.FILE_TOO_LARGE,
             f"{path} is larger than the limit of {limit // 1024:,} KiB.",
             "Check that this is the right file, or shorten it.",
         )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from engine_runner.gateway.refusals import Refusal
+from engine_runner.protocol.codes import Code
 
 _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.IGNORECASE)
 _ID = r"\w[\w.:-]{0,200}"
@@ -98,10 +99,10 @@ class HeldBodies:
         if size > MAX_BODY_BYTES:
             limit = f"{MAX_BODY_BYTES // 2**20} MiB"
             raise Refusal(
-                413, "request_too_large", f"The request is over {limit}. Send fewer or smaller images."
+                413, Code.REQUEST_TOO_LARGE, f"The request is over {limit}. Send fewer or smaller images."
             )
         if self._requests > MAX_OPEN_REQUESTS or self._bytes > MAX_HELD_BYTES:
-            raise Refusal(429, "too_many_requests", "Too many requests are open. Send fewer at once.")
+            raise Refusal(429, Code.TOO_MANY_REQUESTS, "Too many requests are open. Send fewer at once.")
 
 
 async def _next_piece(request: web.BaseRequest) -> bytes:
@@ -109,6 +110,8 @@ async def _next_piece(request: web.BaseRequest) -> bytes:
         async with asyncio.timeout(_UPLOAD_SILENCE_SECONDS):
             return await request.content.readany()
     except TimeoutError:
-        raise Refusal(408, "upload_stalled", "The request's body stopped arriving. Send it again.") from None
+        raise Refusal(
+            408, Code.UPLOAD_STALLED, "The request's body stopped arriving. Send it again."
+        ) from None
     except web.RequestPayloadError:
-        raise Refusal(400, "bad_body", "The request's body cannot be decoded. Send plain JSON.") from None
+        raise Refusal(400, Code.BAD_BODY, "The request's body cannot be decoded. Send plain JSON.") from None

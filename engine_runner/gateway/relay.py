@@ -14,6 +14,7 @@ from engine_runner.gateway.refusals import Refusal
 from engine_runner.gateway.repairs import repair_error, repair_request
 from engine_runner.gateway.streams import EventStream
 from engine_runner.protocol.backend import Exchange, Lease, Outcome, TurnWatch
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 
 _REQUESTS_KEPT = 64
@@ -64,15 +65,15 @@ class Crashes:
 
 def engine_lost(crashed: Crashed | None) -> Refusal:
     if crashed is None:
-        return Refusal(502, "engine_lost", f"{_STOPPED} Send it again.")
+        return Refusal(502, Code.ENGINE_LOST, f"{_STOPPED} Send it again.")
     cause = crashed.cause
     if not crashed.repeats:
-        return Refusal(502, "engine_lost", f"{_STOPPED} {cause.title} Send it again.")
+        return Refusal(502, Code.ENGINE_LOST, f"{_STOPPED} {cause.title} Send it again.")
     times = "twice" if crashed.times == _NO_CHANCE else f"{crashed.times} times"
     message = f"This request crashed the engine {times}, so do not repeat it as things are."
     # A client that has come back all the same retries every 5xx, until the engine is in a crash loop.
     status = 502 if crashed.times == _NO_CHANCE else 409
-    return Refusal(status, "engine_lost", f"{message} {cause.title} {cause.hint}", final=True)
+    return Refusal(status, Code.ENGINE_LOST, f"{message} {cause.title} {cause.hint}", final=True)
 
 
 class _EngineLost(Exception):

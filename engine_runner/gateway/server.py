@@ -17,6 +17,7 @@ from engine_runner.gateway.admission import (
 from engine_runner.gateway.refusals import Refusal
 from engine_runner.gateway.relay import Crashes, Relay
 from engine_runner.protocol.backend import Backend, GatewayObserver
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
 from engine_runner.storage.token_record import token_hash
@@ -46,17 +47,17 @@ class Gateway:
     def _admit(self, request: web.BaseRequest, trusted: bool) -> Route:
         if is_foreign(request):
             raise Refusal(
-                403, "foreign_request", "Only programs on this computer may connect. Use 127.0.0.1."
+                403, Code.FOREIGN_REQUEST, "Only programs on this computer may connect. Use 127.0.0.1."
             )
         accepted = self.accepted_hash or ""
         hashes = map(token_hash, presented_keys(request))
         if not trusted and not any(hmac.compare_digest(given, accepted) for given in hashes):
-            raise Refusal(401, "invalid_api_key", "Missing or wrong token. `ninfer-tray token` prints it.")
+            raise Refusal(401, Code.INVALID_API_KEY, "Missing or wrong token. `ninfer-tray token` prints it.")
         route = find_route(request.method, request.rel_url.raw_path)
         if route is None:
             raise Refusal(
                 404,
-                "unknown_route",
+                Code.UNKNOWN_ROUTE,
                 "The gateway serves /v1/models, /v1/chat/completions, /v1/responses and /v1/messages.",
             )
         return route
@@ -89,5 +90,5 @@ def _describe_model(request: web.BaseRequest, served: Served) -> web.Response:
     if request.path == MODELS.pattern:
         return web.json_response({"object": "list", "data": [model]})
     if request.path != f"{MODELS.pattern}/{served.model_id}":
-        raise Refusal(404, "model_not_found", f"The model served here is {served.model_id}.")
+        raise Refusal(404, Code.MODEL_NOT_FOUND, f"The model served here is {served.model_id}.")
     return web.json_response(model)

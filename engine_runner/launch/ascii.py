@@ -12,6 +12,7 @@ from pathlib import Path, PureWindowsPath
 
 from engine_runner.catalogue.builds import EngineKind
 from engine_runner.profiles.store import ProfileStore
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 from engine_runner.system.windows import loader
@@ -137,7 +138,7 @@ def _base_for(group: list[_Named], usual: list[PureWindowsPath], *, may_leave_ho
     for each in group:
         if not (each.path.name.isascii() or _FOLDER_FLAG.fullmatch(each.flag)):
             raise TrayError(
-                "path_not_ascii",
+                Code.PATH_NOT_ASCII,
                 f"NInfer cannot open {each.given}, because of the letters in the file's name.",
                 f"Rename the file, using only {_PLAIN}, and choose it again.",
             )
@@ -164,7 +165,7 @@ def _out_of_reach(named: _Named) -> TrayError:
     drive = named.given.drive if _has_letter(named.given.drive) else "C:"
     what, example = ("the model", "Models") if named.flag in _MODEL_FLAGS else ("it", "NInfer")
     return TrayError(
-        "path_not_ascii",
+        Code.PATH_NOT_ASCII,
         f"NInfer cannot open {named.given}, because of the letters in its folders' names.",
         rf"Keep {what} in a folder such as {drive}\{example}, whose path has only {_PLAIN}, "
         "and choose it there.",
@@ -173,7 +174,7 @@ def _out_of_reach(named: _Named) -> TrayError:
 
 def _not_plain(flag: str, word: str) -> TrayError:
     return TrayError(
-        "option_not_ascii",
+        Code.OPTION_NOT_ASCII,
         f"On Windows, NInfer cannot take the argument {f'{flag} {word}'.strip()}.",
         f"Change it in the profile to use only {_PLAIN}.",
     )
@@ -244,7 +245,7 @@ def _without_links(path: Path) -> str:
     """The durable engine opens each folder on the way, and refuses a junction or a symbolic link."""
     if _is_share(path):
         raise TrayError(
-            "checkpoints_not_local",
+            Code.CHECKPOINTS_NOT_LOCAL,
             f"This engine saves conversations only on a drive with a letter, and {path} is on the network.",
             "Keep the app's files on one of this computer's drives with --home, or choose another set-up.",
         )

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.system.nvml import GpuProcess
@@ -18,7 +19,7 @@ def choose_gpu(gpus: Sequence[Gpu], wanted: str | None, visible: str | None = No
         if gpu := _by_uuid(gpus, wanted) if gpus else Gpu(uuid=wanted.strip()):
             return gpu
         raise TrayError(
-            "gpu_not_found",
+            Code.GPU_NOT_FOUND,
             f"The chosen card {wanted} is not in this machine.",
             "Choose one of these with `ninfer-tray config set gpu UUID`, or unset it to take the largest.",
             tuple(f"{gpu.uuid}  {gpu.name or ''}".rstrip() for gpu in gpus),

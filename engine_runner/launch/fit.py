@@ -25,6 +25,7 @@ from engine_runner.profiles.estimate import (
 from engine_runner.profiles.options import Options, number
 from engine_runner.profiles.profile import Profile, published_profiles
 from engine_runner.profiles.rules import LEAST_CONTEXT, check_rules
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.profiles import EstimateFit, Fit, FitReport, Verdict
@@ -72,7 +73,7 @@ def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: 
             outcome = "Too little may be left for a useful context."
         notices.append(
             Notice(
-                "vram_estimate",
+                Code.VRAM_ESTIMATE,
                 f"{fit.profile} needs about {format_bytes(fit.vram_bytes)} of VRAM, "
                 f"and {format_bytes(fit.free_vram_bytes)} is free.",
                 f"{outcome} {holders}".strip(),
@@ -82,7 +83,7 @@ def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: 
     if fit.ram_fits is False:
         notices.append(
             Notice(
-                "ram_estimate",
+                Code.RAM_ESTIMATE,
                 f"{fit.profile} pins about {format_bytes(fit.pinned_ram_bytes)} of RAM, "
                 f"and {format_bytes(free_ram)} is free.",
                 "Close other programs, or make the host cache smaller in a copy of the profile.",
@@ -223,7 +224,7 @@ def best_fit(fits: Mapping[str, Fit]) -> str | None:
 def _asked_for(setups: Setups, settings: Settings, request: EstimateFit) -> list[Profile]:
     if request.id or request.options:
         if (profile_id := request.id or settings.profile) is None:
-            raise TrayError("unconfigured", "No profile is in use yet.", "Name the one to change.")
+            raise TrayError(Code.UNCONFIGURED, "No profile is in use yet.", "Name the one to change.")
         profile = with_values(setups.profiles.get(profile_id), request.options, request.caller)
         check_rules(profile)
         return [profile]

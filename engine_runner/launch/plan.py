@@ -29,6 +29,7 @@ from engine_runner.launch.step_down import (
 from engine_runner.profiles import variables
 from engine_runner.profiles.options import Options, engine_environment
 from engine_runner.profiles.rules import LEAST_CONTEXT, cautions
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
@@ -62,7 +63,7 @@ def setup_notices(setup: Setup, spelled: Spelled) -> list[Notice]:
     if spelled.left_out:
         notices.append(
             Notice(
-                "options_left_out",
+                Code.OPTIONS_LEFT_OUT,
                 f"Left out, because this build does not have them: {', '.join(spelled.left_out)}.",
                 f"The engine runs without them. The rest of {setup.profile.id} applies.",
             )
@@ -91,7 +92,7 @@ def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
         "It goes back up at the first start after the memory is back.",
     ]
     return Notice(
-        "stepped_down",
+        Code.STEPPED_DOWN,
         f"{reason}, so this start lowers {', '.join(cuts)}.",
         " ".join(filter(None, hint)),
         "warning",

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.document import Document
 from engine_runner.system import nvml
@@ -44,7 +45,7 @@ class PowerCap:
             earlier = nvml.read_power_limits(uuid).current_watts
             if earlier is None:
                 raise TrayError(
-                    "power_limit_unknown",
+                    Code.POWER_LIMIT_UNKNOWN,
                     "The card does not report its power limit, so it could not be put back.",
                     "Under WSL, set it from Windows with nvidia-smi -pl.",
                 )
@@ -60,7 +61,7 @@ class PowerCap:
         if not _same(nvml.read_power_limits(uuid).current_watts, watts):
             self.restore()
             raise TrayError(
-                "power_limit_refused",
+                Code.POWER_LIMIT_REFUSED,
                 "The driver took the new limit but did not apply it.",
                 "`nvidia-smi -q -d POWER` shows what the card allows.",
             )

@@ -8,6 +8,7 @@ from engine_runner.profiles import variables
 from engine_runner.profiles.options import number
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import cautions, check_rules
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import OptionInfo, Origin, ProfileDetails, ProfileSummary
@@ -44,7 +45,7 @@ class ProfileViews:
         active = self._active_id(settings, caller)
         if (profile_id := profile_id or active) is None:
             raise TrayError(
-                "unconfigured", "No profile is in use yet.", "Name one, or run `ninfer-tray setup`."
+                Code.UNCONFIGURED, "No profile is in use yet.", "Name one, or run `ninfer-tray setup`."
             )
         stored = self._setups.profiles.get(profile_id)
         preview = problem = None
@@ -153,4 +154,6 @@ def _power_suggestion(profile: Profile, settings: Settings) -> list[Notice]:
     if not (watts := profile.base and profile.base.power_cap_watts) or settings.power_cap_watts:
         return []
     hint = f"To do the same, run `ninfer-tray config set power_cap_watts {watts}`."
-    return [Notice("power_cap_suggested", f"Its publisher caps the card at {watts} W while serving.", hint)]
+    return [
+        Notice(Code.POWER_CAP_SUGGESTED, f"Its publisher caps the card at {watts} W while serving.", hint)
+    ]

@@ -18,6 +18,7 @@ from engine_runner.profiles.options import Options, number, read_changes
 from engine_runner.profiles.profile import Profile, Published, published_profiles
 from engine_runner.profiles.rules import check_files, check_rules
 from engine_runner.profiles.store import ProfileStore
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
@@ -90,7 +91,7 @@ def check_profile_kind(profile: Profile, engine: Path, build: Build) -> None:
     if profile.engine != build.engine_kind:
         meant = "llama-server" if profile.engine == "llama.cpp" else "ninfer-serve"
         raise TrayError(
-            "profile_mismatch",
+            Code.PROFILE_MISMATCH,
             f"The profile {profile.id} is for {meant}, and {engine.name} is {build.kind.name}.",
             "Choose a profile that `ninfer-tray profiles list` shows as suiting this engine.",
         )
@@ -115,7 +116,7 @@ def model_cautions(profile: Profile, model: ModelHeader, gpu: Gpu | None) -> lis
     if model.blackwell_only and gpu and gpu.compute_capability and gpu.compute_capability < _BLACKWELL:
         notices.append(
             Notice(
-                "model_needs_blackwell",
+                Code.MODEL_NEEDS_BLACKWELL,
                 f"{model.name} has NVFP4 weights, which are made for RTX 50 cards.",
                 f"If it does not start on the {gpu.name or 'card'}, use the model's groupwise file.",
                 "warning",
@@ -125,7 +126,7 @@ def model_cautions(profile: Profile, model: ModelHeader, gpu: Gpu | None) -> lis
     if model.tools is False and not starter and "chat-template-file" not in profile.options:
         notices.append(
             Notice(
-                "model_without_tools",
+                Code.MODEL_WITHOUT_TOOLS,
                 f"The chat template of {model.name} has no place for tools.",
                 "A coding agent needs them. Choose a tool-capable model, or set chat-template-file.",
                 "warning",
@@ -135,12 +136,12 @@ def model_cautions(profile: Profile, model: ModelHeader, gpu: Gpu | None) -> lis
 
 
 def _mismatch(title: str, hint: str) -> TrayError:
-    return TrayError("model_mismatch", title, hint)
+    return TrayError(Code.MODEL_MISMATCH, title, hint)
 
 
 def _lacks(what: str, change: str) -> TrayError:
     return TrayError(
-        "model_lacks_component",
+        Code.MODEL_LACKS_COMPONENT,
         f"{what}, which the profile asks for.",
         f"Choose another profile or model file, or set {change} in a copy of this profile.",
     )
@@ -230,7 +231,9 @@ class Setups:
         Without it, the engine is only glanced at.
         """
         if not (settings.engine and settings.model):
-            raise TrayError("unconfigured", "No engine and model are set up yet.", "Run `ninfer-tray setup`.")
+            raise TrayError(
+                Code.UNCONFIGURED, "No engine and model are set up yet.", "Run `ninfer-tray setup`."
+            )
         environment = caller.environment()
         profile = self.profiles.get(settings.profile) if settings.profile else None
         engine_name, model_path = settings.engine, Path(settings.model).expanduser().absolute()
@@ -262,9 +265,9 @@ class Setups:
             return assemble(build)
         except TrayError as error:
             if error.problem.code not in (
-                "option_unsupported",
-                "model_mismatch",
-                "profile_mismatch",
+                Code.OPTION_UNSUPPORTED,
+                Code.MODEL_MISMATCH,
+                Code.PROFILE_MISMATCH,
             ):
                 raise
             # The user may have done what the error says, to the binary behind a wrapper script.

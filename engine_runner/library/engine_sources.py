@@ -12,6 +12,7 @@ from engine_runner.formats.model_header.header import as_id
 from engine_runner.library.install.unpack import volumes_of
 from engine_runner.library.matching import match_lane
 from engine_runner.library.places import caller_path
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine
 from engine_runner.protocol.setup import Machine
@@ -33,14 +34,14 @@ def engine_pin(request: InstallEngine, catalogue: Catalogue, machine: Machine, w
         hashes = hashes or [hash_with_progress(volume, work) for volume in volumes]
         return _from_volumes([FilePin(url=str(v), sha256=h) for v, h in zip(volumes, hashes, strict=True)])
     if names_an_archive(source) or "/" in source or "\\" in source:
-        raise TrayError("archive_missing", f"There is no file {path}.", "Check the path.")
+        raise TrayError(Code.ARCHIVE_MISSING, f"There is no file {path}.", "Check the path.")
     if lane := find(catalogue.lanes, source):
         pin = match_lane(lane, catalogue, machine).engine
     else:
         pin = look_up(catalogue.engines, source, "engine", "lanes show LANE")
     if pin.systems and machine.system not in pin.systems:
         raise TrayError(
-            "lane_unsuited",
+            Code.LANE_UNSUITED,
             f"{pin.id} is for {', '.join(pin.systems)}, and this is {machine.system}.",
             "`ninfer-tray lanes list` shows what suits this machine.",
         )
@@ -66,7 +67,7 @@ def _from_commit(repository: str, commit: str, cmake: tuple[str, ...]) -> Engine
     commit = commit.strip().lower()
     if not re.fullmatch(r"[0-9a-f]{40}", commit):
         raise TrayError(
-            "bad_commit", f"{commit!r} is not a whole commit id.", "Give all 40 digits: a branch can move."
+            Code.BAD_COMMIT, f"{commit!r} is not a whole commit id.", "Give all 40 digits: a branch can move."
         )
     name = FilePin(url=repository.rstrip("/\\")).name
     options = f"-{hashlib.sha256(' '.join(cmake).encode()).hexdigest()[:4]}" if cmake else ""
@@ -82,7 +83,7 @@ def _stem(name: str) -> str:
 
 
 def _hashes_needed(title: str) -> TrayError:
-    return TrayError("hash_needed", title, "Give --sha256 once for each volume, in order.")
+    return TrayError(Code.HASH_NEEDED, title, "Give --sha256 once for each volume, in order.")
 
 
 def names_an_archive(name: str) -> bool:

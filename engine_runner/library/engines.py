@@ -30,6 +30,7 @@ from engine_runner.library.places import (
     walk_unlinked,
 )
 from engine_runner.library.releases import as_pin, find_release, is_release
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import EngineEntry, Release, Removed
 from engine_runner.protocol.metrics import Gpu
@@ -40,7 +41,12 @@ from engine_runner.system.paths import Paths
 
 _SAME_INSTALL_NS = 600 * 10**9
 _RELEASES_TRIED = 3
-_SIGNS_OF_REPLACEMENT = ("download_not_found", "download_refused", "download_mismatch", "download_failed")
+_SIGNS_OF_REPLACEMENT = (
+    Code.DOWNLOAD_NOT_FOUND,
+    Code.DOWNLOAD_REFUSED,
+    Code.DOWNLOAD_MISMATCH,
+    Code.DOWNLOAD_FAILED,
+)
 
 
 def clear_installed(record: EngineRecord) -> tuple[int, list[Path]]:
@@ -209,7 +215,7 @@ class EngineStore:
         record = look_up(self._inventory.read().engines, engine_id, "engine", "engines list")
         if in_use and Path(in_use).is_relative_to(record.folder):
             raise TrayError(
-                "engine_in_use",
+                Code.ENGINE_IN_USE,
                 f"{record.id} is the engine in use.",
                 "Switch to another first, with `ninfer-tray setup` or `ninfer-tray engines upgrade`.",
             )
@@ -237,7 +243,7 @@ class EngineStore:
             inside = _find_server(draft, pin).relative_to(draft)
             if pin.server_sha256 and hash_with_progress(draft / inside, work) != pin.server_sha256.lower():
                 raise TrayError(
-                    "archive_checksum",
+                    Code.ARCHIVE_CHECKSUM,
                     f"{inside.name} in {pin.id} does not have the SHA-256 that its release states.",
                     "Nothing was installed. Check the lane against the release.",
                 )
@@ -257,7 +263,7 @@ def _successor(failed: Release, error: TrayError, pin: EnginePin, gpu: Gpu | Non
     try:
         latest = find_release(pin, work, gpu)
     except TrayError:
-        if error.problem.code == "download_not_found":
+        if error.problem.code == Code.DOWNLOAD_NOT_FOUND:
             raise
         raise error from None
     if (latest.tag, latest.hashes) == (failed.tag, failed.hashes):
@@ -282,13 +288,13 @@ def _with_hashes(pin: EnginePin, work: Work) -> list[FilePin]:
     for volume in pin.archive:
         if not (sha256 := volume.sha256 or listed.get(volume.name) or listed.get("")):
             raise TrayError(
-                "no_checksum",
+                Code.NO_CHECKSUM,
                 f"The release's checksum file does not list {volume.name}.",
                 "Download the archive yourself, and run `ninfer-tray engines install PATH`.",
             )
         if not is_address(volume.url) and hash_with_progress(Path(volume.url), work) != sha256.lower():
             raise TrayError(
-                "download_mismatch",
+                Code.DOWNLOAD_MISMATCH,
                 f"{volume.url} does not have the SHA-256 {sha256}.",
                 "Download it again, or check the hash.",
             )
@@ -304,7 +310,7 @@ def _find_server(folder: Path, pin: EnginePin) -> Path:
         if found := [path for path in folder.rglob("*") if wanted.fullmatch(path.name) and path.is_file()]:
             return min(found, key=lambda path: (len(path.parts), path))
     raise TrayError(
-        "no_server",
+        Code.NO_SERVER,
         f"{pin.name or pin.id} holds no {pin.executable} for this system.",
         "Check that it is an engine's release, and that it is the one for this operating system.",
     )

@@ -21,6 +21,7 @@ from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.units import format_duration
 from engine_runner.library.install.checksums import by_file_name
 from engine_runner.library.releases import Lookup
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Asset, Release
 from engine_runner.protocol.operation import Progress, Report
@@ -50,7 +51,7 @@ def choose_archive(names: Iterable[str], wanted: ReleasePin, tag: str, architect
             return archive
     lack = f"is not built for this card (sm{architecture})" if named else "has no archive for this computer"
     raise TrayError(
-        "release_unsuited",
+        Code.RELEASE_UNSUITED,
         f"The latest release of {wanted.repository}, {tag}, {lack}.",
         "Take another set-up, or try again after its next release or a newer NInfer Tray.",
         tuple(sorted(packages)[:20]),
@@ -105,7 +106,7 @@ def latest_release(task: Lookup, report: Report) -> Release:
             except TrayError as error:
                 # A file that was listed a moment ago is gone when the release has just been replaced.
                 pause = _PAUSE_SECONDS
-                if not tries or error.problem.code not in ("download_failed", "download_not_found"):
+                if not tries or error.problem.code not in (Code.DOWNLOAD_FAILED, Code.DOWNLOAD_NOT_FOUND):
                     raise
             else:
                 report(Progress(item, f"It is {release.tag}", finished=True))
@@ -139,7 +140,7 @@ class _GitHub:
                 raise _RateLimit(seconds)
             if response.status_code == httpx.codes.NOT_FOUND:
                 raise TrayError(
-                    "no_release",
+                    Code.NO_RELEASE,
                     f"{self._repository} has no release on GitHub at the moment.",
                     "Its publisher may be replacing it. Try again later, or take another set-up.",
                 )
@@ -200,7 +201,7 @@ class _GitHub:
         for name in volumes_among([*files, *hashes], archive):
             if name not in files or files[name].state != "uploaded":
                 raise TrayError(
-                    "release_incomplete",
+                    Code.RELEASE_INCOMPLETE,
                     f"The release {tag} of {self._repository} lacks {name}.",
                     "Its publisher may still be uploading it. Try again later, or take another set-up.",
                 )
@@ -212,7 +213,7 @@ class _GitHub:
         digest, url = _digest(file), self._address(file)
         if not (sha256 := digest or listed):
             raise TrayError(
-                "no_checksum",
+                Code.NO_CHECKSUM,
                 f"The release {tag} of {self._repository} states no SHA-256 for {file.name}.",
                 "Nothing is installed unchecked. Take another set-up, or download the archive yourself "
                 "and run `ninfer-tray engines install PATH`.",
@@ -272,7 +273,7 @@ def _limited_for(response: httpx.Response) -> float | None:
 
 def _rate_limited(seconds: float) -> TrayError:
     return TrayError(
-        "rate_limited",
+        Code.RATE_LIMITED,
         "GitHub has had too many requests from this network, and will not name the latest release now.",
         f"Try again in {format_duration(min(seconds, 86_400))}. What has arrived is kept.",
     )
@@ -280,5 +281,5 @@ def _rate_limited(seconds: float) -> TrayError:
 
 def _bad_answer(title: str) -> TrayError:
     return TrayError(
-        "bad_release", title, "Check GITHUB_API_URL, and whether this network wants you to log in first."
+        Code.BAD_RELEASE, title, "Check GITHUB_API_URL, and whether this network wants you to log in first."
     )

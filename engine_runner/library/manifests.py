@@ -12,6 +12,7 @@ from engine_runner.download.addresses import is_address, shown
 from engine_runner.download.work import Work
 from engine_runner.formats.text import decode_text, read_text
 from engine_runner.library.places import caller_path
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Imported
 from engine_runner.protocol.operation import Report
@@ -36,7 +37,7 @@ def import_manifest(paths: Paths, source: str, work: Work) -> Imported:
     combine([built_in(), rows])  # a file that could not be loaded again must not be written
     if not without_outdated(rows).lanes:
         raise TrayError(
-            "bad_manifest",
+            Code.BAD_MANIFEST,
             f"{release} is older than the release that NInfer Tray already pins.",
             "Upstream supports only its latest. To use an old one, add a lane to your lanes.yaml.",
         )

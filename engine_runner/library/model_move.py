@@ -11,6 +11,7 @@ from engine_runner.download.disk import BLOCK_BYTES, drive_of, is_disk_full, no_
 from engine_runner.download.work import Meter, Work
 from engine_runner.library.models import hashed
 from engine_runner.library.places import engines_folder, remove_if_empty
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.inventory import FileRecord, ModelRecord
@@ -25,7 +26,7 @@ def prepare_folder(folder: Path, paths: Paths) -> tuple[Notice, ...]:
         return ()
     return (
         Notice(
-            "models_in_install_folder",
+            Code.MODELS_IN_INSTALL_FOLDER,
             f"{folder} is inside a folder that belongs to an installed program.",
             "Reinstalling it could delete your models. Choose a folder of your own.",
             "warning",
@@ -52,7 +53,7 @@ def copy_model(record: ModelRecord, folder: Path, work: Work) -> ModelRecord:
         sha256 = hashed(target, work).sha256 if target.exists() else link_or_copy(source, target, work)
         if sha256 not in (None, file.sha256):
             raise TrayError(
-                "file_in_the_way",
+                Code.FILE_IN_THE_WAY,
                 f"{target} is not the same as {record.id} was when it was verified.",
                 f"Nothing was deleted. Move that file away, and run `ninfer-tray models verify {record.id}`.",
             )

@@ -20,6 +20,7 @@ from engine_runner.formats.model_header.header import as_id
 from engine_runner.library.convert import Conversion, convert
 from engine_runner.library.models import ModelStore, find_model_files, hashed
 from engine_runner.library.places import MODEL_SUFFIXES, caller_path
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import FileRecord, ModelRecord
 
@@ -84,9 +85,9 @@ class ModelSources:
                 raise _not_as_stated(files[0].name, files[0].sha256, expected)
             return self._obtain_files(files, files[0].url)
         if is_address(source):
-            raise TrayError("hash_needed", "A download needs its SHA-256.", "Give it with --sha256.")
+            raise TrayError(Code.HASH_NEEDED, "A download needs its SHA-256.", "Give it with --sha256.")
         raise TrayError(
-            "unknown_model",
+            Code.UNKNOWN_MODEL,
             f"{source} is no file, catalogue id, Hugging Face name or address.",
             "Give a path, OWNER/REPO/FILE, a URL with --sha256, or one of these ids.",
             tuple(self.catalogue.models),
@@ -104,7 +105,7 @@ class ModelSources:
             files = list(self.work.in_child(resolve, name))
             files[0] = structs.replace(files[0], sha256=pin.sha256 or files[0].sha256)
         else:
-            raise TrayError("bad_lane", f"{pin.hub} is no Hugging Face name.", "Write OWNER/REPO/FILE.")
+            raise TrayError(Code.BAD_LANE, f"{pin.hub} is no Hugging Face name.", "Write OWNER/REPO/FILE.")
         return self._obtain_files(files, _source(pin), pin.id)
 
     def _already_listed(self, pin: ModelPin) -> ModelRecord | None:
@@ -116,7 +117,7 @@ class ModelSources:
         if record and record.downloaded:
             if not all(file.unchanged() for file in record.files):
                 raise TrayError(
-                    "file_in_the_way",
+                    Code.FILE_IN_THE_WAY,
                     f"{record.path} has been changed since it was downloaded.",
                     f"Move it away, or delete it with `ninfer-tray models remove --force {record.id}`. "
                     "Then run the command again.",
@@ -165,14 +166,14 @@ class ModelSources:
 
     def _add_in_place(self, path: Path, expected: str | None) -> ModelRecord:
         if not path.is_file():
-            raise TrayError("model_missing", f"There is no file {path}.", "Check the path.")
+            raise TrayError(Code.MODEL_MISSING, f"There is no file {path}.", "Check the path.")
         old = next((record for record in self.store.records() if record.path == str(path)), None)
         if old and old.intact() and expected in (None, old.files[0].sha256):
             return self.store.save(structs.replace(old, pinned=old.pinned or bool(expected)))
         try:
             parts = read_model_header(path).files
         except TrayError as error:
-            if not expected or error.problem.code != "model_unrecognised":
+            if not expected or error.problem.code != Code.MODEL_UNRECOGNISED:
                 raise
             parts = (path,)  # the user vouches for it, and its format may be newer than this release
         files = [hashed(part, self.work) for part in parts]
@@ -208,7 +209,7 @@ def _meant_as_path(source: str, path: Path) -> bool:
 
 def _not_as_stated(name: str, actual: str | None, expected: str) -> TrayError:
     return TrayError(
-        "download_mismatch",
+        Code.DOWNLOAD_MISMATCH,
         f"The SHA-256 of {name} is {actual} instead of {expected}.",
         "It is another file or a damaged one. Check the hash, or download it again.",
     )

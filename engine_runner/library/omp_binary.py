@@ -10,6 +10,7 @@ from engine_runner.download.fetch import fetch
 from engine_runner.download.work import Work
 from engine_runner.library.matching import this_system
 from engine_runner.library.places import remove_if_empty
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import FileRecord, Inventory
 from engine_runner.system.paths import Paths
@@ -18,7 +19,7 @@ from engine_runner.system.paths import Paths
 def install_omp(paths: Paths, inventory: Inventory, catalogue: Catalogue, work: Work) -> Path:
     if not (pin := catalogue.omp.get(this_system())):
         raise TrayError(
-            "no_omp_build",
+            Code.NO_OMP_BUILD,
             f"No Oh My Pi binary is pinned for {this_system()}.",
             "Install it yourself, as https://github.com/can1357/oh-my-pi describes.",
         )

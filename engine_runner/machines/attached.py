@@ -17,6 +17,7 @@ from engine_runner.machines.reach.shells import Ssh
 from engine_runner.machines.specs import host_and_port, is_loopback
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.backend import Lease
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.machines import MachineSpec, MachineStatus
 from engine_runner.protocol.operation import Caller
@@ -90,13 +91,13 @@ class AttachedBackend(Place):
     async def _lease(self) -> Lease:
         if self.stopped:
             raise TrayError(
-                "engine_stopped",
+                Code.ENGINE_STOPPED,
                 f"Requests to {self.spec.name} are stopped.",
                 "Start them from the tray, or run `ninfer-tray start`.",
             )
         await self.check()
         lost = Problem(
-            "connection_lost",
+            Code.CONNECTION_LOST,
             f"The connection to {self.spec.name} was lost before the answer was whole.",
             "Check that the server still runs, and send it again.",
         )
@@ -113,7 +114,7 @@ class AttachedBackend(Place):
         name, tokens = self.spec.name, self.described.served.context_tokens
         hint = f"Run `ninfer-tray machines add {name} --replace --context N` with the same address."
         title = f"{name} does not report its context size, so clients are told {tokens:,} tokens."
-        return (Notice("context_assumed", title, hint, "warning"),)
+        return (Notice(Code.CONTEXT_ASSUMED, title, hint, "warning"),)
 
     async def _hold(self, wanted: bool) -> None:
         if self._key is None:

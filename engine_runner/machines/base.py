@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 from engine_runner.protocol.backend import Lease
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.machines import Connection, MachineSpec
 from engine_runner.protocol.operation import Caller
@@ -18,8 +19,14 @@ log = logging.getLogger(__name__)
 _FIRST_DELAY_SECONDS = 1.0
 _STEADY_SECONDS = 30.0
 _FOR_THE_USER = frozenset(
-    {"host_key_unknown", "host_key_changed", "login_refused", "server_key_refused", "keyring_locked"}
-    | {"runner_missing", "runner_broken", "version_mismatch", "machine_circle"}
+    {
+        Code.HOST_KEY_UNKNOWN,
+        Code.HOST_KEY_CHANGED,
+        Code.LOGIN_REFUSED,
+        Code.SERVER_KEY_REFUSED,
+        Code.KEYRING_LOCKED,
+    }
+    | {Code.RUNNER_MISSING, Code.RUNNER_BROKEN, Code.VERSION_MISMATCH, Code.MACHINE_CIRCLE}
 )
 """Trying again unasked would not help with these, and failed logins get an address banned."""
 
@@ -74,7 +81,7 @@ class KeptConnection:
     async def close(self) -> None:
         self._task.cancel()
         await asyncio.wait([self._task])
-        self._settle("closed", Problem("machine_left", "That machine is no longer in use.", "Try again."))
+        self._settle("closed", Problem(Code.MACHINE_LEFT, "That machine is no longer in use.", "Try again."))
 
     async def _run(self) -> None:
         loop, delay = asyncio.get_running_loop(), None
@@ -86,7 +93,7 @@ class KeptConnection:
                 problem = problem_from(error)
                 if problem != self.problem:
                     log.warning("%s", problem.title, exc_info=not isinstance(error, TrayError))
-                if problem.code == "runner_not_running" and not wanted and self._wanted.is_set():
+                if problem.code == Code.RUNNER_NOT_RUNNING and not wanted and self._wanted.is_set():
                     continue  # that attempt was not allowed to start the runner, and the next is
                 self._settle("lost", problem)
                 held = loop.time() - self._since if self._since else 0.0

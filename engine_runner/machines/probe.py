@@ -17,6 +17,7 @@ from engine_runner.families.dialects import LlamaDialect, NinferDialect, reply_l
 from engine_runner.families.events import Event, Tick
 from engine_runner.families.slots import LlamaSlots, SlotReader
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import MachineSpec
 from engine_runner.protocol.serving import Family, Served
@@ -141,14 +142,14 @@ class Server:
             models = []
         if status != 200 or not models:
             raise TrayError(
-                "not_a_server",
+                Code.NOT_A_SERVER,
                 f"{self.spec.url}/v1/models answers {status}, with no list of models.",
                 "Give the address of an OpenAI-compatible server. Redirects are not followed.",
             )
         if chosen := next((m for m in models if self.spec.model in (None, m["id"])), None):
             return chosen
         raise TrayError(
-            "server_model_missing",
+            Code.SERVER_MODEL_MISSING,
             f"{self.spec.name} does not serve {self.spec.model}.",
             f"Add it again with --model and one of: {', '.join(m['id'] for m in models[:20])}.",
         )
@@ -188,7 +189,7 @@ class Server:
                 return reply.status, body
         except aiohttp.ClientConnectorCertificateError as error:
             raise TrayError(
-                "server_certificate",
+                Code.SERVER_CERTIFICATE,
                 f"The certificate of {self.spec.url} is not trusted, so nothing was sent.",
                 "Add its authority to this computer's trusted ones, or attach through --ssh.",
                 (str(error.certificate_error),),
@@ -198,7 +199,7 @@ class Server:
 
     def unreachable(self) -> TrayError:
         return TrayError(
-            "machine_unreachable",
+            Code.MACHINE_UNREACHABLE,
             f"The server {self.spec.name} does not answer at {self.spec.address}.",
             "Start it there: NInfer Tray only watches it. `ninfer-tray machines use local` leaves it.",
         )
@@ -235,13 +236,13 @@ class Server:
         name = self.spec.name
         if status in (401, 403):
             raise TrayError(
-                "server_key_refused",
+                Code.SERVER_KEY_REFUSED,
                 f"The server {name} refuses the key." if self.key else f"The server {name} needs a key.",
                 f"Give it with `ninfer-tray machines add {name} --replace --key-stdin` and the same address.",
             )
         if status == 503:
             raise TrayError(
-                "server_not_ready",
+                Code.SERVER_NOT_READY,
                 f"The server {name} is still loading, or has failed.",
                 "NInfer Tray takes it up as soon as it is ready.",
             )

@@ -14,6 +14,7 @@ from engine_runner.machines.base import Place
 from engine_runner.machines.reach.link import Link, from_machine, linked
 from engine_runner.machines.reach.shells import shell_for
 from engine_runner.protocol.backend import Lease
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import runner_id
@@ -46,7 +47,7 @@ class RemoteBackend(Place):
         self._news = asyncio.Event()
         self._demand = asyncio.Event()
         self._lost = Problem(
-            "connection_lost",
+            Code.CONNECTION_LOST,
             f"The connection to {spec.name} was lost.",
             "NInfer Tray is connecting again. Send it again once that machine can be reached.",
         )
@@ -117,7 +118,7 @@ class RemoteBackend(Place):
                 await asyncio.wait([watching])
         if self.latest.closing:
             raise TrayError(
-                "runner_not_running",
+                Code.RUNNER_NOT_RUNNING,
                 f"NInfer Tray on {self.spec.name} has quit.",
                 "`ninfer-tray start` starts it again.",
             )
@@ -134,7 +135,7 @@ class RemoteBackend(Place):
     def _take(self, link: Link, snapshot: Snapshot) -> None:
         if self._own_id in (runner_id(link.contact.proof), *snapshot.machine.runners):
             raise TrayError(
-                "machine_circle",
+                Code.MACHINE_CIRCLE,
                 f"{self.spec.name} leads back to this NInfer Tray.",
                 f"Run `ninfer-tray machines run {self.spec.name} -- machines use local`, or name another.",
             )

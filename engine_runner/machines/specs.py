@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import LOCAL, MachineSpec
 
@@ -14,7 +15,7 @@ _MAX_FIELD_CHARACTERS = 1000
 
 
 def _invalid(title: str, hint: str) -> TrayError:
-    return TrayError("invalid_machine", title, hint)
+    return TrayError(Code.INVALID_MACHINE, title, hint)
 
 
 def checked_spec(spec: MachineSpec) -> MachineSpec:
@@ -51,7 +52,7 @@ def checked_key(key: str | None, spec: MachineSpec) -> str | None:
     key = key.strip()
     if not re.fullmatch(r"[ -~]+", key) or len(key) > _MAX_KEY_CHARACTERS:
         raise TrayError(
-            "invalid_key",
+            Code.INVALID_KEY,
             "The key is empty." if not key else "The key is not one line of plain ASCII, or is too long.",
             "Give the server's key alone. For a server without one, give none.",
         )

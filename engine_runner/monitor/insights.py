@@ -6,6 +6,7 @@ from statistics import median
 
 from engine_runner.formats.units import format_bytes, format_duration, format_rate
 from engine_runner.monitor.gpu_monitor import is_nearly_full
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.serving import Served
@@ -54,7 +55,7 @@ def cold_turn(record: RequestRecord, earlier: Sequence[RequestRecord], launched:
     title = (
         f"A turn went cold: {reread:,} tokens were read again, which took {format_duration(lost_seconds)}."
     )
-    return Notice("insight.cold_turn", title, hint)
+    return Notice(Code.INSIGHT_COLD_TURN, title, hint)
 
 
 def queue_wait(record: RequestRecord, concurrency: int, ready: float) -> Notice | None:
@@ -62,7 +63,7 @@ def queue_wait(record: RequestRecord, concurrency: int, ready: float) -> Notice 
     if not record.overlapped or record.time < ready or (record.queue_seconds or 0) < _NOTICEABLE_SECONDS:
         return None
     return Notice(
-        "insight.queue",
+        Code.INSIGHT_QUEUE,
         f"A request from {record.client} waited {format_duration(record.queue_seconds)} in the queue.",
         f"The engine runs {concurrency} at a time. Run fewer agents at once, or use a profile with more "
         "concurrency (`ninfer-tray profiles list`).",
@@ -74,7 +75,7 @@ def context_nearly_full(record: RequestRecord, context_tokens: int) -> Notice | 
     if used is None or not context_tokens or used < _NEARLY_FULL * context_tokens:
         return None
     return Notice(
-        "insight.context_full",
+        Code.INSIGHT_CONTEXT_FULL,
         f"The context is {min(1, used / context_tokens):.0%} full: {used:,} of {context_tokens:,} tokens.",
         "Compact the conversation (/compact in Oh My Pi) or start a new one.",
         "warning",
@@ -101,7 +102,7 @@ def throttling(readings: Sequence[Gpu], peak_clock_mhz: int) -> Notice | None:
         cause, hint = f"its power limit{limit} holds it back", "Raise the limit if speed matters more."
     else:
         return None
-    return Notice("insight.throttling", f"The card is throttling{clock}: {cause}.", hint, "warning")
+    return Notice(Code.INSIGHT_THROTTLING, f"The card is throttling{clock}: {cause}.", hint, "warning")
 
 
 def is_steady(record: RequestRecord) -> bool:
@@ -137,7 +138,7 @@ def spill(record: RequestRecord, history: Sequence[RequestRecord], gpu: Gpu) -> 
     else:
         return None
     hint = "Close other programs that use the card and restart the engine, or use a smaller context."
-    return Notice("insight.spill", title, hint, "warning")
+    return Notice(Code.INSIGHT_SPILL, title, hint, "warning")
 
 
 def _alike(record: RequestRecord, other: RequestRecord) -> bool:

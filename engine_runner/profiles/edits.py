@@ -10,6 +10,7 @@ from engine_runner.profiles.pasted import read_pasted, split_words
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import check_rules
 from engine_runner.profiles.store import ProfileStore, anchor_paths, parse_profile
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import ChangeProfile, CopyProfile, ImportProfile, WriteProfileText
@@ -49,10 +50,12 @@ class ProfileEdits:
         notices = []
         if pasted.dropped:
             title = f"Not imported, because the app decides these itself: {', '.join(pasted.dropped)}."
-            notices.append(Notice("import_dropped", title))
+            notices.append(Notice(Code.IMPORT_DROPPED, title))
         if pasted.model:
             hint = "Choose it with `ninfer-tray config set model PATH`."
-            notices.append(Notice("import_model", f"The model {pasted.model} is no part of a profile.", hint))
+            notices.append(
+                Notice(Code.IMPORT_MODEL, f"The model {pasted.model} is no part of a profile.", hint)
+            )
         return notices
 
     def read_text(self, profile_id: str) -> str:
@@ -61,7 +64,7 @@ class ProfileEdits:
     def write_text(self, request: WriteProfileText) -> list[Notice]:
         path, content = self._store.path_of(request.id), request.text.encode()
         if len(content) > MAX_TEXT_BYTES:
-            raise TrayError("file_too_large", "That text is too long for a profile.", "Shorten it.")
+            raise TrayError(Code.FILE_TOO_LARGE, "That text is too long for a profile.", "Shorten it.")
         check_rules(parse_profile(path.stem.lower(), request.text, path))
         write_atomically(path, content)
         return []
@@ -70,7 +73,7 @@ class ProfileEdits:
         path = self._store.path_of(profile_id)
         if path.stem.lower() == (active_id or "").strip().lower():
             raise TrayError(
-                "profile_in_use",
+                Code.PROFILE_IN_USE,
                 f"{path.stem} is the profile in use.",
                 "Choose another with `ninfer-tray profiles use ID` first.",
             )

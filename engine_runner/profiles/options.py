@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from engine_runner.catalogue.builds import EngineKind, Option, Spelling, vocabulary
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 # llama-server takes each of its flags from such a variable too. Launchers and some forks read the others.
@@ -41,14 +42,14 @@ def refuse_reserved(kind: EngineKind, words: Sequence[str]) -> None:
     for word in words:
         if "\0" in word or "\n" in word or "\r" in word:
             raise TrayError(
-                "invalid_option", f"The argument {word!r} holds a control character.", "Remove it."
+                Code.INVALID_OPTION, f"The argument {word!r} holds a control character.", "Remove it."
             )
         # A wrapper script that leaves out its quotes splits a word at its spaces.
         for piece in [word, *(piece for piece in word.split() if piece.strip("-"))]:
             name = flag_name(piece)
             if name is not None and (reserved := vocabulary(kind).reservation(name)):
                 flag = piece.partition("=")[0]
-                raise TrayError("reserved_option", f"A profile cannot set {flag}.", reserved.why)
+                raise TrayError(Code.RESERVED_OPTION, f"A profile cannot set {flag}.", reserved.why)
 
 
 def engine_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -233,11 +234,11 @@ def _unknown(kind: EngineKind, given: str) -> TrayError:
     close = difflib.get_close_matches(given, vocabulary(kind).options, n=1)
     guess = f"Did you mean {close[0]}? " if close else ""
     return TrayError(
-        "unknown_option",
+        Code.UNKNOWN_OPTION,
         f'There is no option "{given}".',
         f"{guess}`ninfer-tray profiles options` lists them. Any other flag can go among the extra arguments.",
     )
 
 
 def _invalid(title: str, hint: str) -> TrayError:
-    return TrayError("invalid_option", title, hint)
+    return TrayError(Code.INVALID_OPTION, title, hint)

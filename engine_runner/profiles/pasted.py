@@ -7,6 +7,7 @@ from pathlib import PureWindowsPath
 
 from engine_runner.catalogue.builds import EngineKind, vocabulary
 from engine_runner.profiles.options import flag_name
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 MAX_PASTE_CHARACTERS = 100_000
@@ -65,7 +66,7 @@ def read_pasted(text: str) -> Pasted:
     words = [word for word in words[0 if program is None else program + 1 :] if word not in _FORWARDED]
     if (first := _first_flag(words)) is None:
         raise TrayError(
-            "nothing_to_import",
+            Code.NOTHING_TO_IMPORT,
             "The text holds no options for ninfer-serve or llama-server.",
             "Paste the whole command, such as: ninfer-serve model.ninfer --max-context 65536",
         )
@@ -73,7 +74,7 @@ def read_pasted(text: str) -> Pasted:
     for word in pasted.arguments:
         if variable := _VARIABLE.search(word) or re.search(r"\$\(\w*|^`\w+", word):
             raise TrayError(
-                "unknown_variable",
+                Code.UNKNOWN_VARIABLE,
                 f"The command uses {variable[0]}, and the text does not say what that is.",
                 "Paste the line that sets it too, or write its value in its place.",
             )
@@ -83,7 +84,7 @@ def read_pasted(text: str) -> Pasted:
 def _require_short(what: str, characters: int, most: int) -> None:
     if characters > most:
         raise TrayError(
-            "paste_too_long",
+            Code.PASTE_TOO_LONG,
             f"{what} is longer than {most:,} characters.",
             "Paste only the engine's command.",
         )
@@ -139,7 +140,7 @@ def _commands(line: str) -> Iterator[list[str]]:
             yield words
             words = []
     if line[position:].strip():
-        raise TrayError("invalid_option", "A quotation mark is never closed.", "Close it, or remove it.")
+        raise TrayError(Code.INVALID_OPTION, "A quotation mark is never closed.", "Close it, or remove it.")
     if words:
         yield words
 

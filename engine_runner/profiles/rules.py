@@ -7,6 +7,7 @@ from engine_runner.catalogue.builds import BuildKind, vocabulary
 from engine_runner.profiles.estimate import memory_model
 from engine_runner.profiles.options import Options, broken_tie, holds, number
 from engine_runner.profiles.profile import Profile
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice
 
@@ -24,7 +25,7 @@ def check_rules(profile: Profile, build: BuildKind | None = None) -> None:
         broken = list(_build_rules(profile.options, build))
     if broken:
         raise TrayError(
-            "invalid_profile",
+            Code.INVALID_PROFILE,
             f"In the profile {profile.id}, {broken[0]}.",
             "Change one of them with `ninfer-tray profiles set`, or unset the NINFER_* variable behind it.",
             tuple(broken[1:]),
@@ -35,7 +36,7 @@ def check_files(profile: Profile) -> None:
     for name in ("chat-template", "chat-template-file", "mmproj"):
         if (path := profile.options.get(name)) and not Path(path).is_file():
             raise TrayError(
-                "profile_file_missing",
+                Code.PROFILE_FILE_MISSING,
                 f"The {name} of the profile {profile.id} is missing: {path}",
                 f"Put the file back, or run `ninfer-tray profiles set {profile.id} {name}=off`.",
             )
@@ -48,7 +49,7 @@ def cautions(profile: Profile, options: Options) -> list[Notice]:
     if lanes * (drafts + 1) > _WIDEST_ROUND:
         notices.append(
             Notice(
-                "wide_rounds",
+                Code.WIDE_ROUNDS,
                 f"{lanes} requests with {drafts} drafts each make rounds of {lanes * (drafts + 1)} tokens.",
                 f"Past {_WIDEST_ROUND}, a round was measured to take about 30 ms longer. "
                 "Lower draft-tokens or max-concurrency.",
@@ -59,7 +60,7 @@ def cautions(profile: Profile, options: Options) -> list[Notice]:
     if 0 < context < LEAST_CONTEXT and not (profile.base and profile.base.starter_for):
         notices.append(
             Notice(
-                "short_context",
+                Code.SHORT_CONTEXT,
                 f"A context of {context:,} tokens is short for a coding agent.",
                 f"Oh My Pi's first request is about 17,000 tokens; it works well from {LEAST_CONTEXT:,}.",
             )

@@ -14,6 +14,7 @@ from engine_runner.formats.yaml.read import line_of, load_typed, load_yaml
 from engine_runner.profiles.options import Changes, read_arguments, read_changes
 from engine_runner.profiles.pasted import split_words
 from engine_runner.profiles.profile import Profile, published_profiles
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.document import newer_format
 from engine_runner.system.files import write_atomically
@@ -55,7 +56,7 @@ class ProfileStore:
         profile_id = profile_id.strip().lower()
         if profile_id in published_profiles():
             raise TrayError(
-                "profile_built_in",
+                Code.PROFILE_BUILT_IN,
                 f"{profile_id} is a built-in profile, which stays as published.",
                 f"Make your own with `ninfer-tray profiles copy {profile_id} NAME`.",
             )
@@ -63,7 +64,7 @@ class ProfileStore:
             return path
         close = difflib.get_close_matches(profile_id, self.ids(), n=1)
         raise TrayError(
-            "unknown_profile",
+            Code.UNKNOWN_PROFILE,
             f'There is no profile "{profile_id}".',
             (f"Did you mean {close[0]}? " if close else "") + "`ninfer-tray profiles list` shows them all.",
         )
@@ -73,13 +74,13 @@ class ProfileStore:
         profile_id = profile_id.strip().lower()
         if not _ID.fullmatch(profile_id) or _WINDOWS_DEVICES.fullmatch(profile_id):
             raise TrayError(
-                "invalid_profile_id",
+                Code.INVALID_PROFILE_ID,
                 f'"{profile_id}" cannot name a profile.',
                 "Use up to 64 letters, digits, dots and dashes, such as my-4090.",
             )
         if profile_id in self.ids():
             raise TrayError(
-                "profile_exists", f"There is already a profile {profile_id}.", "Choose another name."
+                Code.PROFILE_EXISTS, f"There is already a profile {profile_id}.", "Choose another name."
             )
         return self.folder / f"{profile_id}.yaml"
 
@@ -107,7 +108,7 @@ def parse_profile(profile_id: str, text: str, path: Path) -> Profile:
         base = published_profiles().get((file.based_on or "").strip().lower())
         if file.based_on and base is None:
             raise TrayError(
-                "unknown_profile",
+                Code.UNKNOWN_PROFILE,
                 f'"{file.based_on}" is not a built-in profile.',
                 f"Choose one of: {', '.join(published_profiles())}.",
             )
@@ -122,9 +123,7 @@ def parse_profile(profile_id: str, text: str, path: Path) -> Profile:
             engine, split_words(given) if isinstance(given, str) else list(map(str, given))
         )
     except TrayError as error:
-        problem = error.problem
-        where = f"{path}, line {line_of(text, place)}"
-        raise TrayError(problem.code, f"{where}: {problem.title}", problem.hint) from error
+        raise error.reworded(where=f"{path}, line {line_of(text, place)}") from error
     return Profile(
         id=profile_id,
         title=" ".join(str(file.title or profile_id).split()),

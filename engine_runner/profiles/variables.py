@@ -11,6 +11,7 @@ from engine_runner.profiles.estimate import memory_model
 from engine_runner.profiles.options import Changes, read_changes, refuse_reserved
 from engine_runner.profiles.profile import Profile, published_profiles
 from engine_runner.profiles.store import absolute_path, anchor_paths
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Notice
@@ -39,7 +40,7 @@ def gateway_port(caller: Caller) -> int | None:
     """NINFER_PORT. Raises TrayError if it is no port, or if NINFER_HOST asks for more than loopback."""
     if (address := _value(caller, "NINFER_HOST")) and not _is_loopback(address):
         raise TrayError(
-            "host_not_loopback",
+            Code.HOST_NOT_LOOPBACK,
             f"NINFER_HOST is {address}, but NInfer Tray serves this machine only.",
             "Unset it. To use the engine from another machine, forward the gateway's port over SSH: "
             "ssh -L 18080:127.0.0.1:18080 USER@THIS-MACHINE",
@@ -48,7 +49,7 @@ def gateway_port(caller: Caller) -> int | None:
         return None
     if not (port.isascii() and port.isdigit() and len(port) < 6 and 1 <= int(port) <= 65535):
         raise TrayError(
-            "invalid_variable", f'NINFER_PORT is "{port}".', "Give a port from 1 to 65535, or unset it."
+            Code.INVALID_VARIABLE, f'NINFER_PORT is "{port}".', "Give a port from 1 to 65535, or unset it."
         )
     return int(port)
 
@@ -101,7 +102,7 @@ def with_variables(profile: Profile, caller: Caller) -> Profile:
             values = msgspec.json.decode(caller.variables[TRIAL_VARIABLE], type=dict[str, object])
         except (msgspec.DecodeError, RecursionError, KeyError) as error:
             raise TrayError(
-                "invalid_variable",
+                Code.INVALID_VARIABLE,
                 f"{TRIAL_VARIABLE} is not a JSON object.",
                 'Write it like {"draft-tokens": 5}.',
             ) from error
@@ -140,7 +141,9 @@ def unread_variables(profile: Profile, caller: Caller) -> Notice | None:
         )
     if not unread:
         return None
-    return Notice("variables_unread", f"{profile.id} does not read {', '.join(unread)}.", " ".join(reasons))
+    return Notice(
+        Code.VARIABLES_UNREAD, f"{profile.id} does not read {', '.join(unread)}.", " ".join(reasons)
+    )
 
 
 def _graft_folder(caller: Caller) -> Path | None:
@@ -157,7 +160,7 @@ def _with_spec(profile: Profile, spec: str) -> Profile:
         return profile
     if spec not in variants:
         raise TrayError(
-            "invalid_variable", f'NINFER_SPEC is "{spec}".', f"Choose one of: {', '.join(variants)}."
+            Code.INVALID_VARIABLE, f'NINFER_SPEC is "{spec}".', f"Choose one of: {', '.join(variants)}."
         )
     drafting = ("spec", "draft-tokens", "lm-head-draft")
     changes = {name: value for name, value in profile.changes.items() if name not in drafting}
@@ -169,7 +172,7 @@ def _read(profile: Profile, caller: Caller, variable: str, values: dict[str, obj
         return anchor_paths(profile.engine, read_changes(profile.engine, values), Path(caller.folder))
     except TrayError as error:
         raise TrayError(
-            "invalid_variable", f"{variable}: {error.problem.title}", error.problem.hint
+            Code.INVALID_VARIABLE, f"{variable}: {error.problem.title}", error.problem.hint
         ) from error
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
 
@@ -27,7 +28,7 @@ def require_paris(served: Served, answer: str) -> None:
     """Asked for the capital of France, every NInfer model knows it. A tiny GGUF may not."""
     if served.family not in ("llama.cpp", "other") and "paris" not in answer.lower():
         raise TrayError(
-            "wrong_reply",
+            Code.WRONG_REPLY,
             "The engine answers, but could not name the capital of France.",
             "A card with too little free memory gives garbage. Close programs that use it, or pick a smaller "
             "context, and restart the engine.",

@@ -1,6 +1,10 @@
 """Errors that a user can act on."""
 
+from typing import cast
+
 from msgspec import Struct
+
+from engine_runner.protocol.codes import Code
 
 
 class Problem(Struct, frozen=True, omit_defaults=True):
@@ -16,13 +20,20 @@ class Problem(Struct, frozen=True, omit_defaults=True):
 class TrayError(Exception):
     """Any expected failure. Front ends show its `problem`, never a traceback."""
 
-    def __init__(self, code: str, title: str, hint: str, details: tuple[str, ...] = ()) -> None:
+    def __init__(self, code: Code, title: str, hint: str, details: tuple[str, ...] = ()) -> None:
         super().__init__(code, title, hint, details)
         self.problem = Problem(code, title, hint, details)
 
     @classmethod
     def of(cls, problem: Problem) -> "TrayError":
-        return cls(problem.code, problem.title, problem.hint, problem.details)
+        """Keeps any code, since another machine's runner may be of a later release."""
+        return cls(cast(Code, problem.code), problem.title, problem.hint, problem.details)
+
+    def reworded(self, *, where: object = None, more: str = "") -> "TrayError":
+        """With the place of the mistake before the title, or more to the hint."""
+        problem = self.problem
+        title = problem.title if where is None else f"{where}: {problem.title}"
+        return self.of(Problem(problem.code, title, f"{problem.hint} {more}".rstrip(), problem.details))
 
     def __str__(self) -> str:
         return f"{self.problem.title} {self.problem.hint}"
@@ -34,12 +45,12 @@ def problem_from(error: BaseException) -> Problem:
         return error.problem
     if isinstance(error, OSError) and error.filename:
         return Problem(
-            "file_error",
+            Code.FILE_ERROR,
             f"Cannot use {error.filename}: {error.strerror}.",
             "Check that the path exists, that you may use it, and that the disk has room.",
         )
     return Problem(
-        "internal_error",
+        Code.INTERNAL_ERROR,
         f"Something unexpected went wrong: {type(error).__name__}: {error}",
         "Try again. If it happens again, attach the file from `ninfer-tray report` to a bug report.",
     )

@@ -13,6 +13,7 @@ from aiohttp import web
 from engine_runner import __version__
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.gateway.admission import is_foreign, presented_keys
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER, RELEASE_HEADER
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.lifecycle import Quit
@@ -54,14 +55,14 @@ class Router:
     def decode(self, name: str, body: bytes) -> Operation[Any]:
         if name not in self._routes:
             raise TrayError(
-                "unknown_operation",
+                Code.UNKNOWN_OPERATION,
                 f"The running NInfer Tray does not know the operation {name}.",
                 "It may be an older release. Run `ninfer-tray quit`, then try again.",
             )
         try:
             request: Operation[Any] = msgspec.json.decode(body or b"{}", type=self._routes[name][0])
         except UNREADABLE as error:
-            raise TrayError("bad_request", f"Bad request for {name}: {error}.", "Correct it.") from error
+            raise TrayError(Code.BAD_REQUEST, f"Bad request for {name}: {error}.", "Correct it.") from error
         return request
 
 
@@ -124,7 +125,7 @@ class ControlApi:
 def _check_version(request: web.BaseRequest) -> None:
     if request.headers.get(PROTOCOL_HEADER) != str(PROTOCOL_VERSION):
         raise TrayError(
-            "version_mismatch",
+            Code.VERSION_MISMATCH,
             "Another release of NInfer Tray is running in the background.",
             "Run `ninfer-tray quit`, then try again.",
         )

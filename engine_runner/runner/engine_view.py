@@ -3,14 +3,12 @@
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.families.base import LaunchPlan
 from engine_runner.formats.wording import describe_save
+from engine_runner.protocol.codes import PORT_CODES, Code
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.snapshots import Board
 from engine_runner.storage.settings_file import MISTAKE
-
-_CRASHED = "engine_crashed"
-_REFUSED = "conversations_refused"
 
 
 class EngineView:
@@ -30,7 +28,7 @@ class EngineView:
         if state.phase == "down" and configuration.problem:
             error = configuration.problem
             # A busy port before set-up is the wizard's to solve, and the wizard opens for "unconfigured".
-            awaits_setup = error.code.startswith("port_") and not configuration.settings.configured
+            awaits_setup = error.code in PORT_CODES and not configuration.settings.configured
             name = "unconfigured" if awaits_setup else "failed"
         elif state.phase == "down" and not configuration.settings.configured:
             name, error = "unconfigured", None
@@ -66,10 +64,14 @@ class EngineView:
         if restarted and state.first_cause:
             cause = state.first_cause
             self._board.post(
-                Notice(_CRASHED, "The engine crashed and was restarted.", f"{cause.title} {cause.hint}")
+                Notice(
+                    Code.ENGINE_CRASHED,
+                    "The engine crashed and was restarted.",
+                    f"{cause.title} {cause.hint}",
+                )
             )
         elif not state.restarts or state.error:
-            self._board.withdraw(_CRASHED)
+            self._board.withdraw(Code.ENGINE_CRASHED)
         if launch and launch.plan and launch.plan is not self._plan:
             self._replace_plan_notices(launch.plan)
 
@@ -79,9 +81,9 @@ class EngineView:
                 "The next turn of a refused one is slower; no text is lost. If the disk or the quota is "
                 "full, `ninfer-tray conversations delete` makes room."
             )
-            self._board.post(Notice(_REFUSED, describe_save(report), hint, "warning"))
+            self._board.post(Notice(Code.CONVERSATIONS_REFUSED, describe_save(report), hint, "warning"))
         else:
-            self._board.withdraw(_REFUSED)
+            self._board.withdraw(Code.CONVERSATIONS_REFUSED)
 
     def _replace_plan_notices(self, plan: LaunchPlan) -> None:
         for notice in self._plan.notices if self._plan else ():

@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.operation import Job, LongOperation, Progress, Report
 from engine_runner.runner.snapshots import Board
@@ -53,7 +54,7 @@ class Jobs:
         task = self._find(job_id).task
         await asyncio.wait([task])
         if task.cancelled():
-            raise TrayError("cancelled", "It was stopped before it finished.", "Run it again to carry on.")
+            raise TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again to carry on.")
         return task.result()
 
     async def cancel(self, job_id: str) -> None:
@@ -68,7 +69,7 @@ class Jobs:
     def _find(self, job_id: str) -> _Entry:
         if job_id not in self._entries:
             raise TrayError(
-                "unknown_job", f"There is no job {job_id}.", "`ninfer-tray status` lists the jobs."
+                Code.UNKNOWN_JOB, f"There is no job {job_id}.", "`ninfer-tray status` lists the jobs."
             )
         return self._entries[job_id]
 

@@ -16,6 +16,7 @@ from engine_runner.monitor.insights import Advisor, is_steady
 from engine_runner.monitor.timeline import Timeline
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol.backend import Exchange
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.metrics import Gpu, ReadSeries, Series, shown_gpu
@@ -27,8 +28,6 @@ from engine_runner.runner.snapshots import Board
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
-
-_HISTORY_NOTICE = "history_not_saved"
 
 
 class Monitoring:
@@ -163,7 +162,7 @@ class Monitoring:
             )
             record = structs.replace(record, id=number)
             self._history_failed = False
-            self._board.withdraw(_HISTORY_NOTICE)
+            self._board.withdraw(Code.HISTORY_NOT_SAVED)
         except (TrayError, OSError) as error:
             self._on_history_failure(error)
         self._last_request = record
@@ -179,7 +178,7 @@ class Monitoring:
             problem = problem_from(error)
             log.warning("Requests are not being recorded. %s", problem.title)
             title = f"Requests are not being recorded. {problem.title}"
-            self._board.post(Notice(_HISTORY_NOTICE, title, problem.hint, "warning"))
+            self._board.post(Notice(Code.HISTORY_NOT_SAVED, title, problem.hint, "warning"))
 
     def _on_cleared(self) -> None:
         self._last_request = None

@@ -9,6 +9,7 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from engine_runner import __version__
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.log_file import LogHandler, log_path
@@ -25,7 +26,7 @@ def main(_: list[str]) -> int:
     try:
         serve(Paths.current(), foreground=False)
     except TrayError as error:
-        if error.problem.code == "already_running":
+        if error.problem.code == Code.ALREADY_RUNNING:
             return ALREADY_RUNNING
         raise
     return 0
@@ -40,7 +41,7 @@ def serve(paths: Paths, *, foreground: bool) -> None:
         lock.acquire(blocking=False)
     except Timeout:
         raise TrayError(
-            "already_running",
+            Code.ALREADY_RUNNING,
             "NInfer Tray's runner is already running.",
             "End it first with `ninfer-tray quit`.",
         ) from None

@@ -16,6 +16,7 @@ from engine_runner.library.places import caller_path
 from engine_runner.library.prerequisites import without_checks
 from engine_runner.library.stores import Stores, selection_of
 from engine_runner.library.updates import followed_pin
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine, Selection
 from engine_runner.protocol.operation import Progress
@@ -24,8 +25,8 @@ from engine_runner.storage.settings import Settings
 
 _ADDRESSES = "Download addresses"
 _NOT_THE_LANES_FAULT = (
-    *("disk_full", "file_error", "file_in_the_way", "bad_network_settings", "bad_hub_token"),
-    *("unknown_profile", "path_not_ascii", "option_not_ascii"),
+    *(Code.DISK_FULL, Code.FILE_ERROR, Code.FILE_IN_THE_WAY, Code.BAD_NETWORK_SETTINGS, Code.BAD_HUB_TOKEN),
+    *(Code.UNKNOWN_PROFILE, Code.PATH_NOT_ASCII, Code.OPTION_NOT_ASCII),
 )
 
 
@@ -53,7 +54,7 @@ def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work
 
     if not (followed := followed_pin(settings, stores.engines.at(current.engine), catalogue, machine)):
         raise TrayError(
-            "no_upgrade_source",
+            Code.NO_UPGRADE_SOURCE,
             "This set-up is not a lane of the catalogue, so there is no newer engine to look up.",
             "Name one: `ninfer-tray engines upgrade ID`, or the path of an executable or an archive.",
         )

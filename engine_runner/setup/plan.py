@@ -10,6 +10,7 @@ from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.download.disk import no_room
 from engine_runner.formats.units import format_bytes
 from engine_runner.library.matching import Match, glibc_obstacle, is_card, match_lane
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu, shown_gpu
@@ -192,7 +193,7 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
         return Step(action="use", title=path, path=path) if path else None
 
     engine, model = given(choice.engine, kept.engine), given(choice.model, kept.model)
-    notices = [Notice("lane_note", lane.note)] if lane and lane.note else []
+    notices = [Notice(Code.LANE_NOTE, lane.note)] if lane and lane.note else []
     if match and not engine:
         notices += _require_suited(match, findings, force=choice.force)
         engine = _engine_step(match.engine, findings)
@@ -202,7 +203,7 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
         model = _model_step(match.model, findings)
     if not (engine and model):
         raise TrayError(
-            "incomplete_choice",
+            Code.INCOMPLETE_CHOICE,
             "Your own engine needs a model, and your own model an engine.",
             "Give both --engine and --model, or --lane for the other one.",
         )
@@ -213,7 +214,7 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
     if gpu:
         notices.append(
             Notice(
-                "card_kept",
+                Code.CARD_KEPT,
                 f"CUDA_VISIBLE_DEVICES chose the {gpu.name or gpu.uuid}, so every start will use that card.",
                 "`ninfer-tray config set gpu UUID` chooses another.",
             )
@@ -291,25 +292,27 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[No
     unsuited = _unsuited(match, findings)
     if match.barred or (unsuited and not force):
         raise TrayError(
-            "lane_unsuited",
+            Code.LANE_UNSUITED,
             f"The lane {lane.id} does not suit this machine. {match.barred or unsuited}",
             "`ninfer-tray lanes list` shows those that do."
             + ("" if match.barred else " To set it up all the same, add --force."),
         )
-    notices = [Notice("lane_forced", "The engine may not run here.", unsuited, "warning")] if unsuited else []
+    notices = (
+        [Notice(Code.LANE_FORCED, "The engine may not run here.", unsuited, "warning")] if unsuited else []
+    )
     if missing := findings.missing.get(engine.id):
         if not force:
             raise TrayError(
-                "missing_prerequisites",
+                Code.MISSING_PREREQUISITES,
                 f"{engine.name or engine.id} needs what this machine lacks.",
                 "Install what is listed, then try again. `ninfer-tray setup --force` skips this check.",
                 missing,
             )
-        notices.append(Notice("lane_needs", "The engine also needs:", "; ".join(missing), "warning"))
+        notices.append(Notice(Code.LANE_NEEDS, "The engine also needs:", "; ".join(missing), "warning"))
     if engine.release and engine.id not in findings.engines:
         notices.append(
             Notice(
-                "engine_unpinned",
+                Code.ENGINE_UNPINNED,
                 f"The engine is the latest release of {engine.release.repository}.",
                 f"{_UNPINNED} That finds damage, but cannot tell who made the release.",
             )
@@ -317,7 +320,7 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[No
     if any(not volume.sha256 for volume in engine.archive):
         notices.append(
             Notice(
-                "engine_unpinned",
+                Code.ENGINE_UNPINNED,
                 f"No hash is pinned for {engine.name or engine.id}.",
                 "It is checked against its release's own checksum file, which finds damage but not a "
                 "replaced release. To use a copy of your own, add --engine PATH.",

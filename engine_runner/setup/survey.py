@@ -21,6 +21,7 @@ from engine_runner.library.places import caller_path, engines_folder, models_fol
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.library.stores import Stores, selection_of
 from engine_runner.profiles.profile import published_profiles
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.machines import ScriptInstall
@@ -114,7 +115,7 @@ def stop_script_server() -> None:
             raise psutil.TimeoutExpired(_STOP_SECONDS)
     except psutil.Error:
         raise TrayError(
-            "script_server_running",
+            Code.SCRIPT_SERVER_RUNNING,
             f"The script's server, process {server.pid}, did not stop.",
             "Run `ninfer stop` there.",
         ) from None
@@ -211,7 +212,7 @@ def _existing(kind: str, text: str, caller: Caller, otherwise: Path | str | None
     if path.is_file() or otherwise:
         return str(path if path.is_file() else otherwise)
     raise TrayError(
-        f"{kind}_missing",
+        Code.ENGINE_MISSING if kind == "engine" else Code.MODEL_MISSING,
         f"The {kind} {path} {'is a folder' if path.is_dir() else 'does not exist'}.",
         f"Give the path of the file itself, or an id from `ninfer-tray {kind}s list`.",
     )

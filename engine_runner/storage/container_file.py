@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.document import Document
 
@@ -32,7 +33,7 @@ def read_container(engine: Path) -> ContainerEngine:
     described = container_file(engine).read()
     if not described.image:
         raise TrayError(
-            "engine_missing",
+            Code.ENGINE_MISSING,
             f"The engine {engine} is missing or damaged.",
             "Run `ninfer-tray setup` to repair it.",
         )

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import Keeping, SavedConversation
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage import conversations as files
@@ -13,7 +14,7 @@ from engine_runner.storage.conversations import CAPACITY, Identity, Store, diffe
 from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
-GOING_COLD = "conversations_cold"
+GOING_COLD = Code.CONVERSATIONS_COLD
 
 _CLOCK_SLACK_SECONDS = 0.05
 """A file's time comes from a coarser clock than ours."""

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder, write_atomically
 
@@ -20,7 +21,7 @@ class _Versioned(msgspec.Struct):
 
 def newer_format(path: Path) -> TrayError:
     return TrayError(
-        "newer_format",
+        Code.NEWER_FORMAT,
         f"{path} was written by a newer release of NInfer Tray.",
         "Upgrade NInfer Tray. The file has been left as it is.",
     )

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import structs
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import (
     BENCH_CLIENT,
@@ -166,7 +167,7 @@ class HistoryStore:
         except sqlite3.Error as error:
             self.close()
             raise TrayError(
-                "history_unavailable",
+                Code.HISTORY_UNAVAILABLE,
                 f"The history in {self.path} cannot be used: {error}.",
                 "Check that the disk has room and that no other program holds the file.",
             ) from error
@@ -233,14 +234,14 @@ def export_records(records: Iterable[RequestRecord], request: ExportHistory) -> 
     path = Path(request.path)
     if not path.is_absolute() or path.is_dir() or not path.parent.is_dir():
         raise TrayError(
-            "bad_export_path", f"Cannot write a file at {path}.", "Name a file in a folder that exists."
+            Code.BAD_EXPORT_PATH, f"Cannot write a file at {path}.", "Name a file in a folder that exists."
         )
     content, count = _as_csv(records) if request.format == "csv" else _as_json(records)
     try:
         write_atomically(path, content)
     except OSError as error:
         raise TrayError(
-            "bad_export_path",
+            Code.BAD_EXPORT_PATH,
             f"Cannot write {path}: {error.strerror}.",
             "Close any program that has it open, or choose another place.",
         ) from error

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Release, Selection
 from engine_runner.storage.document import Document
@@ -88,7 +89,7 @@ class Inventory(Document[Holdings]):
         for record in self.read().models.values():
             if Path(record.path) == model and record.pinned and model.exists() and not record.intact():
                 raise TrayError(
-                    "model_changed",
+                    Code.MODEL_CHANGED,
                     f"The model {model} {'is damaged' if record.damaged else 'has changed'} "
                     "since it was verified.",
                     f"Run `ninfer-tray models verify {record.id}`.",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import LOCAL, MachineEntry, MachineSpec
 from engine_runner.storage.document import Document
@@ -89,7 +90,7 @@ class ServerKey:
                 return key
         place = KEYRING_NAME if store == "keyring" else self._file
         raise TrayError(
-            "server_key_missing",
+            Code.SERVER_KEY_MISSING,
             f"The key for {self._name} cannot be read from {place}.",
             f"Give it again: `ninfer-tray machines add {self._name} --replace --key-stdin --url URL`.",
         )

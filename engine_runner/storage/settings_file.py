@@ -14,6 +14,7 @@ import msgspec
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml.read import line_of, load_yaml
 from engine_runner.formats.yaml.splice import set_value
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.document import Document, newer_format
@@ -23,7 +24,7 @@ from engine_runner.system.paths import Paths
 
 FORMAT_VERSION = 1
 PATH_SETTINGS = ("engine", "model", "models_dir")
-MISTAKE = "settings_mistake"
+MISTAKE = Code.SETTINGS_MISTAKE
 HEADING = "# NInfer Tray's settings."
 _NEVER_GUESSED = (*PATH_SETTINGS, "port", "token_store")
 """Their defaults would send clients, files or the token to another place than the user chose."""
@@ -38,7 +39,7 @@ def setting_name(spelling: object) -> str:
     if name not in _TYPES:
         near = difflib.get_close_matches(name, _TYPES, n=1)
         hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(_TYPES)}."
-        raise TrayError("unknown_setting", f"There is no setting named {spelling}.", hint)
+        raise TrayError(Code.UNKNOWN_SETTING, f"There is no setting named {spelling}.", hint)
     return name
 
 
@@ -58,7 +59,7 @@ def setting_value(name: str, value: object) -> Any:
             return msgspec.convert(spelling, _TYPES[name], strict=False)
         except msgspec.ValidationError:
             continue
-    raise TrayError("invalid_setting", f"{name} cannot be {str(value)[:80]}.", DESCRIPTIONS[name])
+    raise TrayError(Code.INVALID_SETTING, f"{name} cannot be {str(value)[:80]}.", DESCRIPTIONS[name])
 
 
 class Reading(NamedTuple):
@@ -97,7 +98,7 @@ class SettingsFile:
             return Reading(self._parse(saved.text) if saved else Settings())
         except (TrayError, OSError) as error:
             mistake = problem_from(error)
-            if mistake.code == "newer_format":
+            if mistake.code == Code.NEWER_FORMAT:
                 raise
             if last_good := self._last_good.read().settings:
                 return Reading(
@@ -134,7 +135,7 @@ class SettingsFile:
         values = load_yaml(text, str(self.path))
         if not isinstance(values, dict | None):
             raise TrayError(
-                "invalid_setting",
+                Code.INVALID_SETTING,
                 f"{self.path} does not hold settings.",
                 "Write one `name: value` on each line.",
             )
@@ -157,9 +158,7 @@ class SettingsFile:
                 if forgiving and _normal(key) in _TYPES and _normal(key) not in _NEVER_GUESSED:
                     continue
                 where = f"{self.path}, line {line_of(text, [str(key)])}"
-                raise TrayError(
-                    error.problem.code, f"{where}: {error.problem.title}", error.problem.hint
-                ) from None
+                raise error.reworded(where=where) from None
         for name in PATH_SETTINGS:
             if values.get(name):
                 values[name] = str(self.path.parent / _with_home(values[name]))

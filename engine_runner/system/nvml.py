@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu, Throttle
 from engine_runner.system.windows.gpu_counters import read_dedicated_bytes
@@ -137,19 +138,21 @@ def set_power_limit(uuid: str, watts: float) -> None:
     with _library.lock:
         if (card := _library.card(uuid)) is None:
             raise TrayError(
-                "gpu_not_found", f"The card {uuid} cannot be found.", "Check that `nvidia-smi -L` lists it."
+                Code.GPU_NOT_FOUND,
+                f"The card {uuid} cannot be found.",
+                "Check that `nvidia-smi -L` lists it.",
             )
         try:
             _library.binding.nvmlDeviceSetPowerManagementLimit(card, round(watts * 1000))
         except _library.binding.NVMLError as error:
             if error.value == _NO_PERMISSION:
                 raise TrayError(
-                    "power_limit_denied",
+                    Code.POWER_LIMIT_DENIED,
                     "Changing the card's power limit needs administrator rights.",
                     f"As administrator or root, run: nvidia-smi -i {uuid} -pl {watts:g}",
                 ) from error
             raise TrayError(
-                "power_limit_refused",
+                Code.POWER_LIMIT_REFUSED,
                 f"The driver refused a power limit of {watts:g} W: {error}.",
                 "`nvidia-smi -q -d POWER` shows the range that the card allows.",
             ) from error

@@ -4,6 +4,7 @@ import errno
 import socket
 import sys
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 LOOPBACK = "127.0.0.1"
@@ -37,16 +38,18 @@ def _refusal(port: int, error: OSError) -> TrayError:
     # Windows also says "forbidden" for a port that another program holds for itself alone.
     if error.errno == errno.EADDRINUSE or (forbidden and _answers(port)):
         return TrayError(
-            "port_in_use", f"Port {port} is in use by another program.", f"Close it, or {another}"
+            Code.PORT_IN_USE, f"Port {port} is in use by another program.", f"Close it, or {another}"
         )
     if forbidden:
         return TrayError(
-            "port_reserved",
+            Code.PORT_RESERVED,
             f"Port {port} is reserved by Windows, usually for Hyper-V, WSL or Docker; no program uses it.",
             "`netsh interface ipv4 show excludedportrange protocol=tcp` lists the reserved ranges, which "
             f"can move at each boot. Outside them, {another}",
         )
-    return TrayError("port_refused", f"Port {port} cannot be opened: {error.strerror}.", f"Please {another}")
+    return TrayError(
+        Code.PORT_REFUSED, f"Port {port} cannot be opened: {error.strerror}.", f"Please {another}"
+    )
 
 
 def _answers(port: int) -> bool:

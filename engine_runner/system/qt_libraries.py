@@ -8,6 +8,7 @@ import socket
 import sys
 from pathlib import Path
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _INSTALLERS = (
@@ -63,7 +64,7 @@ def require_qt_libraries() -> None:
         raise _explain(failure)
     if _platforms() == ["xcb"] and not _x_admits_us():
         raise TrayError(
-            "display_refused",
+            Code.DISPLAY_REFUSED,
             f"The display {os.environ.get('DISPLAY', '')} does not accept a connection.",
             f"Check DISPLAY and XAUTHORITY, and run this as the desktop's own user. {_USE_THE_TERMINAL}",
         )
@@ -85,14 +86,14 @@ def _explain(failure: str) -> TrayError:
     missing = missing_libraries()
     if not missing:
         return TrayError(
-            "qt_library_missing",
+            Code.QT_LIBRARY_MISSING,
             f"Qt cannot load: {failure}.",
             f"Install or update the system package that holds that library. {_USE_THE_TERMINAL}",
         )
     command = install_command(missing)
     how = f"Run `sudo {' '.join(command)}`." if command else "Install them with your package manager."
     return TrayError(
-        "qt_library_missing",
+        Code.QT_LIBRARY_MISSING,
         f"The tray needs system libraries that are missing: {', '.join(missing)}.",
         f"{how} {_USE_THE_TERMINAL}",
     )
@@ -110,7 +111,7 @@ def _loading_failure() -> str | None:
     package = importlib.util.find_spec("PySide6")
     if package is None or package.origin is None:
         raise TrayError(
-            "qt_missing", "PySide6 is not installed.", f"Install the app again. {_USE_THE_TERMINAL}"
+            Code.QT_MISSING, "PySide6 is not installed.", f"Install the app again. {_USE_THE_TERMINAL}"
         )
     folder = Path(package.origin).parent / "Qt" / "plugins" / "platforms"
     failure = None

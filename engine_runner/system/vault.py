@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 
@@ -68,7 +69,7 @@ class Vault:
             raise NoKeyring from errors[0]
         cause = f"refused: {errors[0]}" if errors else f"did not answer within {self._patience:.0f} s"
         raise TrayError(
-            "keyring_locked",
+            Code.KEYRING_LOCKED,
             f"{KEYRING_NAME[0].upper()}{KEYRING_NAME[1:]} {cause}.",
             "Unlock it and try again. To do without it, run `ninfer-tray config set token_store file` "
             "and `ninfer-tray token --rotate`.",

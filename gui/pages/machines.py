@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QLineEdit, QWidget
 
 from engine_runner.client import TrayError
 from engine_runner.flows.machines import connect_omp_there
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.machines import (
     LOCAL,
     AddMachine,
@@ -97,7 +98,7 @@ class AddMachineDialog(Dialog):
         try:
             await self._link.call(AddMachine(spec, given.get("key")))
         except TrayError as error:
-            if error.problem.code != "plain_http_key":
+            if error.problem.code != Code.PLAIN_HTTP_KEY:
                 raise
             if not await confirm(self, error.problem.title, error.problem.hint, "Send it anyway"):
                 return

@@ -6,10 +6,10 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QLabel, QWidget
 
+from engine_runner.protocol.codes import Code, remedy_page
 from engine_runner.protocol.lifecycle import DismissNotice
 from engine_runner.protocol.operation import CancelJob, Operation
 from engine_runner.protocol.snapshot import Notice, Snapshot
-from gui.alerts import remedy_page
 from gui.background import Tasks
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot, Remedy, banner
@@ -17,7 +17,6 @@ from gui.widgets.basics import Button, card, clear, column, label, named, row
 from gui.widgets.progress_list import ProgressList
 
 _NOTICES_SHOWN = 2
-_SETTINGS_MISTAKE = "settings_mistake"
 
 
 class StatusArea(QWidget):
@@ -41,8 +40,10 @@ class StatusArea(QWidget):
         """`insights` are about speed, so only the pages about speed show them."""
         if snapshot.error != self.problem.problem:
             self.problem.show_problem(snapshot.error, *self._remedies(snapshot))
-        wanted = [n for n in snapshot.notices if insights or not n.code.startswith("insight.")]
-        by_weight = sorted(wanted, key=lambda n: (n.code == _SETTINGS_MISTAKE, n.level == "warning"))[::-1]
+        wanted = [n for n in snapshot.notices if insights or remedy_page(n.code) != "performance"]
+        by_weight = sorted(wanted, key=lambda n: (n.code == Code.SETTINGS_MISTAKE, n.level == "warning"))[
+            ::-1
+        ]
         notices = tuple(by_weight[: 0 if snapshot.error else _NOTICES_SHOWN])
         if notices != self._notices:
             self._notices = notices
@@ -59,7 +60,7 @@ class StatusArea(QWidget):
         self.setHidden(not (snapshot.error or notices or job))
 
     def _buttons(self, notice: Notice, snapshot: Snapshot) -> list[Button]:
-        if notice.code != _SETTINGS_MISTAKE:  # which goes only when it is mended
+        if notice.code != Code.SETTINGS_MISTAKE:  # which goes only when it is mended
             dismiss = Button("", partial(self._send, DismissNotice(notice.code)), "quiet", "close")
             return [named(dismiss, "Dismiss")]
         if snapshot.machine.kind in ("ssh", "wsl"):  # the file may be over there

@@ -4,6 +4,7 @@ import contextlib
 
 from engine_runner.client import TrayError
 from engine_runner.flows.setup import lane_at_fault
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import CancelJob, Job, Progress
 from engine_runner.protocol.setup import ApplySetup, SetupChoice, SetupDone, SurveySetup
@@ -55,7 +56,7 @@ class DownloadStep(Step):
             await in_thread(self.client.wait, job.id, SetupDone)
         except TrayError as error:
             self._job_id = None
-            if error.problem.code != "cancelled":
+            if error.problem.code != Code.CANCELLED:
                 await self._show_failure(job.id, error.problem)
                 raise
             set_text(self.state, "Paused. What has arrived is kept.")

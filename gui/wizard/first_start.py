@@ -5,6 +5,7 @@ import contextlib
 from engine_runner.flows.first_reply import first_reply
 from engine_runner.flows.setup import first_start_note
 from engine_runner.formats.units import format_rate
+from engine_runner.protocol.codes import PORT_CODES
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.setup import SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
@@ -81,7 +82,7 @@ class FirstStartStep(Step):
         except TrayError as error:
             with contextlib.suppress(TrayError):  # the first problem is the one to show
                 survey, now = await self.link.call(SurveySetup()), self.link.snapshot
-                if now.lane and now.state == "failed" and not error.problem.code.startswith("port_"):
+                if now.lane and now.state == "failed" and error.problem.code not in PORT_CODES:
                     self.offer_next_lane(survey, now.lane, lambda: self.wants.emit(-1))
             raise
 

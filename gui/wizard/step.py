@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QWidget
 
 from engine_runner.client import Client, TrayError
 from engine_runner.flows.setup import describe_switch, next_lane
+from engine_runner.protocol.codes import KEYRING_CODES, PORT_CODES, Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.setup import SetupChoice, Survey
@@ -30,11 +31,11 @@ Mend = Callable[[], Coroutine[Any, Any, bool]]
 
 def remedies_for(problem: Problem, parent: QWidget, link: RunnerLink) -> list[tuple[str, Mend]]:
     client = link.client
-    if problem.code.startswith("port_"):
+    if problem.code in PORT_CODES:
         return [("Use another port", partial(_use_another_port, client))]
-    if problem.code.startswith("keyring_"):
+    if problem.code in KEYRING_CODES:
         return [("Keep the token in a file", partial(_keep_token_in_a_file, client))]
-    if "disk" in problem.code or problem.code == "path_not_ascii":
+    if problem.code in (Code.DISK_FULL, Code.PATH_NOT_ASCII):
         return [("Choose another folder…", partial(choose_models_folder, parent, link))]
     return []
 
@@ -117,7 +118,7 @@ class Step(QWidget):
         """Any failure ends in a way forward: its own remedies, and trying again."""
 
         def failed(problem: Problem) -> None:
-            if problem.code in ("runner_lost", "runner_not_running"):
+            if problem.code in (Code.RUNNER_LOST, Code.RUNNER_NOT_RUNNING):
                 self.link.connect_runner()
             remedies = [
                 (text, self._then(mend, work)) for text, mend in remedies_for(problem, self, self.link)

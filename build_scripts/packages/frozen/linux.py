@@ -12,6 +12,7 @@ from platformdirs import user_config_path, user_data_path
 from build_scripts.packages.frozen.layout import LIBRARY, LICENCE, NOTICES
 from build_scripts.packages.frozen.vacate import vacate
 from engine_runner.library.places import remove_if_empty
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system import qt_libraries
 from engine_runner.system.autostart.login_files import desktop_word
@@ -35,7 +36,7 @@ def install(options: list[str]) -> None:
     folder, link = prefix / "lib" / _PROGRAM, prefix / "bin" / _PROGRAM
     if os.path.lexists(link) and not _leads_to(link, folder):
         raise TrayError(
-            "other_installation",
+            Code.OTHER_INSTALLATION,
             f"{link} belongs to another installation.",
             "Remove that one first (`pipx uninstall ninfer-tray`, say); your settings and models stay. "
             "Or choose another place with --prefix.",

@@ -12,6 +12,7 @@ from build_scripts.packages.frozen.layout import LIBRARY
 from engine_runner.client import Client
 from engine_runner.client.transport import read_contact
 from engine_runner.library.places import MODEL_SUFFIXES
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 
@@ -25,7 +26,7 @@ def vacate(folder: Path) -> None:
     """
     if models := [path for path in (folder / LIBRARY).rglob("*") if path.suffix.lower() in MODEL_SUFFIXES]:
         raise TrayError(
-            "models_in_install_folder",
+            Code.MODELS_IN_INSTALL_FOLDER,
             f"{models[0]} is among the program's own files, which are about to be deleted.",
             f"Move your models out of {folder / LIBRARY}, then try again.",
         )
@@ -37,7 +38,7 @@ def vacate(folder: Path) -> None:
             deadline = time.monotonic() + _TRAY_FOLLOWS_WITHIN_SECONDS
         elif time.monotonic() > deadline:
             raise TrayError(
-                "program_in_use",
+                Code.PROGRAM_IN_USE,
                 "NInfer Tray is still in use by:",
                 "Quit its tray, and end its commands in any terminal. Then try again.",
                 tuple(_label(process) for process in processes),

@@ -32,6 +32,7 @@ from engine_runner.agents.writes import Write, content_of, wake_extension, write
 from engine_runner.formats.yaml.repeats import repeats_in
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
 from engine_runner.storage.document import Document
@@ -124,7 +125,7 @@ class Connections:
                 yield
         except Timeout as error:
             raise TrayError(
-                "omp_files_busy", "Oh My Pi's files are being changed already.", "Try again in a moment."
+                Code.OMP_FILES_BUSY, "Oh My Pi's files are being changed already.", "Try again in a moment."
             ) from error
 
     def save(

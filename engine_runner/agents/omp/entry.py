@@ -13,6 +13,7 @@ from msgspec import Struct
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Family, Served
 from engine_runner.protocol.snapshot import Snapshot
@@ -98,7 +99,7 @@ class Target:
             return cls(snapshot.served, snapshot.endpoint, key_command(paths))
         if snapshot.error:
             raise TrayError.of(snapshot.error)
-        raise TrayError("unconfigured", "No engine is set up yet.", "Run `ninfer-tray setup` first.")
+        raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", "Run `ninfer-tray setup` first.")
 
     @property
     def build(self) -> Build:

@@ -17,6 +17,7 @@ from engine_runner.formats.yaml.read import line_of
 from engine_runner.formats.yaml.repeats import MAX_REPEATS, Remedy, Repeat, repeats_in, without_repeats
 from engine_runner.formats.yaml.splice import MISSING, block_lines, read_values, value_at
 from engine_runner.formats.yaml.tree import require_strict_layout
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 FileKind = Literal["models", "config"]
@@ -65,7 +66,7 @@ def read_omp_file(folder: Path, kind: FileKind) -> OmpFile:
         return _convert(old, path) if old.exists() else OmpFile(path, None, SavedText(""), {})
     except OSError as error:
         raise TrayError(
-            "file_error",
+            Code.FILE_ERROR,
             f"Cannot read {error.filename or path}: {error.strerror}.",
             "Check that it is a file and that you may read it.",
         ) from error
@@ -92,14 +93,16 @@ def _convert(old: Path, path: Path) -> OmpFile:
         values = _mapping(json.loads((text.strip() and text) or "{}"), old)
         converted = "".join(f"{line}\n" for line in block_lines(values))
     except (ValueError, RecursionError) as error:
-        raise TrayError("invalid_json", f"{old} is not valid JSON: {error}.", "Correct that line.") from error
+        raise TrayError(
+            Code.INVALID_JSON, f"{old} is not valid JSON: {error}.", "Correct that line."
+        ) from error
     return OmpFile(path, None, SavedText(converted), read_values(converted, str(old)), old)
 
 
 def _mapping(values: Any, path: Path) -> dict[str, Any]:
     if not isinstance(values, dict):
         raise TrayError(
-            "invalid_yaml",
+            Code.INVALID_YAML,
             f"{path}, line 1: expected `key: value` lines.",
             "Correct the file, or move it away.",
         )
@@ -111,7 +114,7 @@ def _beyond_ascii(text: str) -> list[str]:
 
 
 def _not_utf8(path: Path, cause: str) -> TrayError:
-    return TrayError("not_utf8", f"{path} is saved in {cause}.", "Save it again as UTF-8.")
+    return TrayError(Code.NOT_UTF8, f"{path} is saved in {cause}.", "Save it again as UTF-8.")
 
 
 class Mistake(NamedTuple):
@@ -214,8 +217,7 @@ def mended(file: OmpFile) -> str:
     try:
         return without_repeats(file.saved.text, _remedy)
     except TrayError as error:
-        problem = error.problem
-        raise TrayError(problem.code, f"{file.path}: {problem.title}", problem.hint) from error
+        raise error.reworded(where=file.path) from error
 
 
 def _remedy(repeat: Repeat) -> Remedy:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from engine_runner.agents.omp.entry import PROVIDER, facts
 from engine_runner.formats.text import read_text
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import Inventory
 from engine_runner.system.paths import Paths
@@ -47,7 +48,7 @@ def find_program(environment: Environment, paths: Paths | None = None) -> Path:
     if installed := Inventory(paths or Paths.current()).installed_omp():
         return installed
     raise TrayError(
-        "omp_missing",
+        Code.OMP_MISSING,
         "Oh My Pi is not installed, or `omp` is not on your PATH.",
         "Run `ninfer-tray omp install`, or install it from https://github.com/can1357/oh-my-pi.",
     )
@@ -86,7 +87,7 @@ def _profile_name(environment: Environment, chosen: str | None) -> str | None:
         return None
     if not _PROFILE_NAME.fullmatch(name):
         raise TrayError(
-            "omp_bad_profile",
+            Code.OMP_BAD_PROFILE,
             f"{name!r} cannot name an Oh My Pi profile.",
             "Use up to 64 lower-case letters, digits, dots, dashes and underscores. Check OMP_PROFILE too.",
         )

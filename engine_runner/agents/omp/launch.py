@@ -33,6 +33,7 @@ from engine_runner.agents.omp.home import Environment, find_program
 from engine_runner.formats.text import abridge
 from engine_runner.formats.yaml.splice import block_lines
 from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host
@@ -68,7 +69,7 @@ def batch_command(argv: Sequence[str]) -> str:
     """npm's omp.cmd goes through cmd.exe, where `&` and the like are text only inside quotes."""
     if any(re.search(r"[\r\n]|%.*%", argument) for argument in argv):
         raise TrayError(
-            "omp_argument",
+            Code.OMP_ARGUMENT,
             "omp.cmd cannot be given an argument with a line break or two percent signs.",
             "Put that text in a file and pass @FILE, or install Oh My Pi's omp.exe.",
         )
@@ -229,10 +230,10 @@ def run_turn(launch: Launch, seconds: float, cancel: threading.Event) -> Turn:
         try:
             while process.poll() is None:
                 if cancel.wait(_POLL_SECONDS):
-                    raise TrayError("cancelled", "It was stopped before it finished.", "Run it again.")
+                    raise TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again.")
                 if time.monotonic() > deadline:
                     raise TrayError(
-                        "omp_timeout",
+                        Code.OMP_TIMEOUT,
                         f"Oh My Pi had not finished after {seconds:.0f} s.",
                         "See `ninfer-tray logs`.",
                     )

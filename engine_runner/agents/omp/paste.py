@@ -18,6 +18,7 @@ from engine_runner.formats.yaml.paste import Paste, paste_for
 from engine_runner.formats.yaml.splice import MISSING, block_lines, value_at
 from engine_runner.formats.yaml.tree import column_of, line_number
 from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _COMMENT_WIDTH = 100
@@ -74,14 +75,14 @@ def pasteable_config(target: Target, choices: ConnectChoices, folder: Path) -> P
 def _paste_into(models: OmpFile, entry: object) -> Paste:
     if old := models.converted_from:
         raise TrayError(
-            "cannot_splice",
+            Code.CANNOT_SPLICE,
             f"A new models.yml would hide the providers in {old}.",
             "Start Oh My Pi once, which converts that file, then copy again.",
         )
     if paste := paste_for(models.saved.text, ENTRY, entry):
         return paste
     raise TrayError(
-        "cannot_splice",
+        Code.CANNOT_SPLICE,
         f"{models.path} is laid out so that no single paste can add a provider.",
         "Connect Oh My Pi instead, which edits the file for you.",
     )

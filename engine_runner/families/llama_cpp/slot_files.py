@@ -11,6 +11,7 @@ import aiohttp
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.saving import NO_ANSWER, Keeper
 from engine_runner.formats.json_values import field_at
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
@@ -94,7 +95,7 @@ class SlotKeeper(Keeper):
         status, _ = await self._ask("POST", f"/slots/{slot}?action=erase", _ERASE_SECONDS, {})
         if not status:
             raise TrayError(
-                "conversation_busy", f"The engine is working on {saved.id}.", "Try again after this turn."
+                Code.CONVERSATION_BUSY, f"The engine is working on {saved.id}.", "Try again after this turn."
             )
         self._saved_tasks.pop(slot, None)
 

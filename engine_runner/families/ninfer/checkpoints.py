@@ -14,6 +14,7 @@ from msgspec import Struct, structs
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.saving import NO_ANSWER, Keeper
 from engine_runner.formats.json_values import UNREADABLE, field_at
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
@@ -83,7 +84,7 @@ class CheckpointKeeper(Keeper):
             declared, reported = self.store.identity[ours], field_at(status, "identity", theirs)
             if declared and reported and reported != declared:
                 raise TrayError(
-                    "engine_identity",
+                    Code.ENGINE_IDENTITY,
                     f"The server that answers reports another {ours} than the one that was started.",
                     "If the engine is a wrapper script, it must pass on its arguments unchanged.",
                 )
@@ -122,7 +123,9 @@ class CheckpointKeeper(Keeper):
         status, _ = await self._ask("DELETE", f"{_CHECKPOINTS}/{session}", _ASK_SECONDS)
         if status == 409:
             raise TrayError(
-                "conversation_busy", f"The engine is saving {saved.id} right now.", "Try again in a moment."
+                Code.CONVERSATION_BUSY,
+                f"The engine is saving {saved.id} right now.",
+                "Try again in a moment.",
             )
         self._changed_at.pop(session, None)
 

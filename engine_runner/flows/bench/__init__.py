@@ -12,6 +12,7 @@ from engine_runner import __version__
 from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.flows.bench.session import Conversation, Session, wait_unless_cancelled
 from engine_runner.protocol.bench import BenchPlan, BenchResult, BenchSetting, Figure, Measure
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.lifecycle import StartEngine
 from engine_runner.protocol.metrics import shown_gpu
@@ -70,7 +71,9 @@ def prepare(client: Client, plan: BenchPlan, cancel: threading.Event) -> tuple[S
     snapshot = wait_unless_cancelled(lambda: client.call(StartEngine()), cancel)
     if snapshot.open_requests or snapshot.served is None:
         raise TrayError(
-            "engine_busy", "The engine is busy, which would spoil the figures.", "Try again when it is idle."
+            Code.ENGINE_BUSY,
+            "The engine is busy, which would spoil the figures.",
+            "Try again when it is idle.",
         )
     return snapshot, snapshot.served, complete_plan(plan, snapshot.served)
 
@@ -192,4 +195,4 @@ def _notes(figures: Sequence[Figure], runs: Sequence[Conversation], plan: BenchP
 
 
 def _bad_plan(title: str, hint: str) -> TrayError:
-    return TrayError("bad_bench_plan", title, hint)
+    return TrayError(Code.BAD_BENCH_PLAN, title, hint)

@@ -16,6 +16,7 @@ from engine_runner.client import Client, TrayError
 from engine_runner.flows.first_reply import OwnRequest
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import Completion, chat_request
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
 from engine_runner.protocol.serving import Served
 
@@ -73,7 +74,7 @@ class Conversation:
 
 def check_cancelled(cancel: threading.Event) -> None:
     if cancel.is_set():
-        raise TrayError("cancelled", "The benchmark was stopped before it finished.", "Run it again.")
+        raise TrayError(Code.CANCELLED, "The benchmark was stopped before it finished.", "Run it again.")
 
 
 def wait_unless_cancelled(work: Callable[[], T], cancel: threading.Event) -> T:
@@ -157,7 +158,7 @@ class Session:
                 posting.cancel()
                 await asyncio.gather(posting, return_exceptions=True)
         raise TrayError(
-            "bench_request_failed",
+            Code.BENCH_REQUEST_FAILED,
             "The engine did not answer a request of the benchmark.",
             "See `ninfer-tray status` and `ninfer-tray logs`.",
             (evidence,),
@@ -167,7 +168,7 @@ class Session:
         record = own.record(_RECORD_PATIENCE_SECONDS, lambda: check_cancelled(self._cancel))
         if record is None or record.first_token_seconds is None:
             raise TrayError(
-                "bench_no_timings",
+                Code.BENCH_NO_TIMINGS,
                 "The engine answered, but reported no timings.",
                 "Check that the profile does not lower the engine's log level.",
             )

@@ -19,6 +19,7 @@ from engine_runner.client import Client
 from engine_runner.flows.check.steps import Checks, Skipped
 from engine_runner.flows.connect import current_target, saved_choices
 from engine_runner.protocol.agents import CheckResult, Receipt
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.snapshot import EngineState
 from engine_runner.system.files import write_atomically
@@ -67,7 +68,7 @@ def run_checks(
                 result = _run(checks, name, skips.get(name))
                 if cancel.is_set():
                     raise TrayError(
-                        "cancelled", "The checks were stopped before they finished.", "Run them again."
+                        Code.CANCELLED, "The checks were stopped before they finished.", "Run them again."
                     )
                 if name == "reply" and result.status == "fail":
                     skips = dict.fromkeys(_NEED_A_REPLY, "Oh My Pi got no plain reply.") | skips

@@ -22,6 +22,7 @@ from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.flows.run_agent import local_launch
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.chat import chat_request
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _TURN_SECONDS = 600
@@ -74,7 +75,7 @@ class Skipped(Exception):
 
 
 def _failed(cause: str, remedy: str = "See `ninfer-tray logs`.") -> TrayError:
-    return TrayError("check_failed", cause, remedy)
+    return TrayError(Code.CHECK_FAILED, cause, remedy)
 
 
 @dataclass

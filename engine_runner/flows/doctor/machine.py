@@ -20,6 +20,7 @@ from engine_runner.library.places import models_folder
 from engine_runner.library.prerequisites import CUDA_DRIVERS, missing_prerequisites
 from engine_runner.profiles.options import number
 from engine_runner.profiles.variables import gateway_port
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.token_record import token_record
 from engine_runner.system import nvml, qt_libraries
@@ -27,7 +28,13 @@ from engine_runner.system.ports import listen
 from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
 from engine_runner.system.wsl import MORE_MEMORY, inside_wsl, on_windows_side
 
-_LIBRARY_CODES = ("library_missing", "system_too_old", "missing_dll", "outdated_dll", "damaged_dll")
+_LIBRARY_CODES = (
+    Code.LIBRARY_MISSING,
+    Code.SYSTEM_TOO_OLD,
+    Code.MISSING_DLL,
+    Code.OUTDATED_DLL,
+    Code.DAMAGED_DLL,
+)
 _GIB = 2**30
 _OLDEST_NINFER_CARD = (7, 0)
 _KEYRING_SECONDS = 5

@@ -10,6 +10,7 @@ from engine_runner.flows.connect import connection_status
 from engine_runner.flows.doctor.facts import Facts, Finding
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.log_file import log_path, read_log
@@ -23,7 +24,9 @@ _LOG_LINES = 2000
 def settings(facts: Facts) -> Finding:
     if problem := facts.problems.get("settings"):
         return Finding.of(problem)
-    if slip := next((notice for notice in facts.snapshot.notices if notice.code == "settings_mistake"), None):
+    if slip := next(
+        (notice for notice in facts.snapshot.notices if notice.code == Code.SETTINGS_MISTAKE), None
+    ):
         return Finding.of(slip, "warn")
     path = facts.client.paths.settings
     return Finding("pass", f"{path} is valid." if path.exists() else "There is no settings file yet.")
@@ -43,7 +46,7 @@ def model(facts: Facts) -> Finding:
     path = facts.setup.model.files[0] if facts.setup else Path(facts.settings.model).expanduser()
     header = read_model_header(path)
     Inventory(facts.client.paths).require_unchanged(path)
-    if (problem := facts.problems.get("setup")) and problem.code == "model_mismatch":
+    if (problem := facts.problems.get("setup")) and problem.code == Code.MODEL_MISMATCH:
         return Finding.of(problem)
     kind = ".ninfer" if header.format == "ninfer" else "GGUF"
     return Finding(
@@ -54,13 +57,13 @@ def model(facts: Facts) -> Finding:
 def profile(facts: Facts) -> Finding:
     problem = facts.problems.get("setup")
     elsewhere = (
-        "model_missing",
-        "model_truncated",
-        "model_damaged",
-        "model_unrecognised",
-        "model_changed",
-        "model_mismatch",
-        "gpu_not_found",
+        Code.MODEL_MISSING,
+        Code.MODEL_TRUNCATED,
+        Code.MODEL_DAMAGED,
+        Code.MODEL_UNRECOGNISED,
+        Code.MODEL_CHANGED,
+        Code.MODEL_MISMATCH,
+        Code.GPU_NOT_FOUND,
     )
     if problem and problem.code not in elsewhere:
         return Finding.of(problem)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine_runner.formats.model_header import gguf, ninfer
 from engine_runner.formats.model_header.header import ModelHeader, truncated
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 __all__ = ["ModelHeader", "read_model_header"]
@@ -25,7 +26,7 @@ def read_model_header(path: Path) -> ModelHeader:
         if not path.is_file():
             what = "is not a file" if path.exists() else "is missing"
             raise TrayError(
-                "model_missing",
+                Code.MODEL_MISSING,
                 f"The model {path} {what}.",
                 "Choose it again with `ninfer-tray config set model PATH`, or run `ninfer-tray setup`.",
             )
@@ -35,7 +36,7 @@ def read_model_header(path: Path) -> ModelHeader:
         return _read(path) if len(header.files) > 1 else header
     except OSError as error:
         raise TrayError(
-            "model_missing",
+            Code.MODEL_MISSING,
             f"The model {path} cannot be read: {error.strerror}.",
             "Check that its drive is connected and that you may read it.",
         ) from error
@@ -56,7 +57,7 @@ def _read(path: Path) -> ModelHeader:
     if ninfer.MAGIC.startswith(start) or gguf.MAGIC.startswith(start):
         raise truncated(path)
     raise TrayError(
-        "model_unrecognised",
+        Code.MODEL_UNRECOGNISED,
         f"{path} is neither a .ninfer nor a GGUF model.",
         next(
             (hint for begins, hint in _LOOKALIKES.items() if start.lstrip().startswith(begins)),

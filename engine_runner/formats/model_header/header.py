@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _AGAIN = "Download it again with `ninfer-tray models add`, which resumes and checks it."
@@ -46,16 +47,16 @@ def as_id(name: str) -> str:
 
 def truncated(path: Path, size: int | None = None, expected: int | None = None) -> TrayError:
     lack = f": {format_bytes(expected - size)} is missing" if size is not None and expected else ""
-    return TrayError("model_truncated", f"The model file {path} is incomplete{lack}.", _AGAIN)
+    return TrayError(Code.MODEL_TRUNCATED, f"The model file {path} is incomplete{lack}.", _AGAIN)
 
 
 def damaged(path: Path, why: str) -> TrayError:
-    return TrayError("model_damaged", f"The model file {path} is damaged: {why}.", _AGAIN)
+    return TrayError(Code.MODEL_DAMAGED, f"The model file {path} is damaged: {why}.", _AGAIN)
 
 
 def missing_part(part: Path) -> TrayError:
     return TrayError(
-        "model_truncated",
+        Code.MODEL_TRUNCATED,
         f"The model's part {part.name} is missing.",
         f"Download every part of the model into {part.parent}.",
     )
@@ -63,7 +64,7 @@ def missing_part(part: Path) -> TrayError:
 
 def too_new(path: Path, version: int) -> TrayError:
     return TrayError(
-        "model_unrecognised",
+        Code.MODEL_UNRECOGNISED,
         f"{path} is in version {version} of its format, which this release cannot read.",
         "Upgrade NInfer Tray, or use another revision of the model.",
     )
@@ -71,7 +72,7 @@ def too_new(path: Path, version: int) -> TrayError:
 
 def not_first_part(path: Path, ending: str) -> TrayError:
     return TrayError(
-        "model_unrecognised",
+        Code.MODEL_UNRECOGNISED,
         f"{path} is a later or renamed part of a split model.",
         f"Choose the file whose name ends in {ending}, and keep the parts' own names.",
     )

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 MAX_DEPTH = 64
@@ -42,16 +43,18 @@ def _naming_mistakes(text: str, name: str) -> Iterator[None]:
         line = mark.line + 1 if mark else 1
         tabbed = "\t" in "".join(text.splitlines()[line - 1 : line])
         raise TrayError(
-            "invalid_yaml",
+            Code.INVALID_YAML,
             f"{name}, line {line}: {error.problem}.",
             "Indent with spaces: YAML does not allow tabs there." if tabbed else "Correct that line.",
         ) from error
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
-        raise TrayError("invalid_yaml", f"{name} is not valid YAML: {cause}.", "Correct the file.") from error
+        raise TrayError(
+            Code.INVALID_YAML, f"{name} is not valid YAML: {cause}.", "Correct the file."
+        ) from error
     except (LookupError, AttributeError, OverflowError) as error:  # PyYAML builds `!!bool maybe` unchecked
         raise TrayError(
-            "invalid_yaml",
+            Code.INVALID_YAML,
             f"{name} has a value that does not suit its type.",
             "Remove its `!!` tag, or quote it.",
         ) from error
@@ -69,7 +72,7 @@ def load_typed(text: str, kind: type[T], name: str) -> T:
             path.append(unknown[1])
         where = ".".join(map(str, path))
         raise TrayError(
-            "invalid_value",
+            Code.INVALID_VALUE,
             f"{name}, line {line_of(text, path)}: {where + ': ' if where else ''}{cause}.",
             "Correct that line.",
         ) from error
@@ -112,7 +115,7 @@ def _check_size(text: str, name: str) -> None:
             total += anchored[event.anchor]
         if len(opened) > MAX_DEPTH or total > MAX_VALUES:
             raise TrayError(
-                "yaml_too_complex",
+                Code.YAML_TOO_COMPLEX,
                 f"{name} nests deeper than {MAX_DEPTH} levels or expands to over {MAX_VALUES:,} values.",
                 "Simplify the file; look for aliases that refer to other aliases.",
             )

@@ -16,6 +16,7 @@ from engine_runner.formats.yaml.tree import (
     newline_of,
     parse_tree,
 )
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 Remedy = Literal["join", "rename", "retire"]
@@ -227,7 +228,7 @@ def _leaves(node: Node, path: tuple[str, ...] = (), without: Node | None = None)
 def _checked(text: str, leaves: set[tuple[str, ...]]) -> str:
     root = parse_tree(text, _NAME)
     if root is None or _leaves(root) != leaves:
-        raise TrayError("cannot_splice", "The edit would change other values.", "")
+        raise TrayError(Code.CANNOT_SPLICE, "The edit would change other values.", "")
     return text
 
 
@@ -251,7 +252,7 @@ def _shifted(line: str, shift: int) -> str:
 
 def _cannot_mend(repeat: Repeat) -> TrayError:
     return TrayError(
-        "cannot_splice",
+        Code.CANNOT_SPLICE,
         f"{repeat.name} is there twice, and cannot be made one without disturbing the rest of the file.",
         "Keep one of each repeated key, with everything under it. Nothing was changed.",
     )

@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 
 from engine_runner.formats.yaml.tree import Node, column_of, line_end, line_start, newline_of, parse_tree
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _PLAIN = re.compile(r"[A-Za-z/][A-Za-z0-9_./+-]*([: ][A-Za-z0-9_./+-]+)*")
@@ -158,7 +159,7 @@ def with_value(values: Any, path: KeyPath, value: Any) -> Any:
         values = {}
     if not isinstance(values, dict) or not isinstance(step, str):
         raise TrayError(
-            "not_a_mapping",
+            Code.NOT_A_MAPPING,
             f"There is no place for {step}: what should hold it is not a set of `key: value` lines.",
             "Correct that part of the file.",
         )
@@ -201,7 +202,7 @@ def _first_right(candidates: Iterator[str], wanted: Any, path: KeyPath) -> str:
         if means(candidate, wanted):
             return candidate
     raise TrayError(
-        "cannot_splice",
+        Code.CANNOT_SPLICE,
         f"{'.'.join(map(str, path))} cannot be changed without disturbing the rest of the file.",
         "Write that part as plain `key: value` lines, or make the change by hand.",
     )

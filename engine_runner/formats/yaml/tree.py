@@ -12,6 +12,7 @@ from typing import Any, Literal, NoReturn
 import yaml
 
 from engine_runner.formats.yaml.read import check_yaml
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _LINE_END = re.compile(r"\r\n|\n|\r|\Z")
@@ -129,7 +130,7 @@ def require_strict_layout(text: str, name: str) -> None:
 
 def _refuse(text: str, name: str, position: int, cause: str) -> NoReturn:
     line = text.count("\n", 0, position) + 1
-    raise TrayError("invalid_yaml", f"{name}, line {line}: {cause}.", "Correct that line.")
+    raise TrayError(Code.INVALID_YAML, f"{name}, line {line}: {cause}.", "Correct that line.")
 
 
 def _close(node: Node, end: int) -> None:

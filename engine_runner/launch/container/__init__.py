@@ -22,6 +22,7 @@ from engine_runner.formats.units import format_bytes
 from engine_runner.launch.container.command import Mapped, container_facts, mapped, seccomp_profile
 from engine_runner.launch.container.docker import CONFINED, Docker, DockerInfo
 from engine_runner.launch.process import EngineProcess
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.serving import StopRecipe
 from engine_runner.storage.container_file import is_container, read_container
@@ -160,7 +161,7 @@ class Container:
                 return
             if (state := self._state()).out_of_memory:
                 title = "The engine was killed because its machine ran out of memory."
-                self._cause = Problem("container_out_of_memory", title, _MORE_MEMORY)
+                self._cause = Problem(Code.CONTAINER_OUT_OF_MEMORY, title, _MORE_MEMORY)
             if not state.running:
                 self._followed.join(10)  # its last words go with the container
             self._remove()
@@ -172,7 +173,7 @@ class Container:
         while not (self._removed or _answers(self._mapped.host_port)):
             if time.monotonic() > deadline:
                 self._cause = Problem(
-                    "container_unreachable",
+                    Code.CONTAINER_UNREACHABLE,
                     "The engine listens in its container, but Docker does not pass the port on to here.",
                     "Restart Docker. It must run on this computer: see `docker context ls`.",
                 )
@@ -182,7 +183,7 @@ class Container:
     def explain(self, lines: Sequence[str]) -> Problem | None:
         """Why it ended, where the engine's own words would mislead."""
         if self._cause is None and self._code == 1 and self._key_looks_empty(lines):
-            return named_failure("docker", "container_mounts", lines[:1])
+            return named_failure("docker", Code.CONTAINER_MOUNTS, lines[:1])
         return self._cause
 
     def _key_looks_empty(self, lines: Sequence[str]) -> bool:
@@ -205,7 +206,7 @@ class Container:
             self._docker.attempt("rm", "--force", leftover)
         if appliances := self._docker.labelled(container_facts().appliance_label, stopped_too=False):
             raise TrayError(
-                "appliance_running",
+                Code.APPLIANCE_RUNNING,
                 f"omp-ninfer's own container ({appliances[0]}) is running and holds the card.",
                 "Stop it with its release's stop script, or attach to it with `ninfer-tray machines add`.",
             )
@@ -231,7 +232,7 @@ def _user(info: DockerInfo) -> str:
     """Whoever can read the owner-only key. Under rootless Docker, the container's root is this user."""
     if sys.platform == "win32":
         raise TrayError(
-            "container_on_windows",
+            Code.CONTAINER_ON_WINDOWS,
             "On Windows the container runs inside WSL, with its files on the Linux side.",
             "Run `ninfer-tray machines add NAME --wsl DISTRIBUTION`, use that machine, and set it up there.",
         )
@@ -241,7 +242,7 @@ def _user(info: DockerInfo) -> str:
 def _require_memory(info: DockerInfo, command: Mapped) -> None:
     if 0 < info.memory_bytes < command.least_memory_bytes:
         raise TrayError(
-            "container_memory",
+            Code.CONTAINER_MEMORY,
             f"This profile needs {format_bytes(command.least_memory_bytes)} of memory, "
             f"and Docker's machine has {format_bytes(info.memory_bytes)}.",
             _MORE_MEMORY,

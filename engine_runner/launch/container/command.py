@@ -12,6 +12,7 @@ from typing import Literal
 from msgspec import Struct
 
 from engine_runner.catalogue.resource import load_resource
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.ports import LOOPBACK
 
@@ -75,7 +76,7 @@ def mapped(arguments: Sequence[str], model_files: Sequence[Path]) -> Mapped:
     given = dict(pairwise(arguments))
     if "--api-key-file" not in given:
         raise TrayError(
-            "container_key",
+            Code.CONTAINER_KEY,
             "This image's server cannot read its key from a file, and `docker inspect` would show it.",
             "Use an image of omp-ninfer's engine.",
         )

@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from engine_runner.catalogue.places import evidence, tool_failure
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.system.host import host
 
@@ -34,7 +35,7 @@ class Docker:
         """`pin` names the engine in advice."""
         if not (program := shutil.which("docker", path=environment.get("PATH", os.defpath))):
             raise TrayError(
-                "docker_missing",
+                Code.DOCKER_MISSING,
                 "This engine is a container, and Docker is not installed.",
                 "Install Docker Engine with the NVIDIA Container Toolkit or, for WSL, Docker Desktop with "
                 "its integration for this distribution.",
@@ -69,7 +70,7 @@ class Docker:
 
     def explain(self, command: str, lines: Sequence[str]) -> Problem:
         return tool_failure("docker", lines, name=self._pin) or Problem(
-            "docker_failed",
+            Code.DOCKER_FAILED,
             f"`docker {command}` failed.",
             "Check that Docker works, with `docker info`, and try again.",
             evidence(lines),
@@ -86,7 +87,7 @@ class Docker:
             raise TrayError.of(self.explain("info", info.errors))
         if info.system != "linux":
             raise TrayError(
-                "docker_not_linux",
+                Code.DOCKER_NOT_LINUX,
                 "Docker is not set to run Linux containers.",
                 "In Docker Desktop's menu, choose Switch to Linux containers.",
             )

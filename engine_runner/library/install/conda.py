@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from engine_runner.download.disk import require_room
 from engine_runner.download.work import Meter, Work
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
 
@@ -57,7 +58,7 @@ def _install(task: CondaInstall, report: Report) -> Installed:
         raise
     except Exception as error:  # rattler's errors share no base class
         raise TrayError(
-            "conda_failed",
+            Code.CONDA_FAILED,
             f"Cannot install {task.spec} from conda-forge.",
             f"Check the connection and any proxy, then try again. Or install {task.executable} yourself "
             "and put it on PATH, or name it with `ninfer-tray setup --lane LANE --engine PATH`.",
@@ -71,7 +72,7 @@ def _look_up(task: str, report: Report) -> Package:
             return asyncio.run(_solve(task, Path(cache), report))[0]
         except Exception as error:  # rattler's errors share no base class
             raise TrayError(
-                "conda_failed",
+                Code.CONDA_FAILED,
                 f"Cannot look {task} up on conda-forge.",
                 "Check the connection and any proxy, then try again.",
                 tuple(str(error).splitlines()[:8]),

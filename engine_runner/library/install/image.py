@@ -8,6 +8,7 @@ from engine_runner.catalogue.pins import EnginePin
 from engine_runner.download.work import Work
 from engine_runner.launch.container.command import container_facts
 from engine_runner.launch.container.docker import CONFINED, Docker
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress
 from engine_runner.storage.container_file import SUFFIX, ContainerEngine, container_file
@@ -23,7 +24,9 @@ def install_image(pin: EnginePin, folder: Path, work: Work) -> Path:
     image, program = pin.image or "", f"{container_facts().program_folder}/{pin.executable}"
     if not _BY_DIGEST.fullmatch(image):
         raise TrayError(
-            "image_unpinned", f"The image {image} is not named by its digest.", "Write it as NAME@sha256:HEX."
+            Code.IMAGE_UNPINNED,
+            f"The image {image} is not named by its digest.",
+            "Write it as NAME@sha256:HEX.",
         )
     docker = Docker(work.caller.environment(), pin.id)
     docker.info()
@@ -34,7 +37,7 @@ def install_image(pin: EnginePin, folder: Path, work: Work) -> Path:
     sha256 = docker.run(*throwaway, "--entrypoint", "sha256sum", image, program).partition(" ")[0]
     if pin.server_sha256 and sha256 != pin.server_sha256.lower():
         raise TrayError(
-            "archive_checksum",
+            Code.ARCHIVE_CHECKSUM,
             f"{pin.executable} in {pin.id} does not have the SHA-256 that its release states.",
             "Nothing was installed. Check the lane against the release.",
         )

@@ -12,6 +12,7 @@ from engine_runner.catalogue.pins import EnginePin
 from engine_runner.download.work import Work, lower_priority
 from engine_runner.formats.text import abridge
 from engine_runner.library.prerequisites import missing_prerequisites, prerequisites_of, with_tool_folders
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress
 from engine_runner.system.host import host
@@ -23,7 +24,7 @@ _BYTES_A_COMPILER = 3 * 2**30
 
 def lacking(name: str, missing: tuple[str, ...]) -> TrayError:
     return TrayError(
-        "missing_prerequisites",
+        Code.MISSING_PREREQUISITES,
         f"Building {name} needs what this machine lacks.",
         "Install what is listed, then run the command again.",
         missing,
@@ -90,7 +91,7 @@ def _run(
         code = tree.wait()
     if code != 0:
         raise TrayError(
-            "build_failed",
+            Code.BUILD_FAILED,
             f"{phase} failed for {item} (exit code {code}).",
             f"The whole output is in {log}. Put the cause right and run the command again.",
             tuple(last),

@@ -21,6 +21,7 @@ from engine_runner.download.work import Meter
 from engine_runner.formats.text import MAX_TEXT_BYTES
 from engine_runner.formats.units import format_bytes
 from engine_runner.library.install.checksums import parse_checksums
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
 from engine_runner.system.host import host
@@ -85,7 +86,9 @@ class Joined(io.RawIOBase):
 
 def unsafe(cause: str) -> TrayError:
     return TrayError(
-        "unsafe_archive", f"The archive was refused: {cause}.", "Nothing was installed. Use another archive."
+        Code.UNSAFE_ARCHIVE,
+        f"The archive was refused: {cause}.",
+        "Nothing was installed. Use another archive.",
     )
 
 
@@ -192,7 +195,7 @@ def unpack(task: Unpack, report: Report) -> None:
                 raise no_room(drive_of(target.root), None) from error
             cause = str(error).partition("\n")[0].rstrip(".:") or type(error).__name__
             raise TrayError(
-                "bad_archive",
+                Code.BAD_ARCHIVE,
                 f"{volumes[0].name} cannot be unpacked: {cause}.",
                 "It must be a whole tar, zip or 7z archive. If it is split, give the first volume "
                 "and keep the others beside it.",
@@ -267,7 +270,7 @@ def _unpack_with_system_tool(archive: IO[bytes], volumes: list[Path], folder: Pa
             command = [tar, "-xf", whole.name, "-C", str(folder)]
         else:
             raise TrayError(
-                "needs_7zip",
+                Code.NEEDS_7ZIP,
                 f"{volumes[0].name} is compressed in a way that needs 7-Zip.",
                 "Install it (winget install 7zip.7zip, or sudo apt-get install 7zip) and try again.",
             )
@@ -291,7 +294,7 @@ def _check_listed(listing: Path, root: Path) -> None:
             raise unsafe(f"its {listing.name} names {name!r}, which is outside its folder")
         if not path.is_file() or sha256_of(path) != expected:
             raise TrayError(
-                "archive_checksum",
+                Code.ARCHIVE_CHECKSUM,
                 f"{name} {'does not match' if path.is_file() else 'is missing from the archive, but is in'} "
                 f"the archive's own {listing.name}.",
                 "Nothing was installed. The archive is damaged or was packed wrongly; use another.",

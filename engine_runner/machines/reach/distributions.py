@@ -15,6 +15,7 @@ from engine_runner.machines.reach.shells import (
     may_have_distributions,
     missing_distribution,
 )
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import Distribution, MachineSpec
 from engine_runner.protocol.operation import Caller
@@ -60,7 +61,7 @@ def exact_name(typed: str, known: Sequence[Distribution]) -> str:
         raise missing_distribution(typed, [each.name for each in known])
     if found.version != 2:
         raise TrayError(
-            "wsl_version_1",
+            Code.WSL_VERSION_1,
             f"{found.name} runs under WSL 1, which cannot use the card.",
             f"Convert it with `wsl --set-version {found.name} 2`.",
         )

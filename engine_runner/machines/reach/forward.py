@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from engine_runner.machines.reach.shells import Ssh
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.system.host import host
 from engine_runner.system.ports import LOOPBACK, free_port
@@ -28,7 +29,7 @@ class Forward:
         """Once ssh has gone, anyone may hold its port, so this comes before sending a key there."""
         said = tuple(self._said.copy())
         if self._code is not None or any("administratively prohibited" in line for line in said):
-            ended = Problem("connection_lost", f"The tunnel to {self._ssh.spec.ssh} closed.", "Try again.")
+            ended = Problem(Code.CONNECTION_LOST, f"The tunnel to {self._ssh.spec.ssh} closed.", "Try again.")
             raise TrayError.of(self._ssh.own_failure(self._code or 255, said) or ended)
 
     def close(self) -> None:

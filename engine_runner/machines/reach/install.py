@@ -19,6 +19,7 @@ from engine_runner.catalogue.places import evidence
 from engine_runner.machines.reach.command import FarCommand
 from engine_runner.machines.reach.link import from_machine
 from engine_runner.machines.reach.shells import Shell
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import MARK
 from engine_runner.protocol.operation import Progress, Report
@@ -81,7 +82,7 @@ def _digest(content: bytes) -> str:
 
 def _cannot_send() -> TrayError:
     return TrayError(
-        "no_own_code",
+        Code.NO_OWN_CODE,
         "This copy of NInfer Tray does not carry its own source, so it cannot install itself elsewhere.",
         "Install it on that machine as you did here, then add the machine with --program PATH.",
     )
@@ -122,11 +123,14 @@ async def install(shell: Shell, report: Report) -> str:
             raise TrayError.of(failure)
         if done:
             raise TrayError(
-                "install_failed", f"The install on {name} broke off.", "Run it again.", evidence(command.said)
+                Code.INSTALL_FAILED,
+                f"The install on {name} broke off.",
+                "Run it again.",
+                evidence(command.said),
             )
         said = said or command.said
     raise TrayError(
-        "python_missing", f"{name} has no Python.", "Install Python 3.11 or newer there.", evidence(said)
+        Code.PYTHON_MISSING, f"{name} has no Python.", "Install Python 3.11 or newer there.", evidence(said)
     )
 
 

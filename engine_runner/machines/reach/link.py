@@ -15,6 +15,7 @@ from engine_runner.catalogue.places import evidence
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.machines.reach.command import FarCommand
 from engine_runner.machines.reach.shells import MISSING, Shell
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import Greeting, Opening
@@ -122,7 +123,7 @@ def _read_greeting(message: bytes, spec: MachineSpec, *, any_release: bool) -> G
         greeting = msgspec.json.decode(message, type=Greeting)
     except UNREADABLE as error:
         raise _broken(spec, (str(error),)) from None
-    if greeting.problem and greeting.problem.code == "version_mismatch":
+    if greeting.problem and greeting.problem.code == Code.VERSION_MISMATCH:
         raise TrayError.of(structs.replace(from_machine(spec.name, greeting.problem), code="runner_outdated"))
     if greeting.problem:
         raise TrayError.of(from_machine(spec.name, greeting.problem))
@@ -133,7 +134,7 @@ def _read_greeting(message: bytes, spec: MachineSpec, *, any_release: bool) -> G
 
 def _mismatch(spec: MachineSpec, release: _Release) -> TrayError:
     return TrayError(
-        "version_mismatch",
+        Code.VERSION_MISMATCH,
         f"{spec.name} has NInfer Tray {release.version} (protocol {release.protocol}), "
         f"and this computer has {__version__} (protocol {PROTOCOL_VERSION}).",
         "Upgrade NInfer Tray on this computer."
@@ -145,7 +146,7 @@ def _mismatch(spec: MachineSpec, release: _Release) -> TrayError:
 def _missing(spec: MachineSpec, said: Sequence[str]) -> TrayError:
     where = f" at {spec.program}" if spec.program else ""
     return TrayError(
-        "runner_missing",
+        Code.RUNNER_MISSING,
         f"NInfer Tray is not installed on {spec.name}{where}.",
         f"`ninfer-tray machines install {spec.name}` installs it. If it is there already, add the machine "
         "again with --program PATH.",
@@ -155,7 +156,7 @@ def _missing(spec: MachineSpec, said: Sequence[str]) -> TrayError:
 
 def _broken(spec: MachineSpec, said: Sequence[str]) -> TrayError:
     return TrayError(
-        "runner_broken",
+        Code.RUNNER_BROKEN,
         f"NInfer Tray on {spec.name} does not run, or the login may not run commands.",
         f"`ninfer-tray machines install {spec.name}` installs it afresh.",
         evidence(said),
@@ -164,7 +165,7 @@ def _broken(spec: MachineSpec, said: Sequence[str]) -> TrayError:
 
 def _silent(spec: MachineSpec, said: Sequence[str]) -> TrayError:
     return TrayError(
-        "machine_silent",
+        Code.MACHINE_SILENT,
         f"{spec.name} did not answer within {_GREETING_SECONDS:.0f} s.",
         "Check that logging in to it asks no question and starts no other shell.",
         evidence(said),

@@ -12,6 +12,7 @@ from typing import Protocol
 
 from engine_runner.catalogue.places import evidence, tool_failure
 from engine_runner.machines.specs import is_windows_path
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import LINK_ARGUMENTS, MARK
 from engine_runner.protocol.machines import MachineSpec
@@ -85,7 +86,7 @@ class Ssh:
         self._config = ["-F", spec.ssh_config] if spec.ssh_config else []
         if not (program := find_tool("ssh", caller, "OpenSSH")):
             raise TrayError(
-                "ssh_missing",
+                Code.SSH_MISSING,
                 "OpenSSH's client, ssh, is not installed on this computer.",
                 "Install openssh-client, or on Windows the optional feature OpenSSH Client.",
             )
@@ -113,7 +114,7 @@ class Ssh:
         login = _for_terminal(["ssh", *self._config, self._destination])
         known = tool_failure("ssh", lines, name=self.spec.name, address=self._destination, login=login)
         return known or Problem(
-            "machine_unreachable",
+            Code.MACHINE_UNREACHABLE,
             f"ssh could not connect to {self._destination}.",
             f"Check that `{login}` works.",
             evidence(lines),
@@ -134,7 +135,7 @@ class Wsl:
         self._distribution = spec.wsl or ""
         if not (program := find_tool("wsl.exe", caller)):
             raise TrayError(
-                "wsl_missing",
+                Code.WSL_MISSING,
                 "wsl.exe is not on this computer.",
                 "WSL is part of Windows: run `wsl --install` there as an administrator.",
             )
@@ -159,7 +160,7 @@ class Wsl:
 
 def missing_distribution(name: str, known: Sequence[str]) -> TrayError:
     return TrayError(
-        "wsl_distribution_missing",
+        Code.WSL_DISTRIBUTION_MISSING,
         f"WSL has no distribution named {name}.",
         f"It has {', '.join(known)}."
         if known

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from engine_runner.agents.omp.connections import Connections
 from engine_runner.agents.omp.entry import Target
 from engine_runner.protocol.agents import FollowEngine
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.configuration import Configuration
@@ -16,9 +17,6 @@ from engine_runner.runner.snapshots import Board
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
-
-_FOLLOWED = "omp_followed"
-_DRIFTED = "omp_drifted"
 
 
 class _Follower:
@@ -64,7 +62,7 @@ class _Follower:
                 self._board.post(_followed(target))
             notice = _drifted(drift) if drift else None
             if notice is None:
-                self._board.withdraw(_DRIFTED)
+                self._board.withdraw(Code.OMP_DRIFTED)
             elif notice != self._drift:  # one that the user has dismissed stays away
                 self._board.post(notice)
             self._drift = notice
@@ -83,7 +81,7 @@ class _Follower:
 def _followed(target: Target) -> Notice:
     served = target.served
     return Notice(
-        _FOLLOWED,
+        Code.OMP_FOLLOWED,
         f"Oh My Pi's settings now name {served.model_id} with {served.context_tokens:,} tokens of context, "
         f"at {target.endpoint}.",
         target.size_warning() or "Reopen any Oh My Pi that is running; `omp -c` carries on the conversation.",
@@ -93,7 +91,7 @@ def _followed(target: Target) -> Notice:
 def _drifted(drift: list[str]) -> Notice:
     more = f" There are {len(drift) - 1} more differences." if len(drift) > 1 else ""
     return Notice(
-        _DRIFTED,
+        Code.OMP_DRIFTED,
         "Oh My Pi's settings have drifted.",
         f"{drift[0]}{more} Connect again to mend them; `ninfer-tray omp run` stays local regardless.",
         "warning",

@@ -11,6 +11,7 @@ from engine_runner.engine.saving import Saving
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.launch.plan import LocalPlanner
 from engine_runner.profiles.variables import TRIAL_VARIABLE
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import (
     DeleteConversations,
     ListConversations,
@@ -95,12 +96,12 @@ def _find(name: str, known: tuple[SavedConversation, ...]) -> SavedConversation:
         return matches[0]
     if matches:
         raise TrayError(
-            "ambiguous_conversation",
+            Code.AMBIGUOUS_CONVERSATION,
             f"{name} could mean {' or '.join(saved.id for saved in matches[:5])}.",
             "Give more of the id. Nothing was deleted.",
         )
     raise TrayError(
-        "unknown_conversation",
+        Code.UNKNOWN_CONVERSATION,
         f"No saved conversation has the id {name[:80]}.",
         "`ninfer-tray conversations` lists them. Nothing was deleted.",
     )

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.profiles.variables import gateway_port
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
     GetStatus,
@@ -32,7 +33,7 @@ def attach(
 ) -> None:
     async def require_set_up() -> None:
         if not (await configuration.load()).configured:
-            raise TrayError("not_set_up", "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+            raise TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
         if configuration.problem:
             raise TrayError.of(configuration.problem)
 

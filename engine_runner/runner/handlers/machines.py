@@ -27,6 +27,7 @@ from engine_runner.machines.specs import (
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol import machines as operations
 from engine_runner.protocol.backend import EngineControl
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import ChangeSettings, StopEngine
 from engine_runner.protocol.machines import LOCAL, CommandResult, Distribution, MachineEntry, MachineSpec
@@ -90,7 +91,7 @@ class MachineKeeper:
         key, paths = checked_key(request.key, spec), self._services.paths
         if key and spec.url and travels_in_clear(spec.url) and not request.allow_plain_http:
             raise TrayError(
-                "plain_http_key",
+                Code.PLAIN_HTTP_KEY,
                 f"The key and every prompt would cross the network to {spec.url} unencrypted.",
                 "Anyone on the way could read them. Use https, or --ssh with the server's loopback address.",
             )
@@ -99,7 +100,7 @@ class MachineKeeper:
             old = (await self._store(None)).find(spec.name)
             if old and not request.replace:
                 raise TrayError(
-                    "machine_exists",
+                    Code.MACHINE_EXISTS,
                     f"There is already a machine named {old.spec.name}.",
                     "Choose another name, or add --replace.",
                 )
@@ -227,14 +228,14 @@ class MachineKeeper:
         here = spec.url and not spec.ssh and is_loopback(spec.url)
         if here and endpoint and host_and_port(spec.url or "")[1] == host_and_port(endpoint)[1]:
             raise TrayError(
-                "machine_circle", f"{spec.url} is NInfer Tray's own gateway.", "Give the server's address."
+                Code.MACHINE_CIRCLE, f"{spec.url} is NInfer Tray's own gateway.", "Give the server's address."
             )
 
     async def _shell(self, name: str, caller: Caller) -> Shell:
         spec = (await self._record(name)).spec
         if spec.kind == "attached":
             raise TrayError(
-                "not_supervised",
+                Code.NOT_SUPERVISED,
                 f"{spec.name} is a server that is only watched, so nothing is run or installed there.",
                 "Add its machine with --ssh alone for that.",
             )
@@ -246,7 +247,9 @@ class MachineKeeper:
         title = (
             f"{LOCAL} is this computer." if name.lower() == LOCAL else f"There is no machine named {name}."
         )
-        raise TrayError("unknown_machine", title, "`ninfer-tray machines list` shows those that were added.")
+        raise TrayError(
+            Code.UNKNOWN_MACHINE, title, "`ninfer-tray machines list` shows those that were added."
+        )
 
     async def _forget_key(self, record: MachineRecord) -> None:
         if record.key_store:
@@ -270,6 +273,6 @@ def _resolved(spec: MachineSpec, caller: Caller) -> MachineSpec:
         with contextlib.suppress(RuntimeError):
             config = config.expanduser()
         if not (config := Path(caller.folder, config)).is_file():
-            raise TrayError("invalid_machine", f"There is no file {config}.", "Name an OpenSSH config.")
+            raise TrayError(Code.INVALID_MACHINE, f"There is no file {config}.", "Name an OpenSSH config.")
         return structs.replace(spec, ssh_config=str(config))
     return spec

@@ -15,6 +15,7 @@ from engine_runner.launch.power_cap import PowerCap
 from engine_runner.launch.profile_views import ProfileViews
 from engine_runner.profiles.edits import ProfileEdits
 from engine_runner.protocol import profiles as ops
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.protocol.setup import Survey, SurveySetup
@@ -25,7 +26,6 @@ from engine_runner.runner.snapshots import Board
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
-_NOTICE = "power_cap"
 _SETTINGS_SECONDS = 1
 """A change of the cap alone does not show in a snapshot, so while an engine runs it is looked for."""
 Edit = TypeVar("Edit", bound=ops.CopyProfile | ops.ChangeProfile | ops.WriteProfileText | ops.ImportProfile)
@@ -54,9 +54,9 @@ async def capping(paths: Paths, board: Board, cap_watts: Callable[[], int | None
         except (TrayError, OSError) as error:
             problem = problem_from(error)
             log.warning("%s %s", failure, problem.title)
-            board.post(Notice(_NOTICE, f"{failure} {problem.title}", problem.hint, "warning"))
+            board.post(Notice(Code.POWER_CAP, f"{failure} {problem.title}", problem.hint, "warning"))
         else:
-            board.withdraw(_NOTICE)
+            board.withdraw(Code.POWER_CAP)
 
     async def follow() -> None:
         applied = None

@@ -6,6 +6,7 @@ import sys
 import time
 from typing import Protocol
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import AT_LOGIN, app_command
@@ -67,7 +68,7 @@ class Autostart:
         if error.filename:
             return TrayError.of(problem_from(error))
         return TrayError(
-            "autostart_refused",
+            Code.AUTOSTART_REFUSED,
             f"Cannot change {self.location}: {error.strerror}.",
             "A policy or a security program may protect it. Use the system's own start-up settings.",
         )

@@ -7,6 +7,7 @@ import subprocess
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import write_atomically
 
@@ -87,7 +88,7 @@ class SystemdUnit(_File):
     def write(self, command: list[str]) -> None:
         if not _tell_systemd("show-environment"):
             raise TrayError(
-                "no_systemd",
+                Code.NO_SYSTEMD,
                 "No systemd user session answers, so nothing would start the runner.",
                 "In WSL, set systemd=true under [boot] in /etc/wsl.conf and restart it. You can also do "
                 "without: a connected Oh My Pi starts the runner when it is needed.",

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import winreg
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 assert sys.platform == "win32"
@@ -30,7 +31,7 @@ class RunValue:
         line = subprocess.list2cmdline(command)
         if len(line) > _LONGEST_COMMAND:
             raise TrayError(
-                "autostart_too_long",
+                Code.AUTOSTART_TOO_LONG,
                 f"Windows runs login commands of up to {_LONGEST_COMMAND} characters; ours has {len(line)}.",
                 "Install the app, or put its --home, in a folder with a shorter path.",
             )

@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import StopRecipe
 
@@ -23,23 +24,23 @@ _GUARDIAN = "trap '' HUP INT TERM; read _; kill -KILL 0"
 _CRASH = "See `ninfer-tray logs`. Update the NVIDIA driver, or try another build of the engine."
 _SIGNALS: dict[int, tuple[str, str, str]] = {
     signal.SIGKILL: (
-        "engine_killed",
+        Code.ENGINE_KILLED,
         "was killed",
         "The system does that when RAM runs out. Close other programs or pick a smaller profile. "
         "Under WSL, raise `memory` in .wslconfig.",
     ),
     signal.SIGTERM: (
-        "engine_killed",
+        Code.ENGINE_KILLED,
         "was ended by another program",
         "If that was not you, a guard such as earlyoom may have found RAM short. Close other programs.",
     ),
     signal.SIGILL: (
-        "unsupported_cpu",
+        Code.UNSUPPORTED_CPU,
         "uses instructions that this processor lacks",
         "Install a build made for this processor.",
     ),
-    signal.SIGBUS: ("disk_fault", "could not read a mapped file", "Check the drive that holds the model."),
-    signal.SIGSEGV: ("engine_crashed", "crashed with a segmentation fault", _CRASH),
+    signal.SIGBUS: (Code.DISK_FAULT, "could not read a mapped file", "Check the drive that holds the model."),
+    signal.SIGSEGV: (Code.ENGINE_CRASHED, "crashed with a segmentation fault", _CRASH),
 }
 
 
@@ -115,7 +116,9 @@ class PosixHost:
     def explain_spawn_error(self, program: Path, error: OSError) -> Problem:
         if not program.exists():
             return Problem(
-                "engine_missing", f"The engine {program} is missing.", "Run `ninfer-tray setup` to repair it."
+                Code.ENGINE_MISSING,
+                f"The engine {program} is missing.",
+                "Run `ninfer-tray setup` to repair it.",
             )
         hints = {
             errno.EACCES: "Mark it as executable (chmod +x), or choose the server's executable itself.",
@@ -123,7 +126,7 @@ class PosixHost:
             errno.ENOEXEC: "It is not a program for this system. A script needs a #! line.",
         }
         return Problem(
-            "engine_not_runnable",
+            Code.ENGINE_NOT_RUNNABLE,
             f"The engine {program} cannot be run: {error.strerror}.",
             hints.get(error.errno or 0, "Check the file, or run `ninfer-tray setup` to repair it."),
         )

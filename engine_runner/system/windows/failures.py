@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 
 _REPAIR = "run `ninfer-tray setup` to repair it."
@@ -19,45 +20,49 @@ _POLICY = "See Windows Security > App & browser control, or ask whoever manages 
 
 # Not abort() (0xC0000409): an engine says why it aborts, and its dialect reads that.
 _EXITS = {
-    0xC0000135: ("missing_dll", "cannot start: a DLL is missing", _LIBRARIES),
-    0xC0000139: ("outdated_dll", "cannot start: a DLL is too old", _LIBRARIES),
-    0xC0000138: ("outdated_dll", "cannot start: a DLL is too old", _LIBRARIES),
-    0xC000007B: ("damaged_dll", "cannot start: a DLL is damaged or not 64-bit", _LIBRARIES),
-    0xC0000142: ("dll_failed", "cannot start: a DLL failed to initialise", f"Restart Windows. {_LIBRARIES}"),
-    0xC0000906: ("engine_quarantined", "was blocked by the virus scanner", _RESTORE),
-    0xC0000022: ("engine_blocked", "was denied access to one of its own files", _RESTORE),
+    0xC0000135: (Code.MISSING_DLL, "cannot start: a DLL is missing", _LIBRARIES),
+    0xC0000139: (Code.OUTDATED_DLL, "cannot start: a DLL is too old", _LIBRARIES),
+    0xC0000138: (Code.OUTDATED_DLL, "cannot start: a DLL is too old", _LIBRARIES),
+    0xC000007B: (Code.DAMAGED_DLL, "cannot start: a DLL is damaged or not 64-bit", _LIBRARIES),
+    0xC0000142: (
+        Code.DLL_FAILED,
+        "cannot start: a DLL failed to initialise",
+        f"Restart Windows. {_LIBRARIES}",
+    ),
+    0xC0000906: (Code.ENGINE_QUARANTINED, "was blocked by the virus scanner", _RESTORE),
+    0xC0000022: (Code.ENGINE_BLOCKED, "was denied access to one of its own files", _RESTORE),
     0xC000001D: (
-        "unsupported_cpu",
+        Code.UNSUPPORTED_CPU,
         "uses instructions that this processor lacks",
         "Install a build made for this processor.",
     ),
-    0xC0000017: ("out_of_ram", "ran out of system memory", _MEMORY),
-    0xC000012D: ("out_of_ram", "ran out of system memory", _MEMORY),
-    0xC0000006: ("disk_fault", "could not read a mapped file", "Check the drive that holds the model."),
-    0xC000013A: ("engine_killed", "was ended by Ctrl-C, log-off or shutdown", "Start it again."),
-    0xC0000005: ("engine_crashed", "crashed with an access violation", _CRASH),
-    0xC00000FD: ("engine_crashed", "crashed with a stack overflow", _CRASH),
-    0xC0000374: ("engine_crashed", "crashed with a corrupt heap", _CRASH),
+    0xC0000017: (Code.OUT_OF_RAM, "ran out of system memory", _MEMORY),
+    0xC000012D: (Code.OUT_OF_RAM, "ran out of system memory", _MEMORY),
+    0xC0000006: (Code.DISK_FAULT, "could not read a mapped file", "Check the drive that holds the model."),
+    0xC000013A: (Code.ENGINE_KILLED, "was ended by Ctrl-C, log-off or shutdown", "Start it again."),
+    0xC0000005: (Code.ENGINE_CRASHED, "crashed with an access violation", _CRASH),
+    0xC00000FD: (Code.ENGINE_CRASHED, "crashed with a stack overflow", _CRASH),
+    0xC0000374: (Code.ENGINE_CRASHED, "crashed with a corrupt heap", _CRASH),
 }
 
 _NOT_A_PROGRAM = (
-    "engine_not_runnable",
+    Code.ENGINE_NOT_RUNNABLE,
     "is not a program for this version of Windows",
     "Choose a 64-bit .exe, or a .cmd or .bat wrapper. A Linux build runs only inside WSL.",
 )
 _SPAWN_ERRORS = {
-    225: ("engine_quarantined", "was blocked by the virus scanner", _RESTORE),
-    226: ("engine_quarantined", "was removed by the virus scanner", _RESTORE),
+    225: (Code.ENGINE_QUARANTINED, "was blocked by the virus scanner", _RESTORE),
+    226: (Code.ENGINE_QUARANTINED, "was removed by the virus scanner", _RESTORE),
     193: _NOT_A_PROGRAM,
     216: _NOT_A_PROGRAM,
     740: (
-        "engine_not_runnable",
+        Code.ENGINE_NOT_RUNNABLE,
         "asks for administrator rights",
         'It needs none: clear "Run this program as an administrator" under Properties > Compatibility.',
     ),
-    1260: ("engine_blocked", "is blocked by a group policy", _POLICY),
-    4551: ("engine_blocked", "is blocked by Smart App Control or another application policy", _POLICY),
-    14001: ("missing_dll", "needs a runtime that is not installed", _RUNTIME),
+    1260: (Code.ENGINE_BLOCKED, "is blocked by a group policy", _POLICY),
+    4551: (Code.ENGINE_BLOCKED, "is blocked by Smart App Control or another application policy", _POLICY),
+    14001: (Code.MISSING_DLL, "needs a runtime that is not installed", _RUNTIME),
 }
 
 
@@ -75,12 +80,12 @@ def explain_spawn_error(program: Path, error: OSError) -> Problem:
         return Problem(name, f"The engine {program} {what}.", hint)
     if not program.exists():
         return Problem(
-            "engine_missing",
+            Code.ENGINE_MISSING,
             f"The engine {program} is missing.",
             f"A virus scanner may have quarantined it. {_RESTORE}",
         )
     return Problem(
-        "engine_not_runnable",
+        Code.ENGINE_NOT_RUNNABLE,
         f"The engine {program} cannot be run: {error.strerror}.",
         f"Check that it is the server's executable and that no virus scanner holds it, or {_REPAIR}",
     )

@@ -8,6 +8,7 @@ import msgspec
 
 from engine_runner.download.work import Work
 from engine_runner.library.unfinished import Begun, Outcome
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     CancelDownloads,
@@ -21,8 +22,6 @@ from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.control_api import LongOp, Router
 from engine_runner.runner.handlers.library.services import Services
-
-_NOTICE = "unfinished_downloads"
 
 
 class _Kind(NamedTuple):
@@ -69,11 +68,13 @@ class Downloads:
                 titles.append(begun.title)
         if titles:
             hint = "`ninfer-tray downloads resume` carries on, and `downloads cancel` frees the disk."
-            self._services.board.post(Notice(_NOTICE, f"Unfinished: {'; '.join(titles)}.", hint))
+            self._services.board.post(
+                Notice(Code.UNFINISHED_DOWNLOADS, f"Unfinished: {'; '.join(titles)}.", hint)
+            )
 
     async def require_none_running(self) -> None:
         if any(entry.state == "running" for entry in await self._entries(None)):
-            raise TrayError("busy", "A download is running.", "Pause it: `ninfer-tray downloads pause`.")
+            raise TrayError(Code.BUSY, "A download is running.", "Pause it: `ninfer-tray downloads pause`.")
 
     async def _run(self, request: Any, report: Report) -> Any:
         kind, board = self._handlers[request.operation], self._services.board
@@ -100,7 +101,7 @@ class Downloads:
         assert task
         self._running[task] = (begun, request)
         if request is not self._carried_on:
-            board.withdraw(_NOTICE)
+            board.withdraw(Code.UNFINISHED_DOWNLOADS)
         outcome: Outcome = "failed"
         try:
             result = await kind.handler(request, work)
@@ -126,7 +127,7 @@ class Downloads:
         held = await asyncio.to_thread(self._unfinished.all)
         if wanted is not None and wanted not in held:
             raise TrayError(
-                "unknown_download",
+                Code.UNKNOWN_DOWNLOAD,
                 f"There is no download {wanted}.",
                 "`ninfer-tray downloads list` shows them.",
             )
@@ -158,7 +159,7 @@ class Downloads:
         entries = await self._stop(request.id)
         for entry in entries:
             await asyncio.to_thread(self._unfinished.clear, entry.id)
-        self._services.board.withdraw(_NOTICE)
+        self._services.board.withdraw(Code.UNFINISHED_DOWNLOADS)
         return entries
 
     async def _resume(self, request: ResumeDownloads, report: Report) -> tuple[str, ...]:
@@ -171,7 +172,7 @@ class Downloads:
         for outcome in outcomes:
             if isinstance(outcome, asyncio.CancelledError):
                 raise TrayError(
-                    "cancelled", "It was stopped before it finished.", "Run it again to carry on."
+                    Code.CANCELLED, "It was stopped before it finished.", "Run it again to carry on."
                 )
             if isinstance(outcome, BaseException):
                 raise outcome

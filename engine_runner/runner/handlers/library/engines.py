@@ -16,6 +16,7 @@ from engine_runner.library.engine_sources import engine_pin
 from engine_runner.library.matching import read_machine
 from engine_runner.library.stores import selection_of
 from engine_runner.library.updates import LastCheck, check_for_update
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.library import (
     CheckEngine,
@@ -38,7 +39,6 @@ from engine_runner.runner.handlers.library.services import Services, perform
 from engine_runner.setup.apply import checked, prepare_upgrade
 
 log = logging.getLogger(__name__)
-_NOTICE = "engine_update"
 _TICK_SECONDS = 2.0
 _DAY_SECONDS, _RETRY_SECONDS = 86_400, 3600
 _TRIAL = "The engine"
@@ -80,7 +80,7 @@ class Updates:
         engine = settings.engine if settings.check_for_updates and settings.configured else None
         if engine != self._watched:
             self._watched, self._due = engine, now
-            services.board.withdraw(_NOTICE)
+            services.board.withdraw(Code.ENGINE_UPDATE)
         if not engine or now < self._due or services.changing.locked():
             return
         self._due = now + _RETRY_SECONDS
@@ -91,19 +91,19 @@ class Updates:
         # One that is here already was rolled back from, or has failed its trial.
         if update.available and update.download_bytes != 0:
             hint = "Install it under Models and engines, or with `ninfer-tray engines upgrade`."
-            services.board.post(Notice(_NOTICE, describe_update(update)[0], hint))
+            services.board.post(Notice(Code.ENGINE_UPDATE, describe_update(update)[0], hint))
         else:
-            services.board.withdraw(_NOTICE)
+            services.board.withdraw(Code.ENGINE_UPDATE)
 
     async def _asked(self, request: CheckEngine, report: Report) -> EngineUpdate:
         update = await self._check(Work(report, request.caller))
-        self._services.board.withdraw(_NOTICE)  # the answer supersedes it
+        self._services.board.withdraw(Code.ENGINE_UPDATE)  # the answer supersedes it
         return update
 
     async def _check(self, work: Work) -> EngineUpdate:
         settings = await self._services.configuration.load()
         if not settings.configured:
-            raise TrayError("not_set_up", "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+            raise TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
         update = await perform(work, lambda: check_for_update(self._services.stores, settings, work))
         await asyncio.to_thread(self.last.keep, update)
         return update
@@ -126,7 +126,7 @@ class Engines:
         if old := (await asyncio.to_thread(self.services.stores.inventory.read)).before_trial:
             await self._put_back(old)
             title = "An engine upgrade was cut short, so the old engine is back."
-            self.services.board.post(Notice("upgrade_undone", title, "Run the upgrade again.", "warning"))
+            self.services.board.post(Notice(Code.UPGRADE_UNDONE, title, "Run the upgrade again.", "warning"))
 
     async def _list(self, _: ListEngines) -> tuple[EngineEntry, ...]:
         settings = await self.services.configuration.load()
@@ -157,7 +157,7 @@ class Engines:
         async with self.services.turn(work):
             settings = await self.services.configuration.load()
             if not settings.configured:
-                raise TrayError("not_set_up", "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+                raise TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
             new = await perform(work, lambda: prepare_upgrade(request.target, stores, settings, work))
             return await self._switch(selection_of(settings), new, work, prove=True)
 
@@ -167,7 +167,7 @@ class Engines:
             previous = (await asyncio.to_thread(services.stores.inventory.read)).previous
             if not previous:
                 raise TrayError(
-                    "nothing_to_roll_back",
+                    Code.NOTHING_TO_ROLL_BACK,
                     "There is no earlier engine to go back to.",
                     "`ninfer-tray engines upgrade ID` switches to any that `engines list` shows.",
                 )
@@ -201,7 +201,7 @@ class Engines:
             await self._revive(state, work.caller)
             cause = problem_from(error)
             raise TrayError(
-                "upgrade_failed",
+                Code.UPGRADE_FAILED,
                 f"{new.engine} did not work, so the engine that you had is back. {cause.title}",
                 cause.hint,
                 cause.details,

@@ -10,6 +10,7 @@ from engine_runner.download.work import Work
 from engine_runner.library.model_move import copy_model, delete_originals, is_in, prepare_folder
 from engine_runner.library.models import describe, find_model_files
 from engine_runner.library.places import caller_path, models_folder
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     AddModel,
@@ -88,7 +89,7 @@ class Models:
             if record.path == (await services.configuration.load()).model:
                 if not request.force:
                     raise TrayError(
-                        "model_in_use",
+                        Code.MODEL_IN_USE,
                         f"{record.id} is the model in use.",
                         "Set up another first, or add --force to stop the engine and remove it all the same.",
                     )
@@ -111,7 +112,7 @@ class Models:
             moving = await asyncio.to_thread(to_move)
             if services.engine_running and any(record.path == settings.model for record in moving):
                 raise TrayError(
-                    "model_in_use", "The engine has its model open.", "Run `ninfer-tray stop` first."
+                    Code.MODEL_IN_USE, "The engine has its model open.", "Run `ninfer-tray stop` first."
                 )
             for record in moving:
                 await self._move_one(record, await perform(work, partial(copy_model, record, folder, work)))

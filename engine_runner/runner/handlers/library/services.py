@@ -12,6 +12,7 @@ from msgspec import structs
 from engine_runner.download.work import Work
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.backend import Backend, EngineControl
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.operation import Progress
@@ -49,7 +50,7 @@ class Services:
         """For an operation that has no way to show that it is waiting."""
         if self.changing.locked():
             raise TrayError(
-                "busy",
+                Code.BUSY,
                 "An install or a set-up is under way.",
                 "Wait for it, or pause it with `ninfer-tray downloads pause`.",
             )
