@@ -32,7 +32,7 @@ class Change(Struct, frozen=True):
 
 
 @dataclass
-class Ledger:
+class EditedText:
     text: str
     changes: list[Change] = field(default_factory=list)
     values: Any = field(init=False)

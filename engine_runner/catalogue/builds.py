@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from engine_runner.catalogue.resource import load_resource
-from engine_runner.protocol.serving import Family
+from engine_runner.protocol.serving import FamilyName
 
 EngineKind = Literal["ninfer", "llama.cpp"]
 
@@ -68,7 +68,7 @@ def vocabulary(kind: EngineKind) -> Vocabulary:
 
 class BuildKind(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
-    family: Family
+    family: FamilyName
     markers: tuple[str, ...]
     containers: tuple[int, ...] = ()
     limits: dict[str, int] = {}
@@ -100,6 +100,6 @@ def build_table() -> BuildTable:
     return load_resource("builds.yaml", BuildTable)
 
 
-def typical_build(family: Family, name: str | None = None) -> BuildKind:
+def typical_build(family: FamilyName, name: str | None = None) -> BuildKind:
     """The family's row of that name, or else its most general, which is its last."""
     return [kind for kind in build_table().builds if kind.family == family and name in (None, kind.name)][-1]

@@ -10,7 +10,7 @@ from engine_runner.cli.output import err, out, print_json
 from engine_runner.client import Client
 
 if TYPE_CHECKING:
-    from engine_runner.flows.doctor import Check
+    from engine_runner.flows.doctor import Diagnostic
 
 app = typer.Typer()
 
@@ -49,7 +49,7 @@ def report(
     err.print(f"It holds {', '.join(names)}. Nothing was sent anywhere; look it over before you share it.")
 
 
-def _print_check(check: "Check") -> None:
+def _print_check(check: "Diagnostic") -> None:
     out.print(f"{check.status:<8}", style=_STYLES[check.status], end="")
     out.print(f"{check.name:<10} {check.detail}")
     if check.remedy:

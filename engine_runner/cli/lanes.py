@@ -8,7 +8,7 @@ import typer
 from engine_runner.cli.models import AsJson
 from engine_runner.cli.output import err, out, print_columns, print_json
 from engine_runner.client import Client
-from engine_runner.flows.setup import describe_machine
+from engine_runner.flows.setup import describe_computer
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.library import ImportManifest
 from engine_runner.protocol.setup import LaneOffer, Survey, SurveySetup
@@ -29,7 +29,7 @@ def list_lanes(as_json: AsJson = False) -> None:
             ]
         )
         return
-    err.print(f"This machine: {describe_machine(survey.machine)}")
+    err.print(f"This machine: {describe_computer(survey.machine)}")
     rows = [(lane.id, format_bytes(lane.download_bytes), _verdict(lane, survey)) for lane in survey.lanes]
     print_columns([("Lane", "Download", "Here"), *rows], text_columns=(0, 2))
 

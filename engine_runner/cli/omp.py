@@ -22,7 +22,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 
 if TYPE_CHECKING:
-    from engine_runner.agents.omp.launch import Launch
+    from engine_runner.agents.omp.launch import AgentCommand
 
 app = typer.Typer(name="omp", help="Connect Oh My Pi to the engine, and run it.", no_args_is_help=True)
 
@@ -216,7 +216,7 @@ def open_window(
 app.command("install")(install_omp)
 
 
-def _hand_over(launch: "Launch", *, come_back: bool) -> int:
+def _hand_over(launch: "AgentCommand", *, come_back: bool) -> int:
     """Ctrl-C and every other signal belong to Oh My Pi from here on."""
     if sys.platform != "win32" and not come_back:
         os.chdir(launch.folder)

@@ -95,16 +95,16 @@ class Client:
 
     def token(self, *, rotate: bool = False) -> str:
         """The clients' token, given only while our runner holds the gateway's port."""
-        from engine_runner.client.token import TokenKeeper
+        from engine_runner.client.token import ClientToken
 
-        token = TokenKeeper(self.paths).get(rotate=rotate)
+        token = ClientToken(self.paths).get(rotate=rotate)
         self.call(CheckGateway())
         return token
 
     def token_location(self) -> str:
-        from engine_runner.client.token import TokenKeeper
+        from engine_runner.client.token import ClientToken
 
-        return TokenKeeper(self.paths).location()
+        return ClientToken(self.paths).location()
 
     def read_log(self, source: LogSource = "engine", cursor: str | None = None, limit: int = 200) -> LogPage:
         """The engine's log is the active machine's, and the runner's is this computer's."""

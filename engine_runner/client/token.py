@@ -15,7 +15,7 @@ _WRITE_SECONDS = 30.0
 """Time to type the keyring's password."""
 
 
-class TokenKeeper:
+class ClientToken:
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
         self._record = token_record(paths)

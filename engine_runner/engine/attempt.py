@@ -23,7 +23,7 @@ from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
-from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.log_file import LogWriter
 from engine_runner.storage.settings import Settings
 from engine_runner.system.ports import free_port
@@ -99,11 +99,11 @@ class LaunchServices:
     watcher: EngineWatcher
     http: aiohttp.ClientSession
     log_path: Path
-    shelf: Shelf
+    index: ConversationIndex
     spawn: Spawn = EngineProcess.spawn
 
 
-class EngineLaunch:
+class Attempt:
     """Tells `post` when the engine is ready, and exactly once that nothing of it is left."""
 
     def __init__(
@@ -170,7 +170,7 @@ class EngineLaunch:
                 break
             log.warning("Trying the same start again: %s", known.problem.title)
         if self.saving and self.save_report:
-            self.save_report = await asyncio.to_thread(self.saving.keeper.conclude, self.save_report)
+            self.save_report = await asyncio.to_thread(self.saving.saver.conclude, self.save_report)
         if self._told_to_end.done():
             return Exited(self._number, None)
         # The watchdog can be quicker than a crashing process, whose own words say more.
@@ -212,7 +212,7 @@ class EngineLaunch:
             return  # no build stops cleanly while it loads, and it has nothing to save yet
         try:
             await asyncio.to_thread(services.planner.confirm, plan, self.served)
-            await asyncio.to_thread(services.shelf.opened, self.saving.keeper.store if self.saving else None)
+            await asyncio.to_thread(services.index.opened, self.saving.saver.store if self.saving else None)
         except OSError:
             log.exception("What this start learned could not be saved")
         services.watcher.ready(self.served)
@@ -234,7 +234,7 @@ class EngineLaunch:
         if plan.store:
             self._show(LoadProgress("Restoring conversations"))
             saving = Saving(self._services.http, plan, plan.store)
-            await saving.keeper.open()
+            await saving.saver.open()
             self.saving = saving
         return served
 

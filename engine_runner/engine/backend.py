@@ -30,7 +30,7 @@ class SupervisedBackend:
         assert plan is not None
         assert served is not None
         assert watchdog is not None
-        with watchdog.watching(served, launch.saving.keeper if launch.saving else None) as turn:
+        with watchdog.watching(served, launch.saving.saver if launch.saving else None) as turn:
             self._supervisor.post(Leased(1))
             try:
                 yield Lease(plan.url, plan.key, served, watch=turn)

@@ -6,9 +6,9 @@ import logging
 import aiohttp
 
 from engine_runner.families.base import LaunchPlan
-from engine_runner.families.llama_cpp.slot_files import SlotKeeper
-from engine_runner.families.ninfer.checkpoints import CheckpointKeeper
-from engine_runner.families.saving import Keeper
+from engine_runner.families.llama_cpp.slot_files import SlotSaver
+from engine_runner.families.ninfer.checkpoints import CheckpointSaver
+from engine_runner.families.saving import Saver
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations
@@ -21,25 +21,25 @@ class Saving:
     """Lets one thing at a time happen to the store."""
 
     def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
-        kind = CheckpointKeeper if store.kind == "checkpoints" else SlotKeeper
-        self.keeper: Keeper = kind(http, plan, store)
+        kind = CheckpointSaver if store.kind == "checkpoints" else SlotSaver
+        self.saver: Saver = kind(http, plan, store)
         self._lock = asyncio.Lock()
         self._in_background: asyncio.Task[SaveReport] | None = None
 
     async def save(self) -> SaveReport:
         async with self._lock:
-            report = await self.keeper.save()
+            report = await self.saver.save()
         if report.refused:
             log.warning("Saves refused: %d (%s)", report.refused, "; ".join(report.reasons))
         return report
 
     def save_in_background(self) -> None:
-        if self.keeper.unsaved and not self._lock.locked():
+        if self.saver.unsaved and not self._lock.locked():
             self._in_background = asyncio.create_task(self.save())
 
     async def delete(self, saved: SavedConversation) -> None:
         async with self._lock:
-            await self.keeper.forget(saved)
+            await self.saver.forget(saved)
             await asyncio.to_thread(conversations.remove, saved)
 
     def close(self) -> None:

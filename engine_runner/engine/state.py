@@ -120,7 +120,7 @@ Event = Asked | Leased | Paused | Resumed | Woke | BecameReady | Died | Exited |
 
 
 @dataclass(frozen=True)
-class Launch:
+class Begin:
     launch: int
 
 
@@ -135,7 +135,7 @@ class SetTimer:
     event: TimerRang
 
 
-Effect = Launch | End | SetTimer
+Effect = Begin | End | SetTimer
 Step = tuple[State, list[Effect]]
 
 
@@ -238,7 +238,7 @@ def _settle(state: State) -> Step:
 
 def _launch(state: State) -> Step:
     number = state.launch + 1
-    return replace(state, phase="loading", launch=number, ready_at=None), [Launch(number)]
+    return replace(state, phase="loading", launch=number, ready_at=None), [Begin(number)]
 
 
 def _end(state: State) -> Step:

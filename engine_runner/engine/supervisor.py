@@ -4,13 +4,13 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from engine_runner.engine.attempt import EngineLaunch, LaunchServices
+from engine_runner.engine.attempt import Attempt, LaunchServices
 from engine_runner.engine.state import (
     Asked,
+    Begin,
     End,
     Event,
     Exited,
-    Launch,
     Leased,
     Paused,
     Resumed,
@@ -39,12 +39,12 @@ class Supervisor:
         self.last_save: SaveReport | None = None
         self._services = services
         self._changed = changed
-        self._launch: EngineLaunch | None = None
+        self._launch: Attempt | None = None
         self._caller = Caller.current()
         self._moved = asyncio.Event()
 
     @property
-    def launch(self) -> EngineLaunch | None:
+    def launch(self) -> Attempt | None:
         """The launch that has, or is about to have, a process."""
         return None if self.state.phase in ("down", "backoff") else self._launch
 
@@ -59,10 +59,8 @@ class Supervisor:
             self._launch.watchdog.check_now()
         self.state, effects = step(self.state, event, loop.time())
         for effect in effects:
-            if isinstance(effect, Launch):
-                self._launch = EngineLaunch(
-                    effect.launch, self._caller, self._services, self.post, self._changed
-                )
+            if isinstance(effect, Begin):
+                self._launch = Attempt(effect.launch, self._caller, self._services, self.post, self._changed)
             elif isinstance(effect, End):
                 assert self._launch
                 self._launch.end()

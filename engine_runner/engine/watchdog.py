@@ -11,7 +11,7 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
-from engine_runner.families.saving import Keeper
+from engine_runner.families.saving import Saver
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
@@ -40,7 +40,7 @@ _ANSWER_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
-class Vitals:
+class Symptoms:
     """Everything that has looked wrong since the engine last made progress."""
 
     stalled_seconds: float = 0
@@ -90,41 +90,41 @@ def fault_of(reply: bytes, status: int | None) -> Fault:
     return "unexplained"
 
 
-def after_check(vitals: Vitals, seconds: float, health: Health, waiting: list[float]) -> Vitals:
+def after_check(symptoms: Symptoms, seconds: float, health: Health, waiting: list[float]) -> Symptoms:
     """`seconds` have passed with no progress. `waiting` has the `prompt_seconds` of each open request."""
     seconds = min(seconds, LONGEST_STEP_SECONDS)
     return replace(
-        vitals,
+        symptoms,
         # It adds up across requests, since each may give up in the queue long before the limit.
-        stalled_seconds=vitals.stalled_seconds + (seconds if waiting else 0),
-        prompt_seconds=max([vitals.prompt_seconds, *waiting]),
-        silent_seconds=vitals.silent_seconds + seconds if health == "silent" else 0,
-        bad_checks=vitals.bad_checks + 1 if health in ("failing", "closed") else 0,
+        stalled_seconds=symptoms.stalled_seconds + (seconds if waiting else 0),
+        prompt_seconds=max([symptoms.prompt_seconds, *waiting]),
+        silent_seconds=symptoms.silent_seconds + seconds if health == "silent" else 0,
+        bad_checks=symptoms.bad_checks + 1 if health in ("failing", "closed") else 0,
         health=health,
     )
 
 
-def after_error(vitals: Vitals, fault: Fault, request: int) -> Vitals:
+def after_error(symptoms: Symptoms, fault: Fault, request: int) -> Symptoms:
     """`request` tells one request's body from another's."""
     if fault == "unexplained":
-        return replace(vitals, failed_requests=vitals.failed_requests | {request})
-    return replace(vitals, unavailable=True) if fault == "engine" else vitals
+        return replace(symptoms, failed_requests=symptoms.failed_requests | {request})
+    return replace(symptoms, unavailable=True) if fault == "engine" else symptoms
 
 
-def cause_of_death(vitals: Vitals, stall_seconds: float) -> Problem | None:
-    if vitals.unavailable:
+def cause_of_death(symptoms: Symptoms, stall_seconds: float) -> Problem | None:
+    if symptoms.unavailable:
         return Problem(Code.ENGINE_UNAVAILABLE, "The engine said that it can no longer generate.", _HINT)
-    if len(vitals.failed_requests) >= FAILED_REQUESTS:
+    if len(symptoms.failed_requests) >= FAILED_REQUESTS:
         title = f"The engine failed {FAILED_REQUESTS} different requests in a row."
         return Problem(Code.ENGINE_REFUSING, title, _HINT)
-    if vitals.bad_checks >= BAD_CHECKS:
-        what = "closed its port" if vitals.health == "closed" else "failed its health check"
+    if symptoms.bad_checks >= BAD_CHECKS:
+        what = "closed its port" if symptoms.health == "closed" else "failed its health check"
         return Problem(Code.ENGINE_UNHEALTHY, f"The engine {what}.", _HINT)
-    if vitals.silent_seconds >= min(stall_seconds, LONGEST_SILENCE_SECONDS):
-        title = f"The engine answered nothing for {math.floor(vitals.silent_seconds)} s."
+    if symptoms.silent_seconds >= min(stall_seconds, LONGEST_SILENCE_SECONDS):
+        title = f"The engine answered nothing for {math.floor(symptoms.silent_seconds)} s."
         return Problem(Code.ENGINE_FROZEN, title, _HINT)
-    if vitals.stalled_seconds >= stall_seconds + vitals.prompt_seconds:
-        title = f"Requests waited {math.floor(vitals.stalled_seconds)} s while the engine made no progress."
+    if symptoms.stalled_seconds >= stall_seconds + symptoms.prompt_seconds:
+        title = f"Requests waited {math.floor(symptoms.stalled_seconds)} s while the engine made no progress."
         return Problem(
             Code.ENGINE_STALLED, title, f"{_HINT} If it is only slow, raise the setting stall_seconds."
         )
@@ -149,17 +149,17 @@ class Watchdog:
         self._stall_seconds = stall_seconds
         self._movements = movements
         self._died = died
-        self._vitals = Vitals()
+        self._symptoms = Symptoms()
         self._outputs = 0
-        self._turns: set[Turn] = set()
+        self._turns: set[WatchedRequest] = set()
         self._doubts: list[asyncio.Future[None]] = []
         self._hurry = asyncio.Event()
         self._cause: asyncio.Future[Problem | None] = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._run())
 
     @contextlib.contextmanager
-    def watching(self, served: Served, keeper: Keeper | None) -> Iterator["Turn"]:
-        turn = Turn(self, served, keeper)
+    def watching(self, served: Served, saver: Saver | None) -> Iterator["WatchedRequest"]:
+        turn = WatchedRequest(self, served, saver)
         self._turns.add(turn)
         try:
             yield turn
@@ -168,10 +168,10 @@ class Watchdog:
 
     def saw_output(self) -> None:
         self._outputs += 1
-        self._vitals = Vitals()
+        self._symptoms = Symptoms()
 
     def saw_error(self, fault: Fault, request: int) -> None:
-        self._judge(after_error(self._vitals, fault, request))
+        self._judge(after_error(self._symptoms, fault, request))
 
     def check_now(self) -> None:
         self._hurry.set()
@@ -209,7 +209,7 @@ class Watchdog:
         clock = asyncio.get_running_loop().time
         then, progress = clock(), self._progress()
         while True:
-            pause = _CHECK_SECONDS if self._vitals.health == "ok" and not self._doubts else _RECHECK_SECONDS
+            pause = _CHECK_SECONDS if self._symptoms.health == "ok" and not self._doubts else _RECHECK_SECONDS
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(min(pause, self._stall_seconds / 4)):
                     await self._hurry.wait()
@@ -218,9 +218,9 @@ class Watchdog:
             health = await self._probe()
             before, progress, seconds, then = progress, self._progress(), clock() - then, clock()
             if progress != before:
-                self._vitals, seconds = Vitals(), 0
+                self._symptoms, seconds = Symptoms(), 0
             waiting = [turn.prompt_seconds for turn in self._turns if turn.waiting and turn.generates]
-            self._judge(after_check(self._vitals, seconds, health, waiting))
+            self._judge(after_check(self._symptoms, seconds, health, waiting))
             if health == "ok":
                 _settle(doubts)
                 self._doubts = [doubt for doubt in self._doubts if not doubt.done()]
@@ -240,18 +240,18 @@ class Watchdog:
         except aiohttp.ClientError:
             return "closed"
 
-    def _judge(self, vitals: Vitals) -> None:
-        self._vitals = vitals
-        if not self._task.cancelling() and (cause := cause_of_death(vitals, self._stall_seconds)):
+    def _judge(self, symptoms: Symptoms) -> None:
+        self._symptoms = symptoms
+        if not self._task.cancelling() and (cause := cause_of_death(symptoms, self._stall_seconds)):
             self._task.cancel()
             self._died(cause)
             self.dismiss(cut=True)
 
 
-class Turn:
+class WatchedRequest:
     """One request's `TurnWatch`."""
 
-    def __init__(self, watchdog: Watchdog, served: Served, keeper: Keeper | None) -> None:
+    def __init__(self, watchdog: Watchdog, served: Served, saver: Saver | None) -> None:
         self.on_cut: Callable[[], None] | None = None
         self.waiting = False
         self.generates = False
@@ -259,21 +259,21 @@ class Turn:
         self.prompt_seconds = 0.0
         self._watchdog = watchdog
         self._served = served
-        self._keeper = keeper
+        self._saver = saver
         self._body = b""
         self._conversation: str | None = None
 
     async def generating(self, headers: Mapping[str, str], body: bytes) -> None:
         self.generates, self._body = True, body
         self.prompt_seconds = prompt_seconds(self._served, len(body))
-        if self._keeper:
-            self._conversation = await self._keeper.conversation_of(headers, body)
+        if self._saver:
+            self._conversation = await self._saver.conversation_of(headers, body)
 
     def output(self) -> None:
         if self.generates:  # a hung engine can still list its model
             self._watchdog.saw_output()
-            if self._keeper and self._conversation:
-                self._keeper.changed(self._conversation)
+            if self._saver and self._conversation:
+                self._saver.changed(self._conversation)
 
     def answered(self) -> None:
         self.is_answered = self.generates

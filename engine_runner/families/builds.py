@@ -14,7 +14,7 @@ from engine_runner.families.failures import diagnose, evidence, explain_exit
 from engine_runner.profiles.options import engine_environment
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.serving import Family
+from engine_runner.protocol.serving import FamilyName
 from engine_runner.storage.container_file import is_container, read_container
 from engine_runner.storage.document import Document
 from engine_runner.system.host import host
@@ -77,7 +77,7 @@ class Build(Struct, frozen=True):
     uses_cuda: bool = True
 
     @property
-    def family(self) -> Family:
+    def family(self) -> FamilyName:
         return self.kind.family
 
     @property

@@ -14,7 +14,7 @@ from engine_runner.storage.conversations import Store
 NO_ANSWER = "no answer"
 
 
-class Keeper(ABC):
+class Saver(ABC):
     """Saves and restores for one launch. Its coroutines are called one at a time."""
 
     def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:

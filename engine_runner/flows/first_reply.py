@@ -42,14 +42,14 @@ class OwnRequest:
 
 
 @dataclass(frozen=True)
-class Reply:
+class FirstReply:
     prompt: str
     text: str
     decode_tok_s: float | None
     """None if the engine reported no timings."""
 
 
-def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> Reply:
+def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> FirstReply:
     """The engine must be ready, and `prompt` must ask for the capital of France."""
     token, status = client.token(), client.status()
     if status.served is None:
@@ -73,4 +73,4 @@ def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> R
         )
     require_paris(status.served, text)
     record = own.record(_RECORD_PATIENCE_SECONDS)
-    return Reply(prompt, text, record.decode_tok_s if record else None)
+    return FirstReply(prompt, text, record.decode_tok_s if record else None)

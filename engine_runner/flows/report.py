@@ -25,7 +25,7 @@ from engine_runner.families.failures import LISTENING, recognise_line
 from engine_runner.flows.doctor import examine
 from engine_runner.flows.doctor.setup import LAUNCH_MARK
 from engine_runner.formats.text import read_text
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Snapshot
@@ -214,7 +214,7 @@ def _setup(client: Client) -> dict[str, Any]:
     }
     try:
         settings = found["settings"] = SettingsFile(client.paths).read()
-        preview = LocalPlanner(client.paths).preview(settings, caller)
+        preview = Planner(client.paths).preview(settings, caller)
     except (TrayError, OSError) as error:
         return found | {"launch": problem_from(error).title}
     setup, extra = preview.setup, preview.setup.profile.extra

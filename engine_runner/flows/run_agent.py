@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from engine_runner.agents.omp.entry import TOKEN_VARIABLE, Target
 from engine_runner.agents.omp.home import agent_folder, find_program
-from engine_runner.agents.omp.launch import Launch, option_value, prepare_launch
+from engine_runner.agents.omp.launch import AgentCommand, option_value, prepare_launch
 from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target, saved_choices
@@ -31,7 +31,7 @@ def prepare_run(
     arguments: Sequence[str],
     project: Path,
     on_snapshot: Callable[[Snapshot], None] | None = None,
-) -> tuple[Launch, list[str]]:
+) -> tuple[AgentCommand, list[str]]:
     """Start the engine. Gives the command for what it really serves, and any warnings."""
     project = _existing(project)
     find_program(os.environ, client.paths)  # before a start that may take minutes
@@ -50,7 +50,7 @@ def prepare_run(
     return launch, warnings
 
 
-def local_launch(client: Client, target: Target, arguments: Sequence[str], project: Path) -> Launch:
+def local_launch(client: Client, target: Target, arguments: Sequence[str], project: Path) -> AgentCommand:
     """The fail-closed command, whatever state the engine is in."""
     folder = _agent_folder(arguments, project)
     choices = saved_choices(client, folder)

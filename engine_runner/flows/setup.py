@@ -11,11 +11,11 @@ from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Job
 from engine_runner.protocol.setup import (
     ApplySetup,
+    Computer,
     LaneOffer,
-    Machine,
+    PlannedStep,
     SetupChoice,
     SetupDone,
-    Step,
     Survey,
     SurveySetup,
 )
@@ -100,10 +100,10 @@ def set_up(
     return done
 
 
-def describe_machine(machine: Machine) -> str:
-    gpu = machine.gpu
+def describe_computer(computer: Computer) -> str:
+    gpu = computer.gpu
     card = f"{gpu.name or gpu.uuid} with {format_bytes(gpu.total_bytes)}" if gpu else "no NVIDIA card"
-    return f"{machine.system}, {format_bytes(machine.ram_bytes)} of RAM, {card}"
+    return f"{computer.system}, {format_bytes(computer.ram_bytes)} of RAM, {card}"
 
 
 def describe_offer(offer: LaneOffer) -> str:
@@ -128,7 +128,7 @@ def offer_facts(offer: LaneOffer) -> list[tuple[str, str]]:
     return [(label, text) for label, text in facts.items() if text]
 
 
-def describe_step(step: Step) -> str:
+def describe_step(step: PlannedStep) -> str:
     if step.action == "download":
         size = "size unknown" if step.download_bytes is None else format_bytes(step.download_bytes)
         return f"download {step.title} ({size})"

@@ -8,7 +8,7 @@ from msgspec import Raw, Struct
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.protocol.serving import Family
+from engine_runner.protocol.serving import FamilyName
 
 _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -16,7 +16,7 @@ _read_object = msgspec.json.Decoder(dict[str, Raw]).decode
 class _Drop(Struct, frozen=True, forbid_unknown_fields=True):
     route: str
     field: tuple[str, ...]
-    families: tuple[Family, ...]
+    families: tuple[FamilyName, ...]
     only: Any = None
 
 
@@ -25,7 +25,7 @@ class _Reword(Struct, frozen=True, forbid_unknown_fields=True):
     status: int
     code: str
     to: dict[str, str]
-    families: tuple[Family, ...]
+    families: tuple[FamilyName, ...]
 
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
@@ -38,7 +38,7 @@ def repair_table() -> _Table:
     return load_resource("repairs.yaml", _Table)
 
 
-def repair_request(family: Family, path: str, body: bytes) -> bytes:
+def repair_request(family: FamilyName, path: str, body: bytes) -> bytes:
     """`body` itself when nothing applies, also when it is no JSON object: the engine words that refusal."""
     drops = [drop for drop in repair_table().drop if drop.route == path and family in drop.families]
     if not drops:
@@ -51,7 +51,7 @@ def repair_request(family: Family, path: str, body: bytes) -> bytes:
     return msgspec.json.encode(fields) if any(dropped) else body
 
 
-def repair_error(family: Family, path: str, status: int, body: bytes) -> bytes:
+def repair_error(family: FamilyName, path: str, status: int, body: bytes) -> bytes:
     for reword in repair_table().reword:
         if (reword.route, reword.status) == (path, status) and family in reword.families:
             try:

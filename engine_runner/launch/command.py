@@ -17,7 +17,7 @@ from engine_runner.profiles.options import Options
 from engine_runner.protocol.conversations import Keeping
 from engine_runner.protocol.serving import ShutdownRoute, StopRecipe
 from engine_runner.protocol.snapshot import Notice
-from engine_runner.storage.conversation_index import Shelf, with_capacity
+from engine_runner.storage.conversation_index import ConversationIndex, with_capacity
 from engine_runner.storage.conversations import AUTOMATIC, CAPACITY, RELEASED, Identity, Store
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host
@@ -40,11 +40,11 @@ def keep_conversations(
     paths: Paths, setup: Setup, options: Options, argv: tuple[str, ...], *, save_slots: bool, may_pin: bool
 ) -> Kept:
     """`options` are those in `argv`. Reads the disk, and writes nothing."""
-    shelf, store = Shelf(paths), None
+    index, store = ConversationIndex(paths), None
     if "session-checkpoint-dir" in options:
         store = _checkpoint_store(paths, setup, options)
         # An automatic capacity follows the free VRAM, and any drift in it voids every checkpoint.
-        if options.get(CAPACITY) == AUTOMATIC and (needed := shelf.needed_capacity(store)):
+        if options.get(CAPACITY) == AUTOMATIC and (needed := index.needed_capacity(store)):
             store = with_capacity(store, needed if may_pin else RELEASED, pinned=may_pin)
             if may_pin:
                 value = argv.index(f"--{CAPACITY}") + 1
@@ -57,7 +57,7 @@ def keep_conversations(
         store = Store("slots", paths.data / "slots", identity)
         at = len(argv) - len(setup.profile.extra)
         argv = (*argv[:at], f"--{_SLOT_FLAG}", str(store.folder), *argv[at:])
-    return Kept(argv, store, shelf.cold_warning(store))
+    return Kept(argv, store, index.cold_warning(store))
 
 
 def _can_save_slots(setup: Setup, options: Options) -> bool:

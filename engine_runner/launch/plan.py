@@ -159,7 +159,7 @@ class _NextTry:
     """False once the KV capacity that saved conversations need has been refused."""
 
 
-class LocalPlanner:
+class Planner:
     """A `contract.Planner`."""
 
     def __init__(self, paths: Paths) -> None:

@@ -3,7 +3,7 @@
 from msgspec import structs
 
 from engine_runner.catalogue.builds import EngineKind, Option, vocabulary
-from engine_runner.launch.plan import LocalPlanner, Preview
+from engine_runner.launch.plan import Planner, Preview
 from engine_runner.profiles import variables
 from engine_runner.profiles.options import number
 from engine_runner.profiles.profile import Profile
@@ -19,7 +19,7 @@ from engine_runner.storage.settings import Settings
 class ProfileViews:
     """Every method blocks."""
 
-    def __init__(self, planner: LocalPlanner) -> None:
+    def __init__(self, planner: Planner) -> None:
         self._planner = planner
         self._setups = planner.setups
 

@@ -15,12 +15,12 @@ from engine_runner.library.places import caller_path
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine
-from engine_runner.protocol.setup import Machine
+from engine_runner.protocol.setup import Computer
 
 _ARCHIVE_ENDING = re.compile(r"(\.tar)?\.(gz|tgz|xz|bz2|tar|zip|7z|git)(\.\d+)?$", re.IGNORECASE)
 
 
-def engine_pin(request: InstallEngine, catalogue: Catalogue, machine: Machine, work: Work) -> EnginePin:
+def engine_pin(request: InstallEngine, catalogue: Catalogue, computer: Computer, work: Work) -> EnginePin:
     source, hashes = request.source.strip(), [checked_sha256(text) for text in request.sha256]
     path = caller_path(source, request.caller)
     if request.commit:
@@ -36,13 +36,13 @@ def engine_pin(request: InstallEngine, catalogue: Catalogue, machine: Machine, w
     if names_an_archive(source) or "/" in source or "\\" in source:
         raise TrayError(Code.ARCHIVE_MISSING, f"There is no file {path}.", "Check the path.")
     if lane := find(catalogue.lanes, source):
-        pin = match_lane(lane, catalogue, machine).engine
+        pin = match_lane(lane, catalogue, computer).engine
     else:
         pin = look_up(catalogue.engines, source, "engine", "lanes show LANE")
-    if pin.systems and machine.system not in pin.systems:
+    if pin.systems and computer.system not in pin.systems:
         raise TrayError(
             Code.LANE_UNSUITED,
-            f"{pin.id} is for {', '.join(pin.systems)}, and this is {machine.system}.",
+            f"{pin.id} is for {', '.join(pin.systems)}, and this is {computer.system}.",
             "`ninfer-tray lanes list` shows what suits this machine.",
         )
     return pin

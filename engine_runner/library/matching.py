@@ -13,7 +13,7 @@ from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.launch.cards import choose_gpu
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.setup import Machine
+from engine_runner.protocol.setup import Computer
 from engine_runner.system.nvml import read_gpus
 from engine_runner.system.wsl import MORE_MEMORY, inside_wsl
 
@@ -29,10 +29,10 @@ def this_system() -> str:
     return f"{name}-{ {'x86_64': 'x64', 'amd64': 'x64', 'aarch64': 'arm64'}.get(processor, processor) }"
 
 
-def read_machine(gpu_uuid: str | None, caller: Caller | None = None) -> Machine:
+def read_computer(gpu_uuid: str | None, caller: Caller | None = None) -> Computer:
     """With the card that a launch would take. Blocks on NVML; raises TrayError if the chosen card is gone."""
     gpus, visible = read_gpus(), (caller or Caller.current()).variables.get("CUDA_VISIBLE_DEVICES")
-    return Machine(
+    return Computer(
         system=this_system(),
         ram_bytes=psutil.virtual_memory().total,
         glibc=glibc_version(),
@@ -60,50 +60,50 @@ class Match:
     """A newer driver is all that it lacks."""
 
 
-def match_lane(lane: Lane, catalogue: Catalogue, machine: Machine) -> Match:
+def match_lane(lane: Lane, catalogue: Catalogue, computer: Computer) -> Match:
     engines = [catalogue.engines[name] for name in lane.engines]
-    native = [engine for engine in engines if not engine.systems or machine.system in engine.systems]
-    engine = next((e for e in native if not _engine_obstacle(e, machine)), (native or engines)[0])
+    native = [engine for engine in engines if not engine.systems or computer.system in engine.systems]
+    engine = next((e for e in native if not _engine_obstacle(e, computer)), (native or engines)[0])
     barred = None
-    fits_wsl = machine.system == "windows-x64" and "linux-x64" in engine.systems
+    fits_wsl = computer.system == "windows-x64" and "linux-x64" in engine.systems
     if fits_wsl and (engine.image or not native):
         barred = "It runs in WSL: `ninfer-tray machines add NAME --wsl DISTRIBUTION`, then set up there."
     elif not native:
         systems = dict.fromkeys(system for engine in engines for system in engine.systems)
         barred = f"It is for {', '.join(systems)}."
 
-    memory = _memory_gib(engine, machine)
+    memory = _memory_gib(engine, computer)
     models = [catalogue.models[name] for name in lane.models]
     model = next((model for model in models if model.memory_gib <= memory), models[-1])
-    unsuited = _lane_obstacle(lane, machine) or _engine_obstacle(engine, machine)
+    unsuited = _lane_obstacle(lane, computer) or _engine_obstacle(engine, computer)
     # llama.cpp keeps in RAM what the card has no room for.
-    if not unsuited and model.memory_gib > max(memory, machine.ram_bytes / _GIB * 0.6):
+    if not unsuited and model.memory_gib > max(memory, computer.ram_bytes / _GIB * 0.6):
         unsuited = f"Its smallest model needs about {model.memory_gib:g} GiB of free memory."
     any_driver = structs.replace(engine, min_driver=0)
     only_driver = bool(unsuited) and not (
-        _lane_obstacle(lane, machine) or _engine_obstacle(any_driver, machine)
+        _lane_obstacle(lane, computer) or _engine_obstacle(any_driver, computer)
     )
     return Match(lane, engine, model, barred, unsuited, only_driver)
 
 
-def _memory_gib(engine: EnginePin, machine: Machine) -> float:
-    if machine.gpu and machine.gpu.total_bytes and (engine.needs_gpu or engine.compute):
-        return machine.gpu.total_bytes / _GIB - DESKTOP_GIB
-    usable = machine.ram_bytes / _GIB * 0.6
-    return usable if machine.system == "macos-arm64" else min(usable, _CPU_CEILING_GIB)
+def _memory_gib(engine: EnginePin, computer: Computer) -> float:
+    if computer.gpu and computer.gpu.total_bytes and (engine.needs_gpu or engine.compute):
+        return computer.gpu.total_bytes / _GIB - DESKTOP_GIB
+    usable = computer.ram_bytes / _GIB * 0.6
+    return usable if computer.system == "macos-arm64" else min(usable, _CPU_CEILING_GIB)
 
 
-def _lane_obstacle(lane: Lane, machine: Machine) -> str | None:
-    gpu = machine.gpu
+def _lane_obstacle(lane: Lane, computer: Computer) -> str | None:
+    gpu = computer.gpu
     if lane.card and not (gpu and is_card(gpu, lane.card)):
         return f"It is for the {lane.card}."
     if lane.min_vram_gib and not gpu:
         return "It needs an NVIDIA card."
     if gpu and gpu.total_bytes and gpu.total_bytes < lane.min_vram_gib * _GIB:
         return f"It needs {lane.min_vram_gib:g} GiB of VRAM, and the card has {gpu.total_bytes / _GIB:.1f}."
-    if machine.ram_bytes < lane.min_ram_gib * _GIB:
-        short = f"It needs {lane.min_ram_gib:g} GiB of RAM, and there are {machine.ram_bytes / _GIB:.1f}."
-        return f"{short} {MORE_MEMORY}" if machine.wsl else short
+    if computer.ram_bytes < lane.min_ram_gib * _GIB:
+        short = f"It needs {lane.min_ram_gib:g} GiB of RAM, and there are {computer.ram_bytes / _GIB:.1f}."
+        return f"{short} {MORE_MEMORY}" if computer.wsl else short
     return None
 
 
@@ -117,12 +117,12 @@ def glibc_obstacle(least: str | None, present: str | None) -> str | None:
     return None
 
 
-def _engine_obstacle(engine: EnginePin, machine: Machine) -> str | None:
-    if too_old := glibc_obstacle(engine.min_glibc, machine.glibc):
+def _engine_obstacle(engine: EnginePin, computer: Computer) -> str | None:
+    if too_old := glibc_obstacle(engine.min_glibc, computer.glibc):
         return too_old
     if not (engine.needs_gpu or engine.compute):
         return None
-    gpu = machine.gpu
+    gpu = computer.gpu
     if not gpu:
         return "It needs an NVIDIA card."
     if engine.compute and gpu.compute_capability:

@@ -24,7 +24,7 @@ from engine_runner.system.paths import Paths
 Outcome = Literal["done", "failed", "paused", "interrupted"]
 
 
-class Begun(Struct, frozen=True, kw_only=True):
+class UnfinishedDownload(Struct, frozen=True, kw_only=True):
     title: str
     operation: str
     request: dict[str, Any]
@@ -34,12 +34,12 @@ class Begun(Struct, frozen=True, kw_only=True):
     paused: bool = False
     """It was paused or it failed, as opposed to being cut short by the runner's end."""
 
-    def same_request(self, other: "Begun") -> bool:
+    def same_request(self, other: "UnfinishedDownload") -> bool:
         return (self.operation, self.request) == (other.operation, other.request)
 
 
 class _Ledger(Struct):
-    downloads: dict[str, Begun] = {}
+    downloads: dict[str, UnfinishedDownload] = {}
 
 
 class Unfinished:
@@ -49,10 +49,10 @@ class Unfinished:
         self._document = Document(paths.state / "downloads.json", _Ledger)
         self._inventory = inventory
 
-    def all(self) -> dict[str, Begun]:
+    def all(self) -> dict[str, UnfinishedDownload]:
         return self._document.read().downloads
 
-    def note(self, begun: Begun, partial: Path) -> None:
+    def note(self, begun: UnfinishedDownload, partial: Path) -> None:
         def add(ledger: _Ledger) -> _Ledger:
             held = ledger.downloads
             key = _id_in(held, begun) or str(max(map(int, held), default=0) + 1)
@@ -61,7 +61,7 @@ class Unfinished:
 
         self._document.update(add)
 
-    def settle(self, begun: Begun, outcome: Outcome) -> None:
+    def settle(self, begun: UnfinishedDownload, outcome: Outcome) -> None:
         """Forget what is done, and what has failed or was overtaken and left nothing to resume."""
 
         def settled(ledger: _Ledger) -> _Ledger:
@@ -80,7 +80,7 @@ class Unfinished:
         if _id_in(self.all(), begun):
             self._document.update(settled)
 
-    def entry(self, key: str, begun: Begun, *, running: bool) -> DownloadEntry:
+    def entry(self, key: str, begun: UnfinishedDownload, *, running: bool) -> DownloadEntry:
         journals = [read_journal(Path(partial)) for partial in begun.partials]
         return DownloadEntry(
             id=key,
@@ -116,7 +116,7 @@ class Unfinished:
             for partial in begun.partials:
                 self.note(begun, moved(Path(partial)))
 
-    def _leftovers(self, begun: Begun) -> list[Path]:
+    def _leftovers(self, begun: UnfinishedDownload) -> list[Path]:
         held = self._inventory.read()
         listed = {file.path for model in held.models.values() for file in model.files}
         listed |= {held.omp.path} if held.omp else set()
@@ -133,5 +133,5 @@ def _delete(partial: Path) -> None:
     remove_if_empty(partial.parent)
 
 
-def _id_in(held: dict[str, Begun], begun: Begun) -> str | None:
+def _id_in(held: dict[str, UnfinishedDownload], begun: UnfinishedDownload) -> str | None:
     return next((key for key, other in held.items() if other.same_request(begun)), None)

@@ -9,11 +9,11 @@ from engine_runner.catalogue.lanes import Catalogue, present_id, version_key
 from engine_runner.catalogue.pins import EnginePin
 from engine_runner.download.work import Work
 from engine_runner.library.install.conda import newest_on_conda
-from engine_runner.library.matching import match_lane, read_machine
+from engine_runner.library.matching import match_lane, read_computer
 from engine_runner.library.releases import find_release, tag_of
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.library import EngineUpdate
-from engine_runner.protocol.setup import Machine
+from engine_runner.protocol.setup import Computer
 from engine_runner.storage.document import Document
 from engine_runner.storage.inventory import EngineRecord
 from engine_runner.storage.settings import Settings
@@ -39,14 +39,14 @@ class LastCheck:
 
 
 def followed_pin(
-    settings: Settings, record: EngineRecord | None, catalogue: Catalogue, machine: Machine
+    settings: Settings, record: EngineRecord | None, catalogue: Catalogue, computer: Computer
 ) -> EnginePin | None:
     """Where a newer engine comes from: the lane or, with a model of the user's own, the engine's own row."""
     own = catalogue.engines.get(record.pin) if record else None
     own = own if own and (own.release or own.conda) else None
     if not (lane := catalogue.lanes.get(settings.lane or "")):
         return own
-    match = match_lane(lane, catalogue, machine)
+    match = match_lane(lane, catalogue, computer)
     # With no engine that suits, as under --force or a broken driver, the match is only the lane's first.
     return own if own and match.unsuited and own.id in lane.engines else match.engine
 
@@ -54,8 +54,8 @@ def followed_pin(
 def check_for_update(stores: Stores, settings: Settings, work: Work) -> EngineUpdate:
     """Blocks on the network, if the engine follows a publisher's releases or conda-forge."""
     record, catalogue = stores.engines.at(settings.engine), stores.catalogue()
-    machine = read_machine(settings.gpu, work.caller)
-    pin = followed_pin(settings, record, catalogue, machine)
+    computer = read_computer(settings.gpu, work.caller)
+    pin = followed_pin(settings, record, catalogue, computer)
     engine = settings.engine or ""
     found = EngineUpdate(engine=engine, name=Path(engine).name, checked_at=time.time())
     if not (record and pin and _series(present_id(record.pin)) == _series(pin.id)):
@@ -65,7 +65,7 @@ def check_for_update(stores: Stores, settings: Settings, work: Work) -> EngineUp
     )
     found = structs.replace(found, name=pin.name or pin.id, current=current)
     if pin.release:
-        release = find_release(pin, work, machine.gpu, longest_wait=10)
+        release = find_release(pin, work, computer.gpu, longest_wait=10)
         found = structs.replace(found, source="publisher", latest=release.tag, download_bytes=release.bytes)
         here = stores.engines.holding(pin, release)
     elif pin.conda:

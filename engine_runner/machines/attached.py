@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 from msgspec import structs
 
-from engine_runner.machines.base import Place
+from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.probe import Described, Figures, Server
 from engine_runner.machines.reach.forward import Forward, accepts, forwarded
 from engine_runner.machines.reach.shells import Ssh
@@ -27,7 +27,7 @@ from engine_runner.system.ports import LOOPBACK
 _CHECK_SECONDS = 5.0
 
 
-class AttachedBackend(Place):
+class AttachedBackend(OtherMachine):
     def __init__(
         self,
         spec: MachineSpec,

@@ -111,7 +111,7 @@ class KeptConnection:
                 waiter.set_result(problem)
 
 
-class Place(ABC):
+class OtherMachine(ABC):
     """A `Backend` whose engine is not this runner's. It starts connecting when it is made."""
 
     def __init__(

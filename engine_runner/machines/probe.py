@@ -20,7 +20,7 @@ from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import MachineSpec
-from engine_runner.protocol.serving import Family, Served
+from engine_runner.protocol.serving import FamilyName, Served
 
 _SAMPLE = re.compile(r"^([A-Za-z_:][\w:]*)(?:\{.*\})?[ \t]+([-+.\deE]+)(?:[ \t]+\d+)?\s*$", re.MULTILINE)
 _LIMIT = aiohttp.ClientTimeout(total=60, connect=10)
@@ -211,7 +211,7 @@ class Server:
         return LlamaDialect().read_served(body, served)
 
     async def _as_ninfer(self, served: Served) -> Served:
-        family: Family = "classic" if served.context_tokens > _UNKNOWN else "august"
+        family: FamilyName = "classic" if served.context_tokens > _UNKNOWN else "august"
         served = structs.replace(served, family=family, thinking=True, concurrency=1)
         status, body = await self.get("/v1/ninfer/status")
         if status != 200:
@@ -224,7 +224,7 @@ class Server:
         status, _ = await self.get(f"/v1/ninfer/checkpoints/{'0' * 64}/status")
         return structs.replace(served, family="durable", concurrency=concurrency, durable=status == 200)
 
-    async def _figures(self, family: Family) -> Figures | None:
+    async def _figures(self, family: FamilyName) -> Figures | None:
         if family == "llama.cpp":  # its counters move only when a request ends
             return Figures("/slots", LlamaSlots) if (await self.get("/slots"))[0] == 200 else None
         status, page = await self.get("/metrics")

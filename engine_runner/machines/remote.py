@@ -10,7 +10,7 @@ import aiohttp
 import msgspec
 from msgspec import structs
 
-from engine_runner.machines.base import Place
+from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.reach.link import Link, from_machine, linked
 from engine_runner.machines.reach.shells import shell_for
 from engine_runner.protocol.backend import Lease
@@ -30,7 +30,7 @@ _THIS_RUNNERS_VARIABLES = ("NINFER_PORT", "NINFER_HOST", "NINFER_TRAY_")
 _NOTHING_SERVED = Served(family="other", model_id="", model_name="", context_tokens=0, max_output_tokens=0)
 
 
-class RemoteBackend(Place):
+class RemoteBackend(OtherMachine):
     def __init__(
         self,
         spec: MachineSpec,

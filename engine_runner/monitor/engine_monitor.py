@@ -13,16 +13,16 @@ from engine_runner.families.llama_cpp.lines import LlamaLines
 from engine_runner.families.ninfer.lines import read_ninfer_line
 from engine_runner.families.ninfer.request_log import IDLE_LIMIT_BYTES, RequestLog
 from engine_runner.families.slots import LlamaSlots, NinferSlots, SlotReader, poll_slots
-from engine_runner.monitor.ledger import Ledger, Relayed
+from engine_runner.monitor.ledger import Relayed, RequestLedger
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.history import RequestRecord
-from engine_runner.protocol.serving import Family, Served
+from engine_runner.protocol.serving import FamilyName, Served
 
 log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.1
 _PUBLISH_SECONDS = 0.25
-_SLOT_READERS: dict[Family, Callable[[], SlotReader]] = {"llama.cpp": LlamaSlots, "r3090": NinferSlots}
+_SLOT_READERS: dict[FamilyName, Callable[[], SlotReader]] = {"llama.cpp": LlamaSlots, "r3090": NinferSlots}
 
 
 class _Launch:
@@ -86,7 +86,7 @@ class EngineMonitor:
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._stepping = asyncio.Lock()
-        self._ledger = Ledger(time.time)
+        self._ledger = RequestLedger(time.time)
         self._launches: list[_Launch] = []
         """The current launch, after any whose last reports are still to be read."""
         self._last_log: RequestLog | None = None

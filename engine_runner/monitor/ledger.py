@@ -60,7 +60,7 @@ class Relayed:
         return int(found[-1]) if found else None
 
 
-class Ledger:
+class RequestLedger:
     def __init__(self, clock: Callable[[], float]) -> None:
         self._clock = clock
         self._relayed: list[Relayed] = []

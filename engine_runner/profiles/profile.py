@@ -10,7 +10,7 @@ from msgspec import Struct
 from engine_runner.catalogue.builds import EngineKind
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.profiles.options import Changes, Options, overlay, read_arguments
-from engine_runner.protocol.serving import Family
+from engine_runner.protocol.serving import FamilyName
 
 
 class Published(Struct, frozen=True, forbid_unknown_fields=True):
@@ -18,7 +18,7 @@ class Published(Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     summary: str
     arguments: str
-    families: tuple[Family, ...]
+    families: tuple[FamilyName, ...]
     engine: EngineKind = "ninfer"
     source: str | None = None
     build: str | None = None

@@ -78,7 +78,7 @@ class HistoryFilter(Struct, frozen=True, kw_only=True):
     until: float | None = None
 
 
-class HistoryPage(Struct, frozen=True):
+class RecordPage(Struct, frozen=True):
     rows: tuple[RequestRecord, ...]
     total: int
     """How many requests pass the filter."""
@@ -100,7 +100,7 @@ class DayTotal(Struct, frozen=True, kw_only=True):
     decode_tok_s: float | None
 
 
-class ReadHistory(Operation[HistoryPage], frozen=True):
+class ReadHistory(Operation[RecordPage], frozen=True):
     """One page. Unknown values sort last in both directions."""
 
     operation = "history.read"

@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-Family = Literal["llama.cpp", "august", "classic", "r3090", "all", "durable", "toml", "other"]
+FamilyName = Literal["llama.cpp", "august", "classic", "r3090", "all", "durable", "toml", "other"]
 """Engine builds that behave alike: llama.cpp, and NInfer's August builds, its later classic-dialect
 builds, the RTX 3090 line, ninfer-all, omp-ninfer's engine, and the TOML dialect.
 `other` is any attached OpenAI-compatible server, such as vLLM."""
@@ -13,7 +13,7 @@ builds, the RTX 3090 line, ninfer-all, omp-ninfer's engine, and the TOML dialect
 class Served(Struct, frozen=True, kw_only=True):
     """All that a client's configuration depends on."""
 
-    family: Family
+    family: FamilyName
     model_id: str
     model_name: str
     context_tokens: int

@@ -10,7 +10,7 @@ from engine_runner.protocol.operation import Caller, LongOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
 
-class Machine(Struct, frozen=True, kw_only=True):
+class Computer(Struct, frozen=True, kw_only=True):
     system: str
     """Such as windows-x64, linux-x64 or macos-arm64."""
     ram_bytes: int
@@ -60,7 +60,7 @@ class Check(Struct, frozen=True):
 
 
 class Survey(Struct, frozen=True, kw_only=True):
-    machine: Machine
+    machine: Computer
     lanes: tuple[LaneOffer, ...]
     recommended: str
     current: Selection | None = None
@@ -91,7 +91,7 @@ class SetupChoice(Struct, frozen=True, kw_only=True):
     """Set up a lane although the card, the memory or a prerequisite seems wrong for it."""
 
 
-class Step(Struct, frozen=True, kw_only=True):
+class PlannedStep(Struct, frozen=True, kw_only=True):
     """How the engine or the model is come by."""
 
     action: Literal["use", "check", "download", "build"]
@@ -106,8 +106,8 @@ class SetupPlan(Struct, frozen=True, kw_only=True):
     lane: str | None
     profile: str | None
     port: int | None
-    engine: Step
-    model: Step
+    engine: PlannedStep
+    model: PlannedStep
     notices: tuple[Notice, ...] = ()
     gpu: str | None = None
     """A card to write into the settings."""

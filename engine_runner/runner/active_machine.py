@@ -5,20 +5,20 @@ from contextlib import AbstractAsyncContextManager
 
 from msgspec import structs
 
-from engine_runner.machines.base import Place
+from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.remote import RemoteBackend
 from engine_runner.protocol.backend import Backend, Exchange, GatewayObserver, Lease, Outcome
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 
 
-class ShownBoard(Board):
-    """What clients see. It is worked out from the runner's own board, so notices are posted there."""
+class ShownFeed(SnapshotFeed):
+    """What clients see. It is worked out from the runner's own feed, so notices are posted there."""
 
-    def __init__(self, own: Board) -> None:
+    def __init__(self, own: SnapshotFeed) -> None:
         super().__init__(own.snapshot)
         self._own = own
 
@@ -42,13 +42,13 @@ class ActiveMachine:
 
     def __init__(
         self,
-        own: Board,
-        shown: Board,
+        own: SnapshotFeed,
+        shown: SnapshotFeed,
         local: Backend,
         observer: GatewayObserver,
         own_problem: Callable[[], Problem | None],
     ) -> None:
-        self.place: Place | None = None
+        self.other: OtherMachine | None = None
         """None for this computer."""
         self.others: tuple[str, ...] = ()
         self.dismissed: set[Notice] = set()
@@ -60,13 +60,13 @@ class ActiveMachine:
         shown.listen(lambda _: self._pass_on_watching())
 
     def acquire(self) -> AbstractAsyncContextManager[Lease]:
-        return (self.place or self._local).acquire()
+        return (self.other or self._local).acquire()
 
     def dormant_model(self) -> Served | None:
-        return (self.place or self._local).dormant_model()
+        return (self.other or self._local).dormant_model()
 
     def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
-        if isinstance(self.place, RemoteBackend):
+        if isinstance(self.other, RemoteBackend):
             return _Unobserved()
         return self._observer.begin(route, user_agent, request_bytes)
 
@@ -75,11 +75,11 @@ class ActiveMachine:
         self._pass_on_watching()
 
     def snapshot(self, view: Snapshot | None = None) -> Snapshot:
-        """`view` stands in for the place's own, which a reply can be ahead of."""
-        own, place = self._own.snapshot, self.place
-        if place is None:
+        """`view` stands in for the other machine's own, which a reply can be ahead of."""
+        own, other = self._own.snapshot, self.other
+        if other is None:
             return structs.replace(own, machine=MachineStatus(others=self.others))
-        view = _with_connection(view or place.view(own), place)
+        view = _with_connection(view or other.view(own), other)
         if problem := self._own_problem():
             view = structs.replace(view, state="failed", error=problem)
         codes = {notice.code for notice in own.notices}
@@ -94,29 +94,29 @@ class ActiveMachine:
             notices=(*own.notices, *notices),
             machine=structs.replace(
                 view.machine,
-                name=place.spec.name,
-                kind=place.spec.kind,
-                connection=place.connection.state,
+                name=other.spec.name,
+                kind=other.spec.kind,
+                connection=other.connection.state,
                 others=self.others,
             ),
         )
 
     def _pass_on_watching(self) -> None:
         watchers = self._shown.watchers
-        if self.place:
-            self.place.watch(watchers > 0)
-        self._own.set_watchers(0 if isinstance(self.place, RemoteBackend) else watchers)
+        if self.other:
+            self.other.watch(watchers > 0)
+        self._own.set_watchers(0 if isinstance(self.other, RemoteBackend) else watchers)
 
 
-def _with_connection(view: Snapshot, place: Place) -> Snapshot:
+def _with_connection(view: Snapshot, other: OtherMachine) -> Snapshot:
     """Out of touch, only what is served is kept, so that clients' settings stay as they are."""
-    if place.connection.state == "connected" or (view.state == "stopped" and place.spec.kind == "attached"):
+    if other.connection.state == "connected" or (view.state == "stopped" and other.spec.kind == "attached"):
         return view
-    problem = place.connection.problem
+    problem = other.connection.problem
     return Snapshot(
         state="failed" if problem else "starting",
         error=problem,
-        load=None if problem else LoadProgress(f"Connecting to {place.spec.name}"),
+        load=None if problem else LoadProgress(f"Connecting to {other.spec.name}"),
         served=view.served,
         model_id=view.model_id,
         context_tokens=view.context_tokens,

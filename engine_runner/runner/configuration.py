@@ -18,7 +18,7 @@ from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.listener import LoopbackListener
 from engine_runner.storage.document import Document
 from engine_runner.storage.settings import Settings
-from engine_runner.storage.settings_file import Reading, SettingsFile, setting_name, setting_value
+from engine_runner.storage.settings_file import SettingsFile, SettingsRead, setting_name, setting_value
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -119,7 +119,7 @@ class Configuration:
                     loaded = seen
                     await self.load()
 
-    def _read(self) -> tuple[Reading, _PortOverride]:
+    def _read(self) -> tuple[SettingsRead, _PortOverride]:
         reading = self._file.examine()
         if reading.mistake is None:
             try:

@@ -20,7 +20,7 @@ from engine_runner.protocol.lifecycle import Quit
 from engine_runner.protocol.operation import PROTOCOL_VERSION, Job, LongOperation, Operation, Report
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import Handler
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 
 Op = TypeVar("Op", bound=Operation[Any])
 LongOp = TypeVar("LongOp", bound=LongOperation[Any])
@@ -70,7 +70,7 @@ class ControlApi:
     def __init__(
         self,
         router: Router,
-        board: Board,
+        feed: SnapshotFeed,
         perform: Callable[[Operation[Any]], Awaitable[Any]],
         relay: Handler,
     ) -> None:
@@ -80,7 +80,7 @@ class ControlApi:
         self.secret = secrets.token_urlsafe(32)
         self.proof = secrets.token_urlsafe(32)
         self._router = router
-        self._board = board
+        self._feed = feed
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if is_foreign(request):
@@ -112,7 +112,7 @@ class ControlApi:
     ) -> web.StreamResponse:
         try:
             await response.prepare(request)
-            async with aclosing(self._board.follow(watching="watching" in request.query)) as snapshots:
+            async with aclosing(self._feed.follow(watching="watching" in request.query)) as snapshots:
                 async for snapshot in snapshots:
                     await response.write(msgspec.json.encode(snapshot) + b"\n")
                     if snapshot.closing and snapshot.engine_pid is None:

@@ -1,4 +1,4 @@
-"""Puts the supervisor's and the configuration's part of the snapshot on the board."""
+"""Puts the supervisor's and the configuration's part of the snapshot on the feed."""
 
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.families.base import LaunchPlan
@@ -7,13 +7,13 @@ from engine_runner.protocol.codes import PORT_CODES, Code
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.runner.configuration import Configuration
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings_file import MISTAKE
 
 
 class EngineView:
-    def __init__(self, board: Board, configuration: Configuration, supervisor: Supervisor) -> None:
-        self._board = board
+    def __init__(self, feed: SnapshotFeed, configuration: Configuration, supervisor: Supervisor) -> None:
+        self._feed = feed
         self._configuration = configuration
         self._supervisor = supervisor
         self._plan: LaunchPlan | None = None
@@ -35,9 +35,9 @@ class EngineView:
         load = (
             launch.load if launch and state.phase == "loading" else LoadProgress("Restarting after a crash")
         )
-        restarted = state.restarts > self._board.snapshot.restarts
-        last_save, earlier_save = self._supervisor.last_save, self._board.snapshot.last_save
-        self._board.update(
+        restarted = state.restarts > self._feed.snapshot.restarts
+        last_save, earlier_save = self._supervisor.last_save, self._feed.snapshot.last_save
+        self._feed.update(
             state=name,
             error=error,
             endpoint=configuration.endpoint,
@@ -56,14 +56,14 @@ class EngineView:
             last_save=last_save,
         )
         for warning in configuration.warnings:
-            self._board.post(warning)
+            self._feed.post(warning)
         if not configuration.warnings:
-            self._board.withdraw(MISTAKE)
+            self._feed.withdraw(MISTAKE)
         if last_save != earlier_save:
             self._tell_of_refusals(last_save)
         if restarted and state.first_cause:
             cause = state.first_cause
-            self._board.post(
+            self._feed.post(
                 Notice(
                     Code.ENGINE_CRASHED,
                     "The engine crashed and was restarted.",
@@ -71,7 +71,7 @@ class EngineView:
                 )
             )
         elif not state.restarts or state.error:
-            self._board.withdraw(Code.ENGINE_CRASHED)
+            self._feed.withdraw(Code.ENGINE_CRASHED)
         if launch and launch.plan and launch.plan is not self._plan:
             self._replace_plan_notices(launch.plan)
 
@@ -81,14 +81,14 @@ class EngineView:
                 "The next turn of a refused one is slower; no text is lost. If the disk or the quota is "
                 "full, `ninfer-tray conversations delete` makes room."
             )
-            self._board.post(Notice(Code.CONVERSATIONS_REFUSED, describe_save(report), hint, "warning"))
+            self._feed.post(Notice(Code.CONVERSATIONS_REFUSED, describe_save(report), hint, "warning"))
         else:
-            self._board.withdraw(Code.CONVERSATIONS_REFUSED)
+            self._feed.withdraw(Code.CONVERSATIONS_REFUSED)
 
     def _replace_plan_notices(self, plan: LaunchPlan) -> None:
         for notice in self._plan.notices if self._plan else ():
             if notice not in plan.notices:
-                self._board.withdraw(notice.code)
+                self._feed.withdraw(notice.code)
         for notice in plan.notices:
-            self._board.post(notice)
+            self._feed.post(notice)
         self._plan = plan

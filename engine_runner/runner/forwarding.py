@@ -21,7 +21,7 @@ from engine_runner.protocol.setup import ApplySetup, PlanSetup
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.active_machine import ActiveMachine
 from engine_runner.runner.configuration import Configuration
-from engine_runner.runner.handlers.machines import MachineKeeper
+from engine_runner.runner.handlers.machines import MachineSwitch
 from engine_runner.storage.history import export_records
 from engine_runner.storage.settings_file import setting_name
 
@@ -32,28 +32,28 @@ _STATUS_SECONDS = 15.0
 
 class Forwarder:
     def __init__(
-        self, active: ActiveMachine, keeper: MachineKeeper, configuration: Configuration, here: Handler
+        self, active: ActiveMachine, switch: MachineSwitch, configuration: Configuration, here: Handler
     ) -> None:
         self._active = active
-        self._keeper = keeper
+        self._switch = switch
         self._configuration = configuration
         self._here = here
 
     async def call(self, request: Operation[Any]) -> Any:
-        place = self._active.place
-        if place and isinstance(request, lifecycle.StartEngine | lifecycle.RestartEngine):
-            place.caller = request.caller
+        other = self._active.other
+        if other and isinstance(request, lifecycle.StartEngine | lifecycle.RestartEngine):
+            other.caller = request.caller
             await self._configuration.override_port(gateway_port(request.caller))
             await self._configuration.load()
             if self._configuration.problem:
                 raise TrayError.of(self._configuration.problem)
-        if place and isinstance(request, lifecycle.DismissNotice):
+        if other and isinstance(request, lifecycle.DismissNotice):
             self._active.dismissed |= {n for n in self._active.snapshot().notices if n.code == request.code}
             self._active.publish()
-        if request.scope == "machine" and isinstance(place, RemoteBackend):
-            return await self._to_runner(place, request)
-        if request.scope == "machine" and isinstance(place, AttachedBackend):
-            return await self._to_server(place, request)
+        if request.scope == "machine" and isinstance(other, RemoteBackend):
+            return await self._to_runner(other, request)
+        if request.scope == "machine" and isinstance(other, AttachedBackend):
+            return await self._to_server(other, request)
         result = await self._here(request)
         return self._active.snapshot() if isinstance(result, Snapshot) else result
 
@@ -100,7 +100,7 @@ class Forwarder:
         return self._active.snapshot()
 
     def _seen_from_here(self, remote: RemoteBackend, far: Snapshot) -> Snapshot:
-        return self._active.snapshot(remote.seen_from_here(far) if remote is self._active.place else None)
+        return self._active.snapshot(remote.seen_from_here(far) if remote is self._active.other else None)
 
     async def _change_settings(self, remote: RemoteBackend, request: lifecycle.ChangeSettings) -> None:
         own = {name: v for name, v in request.values.items() if setting_name(name) in RUNNERS_SETTINGS}
@@ -119,10 +119,10 @@ class Forwarder:
                     if server.connection.state != "lost" or not server.spec.ssh:
                         await asyncio.wait_for(server.check(), _STATUS_SECONDS)
             case lifecycle.StartEngine():
-                await self._keeper.set_stopped(server, False)
+                await self._switch.set_stopped(server, False)
                 await server.check()
             case lifecycle.StopEngine():
-                await self._keeper.set_stopped(server, True)
+                await self._switch.set_stopped(server, True)
                 if not request.force:
                     await server.drain()
             case lifecycle.ReadLog(source="engine"):

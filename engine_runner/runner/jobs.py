@@ -12,7 +12,7 @@ from msgspec import structs
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.operation import Job, LongOperation, Progress, Report
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,8 @@ class _Entry:
 
 
 class Jobs:
-    def __init__(self, board: Board) -> None:
-        self._board = board
+    def __init__(self, feed: SnapshotFeed) -> None:
+        self._feed = feed
         self._entries: dict[str, _Entry] = {}
         self._numbers = itertools.count(1)
 
@@ -95,4 +95,4 @@ class Jobs:
         self._publish()
 
     def _publish(self) -> None:
-        self._board.update(jobs=tuple(entry.job for entry in self._entries.values()))
+        self._feed.update(jobs=tuple(entry.job for entry in self._entries.values()))

@@ -1,4 +1,4 @@
-"""Wires the monitors, the charts, the history and the insights to the runner's board."""
+"""Wires the monitors, the charts, the history and the insights to the runner's feed."""
 
 import asyncio
 import logging
@@ -24,7 +24,7 @@ from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.history import History
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,8 @@ log = logging.getLogger(__name__)
 class Monitoring:
     """The supervisor's `EngineWatcher` and the gateway's `GatewayObserver`."""
 
-    def __init__(self, router: Router, paths: Paths, board: Board) -> None:
-        self._board = board
+    def __init__(self, router: Router, paths: Paths, feed: SnapshotFeed) -> None:
+        self._feed = feed
         self._engine = EngineMonitor(self._on_reading, self._on_request)
         self._gpus = GpuMonitor(self._on_gpus)
         self._timeline = Timeline()
@@ -50,7 +50,7 @@ class Monitoring:
         self._tasks = [asyncio.create_task(monitor.run()) for monitor in (self._engine, self._gpus)]
         self._history.add_routes(router, self._on_cleared)
         router.add(ReadSeries, self._read_series)
-        board.listen(self._on_snapshot)
+        feed.listen(self._on_snapshot)
 
     def launched(self, plan: LaunchPlan, pid: int) -> None:
         self._advisor.launched = time.time()
@@ -101,7 +101,7 @@ class Monitoring:
 
     @property
     def _gpu(self) -> Gpu | None:
-        return shown_gpu(self._board.snapshot.gpus, self._board.snapshot.gpu_uuid)
+        return shown_gpu(self._feed.snapshot.gpus, self._feed.snapshot.gpu_uuid)
 
     @property
     def _busy(self) -> bool:
@@ -111,10 +111,10 @@ class Monitoring:
         return self._timeline.read(time.time(), request.seconds, request.since)
 
     def _on_snapshot(self, _: Snapshot) -> None:
-        self._gpus.set_demand(watched=self._board.watchers > 0, busy=self._busy)
+        self._gpus.set_demand(watched=self._feed.watchers > 0, busy=self._busy)
 
     def _on_gpus(self, gpus: tuple[Gpu, ...]) -> None:
-        self._board.update(gpus=gpus)
+        self._feed.update(gpus=gpus)
         self._timeline.set_gpu(time.time(), self._gpu)
         self._post(self._advisor.after_reading(time.time(), self._gpu, busy=self._busy))
 
@@ -133,12 +133,12 @@ class Monitoring:
                 cache_reuse=ratio(answered.cached_tokens, answered.prompt_tokens),
                 draft_acceptance=answered.draft_acceptance,
             )
-        self._board.update(
+        self._feed.update(
             decode_tok_s=reading.decode_tok_s, prefill_tok_s=reading.prefill_tok_s, activity=activity
         )
 
     def _on_request(self, record: RequestRecord) -> None:
-        snapshot, gpu = self._board.snapshot, self._gpu
+        snapshot, gpu = self._feed.snapshot, self._gpu
         served = self._attached or snapshot.served
         record = structs.replace(
             record,
@@ -162,7 +162,7 @@ class Monitoring:
             )
             record = structs.replace(record, id=number)
             self._history_failed = False
-            self._board.withdraw(Code.HISTORY_NOT_SAVED)
+            self._feed.withdraw(Code.HISTORY_NOT_SAVED)
         except (TrayError, OSError) as error:
             self._on_history_failure(error)
         self._last_request = record
@@ -178,7 +178,7 @@ class Monitoring:
             problem = problem_from(error)
             log.warning("Requests are not being recorded. %s", problem.title)
             title = f"Requests are not being recorded. {problem.title}"
-            self._board.post(Notice(Code.HISTORY_NOT_SAVED, title, problem.hint, "warning"))
+            self._feed.post(Notice(Code.HISTORY_NOT_SAVED, title, problem.hint, "warning"))
 
     def _on_cleared(self) -> None:
         self._last_request = None
@@ -187,12 +187,12 @@ class Monitoring:
 
     def _post(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self._board.post(notice)
+            self._feed.post(notice)
             self._withdraw_expired()
 
     def _withdraw_expired(self) -> None:
         for code in self._advisor.take_expired(time.time()):
-            self._board.withdraw(code)
+            self._feed.withdraw(code)
         if self._expiry:
             self._expiry.cancel()
         if (delay := self._advisor.seconds_to_next_expiry(time.time())) is not None:
@@ -200,8 +200,8 @@ class Monitoring:
 
 
 @asynccontextmanager
-async def attach(router: Router, *, paths: Paths, board: Board) -> AsyncIterator[Monitoring]:
-    monitoring = Monitoring(router, paths, board)
+async def attach(router: Router, *, paths: Paths, feed: SnapshotFeed) -> AsyncIterator[Monitoring]:
+    monitoring = Monitoring(router, paths, feed)
     try:
         yield monitoring
     finally:

@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 Listener = Callable[[Snapshot], None]
 
 
-class Board:
+class SnapshotFeed:
     """Use it on the event loop only."""
 
     def __init__(self, first: Snapshot) -> None:

@@ -15,26 +15,26 @@ from engine_runner.engine.questions import engine_session
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.gateway.server import Gateway
 from engine_runner.launch.container import launch
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.lifecycle import Quit
 from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.operation import Operation
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner import monitoring
-from engine_runner.runner.active_machine import ActiveMachine, ShownBoard
+from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import ControlApi, Router
 from engine_runner.runner.engine_view import EngineView
 from engine_runner.runner.forwarding import Forwarder
 from engine_runner.runner.handlers import agents, conversations, engine, housekeeping, library, profiles
-from engine_runner.runner.handlers.machines import MachineKeeper, MachineServices
+from engine_runner.runner.handlers.machines import MachineServices, MachineSwitch
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import LoopbackListener
 from engine_runner.runner.resume import ResumeFlag
 from engine_runner.runner.routines import keeping_time
-from engine_runner.runner.snapshots import Board
-from engine_runner.storage.conversation_index import Shelf
+from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.log_file import log_path
 from engine_runner.storage.token_record import token_record
 from engine_runner.system.paths import Paths
@@ -43,12 +43,12 @@ from engine_runner.system.paths import Paths
 @asynccontextmanager
 async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contact]:
     """A whole runner, reachable through the contact. A Quit sets `finished`."""
-    board = Board(Snapshot(state="stopped", runner_pid=os.getpid()))
-    shown = ShownBoard(board)
-    jobs = Jobs(board)
+    feed = SnapshotFeed(Snapshot(state="stopped", runner_pid=os.getpid()))
+    shown = ShownFeed(feed)
+    jobs = Jobs(feed)
     router = Router(jobs)
-    planner = LocalPlanner(paths)
-    shelf = Shelf(paths)
+    planner = Planner(paths)
+    index = ConversationIndex(paths)
     resume = ResumeFlag(paths)
 
     # The parts below refer to each other in a ring; these functions look them up when called.
@@ -73,7 +73,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         gateway.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
 
     async def wind_down() -> None:
-        board.update(closing=True)
+        feed.update(closing=True)
         await jobs.close()
         await machines.close()
         await supervisor.close()
@@ -91,7 +91,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         control_port, gateway_port = LoopbackListener(control.handle), LoopbackListener(serve_client)
         stack.push_async_callback(control_port.close)
         http = await stack.enter_async_context(engine_session())
-        monitor = await stack.enter_async_context(monitoring.attach(router, paths=paths, board=board))
+        monitor = await stack.enter_async_context(monitoring.attach(router, paths=paths, feed=feed))
         stack.push_async_callback(gateway_port.close)
 
         configuration = Configuration(paths, planner, gateway_port, changed)
@@ -101,18 +101,18 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             monitor,
             http,
             log_path(paths, "engine"),
-            shelf,
+            index,
             partial(launch, paths),
         )
         supervisor = Supervisor(services, changed, resume.first_state())
-        view = EngineView(board, configuration, supervisor)
-        backend = SupervisedBackend(supervisor, lambda: board.snapshot)
-        active = ActiveMachine(board, shown, backend, monitor, lambda: configuration.problem)
+        view = EngineView(feed, configuration, supervisor)
+        backend = SupervisedBackend(supervisor, lambda: feed.snapshot)
+        active = ActiveMachine(feed, shown, backend, monitor, lambda: configuration.problem)
         gateway = Gateway(active, http, active)
-        machines = MachineKeeper(
+        machines = MachineSwitch(
             active,
             MachineServices(
-                paths, board, configuration, supervisor, http, runner_id(control.proof), monitor.show_attached
+                paths, feed, configuration, supervisor, http, runner_id(control.proof), monitor.show_attached
             ),
         )
         forwarder = Forwarder(active, machines, configuration, perform_here)
@@ -123,18 +123,18 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         router.add(Quit, quit_runner)
         engine.attach(
             router,
-            board=board,
+            feed=feed,
             configuration=configuration,
             engine=supervisor,
             refresh_figures=monitor.refresh,
         )
         conversations.attach(
-            router, configuration=configuration, planner=planner, shelf=shelf, supervisor=supervisor
+            router, configuration=configuration, planner=planner, index=index, supervisor=supervisor
         )
         housekeeping.attach(
             router,
             paths=paths,
-            board=board,
+            feed=feed,
             configuration=configuration,
             jobs=jobs,
             reload_token=reload_token,
@@ -142,13 +142,13 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         for feature in (
             configuration.following_edits(),
             keeping_time(supervisor, lambda: configuration.settings),
-            profiles.attach(router, paths=paths, configuration=configuration, board=board, planner=planner),
-            agents.attach(router, paths=paths, configuration=configuration, board=shown),
+            profiles.attach(router, paths=paths, configuration=configuration, feed=feed, planner=planner),
+            agents.attach(router, paths=paths, configuration=configuration, feed=shown),
             library.attach(
                 router,
                 paths=paths,
                 configuration=configuration,
-                board=board,
+                feed=feed,
                 engine=supervisor,
                 backend=backend,
             ),

@@ -11,7 +11,7 @@ from engine_runner.download.reachable import require_reachable
 from engine_runner.download.work import Work
 from engine_runner.launch.resolve import check_engine, check_setup
 from engine_runner.library.engine_sources import engine_pin, names_an_archive
-from engine_runner.library.matching import match_lane, read_machine
+from engine_runner.library.matching import match_lane, read_computer
 from engine_runner.library.places import caller_path
 from engine_runner.library.prerequisites import without_checks
 from engine_runner.library.stores import Stores, selection_of
@@ -40,7 +40,7 @@ def checked(selection: Selection, stores: Stores, work: Work) -> Selection:
 def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work: Work) -> Selection:
     """Install what is needed beside the present engine, which goes on serving meanwhile."""
     current, catalogue = selection_of(settings), stores.catalogue()
-    machine = read_machine(settings.gpu, work.caller)
+    computer = read_computer(settings.gpu, work.caller)
     if target is not None:
         path = caller_path(target, work.caller)
         if installed := find(stores.inventory.read().engines, target):
@@ -48,17 +48,17 @@ def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work
         elif path.is_file() and not names_an_archive(path.name):
             engine = str(path)
         else:
-            pin = engine_pin(InstallEngine(target, caller=work.caller), catalogue, machine, work)
-            engine = stores.engines.install(pin, work, newest=True, gpu=machine.gpu).path
+            pin = engine_pin(InstallEngine(target, caller=work.caller), catalogue, computer, work)
+            engine = stores.engines.install(pin, work, newest=True, gpu=computer.gpu).path
         return structs.replace(current, engine=engine)
 
-    if not (followed := followed_pin(settings, stores.engines.at(current.engine), catalogue, machine)):
+    if not (followed := followed_pin(settings, stores.engines.at(current.engine), catalogue, computer)):
         raise TrayError(
             Code.NO_UPGRADE_SOURCE,
             "This set-up is not a lane of the catalogue, so there is no newer engine to look up.",
             "Name one: `ninfer-tray engines upgrade ID`, or the path of an executable or an archive.",
         )
-    engine = stores.engines.install(followed, work, newest=True, gpu=machine.gpu).path
+    engine = stores.engines.install(followed, work, newest=True, gpu=computer.gpu).path
     upgraded = structs.replace(current, engine=engine)
     if not (lane := catalogue.lanes.get(current.lane or "")):
         return upgraded
@@ -66,7 +66,7 @@ def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work
     in_use = next((m.files[0].sha256 for m in stores.models.records() if m.path == current.model), None)
     others = {pin.sha256 for pin in catalogue.models.values() if pin.sha256 and pin.id not in lane.models}
     if upgraded != current and in_use in others:
-        model = match_lane(lane, catalogue, machine).model
+        model = match_lane(lane, catalogue, computer).model
         return structs.replace(upgraded, model=stores.model_sources(settings, work).obtain(model).path)
     return upgraded
 
@@ -98,7 +98,7 @@ def carry_out(
                 require_reachable(catalogue.models[plan.model.pin or ""], work)
         work.report(Progress(_ADDRESSES, "Checked", finished=True))
         with getting(pin.id):
-            gpu = None if plan.forced else read_machine(settings.gpu, work.caller).gpu
+            gpu = None if plan.forced else read_computer(settings.gpu, work.caller).gpu
             engine = stores.engines.install(without_checks(pin) if plan.forced else pin, work, gpu=gpu).path
     if not (model := plan.model.path):
         with getting(plan.engine.pin):

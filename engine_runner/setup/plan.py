@@ -15,7 +15,7 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.protocol.profiles import Fit
-from engine_runner.protocol.setup import Check, LaneOffer, SetupChoice, SetupPlan, Step, Survey
+from engine_runner.protocol.setup import Check, LaneOffer, PlannedStep, SetupChoice, SetupPlan, Survey
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.setup.survey import Findings
 from engine_runner.system.wsl import MORE_MEMORY
@@ -57,20 +57,20 @@ def describe_fit(fit: Fit | None) -> str:
 
 
 def _card(findings: Findings, offers: Sequence[LaneOffer]) -> list[Check]:
-    machine, catalogue = findings.machine, findings.catalogue
+    computer, catalogue = findings.computer, findings.catalogue
     if problem := findings.card_problem:
         return [Check("fail", problem.title, "Choose the card that should run the model.")]
-    if not (gpu := machine.gpu):
-        where = " in Windows, and none in Linux," if machine.wsl else ""
+    if not (gpu := computer.gpu):
+        where = " in Windows, and none in Linux," if computer.wsl else ""
         title = "No NVIDIA card or driver was found."
         remedy = f"If there is one, install its driver{where} from {_DRIVERS} and check again. "
         if findings.gpus:
             title, remedy = "CUDA_VISIBLE_DEVICES names no card.", "Unset it, or choose a card. "
-        elif machine.system.startswith("macos"):
+        elif computer.system.startswith("macos"):
             remedy = ""
         return [Check("warning", title, f"{remedy}The starter and llama.cpp run without one.")]
     rows = [Check("pass", f"Graphics card: {gpu.name or gpu.uuid}")]
-    matches = [match_lane(lane, catalogue, machine) for lane in catalogue.lanes.values()]
+    matches = [match_lane(lane, catalogue, computer) for lane in catalogue.lanes.values()]
     if gpu.driver_version:
         held_back = any(
             version_key(gpu.driver_version) < (match.engine.min_driver,)
@@ -99,14 +99,14 @@ def _card(findings: Findings, offers: Sequence[LaneOffer]) -> list[Check]:
 
 def _software(findings: Findings, offers: Sequence[LaneOffer], recommended: LaneOffer) -> list[Check]:
     """What alone keeps a better lane from being recommended."""
-    machine, catalogue = findings.machine, findings.catalogue
+    computer, catalogue = findings.computer, findings.catalogue
     better = offers[: offers.index(recommended)]
     rows = []
     for offer in better:
         lane = catalogue.lanes[offer.id]
-        least = match_lane(lane, catalogue, machine).engine.min_glibc
-        updated = match_lane(lane, catalogue, structs.replace(machine, glibc=least))
-        if least and glibc_obstacle(least, machine.glibc) and not (updated.barred or updated.unsuited):
+        least = match_lane(lane, catalogue, computer).engine.min_glibc
+        updated = match_lane(lane, catalogue, structs.replace(computer, glibc=least))
+        if least and glibc_obstacle(least, computer.glibc) and not (updated.barred or updated.unsuited):
             title = f"This Linux is too old for {offer.name}."
             remedy = "Use a newer release of your distribution, or take another set-up."
             rows.append(Check("warning", title, f"{offer.obstacle} {remedy}"))
@@ -118,12 +118,12 @@ def _software(findings: Findings, offers: Sequence[LaneOffer], recommended: Lane
 
 
 def _ram(findings: Findings, offers: Sequence[LaneOffer], recommended: LaneOffer) -> Check:
-    title = f"RAM: {format_bytes(findings.machine.ram_bytes)}, {format_bytes(findings.free_ram_bytes)} free"
+    title = f"RAM: {format_bytes(findings.computer.ram_bytes)}, {format_bytes(findings.free_ram_bytes)} free"
     for offer in offers[: offers.index(recommended) + 1]:
         fit = findings.fits.get(offer.profile or "")
         if not offer.obstacle and fit and fit.ram_fits is False:
             wants = f"{offer.name} wants {format_bytes(fit.pinned_ram_bytes)} of it to itself."
-            remedy = MORE_MEMORY if findings.machine.wsl else "Closing other programs makes room."
+            remedy = MORE_MEMORY if findings.computer.wsl else "Closing other programs makes room."
             return Check("info", title, f"{wants} {remedy}")
     return Check("pass", title)
 
@@ -148,7 +148,7 @@ def survey(findings: Findings) -> Survey:
     offers = tuple(_offer(lane, findings) for lane in findings.catalogue.lanes.values())
     recommended = _recommend(offers, findings)
     return Survey(
-        machine=findings.machine,
+        machine=findings.computer,
         lanes=offers,
         recommended=recommended.id,
         current=findings.current,
@@ -168,7 +168,7 @@ def _recommend(offers: tuple[LaneOffer, ...], findings: Findings) -> LaneOffer:
         fit = findings.fits.get(offer.profile or "")
         # A lane with a RAM floor cannot shrink its pinned pool, as the others do when they step down.
         short_of_ram = lanes[offer.id].min_ram_gib and fit and fit.ram_fits is False
-        return bool(findings.machine.gpu) and not (offer.obstacle or offer.missing or short_of_ram)
+        return bool(findings.computer.gpu) and not (offer.obstacle or offer.missing or short_of_ram)
 
     ready = list(filter(can_start, offers))
     stocked = [offer for offer in ready if offer.stocked]
@@ -186,11 +186,11 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
         lane = findings.catalogue.lane(choice.lane or STARTER)
     elif kept.lane and not own_files:
         lane = findings.catalogue.lanes.get(kept.lane)
-    match = match_lane(lane, findings.catalogue, findings.machine) if lane else None
+    match = match_lane(lane, findings.catalogue, findings.computer) if lane else None
 
-    def given(chosen: str | None, present: str | None) -> Step | None:
+    def given(chosen: str | None, present: str | None) -> PlannedStep | None:
         path = chosen or (present if present in findings.sound or not match else None)
-        return Step(action="use", title=path, path=path) if path else None
+        return PlannedStep(action="use", title=path, path=path) if path else None
 
     engine, model = given(choice.engine, kept.engine), given(choice.model, kept.model)
     notices = [Notice(Code.LANE_NOTE, lane.note)] if lane and lane.note else []
@@ -239,16 +239,16 @@ def model_place(planned: SetupPlan, findings: Findings) -> Path:
 
 def _card_to_keep(findings: Findings) -> Gpu | None:
     """A start at login or by the agent lacks this shell's variables, and would take the largest card."""
-    gpu, largest = findings.machine.gpu, shown_gpu(findings.gpus, None)
+    gpu, largest = findings.computer.gpu, shown_gpu(findings.gpus, None)
     return gpu if gpu and largest and gpu.uuid != largest.uuid and not findings.card_in_settings else None
 
 
 def _offer(lane: Lane, findings: Findings) -> LaneOffer:
-    match = match_lane(lane, findings.catalogue, findings.machine)
+    match = match_lane(lane, findings.catalogue, findings.computer)
     steps = (_engine_step(match.engine, findings), _model_step(match.model, findings))
     fit, gpu, speeds = (
         findings.fits.get(lane.profile or ""),
-        findings.machine.gpu,
+        findings.computer.gpu,
         lane.published_speed.items(),
     )
     licences = {"Engine": match.engine.licence, "Model": match.model.licence}
@@ -330,10 +330,10 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[No
     return notices
 
 
-def _engine_step(pin: EnginePin, findings: Findings) -> Step:
+def _engine_step(pin: EnginePin, findings: Findings) -> PlannedStep:
     if path := findings.engines.get(pin.id):
-        return Step(action="use", title=path, pin=pin.id, path=path)
-    return Step(
+        return PlannedStep(action="use", title=path, pin=pin.id, path=path)
+    return PlannedStep(
         action="build" if pin.source else "download",
         title=pin.name or pin.id,
         pin=pin.id,
@@ -341,10 +341,10 @@ def _engine_step(pin: EnginePin, findings: Findings) -> Step:
     )
 
 
-def _model_step(pin: ModelPin, findings: Findings) -> Step:
+def _model_step(pin: ModelPin, findings: Findings) -> PlannedStep:
     if path := findings.models.get(pin.id):
-        return Step(action="use", title=path, path=path)
+        return PlannedStep(action="use", title=path, path=path)
     if path := findings.lookalikes.get(pin.id):
-        return Step(action="check", title=path, pin=pin.id)
+        return PlannedStep(action="check", title=path, pin=pin.id)
     size = pin.download_bytes and max(0, pin.download_bytes - findings.kept_bytes.get(pin.id, 0))
-    return Step(action="download", title=pin.name or pin.id, pin=pin.id, download_bytes=size)
+    return PlannedStep(action="download", title=pin.name or pin.id, pin=pin.id, download_bytes=size)

@@ -14,7 +14,7 @@ from engine_runner.catalogue.script_install import script_layout
 from engine_runner.download.disk import drive_of, free_bytes
 from engine_runner.download.partial import length, read_journal
 from engine_runner.launch.fit import fit_profile
-from engine_runner.library.matching import DESKTOP_GIB, match_lane, read_machine
+from engine_runner.library.matching import DESKTOP_GIB, match_lane, read_computer
 from engine_runner.library.model_sources import listed_as, subfolder
 from engine_runner.library.models import find_model_files
 from engine_runner.library.places import caller_path, engines_folder, models_folder, on_path
@@ -28,7 +28,7 @@ from engine_runner.protocol.machines import ScriptInstall
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import Fit
-from engine_runner.protocol.setup import Machine, SetupChoice
+from engine_runner.protocol.setup import Computer, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.settings import Settings
 from engine_runner.system.nvml import read_gpus
@@ -43,11 +43,11 @@ class Findings:
     """The mappings are by catalogue id, unless they say otherwise."""
 
     catalogue: Catalogue
-    machine: Machine
+    computer: Computer
     gpus: tuple[Gpu, ...] = ()
     card_in_settings: bool = False
     card_problem: Problem | None = None
-    """The card in the settings is gone. `machine` then has the one that would be taken without it."""
+    """The card in the settings is gone. `computer` then has the one that would be taken without it."""
     free_ram_bytes: int | None = None
     current: Selection | None = None
     sound: frozenset[str] = frozenset()
@@ -135,11 +135,11 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
     """Blocks briefly, hashes nothing and stays off the network."""
     catalogue, card_problem = stores.catalogue(), None
     try:
-        machine = read_machine(settings.gpu, caller)
+        computer = read_computer(settings.gpu, caller)
     except TrayError as error:
-        machine, card_problem = read_machine(None, caller), error.problem
+        computer, card_problem = read_computer(None, caller), error.problem
     folder, records = models_folder(stores.paths, settings), stores.models.records()
-    matches = [match_lane(lane, catalogue, machine) for lane in catalogue.lanes.values()]
+    matches = [match_lane(lane, catalogue, computer) for lane in catalogue.lanes.values()]
     hopeful = [match for match in matches if not match.barred and not match.unsuited]
 
     engines = {}
@@ -166,15 +166,15 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
 
     doubtful = {record.path for record in records if not record.intact()}
     drives = {place: str(drive_of(place)) for place in (folder, engines_folder(stores.paths))}
-    free_ram, driver = _free_ram(running), machine.gpu.driver_version if machine.gpu else None
+    free_ram, driver = _free_ram(running), computer.gpu.driver_version if computer.gpu else None
     return Findings(
         catalogue=catalogue,
-        machine=machine,
+        computer=computer,
         gpus=read_gpus(),
         card_in_settings=bool(settings.gpu),
         card_problem=card_problem,
         free_ram_bytes=free_ram,
-        fits=_fits(machine, running, free_ram),
+        fits=_fits(computer, running, free_ram),
         models_folder=str(folder),
         current=selection_of(settings) if settings.configured else None,
         sound=frozenset(p for p in (settings.engine, settings.model) if p and Path(p).is_file()) - doubtful,
@@ -187,7 +187,7 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
             for pin in {match.engine.id: match.engine for match in hopeful}.values()
             if not (pin.source and pin.id in engines)
         },
-        too_large=frozenset(p for m in hopeful if (p := m.lane.profile) and _too_large(p, machine)),
+        too_large=frozenset(p for m in hopeful if (p := m.lane.profile) and _too_large(p, computer)),
         model_drive=drives[folder],
         engine_drive=drives[engines_folder(stores.paths)],
         free_bytes={drive: free_bytes(place) for place, drive in drives.items()},
@@ -234,17 +234,17 @@ def _free_ram(running: Snapshot) -> int:
     return min(free, psutil.virtual_memory().total)
 
 
-def _fits(machine: Machine, running: Snapshot, free_ram: int) -> dict[str, Fit]:
-    gpu = machine.gpu
+def _fits(computer: Computer, running: Snapshot, free_ram: int) -> dict[str, Fit]:
+    gpu = computer.gpu
     if gpu and gpu.free_bytes is not None:
         ours = sum(card.engine_bytes or 0 for card in running.gpus if card.uuid == gpu.uuid)
         gpu = structs.replace(gpu, free_bytes=gpu.free_bytes + ours)
     return {profile: fit_profile(profile, gpu, free_ram) for profile in published_profiles()}
 
 
-def _too_large(profile: str, machine: Machine) -> bool:
+def _too_large(profile: str, computer: Computer) -> bool:
     """Judged on an idle desktop: what holds the card now may be the very engine that is to be replaced."""
-    gpu = machine.gpu
+    gpu = computer.gpu
     if not (gpu and gpu.total_bytes and profile in published_profiles()):
         return False
     idle = structs.replace(gpu, free_bytes=gpu.total_bytes - int(DESKTOP_GIB * 2**30))

@@ -47,7 +47,7 @@ class _Record(Struct, frozen=True):
     """Whether the latest launch was that of the last epoch, rather than one that saves nothing."""
 
 
-class Shelf:
+class ConversationIndex:
     """Every method blocks."""
 
     def __init__(self, paths: Paths) -> None:

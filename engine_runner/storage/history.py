@@ -20,8 +20,8 @@ from engine_runner.protocol.history import (
     DayTotal,
     ExportHistory,
     HistoryFilter,
-    HistoryPage,
     ReadHistory,
+    RecordPage,
     RequestRecord,
 )
 from engine_runner.storage.document import newer_format
@@ -90,7 +90,7 @@ class HistoryStore:
 
         return self._use(insert)
 
-    def page(self, query: ReadHistory) -> HistoryPage:
+    def page(self, query: ReadHistory) -> RecordPage:
         if query.sort not in _FIELDS:
             raise ValueError(f"There is no column {query.sort}")
         where, values = _where(query.filter)
@@ -98,7 +98,7 @@ class HistoryStore:
         column = "client COLLATE NOCASE" if query.sort == "client" else query.sort
         order = f"ORDER BY {column} {direction} NULLS LAST, id {direction}"
 
-        def select(database: sqlite3.Connection) -> HistoryPage:
+        def select(database: sqlite3.Connection) -> RecordPage:
             # Sorting the ids alone is several times quicker than sorting whole rows.
             ids = f"SELECT id FROM requests {where} {order} LIMIT ? OFFSET ?"
             rows = database.execute(
@@ -107,7 +107,7 @@ class HistoryStore:
             )
             (total,) = database.execute(f"SELECT count(*) FROM requests {where}", values).fetchone()
             clients = database.execute("SELECT DISTINCT client FROM requests LIMIT ?", (_MOST_CLIENTS,))
-            return HistoryPage(tuple(map(_record, rows)), total, tuple(sorted(name for (name,) in clients)))
+            return RecordPage(tuple(map(_record, rows)), total, tuple(sorted(name for (name,) in clients)))
 
         return self._use(select)
 

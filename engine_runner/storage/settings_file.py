@@ -62,7 +62,7 @@ def setting_value(name: str, value: object) -> Any:
     raise TrayError(Code.INVALID_SETTING, f"{name} cannot be {str(value)[:80]}.", DESCRIPTIONS[name])
 
 
-class Reading(NamedTuple):
+class SettingsRead(NamedTuple):
     settings: Settings
     """Those in force."""
     mistake: Problem | None = None
@@ -90,24 +90,24 @@ class SettingsFile:
     def read(self) -> Settings:
         return self.examine().settings
 
-    def examine(self) -> Reading:
+    def examine(self) -> SettingsRead:
         """Raises on a mistake only when there is nothing to fall back on."""
         saved = None
         try:
             saved = self._saved()
-            return Reading(self._parse(saved.text) if saved else Settings())
+            return SettingsRead(self._parse(saved.text) if saved else Settings())
         except (TrayError, OSError) as error:
             mistake = problem_from(error)
             if mistake.code == Code.NEWER_FORMAT:
                 raise
             if last_good := self._last_good.read().settings:
-                return Reading(
+                return SettingsRead(
                     last_good, mistake, "Until you correct the file, the last good settings stay in use."
                 )
             if saved is None:
                 raise
             rest = self._parse(saved.text, forgiving=True)
-            return Reading(rest, mistake, "Until you correct the file, that setting has its default.")
+            return SettingsRead(rest, mistake, "Until you correct the file, that setting has its default.")
 
     def remember(self, good: Settings) -> None:
         self._last_good.update(lambda _: _LastGood(good))

@@ -1,6 +1,6 @@
 """Every check with its remedy, and the support bundle."""
 
-from engine_runner.flows.doctor import Check, examine
+from engine_runner.flows.doctor import Diagnostic, examine
 from engine_runner.flows.report import default_report_name, write_report
 from gui.background import in_thread, on_gui_thread
 from gui.dialogs.messages import choose_path
@@ -36,7 +36,7 @@ class DoctorPage(Page):
         examination = await in_thread(examine, self.client, on_gui_thread(self._add))
         self.summary.setText("Nothing is broken" if examination.ok else "Something needs mending")
 
-    def _add(self, check: Check) -> None:
+    def _add(self, check: Diagnostic) -> None:
         title = _TITLES.get(check.name, check.name.replace("_", " ").capitalize())
         place = {"fail": self._failures, "warn": self._warnings}.get(check.status, self._checks)
         place.addLayout(finding(_VERDICTS[check.status], title, check.detail, check.remedy or ""))

@@ -9,7 +9,7 @@ from msgspec import structs
 from engine_runner.agents.omp.entry import Target, key_command
 from engine_runner.agents.omp.files import mistakes_in
 from engine_runner.protocol.agents import ConnectChoices
-from engine_runner.protocol.serving import Family
+from engine_runner.protocol.serving import FamilyName
 from engine_runner.system.paths import Paths
 from tests.agents.desk import QWEN, STARTER
 
@@ -18,7 +18,7 @@ def target(**changes):
     return Target(structs.replace(QWEN, **changes), "http://127.0.0.1:1/v1", "get token")
 
 
-@pytest.mark.parametrize("family", get_args(Family))
+@pytest.mark.parametrize("family", get_args(FamilyName))
 def test_every_family_has_a_valid_entry_and_every_ninfer_one_can_be_stateful(family):
     engine = target(family=family, durable=family == "durable")
     entries = [engine.entry(ConnectChoices(stateful=stateful)) for stateful in (None, True, False)]

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.agents.omp.launch import Launch, batch_command, option_value
+from engine_runner.agents.omp.launch import AgentCommand, batch_command, option_value
 from engine_runner.agents.terminal import terminal_command
 from engine_runner.flows import run_agent
 from engine_runner.flows.connect import current_target
@@ -104,7 +104,7 @@ def test_arguments_pass_through_a_batch_file_unharmed(tmp_path):
     shim = tmp_path / "omp.cmd"
     shim.write_text(f'@"{sys.executable}" -c "import sys, json; print(json.dumps(sys.argv[1:]))" %*\n')
     arguments = ["a&b", "two words", "C:\\folder\\"]
-    output = subprocess.check_output(Launch((str(shim), *arguments), {}, tmp_path).command)
+    output = subprocess.check_output(AgentCommand((str(shim), *arguments), {}, tmp_path).command)
     assert json.loads(output) == arguments
 
 

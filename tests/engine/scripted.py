@@ -19,7 +19,7 @@ from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.listener import LoopbackListener
-from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.token_record import token_hash
 from engine_runner.system.paths import Paths
@@ -117,8 +117,8 @@ class Rig:
         watcher = SimpleNamespace(
             launched=ignore, ready=ignore, exited=ignore, catch_up=catch_up, movements=lambda: self.moves
         )
-        shelf = Shelf(Paths.under(folder))
-        services = LaunchServices(load_settings, planner, watcher, http, folder / "log", shelf, self._spawn)
+        index = ConversationIndex(Paths.under(folder))
+        services = LaunchServices(load_settings, planner, watcher, http, folder / "log", index, self._spawn)
         self.supervisor = Supervisor(services, ignore, State())
         backend = SupervisedBackend(self.supervisor, self._snapshot)
         gateway = Gateway(backend, http, SimpleNamespace(begin=ignore))

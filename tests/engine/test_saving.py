@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from engine_runner.families.llama_cpp.slot_files import SlotKeeper
-from engine_runner.families.ninfer.checkpoints import CheckpointKeeper, session_of
+from engine_runner.families.llama_cpp.slot_files import SlotSaver
+from engine_runner.families.ninfer.checkpoints import CheckpointSaver, session_of
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations
-from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.conversations import Store
 from engine_runner.system.paths import Paths
 
@@ -21,15 +21,15 @@ SLOT = struct.pack("<4sII", b"qsgg", 2, 77) + b"cache"
 
 
 def scripted(kind, store, answer):
-    """A keeper whose engine is `answer(method, path)`, and the calls that it makes."""
-    keeper, calls = kind(None, SimpleNamespace(), store), []
+    """A saver whose engine is `answer(method, path)`, and the calls that it makes."""
+    saver, calls = kind(None, SimpleNamespace(), store), []
 
     async def ask(method, path, _seconds, _body=None):
         calls.append((method, path))
         return answer(method, path)
 
-    keeper._ask = ask
-    return keeper, calls
+    saver._ask = ask
+    return saver, calls
 
 
 @pytest.fixture
@@ -54,40 +54,38 @@ async def test_a_save_waits_for_the_scheduler_and_tries_a_race_again(checkpoints
             return 200, {"scheduler": {"running": next(gauges)}}
         return next(receipts) if method == "POST" else (200, {"state": "missing"})
 
-    keeper, calls = scripted(CheckpointKeeper, checkpoints, answer)
-    keeper.changed(SESSION)
-    assert (await keeper.save(), keeper.unsaved) == (SaveReport(saved=1), frozenset())
+    saver, calls = scripted(CheckpointSaver, checkpoints, answer)
+    saver.changed(SESSION)
+    assert (await saver.save(), saver.unsaved) == (SaveReport(saved=1), frozenset())
     assert calls[:3] == [("GET", "/v1/ninfer/status")] * 3
 
 
 async def test_a_checkpoint_newer_than_the_turn_is_not_written_again(checkpoints):
     disk = {"state": "available", "created_at_unix_ms": int(time.time() + 60) * 1000}
-    keeper, calls = scripted(CheckpointKeeper, checkpoints, lambda *_: (200, disk))
-    keeper.changed(SESSION)
-    assert await keeper.save() == SaveReport(unchanged=1)
+    saver, calls = scripted(CheckpointSaver, checkpoints, lambda *_: (200, disk))
+    saver.changed(SESSION)
+    assert await saver.save() == SaveReport(unchanged=1)
     assert "POST" not in dict(calls)
 
 
 async def test_a_server_with_another_identity_does_not_serve(checkpoints):
-    keeper, _ = scripted(
-        CheckpointKeeper, checkpoints, lambda *_: (200, {"identity": {"binary_sha256": "x"}})
-    )
+    saver, _ = scripted(CheckpointSaver, checkpoints, lambda *_: (200, {"identity": {"binary_sha256": "x"}}))
     with pytest.raises(TrayError, match="another engine"):
-        await keeper.open()
+        await saver.open()
 
 
 def test_the_engines_report_has_the_last_word_and_a_missing_one_proves_nothing(checkpoints):
-    keeper, _ = scripted(CheckpointKeeper, checkpoints, None)
+    saver, _ = scripted(CheckpointSaver, checkpoints, None)
     ours = SaveReport(saved=1, refused=1, reasons=("capacity",))
-    assert not keeper.conclude(ours).confirmed
+    assert not saver.conclude(ours).confirmed
     checkpoints.report.write_text(json.dumps({"saved": 1, "skipped": 3, "refused": 0}))
-    assert keeper.conclude(ours) == SaveReport(saved=2, unchanged=2)
+    assert saver.conclude(ours) == SaveReport(saved=2, unchanged=2)
 
 
 def slots_of(paths, model):
     store = Store("slots", paths.data / "slots", {"engine": "e", "model": model})
     store.folder.mkdir(parents=True, exist_ok=True)
-    Shelf(paths).opened(store)
+    ConversationIndex(paths).opened(store)
     return store
 
 
@@ -98,14 +96,14 @@ async def save_a_slot(store, status=200):
         (store.folder / "saving.part").write_bytes(SLOT if status == 200 else b"half")
         return status, {"n_saved": 77} if status == 200 else {"error": {"message": "No space left"}}
 
-    keeper, _ = scripted(SlotKeeper, store, answer)
-    keeper.changed("any")
-    return await keeper.save()
+    saver, _ = scripted(SlotSaver, store, answer)
+    saver.changed("any")
+    return await saver.save()
 
 
 async def restores(store):
-    keeper, calls = scripted(SlotKeeper, store, lambda *_: (200, {}))
-    await keeper.open()
+    saver, calls = scripted(SlotSaver, store, lambda *_: (200, {}))
+    await saver.open()
     return len(calls)
 
 
@@ -116,7 +114,7 @@ async def test_a_slot_goes_back_only_whole_and_only_to_its_own_model(tmp_path):
     assert await save_a_slot(store, 500) == SaveReport(refused=1, reasons=("No space left",))
     other = slots_of(paths, "two")
     assert (await restores(store), await restores(other)) == (1, 0)
-    (saved,) = Shelf(paths).conversations(other)
+    (saved,) = ConversationIndex(paths).conversations(other)
     assert (saved.tokens, saved.warm, saved.differs_in) == (77, False, ("model",))
 
     (store.folder / conversations.slot_name(store.tag, 0)).write_bytes(SLOT.upper())
@@ -127,4 +125,4 @@ async def test_the_slots_of_old_set_ups_do_not_pile_up(tmp_path):
     paths = Paths.under(tmp_path)
     for model in ("one", "two", "three"):
         await save_a_slot(store := slots_of(paths, model))
-    assert sorted(saved.warm for saved in Shelf(paths).conversations(store)) == [False, True]
+    assert sorted(saved.warm for saved in ConversationIndex(paths).conversations(store)) == [False, True]

@@ -3,9 +3,9 @@ from engine_runner.engine.state import (
     STABLE_SECONDS,
     Asked,
     BecameReady,
+    Begin,
     End,
     Exited,
-    Launch,
     Leased,
     State,
     Woke,
@@ -29,7 +29,7 @@ READY, _ = after(Asked("serving"), BecameReady(1))
 
 
 def test_a_second_start_launches_nothing():
-    assert after(Asked("serving"))[1] == [Launch(1)]
+    assert after(Asked("serving"))[1] == [Begin(1)]
     assert after(Asked("serving"), Asked("serving"))[1] == []
 
 
@@ -40,7 +40,7 @@ def test_a_first_start_that_fails_is_not_repeated():
 
 def test_a_step_down_launches_again_at_once():
     state, effects = after(Asked("serving"), Exited(1, cause("vram"), stepped_down=True))
-    assert (state.name, state.restarts, effects) == ("starting", 0, [Launch(2)])
+    assert (state.name, state.restarts, effects) == ("starting", 0, [Begin(2)])
 
 
 def test_a_crash_loop_backs_off_then_gives_the_first_cause():

@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from msgspec import structs
 
-from engine_runner.engine.watchdog import Vitals, after_check, cause_of_death, fault_of, prompt_seconds
+from engine_runner.engine.watchdog import Symptoms, after_check, cause_of_death, fault_of, prompt_seconds
 from tests.engine.scripted import DONE, OPENING, SERVED, SILENCE, WORD
 
 ANSWER = OPENING + WORD + DONE
@@ -13,10 +13,10 @@ ANSWER = OPENING + WORD + DONE
 
 def death(health="ok", waiting=(), every=5):
     """When the verdict comes, and its code."""
-    vitals = Vitals()
+    symptoms = Symptoms()
     for seconds in range(every, 7200, every):
-        vitals = after_check(vitals, every, health, list(waiting))
-        if cause := cause_of_death(vitals, 240):
+        symptoms = after_check(symptoms, every, health, list(waiting))
+        if cause := cause_of_death(symptoms, 240):
             return seconds, cause.code
     return None
 
@@ -36,14 +36,14 @@ def test_the_deadline_grows_with_the_prompt_up_to_the_context():
 
 
 def test_requests_that_each_give_up_in_the_queue_add_up():
-    vitals = Vitals()
+    symptoms = Symptoms()
     for waiting in [[0.0], []] * 48:
-        vitals = after_check(vitals, 5, "ok", waiting)
-    assert cause_of_death(vitals, 240).code == "engine_stalled"
+        symptoms = after_check(symptoms, 5, "ok", waiting)
+    assert cause_of_death(symptoms, 240).code == "engine_stalled"
 
 
 def test_a_night_of_suspend_is_not_a_stall():
-    assert cause_of_death(after_check(Vitals(), 8 * 3600, "silent", [0]), 240) is None
+    assert cause_of_death(after_check(Symptoms(), 8 * 3600, "silent", [0]), 240) is None
 
 
 @pytest.mark.parametrize(

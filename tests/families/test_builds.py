@@ -7,7 +7,7 @@ import pytest
 
 from engine_runner.families import builds
 from engine_runner.families.builds import Builds, read_flags, recognise
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.launch.resolve import check_setup
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
@@ -32,7 +32,7 @@ def test_each_family_is_known_by_its_help_which_is_read_once(rig, family):
     made = rig(family)
     assert made.plan("wsl-4090").expected.family == family
     made.plan("int8")
-    assert LocalPlanner(made.paths).expect(made.settings("wsl-4090")).context_tokens == 114_688
+    assert Planner(made.paths).expect(made.settings("wsl-4090")).context_tokens == 114_688
     assert [probe["argv"] for probe in made.engine.probes()] == [["--help"]]
 
 

@@ -12,7 +12,7 @@ from engine_runner.download import web
 from engine_runner.download.fetch import Download
 from engine_runner.download.partial import PartialFile, kept_bytes, partial_path
 from engine_runner.download.run import download
-from engine_runner.library.unfinished import Begun, Unfinished
+from engine_runner.library.unfinished import Unfinished, UnfinishedDownload
 from engine_runner.protocol.history import ReadHistory, RequestRecord
 from engine_runner.storage.history import HistoryStore
 from engine_runner.storage.inventory import Inventory
@@ -82,7 +82,7 @@ def unfinished_in(folder):
 
 
 def begun(title):
-    return Begun(title=title, operation="add_model", request={"source": title})
+    return UnfinishedDownload(title=title, operation="add_model", request={"source": title})
 
 
 @mock.patch.object(web, "_certificates", NO_CERTIFICATES)

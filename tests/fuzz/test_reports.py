@@ -17,7 +17,7 @@ from engine_runner.families.ninfer.request_log import read_record
 from engine_runner.families.slots import LlamaSlots, NinferSlots
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.machines.probe import Counters, server_facts
-from engine_runner.monitor.ledger import Ledger
+from engine_runner.monitor.ledger import RequestLedger
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.storage.history import HistoryStore
 from tests.families.test_reports import DONE
@@ -75,7 +75,7 @@ def follow(tmp_path):
     history = HistoryStore(tmp_path / "history.db")
 
     def follow(read, reports):
-        tracker, ledger = Tracker(2), Ledger(lambda: NOW)
+        tracker, ledger = Tracker(2), RequestLedger(lambda: NOW)
         tracker.feed(Started(NOW, 0))
         for step, report in enumerate(reports):
             events = read(report, now := NOW + step / 4)

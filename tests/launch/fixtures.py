@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from engine_runner.families.base import LaunchPlan, Listening
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
@@ -37,7 +37,7 @@ class Rig:
     def __init__(self, folder, family, behaviour):
         self.paths = Paths.under(folder / "home")
         self.engine = install_standin(folder / "engine", family, **behaviour)
-        self.planner = LocalPlanner(self.paths)
+        self.planner = Planner(self.paths)
 
     def settings(self, profile, **more):
         files = {"engine": str(self.engine.executable), "model": str(self.engine.model)}

@@ -5,7 +5,7 @@ from msgspec import structs
 
 from engine_runner.formats.yaml.splice import read_values
 from engine_runner.launch.fit import fit_as_published
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.launch.step_down import Conditions, Reduction, Subject, when_memory_is_back
 from engine_runner.profiles.estimate import workload_of
 from engine_runner.profiles.profile import Profile, published_profiles
@@ -54,7 +54,7 @@ def test_one_refusal_leaves_the_desktop_half_a_gibibyte_and_the_next_start_needs
     assert f"from 172,032 to {context:,} tokens" in notice.title
     assert "game.exe (2.0 GiB)" in notice.hint
 
-    made.planner = LocalPlanner(made.paths)
+    made.planner = Planner(made.paths)
     made.hold(DESKTOP + 100)
     assert made.planner.expect(made.settings("tuned-dflash2")).context_tokens == context
     second = made.start("tuned-dflash2")
@@ -116,7 +116,7 @@ def test_with_20_1_gib_free_the_kit_serves_one_request_and_says_so(busy):
     assert (start.refusals, start.value("--max-concurrency"), start.served.concurrency) == (1, "1", 1)
     assert left_mib(made) >= 512
     assert "the requests served at once from 4 to 1" in start.notice("stepped_down").title
-    assert LocalPlanner(made.paths).expect(made.settings("kit-3090")).concurrency == 1
+    assert Planner(made.paths).expect(made.settings("kit-3090")).concurrency == 1
 
     fit = fit_as_published(Profile.built_in(published_profiles()["kit-3090"]), free_mib * MIB, None)
     assert (fit.verdict, fit.step_down_concurrency) == ("steps_down", 1)
@@ -153,7 +153,7 @@ def test_a_reduction_stored_by_the_first_release_is_used_and_given_headroom(busy
     tokens = int(now["ceiling"] * 0.98) // 1024 * 1024
     old = {"tokens": tokens, "ceiling": now["ceiling"], "conditions": now["conditions"]}
     path.write_text(json.dumps({"version": 1, "served": {}, "reductions": {key: old}}))
-    made.planner = LocalPlanner(made.paths)
+    made.planner = Planner(made.paths)
     assert made.start("wsl-4090").refusals == 0
     assert left_mib(made) >= 512
 

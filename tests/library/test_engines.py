@@ -20,7 +20,7 @@ from engine_runner.download.work import Work
 from engine_runner.library.engine_sources import engine_pin
 from engine_runner.library.install.checksums import parse_checksums
 from engine_runner.library.install.unpack import Unpack, unpack, volumes_of
-from engine_runner.library.matching import read_machine, this_system
+from engine_runner.library.matching import read_computer, this_system
 from engine_runner.library.omp_binary import install_omp
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.protocol.errors import TrayError
@@ -180,7 +180,7 @@ def test_local_volumes_are_installed_and_left_in_place(stores, tmp_path):
 
     def install(*hashes):
         pin = engine_pin(
-            InstallEngine(str(first), hashes), stores.catalogue(), read_machine(None, work.caller), work
+            InstallEngine(str(first), hashes), stores.catalogue(), read_computer(None, work.caller), work
         )
         return stores.engines.install(pin, work)
 
@@ -221,7 +221,7 @@ def test_a_pinned_commit_is_built_with_cmake_and_ninja(stores, tmp_path):
         request = InstallEngine(str(tmp_path), commit=revision, cmake=("-DCMAKE_C_FLAGS=-DANSWER=42",))
         work = Work(reports.append)
         return stores.engines.install(
-            engine_pin(request, stores.catalogue(), read_machine(None, work.caller), work), work
+            engine_pin(request, stores.catalogue(), read_computer(None, work.caller), work), work
         )
 
     reports = []

@@ -23,7 +23,7 @@ from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.handlers.library import engines as library_updates
 from engine_runner.runner.handlers.library.services import Services
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings import Settings
 from tests.download.file_server import sha256
 from tests.library.github import BUILDS, THIS_OS, commit_of
@@ -258,7 +258,7 @@ async def test_automatic_checks_are_opt_in_daily_and_tried_again_after_an_hour(m
 
     monkeypatch.setattr(library_updates, "check_for_update", check)
     configuration = SimpleNamespace(settings=Settings(engine="e", model="m"), load=load)
-    services = Services(stores, configuration, Board(Snapshot(state="stopped")), None, None)
+    services = Services(stores, configuration, SnapshotFeed(Snapshot(state="stopped")), None, None)
     updates = library_updates.Updates(services)
     for now in (0, 10**6):
         await updates.tick(now)
@@ -273,7 +273,7 @@ async def test_automatic_checks_are_opt_in_daily_and_tried_again_after_an_hour(m
         if hours == 2:
             updates = library_updates.Updates(services)  # the runner restarts
     assert [(time - 10**6) / 3600 for time in asked] == [0, 1, 25]
-    assert [notice.code for notice in services.board.snapshot.notices] == ["engine_update"]
+    assert [notice.code for notice in services.feed.snapshot.notices] == ["engine_update"]
     configuration.settings = structs.replace(configuration.settings, engine="newer", check_for_updates=False)
     await updates.tick(now)
-    assert not services.board.snapshot.notices
+    assert not services.feed.snapshot.notices

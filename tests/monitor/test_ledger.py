@@ -1,13 +1,13 @@
 import pytest
 
 from engine_runner.families.events import Finished, Usage
-from engine_runner.monitor.ledger import Ledger, client_name
+from engine_runner.monitor.ledger import RequestLedger, client_name
 
 
 class Scene:
     def __init__(self):
         self.now = 100.0
-        self.ledger = Ledger(lambda: self.now)
+        self.ledger = RequestLedger(lambda: self.now)
 
     def arrive(self, time, agent="omp/18.2.3", size=4000):
         self.now = time

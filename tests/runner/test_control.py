@@ -12,7 +12,7 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import LongOperation, Progress
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.jobs import Jobs
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.ports import free_port
 
 
@@ -85,8 +85,8 @@ def test_a_mistake_in_the_settings_is_shown_and_the_file_kept(app):
 
 
 async def test_a_job_is_shared_reports_progress_and_can_be_cancelled():
-    board = Board(Snapshot(state="stopped"))
-    jobs, cleaned = Jobs(board), []
+    feed = SnapshotFeed(Snapshot(state="stopped"))
+    jobs, cleaned = Jobs(feed), []
 
     async def work(report):
         try:
@@ -97,10 +97,10 @@ async def test_a_job_is_shared_reports_progress_and_can_be_cancelled():
 
     job = jobs.begin(Count(), work)
     assert jobs.begin(Count(), work).id == job.id
-    async for snapshot in board.follow():
+    async for snapshot in feed.follow():
         if snapshot.jobs[0].progress:
             break
     await jobs.cancel(job.id)
-    assert (cleaned, board.snapshot.jobs[0].state) == ([True], "cancelled")
+    assert (cleaned, feed.snapshot.jobs[0].state) == ([True], "cancelled")
     with pytest.raises(TrayError, match="stopped before"):
         await jobs.result(job.id)

@@ -11,7 +11,7 @@ from keyring.errors import KeyringLocked
 
 from engine_runner.client import TrayError
 from engine_runner.client import token as token_module
-from engine_runner.client.token import TokenKeeper
+from engine_runner.client.token import ClientToken
 from engine_runner.storage.token_record import token_hash, token_record
 from engine_runner.system.paths import Paths
 
@@ -41,7 +41,7 @@ def vault(monkeypatch):
 
 @pytest.fixture
 def keeper():
-    return TokenKeeper(Paths.current())
+    return ClientToken(Paths.current())
 
 
 def test_the_token_is_in_the_keyring_and_in_no_file(vault, keeper):
@@ -51,7 +51,7 @@ def test_the_token_is_in_the_keyring_and_in_no_file(vault, keeper):
 
 
 def test_each_home_has_its_own_entry(vault, keeper, tmp_path):
-    assert keeper.get() != TokenKeeper(Paths.under(tmp_path)).get()
+    assert keeper.get() != ClientToken(Paths.under(tmp_path)).get()
     assert len(vault.entries) == 2
 
 

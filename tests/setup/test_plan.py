@@ -8,7 +8,7 @@ from engine_runner.launch.fit import fit_profile
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu
-from engine_runner.protocol.setup import Machine, SetupChoice
+from engine_runner.protocol.setup import Computer, SetupChoice
 from engine_runner.setup.plan import plan, survey
 from engine_runner.setup.survey import Findings
 
@@ -37,9 +37,9 @@ def findings(system="windows-x64", card="4090", driver="581.29", ram=63.8, free_
             compute_capability=capability,
             driver_version=driver,
         )
-    machine = Machine(system=system, ram_bytes=int(ram * GIB), glibc=glibc, gpu=gpu)
+    machine = Computer(system=system, ram_bytes=int(ram * GIB), glibc=glibc, gpu=gpu)
     fits = {lane.profile: fit_profile(lane.profile, gpu, free_ram * GIB) for lane in CATALOGUE.lanes.values()}
-    return Findings(catalogue=CATALOGUE, machine=machine, fits=fits, **more)
+    return Findings(catalogue=CATALOGUE, computer=machine, fits=fits, **more)
 
 
 def recommended(found):

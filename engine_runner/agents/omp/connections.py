@@ -14,7 +14,7 @@ from typing import Literal
 from filelock import FileLock, Timeout
 from msgspec import Struct, structs
 
-from engine_runner.agents.edits import Change, Ledger
+from engine_runner.agents.edits import Change, EditedText
 from engine_runner.agents.omp import edits
 from engine_runner.agents.omp.entry import ENTRY, Target, is_ours, section
 from engine_runner.agents.omp.files import (
@@ -80,7 +80,7 @@ class Draft:
     """A file as it is, and as our edits so far would leave it."""
 
     file: OmpFile
-    ledger: Ledger
+    ledger: EditedText
 
     @property
     def write(self) -> Write:
@@ -90,7 +90,7 @@ class Draft:
 
     def without_repeats(self) -> "Draft":
         """Call it before any edit."""
-        return Draft(self.file, Ledger(mended(self.file), self.ledger.changes))
+        return Draft(self.file, EditedText(mended(self.file), self.ledger.changes))
 
 
 Drafts = dict[FileKind, Draft]
@@ -114,7 +114,7 @@ class Connections:
         for kind in FILE_KINDS:
             file = read_omp_file(folder, kind)
             record = known.files.get(kind) if known else None
-            drafts[kind] = Draft(file, Ledger(file.saved.text, list(record.changes if record else ())))
+            drafts[kind] = Draft(file, EditedText(file.saved.text, list(record.changes if record else ())))
         return drafts
 
     @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from engine_runner.agents.edits import Ledger
+from engine_runner.agents.edits import EditedText
 from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
     ENTRY,
@@ -26,10 +26,10 @@ _FREE_TO_TUNE = ("name", "maxTokens")
 _DISABLED = "disabledProviders"
 
 
-def connect(models: Ledger, config: Ledger, target: Target, choices: ConnectChoices) -> None:
+def connect(models: EditedText, config: EditedText, target: Target, choices: ConnectChoices) -> None:
     _set_entry(models, target.entry(choices), insist=True)
     # Judged on the file without our changes, so that what an earlier choice asked for is taken back.
-    theirs = Ledger(config.text, config.changes.copy())
+    theirs = EditedText(config.text, config.changes.copy())
     theirs.take_back()
     needed = config_wishes(target, choices, theirs.values, ())
     config.take_back(lambda change: change.path not in needed and not is_ours(change.previous))
@@ -40,7 +40,9 @@ def connect(models: Ledger, config: Ledger, target: Target, choices: ConnectChoi
         config.set(path, value)
 
 
-def follow(models: Ledger, config: Ledger, target: Target, choices: ConnectChoices, before: Served) -> None:
+def follow(
+    models: EditedText, config: EditedText, target: Target, choices: ConnectChoices, before: Served
+) -> None:
     """Change only what the engine changed. What the user has tuned or removed stays that way."""
     if not isinstance(value_at(models.values, ENTRY), dict):
         return
@@ -50,7 +52,7 @@ def follow(models: Ledger, config: Ledger, target: Target, choices: ConnectChoic
         config.set(IN_FLIGHT, target.served.concurrency)
 
 
-def drift(models: Ledger, config: Ledger, target: Target, choices: ConnectChoices) -> list[str]:
+def drift(models: EditedText, config: EditedText, target: Target, choices: ConnectChoices) -> list[str]:
     entry = value_at(models.values, ENTRY)
     found = [
         f"The provider's {name} is not what the engine needs."
@@ -84,20 +86,20 @@ def keeps_default_role(target: Target, config: dict[str, Any]) -> bool:
     return target.served.starter and role not in (MISSING, None, "") and not is_ours(role)
 
 
-def _was_the_users(config: Ledger, role: str) -> bool:
+def _was_the_users(config: EditedText, role: str) -> bool:
     """An earlier release pointed every role at our model."""
     change = config.change_at(("modelRoles", role))
     return change is not None and not is_ours(change.previous)
 
 
-def _wishes(models: Ledger, config: dict[str, Any], target: Target, choices: ConnectChoices) -> Wishes:
+def _wishes(models: EditedText, config: dict[str, Any], target: Target, choices: ConnectChoices) -> Wishes:
     wishes = config_wishes(target, choices, config, section(models.values, "providers"))
     if keeps_default_role(target, config):
         wishes.pop(DEFAULT_ROLE, None)
     return wishes
 
 
-def _set_entry(models: Ledger, entry: dict[str, Any], *, insist: bool) -> None:
+def _set_entry(models: EditedText, entry: dict[str, Any], *, insist: bool) -> None:
     known = models.change_at(ENTRY)
     current = value_at(models.values, ENTRY)
     models.set(ENTRY, entry, _carry(known.written, entry, current, insist) if known else entry)
@@ -138,7 +140,7 @@ def _is_dangling(role: Any, target: Target) -> bool:
     return is_ours(role) and not target.names_our_model(role.partition(",")[0].strip())
 
 
-def _retarget_roles(config: Ledger, target: Target) -> None:
+def _retarget_roles(config: EditedText, target: Target) -> None:
     for name, role in section(config.values, "modelRoles").items():
         if _is_dangling(role, target):
             level = role.rpartition(":")[2]

@@ -15,7 +15,7 @@ from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.serving import Family, Served
+from engine_runner.protocol.serving import FamilyName, Served
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import app_command
@@ -39,7 +39,7 @@ class Wire(Struct, frozen=True, forbid_unknown_fields=True):
     toggle_compat: dict[str, Any] = {}
 
 
-class Build(Struct, frozen=True, forbid_unknown_fields=True):
+class FamilyWires(Struct, frozen=True, forbid_unknown_fields=True):
     stateless: Wire
     stateful: Wire | None = None
     tokenizer: str | None = None
@@ -52,7 +52,7 @@ class OnDevice(Struct, frozen=True, forbid_unknown_fields=True):
     switches: tuple[str, ...]
 
 
-class Facts(Struct, frozen=True, forbid_unknown_fields=True):
+class OmpFacts(Struct, frozen=True, forbid_unknown_fields=True):
     prompt_tokens: int
     reserve_tokens: int
     roles: tuple[str, ...]
@@ -63,7 +63,7 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
     toggle_only_models: str
     qwen_models: str
     every_compat: dict[str, Any]
-    builds: dict[Family, Build]
+    builds: dict[FamilyName, FamilyWires]
     local_only: dict[str, Any]
     starter_settings: dict[str, Any]
     starter_arguments: tuple[str, ...]
@@ -73,8 +73,8 @@ class Facts(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 @cache
-def facts() -> Facts:
-    return load_resource("omp.yaml", Facts)
+def facts() -> OmpFacts:
+    return load_resource("omp.yaml", OmpFacts)
 
 
 def key_command(paths: Paths) -> str:
@@ -102,7 +102,7 @@ class Target:
         raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", "Run `ninfer-tray setup` first.")
 
     @property
-    def build(self) -> Build:
+    def build(self) -> FamilyWires:
         return facts().builds[self.served.family]
 
     @property

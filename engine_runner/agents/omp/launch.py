@@ -52,7 +52,7 @@ _OMP_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Launch:
+class AgentCommand:
     argv: tuple[str, ...]
     environment: dict[str, str]
     folder: Path
@@ -108,7 +108,7 @@ def prepare_launch(
     agent_folder: Path,
     project: Path,
     environment: Environment,
-) -> Launch:
+) -> AgentCommand:
     settings, level = _overlay(target, choices, agent_folder, project)
     overlay = _keep(paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings)))
     pinned = option_value(arguments, "--model") is None
@@ -134,7 +134,7 @@ def prepare_launch(
     variables["PI_CONFIG_FILES"] = os.pathsep.join(
         filter(None, [environment.get("PI_CONFIG_FILES"), overlay])
     )
-    return Launch((str(program), *ours, *theirs), variables, project)
+    return AgentCommand((str(program), *ours, *theirs), variables, project)
 
 
 def _end_of_options(arguments: Sequence[str]) -> int:
@@ -214,7 +214,7 @@ def read_turn(exit_code: int, events: str, complaints: str) -> Turn:
     )
 
 
-def run_turn(launch: Launch, seconds: float, cancel: threading.Event) -> Turn:
+def run_turn(launch: AgentCommand, seconds: float, cancel: threading.Event) -> Turn:
     """Raises TrayError when it takes too long or is cancelled."""
     with tempfile.TemporaryFile() as events, tempfile.TemporaryFile() as complaints:
         process = subprocess.Popen(
@@ -316,7 +316,7 @@ def _ask_omp(environment: Environment, folder: Path, *arguments: str) -> str:
         program = find_program(environment)
         variables = {**environment, "PATH": search_path(program, environment)}
         done = subprocess.run(
-            Launch((str(program), *arguments), variables, folder).command,
+            AgentCommand((str(program), *arguments), variables, folder).command,
             env=variables,
             cwd=folder,
             stdin=subprocess.DEVNULL,

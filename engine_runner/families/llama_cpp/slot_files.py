@@ -9,7 +9,7 @@ from pathlib import Path
 import aiohttp
 
 from engine_runner.families.base import LaunchPlan
-from engine_runner.families.saving import NO_ANSWER, Keeper
+from engine_runner.families.saving import NO_ANSWER, Saver
 from engine_runner.formats.json_values import field_at
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import SavedConversation
@@ -27,7 +27,7 @@ _DRAFT = "saving.part"
 _SETUPS_KEPT = 2
 
 
-class SlotKeeper(Keeper):
+class SlotSaver(Saver):
     def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
         super().__init__(http, plan, store)
         self._used = False

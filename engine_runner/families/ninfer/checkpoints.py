@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from engine_runner.families.base import LaunchPlan
-from engine_runner.families.saving import NO_ANSWER, Keeper
+from engine_runner.families.saving import NO_ANSWER, Saver
 from engine_runner.formats.json_values import UNREADABLE, field_at
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import SavedConversation
@@ -66,7 +66,7 @@ def session_of(headers: Mapping[str, str], body: bytes) -> str | None:
     return session if SESSION.fullmatch(session) else None
 
 
-class CheckpointKeeper(Keeper):
+class CheckpointSaver(Saver):
     """It saves over HTTP, because on Windows only an administrator may set the engine's stop event."""
 
     def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:

@@ -29,7 +29,7 @@ _CHECKS: dict[str, Callable[[Facts], Finding]] = {
 }
 
 
-class Check(Struct, frozen=True):
+class Diagnostic(Struct, frozen=True):
     name: str
     status: Status
     detail: str
@@ -40,10 +40,10 @@ class Check(Struct, frozen=True):
 class Examination(Struct, frozen=True):
     ok: bool
     """Nothing failed. There may be warnings."""
-    checks: tuple[Check, ...]
+    checks: tuple[Diagnostic, ...]
 
 
-def examine(client: Client, on_check: Callable[[Check], None] | None = None) -> Examination:
+def examine(client: Client, on_check: Callable[[Diagnostic], None] | None = None) -> Examination:
     """Blocks for a few seconds."""
     facts = gather(client)
     active, checks = facts.snapshot.machine, []
@@ -55,7 +55,7 @@ def examine(client: Client, on_check: Callable[[Check], None] | None = None) -> 
                 finding = Finding("skipped", f"The engine is on {active.name}.")
         except (TrayError, OSError) as error:
             finding = Finding.of(problem_from(error))
-        checks.append(Check(name, finding.status, finding.detail, finding.remedy))
+        checks.append(Diagnostic(name, finding.status, finding.detail, finding.remedy))
         if on_check:
             on_check(checks[-1])
     return Examination(all(check.status != "fail" for check in checks), tuple(checks))

@@ -13,7 +13,7 @@ from engine_runner.client import Client
 from engine_runner.families.builds import Build
 from engine_runner.launch.cards import choose_gpu
 from engine_runner.launch.fit import fit_setup, without_engine
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.launch.resolve import Setup
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.metrics import Gpu
@@ -70,7 +70,7 @@ def gather(client: Client) -> Facts:
     if facts.snapshot.machine.kind != "local":
         # The checks are of this machine, and that snapshot's engine and cards are another's.
         facts.snapshot = structs.replace(facts.snapshot, gpus=nvml.read_gpus(), engine_pid=None)
-    planner = LocalPlanner(client.paths)
+    planner = Planner(client.paths)
 
     @contextlib.contextmanager
     def reading(what: str) -> Iterator[None]:

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from engine_runner.catalogue.lanes import version_key
-from engine_runner.client.token import TokenKeeper
+from engine_runner.client.token import ClientToken
 from engine_runner.download.disk import drive_of, free_bytes
 from engine_runner.flows.doctor.facts import Facts, Finding, Status
 from engine_runner.formats.units import format_bytes
@@ -188,7 +188,7 @@ def keyring(facts: Facts) -> Finding:
     paths = facts.client.paths
     store = token_record(paths).read().store
     if store == "file":
-        return Finding("pass", TokenKeeper(paths).location())
+        return Finding("pass", ClientToken(paths).location())
     try:
         token = Vault(paths, _KEYRING_SECONDS).read()
     except NoKeyring:
@@ -202,7 +202,7 @@ def keyring(facts: Facts) -> Finding:
         return Finding(
             "warn", f"The token has gone from {KEYRING_NAME}.", "`ninfer-tray token` makes a new one."
         )
-    return Finding("pass", TokenKeeper(paths).location())
+    return Finding("pass", ClientToken(paths).location())
 
 
 def _exposed_address(pids: set[int]) -> str | None:

@@ -92,7 +92,7 @@ def unsafe(cause: str) -> TrayError:
     )
 
 
-class Target:
+class UnpackFolder:
     """Links are made last, so that no file is ever written through one."""
 
     def __init__(self, root: Path, max_bytes: int) -> None:
@@ -176,7 +176,7 @@ class Unpack(Struct, frozen=True):
 def unpack(task: Unpack, report: Report) -> None:
     """For `Work.in_child`. The kind of archive is told by its first bytes."""
     volumes = [Path(volume) for volume in task.volumes]
-    target = Target(Path(task.folder), task.max_bytes)
+    target = UnpackFolder(Path(task.folder), task.max_bytes)
     meter = Meter(report, task.item, "Unpacking")
     with io.BufferedReader(Joined(volumes, meter.update), BLOCK_BYTES) as archive:
         try:
@@ -207,7 +207,7 @@ def unpack(task: Unpack, report: Report) -> None:
     report(Progress(task.item, "Unpacked", 1, 1, unit="steps", finished=True))
 
 
-def _unpack_tar(archive: IO[bytes], target: Target) -> None:
+def _unpack_tar(archive: IO[bytes], target: UnpackFolder) -> None:
     with tarfile.open(fileobj=archive, mode="r:*") as tar:
         for entry in tar:
             if entry.isdir():
@@ -222,7 +222,7 @@ def _unpack_tar(archive: IO[bytes], target: Target) -> None:
                 raise unsafe(f"{entry.name!r} is a device or a pipe")
 
 
-def _unpack_zip(archive: IO[bytes], target: Target) -> None:
+def _unpack_zip(archive: IO[bytes], target: UnpackFolder) -> None:
     with zipfile.ZipFile(archive) as zipped:
         for entry in zipped.infolist():
             mode = entry.external_attr >> 16
@@ -235,7 +235,7 @@ def _unpack_zip(archive: IO[bytes], target: Target) -> None:
                     target.add_file(entry.filename, entry.file_size, content, mode)
 
 
-def _unpack_7z(archive: "io.BufferedReader[Joined]", volumes: list[Path], target: Target) -> None:
+def _unpack_7z(archive: "io.BufferedReader[Joined]", volumes: list[Path], target: UnpackFolder) -> None:
     """The whole listing is admitted first, since it is another program that writes the files."""
     import py7zr
 

@@ -18,7 +18,7 @@ import resources
 from engine_runner.catalogue.places import evidence
 from engine_runner.machines.reach.command import FarCommand
 from engine_runner.machines.reach.link import from_machine
-from engine_runner.machines.reach.shells import Shell
+from engine_runner.machines.reach.shells import FarShell
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import MARK
@@ -94,7 +94,7 @@ class _Message(Struct):
     problem: Problem | None = None
 
 
-async def install(shell: Shell, report: Report) -> str:
+async def install(shell: FarShell, report: Report) -> str:
     """The path of the program there."""
     name, done = shell.spec.name, 0
     report(Progress(name, "Sending", done, _STEPS, "steps"))

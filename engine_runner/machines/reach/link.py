@@ -14,7 +14,7 @@ from engine_runner import __version__
 from engine_runner.catalogue.places import evidence
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.machines.reach.command import FarCommand
-from engine_runner.machines.reach.shells import MISSING, Shell
+from engine_runner.machines.reach.shells import MISSING, FarShell
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import Problem, TrayError
@@ -45,7 +45,7 @@ class Link:
 
 
 @asynccontextmanager
-async def linked(shell: Shell, *, start: bool) -> AsyncIterator[Link]:
+async def linked(shell: FarShell, *, start: bool) -> AsyncIterator[Link]:
     """When the link breaks, every connection through it is cut."""
     opening = Opening(protocol=PROTOCOL_VERSION, home=shell.spec.home, start=start)
     async with _greeted(shell, opening, _GREETING_SECONDS) as (command, greeting):
@@ -65,7 +65,7 @@ async def linked(shell: Shell, *, start: bool) -> AsyncIterator[Link]:
             await acceptor.close()
 
 
-async def run_there(shell: Shell, arguments: Sequence[str]) -> CommandResult:
+async def run_there(shell: FarShell, arguments: Sequence[str]) -> CommandResult:
     opening = Opening(protocol=PROTOCOL_VERSION, home=shell.spec.home, run=tuple(arguments))
     async with _greeted(shell, opening, None) as (_, greeting):
         assert greeting.result
@@ -83,7 +83,7 @@ def from_machine(name: str, problem: Problem) -> Problem:
 
 @asynccontextmanager
 async def _greeted(
-    shell: Shell, opening: Opening, seconds: float | None
+    shell: FarShell, opening: Opening, seconds: float | None
 ) -> AsyncIterator[tuple[FarCommand, Greeting]]:
     spec, said = shell.spec, tuple[str, ...]()
     for argv in shell.link_commands():

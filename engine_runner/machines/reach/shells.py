@@ -58,7 +58,7 @@ def is_about_to_wait(line: bytes) -> bool:
     return bool(_BEFORE_THE_OFFER.search(line.replace(b"\0", b"")))
 
 
-class Shell(Protocol):
+class FarShell(Protocol):
     """Where several commands are given, each is for one system, and they are tried in turn."""
 
     spec: MachineSpec
@@ -73,7 +73,7 @@ class Shell(Protocol):
         """Why the machine was not reached; None if the command there did run."""
 
 
-def shell_for(spec: MachineSpec, caller: Caller) -> Shell:
+def shell_for(spec: MachineSpec, caller: Caller) -> FarShell:
     """Blocks briefly."""
     return Ssh(spec, caller) if spec.ssh else Wsl(spec, caller)
 

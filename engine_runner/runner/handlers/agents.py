@@ -13,16 +13,16 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
 
 
 class _Follower:
-    def __init__(self, paths: Paths, board: Board) -> None:
+    def __init__(self, paths: Paths, feed: SnapshotFeed) -> None:
         self._paths = paths
-        self._board = board
+        self._feed = feed
         self._connections = Connections(paths)
         self._one_at_a_time = asyncio.Lock()
         self._seen: object = None
@@ -53,18 +53,18 @@ class _Follower:
 
     async def follow(self) -> None:
         async with self._one_at_a_time:
-            snapshot = self._board.snapshot
+            snapshot = self._feed.snapshot
             if not (snapshot.served and snapshot.endpoint):
                 return
             target = Target.of(snapshot, self._paths)
             changed, drift = await asyncio.to_thread(self._follow_folders, target)
             if changed:
-                self._board.post(_followed(target))
+                self._feed.post(_followed(target))
             notice = _drifted(drift) if drift else None
             if notice is None:
-                self._board.withdraw(Code.OMP_DRIFTED)
+                self._feed.withdraw(Code.OMP_DRIFTED)
             elif notice != self._drift:  # one that the user has dismissed stays away
-                self._board.post(notice)
+                self._feed.post(notice)
             self._drift = notice
 
     def _follow_folders(self, target: Target) -> tuple[bool, list[str]]:
@@ -100,17 +100,17 @@ def _drifted(drift: list[str]) -> Notice:
 
 @asynccontextmanager
 async def attach(
-    router: Router, *, paths: Paths, configuration: Configuration, board: Board
+    router: Router, *, paths: Paths, configuration: Configuration, feed: SnapshotFeed
 ) -> AsyncIterator[None]:
-    follower = _Follower(paths, board)
+    follower = _Follower(paths, feed)
 
     async def follow_now(_: FollowEngine) -> None:
         await configuration.refresh()
         await follower.follow()
 
     router.add(FollowEngine, follow_now)
-    board.listen(follower.on_snapshot)
-    follower.on_snapshot(board.snapshot)
+    feed.listen(follower.on_snapshot)
+    follower.on_snapshot(feed.snapshot)
     task = asyncio.create_task(follower.run())
     try:
         yield

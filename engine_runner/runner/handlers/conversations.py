@@ -9,7 +9,7 @@ from msgspec import structs
 
 from engine_runner.engine.saving import Saving
 from engine_runner.engine.supervisor import Supervisor
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import (
@@ -24,7 +24,7 @@ from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
 from engine_runner.storage import conversations
-from engine_runner.storage.conversation_index import Shelf
+from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.conversations import Store
 from engine_runner.storage.settings_file import setting_name, setting_value
 
@@ -33,15 +33,15 @@ def attach(
     router: Router,
     *,
     configuration: Configuration,
-    planner: LocalPlanner,
-    shelf: Shelf,
+    planner: Planner,
+    index: ConversationIndex,
     supervisor: Supervisor,
 ) -> None:
     def running() -> Saving | None:
         return supervisor.launch.saving if supervisor.launch else None
 
     def unsaved() -> frozenset[str]:
-        return saving.keeper.unsaved if (saving := running()) else frozenset()
+        return saving.saver.unsaved if (saving := running()) else frozenset()
 
     async def next_store(change: PreviewChange) -> Store | None:
         """Raises TrayError if that set-up cannot start."""
@@ -56,10 +56,10 @@ def attach(
     async def list_conversations(request: ListConversations) -> SavedConversations:
         try:
             saving = running()
-            store = saving.keeper.store if saving else await next_store(PreviewChange(caller=request.caller))
+            store = saving.saver.store if saving else await next_store(PreviewChange(caller=request.caller))
         except TrayError:
             store = None
-        saved = await asyncio.to_thread(shelf.conversations, store)
+        saved = await asyncio.to_thread(index.conversations, store)
         return SavedConversations(
             conversations=tuple(saved), keeping=store.kind if store else None, unsaved=len(unsaved())
         )
@@ -68,7 +68,7 @@ def attach(
         known = (await list_conversations(ListConversations())).conversations
         chosen = tuple(dict.fromkeys(_find(name, known) for name in request.ids))
         for saved in chosen:
-            if (saving := running()) and Path(saved.path).is_relative_to(saving.keeper.store.folder):
+            if (saving := running()) and Path(saved.path).is_relative_to(saving.saver.store.folder):
                 await saving.delete(saved)
             else:
                 await asyncio.to_thread(conversations.remove, saved)
@@ -81,7 +81,7 @@ def attach(
             return None  # the change itself, or the start, says what is wrong
         if store and request.other_engine:
             store = replace(store, identity=store.identity | {"engine": "another"})
-        return await asyncio.to_thread(shelf.cold_warning, store, unsaved())
+        return await asyncio.to_thread(index.cold_warning, store, unsaved())
 
     router.add(ListConversations, list_conversations)
     router.add(DeleteConversations, delete)

@@ -20,13 +20,13 @@ from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Pause, Snapshot
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 
 
 def attach(
     router: Router,
     *,
-    board: Board,
+    feed: SnapshotFeed,
     configuration: Configuration,
     engine: Supervisor,
     refresh_figures: Callable[[], Awaitable[None]],
@@ -44,38 +44,38 @@ def attach(
     async def status(_: GetStatus) -> Snapshot:
         await configuration.refresh()
         await refresh_figures()
-        return board.snapshot
+        return feed.snapshot
 
     async def start(request: StartEngine) -> Snapshot:
-        if board.snapshot.state not in ("ready", "starting"):
+        if feed.snapshot.state not in ("ready", "starting"):
             await prepare(request.caller)
         await engine.start(request.caller)
-        return board.snapshot
+        return feed.snapshot
 
     async def restart(request: RestartEngine) -> Snapshot:
         await prepare(request.caller)
         await engine.restart(request.caller, force=request.force)
-        return board.snapshot
+        return feed.snapshot
 
     async def stop(request: StopEngine) -> Snapshot:
         await engine.stop(force=request.force)
-        return board.snapshot
+        return feed.snapshot
 
     async def sleep(request: SleepEngine) -> Snapshot:
         await require_set_up()
         if not request.only_if_stopped or (engine.state.name == "stopped" and not engine.state.pause):
             await engine.sleep(force=request.force)
-        return board.snapshot
+        return feed.snapshot
 
     async def pause(request: PauseEngine) -> Snapshot:
         await require_set_up()
         until = time.time() + request.seconds if request.seconds else None
         await engine.pause(Pause(until), force=request.force)
-        return board.snapshot
+        return feed.snapshot
 
     async def resume(_: ResumeEngine) -> Snapshot:
         await engine.resume()
-        return board.snapshot
+        return feed.snapshot
 
     router.add(GetStatus, status)
     router.add(StartEngine, start)

@@ -20,7 +20,7 @@ from engine_runner.protocol.operation import CancelJob, JobResult
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.jobs import Jobs
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.system.paths import Paths
 
@@ -29,7 +29,7 @@ def attach(
     router: Router,
     *,
     paths: Paths,
-    board: Board,
+    feed: SnapshotFeed,
     configuration: Configuration,
     jobs: Jobs,
     reload_token: Callable[[], Awaitable[None]],
@@ -58,7 +58,7 @@ def attach(
         )
 
     async def dismiss(request: DismissNotice) -> None:
-        board.withdraw(request.code)
+        feed.withdraw(request.code)
 
     async def job_result(request: JobResult) -> Any:
         return await jobs.result(request.id)

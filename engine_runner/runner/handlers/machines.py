@@ -11,11 +11,11 @@ import aiohttp
 from msgspec import structs
 
 from engine_runner.machines.attached import AttachedBackend
-from engine_runner.machines.base import Place
+from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.reach.distributions import exact_name, list_distributions
 from engine_runner.machines.reach.install import install
 from engine_runner.machines.reach.link import run_there
-from engine_runner.machines.reach.shells import Shell, shell_for
+from engine_runner.machines.reach.shells import FarShell, shell_for
 from engine_runner.machines.remote import RemoteBackend
 from engine_runner.machines.specs import (
     checked_key,
@@ -36,7 +36,7 @@ from engine_runner.protocol.serving import Served
 from engine_runner.runner.active_machine import ActiveMachine
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.machines import MachineRecord, Machines, ServerKey, entries, machines_file
 from engine_runner.system.paths import Paths
 
@@ -46,7 +46,7 @@ log = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class MachineServices:
     paths: Paths
-    board: Board
+    feed: SnapshotFeed
     configuration: Configuration
     engine: EngineControl
     http: aiohttp.ClientSession
@@ -54,7 +54,7 @@ class MachineServices:
     show_attached: Callable[[Served | None, Reading], None]
 
 
-class MachineKeeper:
+class MachineSwitch:
     def __init__(self, active: ActiveMachine, services: MachineServices) -> None:
         self._active = active
         self._services = services
@@ -76,12 +76,12 @@ class MachineKeeper:
         router.add_job(operations.InstallOnMachine, self._install)
 
     async def close(self) -> None:
-        if place := self._active.place:
-            await self._leave(place, force=True)
+        if other := self._active.other:
+            await self._leave(other, force=True)
 
-    async def set_stopped(self, place: AttachedBackend, stopped: bool) -> None:
-        place.set_stopped(stopped)
-        await self._amend(place.spec.name, lambda record: structs.replace(record, stopped=stopped))
+    async def set_stopped(self, other: AttachedBackend, stopped: bool) -> None:
+        other.set_stopped(stopped)
+        await self._amend(other.spec.name, lambda record: structs.replace(record, stopped=stopped))
 
     async def _list(self, _: operations.ListMachines) -> tuple[MachineEntry, ...]:
         return entries(await self._store(None))
@@ -120,14 +120,14 @@ class MachineKeeper:
 
     async def _remove(self, request: operations.RemoveMachine) -> None:
         record = await self._record(request.name)
-        if self._active.place and self._active.place.spec.name == record.spec.name:
+        if self._active.other and self._active.other.spec.name == record.spec.name:
             await self._use(operations.UseMachine(LOCAL))
         await self._store(lambda known: known.without(record.spec.name))
         await self._forget_key(record)
 
     async def _use(self, request: operations.UseMachine) -> None:
         async with self._switching:
-            old, new = self._active.place, None
+            old, new = self._active.other, None
             if request.name.lower() != LOCAL:
                 record = structs.replace(await self._record(request.name), stopped=False)
                 self._refuse_own_gateway(record.spec)
@@ -167,7 +167,7 @@ class MachineKeeper:
     async def _distributions(self, request: operations.ListDistributions) -> tuple[Distribution, ...]:
         return await asyncio.to_thread(list_distributions, request.caller, look_inside=request.look_inside)
 
-    def _connect(self, record: MachineRecord, caller: Caller) -> Place:
+    def _connect(self, record: MachineRecord, caller: Caller) -> OtherMachine:
         spec, services = record.spec, self._services
         if spec.kind != "attached":
             return RemoteBackend(spec, caller, self._changed, services.http, services.runner_id)
@@ -175,49 +175,49 @@ class MachineKeeper:
         def read_key() -> str:
             return ServerKey(services.paths, spec).read(record.key_store) if record.key_store else ""
 
-        place = AttachedBackend(spec, caller, self._changed, services.http, read_key)
-        place.stopped = record.stopped
-        return place
+        other = AttachedBackend(spec, caller, self._changed, services.http, read_key)
+        other.stopped = record.stopped
+        return other
 
     async def _reconnect(self, record: MachineRecord, caller: Caller) -> None:
-        old = self._active.place
+        old = self._active.other
         self._activate(self._connect(record, caller))
         if old:
             await old.connection.close()
 
-    async def _settle_in(self, place: Place) -> None:
-        if isinstance(place, AttachedBackend):
-            await self.set_stopped(place, False)
-        elif isinstance(place, RemoteBackend) and place.spec.kind == "wsl":
+    async def _settle_in(self, other: OtherMachine) -> None:
+        if isinstance(other, AttachedBackend):
+            await self.set_stopped(other, False)
+        elif isinstance(other, RemoteBackend) and other.spec.kind == "wsl":
             # WSL shares its loopback ports with Windows, where ours is taken.
             ours = self._services.configuration.settings.port
-            if (await place.call(operations.ReadSettings())).get("port") == ours:
-                await place.call(ChangeSettings({"port": ours + 1 if ours < 65535 else ours - 1}))
+            if (await other.call(operations.ReadSettings())).get("port") == ours:
+                await other.call(ChangeSettings({"port": ours + 1 if ours < 65535 else ours - 1}))
 
-    async def _leave(self, place: Place, force: bool) -> None:
+    async def _leave(self, other: OtherMachine, force: bool) -> None:
         """WSL's engine is on this computer's card, and would be cut off unsaved when WSL next goes idle."""
         try:
             if not force:
-                await place.drain()
-            connected = place.connection.state == "connected"
-            if connected and isinstance(place, RemoteBackend) and place.spec.kind == "wsl":
-                await place.call(StopEngine(force=force))
+                await other.drain()
+            connected = other.connection.state == "connected"
+            if connected and isinstance(other, RemoteBackend) and other.spec.kind == "wsl":
+                await other.call(StopEngine(force=force))
         except TrayError as error:
-            log.warning("The engine in %s was not stopped. %s", place.spec.name, error.problem.title)
+            log.warning("The engine in %s was not stopped. %s", other.spec.name, error.problem.title)
         finally:
-            await place.connection.close()
+            await other.connection.close()
 
-    def _activate(self, place: Place | None) -> None:
-        self._active.place = place
+    def _activate(self, other: OtherMachine | None) -> None:
+        self._active.other = other
         self._active.dismissed.clear()
-        self._services.board.update(notices=())  # they were about the machine that is left
+        self._services.feed.update(notices=())  # they were about the machine that is left
         self._changed()
 
     def _changed(self) -> None:
-        place = self._active.place
+        other = self._active.other
         figures: tuple[Served | None, Reading] = (None, Reading())
-        if isinstance(place, AttachedBackend) and place.described:
-            figures = (place.described.served, place.reading)
+        if isinstance(other, AttachedBackend) and other.described:
+            figures = (other.described.served, other.reading)
         if figures != self._shown:
             self._shown = figures
             self._services.show_attached(*figures)
@@ -231,7 +231,7 @@ class MachineKeeper:
                 Code.MACHINE_CIRCLE, f"{spec.url} is NInfer Tray's own gateway.", "Give the server's address."
             )
 
-    async def _shell(self, name: str, caller: Caller) -> Shell:
+    async def _shell(self, name: str, caller: Caller) -> FarShell:
         spec = (await self._record(name)).spec
         if spec.kind == "attached":
             raise TrayError(

@@ -10,7 +10,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from engine_runner.launch.fit import fit_report, lane_fit
-from engine_runner.launch.plan import LocalPlanner
+from engine_runner.launch.plan import Planner
 from engine_runner.launch.power_cap import PowerCap
 from engine_runner.launch.profile_views import ProfileViews
 from engine_runner.profiles.edits import ProfileEdits
@@ -22,7 +22,7 @@ from engine_runner.protocol.setup import Survey, SurveySetup
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -32,13 +32,15 @@ Edit = TypeVar("Edit", bound=ops.CopyProfile | ops.ChangeProfile | ops.WriteProf
 
 
 @contextlib.asynccontextmanager
-async def capping(paths: Paths, board: Board, cap_watts: Callable[[], int | None]) -> AsyncIterator[None]:
+async def capping(
+    paths: Paths, feed: SnapshotFeed, cap_watts: Callable[[], int | None]
+) -> AsyncIterator[None]:
     cap = PowerCap(paths.state)
     changed = asyncio.Event()
     leaving = False
 
     def bound_card() -> str | None:
-        return board.snapshot.gpu_uuid if board.snapshot.engine_pid and not leaving else None
+        return feed.snapshot.gpu_uuid if feed.snapshot.engine_pid and not leaving else None
 
     def wanted() -> tuple[str, int] | None:
         uuid, watts = bound_card(), cap_watts()
@@ -54,9 +56,9 @@ async def capping(paths: Paths, board: Board, cap_watts: Callable[[], int | None
         except (TrayError, OSError) as error:
             problem = problem_from(error)
             log.warning("%s %s", failure, problem.title)
-            board.post(Notice(Code.POWER_CAP, f"{failure} {problem.title}", problem.hint, "warning"))
+            feed.post(Notice(Code.POWER_CAP, f"{failure} {problem.title}", problem.hint, "warning"))
         else:
-            board.withdraw(Code.POWER_CAP)
+            feed.withdraw(Code.POWER_CAP)
 
     async def follow() -> None:
         applied = None
@@ -69,7 +71,7 @@ async def capping(paths: Paths, board: Board, cap_watts: Callable[[], int | None
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(changed.wait(), _SETTINGS_SECONDS if bound_card() else None)
 
-    board.listen(lambda _: changed.set())
+    feed.listen(lambda _: changed.set())
     follower = asyncio.create_task(follow())
     try:
         yield
@@ -81,7 +83,7 @@ async def capping(paths: Paths, board: Board, cap_watts: Callable[[], int | None
 
 @asynccontextmanager
 async def attach(
-    router: Router, *, paths: Paths, configuration: Configuration, board: Board, planner: LocalPlanner
+    router: Router, *, paths: Paths, configuration: Configuration, feed: SnapshotFeed, planner: Planner
 ) -> AsyncIterator[None]:
     views, edits = ProfileViews(planner), ProfileEdits(paths)
     editing = asyncio.Lock()
@@ -140,5 +142,5 @@ async def attach(
     router.add(ops.UseProfile, use)
     router.add(ops.RemoveProfile, remove)
     router.add(ops.EstimateFit, estimate)
-    async with capping(paths, board, lambda: configuration.settings.power_cap_watts):
+    async with capping(paths, feed, lambda: configuration.settings.power_cap_watts):
         yield

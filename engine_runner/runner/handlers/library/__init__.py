@@ -18,8 +18,8 @@ from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.library.engines import Engines, Updates
 from engine_runner.runner.handlers.library.models import Models
 from engine_runner.runner.handlers.library.services import Services, perform
-from engine_runner.runner.handlers.library.setup import Setup
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.handlers.library.setup import SetupHandlers
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -31,15 +31,15 @@ async def attach(
     *,
     paths: Paths,
     configuration: Configuration,
-    board: Board,
+    feed: SnapshotFeed,
     engine: EngineControl,
     backend: Backend,
 ) -> AsyncIterator[None]:
     stores = Stores(paths)
-    services = Services(stores, configuration, board, engine, backend)
+    services = Services(stores, configuration, feed, engine, backend)
     updates = Updates(services)
     downloads, engines = Downloads(router, services), Engines(services, updates.last)
-    Setup(services).attach(router, downloads)
+    SetupHandlers(services).attach(router, downloads)
     Models(services, downloads).attach(router)
     engines.attach(router, downloads)
     updates.attach(router)

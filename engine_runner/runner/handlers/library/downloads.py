@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from engine_runner.download.work import Work
-from engine_runner.library.unfinished import Begun, Outcome
+from engine_runner.library.unfinished import Outcome, UnfinishedDownload
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
@@ -36,7 +36,7 @@ class Downloads:
         self._services = services
         self._unfinished = services.stores.unfinished
         self._handlers: dict[str, _Kind] = {}
-        self._running: dict[asyncio.Task[Any], tuple[Begun, Any]] = {}
+        self._running: dict[asyncio.Task[Any], tuple[UnfinishedDownload, Any]] = {}
         self._carried_on: Any = None
         router.add(ListDownloads, self._list)
         router.add(PauseDownloads, self._pause)
@@ -68,7 +68,7 @@ class Downloads:
                 titles.append(begun.title)
         if titles:
             hint = "`ninfer-tray downloads resume` carries on, and `downloads cancel` frees the disk."
-            self._services.board.post(
+            self._services.feed.post(
                 Notice(Code.UNFINISHED_DOWNLOADS, f"Unfinished: {'; '.join(titles)}.", hint)
             )
 
@@ -77,10 +77,10 @@ class Downloads:
             raise TrayError(Code.BUSY, "A download is running.", "Pause it: `ninfer-tray downloads pause`.")
 
     async def _run(self, request: Any, report: Report) -> Any:
-        kind, board = self._handlers[request.operation], self._services.board
+        kind, feed = self._handlers[request.operation], self._services.feed
         fields = msgspec.json.decode(msgspec.json.encode(request))
         fields["caller"] = {"folder": request.caller.folder}
-        begun = Begun(title=request.job_title(), operation=request.operation, request=fields)
+        begun = UnfinishedDownload(title=request.job_title(), operation=request.operation, request=fields)
         cap = (await self._services.configuration.load()).download_cap_mb_s
         work = Work(
             report=report,
@@ -101,29 +101,29 @@ class Downloads:
         assert task
         self._running[task] = (begun, request)
         if request is not self._carried_on:
-            board.withdraw(Code.UNFINISHED_DOWNLOADS)
+            feed.withdraw(Code.UNFINISHED_DOWNLOADS)
         outcome: Outcome = "failed"
         try:
             result = await kind.handler(request, work)
             outcome = "done"
             return result
         except asyncio.CancelledError:
-            outcome = "interrupted" if board.snapshot.closing else "paused"
+            outcome = "interrupted" if feed.snapshot.closing else "paused"
             raise
         finally:
             del self._running[task]
             if not self._tasks_of(begun):
                 await asyncio.to_thread(self._unfinished.settle, begun, outcome)
 
-    def _tasks_of(self, begun: Begun) -> list[asyncio.Task[Any]]:
+    def _tasks_of(self, begun: UnfinishedDownload) -> list[asyncio.Task[Any]]:
         return [task for task, (other, _) in self._running.items() if other.same_request(begun)]
 
-    def _request(self, begun: Begun, caller: Caller) -> Any:
+    def _request(self, begun: UnfinishedDownload, caller: Caller) -> Any:
         """As it was made, in the same folder, but with this caller's proxies and token."""
         context = {**begun.request["caller"], "variables": caller.variables}
         return msgspec.convert(begun.request | {"caller": context}, self._handlers[begun.operation].request)
 
-    async def _chosen(self, wanted: str | None) -> dict[str, Begun]:
+    async def _chosen(self, wanted: str | None) -> dict[str, UnfinishedDownload]:
         held = await asyncio.to_thread(self._unfinished.all)
         if wanted is not None and wanted not in held:
             raise TrayError(
@@ -159,7 +159,7 @@ class Downloads:
         entries = await self._stop(request.id)
         for entry in entries:
             await asyncio.to_thread(self._unfinished.clear, entry.id)
-        self._services.board.withdraw(Code.UNFINISHED_DOWNLOADS)
+        self._services.feed.withdraw(Code.UNFINISHED_DOWNLOADS)
         return entries
 
     async def _resume(self, request: ResumeDownloads, report: Report) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from engine_runner.download.work import Work
 from engine_runner.engine.questions import ask_engine
 from engine_runner.formats.wording import describe_update
 from engine_runner.library.engine_sources import engine_pin
-from engine_runner.library.matching import read_machine
+from engine_runner.library.matching import read_computer
 from engine_runner.library.stores import selection_of
 from engine_runner.library.updates import LastCheck, check_for_update
 from engine_runner.protocol.codes import Code
@@ -80,7 +80,7 @@ class Updates:
         engine = settings.engine if settings.check_for_updates and settings.configured else None
         if engine != self._watched:
             self._watched, self._due = engine, now
-            services.board.withdraw(Code.ENGINE_UPDATE)
+            services.feed.withdraw(Code.ENGINE_UPDATE)
         if not engine or now < self._due or services.changing.locked():
             return
         self._due = now + _RETRY_SECONDS
@@ -91,13 +91,13 @@ class Updates:
         # One that is here already was rolled back from, or has failed its trial.
         if update.available and update.download_bytes != 0:
             hint = "Install it under Models and engines, or with `ninfer-tray engines upgrade`."
-            services.board.post(Notice(Code.ENGINE_UPDATE, describe_update(update)[0], hint))
+            services.feed.post(Notice(Code.ENGINE_UPDATE, describe_update(update)[0], hint))
         else:
-            services.board.withdraw(Code.ENGINE_UPDATE)
+            services.feed.withdraw(Code.ENGINE_UPDATE)
 
     async def _asked(self, request: CheckEngine, report: Report) -> EngineUpdate:
         update = await self._check(Work(report, request.caller))
-        self._services.board.withdraw(Code.ENGINE_UPDATE)  # the answer supersedes it
+        self._services.feed.withdraw(Code.ENGINE_UPDATE)  # the answer supersedes it
         return update
 
     async def _check(self, work: Work) -> EngineUpdate:
@@ -126,7 +126,7 @@ class Engines:
         if old := (await asyncio.to_thread(self.services.stores.inventory.read)).before_trial:
             await self._put_back(old)
             title = "An engine upgrade was cut short, so the old engine is back."
-            self.services.board.post(Notice(Code.UPGRADE_UNDONE, title, "Run the upgrade again.", "warning"))
+            self.services.feed.post(Notice(Code.UPGRADE_UNDONE, title, "Run the upgrade again.", "warning"))
 
     async def _list(self, _: ListEngines) -> tuple[EngineEntry, ...]:
         settings = await self.services.configuration.load()
@@ -145,9 +145,9 @@ class Engines:
             settings = await self.services.configuration.load()
 
             def install() -> EngineEntry:
-                machine = read_machine(settings.gpu, work.caller)
-                pin = engine_pin(request, stores.catalogue(), machine, work)
-                path = stores.engines.install(pin, work, gpu=machine.gpu).path
+                computer = read_computer(settings.gpu, work.caller)
+                pin = engine_pin(request, stores.catalogue(), computer, work)
+                path = stores.engines.install(pin, work, gpu=computer.gpu).path
                 return next(entry for entry in stores.engines.entries(settings.engine) if entry.path == path)
 
             return await perform(work, install)
@@ -180,7 +180,7 @@ class Engines:
         if new == old:
             return Switched(old, changed=False)
         new = await perform(work, lambda: checked(new, services.stores, work))
-        state = services.board.snapshot.state
+        state = services.feed.snapshot.state
         await services.remember(before_trial=old)
         try:
             await services.select(new)

@@ -17,7 +17,7 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.operation import Progress
 from engine_runner.runner.configuration import Configuration
-from engine_runner.runner.snapshots import Board
+from engine_runner.runner.snapshots import SnapshotFeed
 
 T = TypeVar("T")
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 class Services:
     stores: Stores
     configuration: Configuration
-    board: Board
+    feed: SnapshotFeed
     engine: EngineControl
     backend: Backend
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -34,7 +34,7 @@ class Services:
 
     @property
     def engine_running(self) -> bool:
-        return self.board.snapshot.state in ("starting", "ready", "stopping")
+        return self.feed.snapshot.state in ("starting", "ready", "stopping")
 
     @contextlib.asynccontextmanager
     async def turn(self, work: Work) -> AsyncIterator[None]:

@@ -29,7 +29,7 @@ from engine_runner.system.ports import listen
 
 
 @dataclasses.dataclass(frozen=True)
-class Setup:
+class SetupHandlers:
     services: Services
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
 
@@ -48,7 +48,7 @@ class Setup:
     async def _gather(self, caller: Caller) -> Findings:
         services = self.services
         settings = await services.configuration.load()
-        return await asyncio.to_thread(gather, services.stores, settings, caller, services.board.snapshot)
+        return await asyncio.to_thread(gather, services.stores, settings, caller, services.feed.snapshot)
 
     async def _plan(self, request: PlanSetup | ApplySetup) -> SetupPlan:
         findings, stores = await self._gather(request.caller), self.services.stores
