@@ -4,6 +4,8 @@
 #   limits       the largest value of an option, where that depends on the build
 #   conflicts    pairs of options that only this build refuses
 #   memory       its row under `builds` in memory.yaml
+# The family whose memory is reckoned with for a profile that names none, before an engine is installed.
+usual: classic
 container_hints:
   metadata.name: [3]
   identity.model_id: [1, 2]

@@ -7,9 +7,18 @@
 #   essential  a build without it is refused; any other option is left out, with a notice
 #   requires, conflicts   other options, as `name` or `name=value`
 #
+# For each kind: `program` is its server's name, `model_suffix` its files', and `model_flag` comes before the model.
+# `telltales` give a pasted command away as this kind's, and `chosen_by_app` are dropped from one. With
+# `launcher_variables` the NINFER_* variables apply, and with `kv_pool` the rules and the estimate of a shared pool.
+#
 # `reserved` lists the flags that no profile may give, as shell patterns.
 
 ninfer:
+  program: ninfer-serve
+  model_suffix: .ninfer
+  chosen_by_app: [device]
+  launcher_variables: true
+  kv_pool: true
   context: max-context
   concurrency: max-concurrency
   reserved:
@@ -120,6 +129,10 @@ ninfer:
     gpu-keep-warm-ms: {type: integer, about: How long the card is kept awake after a request.}
 
 llama.cpp:
+  program: llama-server
+  model_suffix: .gguf
+  model_flag: --model
+  telltales: [ctx-size, c, ngl, n-gpu-layers, jinja]
   context: ctx-size
   concurrency: parallel
   reserved:

@@ -8,9 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from engine_runner.catalogue.resource import load_resource
-from engine_runner.protocol.serving import FamilyName
-
-EngineKind = Literal["ninfer", "llama.cpp"]
+from engine_runner.protocol.serving import ENGINE_KINDS, EngineKind, FamilyName
 
 
 class Spelling(Struct, frozen=True, forbid_unknown_fields=True):
@@ -44,7 +42,14 @@ class Reserved(Struct, frozen=True, forbid_unknown_fields=True):
     takes_value: bool = True
 
 
-class Vocabulary(Struct, frozen=True, forbid_unknown_fields=True):
+class Vocabulary(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    program: str
+    model_suffix: str
+    model_flag: str | None = None
+    telltales: tuple[str, ...] = ()
+    chosen_by_app: tuple[str, ...] = ()
+    launcher_variables: bool = False
+    kv_pool: bool = False
     context: str
     """The option that sets the context."""
     concurrency: str
@@ -64,6 +69,10 @@ def _vocabularies() -> dict[EngineKind, Vocabulary]:
 
 def vocabulary(kind: EngineKind) -> Vocabulary:
     return _vocabularies()[kind]
+
+
+def kind_for_model(name: str) -> EngineKind | None:
+    return next((kind for kind in ENGINE_KINDS if name.lower().endswith(vocabulary(kind).model_suffix)), None)
 
 
 class BuildKind(Struct, frozen=True, forbid_unknown_fields=True):
@@ -91,6 +100,7 @@ class BuildKind(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class BuildTable(Struct, frozen=True, forbid_unknown_fields=True):
+    usual: FamilyName
     container_hints: dict[str, tuple[int, ...]]
     builds: tuple[BuildKind, ...]
 

@@ -17,6 +17,7 @@ from engine_runner.formats.text import read_text
 from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import ENGINE_KINDS
 
 app = typer.Typer(
     name="profiles", help="Choose and change the engine's serving options.", no_args_is_help=True
@@ -97,7 +98,8 @@ def options(
     """List the options that a profile for your engine can hold."""
     from engine_runner.cli.profiles_text import print_options
 
-    found = Client().call(ops.ListOptions("llama.cpp" if llama else "ninfer" if ninfer else None))
+    asked = (kind for kind, flag in zip(ENGINE_KINDS, (ninfer, llama), strict=True) if flag)
+    found = Client().call(ops.ListOptions([None, *asked][-1]))
     (print_json if as_json else print_options)(found)
 
 

@@ -19,8 +19,8 @@ app = typer.Typer()
 def quickstart() -> None:
     """Set up if need be, start the engine, get a first reply and show how to go on."""
     from engine_runner.cli.setup import run_setup
+    from engine_runner.flows.asking import first_reply
     from engine_runner.flows.connect import config_text
-    from engine_runner.flows.first_reply import first_reply
 
     client = Client()
     others = NextLanes(client, may_ask=True)

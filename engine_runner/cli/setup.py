@@ -238,7 +238,7 @@ def _install(client: Client, choice: SetupChoice, assume_yes: bool) -> Selection
 
 
 def _offer_to_start(client: Client, others: NextLanes) -> bool:
-    from engine_runner.flows.first_reply import first_reply
+    from engine_runner.flows.asking import first_reply
 
     while confirm("Start the engine and ask it a question?", default=True):
         try:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import aiohttp
 from msgspec import structs
@@ -15,8 +15,9 @@ from msgspec import structs
 from engine_runner.engine.saving import Saving
 from engine_runner.engine.state import BecameReady, Died, Event, Exited
 from engine_runner.engine.watchdog import Watchdog
-from engine_runner.families.base import EngineWatcher, LaunchPlan, Listening, Planner
+from engine_runner.families.base import LaunchPlan, Listening
 from engine_runner.families.failures import diagnose
+from engine_runner.launch.plan import Planner
 from engine_runner.launch.process import EngineProcess
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
@@ -63,11 +64,11 @@ async def wait_until_ready(http: aiohttp.ClientSession, plan: LaunchPlan, listen
             f"The engine was not ready after {LOAD_SECONDS / 60:.0f} minutes.",
             "See `ninfer-tray logs`. A wrapper script must pass on all of its arguments.",
         ) from None
-    return plan.dialect.read_served(body, plan.expected)
+    return plan.family.read_served(body, plan.expected)
 
 
 async def _probe(http: aiohttp.ClientSession, plan: LaunchPlan) -> bytes | None:
-    url = plan.url + plan.dialect.probe_path
+    url = plan.url + plan.family.probe_path
     try:
         async with http.get(url, headers={"Authorization": f"Bearer {plan.key}"}, timeout=_PATIENT) as reply:
             status, body = reply.status, await reply.read()
@@ -90,6 +91,25 @@ async def _probe(http: aiohttp.ClientSession, plan: LaunchPlan) -> bytes | None:
             "If the engine is a wrapper script, it must pass on all of its arguments.",
         )
     return body
+
+
+class EngineWatcher(Protocol):
+    """Follows each launch. Called on the event loop, except for `line`."""
+
+    def launched(self, plan: LaunchPlan, pid: int) -> None: ...
+
+    def line(self, text: str) -> None:
+        """A line of the engine's output, on the thread that reads it."""
+
+    def ready(self, served: Served) -> None: ...
+
+    def exited(self) -> None: ...
+
+    async def catch_up(self) -> None:
+        """Read the last launch's remaining reports, before the next one empties their file."""
+
+    def movements(self) -> int:
+        """A count that rises whenever the engine reports progress on a request."""
 
 
 @dataclass(frozen=True)
@@ -177,7 +197,7 @@ class Attempt:
         if self._found_dead.done() and not known:
             return Exited(self._number, structs.replace(self._found_dead.result(), details=lines[-10:]))
         code = process.exit_code.result() if process.exit_code.done() else 1
-        cause = process.cause or await asyncio.to_thread(plan.dialect.explain_exit, code, lines, self.served)
+        cause = process.cause or await asyncio.to_thread(plan.explain_exit, code, lines, self.served)
         smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
         return Exited(self._number, cause, smaller)
 
@@ -274,7 +294,7 @@ class Attempt:
         self._log.write(line + "\n")
         try:
             self._services.watcher.line(line)
-            meaning = None if self.served else plan.dialect.read_line(line)
+            meaning = None if self.served else plan.family.read_line(line)
         except Exception:  # whatever the engine prints, its pipe must go on being drained
             log.exception("A line of the engine's output could not be read")
             return

@@ -1,15 +1,15 @@
-"""Asking an engine over HTTP, for proof that it really generates, which its health route does not give."""
+"""The runner's own requests to an engine."""
+
+from typing import Any
 
 import aiohttp
-import msgspec
 
-from engine_runner.formats.text import abridge
+from engine_runner.families.base import decoded
+from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
+from engine_runner.families.saving import Ask
 from engine_runner.protocol.backend import Backend
-from engine_runner.protocol.chat import Completion, chat_request, require_paris
-from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
 
-_LIMIT = aiohttp.ClientTimeout(total=180)
+_ANSWER_SECONDS = 180
 
 
 def engine_session() -> aiohttp.ClientSession:
@@ -27,23 +27,24 @@ def engine_session() -> aiohttp.ClientSession:
     )
 
 
-async def ask_engine(backend: Backend) -> str:
-    """One short generation. It evicts the engine's prompt cache, so it is no routine health check."""
-    async with backend.acquire() as lease, engine_session() as http:
+def asking(http: aiohttp.ClientSession, url: str, key: str) -> Ask:
+    async def ask(method: str, path: str, seconds: float, body: object = None) -> tuple[int, Any]:
+        headers, limit = {"Authorization": f"Bearer {key}"}, aiohttp.ClientTimeout(total=seconds)
         try:
-            async with http.post(
-                f"{lease.url}/v1/chat/completions",
-                json=chat_request(lease.served, "What is the capital of France?", max_tokens=32),
-                headers={"Authorization": f"Bearer {lease.key}"},
-                timeout=_LIMIT,
-            ) as reply:
-                body = await reply.read()
-            if reply.ok and (text := msgspec.json.decode(body, type=Completion).text):
-                require_paris(lease.served, text)
-                return text
-            evidence = f"HTTP {reply.status}: {abridge(body.decode(errors='replace'))}"
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
-            evidence = str(error) or type(error).__name__
-    raise TrayError(
-        Code.NO_REPLY, "The engine started but gave no answer.", "See `ninfer-tray logs`.", (evidence,)
-    )
+            async with http.request(method, url + path, json=body, headers=headers, timeout=limit) as reply:
+                return reply.status, decoded(await reply.read())
+        except (aiohttp.ClientError, TimeoutError):
+            return 0, None
+
+    return ask
+
+
+async def prove_engine(backend: Backend) -> None:
+    """One short generation, which a health route does not give. It evicts the engine's prompt cache."""
+    async with backend.acquire() as lease, engine_session() as http:
+        question = chat_request(lease.served, "What is the capital of France?", max_tokens=32)
+        ask = asking(http, lease.url, lease.key)
+        status, reply = await ask("POST", "/v1/chat/completions", _ANSWER_SECONDS, question)
+    if not (text := answer_in(reply)):
+        raise no_reply(f"HTTP {status}: {reply}" if status else "The connection broke, or timed out.")
+    require_paris(lease.served, text)

@@ -5,10 +5,8 @@ import logging
 
 import aiohttp
 
+from engine_runner.engine.questions import asking
 from engine_runner.families.base import LaunchPlan
-from engine_runner.families.llama_cpp.slot_files import SlotSaver
-from engine_runner.families.ninfer.checkpoints import CheckpointSaver
-from engine_runner.families.saving import Saver
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations
@@ -21,8 +19,7 @@ class Saving:
     """Lets one thing at a time happen to the store."""
 
     def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
-        kind = CheckpointSaver if store.kind == "checkpoints" else SlotSaver
-        self.saver: Saver = kind(http, plan, store)
+        self.saver = plan.family.saver(asking(http, plan.url, plan.key), store)
         self._lock = asyncio.Lock()
         self._in_background: asyncio.Task[SaveReport] | None = None
 

@@ -11,6 +11,7 @@ import aiohttp
 import msgspec
 from msgspec import Struct
 
+from engine_runner.families.known import FAMILIES
 from engine_runner.families.saving import Saver
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.codes import Code
@@ -24,11 +25,6 @@ LONGEST_SILENCE_SECONDS = 60.0
 LONGEST_STEP_SECONDS = 25.0
 """More time than this between two checks was not the engine's: the machine slept."""
 _LEAST_BYTES_PER_TOKEN = 3
-_SLOWEST_GPU_TOK_S = 250
-"""An RTX 3090 reads a full context at about 690."""
-_SLOWEST_CPU_TOK_S = 4
-_LLAMA_BATCH_TOKENS = 4096
-"""llama-server reports progress after each batch, which is half of this by default."""
 _BUSY_CODES = ("request_queue_timeout", "server_overloaded", "model_loading")
 _HINT = "See `ninfer-tray logs`. If it keeps happening, update the driver or try another build."
 Health = Literal["ok", "failing", "closed", "silent"]
@@ -66,9 +62,7 @@ class _Reply(Struct):
 def prompt_seconds(served: Served, request_bytes: int) -> float:
     """How long the engine may read this prompt without a sign of life."""
     tokens = min(request_bytes / _LEAST_BYTES_PER_TOKEN, served.context_tokens)
-    if served.family == "llama.cpp":
-        return min(tokens, _LLAMA_BATCH_TOKENS) / _SLOWEST_CPU_TOK_S
-    return tokens / _SLOWEST_GPU_TOK_S
+    return FAMILIES[served.family].silent_seconds(tokens)
 
 
 def fault_of(reply: bytes, status: int | None) -> Fault:

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from engine_runner.catalogue.builds import BuildKind, EngineKind, build_table
+from engine_runner.catalogue.builds import BuildKind, build_table
+from engine_runner.families.base import Family
 from engine_runner.families.failures import diagnose, evidence, explain_exit
+from engine_runner.families.known import FAMILIES
 from engine_runner.profiles.options import engine_environment
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.serving import FamilyName
 from engine_runner.storage.container_file import is_container, read_container
 from engine_runner.storage.document import Document
 from engine_runner.system.host import host
@@ -77,12 +78,8 @@ class Build(Struct, frozen=True):
     uses_cuda: bool = True
 
     @property
-    def family(self) -> FamilyName:
-        return self.kind.family
-
-    @property
-    def engine_kind(self) -> EngineKind:
-        return "llama.cpp" if self.family == "llama.cpp" else "ninfer"
+    def family(self) -> Family:
+        return FAMILIES[self.kind.family]
 
 
 class _Answer(Struct):
@@ -122,7 +119,7 @@ def recognise(help_text: str, devices: str = "") -> Build | None:
         return None
     hints = (versions for hint, versions in table.container_hints.items() if hint in help_text)
     hinted = tuple(version for version in next(hints, ()) if version in kind.containers)
-    uses_cuda = kind.family != "llama.cpp" or "cuda" in devices.lower()
+    uses_cuda = FAMILIES[kind.family].needs_card or "cuda" in devices.lower()
     return Build(kind, flags, hinted or kind.containers, uses_cuda)
 
 

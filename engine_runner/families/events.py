@@ -1,5 +1,7 @@
 """What an engine reports, in the same words for every build. Times are seconds since the epoch."""
 
+from typing import Protocol
+
 from msgspec import Struct, structs
 
 from engine_runner.protocol.history import RequestOutcome
@@ -125,3 +127,11 @@ def ninfer_usage(
         decode_tok_s=ratio(output - 1, decode) or None,
         draft_acceptance=acceptance,
     )
+
+
+class SlotReader(Protocol):
+    @property
+    def interval_seconds(self) -> float: ...
+
+    def read(self, body: bytes, now: float) -> list[Event]:
+        """Raises msgspec.DecodeError for a body of another shape."""

@@ -14,15 +14,12 @@ from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.serving import Served
 from engine_runner.system.host import host
 
 _SIZES = ("needed", "headroom", "available")
 _LONGEST_MATCH = 600
 _LINES_SEARCHED = 60
 _LINES_SHOWN = 10
-_FAULT_EXITS = {"all": 2, "r3090": 3}
-"""How these families leave after a fault of the whole engine, to be started afresh."""
 _ABORTS = (-signal.SIGABRT, 0xC0000409)
 LISTENING = re.compile(r"listening on http://|server status=ready")
 WITHOUT_CUDA = re.compile(r"ggml_cuda_init: failed")
@@ -70,21 +67,23 @@ def recognise_line(line: str) -> Diagnosis | None:
     return _first_match(signatures(), [_plain(line)])
 
 
-def explain_exit(code: int, lines: Sequence[str], served: Served | None = None) -> Problem:
-    """The engine's own words if they are known, else the meaning of the code. `served` if it was ready."""
-    if known := diagnose(lines, was_ready=served is not None):
+def explain_exit(
+    code: int, lines: Sequence[str], *, was_ready: bool = False, is_fault: bool = False
+) -> Problem:
+    """The engine's own words if they are known, else the meaning of the code."""
+    if known := diagnose(lines, was_ready=was_ready):
         return known.problem
     shown = evidence(lines)
     if by_system := host.explain_exit(code):
         return structs.replace(by_system, details=shown)
-    if served and code == _FAULT_EXITS.get(served.family):
+    if was_ready and is_fault:
         return Problem(
             Code.ENGINE_FAULT,
             f"The engine had a fault that it cannot recover from, and exited with code {code}.",
             "`ninfer-tray logs` shows the fault. If it keeps happening, try a newer build.",
             shown,
         )
-    if not served and not any(map(_ALARMING.search, shown)):
+    if not was_ready and not any(map(_ALARMING.search, shown)):
         without_cuda = next(filter(WITHOUT_CUDA.search, lines), None)
         if without_cuda and (known := recognise_line(without_cuda)):
             return known.problem

@@ -2,11 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Protocol
 
-import aiohttp
-
-from engine_runner.families.base import LaunchPlan
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage.conversations import Store
@@ -14,13 +11,17 @@ from engine_runner.storage.conversations import Store
 NO_ANSWER = "no answer"
 
 
+class Ask(Protocol):
+    async def __call__(self, method: str, path: str, seconds: float, body: object = None) -> tuple[int, Any]:
+        """The engine's status and decoded reply; (0, None) if there is none."""
+
+
 class Saver(ABC):
     """Saves and restores for one launch. Its coroutines are called one at a time."""
 
-    def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
+    def __init__(self, ask: Ask, store: Store) -> None:
         self.store = store
-        self._http = http
-        self._plan = plan
+        self._ask = ask
 
     @property
     @abstractmethod
@@ -48,17 +49,3 @@ class Saver(ABC):
     def conclude(self, report: SaveReport) -> SaveReport:
         """The last save's report, with what the engine itself did on its way out. Blocks."""
         return report
-
-    async def _ask(self, method: str, path: str, seconds: float, body: object = None) -> tuple[int, Any]:
-        """The status and the decoded reply; (0, None) if there is none."""
-        try:
-            async with self._http.request(
-                method,
-                self._plan.url + path,
-                json=body,
-                headers={"Authorization": f"Bearer {self._plan.key}"},
-                timeout=aiohttp.ClientTimeout(total=seconds),
-            ) as reply:
-                return reply.status, await reply.json(content_type=None)
-        except (aiohttp.ClientError, TimeoutError, ValueError, RecursionError):
-            return 0, None

@@ -31,7 +31,7 @@ def spell(options: Options, build: Build, engine: Path, host_cache_bytes: int = 
 
     `host_cache_bytes` is what the options pin in all, for a build that sizes its host cache another way.
     """
-    table = vocabulary(build.engine_kind).options
+    table = vocabulary(build.family.kind).options
     options = _convert_host_cache(options, build, host_cache_bytes)
     words: dict[str, tuple[str, ...]] = {}
     lacking: dict[str, str] = {}
@@ -53,7 +53,7 @@ def spell(options: Options, build: Build, engine: Path, host_cache_bytes: int = 
 
 def takes(build: Build, name: str) -> bool:
     """Whether the build has the option, in any spelling."""
-    option = vocabulary(build.engine_kind).options.get(name)
+    option = vocabulary(build.family.kind).options.get(name)
     return option is not None and _spelling(name, option, build) is not None
 
 

@@ -20,14 +20,15 @@ from msgspec import structs
 
 from engine_runner import __version__
 from engine_runner.client import Client
-from engine_runner.families.dialects import LlamaDialect, NinferDialect
 from engine_runner.families.failures import LISTENING, recognise_line
+from engine_runner.families.known import usual_family
 from engine_runner.flows.doctor import examine
 from engine_runner.flows.doctor.setup import LAUNCH_MARK
 from engine_runner.formats.text import read_text
 from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.serving import ENGINE_KINDS
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.storage.settings_file import SettingsFile
@@ -106,7 +107,7 @@ def shareable_engine_log(lines: Iterable[str]) -> Iterator[str]:
         )
         start_up = launch[: next(ends, len(launch))]
         # With its log turned down an engine never says that it serves, so any line may be about a request.
-        if not any(NinferDialect().read_line(line) or LlamaDialect().read_line(line) for line in start_up):
+        if not any(usual_family(kind).read_line(line) for kind in ENGINE_KINDS for line in start_up):
             start_up = []
         yield from (mark, *start_up, *_statistics(launch[len(start_up) :]))
 

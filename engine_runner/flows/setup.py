@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from engine_runner.catalogue.lanes import STARTER, find
 from engine_runner.client import Client
+from engine_runner.families.known import FAMILIES
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
@@ -87,7 +88,7 @@ def describe_switch(survey: Survey, tried: Collection[str], offer: LaneOffer) ->
 
 def first_start_note(snapshot: Snapshot) -> str:
     """Empty unless the engine is one that calibrates."""
-    if not (snapshot.served and snapshot.served.family == "all"):
+    if not (snapshot.served and FAMILIES[snapshot.served.family].calibrates):
         return ""
     return "The first start may also measure the card, which takes up to six minutes and happens once."
 

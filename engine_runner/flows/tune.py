@@ -15,8 +15,10 @@ from msgspec import Struct, structs
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.client import Client, Snapshot, TrayError
+from engine_runner.families.known import FAMILIES
+from engine_runner.flows.asking import check_cancelled
 from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, describe_setting, prepare
-from engine_runner.flows.bench.session import Session, check_cancelled, wait_unless_cancelled
+from engine_runner.flows.bench.session import Session, wait_unless_cancelled
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
 from engine_runner.protocol.codes import Code
@@ -143,7 +145,7 @@ def run_tune(
     plan = structs.replace(plan, depths=plan.depths[:2][-1:])
     details = client.call(ShowProfile())
     profile = {option.name: option.value for option in details.options}
-    axes = load_axes("llama.cpp" if served.family == "llama.cpp" else "ninfer")
+    axes = load_axes(FAMILIES[served.family].kind)
     trials = _Trials(client, plan, served, report, cancel)
     with _put_back(client, before.state, report):
         tried, winner = search(axes, profile, psutil.cpu_count(logical=False) or 1, trials.measure)
@@ -231,7 +233,7 @@ class _Trials:
         )
 
     def _time(self, label: str, options: TrialOptions, snapshot: Snapshot) -> Trial:
-        session = Session(self._client, snapshot.endpoint, self._served, self._cancel)
+        session = Session(self._client, self._served, self._cancel)
         session.warm_up()
         rates = []
         for run in range(self._plan.runs):

@@ -10,10 +10,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PureWindowsPath
 
-from engine_runner.catalogue.builds import EngineKind
+from engine_runner.catalogue.builds import kind_for_model
+from engine_runner.families.base import Family
+from engine_runner.families.known import usual_family
 from engine_runner.profiles.store import ProfileStore
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import USUAL_KIND
 from engine_runner.system.paths import Paths
 from engine_runner.system.windows import loader
 
@@ -187,7 +190,7 @@ class Invocation:
     variables: dict[str, str] = field(default_factory=dict)
 
 
-def invocation(paths: Paths, kind: EngineKind, argv: Sequence[str]) -> Invocation:
+def invocation(paths: Paths, family: Family, argv: Sequence[str]) -> Invocation:
     """How to run a command that is meant for its program's folder. Raises TrayError if there is no way."""
     folder = Path(argv[0]).parent
     argv = tuple(
@@ -201,7 +204,7 @@ def invocation(paths: Paths, kind: EngineKind, argv: Sequence[str]) -> Invocatio
         return Invocation(command.argv, Path(command.folder), command.variables)
 
     if loader.garbles_arguments():
-        if kind == "ninfer":
+        if family.needs_ascii:
             return rewritten(may_leave_home=True)
         # Some builds of llama.cpp read any name, and all load libraries from their working folder.
         with contextlib.suppress(TrayError):
@@ -209,26 +212,28 @@ def invocation(paths: Paths, kind: EngineKind, argv: Sequence[str]) -> Invocatio
     return Invocation(argv, folder)
 
 
-def calibrating_invocation(paths: Paths, argv: Sequence[str], environment: Mapping[str, str]) -> Invocation:
+def calibrating_invocation(
+    paths: Paths, family: Family, argv: Sequence[str], environment: Mapping[str, str]
+) -> Invocation:
     """For ninfer-all, which finds its calibration through a variable that it reads in the code page too.
 
     A file that it cannot name would cost it minutes of measuring at every start, but is no reason to refuse.
     """
-    usual = Path(environment.get("LOCALAPPDATA", ""), "ninfer", "device-profiles.json")
+    usual = Path(environment.get("LOCALAPPDATA", ""), "ninfer/device-profiles.json")
     file = environment.get(_CALIBRATION_VARIABLE) or str(usual)
     if loader.garbles_arguments() and not file.isascii():
         with contextlib.suppress(TrayError):
-            run = invocation(paths, "ninfer", [*argv, "--device-profile-path", file])
+            run = invocation(paths, family, [*argv, "--device-profile-path", file])
             return Invocation(
                 run.argv[:-2], run.folder, run.variables | {_CALIBRATION_VARIABLE: run.argv[-1]}
             )
-    return invocation(paths, "ninfer", argv)
+    return invocation(paths, family, argv)
 
 
 def require_nameable(paths: Paths, model: Path, profile_id: str | None) -> None:
     """Raises TrayError if no launch could name this model, which may be a folder or yet to be downloaded."""
     profile = ProfileStore(paths).get(profile_id) if profile_id else None
-    kind: EngineKind = profile.engine if profile else "llama.cpp" if model.suffix == ".gguf" else "ninfer"
+    kind = profile.engine if profile else kind_for_model(model.name) or USUAL_KIND
     if not model.is_file() and model.suffix not in (".ninfer", ".gguf"):
         model /= "model.ninfer"
     argv = [str(paths.data / "engines" / "engine" / "ninfer-serve"), str(model)]
@@ -238,7 +243,7 @@ def require_nameable(paths: Paths, model: Path, profile_id: str | None) -> None:
             is_ours = f"--{name}" in DURABLE_FLAGS and value == "auto"
             argv += [f"--{name}", str(paths.data / "checkpoints") if is_ours else value]
         argv += profile.extra
-    invocation(paths, kind, argv)
+    invocation(paths, usual_family(kind), argv)
 
 
 def _without_links(path: Path) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.families.builds import file_stamp
 from engine_runner.families.spelling import Spelled
@@ -25,7 +26,6 @@ from engine_runner.system.paths import Paths
 from engine_runner.system.ports import LOOPBACK
 
 _SLOT_FLAG = "slot-save-path"
-STATS_INTERVAL_MS = 250
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def keep_conversations(
 def _can_save_slots(setup: Setup, options: Options) -> bool:
     """llama-server refuses to save a slot once it has an image projector."""
     users_own = any(word.startswith(f"--{_SLOT_FLAG}") for word in setup.profile.extra)
-    offered = setup.profile.engine == "llama.cpp" and _SLOT_FLAG in setup.build.flags
+    offered = setup.build.family.keeping == "slots" and _SLOT_FLAG in setup.build.flags
     return offered and not users_own and "mmproj" not in options
 
 
@@ -188,7 +188,7 @@ class Command:
     def argv(self, values: LaunchValues) -> tuple[str, ...]:
         # The app's own come first, so that no extra argument can swallow one of them as its value.
         setup = self._setup
-        model = ["--model"] * (setup.profile.engine == "llama.cpp") + [str(setup.model.files[0])]
+        model = filter(None, (vocabulary(setup.profile.engine).model_flag, str(setup.model.files[0])))
         own = [
             "--host",
             LOOPBACK,
@@ -218,13 +218,7 @@ class Command:
         return ["--config", str(self._key_config)] if self._reads_key_config else ["--api-key", values.key]
 
     def _watch_arguments(self) -> list[str]:
-        offered = {
-            "request-log-jsonl": [str(self.request_log)],
-            "log-stats-interval-ms": [str(STATS_INTERVAL_MS)],
-            "stats-interval": [f"{STATS_INTERVAL_MS}ms"],
-        }
-        if self._setup.profile.engine == "llama.cpp":
-            offered = {"metrics": [], "slots": []}
+        offered = self._setup.build.family.watch_flags(self.request_log)
         return [
             word for flag, value in offered.items() if flag in self._flags for word in (f"--{flag}", *value)
         ]

@@ -55,7 +55,7 @@ def fit_as_published(profile: Profile, free_vram: int | None, free_ram: int | No
 
 def fit_setup(setup: Setup, options: Options, free_vram: int | None, free_ram: int | None) -> Fit:
     """`options` are those that the engine gets."""
-    if setup.profile.engine == "llama.cpp":
+    if setup.model.format == "gguf":
         needs = estimate_gguf(options, setup.model) if setup.build.uses_cuda else None
         return _judge(setup.profile, options, needs, setup.model.context_tokens or 0, free_vram, free_ram)
     return _fit_ninfer(setup.profile, options, setup.load, free_vram, free_ram)
@@ -65,8 +65,10 @@ def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: 
     fit = fit_setup(setup, options, setup.gpu.free_bytes if setup.gpu else None, free_ram)
     notices = []
     if fit.verdict in ("steps_down", "too_large") and "devices" not in options:
-        if setup.profile.engine == "llama.cpp":
-            outcome = "llama.cpp will run part of the model on the processor, which is slower."
+        if not setup.build.family.needs_card:
+            outcome = (
+                f"{setup.build.family.title} will run part of the model on the processor, which is slower."
+            )
         elif fit.verdict == "steps_down":
             outcome = f"It should fit with {fit.kept_in_words}."
         else:
@@ -135,7 +137,7 @@ def _judge(
     verdict: Verdict = "unknown"
     if free_vram is not None:
         spare = free_vram - needs.vram_bytes
-        tokens = pool_tokens(options) if profile.engine == "ninfer" else context or native
+        tokens = pool_tokens(options) if vocabulary(profile.engine).kv_pool else context or native
         largest = max(0, int(tokens + spare / needs.bytes_per_token)) // _STEP_TOKENS * _STEP_TOKENS
         largest = min(largest, native or largest)
         if spare >= 0:
@@ -254,4 +256,4 @@ def _is_made_for(setup: Setup, gpu: Gpu | None) -> bool:
     if (base := setup.profile.base) is None:
         return True
     card = not base.cards or any(card in ((gpu and gpu.name) or "") for card in base.cards)
-    return card and base.model == model_key(setup.model) and setup.build.family in base.families
+    return card and base.model == model_key(setup.model) and setup.build.family.name in base.families

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from engine_runner.families.base import LaunchPlan
-from engine_runner.families.dialects import LlamaDialect, NinferDialect
 from engine_runner.families.failures import diagnose
 from engine_runner.families.spelling import Spelled
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
@@ -160,7 +159,7 @@ class _NextTry:
 
 
 class Planner:
-    """A `contract.Planner`."""
+    """Every method may block."""
 
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
@@ -171,7 +170,7 @@ class Planner:
         self._next: _NextTry | None = None
 
     def expect(self, settings: Settings) -> Served:
-        """Raises TrayError when the set-up cannot work."""
+        """What this set-up served last, else what its profile says. Raises TrayError if it cannot work."""
         setup = self._plain_setup(settings)
         served = self._learned.served(_served_key(setup, settings))
         return served or setup.served(setup.spell(setup.profile.options).options)
@@ -189,7 +188,6 @@ class Planner:
         # Once the engine itself has said what fits, an estimate has nothing to add.
         options, free_ram = preview.spelled.options, draft.conditions.free_ram
         estimates = [] if preview.lowered else fit_warnings(setup, options, free_ram, draft.holders)
-        dialect = LlamaDialect if setup.profile.engine == "llama.cpp" else NinferDialect
         plan = LaunchPlan(
             argv=run.argv,
             environment=engine_environment(caller.environment()) | run.variables | preview.binding,
@@ -197,7 +195,8 @@ class Planner:
             port=port,
             key=values.key,
             expected=setup.served(options),
-            dialect=dialect(memory_advice(draft.subject, draft.may_step_down, draft.holders)),
+            family=setup.build.family,
+            memory_advice=memory_advice(draft.subject, draft.may_step_down, draft.holders),
             stop=draft.command.stop_recipe(values),
             gpu_uuid=gpu.uuid if gpu and setup.build.uses_cuda else None,
             request_log=draft.command.request_log,
@@ -213,6 +212,7 @@ class Planner:
         return self._describe(draft, draft.command.preview_values(), caller)
 
     def step_down(self, plan: LaunchPlan, last_lines: Sequence[str]) -> bool:
+        """After a failed start: whether the next plan will be a smaller one that is worth trying."""
         if self._attempt is None or self._attempt.plan is not plan:
             return False
         draft, refusal = self._attempt.draft, diagnose(last_lines)
@@ -300,9 +300,9 @@ class Planner:
         ]
         binding = {"CUDA_VISIBLE_DEVICES": draft.gpu.uuid} if draft.gpu else {}
         if "device-profile" in setup.build.flags:
-            run = calibrating_invocation(self._paths, kept.argv, caller.environment())
+            run = calibrating_invocation(self._paths, setup.build.family, kept.argv, caller.environment())
         else:
-            run = invocation(self._paths, setup.profile.engine, kept.argv)
+            run = invocation(self._paths, setup.build.family, kept.argv)
         return Preview(
             setup, spelled, lowered, kept.argv, run, binding, tuple(filter(None, told)), kept.store
         )

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from engine_runner.catalogue.builds import EngineKind, Option, vocabulary
+from engine_runner.catalogue.builds import Option, vocabulary
 from engine_runner.launch.plan import Planner, Preview
 from engine_runner.profiles import variables
 from engine_runner.profiles.options import number
@@ -12,6 +12,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import OptionInfo, Origin, ProfileDetails, ProfileSummary
+from engine_runner.protocol.serving import USUAL_KIND, EngineKind
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.settings import Settings
 
@@ -69,7 +70,7 @@ class ProfileViews:
 
     def options(self, settings: Settings, engine: EngineKind | None) -> tuple[OptionInfo, ...]:
         if engine is None:
-            engine = self._setups.profiles.get(settings.profile).engine if settings.profile else "ninfer"
+            engine = self._setups.profiles.get(settings.profile).engine if settings.profile else USUAL_KIND
         return tuple(_info(name, option) for name, option in vocabulary(engine).options.items())
 
     def _active_id(self, settings: Settings, caller: Caller) -> str | None:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine_runner.catalogue.builds import vocabulary
+from engine_runner.families.base import reply_limit
 from engine_runner.families.builds import Build, Builds, find_engine
-from engine_runner.families.dialects import reply_limit
 from engine_runner.families.spelling import Spelled, missing_flag, spell, takes
 from engine_runner.formats.model_header import ModelHeader, read_model_header
 from engine_runner.launch.ascii import require_nameable
@@ -54,7 +54,7 @@ def with_patient_queue(options: Options, profile: Profile, build: Build) -> Opti
 
 def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
     path = model.files[0]
-    if (model.format == "gguf") != (build.engine_kind == "llama.cpp"):
+    if (model.format == "gguf") != (vocabulary(build.family.kind).model_suffix == ".gguf"):
         reads, needs = (".ninfer", "llama-server") if model.format == "gguf" else ("GGUF", "ninfer-serve")
         raise _mismatch(
             f"{engine.name} reads only {reads} models, and {path.name} is not one.",
@@ -88,8 +88,8 @@ def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
 
 
 def check_profile_kind(profile: Profile, engine: Path, build: Build) -> None:
-    if profile.engine != build.engine_kind:
-        meant = "llama-server" if profile.engine == "llama.cpp" else "ninfer-serve"
+    if profile.engine != build.family.kind:
+        meant = vocabulary(profile.engine).program
         raise TrayError(
             Code.PROFILE_MISMATCH,
             f"The profile {profile.id} is for {meant}, and {engine.name} is {build.kind.name}.",
@@ -98,7 +98,7 @@ def check_profile_kind(profile: Profile, engine: Path, build: Build) -> None:
 
 
 def check_components(options: Options, model: ModelHeader) -> None:
-    if model.format != "ninfer":
+    if model.format == "gguf":
         return
     name, spec = model.files[0].name, options.get("spec")
     certain = model.version >= 3
@@ -173,37 +173,26 @@ class Setup:
                 raise missing_flag(self.engine, f"--{flags[0]}", "the app needs to keep the engine private")
 
     def spell(self, options: Options) -> Spelled:
-        if self.profile.engine == "llama.cpp":
-            options = {"alias": self.model.model_id} | options
-            if self.model.context_tokens and "ctx-size" not in self.profile.changes:
-                # llama-server would reserve the memory for more, and still stop at the model's limit.
-                tokens = min(
-                    number(options, "ctx-size"), self.model.context_tokens * number(options, "parallel", 1)
-                )
-                options |= {"ctx-size": str(tokens)} if tokens > 0 else {}
+        options = self.build.family.options_for(options, self.profile, self.model)
         options = with_patient_queue(options, self.profile, self.build)
         return spell(options, self.build, self.engine, host_cache_bytes(options, self.load))
 
     def served(self, options: Options) -> Served:
         """What the engine should serve with these options, which are those that it gets."""
-        base, words = self.profile.base, vocabulary(self.profile.engine)
+        base, words, family = self.profile.base, vocabulary(self.profile.engine), self.build.family
         lanes = max(1, number(options, words.concurrency, 1))
         context = number(options, words.context) or self.model.context_tokens or _ENGINE_DEFAULT_CONTEXT
-        if self.profile.engine == "llama.cpp":
-            context = min(context // lanes, self.model.context_tokens or context)
-            thinking = bool(self.model.thinking) and options.get("reasoning") != "off"
-        else:
-            thinking = "no-thinking" not in options
+        context = family.context_of_a_request(context, lanes, self.model)
         limit = max(0, number(options, "default-max-tokens", number(options, "n-predict")))
         limit = limit or (base and base.max_output_tokens) or _USUAL_REPLY_TOKENS
         return Served(
-            family=self.build.family,
+            family=family.name,
             model_id=(options.get("model-id") or options.get("alias") or self.model.model_id).split(",")[0],
             model_name=self.model.name,
             context_tokens=context,
             max_output_tokens=reply_limit(limit, context),
             concurrency=lanes,
-            thinking=thinking,
+            thinking=family.thinks(options, self.model),
             vision="vision" in options or "mmproj" in options,
             durable="session-checkpoint-dir" in options,
             starter=bool(base and base.starter_for),
@@ -237,7 +226,7 @@ class Setups:
         environment = caller.environment()
         profile = self.profiles.get(settings.profile) if settings.profile else None
         engine_name, model_path = settings.engine, Path(settings.model).expanduser().absolute()
-        if profile and profile.engine == "ninfer":
+        if profile and variables.apply_to(profile):
             engine_name = variables.engine_override(caller) or engine_name
             model_path = variables.model_override(caller, profile, model_path) or model_path
         engine = find_engine(engine_name, environment)
@@ -305,13 +294,13 @@ def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | N
         return (
             bool(base.starter_for) and model.model_id.startswith(base.starter_for or ""),
             base.model == model_key(model),
-            build.family in base.families,
+            build.family.name in base.families,
             _suits_card(Profile.built_in(base), build, model, gpu),
             card,
         )
 
     refusals = []
-    candidates = [base for base in published_profiles().values() if base.engine == build.engine_kind]
+    candidates = [base for base in published_profiles().values() if base.engine == build.family.kind]
     for base in sorted(candidates, key=rank, reverse=True):
         try:
             Setup(engine, build, model, Profile.built_in(base), gpu).check()

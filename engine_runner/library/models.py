@@ -164,5 +164,5 @@ def _with_header(entry: ModelEntry) -> ModelEntry:
         header = read_model_header(Path(entry.path))
     except TrayError as error:
         return structs.replace(entry, problem=error.problem.title)
-    kind = f"ninfer-{header.version}" if header.format == "ninfer" else header.format
+    kind = header.format if header.format == "gguf" else f"{header.format}-{header.version}"
     return structs.replace(entry, format=kind, name=header.name, components=tuple(sorted(header.components)))

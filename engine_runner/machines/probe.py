@@ -13,21 +13,20 @@ import msgspec
 from msgspec import Struct, structs
 
 from engine_runner.catalogue.resource import load_resource
-from engine_runner.families.dialects import LlamaDialect, NinferDialect, reply_limit
-from engine_runner.families.events import Event, Tick
-from engine_runner.families.slots import LlamaSlots, SlotReader
+from engine_runner.families.base import UNKNOWN_CONTEXT, Family, reply_limit
+from engine_runner.families.events import Event, SlotReader, Tick
+from engine_runner.families.known import family_by_owner
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import MachineSpec
-from engine_runner.protocol.serving import FamilyName, Served
+from engine_runner.protocol.serving import Served
 
 _SAMPLE = re.compile(r"^([A-Za-z_:][\w:]*)(?:\{.*\})?[ \t]+([-+.\deE]+)(?:[ \t]+\d+)?\s*$", re.MULTILINE)
 _LIMIT = aiohttp.ClientTimeout(total=60, connect=10)
 """llama-server answers only between two batches of a prompt."""
 _MAX_PAGE_BYTES = 4 * 2**20
 _USUAL_REPLY_TOKENS = 32_768
-_UNKNOWN = 1
 
 
 class MetricNames(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -101,14 +100,6 @@ class _Models(Struct):
     data: list[dict[str, Any]]
 
 
-class _Scheduler(Struct):
-    max_concurrency: int = 1
-
-
-class _Status(Struct):
-    scheduler: _Scheduler = msgspec.field(default_factory=_Scheduler)
-
-
 @dataclass(frozen=True)
 class Figures:
     path: str
@@ -155,27 +146,31 @@ class Server:
         )
 
     async def describe(self, model: dict[str, Any]) -> Described:
-        facts = server_facts()
+        facts, family = server_facts(), family_by_owner(model.get("owned_by"))
         served = Served(
-            family="other",
+            family=family.name,
             model_id=model["id"],
             model_name=model["id"],
-            context_tokens=_UNKNOWN,
+            context_tokens=UNKNOWN_CONTEXT,
             max_output_tokens=_USUAL_REPLY_TOKENS,
             concurrency=facts.assumed_concurrency,
         )
-        if model.get("owned_by") == "llamacpp":
-            served = await self._as_llama(served)
-        else:
-            # vLLM names the context as NInfer does.
-            served = NinferDialect().read_served(msgspec.json.encode({"data": [model]}), served)
-            served = await self._as_ninfer(served) if model.get("owned_by") == "ninfer" else served
-        context = self.spec.context_tokens or (served.context_tokens > _UNKNOWN and served.context_tokens)
+
+        async def get(path: str) -> tuple[int, bytes]:
+            status, body = await self.get(path)
+            if path == family.probe_path:
+                self._require_usable(status)
+            return status, body
+
+        served = await family.examine(model, served, get)
+        context = self.spec.context_tokens or (
+            served.context_tokens > UNKNOWN_CONTEXT and served.context_tokens
+        )
         tokens = context or facts.assumed_context_tokens
         served = structs.replace(
             served, context_tokens=tokens, max_output_tokens=reply_limit(_USUAL_REPLY_TOKENS, tokens)
         )
-        return Described(served, not context, await self._figures(served.family))
+        return Described(served, not context, await self._figures(family))
 
     async def get(self, path: str) -> tuple[int, bytes]:
         headers = {"Authorization": f"Bearer {self.key}"} if self.key else {}
@@ -204,29 +199,9 @@ class Server:
             "Start it there: NInfer Tray only watches it. `ninfer-tray machines use local` leaves it.",
         )
 
-    async def _as_llama(self, served: Served) -> Served:
-        status, body = await self.get(LlamaDialect.probe_path)
-        self._require_usable(status)
-        served = structs.replace(served, family="llama.cpp", thinking=b"<think>" in body)
-        return LlamaDialect().read_served(body, served)
-
-    async def _as_ninfer(self, served: Served) -> Served:
-        family: FamilyName = "classic" if served.context_tokens > _UNKNOWN else "august"
-        served = structs.replace(served, family=family, thinking=True, concurrency=1)
-        status, body = await self.get("/v1/ninfer/status")
-        if status != 200:
-            return served
-        try:
-            concurrency = max(1, msgspec.json.decode(body, type=_Status).scheduler.max_concurrency)
-        except UNREADABLE:
-            return served
-        # The checkpoint routes exist only when the server was given a folder for them.
-        status, _ = await self.get(f"/v1/ninfer/checkpoints/{'0' * 64}/status")
-        return structs.replace(served, family="durable", concurrency=concurrency, durable=status == 200)
-
-    async def _figures(self, family: FamilyName) -> Figures | None:
-        if family == "llama.cpp":  # its counters move only when a request ends
-            return Figures("/slots", LlamaSlots) if (await self.get("/slots"))[0] == 200 else None
+    async def _figures(self, family: Family) -> Figures | None:
+        if family.slot_reader:  # llama.cpp's counters move only when a request ends
+            return Figures("/slots", family.slot_reader) if (await self.get("/slots"))[0] == 200 else None
         status, page = await self.get("/metrics")
         if status == 200 and (names := names_on(page)):
             return Figures("/metrics", lambda: Counters(names), bool(names.prefilled))

@@ -7,22 +7,22 @@ import time
 from collections import deque
 from collections.abc import Callable
 
-from engine_runner.families.base import LaunchPlan
-from engine_runner.families.events import Event, Finished, Prefilled, Tick
-from engine_runner.families.llama_cpp.lines import LlamaLines
-from engine_runner.families.ninfer.lines import read_ninfer_line
-from engine_runner.families.ninfer.request_log import IDLE_LIMIT_BYTES, RequestLog
-from engine_runner.families.slots import LlamaSlots, NinferSlots, SlotReader, poll_slots
+import aiohttp
+
+from engine_runner.families.base import LaunchPlan, ReportFile
+from engine_runner.families.events import Event, Finished, Prefilled, SlotReader, Tick
+from engine_runner.families.ninfer.request_log import IDLE_LIMIT_BYTES
+from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.ledger import Relayed, RequestLedger
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.history import RequestRecord
-from engine_runner.protocol.serving import FamilyName, Served
+from engine_runner.protocol.serving import Served
 
 log = logging.getLogger(__name__)
 
 _STEP_SECONDS = 0.1
 _PUBLISH_SECONDS = 0.25
-_SLOT_READERS: dict[FamilyName, Callable[[], SlotReader]] = {"llama.cpp": LlamaSlots, "r3090": NinferSlots}
+_RETRY_SECONDS = 2
 
 
 class _Launch:
@@ -30,8 +30,8 @@ class _Launch:
 
     def __init__(self, plan: LaunchPlan) -> None:
         self.plan = plan
-        self.log = RequestLog(plan.request_log) if plan.request_log else None
-        self.read_line = LlamaLines().read if plan.expected.family == "llama.cpp" else read_ninfer_line
+        self.log = plan.family.report_file(plan.request_log) if plan.request_log else None
+        self.read_line = plan.family.report_reader()
         self.from_lines: deque[Event] = deque(maxlen=10_000)
         self.tracker: Tracker | None = None
         """Set once the engine is ready."""
@@ -63,16 +63,28 @@ class _Launch:
         return isinstance(event, Finished) and event.outcome == "done"
 
     def poll_slots(self, wanted: bool) -> None:
-        make_reader = _SLOT_READERS.get(self.plan.expected.family)
+        make_reader = self.plan.family.slot_reader
         if wanted and make_reader and not self._polling:
-            polling = poll_slots(self.plan.url, self.plan.key, make_reader(), self._deliver)
-            self._polling = asyncio.create_task(polling)
+            self._polling = asyncio.create_task(self._poll(make_reader()))
         elif not wanted and self._polling:
             self._polling.cancel()
             self._polling = None
 
-    def _deliver(self, event: Event) -> None:
-        self._from_slots.append(event)
+    async def _poll(self, reader: SlotReader) -> None:
+        """One request at a time, as an answer can take as long as a batch of the prompt."""
+        # A kept connection would hold one of NInfer's few workers, and answers slower than a new one.
+        connector = aiohttp.TCPConnector(force_close=True)
+        headers = {"Authorization": f"Bearer {self.plan.key}"}
+        async with aiohttp.ClientSession(connector=connector, headers=headers) as session:
+            while True:
+                try:
+                    async with session.get(f"{self.plan.url}/slots", raise_for_status=True) as response:
+                        body = await response.read()
+                    self._from_slots += reader.read(body, time.time())
+                except (aiohttp.ClientError, TimeoutError, *UNREADABLE):
+                    await asyncio.sleep(_RETRY_SECONDS)
+                else:
+                    await asyncio.sleep(reader.interval_seconds)
 
 
 class EngineMonitor:
@@ -89,7 +101,7 @@ class EngineMonitor:
         self._ledger = RequestLedger(time.time)
         self._launches: list[_Launch] = []
         """The current launch, after any whose last reports are still to be read."""
-        self._last_log: RequestLog | None = None
+        self._last_log: ReportFile | None = None
         self._log_limit = IDLE_LIMIT_BYTES
         self._published = 0.0
 

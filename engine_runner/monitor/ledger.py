@@ -11,9 +11,7 @@ from msgspec import structs
 
 from engine_runner.families.events import Finished, Usage
 from engine_runner.protocol.backend import Outcome
-from engine_runner.protocol.history import RequestOutcome, RequestRecord
-
-OWN_CLIENT = "ninfer-tray"
+from engine_runner.protocol.history import OWN_CLIENT, RequestOutcome, RequestRecord
 
 _TAIL_BYTES = 1024
 _OUTPUT_COUNT = re.compile(rb'"(?:completion|output)_tokens": ?(\d{1,9})')

@@ -5,7 +5,7 @@ from functools import cache
 
 from msgspec import Struct
 
-from engine_runner.catalogue.builds import BuildKind, typical_build
+from engine_runner.catalogue.builds import BuildKind, build_table, typical_build, vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options, number
@@ -133,11 +133,7 @@ class Estimate:
 def model_key(model: ModelHeader) -> str | None:
     """The model's row in the memory model."""
     name = model.model_id.lower()
-    return next((key for key in memory_model().models if model.format == "ninfer" and key in name), None)
-
-
-def workload(profile: Profile, model: ModelHeader | None, spare_states: bool) -> Workload | None:
-    return workload_of(profile, model, typical_build("r3090" if spare_states else "august"))
+    return next((key for key in memory_model().models if model.format != "gguf" and key in name), None)
 
 
 def workload_of(
@@ -146,14 +142,16 @@ def workload_of(
     """None for a model that nobody has measured. The model and the build default to the profile's own."""
     base = profile.base
     key = model_key(model) if model else (base.model if base else "27b")
-    if profile.engine != "ninfer" or key is None:
+    if not vocabulary(profile.engine).kv_pool or key is None:
         return None
     costs = memory_model().models[key]
     size, bundle = (base.model_bytes if base else None), "plain"
     if model and model.size_bytes >= _LEAST_MODEL_BYTES:
         size, bundle = model.size_bytes, "dflash2" if "dflash2" in model.components else "plain"
     offset = size - costs.file_bytes.get(bundle, costs.file_bytes["plain"]) if size else 0
-    build = build or (typical_build(base.families[0], base.build) if base else typical_build("classic"))
+    build = build or (
+        typical_build(base.families[0], base.build) if base else typical_build(build_table().usual)
+    )
     own = memory_model().builds[build.memory] if build.memory else BuildCosts()
     return Workload(
         costs,

@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from engine_runner.catalogue.builds import EngineKind, Option, Spelling, vocabulary
+from engine_runner.catalogue.builds import Option, Spelling, vocabulary
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import EngineKind
 
 # llama-server takes each of its flags from such a variable too. Launchers and some forks read the others.
 # Among our own, NINFER_TRAY_TOKEN may hold the clients' token, which the engine must never see.

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
-from engine_runner.catalogue.builds import EngineKind, vocabulary
+from engine_runner.catalogue.builds import kind_for_model, vocabulary
 from engine_runner.profiles.options import flag_name
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import ENGINE_KINDS, USUAL_KIND, EngineKind
 
 MAX_PASTE_CHARACTERS = 100_000
 _MAX_EXPANDED_CHARACTERS = 1_000_000
@@ -33,7 +34,6 @@ _WORD = re.compile(
     r"""|(?P<word>(?:"(?:\\"|[^"])*"|'[^']*'|\\ |[^\s"'|;&<>])+))"""
 )
 _QUOTED = re.compile(r""""((?:\\"|[^"])*)"|'([^']*)'|\\( )""")
-_PROGRAMS: dict[str, EngineKind] = {"ninfer-serve": "ninfer", "llama-server": "llama.cpp"}
 _FORWARDED = ("$@", "$*", "%*", "%args%", "$args")
 
 
@@ -62,7 +62,7 @@ def read_pasted(text: str) -> Pasted:
         named = [[word for words in commands[: last + 1] for word in words]]
     words = max(named or commands, key=lambda words: sum(word.startswith("--") for word in words), default=[])
     program = _program_at(words)
-    engine = _PROGRAMS[_stem(words[program])] if program is not None else _guess_engine(words)
+    engine = _programs()[_stem(words[program])] if program is not None else _guess_engine(words)
     words = [word for word in words[0 if program is None else program + 1 :] if word not in _FORWARDED]
     if (first := _first_flag(words)) is None:
         raise TrayError(
@@ -70,7 +70,7 @@ def read_pasted(text: str) -> Pasted:
             "The text holds no options for ninfer-serve or llama-server.",
             "Paste the whole command, such as: ninfer-serve model.ninfer --max-context 65536",
         )
-    pasted = _without_reserved(engine, words[first:], next(filter(_is_model, words), None))
+    pasted = _without_reserved(engine, words[first:], next(filter(kind_for_model, words), None))
     for word in pasted.arguments:
         if variable := _VARIABLE.search(word) or re.search(r"\$\(\w*|^`\w+", word):
             raise TrayError(
@@ -154,11 +154,11 @@ def _without_reserved(engine: EngineKind, words: list[str], model: str | None) -
             dropped.append(word.partition("=")[0])
             if reserved.takes_value and "=" not in word:
                 next(remaining, None)
-        elif engine == "ninfer" and name == "device":
-            dropped.append("--device")
+        elif name in vocabulary(engine).chosen_by_app:
+            dropped.append(f"--{name}")
             if "=" not in word:
                 next(remaining, None)
-        elif word != model or engine != "ninfer":
+        elif word != model or vocabulary(engine).model_flag:
             kept.append(word)
     return Pasted(engine, kept, dropped, model)
 
@@ -169,18 +169,21 @@ def _stem(word: str) -> str:
 
 def _program_at(words: list[str]) -> int | None:
     # The last, because `docker run --name ninfer-serve` may come before it.
-    return next((index for index in reversed(range(len(words))) if _stem(words[index]) in _PROGRAMS), None)
+    return next((index for index in reversed(range(len(words))) if _stem(words[index]) in _programs()), None)
 
 
 def _first_flag(words: list[str]) -> int | None:
     return next((index for index, word in enumerate(words) if flag_name(word) is not None), None)
 
 
-def _is_model(word: str) -> bool:
-    return word.lower().endswith((".ninfer", ".gguf"))
+def _programs() -> dict[str, EngineKind]:
+    return {vocabulary(kind).program: kind for kind in ENGINE_KINDS}
 
 
 def _guess_engine(words: list[str]) -> EngineKind:
-    own = {"ctx-size", "c", "ngl", "n-gpu-layers", "jinja"}
-    llama = any(word.lower().endswith(".gguf") or flag_name(word) in own for word in words)
-    return "llama.cpp" if llama else "ninfer"
+    for kind in reversed(ENGINE_KINDS):
+        if any(
+            kind_for_model(word) == kind or flag_name(word) in vocabulary(kind).telltales for word in words
+        ):
+            return kind
+    return USUAL_KIND

@@ -7,10 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from engine_runner.catalogue.builds import EngineKind
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.profiles.options import Changes, Options, overlay, read_arguments
-from engine_runner.protocol.serving import FamilyName
+from engine_runner.protocol.serving import USUAL_KIND, EngineKind, FamilyName
 
 
 class Published(Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,7 +18,7 @@ class Published(Struct, frozen=True, forbid_unknown_fields=True):
     summary: str
     arguments: str
     families: tuple[FamilyName, ...]
-    engine: EngineKind = "ninfer"
+    engine: EngineKind = USUAL_KIND
     source: str | None = None
     build: str | None = None
     """The build that it was published for, where that is not its first family's usual one."""

@@ -71,7 +71,7 @@ def cautions(profile: Profile, options: Options) -> list[Notice]:
 def _general_rules(profile: Profile) -> Iterator[str]:
     options, table = profile.options, vocabulary(profile.engine).options
     yield from filter(None, (broken_tie(name, table[name], options) for name in options))
-    if profile.engine != "ninfer":
+    if not vocabulary(profile.engine).kv_pool:
         return
     context, lanes = number(options, "max-context", 8192), number(options, "max-concurrency", 1)
     pool, native = number(options, "kv-capacity", context), memory_model().native_context

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 from msgspec import Struct
 
-from engine_runner.catalogue.builds import EngineKind, vocabulary
+from engine_runner.catalogue.builds import vocabulary
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import line_of, load_typed, load_yaml
 from engine_runner.profiles.options import Changes, read_arguments, read_changes
@@ -16,6 +16,7 @@ from engine_runner.profiles.pasted import split_words
 from engine_runner.profiles.profile import Profile, published_profiles
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import USUAL_KIND, EngineKind
 from engine_runner.storage.document import newer_format
 from engine_runner.system.files import write_atomically
 from engine_runner.system.paths import Paths
@@ -30,7 +31,7 @@ class _File(Struct, forbid_unknown_fields=True):
     version: int = VERSION
     title: str | int | float | None = None
     based_on: str | None = None
-    engine: EngineKind = "ninfer"
+    engine: EngineKind = USUAL_KIND
     options: dict[str, Any] | None = None
     extra_arguments: list[str | int | float] | str | None = None
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.profiles.estimate import memory_model
 from engine_runner.profiles.options import Changes, read_changes, refuse_reserved
@@ -95,7 +96,7 @@ def with_variables(profile: Profile, caller: Caller) -> Profile:
             idle = {"draft-tokens": "spec", "vision-residency": "vision"}.get(option)
             if (value := _value(caller, variable)) and (idle is None or idle in profile.options):
                 profile = profile.changed(_read(profile, caller, variable, {option: value}))
-    if profile.engine == "ninfer" and (template := _value(caller, "NINFER_CHAT_TEMPLATE")):
+    if apply_to(profile) and (template := _value(caller, "NINFER_CHAT_TEMPLATE")):
         profile = profile.changed(_read(profile, caller, "NINFER_CHAT_TEMPLATE", {"chat-template": template}))
     if is_trial(caller):
         try:
@@ -108,6 +109,10 @@ def with_variables(profile: Profile, caller: Caller) -> Profile:
             ) from error
         profile = profile.changed(_read(profile, caller, TRIAL_VARIABLE, values))
     return profile
+
+
+def apply_to(profile: Profile) -> bool:
+    return vocabulary(profile.engine).launcher_variables
 
 
 def with_graft(profile: Profile, caller: Caller, model: str | None) -> Profile:
@@ -126,7 +131,7 @@ def with_graft(profile: Profile, caller: Caller, model: str | None) -> Profile:
 
 def unread_variables(profile: Profile, caller: Caller) -> Notice | None:
     """Variables that are set and change nothing, so that the user does not wonder."""
-    if profile.engine != "ninfer":
+    if not apply_to(profile):
         return None
     tuned = profile.base is not None and bool(profile.base.variants)
     unread = [name for name in ("NINFER_SPEC", *_TUNING) if not tuned and _value(caller, name)]

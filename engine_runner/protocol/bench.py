@@ -4,6 +4,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+from engine_runner.protocol.serving import FamilyName
+
 Measure = Literal["decode_code", "decode_prose", "prefill", "first_token_cold", "first_token_warm"]
 TrialOptions = dict[str, str | int | bool]
 
@@ -37,7 +39,7 @@ class BenchSetting(Struct, frozen=True, kw_only=True):
 
     date: str
     app_version: str
-    family: str
+    family: FamilyName
     model: str
     profile: str | None
     context_tokens: int

@@ -8,6 +8,8 @@ from engine_runner.protocol.operation import Operation
 
 MAX_PAGE_ROWS = 1000
 
+OWN_CLIENT = "ninfer-tray"
+"""How the name of each client that is the app itself begins."""
 BENCH_CLIENT = "ninfer-tray-bench"
 """The client name of `bench`, whose requests are slow on purpose and so raise no insight."""
 

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Caller, Operation
+from engine_runner.protocol.serving import EngineKind
 from engine_runner.protocol.snapshot import Notice
 
 OptionValue = str | int | float | bool | None
@@ -74,7 +75,7 @@ class ProfileSummary(Struct, frozen=True, kw_only=True):
     id: str
     title: str
     summary: str = ""
-    engine: Literal["ninfer", "llama.cpp"] | None = None
+    engine: EngineKind | None = None
     built_in: bool
     based_on: str | None = None
     active: bool = False
@@ -130,7 +131,7 @@ class ListOptions(Operation[tuple[OptionInfo, ...]], frozen=True):
     """Every option that a profile can hold; by default, for the engine that is set up."""
 
     operation = "profiles.options"
-    engine: Literal["ninfer", "llama.cpp"] | None = None
+    engine: EngineKind | None = None
 
 
 class CopyProfile(Operation[ProfileDetails], frozen=True):

@@ -1,8 +1,13 @@
 """What an engine serves, and how it is run and stopped."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import Struct
+
+EngineKind = Literal["ninfer", "llama.cpp"]
+"""Which options and model files an engine takes."""
+ENGINE_KINDS: tuple[EngineKind, ...] = get_args(EngineKind)
+USUAL_KIND = ENGINE_KINDS[0]
 
 FamilyName = Literal["llama.cpp", "august", "classic", "r3090", "all", "durable", "toml", "other"]
 """Engine builds that behave alike: llama.cpp, and NInfer's August builds, its later classic-dialect

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from engine_runner.families.base import Planner
+from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.library import MoveModels, ResumeDownloads, RollBackEngine, UpgradeEngine
 from engine_runner.protocol.operation import Operation

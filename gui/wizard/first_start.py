@@ -2,7 +2,7 @@
 
 import contextlib
 
-from engine_runner.flows.first_reply import first_reply
+from engine_runner.flows.asking import first_reply
 from engine_runner.flows.setup import first_start_note
 from engine_runner.formats.units import format_rate
 from engine_runner.protocol.codes import PORT_CODES

@@ -14,7 +14,7 @@ from engine_runner.engine.questions import engine_session
 from engine_runner.engine.state import State
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.families.base import LaunchPlan
-from engine_runner.families.dialects import NinferDialect
+from engine_runner.families.known import FAMILIES
 from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.protocol.snapshot import Snapshot
@@ -156,7 +156,9 @@ class Rig:
         return Snapshot(state=state.name, error=state.error, pause=state.pause, served=SERVED)
 
     def _plan(self, _settings, _caller, port):
-        return LaunchPlan((str(port),), {}, self._folder, port, "key", SERVED, NinferDialect(), StopRecipe())
+        return LaunchPlan(
+            (str(port),), {}, self._folder, port, "key", SERVED, FAMILIES["august"], StopRecipe()
+        )
 
     async def _spawn(self, argv, *_):
         self.health = 200

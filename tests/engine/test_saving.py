@@ -3,7 +3,6 @@
 import json
 import struct
 import time
-from types import SimpleNamespace
 
 import pytest
 
@@ -22,14 +21,13 @@ SLOT = struct.pack("<4sII", b"qsgg", 2, 77) + b"cache"
 
 def scripted(kind, store, answer):
     """A saver whose engine is `answer(method, path)`, and the calls that it makes."""
-    saver, calls = kind(None, SimpleNamespace(), store), []
+    calls = []
 
     async def ask(method, path, _seconds, _body=None):
         calls.append((method, path))
         return answer(method, path)
 
-    saver._ask = ask
-    return saver, calls
+    return kind(ask, store), calls
 
 
 @pytest.fixture

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from engine_runner.families.dialects import LlamaDialect, NinferDialect
 from engine_runner.families.failures import diagnose, recognise_line, signatures
+from engine_runner.families.known import FAMILIES
 from engine_runner.protocol.serving import Served
 from tests.families.failure_lines import COOPERATIVE_LAUNCH, EXITS, REQUESTS, WHOLE_LINES
 
@@ -64,13 +64,13 @@ def test_an_unknown_failure_shows_the_lines_that_matter():
         "all well",
         "[req 1] error invalid kv-dtype: x",
     ]
-    problem = NinferDialect().explain_exit(1, [*lines, "ERROR the flux capacitor", "last words", *USAGE])
+    problem = FAMILIES["august"].explain_exit(1, [*lines, "ERROR the flux capacitor", "last words", *USAGE])
     assert (problem.title, problem.details) == (
         "The engine exited with code 1.",
         ("ERROR the flux capacitor", "last words"),
     )
-    assert "0xC0001234" in NinferDialect().explain_exit(0xC0001234, []).title
-    assert "SIGSEGV" in NinferDialect().explain_exit(-11, []).title
+    assert "0xC0001234" in FAMILIES["august"].explain_exit(0xC0001234, []).title
+    assert "SIGSEGV" in FAMILIES["august"].explain_exit(-11, []).title
 
 
 @pytest.mark.parametrize(("family", "era"), [("august", "A"), ("classic", "B"), ("all", "C")])
@@ -92,7 +92,7 @@ def test_each_log_era(rig, family, era):
     ],
 )
 def test_load_progress(line):
-    assert NinferDialect().read_line(line).fraction == 0.25
+    assert FAMILIES["august"].read_line(line).fraction == 0.25
 
 
 EXPECTED = Served(
@@ -104,7 +104,7 @@ EXPECTED = Served(
     "field", ['"max_model_len": 60000', '"context_window": 60000', '"meta": {"n_ctx": 60000}']
 )
 def test_the_engines_own_context_wins(field):
-    served = NinferDialect().read_served(f'{{"data": [{{"id": "real", {field}}}]}}'.encode(), EXPECTED)
+    served = FAMILIES["august"].read_served(f'{{"data": [{{"id": "real", {field}}}]}}'.encode(), EXPECTED)
     assert (served.model_id, served.context_tokens, served.max_output_tokens) == ("real", 60_000, 15_000)
 
 
@@ -114,5 +114,7 @@ def test_the_engines_own_context_wins(field):
 )
 def test_a_strange_report_changes_nothing(body):
     assert (
-        NinferDialect().read_served(body, EXPECTED) == LlamaDialect().read_served(body, EXPECTED) == EXPECTED
+        FAMILIES["august"].read_served(body, EXPECTED)
+        == FAMILIES["llama.cpp"].read_served(body, EXPECTED)
+        == EXPECTED
     )

@@ -6,11 +6,10 @@ from datetime import datetime
 import pytest
 
 from engine_runner.families.events import ContextUsed, Finished, Started, Tick
-from engine_runner.families.llama_cpp.lines import LlamaLines
+from engine_runner.families.llama_cpp.reports import LlamaLines, LlamaSlots
 from engine_runner.families.ninfer import request_log
-from engine_runner.families.ninfer.lines import read_ninfer_line
+from engine_runner.families.ninfer.reports import NinferSlots, read_ninfer_line
 from engine_runner.families.ninfer.request_log import RequestLog, read_record
-from engine_runner.families.slots import LlamaSlots, NinferSlots
 
 DONE = (
     "[2026-08-30 21:44:30.704] [info] ninfer-serve: [req 2] done finish=tool_calls tool_calls=1 prompt=9000 "

@@ -9,7 +9,7 @@ import msgspec
 import pytest
 
 from engine_runner.client.transport import CONTACT_FILE
-from engine_runner.flows.first_reply import first_reply
+from engine_runner.flows.asking import first_reply
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.ports import free_port

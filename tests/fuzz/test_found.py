@@ -12,7 +12,7 @@ from engine_runner.agents.omp.files import read_omp_file
 from engine_runner.download.work import Work
 from engine_runner.families.builds import read_flags
 from engine_runner.families.events import Started, Usage
-from engine_runner.families.llama_cpp.lines import LlamaLines
+from engine_runner.families.llama_cpp.reports import LlamaLines
 from engine_runner.families.ninfer.request_log import read_record
 from engine_runner.formats.model_header import gguf, read_model_header
 from engine_runner.formats.yaml.read import load_yaml

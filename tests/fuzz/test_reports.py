@@ -8,13 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine_runner.families.dialects import LlamaDialect, NinferDialect
 from engine_runner.families.events import Started
 from engine_runner.families.failures import recognise_line
-from engine_runner.families.llama_cpp.lines import LlamaLines
-from engine_runner.families.ninfer.lines import read_ninfer_line
+from engine_runner.families.known import FAMILIES
+from engine_runner.families.llama_cpp.reports import LlamaLines, LlamaSlots
+from engine_runner.families.ninfer.reports import NinferSlots, read_ninfer_line
 from engine_runner.families.ninfer.request_log import read_record
-from engine_runner.families.slots import LlamaSlots, NinferSlots
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.machines.probe import Counters, server_facts
 from engine_runner.monitor.ledger import RequestLedger
@@ -145,7 +144,7 @@ def test_metrics(follow, pages):
 @examples(100)
 @given(several(damaged_text(st.sampled_from(START_LINES), ("usage:", "{name}", "%"))), st.integers())
 def test_start_up_lines_and_last_words(lines, code):
-    for dialect in (NinferDialect(), LlamaDialect()):
+    for dialect in (FAMILIES["august"], FAMILIES["llama.cpp"]):
         for line in lines:
             assert 0 <= (getattr(dialect.read_line(line), "fraction", None) or 0) <= 1
             assert (known := recognise_line(line)) is None or known.problem.hint

@@ -67,12 +67,12 @@ class Rig:
         try:
             for raw in tree.output:
                 lines.append(raw.decode().rstrip())
-                meaning = plan.dialect.read_line(lines[-1])
+                meaning = plan.family.read_line(lines[-1])
                 if isinstance(meaning, Listening):
                     self._probe(start)
                     return lines
                 start.progress += [meaning] if meaning else []
-            start.problem = plan.dialect.explain_exit(tree.wait(), lines)
+            start.problem = plan.explain_exit(tree.wait(), lines)
             return lines
         finally:
             tree.kill()
@@ -82,9 +82,9 @@ class Rig:
     def _probe(self, start):
         plan = start.plan
         with httpx.Client(base_url=plan.url, trust_env=False, verify=False, timeout=60) as http:
-            reply = http.get(plan.dialect.probe_path, headers={"Authorization": f"Bearer {plan.key}"})
-            start.keyless_status = http.get(plan.dialect.probe_path).status_code
-        start.served = plan.dialect.read_served(reply.raise_for_status().content, plan.expected)
+            reply = http.get(plan.family.probe_path, headers={"Authorization": f"Bearer {plan.key}"})
+            start.keyless_status = http.get(plan.family.probe_path).status_code
+        start.served = plan.family.read_served(reply.raise_for_status().content, plan.expected)
         self.planner.confirm(plan, start.served)
 
 

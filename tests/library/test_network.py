@@ -12,7 +12,7 @@ import pytest
 
 from engine_runner.catalogue.lanes import built_in
 from engine_runner.download.disk import sha256_of
-from engine_runner.flows.first_reply import first_reply
+from engine_runner.flows.asking import first_reply
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import AddModel, CheckEngine
 from tests.support.waiting import wait_until

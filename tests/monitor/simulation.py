@@ -4,7 +4,7 @@ import json
 import random
 from dataclasses import dataclass
 
-from engine_runner.families.ninfer.lines import read_ninfer_line
+from engine_runner.families.ninfer.reports import read_ninfer_line
 from engine_runner.families.ninfer.request_log import read_record
 from engine_runner.monitor.tracker import Tracker
 

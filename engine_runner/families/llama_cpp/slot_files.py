@@ -6,10 +6,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
-import aiohttp
-
-from engine_runner.families.base import LaunchPlan
-from engine_runner.families.saving import NO_ANSWER, Saver
+from engine_runner.families.saving import NO_ANSWER, Ask, Saver
 from engine_runner.formats.json_values import field_at
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import SavedConversation
@@ -28,8 +25,8 @@ _SETUPS_KEPT = 2
 
 
 class SlotSaver(Saver):
-    def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
-        super().__init__(http, plan, store)
+    def __init__(self, ask: Ask, store: Store) -> None:
+        super().__init__(ask, store)
         self._used = False
         self._saved_tasks: dict[int, int | None] = {}
         """For each slot that is on disk, the task that it had last served then."""

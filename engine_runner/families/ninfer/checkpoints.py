@@ -7,12 +7,10 @@ import time
 from collections.abc import Mapping
 from pathlib import Path
 
-import aiohttp
 import msgspec
 from msgspec import Struct, structs
 
-from engine_runner.families.base import LaunchPlan
-from engine_runner.families.saving import NO_ANSWER, Saver
+from engine_runner.families.saving import NO_ANSWER, Ask, Saver
 from engine_runner.formats.json_values import UNREADABLE, field_at
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import SavedConversation
@@ -69,8 +67,8 @@ def session_of(headers: Mapping[str, str], body: bytes) -> str | None:
 class CheckpointSaver(Saver):
     """It saves over HTTP, because on Windows only an administrator may set the engine's stop event."""
 
-    def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
-        super().__init__(http, plan, store)
+    def __init__(self, ask: Ask, store: Store) -> None:
+        super().__init__(ask, store)
         self._changed_at: dict[str, float] = {}
         self._launched_at = time.time()
 

@@ -10,6 +10,7 @@ from typing import Literal
 
 from engine_runner import __version__
 from engine_runner.client import Client, Snapshot, TrayError
+from engine_runner.families.known import FAMILIES
 from engine_runner.flows.bench.session import Conversation, Session, wait_unless_cancelled
 from engine_runner.protocol.bench import BenchPlan, BenchResult, BenchSetting, Figure, Measure
 from engine_runner.protocol.codes import Code
@@ -42,8 +43,8 @@ def run_bench(
     """Blocks. Starts the engine if need be, and leaves it running."""
     cancel, report = cancel or threading.Event(), report or (lambda _: None)
     report(Progress("Benchmark", "starting the engine"))
-    snapshot, served, plan = prepare(client, plan or BenchPlan(), cancel)
-    session = Session(client, snapshot.endpoint, served, cancel)
+    _, served, plan = prepare(client, plan or BenchPlan(), cancel)
+    session = Session(client, served, cancel)
     report(Progress("Benchmark", "warming up"))
     session.warm_up()
     results: dict[int, list[Conversation]] = {depth: [] for depth in plan.depths}
@@ -82,10 +83,7 @@ def complete_plan(plan: BenchPlan, served: Served) -> BenchPlan:
     """Fill in the defaults, and refuse what the served context cannot hold."""
     output = plan.output_tokens if plan.output_tokens is not None else 48 if served.starter else 256
     deepest = int((served.context_tokens - 2 * output - _SECOND_TURN_TOKENS) / _DEPTH_SLACK)
-    if served.starter:
-        usual: tuple[int, ...] = (256, 1024)
-    else:  # llama.cpp may be on a CPU
-        usual = (512, 4096) if served.family == "llama.cpp" else (1024, 8192, 32768)
+    usual = (256, 1024) if served.starter else FAMILIES[served.family].bench_depths
     depths = tuple(sorted(set(plan.depths or [depth for depth in usual if depth <= deepest] or [deepest])))
     if not 1 <= plan.runs <= _MOST_RUNS:
         raise _bad_plan(f"{plan.runs} is no usable number of runs.", f"Use 1 to {_MOST_RUNS}.")

@@ -1,21 +1,17 @@
 """Sends the benchmark's requests through the gateway, and reads back the engine's own figures for them."""
 
-import asyncio
 import random
 import secrets
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-import httpx
-import msgspec
+from typing import TypeVar
 
 from engine_runner.client import Client, TrayError
-from engine_runner.flows.first_reply import OwnRequest
-from engine_runner.formats.text import abridge
-from engine_runner.protocol.chat import Completion, chat_request
+from engine_runner.families.known import FAMILIES
+from engine_runner.families.questions import answer_in, chat_request
+from engine_runner.flows.asking import Asker, check_cancelled
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
 from engine_runner.protocol.serving import Served
@@ -27,7 +23,6 @@ _WHEN = ("after a restart", "under heavy load", "once an hour", "when the disk f
 _WARM_UP_CHARACTERS = (100, 700)
 _WARM_UP_TOKENS = 8
 _POLL_SECONDS = 0.05
-_RECORD_PATIENCE_SECONDS = 30
 T = TypeVar("T")
 
 
@@ -72,11 +67,6 @@ class Conversation:
     """The next turn, answered in code."""
 
 
-def check_cancelled(cancel: threading.Event) -> None:
-    if cancel.is_set():
-        raise TrayError(Code.CANCELLED, "The benchmark was stopped before it finished.", "Run it again.")
-
-
 def wait_unless_cancelled(work: Callable[[], T], cancel: threading.Event) -> T:
     """Run a call that cannot be interrupted. On a cancel it is left to finish by itself."""
     check_cancelled(cancel)
@@ -98,12 +88,9 @@ def wait_unless_cancelled(work: Callable[[], T], cancel: threading.Event) -> T:
 
 
 class Session:
-    def __init__(self, client: Client, endpoint: str | None, served: Served, cancel: threading.Event) -> None:
-        self._client = client
-        self._url = f"{endpoint}/chat/completions"
+    def __init__(self, client: Client, served: Served, cancel: threading.Event) -> None:
+        self._asker = Asker(client, BENCH_CLIENT, cancel)
         self._served = served
-        self._cancel = cancel
-        self._headers = {"Authorization": f"Bearer {client.token()}", "User-Agent": BENCH_CLIENT}
         self._tokens_per_character = 0.25
         self._fixed_tokens = 0.0
 
@@ -129,50 +116,28 @@ class Session:
         return Conversation(cold, warm)
 
     def _ask(self, turns: list[str], output_tokens: int) -> tuple[str, RequestRecord]:
-        check_cancelled(self._cancel)
+        check_cancelled(self._asker.cancel)
         request = chat_request(self._served, "", max_tokens=output_tokens)
         request["messages"] = [
             {"role": "assistant" if number % 2 else "user", "content": text}
             for number, text in enumerate(turns)
         ]
-        if self._served.family == "llama.cpp":
-            request["ignore_eos"] = True
-        own = OwnRequest(self._client, BENCH_CLIENT)
-        return asyncio.run(self._post(request)), self._await_record(own)
-
-    async def _post(self, request: dict[str, Any]) -> str:
-        """Asynchronous so that a cancel can drop the connection, which ends the engine's work too."""
-        # Plain HTTP on loopback: loading certificates for each request would only cost time.
-        async with httpx.AsyncClient(timeout=None, trust_env=False, verify=False) as http:
-            posting = asyncio.ensure_future(http.post(self._url, json=request, headers=self._headers))
-            try:
-                while not (await asyncio.wait([posting], timeout=_POLL_SECONDS))[0]:
-                    check_cancelled(self._cancel)
-                response = posting.result()
-                if response.is_success:
-                    return msgspec.json.decode(response.content, type=Completion).text or "…"
-                evidence = f"HTTP {response.status_code}: {abridge(response.text)}"
-            except (httpx.HTTPError, msgspec.DecodeError) as error:
-                evidence = str(error) or type(error).__name__
-            finally:
-                posting.cancel()
-                await asyncio.gather(posting, return_exceptions=True)
-        raise TrayError(
-            Code.BENCH_REQUEST_FAILED,
-            "The engine did not answer a request of the benchmark.",
-            "See `ninfer-tray status` and `ninfer-tray logs`.",
-            (evidence,),
-        )
-
-    def _await_record(self, own: OwnRequest) -> RequestRecord:
-        record = own.record(_RECORD_PATIENCE_SECONDS, lambda: check_cancelled(self._cancel))
+        try:
+            reply, record = self._asker.timed(request | dict(FAMILIES[self._served.family].to_the_limit))
+        except TrayError as error:
+            if error.problem.code != Code.NO_REPLY:
+                raise
+            title = "The engine did not answer a request of the benchmark."
+            raise TrayError(
+                Code.BENCH_REQUEST_FAILED, title, error.problem.hint, error.problem.details
+            ) from error
         if record is None or record.first_token_seconds is None:
             raise TrayError(
                 Code.BENCH_NO_TIMINGS,
                 "The engine answered, but reported no timings.",
                 "Check that the profile does not lower the engine's log level.",
             )
-        return record
+        return answer_in(reply) or "…", record
 
 
 def _label() -> str:

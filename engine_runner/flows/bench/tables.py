@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from statistics import median
 
+from engine_runner.families.known import FAMILIES
 from engine_runner.formats.units import UNKNOWN, format_duration, format_rate
 from engine_runner.protocol.bench import BenchResult, BenchSetting, Figure, Measure, Trial, TuneResult
 
@@ -20,7 +21,7 @@ _LABELS: dict[Measure, str] = {
 
 
 def setting_line(setting: BenchSetting) -> str:
-    engine = "llama.cpp" if setting.family == "llama.cpp" else f"NInfer ({setting.family})"
+    engine = FAMILIES[setting.family].title
     profile = f", profile {setting.profile}" if setting.profile else ""
     return (
         f"{setting.model} on {engine}{profile}, {setting.context_tokens:,} tokens of context. "

@@ -13,21 +13,18 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-import httpx
-
 from engine_runner.agents.omp.entry import PROVIDER, Target, facts
 from engine_runner.agents.omp.launch import Turn, provider_extension, run_turn
 from engine_runner.client import Client
+from engine_runner.families.questions import chat_request
+from engine_runner.flows.asking import Asker
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.flows.run_agent import local_launch
-from engine_runner.formats.text import abridge
-from engine_runner.protocol.chat import chat_request
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _TURN_SECONDS = 600
 _REFUSAL_SECONDS = 60
-_RETRIEVAL_SECONDS = 1800
 _CONTEXT_SHARE = 0.9
 _RECALL = "What is the number that I asked you to remember? Answer with the number alone."
 
@@ -258,18 +255,9 @@ class Checks:
 
     def _post(self, route: str, request: dict[str, Any]) -> dict[str, Any]:
         try:
-            response = httpx.post(
-                self.target.endpoint + route,
-                json=request,
-                headers={"Authorization": f"Bearer {self.client.token()}", "User-Agent": "ninfer-tray"},
-                timeout=_RETRIEVAL_SECONDS,
-                trust_env=False,
-            )
-            if response.is_success:
-                return dict(response.json())
-        except (httpx.HTTPError, ValueError, TypeError) as error:
-            raise _failed(f"The request to /v1{route} failed: {error or type(error).__name__}.") from error
-        raise _failed(f"/v1{route} answered {response.status_code}: {abridge(response.text)}")
+            return dict(Asker(self.client, cancel=self.cancel).post(route, request))
+        except TrayError as error:
+            raise _failed(f"The request to /v1{route} failed. {' '.join(error.problem.details)}") from error
 
 
 def _filler(first: int, last: int) -> str:

@@ -61,7 +61,7 @@ class Facts:
     @property
     def needs_card(self) -> bool:
         if self.build:
-            return self.build.engine_kind == "ninfer"
+            return self.build.family.needs_card
         return (self.settings.model or "").lower().endswith(".ninfer")
 
 

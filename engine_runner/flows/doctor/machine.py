@@ -148,7 +148,7 @@ def libraries(facts: Facts) -> Finding:
     if (problem := facts.problems.get("engine")) and problem.code in _LIBRARY_CODES:
         return Finding.of(problem)
     # An answer to --help proves the libraries, but ninfer-all's launcher gives it without its back end.
-    proved = facts.build and (facts.build.family != "all" or facts.snapshot.state == "ready")
+    proved = facts.build and (not facts.build.family.calibrates or facts.snapshot.state == "ready")
     if facts.pin and not proved:
         if too_old := glibc_obstacle(facts.pin.min_glibc, glibc_version()):
             remedy = "Use a newer release of your distribution, or run `ninfer-tray setup` for another lane."

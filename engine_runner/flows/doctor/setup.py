@@ -48,7 +48,7 @@ def model(facts: Facts) -> Finding:
     Inventory(facts.client.paths).require_unchanged(path)
     if (problem := facts.problems.get("setup")) and problem.code == Code.MODEL_MISMATCH:
         return Finding.of(problem)
-    kind = ".ninfer" if header.format == "ninfer" else "GGUF"
+    kind = "GGUF" if header.format == "gguf" else ".ninfer"
     return Finding(
         "pass", f"{header.name}, {kind} version {header.version}, {format_bytes(header.size_bytes)}, whole."
     )

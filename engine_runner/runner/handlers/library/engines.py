@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from msgspec import structs
 
 from engine_runner.download.work import Work
-from engine_runner.engine.questions import ask_engine
+from engine_runner.engine.questions import prove_engine
 from engine_runner.formats.wording import describe_update
 from engine_runner.library.engine_sources import engine_pin
 from engine_runner.library.matching import read_computer
@@ -188,7 +188,7 @@ class Engines:
                 work.report(Progress(_TRIAL, "Starting it"))
                 await services.engine.restart(work.caller)
                 work.report(Progress(_TRIAL, "Asking it a question"))
-                await ask_engine(services.backend)
+                await prove_engine(services.backend)
         except asyncio.CancelledError:
             await self._put_back(old)
             # Not awaited: a cancel may be a Quit, which must not wait for a model to load.

@@ -1,16 +1,17 @@
-"""NInfer's request and throughput lines on stderr, for a build that keeps no request log.
-
-There are three wordings: August's (`[req 1] done`), early September's (`request id=1 status=done`), and the
-current one (`req#1 done | ...`).
-"""
+"""What NInfer says of its requests on stderr, for a build that keeps no request log, and at /slots."""
 
 import contextlib
 import re
 from datetime import datetime
 
+import msgspec
+from msgspec import Struct
+
 from engine_runner.families.events import (
+    ContextUsed,
     Event,
     Finished,
+    Prefilled,
     Started,
     Tick,
     Usage,
@@ -174,3 +175,29 @@ def _duration(before: str, text: str) -> float | None:
 
 
 _USAGE_READERS = {"august": _august_usage, "september": _september_usage, "current": _current_usage}
+
+
+class _Lane(Struct):
+    state: str = "idle"
+    prompt_tokens: int = 0
+    prompt_done: int = 0
+    reused: int = 0
+    n_ctx_used: int = 0
+
+
+class _Lanes(Struct):
+    slots: list[_Lane]
+
+
+class NinferSlots:
+    interval_seconds = 0.5
+
+    def read(self, body: bytes, now: float) -> list[Event]:
+        lanes = [lane for lane in msgspec.json.decode(body, type=_Lanes).slots if lane.state != "idle"]
+        events: list[Event] = []
+        if lane := next((lane for lane in lanes if lane.state == "prefill"), None):
+            done, total = max(0, lane.prompt_done - lane.reused), lane.prompt_tokens - lane.reused
+            events.append(Prefilled(time=now, done_tokens=done, total_tokens=total, exact=True))
+        if lanes:
+            events.append(ContextUsed(now, max(lane.n_ctx_used for lane in lanes)))
+        return events

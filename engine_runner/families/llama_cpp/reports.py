@@ -1,9 +1,12 @@
-"""llama-server's stderr: when each task starts and ends, its timings, and progress on a long prompt."""
+"""What llama-server says of its tasks on stderr, and at /slots: its only live count of decoded tokens."""
 
 import re
 from dataclasses import dataclass
 
-from engine_runner.families.events import Event, Finished, Prefilled, Started, Usage
+import msgspec
+from msgspec import Struct
+
+from engine_runner.families.events import Event, Finished, Prefilled, Started, Tick, Usage
 
 _TASK = re.compile(r"\| task (\d{1,18}) \|")
 _ERROR = re.compile(r"send_error: task id = (\d{1,18})")
@@ -96,3 +99,47 @@ def _finished(task: _Task, task_id: int, context_tokens: int, now: float) -> Fin
         draft_acceptance=task.acceptance,
     )
     return Finished(now, task_id, "done", usage)
+
+
+class _NextToken(Struct):
+    n_decoded: int = 0
+
+
+class _LlamaSlot(Struct):
+    is_processing: bool = False
+    id_task: int = -1
+    next_token: list[_NextToken] | _NextToken = []
+
+    @property
+    def decoded(self) -> int:
+        tokens = self.next_token if isinstance(self.next_token, list) else [self.next_token]
+        return tokens[0].n_decoded if tokens else 0
+
+
+class LlamaSlots:
+    """The server answers between two tokens, so the time of each answer is a token's boundary."""
+
+    interval_seconds = 0.2
+
+    def __init__(self) -> None:
+        self._counts: dict[int, int] = {}
+        self._decoding: set[int] = set()
+        self._time: float | None = None
+
+    def read(self, body: bytes, now: float) -> list[Event]:
+        slots = msgspec.json.decode(body, type=list[_LlamaSlot])
+        counts = {slot.id_task: slot.decoded for slot in slots if slot.is_processing}
+        decoded = 0
+        # Until its prompt is read, a slot shows its previous task's count. Only a change means decoding.
+        for task, count in counts.items():
+            before = self._counts.get(task, count)
+            if count and count != before:
+                decoded += count - before if count > before else count
+                self._decoding.add(task)
+        self._decoding &= counts.keys()
+        seconds = 0 if self._time is None else now - self._time
+        self._counts, self._time = counts, now
+        prefilling = len(counts) - len(self._decoding)
+        return [
+            Tick(time=now, seconds=seconds, decode_tokens=decoded, running=len(counts), prefilling=prefilling)
+        ]

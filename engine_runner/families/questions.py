@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from msgspec import Struct
-
+from engine_runner.families.known import FAMILIES
+from engine_runner.formats.json_values import field_at
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
@@ -17,16 +18,11 @@ def chat_request(served: Served, prompt: str, *, max_tokens: int) -> dict[str, A
         "max_tokens": max_tokens,
         "temperature": 0,
     }
-    if served.thinking and served.family == "llama.cpp":
-        request["chat_template_kwargs"] = {"enable_thinking": False}
-    elif served.thinking:
-        request["reasoning_effort"] = "none"
-    return request
+    return request | dict(FAMILIES[served.family].without_thinking) if served.thinking else request
 
 
 def require_paris(served: Served, answer: str) -> None:
-    """Asked for the capital of France, every NInfer model knows it. A tiny GGUF may not."""
-    if served.family not in ("llama.cpp", "other") and "paris" not in answer.lower():
+    if FAMILIES[served.family].knows_facts and "paris" not in answer.lower():
         raise TrayError(
             Code.WRONG_REPLY,
             "The engine answers, but could not name the capital of France.",
@@ -36,18 +32,12 @@ def require_paris(served: Served, answer: str) -> None:
         )
 
 
-class _Message(Struct):
-    content: str | None = None
-    reasoning_content: str | None = None
+def answer_in(reply: Any) -> str:
+    """Empty if the decoded reply holds none."""
+    message = field_at(reply, "choices", 0, "message")
+    return str(field_at(message, "content") or field_at(message, "reasoning_content") or "").strip()
 
 
-class _Choice(Struct):
-    message: _Message
-
-
-class Completion(Struct):
-    choices: list[_Choice]
-
-    @property
-    def text(self) -> str:
-        return "".join(c.message.content or c.message.reasoning_content or "" for c in self.choices).strip()
+def no_reply(evidence: object) -> TrayError:
+    title = "The engine started but gave no answer."
+    return TrayError(Code.NO_REPLY, title, "See `ninfer-tray logs`.", (abridge(str(evidence)),))

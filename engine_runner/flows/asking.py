@@ -1,0 +1,93 @@
+"""The app's own questions through the gateway, and the figures that the engine reported for them."""
+
+import asyncio
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx
+
+from engine_runner.client import Client, TrayError
+from engine_runner.families.base import decoded
+from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
+from engine_runner.protocol.codes import Code
+from engine_runner.protocol.history import OWN_CLIENT, HistoryFilter, ReadHistory, RequestRecord
+from engine_runner.protocol.lifecycle import CheckGateway
+
+_POLL_SECONDS = 0.05
+PROMPT = "Name the capital of France, then describe it in three sentences."
+_RECORD_PATIENCE_SECONDS = 30
+_ANSWER_SECONDS = 1800
+
+
+@dataclass
+class Asker:
+    """Every method blocks. Setting `cancel` drops the connection, which ends the engine's work too."""
+
+    client: Client
+    name: str = OWN_CLIENT
+    cancel: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        self._headers = {"Authorization": f"Bearer {self.client.token()}", "User-Agent": self.name}
+        self._endpoint = self.client.call(CheckGateway())
+
+    def post(self, route: str, request: dict[str, Any]) -> Any:
+        """The decoded reply. Raises TrayError `no_reply`, with the evidence, if there is none."""
+        return asyncio.run(self._post(route, request))
+
+    def timed(self, request: dict[str, Any]) -> tuple[Any, RequestRecord | None]:
+        """A chat completion and its record, found by order, as another machine's clock may be off."""
+        newest = ReadHistory(HistoryFilter(client=self.name), limit=1)
+        before = self.client.call(newest, spawn=False).rows
+        reply = self.post("/chat/completions", request)
+        deadline = time.monotonic() + _RECORD_PATIENCE_SECONDS
+        while (rows := self.client.call(newest, spawn=False).rows) == before and time.monotonic() < deadline:
+            self.cancel.wait(_POLL_SECONDS)
+            check_cancelled(self.cancel)
+        return reply, rows[0] if rows and rows != before else None
+
+    async def _post(self, route: str, request: dict[str, Any]) -> Any:
+        # Plain HTTP on loopback: loading certificates for each request would only cost time.
+        async with httpx.AsyncClient(timeout=_ANSWER_SECONDS, trust_env=False, verify=False) as http:
+            posting = asyncio.ensure_future(
+                http.post(self._endpoint + route, json=request, headers=self._headers)
+            )
+            try:
+                while not (await asyncio.wait([posting], timeout=_POLL_SECONDS))[0]:
+                    check_cancelled(self.cancel)
+                response = posting.result()
+            except httpx.HTTPError as error:
+                raise no_reply(str(error) or type(error).__name__) from error
+            finally:
+                posting.cancel()
+                await asyncio.gather(posting, return_exceptions=True)
+        if not response.is_success or (reply := decoded(response.content)) is None:
+            raise no_reply(f"HTTP {response.status_code}: {response.text}")
+        return reply
+
+
+def check_cancelled(cancel: threading.Event) -> None:
+    if cancel.is_set():
+        raise TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again.")
+
+
+@dataclass(frozen=True)
+class FirstReply:
+    prompt: str
+    text: str
+    decode_tok_s: float | None
+    """None if the engine reported no timings."""
+
+
+def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> FirstReply:
+    """The engine must be ready, and `prompt` must ask for the capital of France."""
+    if (served := client.status().served) is None:
+        raise TrayError(Code.NOT_SET_UP, "There is no engine to ask.", "Run `ninfer-tray setup`.")
+    asker = Asker(client)
+    reply, record = asker.timed(chat_request(served, prompt, max_tokens=max_tokens))
+    if not (text := answer_in(reply)):
+        raise no_reply(reply)
+    require_paris(served, text)
+    return FirstReply(prompt, text, record.decode_tok_s if record else None)
