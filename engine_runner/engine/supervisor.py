@@ -22,7 +22,7 @@ from engine_runner.engine.state import (
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.snapshot import Pause, SaveReport
+from engine_runner.protocol.snapshot import SaveReport
 
 log = logging.getLogger(__name__)
 
@@ -33,14 +33,15 @@ _SHOW_REQUEST_AFTER_SECONDS = 0.02
 class Supervisor:
     """The only owner of the engine's state. `post` never awaits, so events apply one at a time."""
 
-    def __init__(self, services: LaunchServices, changed: Callable[[], None], first: State) -> None:
+    def __init__(self, services: LaunchServices, first: State) -> None:
         self.state = first
         self.closed = False
         self.last_save: SaveReport | None = None
         self._services = services
-        self._changed = changed
+        self._listeners: list[Callable[[], None]] = []
         self._launch: Attempt | None = None
-        self._caller = Caller.current()
+        self.caller = Caller.current()
+        """Whose variables the next launch gets."""
         self._moved = asyncio.Event()
 
     @property
@@ -60,7 +61,7 @@ class Supervisor:
         self.state, effects = step(self.state, event, loop.time())
         for effect in effects:
             if isinstance(effect, Begin):
-                self._launch = Attempt(effect.launch, self._caller, self._services, self.post, self._changed)
+                self._launch = Attempt(effect.launch, self.caller, self._services, self.post, self.announce)
             elif isinstance(effect, End):
                 assert self._launch
                 self._launch.end()
@@ -69,36 +70,21 @@ class Supervisor:
         if self.state.name != before:
             log.info("The engine is %s", self.state.name)
         if isinstance(event, Leased) and self.state.leases > leases:
-            loop.call_later(_SHOW_REQUEST_AFTER_SECONDS, self._changed)
+            loop.call_later(_SHOW_REQUEST_AFTER_SECONDS, self.announce)
             return
-        self._changed()
+        self.announce()
         self._moved.set()
         self._moved = asyncio.Event()
 
+    def listen(self, listener: Callable[[], None]) -> None:
+        self._listeners.append(listener)
+
+    def announce(self) -> None:
+        for listener in self._listeners:
+            listener()
+
     async def next_change(self) -> None:
         await self._moved.wait()
-
-    async def start(self, caller: Caller | None = None) -> None:
-        if caller and self.state.want != "serving":
-            self._caller = caller
-        await self._reach(Asked("serving"))
-
-    async def restart(self, caller: Caller | None = None, *, force: bool = False) -> None:
-        self._caller = caller or self._caller
-        await self._reach(Asked("serving", anew=True, force=force))
-
-    async def stop(self, *, force: bool = False) -> None:
-        await self._reach(Asked("stopped", force=force))
-
-    async def sleep(self, *, force: bool = False) -> None:
-        await self._reach(Asked("sleeping", force=force))
-
-    async def pause(self, pause: Pause, *, force: bool = False) -> None:
-        await self._reach(Paused(pause, force))
-
-    async def resume(self) -> None:
-        if self.state.pause:
-            await self._reach(Resumed())
 
     async def close(self) -> None:
         """Stop for good, without waiting for running requests."""
@@ -108,7 +94,7 @@ class Supervisor:
         while self.state.phase != "down":
             await self.next_change()
 
-    async def _reach(self, asked: Asked | Paused | Resumed) -> None:
+    async def reach(self, asked: Asked | Paused | Resumed) -> None:
         self.post(asked)
         want, launch = self.state.want, self.state.launch
         while not self._arrived(want, launch):

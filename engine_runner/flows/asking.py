@@ -12,6 +12,7 @@ from engine_runner.client import Client, TrayError
 from engine_runner.families.base import decoded
 from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.errors import not_set_up
 from engine_runner.protocol.history import OWN_CLIENT, HistoryFilter, ReadHistory, RequestRecord
 from engine_runner.protocol.lifecycle import CheckGateway
 
@@ -84,7 +85,7 @@ class FirstReply:
 def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> FirstReply:
     """The engine must be ready, and `prompt` must ask for the capital of France."""
     if (served := client.status().served) is None:
-        raise TrayError(Code.NOT_SET_UP, "There is no engine to ask.", "Run `ninfer-tray setup`.")
+        raise not_set_up()
     asker = Asker(client)
     reply, record = asker.timed(chat_request(served, prompt, max_tokens=max_tokens))
     if not (text := answer_in(reply)):

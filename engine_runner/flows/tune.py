@@ -22,7 +22,7 @@ from engine_runner.flows.bench.session import Session, wait_unless_cancelled
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.lifecycle import RestartEngine
+from engine_runner.protocol.lifecycle import PutEngineBack, RestartEngine
 from engine_runner.protocol.operation import Caller, Progress, Report
 from engine_runner.protocol.profiles import CopyProfile, ListProfiles, ShowProfile, UseProfile
 from engine_runner.protocol.serving import Served
@@ -185,12 +185,7 @@ def _put_back(client: Client, state: EngineState, report: Report) -> Iterator[No
     finally:
         if client.status().state not in ("stopped", "unconfigured"):  # else the user stopped it, or quit
             report(Progress("Tuning", "going back to your profile"))
-            # Even for an engine that will not stay up: a later wake repeats the last start's options.
-            client.call(RestartEngine(), spawn=False)
-            if state == "sleeping":
-                client.sleep()
-            elif state in ("stopped", "failed"):
-                client.stop()
+            client.call(PutEngineBack(state, anew=True), spawn=False)
 
 
 class _Trials:

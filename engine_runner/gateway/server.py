@@ -1,5 +1,6 @@
 """The gateway's stages: authenticate, read the bounded body, acquire the engine, relay."""
 
+import asyncio
 import hmac
 
 import aiohttp
@@ -20,7 +21,8 @@ from engine_runner.protocol.backend import Backend, GatewayObserver
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
-from engine_runner.storage.token_record import token_hash
+from engine_runner.storage.token_record import token_hash, token_record
+from engine_runner.system.paths import Paths
 
 
 class Gateway:
@@ -32,6 +34,9 @@ class Gateway:
         self._observer = observer
         self._bodies = HeldBodies()
         self._crashes = Crashes()
+
+    async def reload_token(self, paths: Paths) -> None:
+        self.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
 
     async def handle(self, request: web.BaseRequest, *, trusted: bool = False) -> web.StreamResponse:
         """A `trusted` request is another runner's, which the control port has authenticated."""

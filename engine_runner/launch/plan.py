@@ -5,8 +5,10 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from engine_runner.families.base import LaunchPlan
+from engine_runner.families.builds import file_stamp
 from engine_runner.families.failures import diagnose
 from engine_runner.families.spelling import Spelled
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
@@ -174,6 +176,14 @@ class Planner:
         setup = self._plain_setup(settings)
         served = self._learned.served(_served_key(setup, settings))
         return served or setup.served(setup.spell(setup.profile.options).options)
+
+    def stamp(self, settings: Settings) -> object:
+        """Changes whenever `expect` could answer otherwise for the same settings."""
+        named = (Path(name).expanduser() for name in (settings.engine, settings.model) if name)
+        own = (self._paths.state / name for name in ("launches.json", "builds.json", "inventory.json"))
+        stamps = [file_stamp(path) for path in (*named, *own)]
+        # By its content: an edit can keep a small file's size and, within a tick of the clock, its time.
+        return stamps, settings.profile and self.setups.profiles.content_of(settings.profile)
 
     def plan(self, settings: Settings, caller: Caller, port: int) -> LaunchPlan:
         variables.gateway_port(caller)

@@ -7,7 +7,6 @@ from typing import Literal, Protocol
 from msgspec import Struct
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
 
 
@@ -57,18 +56,6 @@ class Backend(Protocol):
 
     def dormant_model(self) -> Served | None:
         """What a sleeping or loading engine will serve, so that listing models need not wait for it."""
-
-
-class EngineControl(Protocol):
-    """Each call returns once the state is reached, or raises TrayError with the cause."""
-
-    async def start(self, caller: Caller | None = None) -> None: ...
-
-    async def stop(self, *, force: bool = False) -> None: ...
-
-    async def restart(self, caller: Caller | None = None, *, force: bool = False) -> None: ...
-
-    async def sleep(self, *, force: bool = False) -> None: ...
 
 
 Outcome = Literal["done", "cancelled", "refused", "broken"]

@@ -54,3 +54,7 @@ def problem_from(error: BaseException) -> Problem:
         f"Something unexpected went wrong: {type(error).__name__}: {error}",
         "Try again. If it happens again, attach the file from `ninfer-tray report` to a bug report.",
     )
+
+
+def not_set_up() -> TrayError:
+    return TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from engine_runner.protocol.operation import Caller, Operation
-from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.protocol.snapshot import EngineState, Snapshot
 
 LONGEST_PAUSE_SECONDS = 7 * 86400
 
@@ -49,6 +49,16 @@ class ResumeEngine(Operation[Snapshot], frozen=True):
     """End a pause: the engine is ready, asleep or stopped again, as it was before."""
 
     operation = "engine.resume"
+
+
+class PutEngineBack(Operation[Snapshot], frozen=True):
+    """Leave the engine ready, asleep or stopped, as some work found it."""
+
+    operation = "engine.put_back"
+    state: EngineState
+    anew: bool = False
+    """The work started it with other options."""
+    caller: Caller = field(default_factory=Caller.current)
 
 
 class Quit(Operation[None], frozen=True):

@@ -1,6 +1,5 @@
 """The one machine that is active, as the gateway and the clients see it."""
 
-from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from msgspec import structs
@@ -46,7 +45,6 @@ class ActiveMachine:
         shown: SnapshotFeed,
         local: Backend,
         observer: GatewayObserver,
-        own_problem: Callable[[], Problem | None],
     ) -> None:
         self.other: OtherMachine | None = None
         """None for this computer."""
@@ -55,7 +53,7 @@ class ActiveMachine:
         self._own, self._shown = own, shown
         self._local = local
         self._observer = observer
-        self._own_problem = own_problem
+        self._own_problem: Problem | None = None
         own.listen(lambda _: self.publish())
         shown.listen(lambda _: self._pass_on_watching())
 
@@ -70,6 +68,11 @@ class ActiveMachine:
             return _Unobserved()
         return self._observer.begin(route, user_agent, request_bytes)
 
+    def show_own_problem(self, problem: Problem | None) -> None:
+        """With this computer's settings or port, which keeps clients from any machine."""
+        self._own_problem = problem
+        self.publish()
+
     def publish(self) -> None:
         self._shown.show(self.snapshot())
         self._pass_on_watching()
@@ -80,7 +83,7 @@ class ActiveMachine:
         if other is None:
             return structs.replace(own, machine=MachineStatus(others=self.others))
         view = _with_connection(view or other.view(own), other)
-        if problem := self._own_problem():
+        if problem := self._own_problem:
             view = structs.replace(view, state="failed", error=problem)
         codes = {notice.code for notice in own.notices}
         notices = (each for each in view.notices if each.code not in codes and each not in self.dismissed)

@@ -1,22 +1,16 @@
-"""The settings in force, and what follows from them: the gateway's port and the expected model."""
+"""The settings in force: read, written and announced. What follows from them is for the listeners."""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
-from msgspec import Struct, structs
-
-from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.library import MoveModels, ResumeDownloads, RollBackEngine, UpgradeEngine
 from engine_runner.protocol.operation import Operation
-from engine_runner.protocol.serving import Served
 from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Notice
-from engine_runner.runner.listener import LoopbackListener
-from engine_runner.storage.document import Document
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile, SettingsRead, setting_name, setting_value
 from engine_runner.system.paths import Paths
@@ -27,32 +21,19 @@ _LOOK_SECONDS = 2.0
 _END_BY_WRITING = (ApplySetup, UpgradeEngine, RollBackEngine, MoveModels, ResumeDownloads)
 
 
-class _PortOverride(Struct, frozen=True):
-    """NINFER_PORT at the last start. It is kept because clients' configs point at it after a reboot too."""
-
-    port: int | None = None
-
-
 class Configuration:
-    def __init__(
-        self, paths: Paths, planner: Planner, gateway: LoopbackListener, changed: Callable[[], None]
-    ) -> None:
+    def __init__(self, paths: Paths) -> None:
         self.settings = Settings()
-        self.expected: Served | None = None
         self.problem: Problem | None = None
-        """A mistake in the file with no good settings to fall back on, or a port that is not to be had."""
+        """A mistake in the file, with no good settings to fall back on."""
         self.warnings: tuple[Notice, ...] = ()
         """Of a mistake in the file, while other settings are in force."""
+        self.listeners: list[Callable[[Settings], Awaitable[None]]] = []
+        """Awaited in turn after each reading, also one that failed."""
+        self.checks: list[Callable[[Mapping[str, Any]], Awaitable[None]]] = []
+        """Each may refuse a change before it is stored."""
         self._file = SettingsFile(paths)
-        self._override = Document(paths.state / "port.json", _PortOverride)
-        self._planner = planner
-        self._gateway = gateway
-        self._changed = changed
         self._lock = asyncio.Lock()
-
-    @property
-    def endpoint(self) -> str | None:
-        return f"http://127.0.0.1:{self._gateway.port}/v1" if self._gateway.port else None
 
     async def load(self) -> Settings:
         """Read the file again, since the user may have edited it. Raises if no settings can be had."""
@@ -60,13 +41,9 @@ class Configuration:
             return await self._load()
 
     async def refresh(self) -> None:
-        """Like `load`, but a failure only shows in the snapshot. Also works out the model again."""
-        async with self._lock:
-            self.expected = None
-            try:
-                await self._load()
-            except (TrayError, OSError):
-                return
+        """Like `load`, but a failure only shows in the snapshot."""
+        with contextlib.suppress(TrayError, OSError):
+            await self.load()
 
     async def change(self, values: Mapping[str, object]) -> Settings:
         checked = {
@@ -74,11 +51,9 @@ class Configuration:
         }
         async with self._lock:
             try:
-                if "port" in checked:  # first, so that a port that is refused is not stored
-                    await self._gateway.listen(checked["port"])
+                for check in self.checks:
+                    await check(checked)
                 await asyncio.to_thread(self._file.change, checked)
-                if "port" in checked:
-                    await self._set_override(None)
             finally:
                 settings = await self._load()
             return settings
@@ -99,15 +74,6 @@ class Configuration:
         finally:
             task.cancel()
 
-    async def override_port(self, port: int | None) -> None:
-        async with self._lock:
-            if port:
-                await self._gateway.listen(port)
-            await self._set_override(port)
-
-    async def _set_override(self, port: int | None) -> None:
-        await asyncio.to_thread(self._override.update, lambda old: structs.replace(old, port=port))
-
     async def _follow_edits(self) -> None:
         loaded = seen = None
         while True:
@@ -119,36 +85,23 @@ class Configuration:
                     loaded = seen
                     await self.load()
 
-    def _read(self) -> tuple[SettingsRead, _PortOverride]:
+    def _read(self) -> SettingsRead:
         reading = self._file.examine()
         if reading.mistake is None:
             try:
                 self._file.remember(reading.settings)
             except (TrayError, OSError) as error:  # a full disk must not keep good settings from use
                 log.warning("No copy of the settings was kept: %s", error)
-        return reading, self._override.read()
+        return reading
 
     async def _load(self) -> Settings:
         try:
-            reading, override = await asyncio.to_thread(self._read)
+            reading = await asyncio.to_thread(self._read)
+            self.settings, self.warnings, self.problem = reading.settings, reading.warnings, None
         except (TrayError, OSError) as error:
             self.problem, self.warnings = problem_from(error), ()
-            self._changed()
             raise
-        settings, self.warnings = reading.settings, reading.warnings
-        if settings != self.settings or self.expected is None:
-            self.expected = await asyncio.to_thread(self._expect, settings)
-        self.settings = settings
-        try:
-            await self._gateway.listen(override.port or settings.port)
-            self.problem = None
-        except TrayError as error:
-            self.problem = error.problem
-        self._changed()
-        return settings
-
-    def _expect(self, settings: Settings) -> Served | None:
-        try:
-            return self._planner.expect(settings) if settings.configured else None
-        except (TrayError, OSError):
-            return None  # the next start reports it
+        finally:
+            for listener in self.listeners:
+                await listener(self.settings)
+        return self.settings

@@ -73,12 +73,13 @@ class ControlApi:
         feed: SnapshotFeed,
         perform: Callable[[Operation[Any]], Awaitable[Any]],
         relay: Handler,
+        proof: str,
     ) -> None:
         """`relay` is the gateway without its token, which an SSH login often cannot get at."""
         self._perform = perform
         self._relay = relay
         self.secret = secrets.token_urlsafe(32)
-        self.proof = secrets.token_urlsafe(32)
+        self.proof = proof
         self._router = router
         self._feed = feed
 

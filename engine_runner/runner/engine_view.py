@@ -1,32 +1,34 @@
-"""Puts the supervisor's and the configuration's part of the snapshot on the feed."""
+"""Puts the engine's and the settings' part into the snapshot."""
 
-from engine_runner.engine.supervisor import Supervisor
+from engine_runner.engine.local import Engine
 from engine_runner.families.base import LaunchPlan
 from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.codes import PORT_CODES, Code
-from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.serving import LoadProgress
 from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings_file import MISTAKE
 
 
 class EngineView:
-    def __init__(self, feed: SnapshotFeed, configuration: Configuration, supervisor: Supervisor) -> None:
+    def __init__(
+        self, feed: SnapshotFeed, configuration: Configuration, port: GatewayPort, engine: Engine
+    ) -> None:
         self._feed = feed
         self._configuration = configuration
-        self._supervisor = supervisor
+        self._port = port
+        self._engine = engine
+        self._supervisor = engine.supervisor
         self._plan: LaunchPlan | None = None
-        self._served: Served | None = None
 
     def publish(self) -> None:
         state, launch, configuration = self._supervisor.state, self._supervisor.launch, self._configuration
-        if launch and launch.served and launch.served is not self._served:
-            self._served = configuration.expected = launch.served
-        served = (launch.served if launch else None) or configuration.expected
+        served = self._engine.served
         name, error = state.name, state.error
-        if state.phase == "down" and configuration.problem:
-            error = configuration.problem
+        if state.phase == "down" and self._port.problem:
+            error = self._port.problem
             # A busy port before set-up is the wizard's to solve, and the wizard opens for "unconfigured".
             awaits_setup = error.code in PORT_CODES and not configuration.settings.configured
             name = "unconfigured" if awaits_setup else "failed"
@@ -40,7 +42,7 @@ class EngineView:
         self._feed.update(
             state=name,
             error=error,
-            endpoint=configuration.endpoint,
+            endpoint=self._port.endpoint,
             lane=configuration.settings.lane,
             profile=configuration.settings.profile,
             served=served,

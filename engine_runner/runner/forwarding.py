@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -21,32 +21,30 @@ from engine_runner.protocol.setup import ApplySetup, PlanSetup
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.active_machine import ActiveMachine
 from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.control_api import Router
+from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.handlers.machines import MachineSwitch
 from engine_runner.storage.history import export_records
 from engine_runner.storage.settings_file import setting_name
 
-Handler = Callable[[Operation[Any]], Awaitable[Any]]
-
 _STATUS_SECONDS = 15.0
 
 
+@dataclass(frozen=True)
 class Forwarder:
-    def __init__(
-        self, active: ActiveMachine, switch: MachineSwitch, configuration: Configuration, here: Handler
-    ) -> None:
-        self._active = active
-        self._switch = switch
-        self._configuration = configuration
-        self._here = here
+    _active: ActiveMachine
+    _switch: MachineSwitch
+    _configuration: Configuration
+    _port: GatewayPort
+    _router: Router
 
     async def call(self, request: Operation[Any]) -> Any:
         other = self._active.other
         if other and isinstance(request, lifecycle.StartEngine | lifecycle.RestartEngine):
             other.caller = request.caller
-            await self._configuration.override_port(gateway_port(request.caller))
+            await self._port.override(gateway_port(request.caller))
             await self._configuration.load()
-            if self._configuration.problem:
-                raise TrayError.of(self._configuration.problem)
+            self._port.require()
         if other and isinstance(request, lifecycle.DismissNotice):
             self._active.dismissed |= {n for n in self._active.snapshot().notices if n.code == request.code}
             self._active.publish()
@@ -56,6 +54,10 @@ class Forwarder:
             return await self._to_server(other, request)
         result = await self._here(request)
         return self._active.snapshot() if isinstance(result, Snapshot) else result
+
+    async def _here(self, request: Operation[Any]) -> Any:
+        await self._configuration.admit(request)
+        return await self._router.call(request)
 
     async def _to_runner(self, remote: RemoteBackend, request: Operation[Any]) -> Any:
         match request:
@@ -121,6 +123,8 @@ class Forwarder:
             case lifecycle.StartEngine():
                 await self._switch.set_stopped(server, False)
                 await server.check()
+            case lifecycle.PutEngineBack():
+                await self._switch.set_stopped(server, request.state == "stopped")
             case lifecycle.StopEngine():
                 await self._switch.set_stopped(server, True)
                 if not request.force:

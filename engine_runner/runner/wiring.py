@@ -2,24 +2,20 @@
 
 import asyncio
 import os
+import secrets
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
-
-from aiohttp import web
 
 from engine_runner.engine.attempt import LaunchServices
-from engine_runner.engine.backend import SupervisedBackend
+from engine_runner.engine.local import Engine
 from engine_runner.engine.questions import engine_session
-from engine_runner.engine.supervisor import Supervisor
 from engine_runner.gateway.server import Gateway
 from engine_runner.launch.container import launch
 from engine_runner.launch.plan import Planner
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.lifecycle import Quit
 from engine_runner.protocol.link import runner_id
-from engine_runner.protocol.operation import Operation
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner import monitoring
 from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
@@ -27,7 +23,8 @@ from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import ControlApi, Router
 from engine_runner.runner.engine_view import EngineView
 from engine_runner.runner.forwarding import Forwarder
-from engine_runner.runner.handlers import agents, conversations, engine, housekeeping, library, profiles
+from engine_runner.runner.gateway_port import GatewayPort
+from engine_runner.runner.handlers import agents, conversations, housekeeping, library, lifecycle, profiles
 from engine_runner.runner.handlers.machines import MachineServices, MachineSwitch
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import LoopbackListener
@@ -36,7 +33,6 @@ from engine_runner.runner.routines import keeping_time
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.log_file import log_path
-from engine_runner.storage.token_record import token_record
 from engine_runner.system.paths import Paths
 
 
@@ -44,119 +40,88 @@ from engine_runner.system.paths import Paths
 async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contact]:
     """A whole runner, reachable through the contact. A Quit sets `finished`."""
     feed = SnapshotFeed(Snapshot(state="stopped", runner_pid=os.getpid()))
-    shown = ShownFeed(feed)
-    jobs = Jobs(feed)
+    shown, jobs = ShownFeed(feed), Jobs(feed)
     router = Router(jobs)
-    planner = Planner(paths)
-    index = ConversationIndex(paths)
-    resume = ResumeFlag(paths)
+    configuration, planner = Configuration(paths), Planner(paths)
+    index, resume = ConversationIndex(paths), ResumeFlag(paths)
+    proof = secrets.token_urlsafe(32)
 
-    # The parts below refer to each other in a ring; these functions look them up when called.
-    def changed() -> None:
-        view.publish()
-        resume.follow(supervisor.state)
-
-    async def serve_client(request: web.BaseRequest) -> web.StreamResponse:
-        return await gateway.handle(request)
-
-    async def serve_runner(request: web.BaseRequest) -> web.StreamResponse:
-        return await gateway.handle(request, trusted=True)
-
-    async def perform(request: Operation[Any]) -> Any:
-        return await forwarder.call(request)
-
-    async def perform_here(request: Operation[Any]) -> Any:
-        await configuration.admit(request)
-        return await router.call(request)
-
-    async def reload_token() -> None:
-        gateway.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
-
-    async def wind_down() -> None:
-        feed.update(closing=True)
-        await jobs.close()
-        await machines.close()
-        await supervisor.close()
-
-    async def quit_runner(_: Quit) -> None:
-        resume.forget()
-        try:
-            await resume.close()
-            await wind_down()
-        finally:
-            finished.set()
-
-    async with AsyncExitStack() as stack:
-        control = ControlApi(router, shown, perform, serve_runner)
-        control_port, gateway_port = LoopbackListener(control.handle), LoopbackListener(serve_client)
-        stack.push_async_callback(control_port.close)
-        http = await stack.enter_async_context(engine_session())
-        monitor = await stack.enter_async_context(monitoring.attach(router, paths=paths, feed=feed))
-        stack.push_async_callback(gateway_port.close)
-
-        configuration = Configuration(paths, planner, gateway_port, changed)
-        services = LaunchServices(
-            configuration.load,
-            planner,
-            monitor,
-            http,
-            log_path(paths, "engine"),
-            index,
-            partial(launch, paths),
-        )
-        supervisor = Supervisor(services, changed, resume.first_state())
-        view = EngineView(feed, configuration, supervisor)
-        backend = SupervisedBackend(supervisor, lambda: feed.snapshot)
-        active = ActiveMachine(feed, shown, backend, monitor, lambda: configuration.problem)
+    async with AsyncExitStack() as stack, AsyncExitStack() as inner:
+        http = await inner.enter_async_context(engine_session())
+        monitor = await inner.enter_async_context(monitoring.attach(router, paths=paths, feed=feed))
+        engine_log, spawn = log_path(paths, "engine"), partial(launch, paths)
+        services = LaunchServices(configuration.load, planner, monitor, http, engine_log, index, spawn)
+        engine = Engine(services, resume.first_state())
+        active = ActiveMachine(feed, shown, engine, monitor)
         gateway = Gateway(active, http, active)
+        for_clients = LoopbackListener(gateway.handle)
+        inner.push_async_callback(for_clients.close)
+        port = GatewayPort(paths, configuration, for_clients)
         machines = MachineSwitch(
             active,
             MachineServices(
-                paths, feed, configuration, supervisor, http, runner_id(control.proof), monitor.show_attached
+                paths, feed, configuration, engine, http, runner_id(proof), monitor.show_attached
             ),
         )
-        forwarder = Forwarder(active, machines, configuration, perform_here)
+        forwarder = Forwarder(active, machines, configuration, port, router)
+        control = ControlApi(router, shown, forwarder.call, partial(gateway.handle, trusted=True), proof)
+        for_control = LoopbackListener(control.handle)
+        stack.push_async_callback(for_control.close)  # last, so that a Quit gets its answer
+
+        configuration.listeners.append(engine.expect)
+        port.listeners.append(active.show_own_problem)
+        engine.supervisor.listen(EngineView(feed, configuration, port, engine).publish)
+        engine.supervisor.listen(lambda: resume.follow(engine.state))
+        reload_token = partial(gateway.reload_token, paths)
         await reload_token()
         await configuration.refresh()
         await machines.open(router)
 
+        async def wind_down() -> None:
+            await resume.close()
+            feed.update(closing=True)
+            await jobs.close()
+            await machines.close()
+            await engine.supervisor.close()
+
+        async def quit_runner(_: Quit) -> None:
+            resume.forget()
+            try:
+                await wind_down()
+            finally:
+                finished.set()
+
         router.add(Quit, quit_runner)
-        engine.attach(
+        lifecycle.attach(
             router,
             feed=feed,
             configuration=configuration,
-            engine=supervisor,
+            engine=engine,
+            port=port,
             refresh_figures=monitor.refresh,
         )
-        conversations.attach(
-            router, configuration=configuration, planner=planner, index=index, supervisor=supervisor
-        )
+        conversations.attach(router, configuration=configuration, planner=planner, index=index, engine=engine)
         housekeeping.attach(
             router,
             paths=paths,
             feed=feed,
             configuration=configuration,
+            port=port,
             jobs=jobs,
             reload_token=reload_token,
         )
         for feature in (
             configuration.following_edits(),
-            keeping_time(supervisor, lambda: configuration.settings),
+            keeping_time(engine.supervisor, lambda: configuration.settings),
             profiles.attach(router, paths=paths, configuration=configuration, feed=feed, planner=planner),
             agents.attach(router, paths=paths, configuration=configuration, feed=shown),
             library.attach(
-                router,
-                paths=paths,
-                configuration=configuration,
-                feed=feed,
-                engine=supervisor,
-                backend=backend,
+                router, paths=paths, configuration=configuration, feed=feed, engine=engine, port=port
             ),
         ):
-            await stack.enter_async_context(feature)
-        stack.push_async_callback(wind_down)
-        stack.push_async_callback(resume.close)
+            await inner.enter_async_context(feature)
+        inner.push_async_callback(wind_down)
 
-        await control_port.listen(0)
-        assert control_port.port
-        yield Contact(os.getpid(), control_port.port, control.secret, control.proof)
+        await for_control.listen(0)
+        assert for_control.port
+        yield Contact(os.getpid(), for_control.port, control.secret, proof)

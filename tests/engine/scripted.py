@@ -9,15 +9,13 @@ from aiohttp import web
 from msgspec import structs
 
 from engine_runner.engine.attempt import LaunchServices
-from engine_runner.engine.backend import SupervisedBackend
+from engine_runner.engine.local import Engine
 from engine_runner.engine.questions import engine_session
 from engine_runner.engine.state import State
-from engine_runner.engine.supervisor import Supervisor
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.known import FAMILIES
 from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
-from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.listener import LoopbackListener
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.settings import Settings
@@ -119,9 +117,10 @@ class Rig:
         )
         index = ConversationIndex(Paths.under(folder))
         services = LaunchServices(load_settings, planner, watcher, http, folder / "log", index, self._spawn)
-        self.supervisor = Supervisor(services, ignore, State())
-        backend = SupervisedBackend(self.supervisor, self._snapshot)
-        gateway = Gateway(backend, http, SimpleNamespace(begin=ignore))
+        self.engine = Engine(services, State())
+        self.engine.configured, self.engine._expected = True, SERVED
+        self.supervisor = self.engine.supervisor
+        gateway = Gateway(self.engine, http, SimpleNamespace(begin=ignore))
         gateway.accepted_hash = token_hash("token")
         self.listener = LoopbackListener(gateway.handle)
 
@@ -151,10 +150,6 @@ class Rig:
             for _ in range(20):
                 await asyncio.sleep(0)
 
-    def _snapshot(self):
-        state = self.supervisor.state
-        return Snapshot(state=state.name, error=state.error, pause=state.pause, served=SERVED)
-
     def _plan(self, _settings, _caller, port):
         return LaunchPlan(
             (str(port),), {}, self._folder, port, "key", SERVED, FAMILIES["august"], StopRecipe()
@@ -172,7 +167,7 @@ async def serving_rig(folder, monkeypatch):
     async with engine_session() as http:
         rig = Rig(folder, http, monkeypatch)
         await rig.listener.listen(0)
-        await rig.supervisor.start()
+        await rig.engine.start()
         try:
             yield rig
         finally:

@@ -11,11 +11,11 @@ from tests.standin import install_standin
 
 @pytest.mark.parametrize("loading", [True, SILENCE])
 async def test_neither_a_start_nor_a_waiting_request_gives_up(rig, loading):
-    await rig.supervisor.sleep()
+    await rig.engine.sleep()
     rig.loading = loading
     asking = asyncio.create_task(rig.ask())
     await rig.until(lambda: len(rig.processes) == 2)
-    starting = asyncio.create_task(rig.supervisor.start())
+    starting = asyncio.create_task(rig.engine.start())
     await rig.pass_time(6 * 60 + 3 * 60)  # the weights come after it, perhaps from a slow disk
     assert not asking.done()
     assert not starting.done()

@@ -106,14 +106,14 @@ async def test_a_forced_restart_resends_and_a_forced_stop_refuses(rig):
     rig.scripts = [[OPENING, SILENCE]] * 2
     asking = asyncio.create_task(rig.ask())
     await rig.until(lambda: rig.deliveries)
-    await rig.supervisor.restart(force=True)
+    await rig.engine.restart(force=True)
     await rig.until(lambda: len(rig.deliveries) == 2)
     asking.cancel()
 
     rig.scripts = [[OPENING, SILENCE]]
     asking = asyncio.create_task(rig.ask())
     await rig.until(lambda: len(rig.deliveries) == 3)
-    await rig.supervisor.stop(force=True)
+    await rig.engine.stop(force=True)
     status, body = await asking
     assert (status, b"engine_stopped" in body) == (409, True)
 

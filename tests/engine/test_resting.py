@@ -54,7 +54,7 @@ async def test_idle_time_counts_from_the_last_turn_and_listing_models_is_none(ri
 
 
 async def test_a_timed_pause_refuses_requests_and_ends_by_the_wall_clock(rig, tick):
-    await rig.supervisor.pause(Pause(until=3600))
+    await rig.engine.pause(Pause(until=3600))
     status, body = await rig.ask()
     assert (status, b"engine_paused" in body, b"ninfer-tray resume" in body) == (409, True, True)
     assert [await tick(3599), await tick(3601)] == ["stopped", "ready"]
@@ -64,7 +64,7 @@ async def test_a_pause_waits_only_briefly_for_a_running_turn(rig):
     rig.scripts = [[OPENING, SILENCE]]
     asking = asyncio.create_task(rig.ask())
     await rig.until(lambda: rig.deliveries)
-    pausing = asyncio.create_task(rig.supervisor.pause(Pause()))
+    pausing = asyncio.create_task(rig.engine.pause(Pause()))
     await rig.pass_time(1)
     assert rig.supervisor.state.phase == "draining"
     await rig.pass_time(21)
@@ -74,7 +74,7 @@ async def test_a_pause_waits_only_briefly_for_a_running_turn(rig):
 
 async def test_a_listed_program_pauses_until_it_ends_or_the_user_overrules(rig, tick, games):
     rig.configure(pause_for_programs=("chess", "go"))
-    await rig.supervisor.sleep()
+    await rig.engine.sleep()
     games.update({"chess", "editor"})
     assert (await tick(), rig.supervisor.state.pause) == ("stopped", Pause(program="chess"))
     games.symmetric_difference_update({"chess", "go"})
@@ -84,13 +84,13 @@ async def test_a_listed_program_pauses_until_it_ends_or_the_user_overrules(rig, 
 
     games.add("chess")
     await tick()
-    await rig.supervisor.start()
+    await rig.engine.start()
     assert await tick() == "ready"
 
 
 async def test_a_program_neither_starts_a_stopped_engine_nor_ends_the_users_pause(rig, tick, games):
     rig.configure(pause_for_programs=("chess",))
-    for command in (rig.supervisor.pause(Pause()), rig.supervisor.stop()):
+    for command in (rig.engine.pause(Pause()), rig.engine.stop()):
         await command
         games.add("chess")
         await tick()

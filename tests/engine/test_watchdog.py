@@ -106,7 +106,7 @@ async def test_a_failing_health_check_restarts_an_idle_engine_without_generating
 
 async def test_a_hung_request_does_not_hold_up_a_restart(rig):
     asking = await begin(rig, OPENING, SILENCE)
-    restarting = asyncio.create_task(rig.supervisor.restart())
+    restarting = asyncio.create_task(rig.engine.restart())
     await rig.pass_time(260)
     await restarting
     assert await asking == (200, ANSWER)

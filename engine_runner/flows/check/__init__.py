@@ -21,7 +21,7 @@ from engine_runner.flows.connect import current_target, saved_choices
 from engine_runner.protocol.agents import CheckResult, Receipt
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
-from engine_runner.protocol.snapshot import EngineState
+from engine_runner.protocol.lifecycle import PutEngineBack
 from engine_runner.system.files import write_atomically
 
 _CHECKS: dict[str, tuple[str, Callable[[Checks], str]]] = {
@@ -76,7 +76,9 @@ def run_checks(
                 if on_result:
                     on_result(result)
     finally:
-        _leave_engine(client, found)
+        # A start that fails here shows in the engine's state, and must not cost the results.
+        with contextlib.suppress(TrayError):
+            client.call(PutEngineBack(found), spawn=False)
     return _receipt(client, results)
 
 
@@ -97,19 +99,6 @@ def _run(checks: Checks, name: str, skip: str | None) -> CheckResult:
         problem = problem_from(error)
         cause = f"{problem.title} {problem.hint}".replace(str(Path.home()), "~")
         return CheckResult(name, title, "fail", cause, round(time.monotonic() - began, 1))
-
-
-def _leave_engine(client: Client, state: EngineState) -> None:
-    # A start that fails here shows in the engine's state, and must not cost the results.
-    with contextlib.suppress(TrayError):
-        if not client.running():
-            return
-        if state in ("ready", "starting"):
-            client.start()
-        elif state == "sleeping":
-            client.sleep()
-        elif not client.status().open_requests and client.status().state != "failed":
-            client.stop()
 
 
 def _receipt(client: Client, results: list[CheckResult]) -> Receipt:

@@ -7,8 +7,8 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
+from engine_runner.engine.local import Engine
 from engine_runner.engine.saving import Saving
-from engine_runner.engine.supervisor import Supervisor
 from engine_runner.launch.plan import Planner
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.codes import Code
@@ -35,10 +35,10 @@ def attach(
     configuration: Configuration,
     planner: Planner,
     index: ConversationIndex,
-    supervisor: Supervisor,
+    engine: Engine,
 ) -> None:
     def running() -> Saving | None:
-        return supervisor.launch.saving if supervisor.launch else None
+        return launch.saving if (launch := engine.supervisor.launch) else None
 
     def unsaved() -> frozenset[str]:
         return saving.saver.unsaved if (saving := running()) else frozenset()

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
     ChangeSettings,
     CheckGateway,
@@ -19,6 +18,7 @@ from engine_runner.protocol.machines import ReadSettings
 from engine_runner.protocol.operation import CancelJob, JobResult
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
+from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.log_file import log_path, read_log
@@ -31,6 +31,7 @@ def attach(
     paths: Paths,
     feed: SnapshotFeed,
     configuration: Configuration,
+    port: GatewayPort,
     jobs: Jobs,
     reload_token: Callable[[], Awaitable[None]],
 ) -> None:
@@ -39,12 +40,9 @@ def attach(
 
     async def check_gateway(_: CheckGateway) -> str:
         await reload_token()
-        if configuration.problem:
+        if port.problem:
             await configuration.refresh()
-        if configuration.problem:
-            raise TrayError.of(configuration.problem)
-        assert configuration.endpoint
-        return configuration.endpoint
+        return port.require()
 
     async def change_settings(request: ChangeSettings) -> None:
         await configuration.change(request.values)

@@ -10,6 +10,7 @@ from pathlib import Path
 import aiohttp
 from msgspec import structs
 
+from engine_runner.engine.local import Engine
 from engine_runner.machines.attached import AttachedBackend
 from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.reach.distributions import exact_name, list_distributions
@@ -26,7 +27,6 @@ from engine_runner.machines.specs import (
 )
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol import machines as operations
-from engine_runner.protocol.backend import EngineControl
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import ChangeSettings, StopEngine
@@ -48,7 +48,7 @@ class MachineServices:
     paths: Paths
     feed: SnapshotFeed
     configuration: Configuration
-    engine: EngineControl
+    engine: Engine
     http: aiohttp.ClientSession
     runner_id: str
     show_attached: Callable[[Served | None, Reading], None]
@@ -224,7 +224,7 @@ class MachineSwitch:
         self._active.publish()
 
     def _refuse_own_gateway(self, spec: MachineSpec) -> None:
-        endpoint = self._services.configuration.endpoint
+        endpoint = self._services.feed.snapshot.endpoint
         here = spec.url and not spec.ssh and is_loopback(spec.url)
         if here and endpoint and host_and_port(spec.url or "")[1] == host_and_port(endpoint)[1]:
             raise TrayError(

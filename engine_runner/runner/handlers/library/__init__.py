@@ -6,14 +6,15 @@ import logging
 from collections.abc import AsyncIterator
 
 from engine_runner.download.work import Work
+from engine_runner.engine.local import Engine
 from engine_runner.library.manifests import import_manifest
 from engine_runner.library.omp_binary import install_omp
 from engine_runner.library.stores import Stores
-from engine_runner.protocol.backend import Backend, EngineControl
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Imported, ImportManifest, InstallOmp
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
+from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.library.engines import Engines, Updates
 from engine_runner.runner.handlers.library.models import Models
@@ -32,11 +33,11 @@ async def attach(
     paths: Paths,
     configuration: Configuration,
     feed: SnapshotFeed,
-    engine: EngineControl,
-    backend: Backend,
+    engine: Engine,
+    port: GatewayPort,
 ) -> AsyncIterator[None]:
     stores = Stores(paths)
-    services = Services(stores, configuration, feed, engine, backend)
+    services = Services(stores, configuration, feed, engine, port)
     updates = Updates(services)
     downloads, engines = Downloads(router, services), Engines(services, updates.last)
     SetupHandlers(services).attach(router, downloads)

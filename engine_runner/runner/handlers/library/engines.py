@@ -17,7 +17,7 @@ from engine_runner.library.matching import read_computer
 from engine_runner.library.stores import selection_of
 from engine_runner.library.updates import LastCheck, check_for_update
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.errors import TrayError, not_set_up, problem_from
 from engine_runner.protocol.library import (
     CheckEngine,
     EngineEntry,
@@ -103,7 +103,7 @@ class Updates:
     async def _check(self, work: Work) -> EngineUpdate:
         settings = await self._services.configuration.load()
         if not settings.configured:
-            raise TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+            raise not_set_up()
         update = await perform(work, lambda: check_for_update(self._services.stores, settings, work))
         await asyncio.to_thread(self.last.keep, update)
         return update
@@ -124,7 +124,7 @@ class Engines:
 
     async def undo_interrupted_trial(self) -> None:
         if old := (await asyncio.to_thread(self.services.stores.inventory.read)).before_trial:
-            await self._put_back(old)
+            await self._select_again(old)
             title = "An engine upgrade was cut short, so the old engine is back."
             self.services.feed.post(Notice(Code.UPGRADE_UNDONE, title, "Run the upgrade again.", "warning"))
 
@@ -157,7 +157,7 @@ class Engines:
         async with self.services.turn(work):
             settings = await self.services.configuration.load()
             if not settings.configured:
-                raise TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+                raise not_set_up()
             new = await perform(work, lambda: prepare_upgrade(request.target, stores, settings, work))
             return await self._switch(selection_of(settings), new, work, prove=True)
 
@@ -188,17 +188,17 @@ class Engines:
                 work.report(Progress(_TRIAL, "Starting it"))
                 await services.engine.restart(work.caller)
                 work.report(Progress(_TRIAL, "Asking it a question"))
-                await prove_engine(services.backend)
+                await prove_engine(services.engine)
         except asyncio.CancelledError:
-            await self._put_back(old)
+            await self._select_again(old)
             # Not awaited: a cancel may be a Quit, which must not wait for a model to load.
             self._restarts.add(task := asyncio.create_task(self._revive_quietly(state, work.caller)))
             task.add_done_callback(self._restarts.discard)
             raise
         except Exception as error:
             work.report(Progress(_TRIAL, "Bringing the old one back"))
-            await self._put_back(old)
-            await self._revive(state, work.caller)
+            await self._select_again(old)
+            await services.engine.put_back(state, work.caller, anew=True)
             cause = problem_from(error)
             raise TrayError(
                 Code.UPGRADE_FAILED,
@@ -210,24 +210,13 @@ class Engines:
         await asyncio.to_thread(self.last_check.keep, None)
         if prove:
             work.report(Progress(_TRIAL, "It answered", finished=True))
-            await self._rest(state)
+            await services.engine.put_back(state, work.caller)
         return Switched(new, changed=True)
 
-    async def _put_back(self, old: Selection) -> None:
+    async def _select_again(self, old: Selection) -> None:
         await self.services.select(old)
         await self.services.remember(before_trial=None)
 
-    async def _revive(self, state: EngineState, caller: Caller) -> None:
-        if state in ("ready", "starting"):
-            await self.services.engine.restart(caller, force=True)
-        await self._rest(state)
-
     async def _revive_quietly(self, state: EngineState, caller: Caller) -> None:
         with contextlib.suppress(TrayError):  # the snapshot shows it
-            await self._revive(state, caller)
-
-    async def _rest(self, state: EngineState) -> None:
-        if state == "sleeping":
-            await self.services.engine.sleep()
-        elif state not in ("ready", "starting"):
-            await self.services.engine.stop()
+            await self.services.engine.put_back(state, caller, anew=True)

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 from msgspec import structs
 
 from engine_runner.download.work import Work
+from engine_runner.engine.local import Engine
 from engine_runner.library.stores import Stores
-from engine_runner.protocol.backend import Backend, EngineControl
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.operation import Progress
 from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.snapshots import SnapshotFeed
 
 T = TypeVar("T")
@@ -27,8 +28,8 @@ class Services:
     stores: Stores
     configuration: Configuration
     feed: SnapshotFeed
-    engine: EngineControl
-    backend: Backend
+    engine: Engine
+    port: GatewayPort
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held by whatever installs, removes or switches what is served."""
 

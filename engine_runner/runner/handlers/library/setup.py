@@ -62,10 +62,10 @@ class SetupHandlers:
 
     def _require_port(self, port: int | None) -> None:
         """Now, rather than after the download."""
-        configuration = self.services.configuration
-        if port is None and configuration.problem:
-            raise TrayError.of(configuration.problem)
-        if port is not None and f":{port}/" not in (configuration.endpoint or ""):
+        gateway = self.services.port
+        if port is None and gateway.problem:
+            raise TrayError.of(gateway.problem)
+        if port is not None and f":{port}/" not in (gateway.endpoint or ""):
             listen(setting_value("port", port)).close()
 
     async def _apply(self, request: ApplySetup, work: Work) -> SetupDone:

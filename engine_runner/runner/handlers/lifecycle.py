@@ -3,13 +3,13 @@
 import time
 from collections.abc import Awaitable, Callable
 
-from engine_runner.engine.supervisor import Supervisor
+from engine_runner.engine.local import Engine
 from engine_runner.profiles.variables import gateway_port
-from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import not_set_up
 from engine_runner.protocol.lifecycle import (
     GetStatus,
     PauseEngine,
+    PutEngineBack,
     RestartEngine,
     ResumeEngine,
     SleepEngine,
@@ -20,6 +20,7 @@ from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Pause, Snapshot
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
+from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.snapshots import SnapshotFeed
 
 
@@ -28,17 +29,17 @@ def attach(
     *,
     feed: SnapshotFeed,
     configuration: Configuration,
-    engine: Supervisor,
+    engine: Engine,
+    port: GatewayPort,
     refresh_figures: Callable[[], Awaitable[None]],
 ) -> None:
     async def require_set_up() -> None:
         if not (await configuration.load()).configured:
-            raise TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
-        if configuration.problem:
-            raise TrayError.of(configuration.problem)
+            raise not_set_up()
+        port.require()
 
     async def prepare(caller: Caller) -> None:
-        await configuration.override_port(gateway_port(caller))
+        await port.override(gateway_port(caller))
         await require_set_up()
 
     async def status(_: GetStatus) -> Snapshot:
@@ -77,6 +78,11 @@ def attach(
         await engine.resume()
         return feed.snapshot
 
+    async def put_back(request: PutEngineBack) -> Snapshot:
+        await engine.put_back(request.state, request.caller, anew=request.anew)
+        return feed.snapshot
+
+    router.add(PutEngineBack, put_back)
     router.add(GetStatus, status)
     router.add(StartEngine, start)
     router.add(RestartEngine, restart)

@@ -1,0 +1,150 @@
+"""`Engine`: the one that this runner launches, as the gateway and the handlers use it."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from engine_runner.engine.attempt import LaunchServices
+from engine_runner.engine.state import Asked, Leased, Paused, Resumed, State
+from engine_runner.engine.supervisor import Supervisor
+from engine_runner.formats.wording import describe_pause
+from engine_runner.protocol.backend import Lease
+from engine_runner.protocol.codes import Code
+from engine_runner.protocol.errors import TrayError, not_set_up
+from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import EngineState, Pause
+from engine_runner.storage.settings import Settings
+
+MAX_WAIT_SECONDS = 900.0
+
+
+class Engine:
+    """A `Backend`. Each command returns once its state is reached, or raises TrayError with the cause."""
+
+    def __init__(self, services: LaunchServices, first: State) -> None:
+        self.supervisor = Supervisor(services, first)
+        self.configured = False
+        self._planner = services.planner
+        self._expected: Served | None = None
+        self._expected_for: object = None
+        self.supervisor.listen(self._remember_served)
+
+    @property
+    def state(self) -> State:
+        return self.supervisor.state
+
+    @property
+    def served(self) -> Served | None:
+        """What it serves, or else what the next start is expected to."""
+        launch = self.supervisor.launch
+        return (launch.served if launch else None) or self._expected
+
+    async def expect(self, settings: Settings) -> None:
+        """Follow the settings. The set-up is resolved again only when they or its files have changed."""
+        self.configured = settings.configured
+        self._expected = await asyncio.to_thread(self._expectation, settings) if self.configured else None
+        self.supervisor.announce()
+
+    async def start(self, caller: Caller | None = None) -> None:
+        if caller and self.state.want != "serving":
+            self.supervisor.caller = caller
+        await self.supervisor.reach(Asked("serving"))
+
+    async def restart(self, caller: Caller | None = None, *, force: bool = False) -> None:
+        self.supervisor.caller = caller or self.supervisor.caller
+        await self.supervisor.reach(Asked("serving", anew=True, force=force))
+
+    async def stop(self, *, force: bool = False) -> None:
+        await self.supervisor.reach(Asked("stopped", force=force))
+
+    async def sleep(self, *, force: bool = False) -> None:
+        await self.supervisor.reach(Asked("sleeping", force=force))
+
+    async def pause(self, pause: Pause, *, force: bool = False) -> None:
+        await self.supervisor.reach(Paused(pause, force))
+
+    async def resume(self) -> None:
+        if self.state.pause:
+            await self.supervisor.reach(Resumed())
+
+    async def put_back(self, state: EngineState, caller: Caller, *, anew: bool = False) -> None:
+        """As it was before some work borrowed it. `anew` if that left it with other options or files."""
+        if anew:
+            self.supervisor.caller = caller  # or a later wake would repeat the borrowed options
+        if state in ("ready", "starting"):
+            await self.supervisor.reach(Asked("serving", anew=anew))
+        elif state == "sleeping":
+            await self.sleep()
+        elif anew or not (self.state.leases or self.state.error):
+            await self.stop()
+
+    @asynccontextmanager
+    async def acquire(self) -> AsyncIterator[Lease]:
+        await self._wait_until_ready()
+        launch = self.supervisor.launch
+        assert launch is not None
+        plan, served, watchdog = launch.plan, launch.served, launch.watchdog
+        assert plan is not None
+        assert served is not None
+        assert watchdog is not None
+        with watchdog.watching(served, launch.saving.saver if launch.saving else None) as turn:
+            self.supervisor.post(Leased(1))
+            try:
+                yield Lease(plan.url, plan.key, served, watch=turn)
+            finally:
+                self.supervisor.post(Leased(-1, used=turn.generates, answered=turn.is_answered))
+
+    def dormant_model(self) -> Served | None:
+        state = self.supervisor.state
+        return self.served if state.want != "stopped" and state.phase != "ready" else None
+
+    def _remember_served(self) -> None:
+        self._expected = self.served
+
+    def _expectation(self, settings: Settings) -> Served | None:
+        try:
+            basis = settings, self._planner.stamp(settings)
+            if self._expected and basis == self._expected_for:
+                return self._expected
+            self._expected_for = basis
+            return self._planner.expect(settings)
+        except (TrayError, OSError):
+            return None  # the next start reports it
+
+    async def _wait_until_ready(self) -> None:
+        supervisor = self.supervisor
+        try:
+            async with asyncio.timeout(MAX_WAIT_SECONDS):
+                while supervisor.state.phase != "ready":
+                    if supervisor.state.want == "stopped":
+                        raise _refusal(self.state, self.configured)
+                    if supervisor.state.want == "sleeping":
+                        supervisor.post(Asked("serving"))
+                    await supervisor.next_change()
+        except TimeoutError:
+            raise TrayError(
+                Code.ENGINE_NOT_READY,
+                f"The NInfer engine was still not ready after {MAX_WAIT_SECONDS / 60:.0f} minutes.",
+                "See `ninfer-tray logs`.",
+            ) from None
+
+
+def _refusal(state: State, configured: bool) -> TrayError:
+    if state.error:
+        return TrayError(
+            Code.ENGINE_FAILED, f"The NInfer engine failed. {state.error.title}", state.error.hint
+        )
+    if state.pause:
+        return TrayError(
+            Code.ENGINE_PAUSED,
+            f"The NInfer engine is paused {describe_pause(state.pause)}.",
+            "Resume it from the tray, or run `ninfer-tray resume`.",
+        )
+    if not configured:
+        return not_set_up()
+    return TrayError(
+        Code.ENGINE_STOPPED,
+        "The NInfer engine is stopped.",
+        "Start it from the tray, or run `ninfer-tray start`.",
+    )
