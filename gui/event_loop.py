@@ -10,8 +10,8 @@ import qasync
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
 from engine_runner.client import Client
+from engine_runner.formats.log_file import LogHandler
 from engine_runner.protocol.errors import problem_from
-from engine_runner.storage.log_file import LogHandler
 from engine_runner.system.paths import Paths
 from gui.shell import Shell
 from gui.single_instance import SingleInstance

@@ -7,8 +7,8 @@ from msgspec import Struct
 from PySide6.QtCore import QByteArray
 from PySide6.QtWidgets import QWidget
 
+from engine_runner.formats.document import Document
 from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 from gui.theme import Appearance
 

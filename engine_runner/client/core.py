@@ -108,7 +108,7 @@ class Client:
 
     def read_log(self, source: LogSource = "engine", cursor: str | None = None, limit: int = 200) -> LogPage:
         """The engine's log is the active machine's, and the runner's is this computer's."""
-        from engine_runner.storage.log_file import log_path, read_log
+        from engine_runner.formats.log_file import log_path, read_log
 
         if source == "engine" and self.active_kind() != "local":
             return self.call(ReadLog(source, cursor, limit))

@@ -17,6 +17,7 @@ from engine_runner.engine.state import BecameReady, Died, Event, Exited
 from engine_runner.engine.watchdog import Watchdog
 from engine_runner.families.base import LaunchPlan, Listening
 from engine_runner.families.failures import diagnose
+from engine_runner.formats.log_file import LogWriter
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.process import EngineProcess
 from engine_runner.protocol.codes import Code
@@ -25,7 +26,6 @@ from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.storage.conversation_index import ConversationIndex
-from engine_runner.storage.log_file import LogWriter
 from engine_runner.storage.settings import Settings
 from engine_runner.system.ports import free_port
 

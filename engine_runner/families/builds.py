@@ -13,11 +13,11 @@ from engine_runner.catalogue.builds import BuildKind, build_table
 from engine_runner.families.base import Family
 from engine_runner.families.failures import diagnose, evidence, explain_exit
 from engine_runner.families.known import FAMILIES
+from engine_runner.formats.document import Document
 from engine_runner.profiles.options import engine_environment
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.storage.container_file import is_container, read_container
-from engine_runner.storage.document import Document
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
 

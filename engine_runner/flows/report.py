@@ -24,13 +24,13 @@ from engine_runner.families.failures import LISTENING, recognise_line
 from engine_runner.families.known import usual_family
 from engine_runner.flows.doctor import examine
 from engine_runner.flows.doctor.setup import LAUNCH_MARK
+from engine_runner.formats.log_file import log_path, read_log
 from engine_runner.formats.text import read_text
 from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import ENGINE_KINDS
 from engine_runner.protocol.snapshot import Snapshot
-from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.files import write_atomically
 

@@ -12,11 +12,11 @@ from engine_runner.agents.omp.launch import AgentCommand, option_value, prepare_
 from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target, saved_choices
+from engine_runner.formats.document import Document
 from engine_runner.protocol.agents import FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Snapshot
-from engine_runner.storage.document import Document
 from engine_runner.system.relaunch import app_command
 
 _RECENT_FOLDERS_KEPT = 8

@@ -6,8 +6,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine_runner.families.builds import file_stamp
+from engine_runner.formats.document import Document
 from engine_runner.storage.container_file import is_container, read_container
-from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
 _FILES_KEPT = 64

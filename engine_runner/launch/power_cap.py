@@ -7,9 +7,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from engine_runner.formats.document import Document
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.document import Document
 from engine_runner.system import nvml
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.host import host

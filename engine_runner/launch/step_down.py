@@ -10,6 +10,7 @@ from msgspec import Struct, structs
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.families.builds import file_stamp
 from engine_runner.families.failures import Diagnosis
+from engine_runner.formats.document import Document
 from engine_runner.launch.resolve import Setup
 from engine_runner.profiles.estimate import (
     MIB,
@@ -24,7 +25,6 @@ from engine_runner.profiles.options import Options, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import LEAST_CONTEXT
 from engine_runner.protocol.serving import Served
-from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
 MOST_REFUSALS = 6

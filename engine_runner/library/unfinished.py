@@ -14,10 +14,10 @@ from engine_runner.download.partial import (
     read_journal,
 )
 from engine_runner.download.work import Work
+from engine_runner.formats.document import Document
 from engine_runner.library.model_move import link_or_copy
 from engine_runner.library.places import clear_all_but_models, remove_if_empty
 from engine_runner.protocol.library import DownloadEntry
-from engine_runner.storage.document import Document
 from engine_runner.storage.inventory import Inventory
 from engine_runner.system.paths import Paths
 

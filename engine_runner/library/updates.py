@@ -8,13 +8,13 @@ from msgspec import Struct, structs
 from engine_runner.catalogue.lanes import Catalogue, present_id, version_key
 from engine_runner.catalogue.pins import EnginePin
 from engine_runner.download.work import Work
+from engine_runner.formats.document import Document
 from engine_runner.library.install.conda import newest_on_conda
 from engine_runner.library.matching import match_lane, read_computer
 from engine_runner.library.releases import find_release, tag_of
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.library import EngineUpdate
 from engine_runner.protocol.setup import Computer
-from engine_runner.storage.document import Document
 from engine_runner.storage.inventory import EngineRecord
 from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths

@@ -9,6 +9,7 @@ import yaml
 from msgspec import Struct
 
 from engine_runner.catalogue.builds import vocabulary
+from engine_runner.formats.document import newer_format
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import line_of, load_typed, load_yaml
 from engine_runner.profiles.options import Changes, read_arguments, read_changes
@@ -17,7 +18,6 @@ from engine_runner.profiles.profile import Profile, published_profiles
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import USUAL_KIND, EngineKind
-from engine_runner.storage.document import newer_format
 from engine_runner.system.files import write_atomically
 from engine_runner.system.paths import Paths
 

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from engine_runner.formats.document import Document
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.listener import LoopbackListener
-from engine_runner.storage.document import Document
 from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths
 

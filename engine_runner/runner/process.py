@@ -9,10 +9,10 @@ import msgspec
 from filelock import FileLock, Timeout
 
 from engine_runner import __version__
+from engine_runner.formats.log_file import LogHandler, log_path
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
 from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.log_file import LogHandler, log_path
 from engine_runner.system.accepting import client_left
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host

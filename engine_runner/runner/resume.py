@@ -10,8 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import Struct
 
 from engine_runner.engine.state import State, Want
+from engine_runner.formats.document import Document
 from engine_runner.protocol.snapshot import Pause
-from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)

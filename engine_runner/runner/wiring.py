@@ -10,6 +10,7 @@ from functools import partial
 from engine_runner.engine.attempt import LaunchServices
 from engine_runner.engine.local import Engine
 from engine_runner.engine.questions import engine_session
+from engine_runner.formats.log_file import log_path
 from engine_runner.gateway.server import Gateway
 from engine_runner.launch.container import launch
 from engine_runner.launch.plan import Planner
@@ -32,7 +33,6 @@ from engine_runner.runner.resume import ResumeFlag
 from engine_runner.runner.routines import keeping_time
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.conversation_index import ConversationIndex
-from engine_runner.storage.log_file import log_path
 from engine_runner.system.paths import Paths
 
 

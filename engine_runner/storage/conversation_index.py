@@ -6,12 +6,12 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from engine_runner.formats.document import Document
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import Keeping, SavedConversation
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage import conversations as files
 from engine_runner.storage.conversations import CAPACITY, Identity, Store, differences
-from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
 GOING_COLD = Code.CONVERSATIONS_COLD

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import structs
 
+from engine_runner.formats.document import newer_format
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import (
@@ -24,7 +25,6 @@ from engine_runner.protocol.history import (
     RecordPage,
     RequestRecord,
 )
-from engine_runner.storage.document import newer_format
 from engine_runner.system.files import write_atomically
 from engine_runner.system.host import host
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from engine_runner.formats.document import Document
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Release, Selection
-from engine_runner.storage.document import Document
 from engine_runner.system.paths import Paths
 
 

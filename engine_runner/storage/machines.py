@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
+from engine_runner.formats.document import Document
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import LOCAL, MachineEntry, MachineSpec
-from engine_runner.storage.document import Document
 from engine_runner.storage.token_record import TokenStore
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.paths import Paths

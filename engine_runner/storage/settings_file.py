@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from engine_runner.formats.document import Document, newer_format
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml.read import line_of, load_yaml
 from engine_runner.formats.yaml.splice import set_value
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.snapshot import Notice
-from engine_runner.storage.document import Document, newer_format
 from engine_runner.storage.settings import Settings
 from engine_runner.system.files import write_atomically
 from engine_runner.system.paths import Paths

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from engine_runner.storage.document import Document
+from engine_runner.formats.document import Document
 from engine_runner.system.paths import Paths
 
 TokenStore = Literal["keyring", "file"]

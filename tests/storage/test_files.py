@@ -1,9 +1,9 @@
 import pytest
 from msgspec import Struct
 
+from engine_runner.formats.document import Document
+from engine_runner.formats.log_file import LogWriter, read_log
 from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.document import Document
-from engine_runner.storage.log_file import LogWriter, read_log
 
 
 class Learned(Struct):

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.storage import log_file
-from engine_runner.storage.log_file import MAX_LOG_BYTES, LogWriter, log_path
+from engine_runner.formats import log_file
+from engine_runner.formats.log_file import MAX_LOG_BYTES, LogWriter, log_path
 
 
 @pytest.mark.parametrize("held", ["engine.log", "engine.log.1"])

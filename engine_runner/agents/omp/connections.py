@@ -29,13 +29,13 @@ from engine_runner.agents.omp.files import (
     read_omp_file,
 )
 from engine_runner.agents.writes import Write, content_of, wake_extension, write_all
+from engine_runner.formats.document import Document
 from engine_runner.formats.yaml.repeats import repeats_in
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
-from engine_runner.storage.document import Document
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.paths import Paths
 

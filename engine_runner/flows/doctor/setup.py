@@ -8,12 +8,12 @@ from engine_runner.agents.omp.launch import omp_version
 from engine_runner.families.failures import recognise_line
 from engine_runner.flows.connect import connection_status
 from engine_runner.flows.doctor.facts import Facts, Finding
+from engine_runner.formats.log_file import log_path, read_log
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import Inventory
-from engine_runner.storage.log_file import log_path, read_log
 
 LAUNCH_MARK = "--- "
 """How the line begins that the supervisor writes to the engine's log before each launch."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from engine_runner.formats.log_file import log_path, read_log
 from engine_runner.protocol.lifecycle import (
     ChangeSettings,
     CheckGateway,
@@ -21,7 +22,6 @@ from engine_runner.runner.control_api import Router
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.snapshots import SnapshotFeed
-from engine_runner.storage.log_file import log_path, read_log
 from engine_runner.system.paths import Paths
 
 
