@@ -112,7 +112,7 @@ def combine(layers: Iterable[CatalogueFile]) -> Catalogue:
 
 
 def _read(path: Path) -> CatalogueFile:
-    layer = load_typed(read_text(path).text, CatalogueFile, str(path))
+    layer = load_typed(read_text(path, has_comments=True).text, CatalogueFile, str(path))
     if layer.version > FORMAT_VERSION:
         raise TrayError(
             Code.NEWER_FORMAT, f"{path} is for a newer release of NInfer Tray.", "Upgrade, or move it away."

@@ -163,17 +163,17 @@ def import_command(
     ] = None,
 ) -> None:
     """Make a profile from a pasted command line. Nothing in it is run."""
-    from engine_runner.formats.text import MAX_TEXT_BYTES, decode_text, read_text
+    from engine_runner.formats.text import MAX_TEXT_BYTES, decode_text, masked, read_text
 
     if script and str(script) != "-":
-        text = read_text(script).text
+        text = read_text(script, has_comments=True).text
     else:
         if sys.stdin.isatty():
             end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
             err.print(f"Paste the command, then press {end}.")
-        text = decode_text(sys.stdin.buffer.read(MAX_TEXT_BYTES), "The input").text
+        text = decode_text(sys.stdin.buffer.read(MAX_TEXT_BYTES), "The input", has_comments=True).text
     client = Client()
-    _saved(client, client.call(ops.ImportProfile(new_id, text)))
+    _saved(client, client.call(ops.ImportProfile(new_id, masked(text))))
 
 
 @app.command()

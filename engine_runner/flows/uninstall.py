@@ -107,7 +107,7 @@ def _holds_our_settings(paths: Paths) -> bool:
 
 def _text_of(path: Path) -> str:
     try:
-        return read_text(path, _LONGEST_BYTES).text
+        return read_text(path, _LONGEST_BYTES, has_comments=True).text
     except (TrayError, OSError):
         return ""
 

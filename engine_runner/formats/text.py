@@ -1,21 +1,17 @@
-"""Text as it reaches us: files with a byte order mark, in UTF-16 or a code page, and overlong messages."""
+"""Text as it reaches us: UTF-8 or with a byte order mark, and overlong messages."""
 
-import codecs
+import re
 from dataclasses import dataclass
 from pathlib import Path
+
+import webencodings
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 MAX_TEXT_BYTES = 1024 * 1024
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
+_STRAY = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -27,10 +23,7 @@ class SavedText:
     mark: bytes = b""
 
     def encode(self, text: str) -> bytes:
-        try:
-            return self.mark + text.encode(self.encoding)
-        except UnicodeEncodeError:
-            return text.encode()  # the old code page has no room for the new text
+        return self.mark + text.encode(self.encoding, "surrogateescape")
 
 
 def abridge(text: str, limit: int = 2000) -> str:
@@ -38,19 +31,34 @@ def abridge(text: str, limit: int = 2000) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} [...] {text[-(limit // 2) :]}"
 
 
-def decode_text(content: bytes, name: str) -> SavedText:
-    mark, encoding = next(((m, e) for m, e in _MARKS if content.startswith(m)), (b"", None))
-    if encoding is None and b"\0" in content[:2]:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
-    for candidate in [encoding] if encoding else ["utf-8", "cp1252"]:
-        try:
-            return SavedText(content[len(mark) :].decode(candidate), candidate, mark)
-        except UnicodeDecodeError:
-            continue
-    raise TrayError(Code.NOT_TEXT, f"{name} is not readable as text.", "Save it again as UTF-8.")
+def decode_text(content: bytes, name: str, *, has_comments: bool = False) -> SavedText:
+    """With `has_comments`, stray bytes are kept, and the reader refuses those that are outside a comment."""
+    try:
+        text, encoding = webencodings.decode(
+            content, "utf-8", "surrogateescape" if has_comments else "strict"
+        )
+        body = text.encode(encoding.name, "surrogateescape")
+    except UnicodeError:
+        raise not_utf8(name) from None
+    if "\0" in text:
+        raise not_utf8(name)
+    return SavedText(text, encoding.name, content[: len(content) - len(body)])
 
 
-def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> SavedText:
+def masked(text: str) -> str:
+    """With a replacement character for each stray byte, so that every position stays."""
+    return _STRAY.sub("\ufffd", text)
+
+
+def not_utf8(where: str) -> TrayError:
+    return TrayError(
+        Code.NOT_TEXT,
+        f"{where} is not UTF-8. It may be in a Windows code page, or in UTF-16 with no byte order mark.",
+        "Save it again as UTF-8.",
+    )
+
+
+def read_text(path: Path, limit: int = MAX_TEXT_BYTES, *, has_comments: bool = False) -> SavedText:
     """Raises OSError if the file cannot be read, and TrayError if it is too large or no text."""
     with path.open("rb") as file:
         content = file.read(limit + 1)
@@ -60,4 +68,4 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> SavedText:
             f"{path} is larger than the limit of {limit // 1024:,} KiB.",
             "Check that this is the right file, or shorten it.",
         )
-    return decode_text(content, str(path))
+    return decode_text(content, str(path), has_comments=has_comments)

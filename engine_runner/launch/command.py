@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import webencodings
+
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.families.builds import file_stamp
@@ -230,11 +232,11 @@ class Command:
         except FileNotFoundError:
             stored = b""
         # llama-server serves without a key if the file is empty, and takes a CR for part of the key.
-        found = re.search(rb"[0-9a-f]{64}", stored.replace(b"\0", b""))
-        key = found[0] if found else secrets.token_hex(32).encode()
-        if key != stored:
-            write_atomically(self._key_file, key, private=True)
-        return key.decode()
+        found = re.search("[0-9a-f]{64}", webencodings.decode(stored, "utf-8")[0])
+        key = found[0] if found else secrets.token_hex(32)
+        if key.encode() != stored:
+            write_atomically(self._key_file, key.encode(), private=True)
+        return key
 
 
 def _event_name(values: LaunchValues) -> str:

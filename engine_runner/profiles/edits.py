@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
-from engine_runner.formats.text import MAX_TEXT_BYTES, read_text
+from engine_runner.formats.text import MAX_TEXT_BYTES, masked, not_utf8, read_text
 from engine_runner.profiles.options import option_name, read_arguments, read_changes
 from engine_runner.profiles.pasted import read_pasted, split_words
 from engine_runner.profiles.profile import Profile
@@ -45,6 +45,8 @@ class ProfileEdits:
 
     def import_text(self, request: ImportProfile) -> list[Notice]:
         path, pasted = self._store.new_path(request.id), read_pasted(request.text)
+        if any("\ufffd" in word for word in (*pasted.arguments, pasted.model or "")):
+            raise not_utf8("The command")
         empty = Profile(id=path.stem, title="Imported command line", engine=pasted.engine, path=path)
         self._save(_with_arguments(empty, pasted.arguments, request.caller))
         notices = []
@@ -59,7 +61,7 @@ class ProfileEdits:
         return notices
 
     def read_text(self, profile_id: str) -> str:
-        return read_text(self._store.path_of(profile_id)).text
+        return masked(read_text(self._store.path_of(profile_id), has_comments=True).text)
 
     def write_text(self, request: WriteProfileText) -> list[Notice]:
         path, content = self._store.path_of(request.id), request.text.encode()

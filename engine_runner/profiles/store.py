@@ -50,11 +50,11 @@ class ProfileStore:
         if base := published_profiles().get(profile_id):
             return Profile.built_in(base)
         path = self.path_of(profile_id)
-        return parse_profile(profile_id, read_text(path).text, path)
+        return parse_profile(profile_id, read_text(path, has_comments=True).text, path)
 
     def content_of(self, profile_id: str) -> str | None:
         path = self._files().get(profile_id.strip().lower())
-        return read_text(path).text if path else None
+        return read_text(path, has_comments=True).text if path else None
 
     def path_of(self, profile_id: str) -> Path:
         """The file of one of the user's profiles, whether or not it can be read."""

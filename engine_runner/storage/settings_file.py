@@ -127,7 +127,7 @@ class SettingsFile:
 
     def _saved(self) -> SavedText | None:
         try:
-            return read_text(self.path)
+            return read_text(self.path, has_comments=True)
         except FileNotFoundError:
             return None
 

@@ -96,7 +96,7 @@ def test_back_off_doubles_resets_and_never_repeats_a_refused_login():
     assert retry_delay(Problem("login_refused", "", ""), None, 0, 30) is None
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16", "utf-8"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16", "utf-8-sig"])
 def test_distributions_in_any_language(encoding):
     listing = (
         "  NOM               ÉTAT                    VERSION\r\n"

@@ -85,7 +85,7 @@ class Draft:
     @property
     def write(self) -> Write:
         unchanged = self.ledger.text == self.file.saved.text
-        after = self.file.content if unchanged else self.file.encode(self.ledger.text)
+        after = self.file.content if unchanged else self.file.saved.encode(self.ledger.text)
         return Write(self.file.path, self.file.content, after)
 
     def without_repeats(self) -> "Draft":

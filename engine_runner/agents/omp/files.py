@@ -41,11 +41,6 @@ class OmpFile:
     converted_from: Path | None = None
     """An old JSON file that `path` will hide once it exists, and whose settings `saved` therefore holds."""
 
-    def encode(self, text: str) -> bytes:
-        if self.saved.encoding != "utf-8" and _beyond_ascii(text) != _beyond_ascii(self.saved.text):
-            raise _not_utf8(self.path, "a Windows code page, which cannot carry the new lines")
-        return self.saved.encode(text)
-
     def mistake(self, path: list[str | int], cause: str) -> str:
         if self.converted_from:
             return f"{self.converted_from}: {cause}"
@@ -73,9 +68,10 @@ def read_omp_file(folder: Path, kind: FileKind) -> OmpFile:
 
 
 def _read_yaml(path: Path) -> OmpFile:
-    saved = read_text(path)
-    if saved.encoding.startswith(("utf-16", "utf-32")):
-        raise _not_utf8(path, f"{saved.encoding[:6].upper()}, which Oh My Pi cannot read")
+    saved = read_text(path, has_comments=True)
+    if saved.encoding != "utf-8":
+        title = f"{path} is saved in UTF-16, which Oh My Pi cannot read."
+        raise TrayError(Code.NOT_UTF8, title, "Save it again as UTF-8.")
     # Oh My Pi trims models.yml before it parses it, which moves an indented first line.
     require_strict_layout(saved.text.lstrip(" ") if path.stem == "models" else saved.text, str(path))
     values = _mapping(read_values(saved.text, str(path)), path)
@@ -107,14 +103,6 @@ def _mapping(values: Any, path: Path) -> dict[str, Any]:
             "Correct the file, or move it away.",
         )
     return values
-
-
-def _beyond_ascii(text: str) -> list[str]:
-    return re.findall(r"[^\0-\x7f]", text)
-
-
-def _not_utf8(path: Path, cause: str) -> TrayError:
-    return TrayError(Code.NOT_UTF8, f"{path} is saved in {cause}.", "Save it again as UTF-8.")
 
 
 class Mistake(NamedTuple):

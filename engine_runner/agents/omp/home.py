@@ -117,7 +117,7 @@ def _with_dotenv(environment: Environment, profile: str | None, project: Path | 
 
 def _dotenv(folder: Path) -> dict[str, str]:
     try:
-        text = read_text(folder / ".env").text
+        text = read_text(folder / ".env", has_comments=True).text
     except (OSError, TrayError):
         return {}
     values = {name: "".join(spellings).strip() for name, *spellings in _ASSIGNMENT.findall(text)}

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
+from engine_runner.formats.text import masked, not_utf8
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -24,14 +25,14 @@ def load_yaml(text: str, name: str) -> Any:
     """The document as plain values; None if it is empty. `name` is the file's, for messages."""
     with _naming_mistakes(text, name):
         _check_size(text, name)
-        return yaml.load(text, _Loader)
+        return yaml.load(masked(text), _Loader)
 
 
 def check_yaml(text: str, name: str) -> None:
     """Like `load_yaml` without building values, so an unknown tag or an impossible date passes."""
     with _naming_mistakes(text, name):
         _check_size(text, name)
-        yaml.compose(text, _Loader)
+        yaml.compose(masked(text), _Loader)
 
 
 @contextmanager
@@ -80,7 +81,7 @@ def load_typed(text: str, kind: type[T], name: str) -> T:
 
 def line_of(text: str, path: list[str | int]) -> int:
     """The line of the key or item at `path`, or of its nearest parent. The text must have loaded."""
-    node = yaml.compose(text, _Loader)
+    node = yaml.compose(masked(text), _Loader)
     line = 0
     for step in path:
         if isinstance(node, yaml.MappingNode):
@@ -100,7 +101,7 @@ def _check_size(text: str, name: str) -> None:
     total = 0
     anchored: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(text, _Loader):
+    for event in yaml.parse(masked(text), _Loader):
         if isinstance(event, yaml.AliasEvent):
             inside_itself = any(anchor == event.anchor for anchor, _ in opened)
             total += MAX_VALUES + 1 if inside_itself else anchored.get(event.anchor, 1)
@@ -111,6 +112,8 @@ def _check_size(text: str, name: str) -> None:
             anchor, before = opened.pop()
             anchored[anchor] = total - before
         elif isinstance(event, yaml.ScalarEvent):
+            if "\ufffd" in event.value and event.start_mark and masked(text) != text:
+                raise not_utf8(f"{name}, line {event.start_mark.line + 1},")
             anchored[event.anchor] = 1 + len(event.value) // _CHARACTERS_PER_VALUE
             total += anchored[event.anchor]
         if len(opened) > MAX_DEPTH or total > MAX_VALUES:

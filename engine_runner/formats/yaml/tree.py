@@ -11,6 +11,7 @@ from typing import Any, Literal, NoReturn
 
 import yaml
 
+from engine_runner.formats.text import masked
 from engine_runner.formats.yaml.read import check_yaml
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -83,7 +84,7 @@ def parse_tree(text: str, name: str) -> Node | None:
     check_yaml(text, name)
     anchors: dict[str | None, Node] = {}
     opened = [Node("sequence", 0, 0)]
-    for event in yaml.parse(text, _Parser):
+    for event in yaml.parse(masked(text), _Parser):
         assert event.start_mark
         assert event.end_mark
         start, end = event.start_mark.index, event.end_mark.index

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+import webencodings
 from msgspec import structs
 
 from engine_runner.catalogue.script_install import script_layout
@@ -28,8 +29,8 @@ _BOOT_SECONDS = 60
 
 
 def read_listing(output: bytes) -> tuple[Distribution, ...]:
-    """The output of `wsl.exe --list --verbose`: UTF-16 with no mark, or UTF-8 when WSL_UTF8 is set."""
-    text = output.decode("utf-16-le" if b"\0" in output else "utf-8", errors="replace").lstrip("\ufeff")
+    """The output of `wsl.exe --list --verbose`."""
+    text, _ = webencodings.decode(output, "utf-16le")
     rows = filter(None, map(_read_row, text.splitlines()))
     return tuple(row for row in rows if row.name not in _DOCKERS_OWN)
 
@@ -69,8 +70,10 @@ def exact_name(typed: str, known: Sequence[Distribution]) -> str:
 
 
 def _listing(program: str, caller: Caller) -> bytes:
+    # Only newer releases heed this variable. Without it, every release writes UTF-16.
+    environment = {name: value for name, value in caller.environment().items() if name != "WSL_UTF8"}
     try:
-        tree = host.spawn_tree([program, "--list", "--verbose"], caller.environment(), Path(program).parent)
+        tree = host.spawn_tree([program, "--list", "--verbose"], environment, Path(program).parent)
     except OSError:
         return b""
     deadline = threading.Timer(_LISTING_SECONDS, tree.kill)
