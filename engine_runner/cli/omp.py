@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from msgspec import structs
@@ -17,12 +17,10 @@ from engine_runner.cli.engines import install_omp
 from engine_runner.cli.output import confirm, err, interactive, out, print_json
 from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
-from engine_runner.protocol.agents import ConnectChoices, ConnectOutcome
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectOutcome
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
-
-if TYPE_CHECKING:
-    from engine_runner.agents.omp.launch import AgentCommand
+from engine_runner.system.commands import command_line
 
 app = typer.Typer(name="omp", help="Connect Oh My Pi to the engine, and run it.", no_args_is_help=True)
 
@@ -216,7 +214,7 @@ def open_window(
 app.command("install")(install_omp)
 
 
-def _hand_over(launch: "AgentCommand", *, come_back: bool) -> int:
+def _hand_over(launch: AgentCommand, *, come_back: bool) -> int:
     """Ctrl-C and every other signal belong to Oh My Pi from here on."""
     if sys.platform != "win32" and not come_back:
         os.chdir(launch.folder)
@@ -224,7 +222,12 @@ def _hand_over(launch: "AgentCommand", *, come_back: bool) -> int:
             signal.signal(ignored_by_python, signal.SIG_DFL)
         os.execve(launch.argv[0], list(launch.argv), launch.environment | {"PWD": str(launch.folder)})
     signal.signal(signal.SIGINT, lambda *_: None)
-    code = subprocess.call(launch.command, env=launch.environment, cwd=launch.folder)
+    try:
+        line, environment = command_line(launch.argv, launch.environment)
+    except OSError as error:
+        title = f"{Path(launch.argv[0]).name} cannot be given an argument with a line break."
+        raise TrayError(Code.OMP_ARGUMENT, title, "Put that text in a file and pass @FILE.") from error
+    code = subprocess.call(line, env=environment, cwd=launch.folder)
     return code if code >= 0 else 128 - code
 
 
@@ -237,9 +240,9 @@ def _is_our_output(path: Path) -> bool:
 
 
 def _folder(profile: str | None) -> Path:
-    from engine_runner.agents.omp.home import agent_folder
+    from engine_runner.flows.connect import omp_folder
 
-    return agent_folder(os.environ, profile)
+    return omp_folder(profile)
 
 
 def _amended(choices: ConnectChoices, **given: object) -> ConnectChoices:

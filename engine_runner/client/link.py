@@ -2,7 +2,6 @@
 
 import os
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from engine_runner.protocol.lifecycle import Ping
 from engine_runner.protocol.link import MARK, Greeting, Opening
 from engine_runner.protocol.machines import CommandResult
 from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller
-from engine_runner.system.host import host
+from engine_runner.system.commands import run_command
 from engine_runner.system.multiplex import Multiplexer
 from engine_runner.system.paths import HOME_VARIABLE, Paths
 from engine_runner.system.ports import LOOPBACK
@@ -53,13 +52,7 @@ def _answer(opening: Opening, greeting: Greeting) -> Greeting:
 
 
 def _run(paths: Paths, arguments: tuple[str, ...]) -> CommandResult:
-    done = subprocess.run(
-        app_command(paths, *arguments),
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        env=os.environ | {"PYTHONIOENCODING": "utf-8"},
-        encoding="utf-8",
-        errors="replace",
-        creationflags=host.no_window,
+    done = run_command(
+        app_command(paths, *arguments), os.environ | {"PYTHONIOENCODING": "utf-8"}, seconds=None
     )
     return CommandResult(done.returncode, done.stdout, done.stderr)

@@ -64,6 +64,10 @@ def current_target(client: Client) -> Target:
     return Target.of(client.call(GetStatus()), client.paths)
 
 
+def omp_folder(profile: str | None = None) -> Path:
+    return agent_folder(os.environ, profile)
+
+
 def saved_choices(client: Client, folder: Path | None = None) -> ConnectChoices:
     """Those of the last connect, or the defaults."""
     known = Connections(client.paths).find(folder or agent_folder(os.environ))

@@ -8,12 +8,12 @@ from msgspec import Struct
 
 from engine_runner.agents.omp.entry import TOKEN_VARIABLE, Target
 from engine_runner.agents.omp.home import agent_folder, find_program
-from engine_runner.agents.omp.launch import AgentCommand, option_value, prepare_launch
+from engine_runner.agents.omp.launch import option_value, prepare_launch
 from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target, saved_choices
 from engine_runner.formats.document import Document
-from engine_runner.protocol.agents import FollowEngine
+from engine_runner.protocol.agents import AgentCommand, FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Snapshot

@@ -4,7 +4,6 @@ import ctypes.util
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -14,7 +13,7 @@ from msgspec import structs
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.catalogue.pins import EnginePin, Prerequisite
 from engine_runner.protocol.operation import Caller
-from engine_runner.system.host import host
+from engine_runner.system.commands import run_command
 from engine_runner.system.windows.loader import dll_version, find_dll
 
 CUDA_DRIVERS = {12: 528 if sys.platform == "win32" else 525, 13: 580}
@@ -122,17 +121,5 @@ def _known(library: str) -> bool:
 def _output(command: list[str], environment: dict[str, str]) -> str | None:
     if not (program := shutil.which(command[0], path=environment["PATH"])):
         return None
-    try:
-        return subprocess.run(
-            [program, *command[1:]],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            errors="replace",
-            timeout=30,
-            check=True,
-            creationflags=host.no_window,
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
-        return None
+    done = run_command([program, *command[1:]], environment, seconds=30)
+    return None if done.returncode else done.stdout

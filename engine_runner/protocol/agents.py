@@ -1,5 +1,6 @@
 """Connecting Oh My Pi and other clients, and checking that it works."""
 
+from pathlib import Path
 from typing import Literal
 
 from msgspec import Struct
@@ -100,3 +101,9 @@ class ClientSettings(Struct, frozen=True, kw_only=True):
     notes: tuple[str, ...]
     docs: str
     """The address of the client's own documentation."""
+
+
+class AgentCommand(Struct, frozen=True):
+    argv: tuple[str, ...]
+    environment: dict[str, str]
+    folder: Path

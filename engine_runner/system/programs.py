@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 import psutil
 
+from engine_runner.system.commands import run_command
 from engine_runner.system.wsl import inside_wsl
 
 _YOUNG_LOOKS = 3
@@ -50,14 +51,9 @@ class RunningPrograms:
 
 
 def _windows_programs() -> set[str]:
-    listing = subprocess.run(
-        [shutil.which("tasklist.exe") or _USUAL_TASKLIST, "/FO", "CSV", "/NH"],
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        timeout=10,
-        check=True,
-    )
-    rows = csv.reader(listing.stdout.decode(errors="replace").splitlines())
+    listing = run_command([shutil.which("tasklist.exe") or _USUAL_TASKLIST, "/FO", "CSV", "/NH"], seconds=10)
+    listing.check_returncode()
+    rows = csv.reader(listing.stdout.splitlines())
     return {plain_name(row[0]) for row in rows if row}
 
 

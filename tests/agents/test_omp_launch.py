@@ -6,12 +6,13 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.agents.omp.launch import AgentCommand, batch_command, option_value
+from engine_runner.agents.omp.launch import option_value
 from engine_runner.agents.terminal import terminal_command
 from engine_runner.flows import run_agent
 from engine_runner.flows.connect import current_target
 from engine_runner.formats.yaml.splice import read_values
 from engine_runner.protocol.errors import TrayError
+from engine_runner.system.commands import run_command
 from tests.agents.desk import STARTER
 from tests.agents.test_connect import CONFIG, MODELS
 from tests.support.waiting import wait_until
@@ -94,17 +95,12 @@ def test_a_config_that_oh_my_pi_would_move_away_stops_the_run(desk, launch):
         launch()
 
 
-def test_a_batch_file_refuses_what_it_cannot_pass_on():
-    with pytest.raises(TrayError, match="line break"):
-        batch_command(["omp.cmd", "%PATH%"])
-
-
 @pytest.mark.skipif(sys.platform != "win32", reason="needs cmd.exe")
 def test_arguments_pass_through_a_batch_file_unharmed(tmp_path):
     shim = tmp_path / "omp.cmd"
     shim.write_text(f'@"{sys.executable}" -c "import sys, json; print(json.dumps(sys.argv[1:]))" %*\n')
-    arguments = ["a&b", "two words", "C:\\folder\\"]
-    output = subprocess.check_output(AgentCommand((str(shim), *arguments), {}, tmp_path).command)
+    arguments = ["a&b", "two words", "50% to 80%", "%PATH%", "C:\\folder\\"]
+    output = run_command([str(shim), *arguments], seconds=60).stdout
     assert json.loads(output) == arguments
 
 

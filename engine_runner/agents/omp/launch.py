@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import json
 import os
-import re
 import subprocess
 import sys
 import tempfile
@@ -32,9 +31,10 @@ from engine_runner.agents.omp.files import FileKind, read_omp_file
 from engine_runner.agents.omp.home import Environment, find_program
 from engine_runner.formats.text import abridge
 from engine_runner.formats.yaml.splice import block_lines
-from engine_runner.protocol.agents import ConnectChoices
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.system.commands import TIMED_OUT, command_line, run_command
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
@@ -49,32 +49,6 @@ _OMP_SECONDS = 60
 # The command that runs Oh My Pi on the local engine alone, without touching the user's settings. An
 # extension declares the provider, an overlay outranks the user's and the project's settings, and `--model`
 # outranks a resumed session. Any one of them alone leaves a way out to another provider.
-
-
-@dataclass(frozen=True)
-class AgentCommand:
-    argv: tuple[str, ...]
-    environment: dict[str, str]
-    folder: Path
-
-    @property
-    def command(self) -> str | list[str]:
-        """For `subprocess`."""
-        if sys.platform == "win32" and self.argv[0].lower().endswith((".cmd", ".bat")):
-            return batch_command(self.argv)
-        return list(self.argv)
-
-
-def batch_command(argv: Sequence[str]) -> str:
-    """npm's omp.cmd goes through cmd.exe, where `&` and the like are text only inside quotes."""
-    if any(re.search(r"[\r\n]|%.*%", argument) for argument in argv):
-        raise TrayError(
-            Code.OMP_ARGUMENT,
-            "omp.cmd cannot be given an argument with a line break or two percent signs.",
-            "Put that text in a file and pass @FILE, or install Oh My Pi's omp.exe.",
-        )
-    escaped = (re.sub(r'(\\+)(?="|\Z)', r"\1\1", argument).replace('"', '""') for argument in argv)
-    return " ".join(f'"{argument}"' for argument in escaped)
 
 
 def option_value(arguments: Sequence[str], name: str) -> str | None:
@@ -217,9 +191,10 @@ def read_turn(exit_code: int, events: str, complaints: str) -> Turn:
 def run_turn(launch: AgentCommand, seconds: float, cancel: threading.Event) -> Turn:
     """Raises TrayError when it takes too long or is cancelled."""
     with tempfile.TemporaryFile() as events, tempfile.TemporaryFile() as complaints:
+        line, environment = command_line(launch.argv, launch.environment)
         process = subprocess.Popen(
-            launch.command,
-            env=launch.environment,
+            line,
+            env=environment,
             cwd=launch.folder,
             stdin=subprocess.DEVNULL,
             stdout=events,
@@ -292,21 +267,12 @@ def omp_loads(models: bytes, providers: Iterable[str], environment: Environment)
 def key_command_fault(paths: Paths, command: str) -> str | None:
     """Why Oh My Pi would get no key from `command`; None if it would."""
     argv = app_command(paths, "token") if sys.platform == "win32" else ["/bin/sh", "-c", command]
-    try:
-        done = subprocess.run(
-            argv,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_KEY_COMMAND_SECONDS,
-            creationflags=host.no_window,
-        )
-    except subprocess.TimeoutExpired:
+    done = run_command(argv, seconds=_KEY_COMMAND_SECONDS)
+    if done.returncode == TIMED_OUT:
         return f"It takes over {_KEY_COMMAND_SECONDS} s; the keyring may be locked."
-    except OSError as error:
-        return f"It cannot be run: {error.strerror}."
     if done.returncode:
-        return " ".join(done.stderr.decode(errors="replace").split()) or f"It exits with {done.returncode}."
-    output = done.stdout + (done.stderr if sys.platform == "win32" else b"")  # mixed by that shell
+        return " ".join(done.stderr.split()) or f"It exits with {done.returncode}."
+    output = done.stdout + (done.stderr if sys.platform == "win32" else "")  # mixed by that shell
     return None if len(output.split()) == 1 else "It prints more than the token."
 
 
@@ -314,16 +280,7 @@ def _ask_omp(environment: Environment, folder: Path, *arguments: str) -> str:
     """Its standard output; empty if it is missing or does not answer."""
     try:
         program = find_program(environment)
-        variables = {**environment, "PATH": search_path(program, environment)}
-        done = subprocess.run(
-            AgentCommand((str(program), *arguments), variables, folder).command,
-            env=variables,
-            cwd=folder,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            timeout=_OMP_SECONDS,
-            creationflags=host.no_window,
-        )
-    except (TrayError, OSError, subprocess.TimeoutExpired):
+    except TrayError:
         return ""
-    return done.stdout.decode(errors="replace")
+    variables = {**environment, "PATH": search_path(program, environment)}
+    return run_command([str(program), *arguments], variables, seconds=_OMP_SECONDS, folder=folder).stdout

@@ -11,7 +11,7 @@ from msgspec import Struct
 from engine_runner.catalogue.places import evidence, tool_failure
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.system.host import host
+from engine_runner.system.commands import TIMED_OUT, run_command
 
 CONFINED = ("--pull", "never", "--cap-drop", "ALL", "--security-opt", "no-new-privileges=true")
 """For every container, the throwaway ones too."""
@@ -47,20 +47,10 @@ class Docker:
     def attempt(
         self, *arguments: str, seconds: float | None = _PATIENCE_SECONDS
     ) -> subprocess.CompletedProcess[str]:
-        try:
-            return subprocess.run(
-                [self.program, *arguments],
-                env=self.environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=seconds,
-                creationflags=host.no_window,
-                start_new_session=True,  # a Ctrl-C for a runner in the foreground is not for these
-            )
-        except (subprocess.TimeoutExpired, OSError) as error:
-            return subprocess.CompletedProcess(arguments, 1, "", f"error during connect: {error}")
+        done = run_command([self.program, *arguments], self.environment, seconds=seconds)
+        if done.returncode == TIMED_OUT:
+            done.stderr = f"error during connect: {done.stderr}"
+        return done
 
     def run(self, *arguments: str) -> str:
         done = self.attempt(*arguments)

@@ -1,6 +1,5 @@
 """WSL's distributions, as seen from Windows."""
 
-import subprocess
 import threading
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,6 +19,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import Distribution, MachineSpec
 from engine_runner.protocol.operation import Caller
+from engine_runner.system.commands import run_command
 from engine_runner.system.host import host
 
 _DOCKERS_OWN = ("docker-desktop", "docker-desktop-data")
@@ -93,17 +93,5 @@ def _listing(program: str, caller: Caller) -> bytes:
 
 def _has_script_install(distribution: Distribution, caller: Caller) -> bool:
     shell = Wsl(MachineSpec(name=distribution.name, wsl=distribution.name), caller)
-    try:
-        subprocess.run(
-            shell.running(["test", "-x", script_layout().engine]),
-            env=shell.environment,
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            check=True,
-            timeout=_BOOT_SECONDS,
-            creationflags=host.no_window,
-        )
-    except (OSError, subprocess.SubprocessError):
-        return False
-    return True
+    test = shell.running(["test", "-x", script_layout().engine])
+    return run_command(test, shell.environment, seconds=_BOOT_SECONDS).returncode == 0

@@ -3,12 +3,12 @@
 import os
 import plistlib
 import re
-import subprocess
 from abc import ABC, abstractmethod
 from pathlib import Path
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.system.commands import run_command
 from engine_runner.system.files import write_atomically
 
 _SWITCHED_OFF = re.compile(rb"^\s*(Hidden\s*=\s*true|X-GNOME-Autostart-enabled\s*=\s*false)", re.M | re.I)
@@ -133,10 +133,7 @@ def _unit_word(word: str) -> str:
 
 
 def _tell_systemd(verb: str) -> bool:
-    try:
-        return subprocess.run(["systemctl", "--user", verb], capture_output=True, timeout=20).returncode == 0
-    except (OSError, subprocess.TimeoutExpired):
-        return False
+    return run_command(["systemctl", "--user", verb], seconds=20).returncode == 0
 
 
 class LaunchAgent(_File):

@@ -12,9 +12,10 @@ from ctypes import wintypes
 from pathlib import Path
 
 from engine_runner.protocol.serving import StopRecipe
+from engine_runner.system.commands import command_line, run_command
 from engine_runner.system.relaunch import worker_command
 from engine_runner.system.windows import api, ctrl_c
-from engine_runner.system.windows.batch import batch_command, is_batch_file
+from engine_runner.system.windows.batch import is_batch_file
 
 assert sys.platform == "win32"
 _SET_INFORMATION = 0x200
@@ -90,9 +91,7 @@ class JobTree:
         if is_batch_file(argv[0]):
             if not Path(argv[0]).is_file():
                 raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), argv[0])
-            shell = Path(os.environ["SYSTEMROOT"], "System32", "cmd.exe")
-            command, variables = batch_command(str(shell), argv)
-            env = {**env, **variables}
+            command, env = command_line(argv, env)
         elif not argv[0].isascii() and Path(argv[0]).is_absolute():
             # NInfer dies of a non-ASCII argument, its own name included. Any program copes with a bare one.
             program, command = argv[0], [Path(argv[0]).name.encode("ascii", "replace").decode(), *argv[1:]]
@@ -148,15 +147,7 @@ class JobTree:
             ctrl_c.press(self.pid, recipe.ctrl_c_presses)
             return
         # If the helper fails, the caller's grace period runs out and force follows.
-        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
-            subprocess.run(
-                worker_command(ctrl_c.__name__, str(self.pid), str(recipe.ctrl_c_presses)),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                creationflags=subprocess.CREATE_NO_WINDOW,
-                timeout=30,
-            )
+        run_command(worker_command(ctrl_c.__name__, str(self.pid), str(recipe.ctrl_c_presses)), seconds=30)
 
     def kill(self) -> None:
         with self._lock:

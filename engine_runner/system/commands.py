@@ -1,0 +1,50 @@
+"""Running a short command for its output, with no window, no input and a time limit."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from engine_runner.system.windows.batch import batch_command, is_batch_file
+
+NOT_RUN = 127
+TIMED_OUT = 124
+
+
+def command_line(
+    argv: Sequence[str], environment: Mapping[str, str]
+) -> tuple[str | list[str], Mapping[str, str]]:
+    """What `subprocess` needs so that a .cmd wrapper too gets its arguments as text."""
+    if sys.platform == "win32" and is_batch_file(argv[0]):
+        line, variables = batch_command(str(Path(os.environ["SYSTEMROOT"], "System32", "cmd.exe")), argv)
+        return line, {**environment, **variables}
+    return list(argv), environment
+
+
+def run_command(
+    argv: Sequence[str],
+    environment: Mapping[str, str] = os.environ,
+    *,
+    seconds: float | None,
+    folder: Path | None = None,
+) -> subprocess.CompletedProcess[str]:
+    """Never raises: one that cannot start, or takes too long, gets one of the two codes and its reason."""
+    try:
+        line, environment = command_line(argv, environment)
+        return subprocess.run(
+            line,
+            env=environment,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=seconds,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            start_new_session=True,  # a Ctrl-C for a runner in the foreground is not for these
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return subprocess.CompletedProcess(
+            argv, NOT_RUN if isinstance(error, OSError) else TIMED_OUT, "", str(error)
+        )
