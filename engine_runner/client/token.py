@@ -4,22 +4,20 @@ import secrets
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.token_record import TokenRecord, TokenStore, token_hash, token_record
-from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.storage.secrets import Secret, TokenRecord, TokenStore, token_hash, token_record
+from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
-from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
+from engine_runner.system.vault import KEYRING_NAME, NoKeyring
 
 _READ_SECONDS = 7.0
 """Oh My Pi gives its key command 10 s."""
-_WRITE_SECONDS = 30.0
-"""Time to type the keyring's password."""
 
 
 class ClientToken:
     def __init__(self, paths: Paths) -> None:
         self._paths = paths
         self._record = token_record(paths)
-        self._file = paths.state / "token"
+        self._secret = Secret(paths)
 
     def get(self, *, rotate: bool = False) -> str:
         """The stored token; a new one if there is none yet, or with `rotate`."""
@@ -29,7 +27,7 @@ class ClientToken:
         from filelock import FileLock
 
         with FileLock(make_private_folder(self._paths.state) / "token.lock"):
-            store = self._record.read().store or ("file" if self._file.exists() else None)
+            store = self._record.read().store or ("file" if self._secret.file.exists() else None)
             token = None if rotate else self._read(store)
             if token is None:
                 token = f"nt-{secrets.token_urlsafe(32)}"
@@ -37,7 +35,7 @@ class ClientToken:
             # The stored token is the truth, so this also mends a rotation that was cut short.
             self._record.write(TokenRecord(token_hash(token), store))
             if store == "keyring":
-                self._file.unlink(missing_ok=True)
+                self._secret.delete("file")
             return token
 
     def location(self) -> str:
@@ -45,20 +43,12 @@ class ClientToken:
         if store == "keyring":
             return f"The token is kept in {KEYRING_NAME}."
         if store == "file":
-            return (
-                f"No keyring is in use, so the token is kept in a file that only you can read: {self._file}"
-            )
+            return f"No keyring is in use, so the token is kept in a file that only you can read: {self._secret.file}"
         return "There is no token yet. Set-up makes one."
 
     def _read(self, store: TokenStore | None) -> str | None:
-        if store == "file" and self._file.exists():
-            from engine_runner.formats.text import read_text
-
-            return read_text(self._file).text.strip() or None
-        if store != "keyring":
-            return None
         try:
-            return Vault(self._paths, _READ_SECONDS).read()
+            return self._secret.read(store, _READ_SECONDS)
         except NoKeyring:
             raise TrayError(
                 Code.KEYRING_UNREACHABLE,
@@ -69,12 +59,4 @@ class ClientToken:
     def _write(self, token: str) -> TokenStore:
         from engine_runner.storage.settings_file import SettingsFile
 
-        if SettingsFile(self._paths).read().token_store == "keyring":
-            try:
-                Vault(self._paths, _WRITE_SECONDS).write(token)
-            except NoKeyring:
-                pass
-            else:
-                return "keyring"
-        write_atomically(self._file, token.encode(), private=True)
-        return "file"
+        return self._secret.write(token, SettingsFile(self._paths).read().token_store)

@@ -3,7 +3,6 @@
 Quit the runner first: these write files that otherwise only it writes.
 """
 
-import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,11 +16,10 @@ from engine_runner.library.unfinished import Unfinished
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.machines import ServerKey, machines_file
+from engine_runner.storage.secrets import Secret, token_record
 from engine_runner.storage.settings_file import HEADING, SettingsFile
-from engine_runner.storage.token_record import token_record
 from engine_runner.system.autostart import Autostart
 from engine_runner.system.paths import Paths
-from engine_runner.system.vault import NoKeyring, Vault
 
 # Each pattern is a path whose parts are regular expressions. `**` is everything below, but for models.
 _RECORDS = (
@@ -53,7 +51,6 @@ _DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{8}\.tmp")
 _LONGEST_BYTES = 64 * 2**20
 _PROFILE_HEADING = "# A NInfer Tray profile."
 _VERSIONED = re.compile(r'\{\s*"version": *\d')
-_KEYRING_SECONDS = 30.0
 
 
 def delete_own_files(paths: Paths) -> list[Path]:
@@ -146,10 +143,7 @@ def delete_downloads(paths: Paths) -> tuple[int, list[Path]]:
 
 def delete_settings(paths: Paths) -> list[Path]:
     """With the token, other machines' keys, history, saved conversations and logs. Gives what is left."""
-    if token_record(paths).read().store == "keyring":
-        with contextlib.suppress(NoKeyring):
-            Vault(paths, _KEYRING_SECONDS).delete()
+    Secret(paths).delete(token_record(paths).read().store)
     for machine in machines_file(paths).read().machines:
-        if machine.key_store:
-            ServerKey(paths, machine.spec).delete(machine.key_store)
+        ServerKey(paths, machine.spec).delete(machine.key_store)
     return delete_own_files(paths)

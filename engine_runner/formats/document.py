@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Generic, TypeVar
 
@@ -27,6 +28,11 @@ def newer_format(path: Path) -> TrayError:
     )
 
 
+@cache
+def _lock_for(path: Path) -> threading.Lock:
+    return threading.Lock()
+
+
 class Document(Generic[T]):
     """One struct on disk, with a `version` beside its fields. Every field of `kind` needs a default.
 
@@ -37,7 +43,7 @@ class Document(Generic[T]):
         self.path = path
         self._kind = kind
         self._version = version
-        self._lock = threading.Lock()
+        self._lock = _lock_for(path)
 
     def read(self) -> T:
         """A missing file reads as the defaults. So does a damaged one, after it has been set aside."""
@@ -60,7 +66,7 @@ class Document(Generic[T]):
         write_atomically(self.path, msgspec.json.format(msgspec.json.encode(fields)) + b"\n", private=True)
 
     def update(self, change: Callable[[T], T]) -> T:
-        """Read, change and write as one step among this object's threads."""
+        """Read, change and write as one step among this process's threads."""
         with self._lock:
             before = self.read()
             after = change(before)

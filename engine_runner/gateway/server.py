@@ -21,7 +21,7 @@ from engine_runner.protocol.backend import Backend, GatewayObserver
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
-from engine_runner.storage.token_record import token_hash, token_record
+from engine_runner.storage.secrets import token_hash, token_record
 from engine_runner.system.paths import Paths
 
 

@@ -14,7 +14,6 @@ from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.families.builds import file_stamp
 from engine_runner.families.spelling import Spelled
-from engine_runner.launch.digests import Digests
 from engine_runner.launch.resolve import Setup
 from engine_runner.profiles.options import Options
 from engine_runner.protocol.conversations import Keeping
@@ -22,6 +21,7 @@ from engine_runner.protocol.serving import ShutdownRoute, StopRecipe
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversation_index import ConversationIndex, with_capacity
 from engine_runner.storage.conversations import AUTOMATIC, CAPACITY, RELEASED, Identity, Store
+from engine_runner.storage.inventory import Inventory
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
@@ -134,15 +134,15 @@ class Command:
         self.request_log = paths.logs / "requests.jsonl" if "request-log-jsonl" in self._flags else None
 
     def preview_values(self) -> LaunchValues:
-        digests = Digests(self._paths)
+        inventory = Inventory(self._paths)
         return LaunchValues(
-            binary_sha256=digests.known(self._setup.engine) or LaunchValues.binary_sha256,
-            model_sha256=digests.known(self._setup.model.files[0]) or LaunchValues.model_sha256,
+            binary_sha256=inventory.known_sha256(self._setup.engine) or LaunchValues.binary_sha256,
+            model_sha256=inventory.known_sha256(self._setup.model.files[0]) or LaunchValues.model_sha256,
         )
 
     def prepare(self, port: int) -> LaunchValues:
         """Make the secrets and the files that the command line names."""
-        paths, digests = self._paths, Digests(self._paths)
+        paths, inventory = self._paths, Inventory(self._paths)
         for folder in (paths.state, paths.run, paths.logs):
             make_private_folder(folder)
         reads_a_file = "api-key-file" in self._flags or self._reads_key_config
@@ -153,8 +153,10 @@ class Command:
             key=self._kept_key() if reads_a_file else secrets.token_hex(32),
             admin_token=secrets.token_hex(32),
             stop_id=secrets.token_hex(16),
-            binary_sha256=digests.of(self._setup.engine) if needs_binary else "",
-            model_sha256=digests.of(self._setup.model.files[0]) if "artifact-sha256" in automatic else "",
+            binary_sha256=inventory.sha256(self._setup.engine) if needs_binary else "",
+            model_sha256=inventory.sha256(self._setup.model.files[0])
+            if "artifact-sha256" in automatic
+            else "",
         )
         if self._reads_key_config:
             write_atomically(self._key_config, f'[server]\napi_key = "{values.key}"\n'.encode(), private=True)

@@ -15,7 +15,6 @@ from engine_runner.download.addresses import is_address
 from engine_runner.download.disk import folder_bytes, hash_with_progress
 from engine_runner.download.fetch import fetch
 from engine_runner.download.work import Work
-from engine_runner.launch.digests import Digests
 from engine_runner.library.install.checksums import read_checksums
 from engine_runner.library.install.conda import install_conda
 from engine_runner.library.install.image import install_image
@@ -254,7 +253,7 @@ class EngineStore:
             shutil.rmtree(draft, ignore_errors=True)
         shutil.rmtree(downloads, ignore_errors=True)
         if pin.server_sha256:
-            Digests(self._paths).remember(folder / inside, pin.server_sha256.lower())
+            self._inventory.remember_sha256(folder / inside, pin.server_sha256.lower())
         return folder / inside
 
 

@@ -12,7 +12,6 @@ from engine_runner.download.addresses import hub_cache
 from engine_runner.download.disk import hash_with_progress
 from engine_runner.download.work import Work
 from engine_runner.formats.model_header import read_model_header
-from engine_runner.launch.digests import Digests
 from engine_runner.library.places import MODEL_SUFFIXES, caller_path, remove_if_empty
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import ModelEntry, Removed
@@ -103,8 +102,6 @@ class ModelStore:
             return structs.replace(held, models=others | {name: saved})
 
         self._inventory.update(add)
-        if record.intact():
-            Digests(self._paths).remember(Path(record.path), record.files[0].sha256)
         return saved
 
     def verify(self, record: ModelRecord, work: Work) -> ModelRecord:

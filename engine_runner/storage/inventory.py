@@ -1,14 +1,18 @@
 """The models, engines and Oh My Pi binary that the app has installed or been shown."""
 
+import hashlib
 from pathlib import Path
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from engine_runner.formats.document import Document
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Release, Selection
+from engine_runner.storage.container_file import is_container, read_container
 from engine_runner.system.paths import Paths
+
+_HASHES_KEPT = 64
 
 
 class FileRecord(Struct, frozen=True):
@@ -72,10 +76,12 @@ class Holdings(Struct):
     """What a rollback goes back to."""
     before_trial: Selection | None = None
     """Set while a new engine has yet to prove itself, so that a crash meanwhile ends in a rollback."""
+    hashed: tuple[FileRecord, ...] = ()
+    """Other files whose hash a launch has needed, the latest last."""
 
 
 class Inventory(Document[Holdings]):
-    """Anyone may read it. Only the runner writes, through one object."""
+    """Anyone may read it. Only the runner writes."""
 
     def __init__(self, paths: Paths) -> None:
         super().__init__(paths.state / "inventory.json", Holdings)
@@ -94,6 +100,25 @@ class Inventory(Document[Holdings]):
                     "since it was verified.",
                     f"Run `ninfer-tray models verify {record.id}`.",
                 )
+
+    def known_sha256(self, path: Path) -> str | None:
+        if is_container(path):
+            return read_container(path).server_sha256
+        held = self.read()
+        files = (*held.hashed, *(model.files[0] for model in held.models.values() if not model.damaged))
+        return next((file.sha256 for file in files if Path(file.path) == path and file.unchanged()), None)
+
+    def sha256(self, path: Path) -> str:
+        """Reads the whole file unless its hash is known."""
+        if not (digest := self.known_sha256(path)):
+            with path.open("rb") as file:
+                digest = hashlib.file_digest(file, "sha256").hexdigest()
+            self.remember_sha256(path, digest)
+        return digest
+
+    def remember_sha256(self, path: Path, digest: str) -> None:
+        record = FileRecord.of(path, digest)
+        self.update(lambda held: structs.replace(held, hashed=(*held.hashed[-_HASHES_KEPT:], record)))
 
     def installed_omp(self) -> Path | None:
         omp = self.read().omp

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-from pathlib import Path
 
 from msgspec import Struct, structs
 
@@ -10,12 +9,9 @@ from engine_runner.formats.document import Document
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import LOCAL, MachineEntry, MachineSpec
-from engine_runner.storage.token_record import TokenStore
-from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.storage.secrets import Secret, TokenStore
 from engine_runner.system.paths import Paths
-from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
-
-_KEYRING_SECONDS = 30.0
+from engine_runner.system.vault import KEYRING_NAME, NoKeyring
 
 
 class MachineRecord(Struct, frozen=True, omit_defaults=True):
@@ -65,39 +61,19 @@ def entries(known: Machines) -> tuple[MachineEntry, ...]:
     )
 
 
-class ServerKey:
-    """Kept as the token is: in the keyring, or without one in an owner-only file. Every method blocks."""
-
+class ServerKey(Secret):
     def __init__(self, paths: Paths, spec: MachineSpec) -> None:
         # The address is part of the name, so that a key is never sent to a server that it was not given for.
-        label = f"{spec.name.lower()}-{hashlib.sha256(spec.address.encode()).hexdigest()[:8]}"
+        address = hashlib.sha256(spec.address.encode()).hexdigest()[:8]
+        super().__init__(paths, f"machine-{spec.name.lower()}-{address}", ".key")
         self._name = spec.name
-        self._vault = Vault(paths, _KEYRING_SECONDS, account=f"machine-{label}")
-        self._file: Path = paths.state / f"machine-{label}.key"
 
-    def write(self, key: str, preferred: TokenStore) -> TokenStore:
-        if preferred == "keyring":
-            with contextlib.suppress(NoKeyring):
-                self._vault.write(key)
-                return "keyring"
-        make_private_folder(self._file.parent)
-        write_atomically(self._file, key.encode(), private=True)
-        return "file"
-
-    def read(self, store: TokenStore) -> str:
-        with contextlib.suppress(NoKeyring, FileNotFoundError):
-            if key := self._vault.read() if store == "keyring" else self._file.read_text().strip():
+    def require(self, store: TokenStore) -> str:
+        with contextlib.suppress(NoKeyring):
+            if key := self.read(store):
                 return key
-        place = KEYRING_NAME if store == "keyring" else self._file
         raise TrayError(
             Code.SERVER_KEY_MISSING,
-            f"The key for {self._name} cannot be read from {place}.",
+            f"The key for {self._name} cannot be read from {KEYRING_NAME if store == 'keyring' else self.file}.",
             f"Give it again: `ninfer-tray machines add {self._name} --replace --key-stdin --url URL`.",
         )
-
-    def delete(self, store: TokenStore) -> None:
-        if store == "file":
-            self._file.unlink(missing_ok=True)
-        else:
-            with contextlib.suppress(NoKeyring):
-                self._vault.delete()

@@ -18,8 +18,8 @@ from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.runner.listener import LoopbackListener
 from engine_runner.storage.conversation_index import ConversationIndex
+from engine_runner.storage.secrets import token_hash
 from engine_runner.storage.settings import Settings
-from engine_runner.storage.token_record import token_hash
 from engine_runner.system.paths import Paths
 
 SERVED = Served(family="august", model_id="m", model_name="M", context_tokens=131072, max_output_tokens=99)

@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from engine_runner.launch.command import Command
-from engine_runner.launch.digests import Digests
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.storage.inventory import EngineRecord, Holdings, Inventory
@@ -57,7 +56,7 @@ def test_the_request_log_is_private_and_emptied(rig):
 def test_durable_identity_is_that_of_the_files_and_of_the_installed_release(rig):
     made = rig("durable")
     engine = made.engine.executable
-    Digests(made.paths).remember(made.engine.model, "a" * 64)
+    Inventory(made.paths).remember_sha256(made.engine.model, "a" * 64)
     options = {"config-sha256": "b" * 64, "deployment-profile": "next-release"}
     record = EngineRecord(id="e", pin="e", name="e", path=str(engine), folder="", options=options)
     Inventory(made.paths).write(Holdings(engines={"e": record}))

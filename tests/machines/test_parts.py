@@ -80,7 +80,7 @@ def test_a_key_goes_in_the_keyring_and_only_to_its_own_server(tmp_path, monkeypa
     monkeypatch.setattr("keyring.delete_password", lambda service, name: kept.pop(name))
     paths = Paths.under(tmp_path)
     key, other = (ServerKey(paths, MachineSpec(name="box", url=url)) for url in ("http://a", "http://b"))
-    assert (key.write("secret", "keyring"), key.read("keyring")) == ("keyring", "secret")
+    assert (key.write("secret", "keyring"), key.require("keyring")) == ("keyring", "secret")
     assert not any(tmp_path.iterdir())
     assert failure(other.read, "keyring").code == "server_key_missing"
     key.delete("keyring")

@@ -12,7 +12,7 @@ from keyring.errors import KeyringLocked
 from engine_runner.client import TrayError
 from engine_runner.client import token as token_module
 from engine_runner.client.token import ClientToken
-from engine_runner.storage.token_record import token_hash, token_record
+from engine_runner.storage.secrets import token_hash, token_record
 from engine_runner.system.paths import Paths
 
 

@@ -22,10 +22,10 @@ from engine_runner.profiles.options import number
 from engine_runner.profiles.variables import gateway_port
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.storage.token_record import token_record
+from engine_runner.storage.secrets import Secret, token_record
 from engine_runner.system import nvml, qt_libraries
 from engine_runner.system.ports import listen
-from engine_runner.system.vault import KEYRING_NAME, NoKeyring, Vault
+from engine_runner.system.vault import KEYRING_NAME, NoKeyring
 from engine_runner.system.wsl import MORE_MEMORY, inside_wsl, on_windows_side
 
 _LIBRARY_CODES = (
@@ -190,7 +190,7 @@ def keyring(facts: Facts) -> Finding:
     if store == "file":
         return Finding("pass", ClientToken(paths).location())
     try:
-        token = Vault(paths, _KEYRING_SECONDS).read()
+        token = Secret(paths).read("keyring", _KEYRING_SECONDS)
     except NoKeyring:
         if store == "keyring":
             remedy = "Run this in your desktop session, or make a new one with `ninfer-tray token --rotate`."

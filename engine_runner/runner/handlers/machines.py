@@ -173,7 +173,7 @@ class MachineSwitch:
             return RemoteBackend(spec, caller, self._changed, services.http, services.runner_id)
 
         def read_key() -> str:
-            return ServerKey(services.paths, spec).read(record.key_store) if record.key_store else ""
+            return ServerKey(services.paths, spec).require(record.key_store) if record.key_store else ""
 
         other = AttachedBackend(spec, caller, self._changed, services.http, read_key)
         other.stopped = record.stopped
