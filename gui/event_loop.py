@@ -7,13 +7,13 @@ import sys
 from types import TracebackType
 
 import qasync
-from PySide6.QtWidgets import QApplication, QSystemTrayIcon
+from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from engine_runner.client import Client
 from engine_runner.formats.log_file import LogHandler
 from engine_runner.protocol.errors import problem_from
 from engine_runner.system.paths import Paths
-from gui.shell import Shell
+from gui.shell import Shell, WindowName
 from gui.single_instance import SingleInstance
 from gui.tray import Tray
 
@@ -30,7 +30,7 @@ def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, insta
         if sys.platform != "win32":
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, app.exit)  # the tray alone: the runner serves on
-        shell = Shell(app, Client(paths), app.exit)
+        shell = Shell(app, Client(paths), app.exit, make_window)
         tray = Tray(icon, shell)
         instance.listen(shell.launched_by_hand)
         loop.call_soon(shell.link.connect_runner)
@@ -38,6 +38,25 @@ def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, insta
         tray.hide()
         shell.link.close()
         loop.run_until_complete(_cancel_other_tasks())
+
+
+def make_window(shell: Shell, name: WindowName, subject: str | None) -> QWidget:
+    """Each is imported when it is first opened, which keeps the idle tray small."""
+    if name == "main":
+        from gui.main_window import MainWindow
+
+        return MainWindow(shell)
+    if name == "wizard":
+        from gui.wizard.window import Wizard
+
+        return Wizard(shell, subject)
+    if name == "compact":
+        from gui.compact_view import CompactView
+
+        return CompactView(shell)
+    from gui.dialogs.connect import ConnectDialog
+
+    return ConnectDialog(shell.windows.get("main"), shell.link.client)
 
 
 async def _cancel_other_tasks() -> None:

@@ -67,6 +67,7 @@ class MainWindow(QWidget):
         QShortcut(QKeySequence("Ctrl+W"), self, self.close)
         QShortcut(QKeySequence("Ctrl+Q"), self, shell.quit)
         self.navigation.currentRowChanged.connect(self._show_page)
+        shell.page_wanted.connect(self.open_page)
         shell.link.changed.connect(self._show_snapshot)
         self.open_page("performance")
         self.setMinimumSize(860, 500)

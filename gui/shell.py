@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import Any, Literal
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
@@ -15,54 +15,46 @@ from engine_runner.protocol.operation import Operation
 from gui.background import Tasks, in_thread
 from gui.preferences import Preferences
 from gui.runner_link import RunnerLink
-from gui.theme import Appearance, Theme
+from gui.theme import Appearance, Theme, app_icon
 
-if TYPE_CHECKING:
-    from gui.main_window import MainWindow
-    from gui.wizard.window import Wizard
-
-W = TypeVar("W", bound=QWidget)
+WindowName = Literal["main", "wizard", "compact", "connect"]
+MakeWindow = Callable[["Shell", WindowName, str | None], QWidget]
 
 
 class Shell(QObject):
+    page_wanted = Signal(str)
     done = Signal(str)
     """An action with no window of its own has worked."""
 
-    def __init__(self, app: QApplication, client: Client, leave: Callable[[], None]) -> None:
-        """`leave` ends this process's event loop."""
+    def __init__(
+        self, app: QApplication, client: Client, leave: Callable[[], None], make: MakeWindow
+    ) -> None:
+        """`leave` ends this process's event loop. Windows import the shell, so `make` is handed in."""
         super().__init__()
         self.link = RunnerLink(client)
         self.preferences = Preferences(client.paths)
         self.tasks = Tasks(self)
         self.windows: dict[str, QWidget] = {}
-        self._app, self._client, self._leave = app, client, leave
+        self._app, self._client, self._leave, self._make = app, client, leave, make
         self._theme = Theme(app, self.preferences.appearance, self)
         self._greeted = self._wants_window = self._wants_serving = self._quitting = False
         self.link.changed.connect(self._greet)
         self.link.runner_quit.connect(leave)
 
-    def open_window(self, page: PageName | None = None) -> "MainWindow":
-        from gui.main_window import MainWindow
-
-        window = self._raise("main", lambda: MainWindow(self))
+    def open_window(self, page: PageName | None = None) -> QWidget:
+        window = self._raise("main")
         if page:
-            window.open_page(page)
+            self.page_wanted.emit(page)
         return window
 
-    def open_wizard(self, lane: str | None = None) -> "Wizard":
-        from gui.wizard.window import Wizard
-
-        return self._raise("wizard", lambda: Wizard(self, lane))
+    def open_wizard(self, lane: str | None = None) -> QWidget:
+        return self._raise("wizard", lane)
 
     def open_compact(self) -> None:
-        from gui.compact_view import CompactView
-
-        self._raise("compact", lambda: CompactView(self))
+        self._raise("compact")
 
     def open_connect(self) -> None:
-        from gui.dialogs.connect import ConnectDialog
-
-        self._raise("connect", lambda: ConnectDialog(self.windows.get("main"), self._client))
+        self._raise("connect")
 
     def show_something(self) -> None:
         if "wizard" in self.windows or self.link.snapshot.state == "unconfigured":
@@ -87,7 +79,7 @@ class Shell(QObject):
             self.tasks.start(self._engine_call(self._client.start))
 
     def restart(self) -> None:
-        self.tasks.start(self._engine_call(self._client.restart))
+        self.tasks.start(self._restart())
 
     def stop(self) -> None:
         """A second Stop does not wait for running requests."""
@@ -129,6 +121,13 @@ class Shell(QObject):
             shown = (await in_thread(self._client.status)).error
             if error.problem != shown and error.problem.code not in (Code.INTERRUPTED, Code.QUITTING):
                 raise
+
+    async def _restart(self) -> None:
+        from engine_runner.flows.settings import restart_warning
+        from gui.dialogs.switching import accepts_going_cold
+
+        if await accepts_going_cold(self._app.activeWindow(), await in_thread(restart_warning, self._client)):
+            await self._engine_call(self._client.restart)
 
     async def _switch(self, change: Operation[Any], settings: dict[str, Any]) -> None:
         from engine_runner.protocol.conversations import PreviewChange
@@ -186,16 +185,14 @@ class Shell(QObject):
             ):
                 self.tasks.start(self.link.call(SleepEngine(only_if_stopped=True)))
 
-    def _raise(self, name: str, make: Callable[[], W]) -> W:
+    def _raise(self, name: WindowName, subject: str | None = None) -> QWidget:
         if name not in self.windows:
-            from gui.theme import app_icon
-
             self._app.setWindowIcon(app_icon())
-            window = self.windows[name] = make()
+            window = self.windows[name] = self._make(self, name, subject)
             window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
             window.setProperty("shell_name", name)
             window.destroyed.connect(self._closed)
-        window = cast(W, self.windows[name])
+        window = self.windows[name]
         window.setWindowState(window.windowState() & ~Qt.WindowState.WindowMinimized)
         window.show()
         window.raise_()

@@ -73,8 +73,10 @@ class Workshop:
         return program, wheel.name.split("-")[1]
 
     def prove(self) -> None:
-        offline = [self.python, RECIPES.parent / "offline.py"] * (
-            sys.platform == "linux" and self.kind != "wheel"
+        offline = (
+            [self.python, RECIPES.parent / "offline.py"]
+            if (sys.platform == "linux" and self.kind != "wheel")
+            else []
         )
         proof = ["-m", "pytest", "-v", "--tb=short", f"tests/packages/prove_{self.kind}.py"]
         # With CI set, a missing test bed fails the proof instead of skipping it.

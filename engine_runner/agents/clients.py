@@ -57,7 +57,7 @@ def settings_for_clients(target: Target, key_words: Sequence[str], *, windows: b
                 lambda found: _spell(values[found[1]], found[2]),
                 (windows and client.windows_text) or client.text,
             ),
-            notes=(f"Before you start it: {export}",) * client.by_variable + client.notes,
+            notes=(f"Before you start it: {export}", *client.notes) if client.by_variable else client.notes,
             docs=client.docs,
         )
         for client in load_resource("clients.yaml", list[_Template])

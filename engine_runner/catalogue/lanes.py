@@ -18,7 +18,6 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 
-STARTER = "starter"
 FORMAT_VERSION = 1
 
 Row = TypeVar("Row")
@@ -62,10 +61,6 @@ def version_key(text: str) -> tuple[int, ...]:
     return tuple(int(number) for number in re.findall(r"[0-9]{1,18}", text))
 
 
-def user_file(paths: Paths) -> Path:
-    return paths.config / "lanes.yaml"
-
-
 def imports_folder(paths: Paths) -> Path:
     return paths.config / "imported-lanes"
 
@@ -84,7 +79,7 @@ def present_id(engine_id: str) -> str:
 def load_catalogue(paths: Paths) -> Catalogue:
     """Blocks on the disk. Raises TrayError for a mistake in one of the user's files."""
     imported = sorted(imports_folder(paths).glob("*.yaml"), key=lambda path: version_key(path.name))
-    own = [user_file(paths)] if user_file(paths).exists() else []
+    own = [paths.lanes] if paths.lanes.exists() else []
     return combine([built_in(), *(without_outdated(_read(path)) for path in imported), *map(_read, own)])
 
 

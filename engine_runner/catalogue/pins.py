@@ -181,3 +181,11 @@ class CatalogueFile(_Row, frozen=True, kw_only=True):
     omp: tuple[OmpPin, ...] = ()
     model_folders: tuple[str, ...] = ()
     """Where published scripts keep their models."""
+
+
+class ReleaseLookup(Struct, frozen=True):
+    wanted: ReleasePin
+    architecture: int | None
+    """The card's, as in sm86."""
+    longest_wait: float
+    """In seconds, for a rate limit that there is no way round."""

@@ -7,15 +7,10 @@ from typing import Annotated
 import typer
 
 from engine_runner.cli.output import err, out, print_json
-from engine_runner.system.autostart import Autostart
+from engine_runner.system.autostart import Autostart, login_entries, start_at_login
 from engine_runner.system.paths import Paths
 
 app = typer.Typer(name="autostart", help="Start at login. Off until you enable it.", no_args_is_help=True)
-
-
-def _entries() -> dict[str, Autostart]:
-    paths = Paths.current()
-    return {"tray": Autostart(paths), "runner": Autostart(paths, headless=True)}
 
 
 @app.command()
@@ -25,11 +20,8 @@ def enable(
     ] = False,
 ) -> None:
     """Open the tray at login, or start only the runner. Each replaces the other."""
-    entries = _entries()
-    chosen = entries.pop("runner" if headless else "tray")
-    chosen.enable()
-    for other in entries.values():  # the tray starts a runner itself, and two would race
-        other.disable()
+    start_at_login(Paths.current(), "runner" if headless else "tray")
+    chosen = Autostart(Paths.current(), headless=headless)
     out.print(f"The {'runner' if headless else 'tray'} will start at login: {chosen.location}")
     if headless and sys.platform == "linux":
         err.print(f"To start it now: systemctl --user start {Path(chosen.location).name}")
@@ -39,15 +31,14 @@ def enable(
 @app.command()
 def disable() -> None:
     """Start nothing at login. What is running now keeps running."""
-    for entry in _entries().values():
-        entry.disable()
+    start_at_login(Paths.current(), None)
     out.print("Nothing will start at login.")
 
 
 @app.command()
 def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False) -> None:
     """Show what starts at login."""
-    entries = _entries()
+    entries = login_entries(Paths.current())
     if as_json:
         print_json({name: {"enabled": e.enabled(), "location": e.location} for name, e in entries.items()})
         return

@@ -1,23 +1,18 @@
 """`config`: the settings file from the command line."""
 
-from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 import typer
 
 from engine_runner.cli.conversations import confirm_going_cold
 from engine_runner.cli.output import err, out, print_json, show_notices
-from engine_runner.client import Client, TrayError
+from engine_runner.client import Client
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.lifecycle import ChangeSettings
-from engine_runner.protocol.machines import RUNNERS_SETTINGS
-from engine_runner.protocol.profiles import ShowProfile
 from engine_runner.system.paths import Paths
 
 app = typer.Typer(name="config", help="Read and change settings.", no_args_is_help=True)
-
-_SERVING_SETTINGS = ("engine", "model", "profile", "gpu", "save_slots")
 
 
 @app.command()
@@ -26,19 +21,16 @@ def get(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Print settings."""
-    from engine_runner.storage.settings_file import SettingsFile, setting_name
+    from engine_runner.flows.settings import read_settings
 
-    client = Client()
-    own = name is not None and setting_name(name) in RUNNERS_SETTINGS  # known while a machine is away too
-    values = msgspec.structs.asdict(SettingsFile(client.paths).read() if own else client.settings())
-    if own or client.active_kind() not in ("ssh", "wsl"):
-        show_notices(SettingsFile(client.paths).examine().warnings)
+    found, warnings = read_settings(Client(), name)
+    show_notices(warnings)
     if as_json:
-        print_json(values[setting_name(name)] if name else values)
-    elif name:
-        out.print(_spell(values[setting_name(name)]))
+        print_json(found)
     else:
-        out.print("\n".join(f"{key}: {_spell(value)}" for key, value in values.items()))
+        out.print(
+            _spell(found) if name else "\n".join(f"{key}: {_spell(value)}" for key, value in found.items())
+        )
 
 
 @app.command(name="set")
@@ -46,20 +38,17 @@ def set_setting(
     name: str, value: Annotated[str, typer.Argument(help="`null` restores the default.")]
 ) -> None:
     """Change one setting."""
-    from engine_runner.storage.settings_file import PATH_SETTINGS, setting_name, setting_value
+    from engine_runner.flows.settings import SERVING_SETTINGS, doubt_about, typed_setting
 
-    name = setting_name(name)
-    checked = setting_value(name, None if value.lower() == "null" else value)
     client = Client()
-    if checked and name in PATH_SETTINGS and client.active_kind() not in ("ssh", "wsl"):
-        checked = str(Path(checked).expanduser().absolute())
-    if name in _SERVING_SETTINGS:
-        confirm_going_cold(client, PreviewChange({name: checked}))
+    name, checked = typed_setting(client, name, value)
+    if name in SERVING_SETTINGS:
+        confirm_going_cold(client.call(PreviewChange({name: checked})))
     client.call(ChangeSettings({name: checked}))
     out.print(f"{name}: {_spell(checked)}")
-    if checked and (doubt := _doubt(client, name, checked)):
+    if checked and (doubt := doubt_about(client, name, checked)):
         err.print(f"Warning: {doubt}", style="yellow")
-    elif name in _SERVING_SETTINGS and client.status().state == "ready":
+    elif name in SERVING_SETTINGS and client.status().state == "ready":
         err.print("The engine takes this up at its next start: `ninfer-tray restart`.")
 
 
@@ -67,24 +56,6 @@ def set_setting(
 def path() -> None:
     """Print where the settings file is."""
     out.print(str(Paths.current().settings))
-
-
-def _doubt(client: Client, name: str, value: Any) -> str | None:
-    """Why this may not do what was meant. It is no refusal, as the file or the card may be yet to come."""
-    from engine_runner.launch.cards import choose_gpu
-
-    try:
-        if name == "lane":
-            return "This only names the lane. `ninfer-tray setup --lane ID` installs one and switches to it."
-        if name == "profile":
-            client.call(ShowProfile(value))
-        elif name == "gpu":
-            choose_gpu(client.status().gpus, value)
-        elif name in ("engine", "model") and client.active_kind() == "local" and not Path(value).is_file():
-            return f"There is no file {value}, so the engine cannot start."
-    except TrayError as error:
-        return "\n  ".join((str(error), *error.problem.details))
-    return None
 
 
 def _spell(value: object) -> str:

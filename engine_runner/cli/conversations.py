@@ -14,9 +14,9 @@ from engine_runner.protocol.conversations import (
     NOT_ENCRYPTED,
     DeleteConversations,
     ListConversations,
-    PreviewChange,
     SavedConversation,
 )
+from engine_runner.protocol.snapshot import Notice
 
 app = typer.Typer(name="conversations", help="Conversations saved on disk across restarts.")
 
@@ -68,9 +68,9 @@ def delete(
     out.print(f"Deleted {len(deleted)}, which frees {freed}." if deleted else "Nothing to delete.")
 
 
-def confirm_going_cold(client: Client, change: PreviewChange, condition: str = "") -> None:
-    """Warn if the change makes conversations go cold. In a terminal, the user may call it off."""
-    if warning := client.call(change):
+def confirm_going_cold(warning: Notice | None, condition: str = "") -> None:
+    """In a terminal, the user may call it off."""
+    if warning:
         show_notices([structs.replace(warning, title=condition + warning.title)])
         if not confirm("Go on?", default=True):
             raise typer.Abort

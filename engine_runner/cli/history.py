@@ -10,7 +10,7 @@ import typer
 
 from engine_runner.cli.output import confirm, err, out, print_columns, print_json
 from engine_runner.client import Client, TrayError
-from engine_runner.formats.units import UNKNOWN, format_duration, format_rate
+from engine_runner.formats.units import UNKNOWN, counted, format_duration, format_rate
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import (
     MAX_PAGE_ROWS,
@@ -152,4 +152,4 @@ def _count(count: int | None) -> str:
 
 
 def _requests(count: int) -> str:
-    return f"{count:,} request{'s' * (count != 1)}"
+    return counted(count, "request")

@@ -10,7 +10,7 @@ from engine_runner.cli.output import err, out, print_columns, print_json
 from engine_runner.client import Client
 from engine_runner.flows.setup import describe_computer
 from engine_runner.formats.units import format_bytes
-from engine_runner.protocol.library import ImportManifest
+from engine_runner.protocol.library import ImportManifest, ShowLane
 from engine_runner.protocol.setup import LaneOffer, Survey, SurveySetup
 from engine_runner.system.paths import Paths
 
@@ -39,20 +39,11 @@ def show(lane: str, as_json: AsJson = False) -> None:
     """Print a lane with its pins and where each came from, in the form of lanes.yaml."""
     import yaml
 
-    from engine_runner.catalogue.lanes import FORMAT_VERSION, load_catalogue
-
-    catalogue = load_catalogue(Paths.current())
-    found = catalogue.lane(lane)
-    rows = {
-        "version": FORMAT_VERSION,
-        "lanes": [found],
-        "engines": [catalogue.engines[name] for name in found.engines],
-        "models": [catalogue.models[name] for name in found.models],
-    }
+    rows = Client().call(ShowLane(lane))
     if as_json:
         print_json(rows)
     else:
-        out.print(yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(rows)), sort_keys=False).rstrip())
+        out.print(yaml.safe_dump(rows, sort_keys=False).rstrip())
 
 
 @app.command(name="import")
@@ -68,9 +59,7 @@ def import_manifest(
 @app.command()
 def path() -> None:
     """Print where your own lanes go."""
-    from engine_runner.catalogue.lanes import user_file
-
-    out.print(str(user_file(Paths.current())))
+    out.print(str(Paths.current().lanes))
 
 
 def _verdict(lane: LaneOffer, survey: Survey) -> str:

@@ -19,7 +19,7 @@ from engine_runner.formats.wording import (
     describe_state,
 )
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.conversations import COLD_RESTART, PreviewChange
+from engine_runner.protocol.conversations import COLD_RESTART
 from engine_runner.protocol.lifecycle import (
     LONGEST_PAUSE_SECONDS,
     GetStatus,
@@ -61,11 +61,11 @@ def stop(force: Force = False) -> None:
 def restart(force: Force = False) -> None:
     """Stop the engine and start it with the current settings."""
     from engine_runner.cli.conversations import confirm_going_cold
+    from engine_runner.flows.settings import restart_warning
 
     client = Client()
     before = _mention_running_requests(client, force)
-    if before and before.machine.capabilities.supervises:
-        confirm_going_cold(client, PreviewChange())
+    confirm_going_cold(restart_warning(client))
     snapshot = client.restart(progress_printer(), force=force)
     _report_saving(before, snapshot)
     report_ready(snapshot, told=(Code.CONVERSATIONS_COLD, Code.CONVERSATIONS_REFUSED) if before else ())
@@ -217,7 +217,8 @@ def print_status(snapshot: Snapshot) -> None:
 def read_duration(text: str) -> float:
     """In seconds. A bare number is minutes."""
     words = text.strip().lower()
-    words += "m" * words[-1:].isdecimal()
+    if words[-1:].isdecimal():
+        words += "m"
     seconds = 0.0
     if re.fullmatch(f"(?:{_DURATION_PART})+", words, re.ASCII):
         parts = re.findall(_DURATION_PART, words)

@@ -7,7 +7,7 @@ import typer
 
 from engine_runner.cli.output import confirm, err, out, print_columns, print_json, run_job, show_notices
 from engine_runner.client import Client
-from engine_runner.flows.machines import INSTALLABLE, connect_omp_there, install_question
+from engine_runner.flows.machines import INSTALLABLE, connect_omp_there, install_question, known_machines
 from engine_runner.formats.text import decode_text
 from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.codes import Code
@@ -38,9 +38,7 @@ _MAX_KEY_BYTES = 64 * 1024
 @app.command(name="list")
 def list_machines(as_json: Json = False) -> None:
     """List the machines. A star marks the active one."""
-    from engine_runner.storage.machines import entries, machines_file
-
-    machines = entries(machines_file(Client().paths).read())
+    machines = known_machines(Client())
     if as_json:
         print_json(machines)
     else:

@@ -119,7 +119,7 @@ def _print_models(entries: Sequence[ModelEntry]) -> None:
         return
     rows = [
         (
-            entry.id + " *" * entry.in_use,
+            f"{entry.id} *" if entry.in_use else entry.id,
             format_bytes(entry.bytes),
             entry.status,
             entry.format or "",

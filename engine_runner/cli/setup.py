@@ -6,7 +6,6 @@ from typing import Annotated, TypeVar
 import typer
 from msgspec import structs
 
-from engine_runner.catalogue.script_install import script_layout
 from engine_runner.cli.machines import switch
 from engine_runner.cli.output import confirm, err, interactive, out, print_columns, run_job, show_notices
 from engine_runner.cli.starting import progress_printer, report_ready
@@ -22,6 +21,7 @@ from engine_runner.flows.setup import (
     next_lane,
     offer_facts,
     recommend,
+    script_lane,
     usable,
 )
 from engine_runner.formats.units import format_bytes, format_rate
@@ -48,7 +48,7 @@ def adopt_script_install(client: Client, choice: SetupChoice, assume_yes: bool) 
 
     With --yes alone nothing is installed in WSL and no server is stopped; naming the lane does the first.
     """
-    lane = script_layout().lane
+    lane = script_lane()
     if choice.engine or choice.model or choice.lane not in (None, lane):
         return choice
     if choice.lane is None and client.settings().configured:
@@ -79,7 +79,7 @@ def _offer_wsl(client: Client, asks: bool, *, wanted: bool) -> None:
     if confirm("Run the engine there? NInfer Tray is installed there if need be.", True) if asks else wanted:
         switch(client, wsl_machine(client, name), install=True)
     else:
-        err.print(f"`ninfer-tray setup --lane {script_layout().lane}` takes it over.")
+        err.print(f"`ninfer-tray setup --lane {script_lane()}` takes it over.")
 
 
 def pick_lane(client: Client, assume_yes: bool) -> str | None:

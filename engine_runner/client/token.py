@@ -43,7 +43,8 @@ class ClientToken:
         if store == "keyring":
             return f"The token is kept in {KEYRING_NAME}."
         if store == "file":
-            return f"No keyring is in use, so the token is kept in a file that only you can read: {self._secret.file}"
+            file = self._secret.file
+            return f"No keyring is in use, so the token is kept in a file that only you can read: {file}"
         return "There is no token yet. Set-up makes one."
 
     def _read(self, store: TokenStore | None) -> str | None:

@@ -5,7 +5,15 @@ import re
 from engine_runner.client import Client
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.machines import LOCAL, AddMachine, ListMachines, MachineSpec, RunOnMachine
+from engine_runner.protocol.machines import (
+    LOCAL,
+    AddMachine,
+    ListMachines,
+    MachineEntry,
+    MachineSpec,
+    RunOnMachine,
+)
+from engine_runner.storage.machines import entries, machines_file
 
 INSTALLABLE = (Code.RUNNER_MISSING, Code.RUNNER_BROKEN, Code.VERSION_MISMATCH)
 """The codes of the errors that installing this release there cures."""
@@ -33,7 +41,8 @@ def wsl_machine(client: Client, distribution: str) -> str:
 
 def connect_omp_there(client: Client, name: str, *, dry_run: bool = False, local_only: bool = False) -> str:
     """Connect that machine's own Oh My Pi to its own runner. Gives the diff, or what was done."""
-    arguments = ("omp", "connect", *["--dry-run"] * dry_run, *["--local-only"] * local_only)
+    flags = {"--dry-run": dry_run, "--local-only": local_only}
+    arguments = ("omp", "connect", *(flag for flag, wanted in flags.items() if wanted))
     result = client.call(RunOnMachine(name, arguments))
     if result.code:
         raise TrayError(
@@ -43,3 +52,8 @@ def connect_omp_there(client: Client, name: str, *, dry_run: bool = False, local
             tuple(result.errors.splitlines()[-8:]),
         )
     return f"{result.output}{result.errors}".strip()
+
+
+def known_machines(client: Client) -> tuple[MachineEntry, ...]:
+    """Never starts a runner."""
+    return entries(machines_file(client.paths).read())

@@ -20,15 +20,18 @@ from msgspec import structs
 
 from engine_runner import __version__
 from engine_runner.client import Client
+from engine_runner.families.base import decoded
 from engine_runner.families.failures import LISTENING, recognise_line
 from engine_runner.families.known import usual_family
 from engine_runner.flows.doctor import examine
 from engine_runner.flows.doctor.setup import LAUNCH_MARK
-from engine_runner.formats.log_file import log_path, read_log
 from engine_runner.formats.text import read_text
 from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.lifecycle import DescribeComputer
+from engine_runner.protocol.machines import RunOnMachine
 from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.profiles import ShowProfile
 from engine_runner.protocol.serving import ENGINE_KINDS
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.settings_file import SettingsFile
@@ -170,11 +173,11 @@ def write_report(client: Client, path: Path) -> list[str]:
         "system": _system(),
         "status": _status(client.status()),
         "doctor": examine(client),
-        **_setup(client),
+        **(_setup(client) if client.active_kind() == "local" else _far_setup(client)),
     }
     logs = {
-        "engine.log": shareable_engine_log(read_log(log_path(paths, "engine"), None, _LOG_LINES).lines),
-        "runner.log": shareable_runner_log(read_log(log_path(paths, "runner"), None, _LOG_LINES).lines),
+        "engine.log": shareable_engine_log(_engine_log(client)),
+        "runner.log": shareable_runner_log(client.read_log("runner", None, _LOG_LINES).lines),
     }
     files = {"report.json": json.dumps(scrubber.values(msgspec.to_builtins(facts)), indent=2)}
     files |= {name: "\n".join(map(scrubber.text, lines)) for name, lines in logs.items()}
@@ -229,3 +232,27 @@ def _setup(client: Client) -> dict[str, Any]:
             "notices": preview.notices,
         }
     }
+
+
+def _far_setup(client: Client) -> dict[str, Any]:
+    """As the active machine's own runner tells it. An attached server has none."""
+    found: dict[str, Any] = {}
+    if client.active_kind() == "attached":
+        return found
+    try:
+        found["machine_system"] = client.call(DescribeComputer())
+        found["settings"] = client.settings()
+        profile = client.call(ShowProfile())
+        found["launch"] = {"command": shareable_arguments(profile.command or ()), "notices": profile.notices}
+        doctor = client.call(RunOnMachine(client.status().machine.name, ("doctor", "--json")))
+        found["machine_doctor"] = decoded(doctor.output.encode())
+    except TrayError as error:
+        found["machine_problem"] = error.problem.title
+    return found
+
+
+def _engine_log(client: Client) -> tuple[str, ...]:
+    try:
+        return client.read_log("engine", None, _LOG_LINES).lines
+    except TrayError:  # the machine is away, or the server is somebody else's
+        return ()

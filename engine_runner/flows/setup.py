@@ -3,7 +3,8 @@
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 
-from engine_runner.catalogue.lanes import STARTER, find
+from engine_runner.catalogue.lanes import find
+from engine_runner.catalogue.script_install import script_layout
 from engine_runner.client import Client
 from engine_runner.families.known import FAMILIES
 from engine_runner.formats.units import format_bytes
@@ -11,6 +12,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Job
 from engine_runner.protocol.setup import (
+    STARTER,
     ApplySetup,
     Computer,
     LaneOffer,
@@ -41,6 +43,11 @@ class Recommendation:
 def recommend(client: Client) -> Recommendation:
     survey = client.call(SurveySetup())
     return Recommendation(survey, next(lane for lane in survey.lanes if lane.id == survey.recommended))
+
+
+def script_lane() -> str:
+    """The lane that takes over an install by ninfer-4090-setup."""
+    return script_layout().lane
 
 
 def usable(survey: Survey) -> list[LaneOffer]:

@@ -151,7 +151,7 @@ def run_tune(
         tried, winner = search(axes, profile, psutil.cpu_count(logical=False) or 1, trials.measure)
     report(Progress("Tuning", "done", finished=True))
     return TuneResult(
-        setting=describe_setting(snapshot, served),
+        setting=describe_setting(client, snapshot, served),
         trials=tried,
         winner=winner,
         verdict=f"Faster by {winner.gain:.0%}: {winner.label}."
@@ -168,7 +168,7 @@ def save_winner(client: Client, result: TuneResult, use: bool) -> str:
     if result.winner is None or source is None:
         raise TrayError(Code.NOTHING_TO_SAVE, "No options beat the profile.", "Keep it as it is.")
     taken = {profile.id for profile in client.call(ListProfiles())}
-    names = (f"{source[:30]}-tuned{f'-{number}' * (number > 1)}" for number in itertools.count(1))
+    names = (f"{source[:30]}-tuned-{number}".removesuffix("-1") for number in itertools.count(1))
     name = next(name for name in names if name not in taken)
     client.call(
         CopyProfile(source, name, dict(result.winner.options), title=f"{source}, tuned on this machine")

@@ -62,7 +62,9 @@ def describe_save(report: SaveReport) -> str:
     """Empty if there was nothing to save."""
     if not (report.saved or report.unchanged or report.refused):
         return ""
-    counts = [f"{report.saved} saved"] + [f"{report.unchanged} on disk already"] * bool(report.unchanged)
+    counts = [f"{report.saved} saved"]
+    if report.unchanged:
+        counts.append(f"{report.unchanged} on disk already")
     counts.append(f"{report.refused} refused" + (f" ({'; '.join(report.reasons)})" if report.reasons else ""))
     doubt = "" if report.confirmed else " The engine left no report of its own stop."
     return f"Conversations: {', '.join(counts)}.{doubt}"

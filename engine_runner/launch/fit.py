@@ -173,7 +173,8 @@ def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapsho
             fits[profile.id] = fit_setup(
                 setup, setup.spell(setup.profile.options).options, free_vram, free_ram
             )
-            suited += [profile.id] * _is_made_for(setup, gpu)
+            if _is_made_for(setup, gpu):
+                suited.append(profile.id)
         else:
             fits[profile.id] = fit_as_published(profile, free_vram, free_ram)
     processes = nvml.read_processes(gpu.uuid) if gpu else None

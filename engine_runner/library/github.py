@@ -13,14 +13,13 @@ import msgspec
 from msgspec import Struct
 
 from engine_runner.catalogue.lanes import version_key
-from engine_runner.catalogue.pins import ReleasePin, Size
+from engine_runner.catalogue.pins import ReleaseLookup, ReleasePin, Size
 from engine_runner.download.addresses import is_address, shown
 from engine_runner.download.transfer import retry_after
 from engine_runner.download.web import Web, describe, document, refusal, unreachable
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.units import format_duration
 from engine_runner.library.install.checksums import by_file_name
-from engine_runner.library.releases import Lookup
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Asset, Release
@@ -90,7 +89,7 @@ class _RateLimit(Exception):
     seconds: float
 
 
-def latest_release(task: Lookup, report: Report) -> Release:
+def latest_release(task: ReleaseLookup, report: Report) -> Release:
     item, patience, tries = f"The latest release of {task.wanted.repository}", task.longest_wait, _TRIES
     with contextlib.closing(Web(timeout=15)) as web:
         while True:
@@ -116,7 +115,7 @@ def latest_release(task: Lookup, report: Report) -> Release:
 
 
 class _GitHub:
-    def __init__(self, web: Web, task: Lookup) -> None:
+    def __init__(self, web: Web, task: ReleaseLookup) -> None:
         self._web, self._task, self._repository = web, task, task.wanted.repository
         self._api = (os.environ.get("GITHUB_API_URL", "").strip() or _API).rstrip("/")
         # Whoever moves the API must not be sent to github.com after all. Enterprise servers use /api/v3.

@@ -2,21 +2,13 @@
 
 import re
 
-from msgspec import Struct, structs
+from msgspec import structs
 
-from engine_runner.catalogue.pins import EnginePin, FilePin, ReleasePin
+from engine_runner.catalogue.pins import EnginePin, FilePin, ReleaseLookup
 from engine_runner.download.work import Work
 from engine_runner.protocol.library import Release
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.storage.inventory import EngineRecord
-
-
-class Lookup(Struct, frozen=True):
-    wanted: ReleasePin
-    architecture: int | None
-    """The card's, as in sm86."""
-    longest_wait: float
-    """In seconds, for a rate limit that there is no way round."""
 
 
 def find_release(pin: EnginePin, work: Work, gpu: Gpu | None = None, *, longest_wait: float = 90) -> Release:
@@ -26,7 +18,7 @@ def find_release(pin: EnginePin, work: Work, gpu: Gpu | None = None, *, longest_
     assert pin.release
     capability = gpu.compute_capability if gpu else None
     architecture = capability[0] * 10 + capability[1] if capability else None
-    return work.in_child(latest_release, Lookup(pin.release, architecture, longest_wait))
+    return work.in_child(latest_release, ReleaseLookup(pin.release, architecture, longest_wait))
 
 
 def as_pin(pin: EnginePin, release: Release) -> EnginePin:

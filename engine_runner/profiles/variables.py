@@ -135,9 +135,11 @@ def unread_variables(profile: Profile, caller: Caller) -> Notice | None:
         return None
     tuned = profile.base is not None and bool(profile.base.variants)
     unread = [name for name in ("NINFER_SPEC", *_TUNING) if not tuned and _value(caller, name)]
-    reasons = [
-        "Only the tuned and moe profiles read the tuning variables; copy this one to change it."
-    ] * bool(unread)
+    reasons = []
+    if unread:
+        reasons.append(
+            "Only the tuned and moe profiles read the tuning variables; copy this one to change it."
+        )
     if _graft_folder(caller) and "--graft" not in profile.extra:
         unread.append("NINFER_GRAFT_DIR")
         reasons.append(

@@ -1,6 +1,6 @@
 """Operations on lanes, models, engines and downloads. Paths may be relative to the caller's folder."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -235,6 +235,13 @@ class Imported(Struct, frozen=True):
     release: str
     lanes: tuple[str, ...]
     path: str
+
+
+class ShowLane(Operation[dict[str, Any]], frozen=True):
+    """A lane with its pins, in the form of lanes.yaml."""
+
+    operation = "lanes.show"
+    id: str
 
 
 class ImportManifest(Operation[Imported], frozen=True):

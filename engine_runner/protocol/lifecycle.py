@@ -105,6 +105,18 @@ class CheckGateway(Operation[str], frozen=True):
     scope = "runner"
 
 
+class ComputerFacts(Struct, frozen=True):
+    system: str
+    release: str
+    processor: str
+
+
+class DescribeComputer(Operation[ComputerFacts], frozen=True):
+    """The one on which the active machine's engine runs."""
+
+    operation = "computer.describe"
+
+
 class Ping(Operation[None], frozen=True):
     operation = "ping"
     scope = "runner"

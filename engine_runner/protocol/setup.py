@@ -9,6 +9,9 @@ from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller, LongOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
+STARTER = "starter"
+"""The lane for trying things out, which runs anywhere."""
+
 
 class Computer(Struct, frozen=True, kw_only=True):
     system: str

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.catalogue.lanes import STARTER, version_key
+from engine_runner.catalogue.lanes import version_key
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.download.disk import no_room
 from engine_runner.formats.units import format_bytes
@@ -15,7 +15,15 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.protocol.profiles import Fit
-from engine_runner.protocol.setup import Check, LaneOffer, PlannedStep, SetupChoice, SetupPlan, Survey
+from engine_runner.protocol.setup import (
+    STARTER,
+    Check,
+    LaneOffer,
+    PlannedStep,
+    SetupChoice,
+    SetupPlan,
+    Survey,
+)
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.setup.survey import Findings
 from engine_runner.system.wsl import MORE_MEMORY

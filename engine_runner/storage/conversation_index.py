@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from engine_runner.formats.document import Document
+from engine_runner.formats.units import counted
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import Keeping, SavedConversation
 from engine_runner.protocol.snapshot import Notice
@@ -94,11 +95,11 @@ class ConversationIndex:
         saved = {each.path for each, origin in self._with_origins(record, None) if origin == last}
         if not (count := len(saved | unsaved)):
             return None
-        many = count > 1
+        turn = "The next turn" if count == 1 else "The next turn of each"
         return Notice(
             GOING_COLD,
-            f"{count} saved conversation{'s' * many} will go cold with this change of {_listed(changes)}.",
-            f"The next turn{' of each' * many} reads the whole conversation again, which can take "
+            f"{counted(count, 'saved conversation')} will go cold with this change of {_listed(changes)}.",
+            f"{turn} reads the whole conversation again, which can take "
             "minutes. No text is lost, and the saved copies are kept for going back.",
             "warning",
         )

@@ -72,8 +72,9 @@ class ServerKey(Secret):
         with contextlib.suppress(NoKeyring):
             if key := self.read(store):
                 return key
+        place = KEYRING_NAME if store == "keyring" else self.file
         raise TrayError(
             Code.SERVER_KEY_MISSING,
-            f"The key for {self._name} cannot be read from {KEYRING_NAME if store == 'keyring' else self.file}.",
+            f"The key for {self._name} cannot be read from {place}.",
             f"Give it again: `ninfer-tray machines add {self._name} --replace --key-stdin --url URL`.",
         )

@@ -38,6 +38,10 @@ class Paths:
         return cls(None, config, data, state)
 
     @property
+    def lanes(self) -> Path:
+        return self.config / "lanes.yaml"
+
+    @property
     def settings(self) -> Path:
         return self.config / "settings.yaml"
 

@@ -103,7 +103,8 @@ def _platforms() -> list[str]:
     """The platform plugins that Qt would try."""
     if chosen := os.environ.get("QT_QPA_PLATFORM"):
         return [name.partition(":")[0] for name in chosen.split(";")]
-    return ["wayland"] * _wayland_listens() + ["xcb"] * bool(os.environ.get("DISPLAY"))
+    usable = {"wayland": _wayland_listens(), "xcb": os.environ.get("DISPLAY")}
+    return [name for name, is_there in usable.items() if is_there]
 
 
 def _loading_failure() -> str | None:

@@ -6,13 +6,17 @@ from engine_runner.client import TrayError
 from engine_runner.flows.machines import INSTALLABLE, install_question
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.machines import InstallOnMachine, UseMachine
+from engine_runner.protocol.snapshot import Notice
 from gui.dialogs.messages import confirm
 from gui.runner_link import RunnerLink
 
 
 async def may_go_cold(parent: QWidget | None, link: RunnerLink, change: PreviewChange) -> bool:
     """True if none would go cold, or if the user accepts that."""
-    warning = await link.call(change)
+    return await accepts_going_cold(parent, await link.call(change))
+
+
+async def accepts_going_cold(parent: QWidget | None, warning: Notice | None) -> bool:
     return warning is None or await confirm(parent, warning.title, warning.hint, "Continue", loses=False)
 
 

@@ -8,7 +8,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QLineEdit, QWidget
 
 from engine_runner.protocol.lifecycle import ChangeSettings, GetStatus
-from engine_runner.system.autostart import Autostart
+from engine_runner.system.autostart import start_at_login, starts_at_login
 from gui.background import in_thread
 from gui.pages import Page
 from gui.shell import Shell
@@ -33,10 +33,9 @@ class SettingsPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self.editors: dict[str, QLineEdit | QCheckBox | Picker] = {}
-        self._autostart = Autostart(self.client.paths)
         self.at_login = QCheckBox("On")
         self.at_login.clicked.connect(
-            lambda on: self._apply(self._autostart.enable if on else self._autostart.disable)
+            lambda on: self._apply(partial(start_at_login, self.client.paths, "tray" if on else None))
         )
         appearance = Picker("Appearance")
         for text, value in (("Follow the system", "system"), ("Light", "light"), ("Dark", "dark")):
@@ -103,7 +102,7 @@ class SettingsPage(Page):
         )
 
     async def load(self) -> None:
-        self.at_login.setChecked(await in_thread(self._autostart.enabled))
+        self.at_login.setChecked(await in_thread(starts_at_login, self.client.paths))
         settings = await in_thread(self.client.settings)
         gpus = (await self.link.call(GetStatus())).gpus
         self._cards.clear()

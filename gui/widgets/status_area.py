@@ -62,6 +62,11 @@ class StatusArea(QWidget):
     def _buttons(self, notice: Notice, snapshot: Snapshot) -> list[Button]:
         if notice.code != Code.SETTINGS_MISTAKE:  # which goes only when it is mended
             dismiss = Button("", partial(self._send, DismissNotice(notice.code)), "quiet", "close")
+            if notice.code == Code.ENGINE_UPDATE:
+                return [
+                    Button("Show the update", partial(self._shell.open_window, "library")),
+                    named(dismiss, "Dismiss"),
+                ]
             return [named(dismiss, "Dismiss")]
         if snapshot.machine.kind in ("ssh", "wsl"):  # the file may be over there
             return []

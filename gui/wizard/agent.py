@@ -9,7 +9,7 @@ from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.library import InstallOmp
 from engine_runner.protocol.setup import SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
-from engine_runner.system.autostart import Autostart
+from engine_runner.system.autostart import start_at_login, starts_at_login
 from gui.background import in_thread
 from gui.dialogs.connect import ConnectForm
 from gui.dialogs.messages import choose_path
@@ -29,7 +29,6 @@ class AgentStep(Step):
         super().__init__(shell, answers)
         self._missing = False
         self._project = Path.home() / _FIRST_PROJECT
-        self._autostart = Autostart(self.client.paths)
         self.form, self._installing = ConnectForm(self.client), ProgressList()
         self.form.previewed.connect(self._offer_to_connect)
         self._folder = label(wrap=True)
@@ -62,7 +61,7 @@ class AgentStep(Step):
         install = "It is not on this computer yet, and will be downloaded." if self._missing else ""
         self.lead.setText(f"Oh My Pi is the coding agent that uses your model. {install}")
         self.token_place.setText(await in_thread(self.client.token_location))
-        self.at_login.setChecked(await in_thread(self._autostart.enabled))
+        self.at_login.setChecked(await in_thread(starts_at_login, self.client.paths))
         self._project = next(iter(await in_thread(recent_folders, self.client)), self._project)
         self._folder.setText(str(self._project))
         self.form.load()
@@ -110,8 +109,8 @@ class AgentStep(Step):
     def _set_autostart(self, on: bool) -> None:
         async def change() -> None:
             try:
-                await in_thread(self._autostart.enable if on else self._autostart.disable)
+                await in_thread(start_at_login, self.client.paths, "tray" if on else None)
             finally:
-                self.at_login.setChecked(await in_thread(self._autostart.enabled))
+                self.at_login.setChecked(await in_thread(starts_at_login, self.client.paths))
 
         self.tasks.start(change())

@@ -4,11 +4,10 @@ from functools import partial
 
 from PySide6.QtWidgets import QButtonGroup, QRadioButton, QWidget
 
-from engine_runner.catalogue.lanes import STARTER
 from engine_runner.flows.setup import offer_facts, usable
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.conversations import PreviewChange
-from engine_runner.protocol.setup import LaneOffer, SetupChoice, Survey, SurveySetup
+from engine_runner.protocol.setup import STARTER, LaneOffer, SetupChoice, Survey, SurveySetup
 from gui.dialogs.messages import choose_engine_side_path
 from gui.dialogs.switching import may_go_cold
 from gui.shell import Shell

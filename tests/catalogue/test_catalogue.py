@@ -6,7 +6,7 @@ import re
 import pytest
 from msgspec import structs
 
-from engine_runner.catalogue.lanes import built_in, combine, user_file, without_outdated
+from engine_runner.catalogue.lanes import built_in, combine, without_outdated
 from engine_runner.download.hub import parse_hub_name
 from engine_runner.download.work import Work
 from engine_runner.library.manifests import import_manifest
@@ -51,7 +51,7 @@ def imported(stores, tmp_path, text):
 
 def write_own(stores, text):
     stores.paths.config.mkdir(parents=True, exist_ok=True)
-    user_file(stores.paths).write_text(text, encoding="utf-8-sig", newline="\r\n")
+    stores.paths.lanes.write_text(text, encoding="utf-8-sig", newline="\r\n")
 
 
 def test_every_pin_has_its_origin_and_no_moving_address():

@@ -12,7 +12,7 @@ import typer
 import yaml
 
 import engine_runner.client
-from engine_runner.catalogue.lanes import built_in, load_catalogue, user_file
+from engine_runner.catalogue.lanes import built_in, load_catalogue
 from engine_runner.cli import app as entry
 from engine_runner.cli import lifecycle
 from engine_runner.profiles.profile import published_profiles
@@ -155,7 +155,7 @@ def test_the_python_example_runs(app, standin):
 
 def test_the_example_lane_and_profile_load(app):
     (lanes,) = blocks(read(DOCS / "lanes.md"), "yaml")
-    user_file(app.paths).write_text(lanes, encoding="utf-8")
+    app.paths.lanes.write_text(lanes, encoding="utf-8")
     assert load_catalogue(app.paths).lane("my-9b").profile == "llama-cpp"
 
     (profile,) = blocks(read(DOCS / "profiles.md"), "yaml")

@@ -11,7 +11,6 @@ from keyring.errors import KeyringLocked
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
-from engine_runner.catalogue.lanes import user_file
 from engine_runner.storage.settings_file import SettingsFile
 from tests.fake_nvml import card
 from tests.library.loopback_catalogue import LoopbackCatalogue
@@ -77,14 +76,14 @@ def test_with_two_cards_it_asks_which(app, catalogue, fake_nvml, open_windows):
 
 
 def test_too_little_disk_offers_another_folder(app, catalogue, open_windows, tmp_path):
-    lanes = user_file(app.paths).read_text()
+    lanes = app.paths.lanes.read_text()
     size = catalogue.server.files["/qwen3.8-27b-v3.ninfer"]
-    user_file(app.paths).write_text(lanes.replace(f"bytes: {len(size)}", f"bytes: {2**49}"))
+    app.paths.lanes.write_text(lanes.replace(f"bytes: {len(size)}", f"bytes: {2**49}"))
     windows = open_windows()
     windows.see("too little disk space")
     to_the_download(windows)
     windows.click("Choose another folder…")
-    user_file(app.paths).write_text(lanes)  # as if that folder were on a larger drive
+    app.paths.lanes.write_text(lanes)  # as if that folder were on a larger drive
     (tmp_path / "large drive").mkdir()
     windows.choose_file(tmp_path / "large drive")
     windows.see("It works")

@@ -7,7 +7,7 @@ import msgspec
 import yaml
 from msgspec import structs
 
-from engine_runner.catalogue.lanes import built_in, combine, user_file
+from engine_runner.catalogue.lanes import built_in, combine
 from engine_runner.catalogue.pins import CatalogueFile, FilePin
 from tests.download.file_server import FileServer, noise, sha256
 from tests.standin import install_standin, write_model
@@ -100,7 +100,7 @@ class LoopbackCatalogue:
             models=(*self._models.values(),),
         )
         self._paths.config.mkdir(parents=True, exist_ok=True)
-        user_file(self._paths).write_text(yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(rows))))
+        self._paths.lanes.write_text(yaml.safe_dump(msgspec.json.decode(msgspec.json.encode(rows))))
 
     def spoil_hashes(self):
         self.server.files = {

@@ -8,7 +8,6 @@ from unittest import mock
 import psutil
 import pytest
 
-from engine_runner.catalogue.lanes import user_file
 from engine_runner.download.hub import parse_hub_name, pick_files
 from engine_runner.download.work import Work
 from engine_runner.library import model_move
@@ -47,7 +46,7 @@ def pinned(stores, server, weights):
     content = weights.read_bytes()
     row = {"id": "big", "format": "ninfer-3", "url": server.put("big.ninfer", content)}
     stores.paths.config.mkdir(parents=True, exist_ok=True)
-    user_file(stores.paths).write_text(
+    stores.paths.lanes.write_text(
         json.dumps({"models": [row | {"sha256": sha256(content), "bytes": len(content)}]})
     )
     return content

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 import pytest
 from msgspec import structs
 
-from engine_runner.catalogue.lanes import built_in, combine, user_file
+from engine_runner.catalogue.lanes import built_in, combine
+from engine_runner.catalogue.pins import ReleaseLookup
 from engine_runner.library.github import latest_release
-from engine_runner.library.releases import Lookup
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     CheckEngine,
@@ -50,7 +50,9 @@ def publish_names(github, builds=BUILDS, tag=FIRST):
 
 
 def look_up(pin="ninfer-all-windows-cuda13", architecture=89, longest_wait=0):
-    release = latest_release(Lookup(OURS.engines[pin].release, architecture, longest_wait), lambda _: None)
+    release = latest_release(
+        ReleaseLookup(OURS.engines[pin].release, architecture, longest_wait), lambda _: None
+    )
     assert [asset.name[-3:] for asset in release.assets] == ["001", "002", "003"]
     for asset in release.assets:
         assert (asset.sha256, asset.bytes) == (sha256(asset.name.encode()), len(asset.name))
@@ -212,7 +214,7 @@ def test_a_volume_that_fails_its_hash_installs_nothing_and_fetches_no_model(app,
 def test_an_engine_from_a_dated_pin_stays_its_lanes_engine(app, catalogue, github):
     """The inventory and the user's lane are as the release that pinned ninfer-all wrote them."""
     catalogue.follow_github(github, FIRST)
-    lanes = user_file(app.paths)
+    lanes = app.paths.lanes
     lanes.write_text(lanes.read_text().replace(f"  - {PIN}\n", f"  - {OLD_ID}\n"))
     assert f"  - {OLD_ID}\n" in lanes.read_text()
     folder = app.paths.data / "engines" / OLD_ID

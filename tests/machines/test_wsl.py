@@ -9,7 +9,6 @@ import sys
 import httpx
 import pytest
 
-from engine_runner.catalogue.lanes import user_file
 from engine_runner.catalogue.script_install import script_layout
 from engine_runner.flows.machines import connect_omp_there
 from engine_runner.machines.reach import distributions
@@ -69,7 +68,7 @@ def script_install(login):
     standin.model = model
     pin = {"id": "qwen3.8-27b-v2", "format": "ninfer-2", "url": "http://127.0.0.1:9/unused"}
     pin |= {"sha256": hashlib.sha256(model.read_bytes()).hexdigest(), "bytes": model.stat().st_size}
-    user_file(login.app.paths).write_text(json.dumps({"models": [pin]}))
+    login.app.paths.lanes.write_text(json.dumps({"models": [pin]}))
     return standin
 
 

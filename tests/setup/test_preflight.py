@@ -7,7 +7,7 @@ import pytest
 import yaml
 from msgspec import structs
 
-from engine_runner.catalogue.lanes import built_in, combine, user_file
+from engine_runner.catalogue.lanes import built_in, combine
 from engine_runner.flows.doctor import examine
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.protocol.lifecycle import ChangeSettings
@@ -30,9 +30,9 @@ def fetched(catalogue):
 
 
 def change_engines(app, **fields):
-    rows = yaml.safe_load(user_file(app.paths).read_text())
+    rows = yaml.safe_load(app.paths.lanes.read_text())
     rows["engines"] = [engine | fields for engine in rows["engines"]]
-    user_file(app.paths).write_text(yaml.safe_dump(rows))
+    app.paths.lanes.write_text(yaml.safe_dump(rows))
 
 
 def test_a_lane_that_cannot_be_had_names_the_next_before_the_model_comes(app, catalogue):

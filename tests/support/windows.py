@@ -9,6 +9,7 @@ from PySide6.QtCore import QEvent, QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QAbstractButton, QApplication, QFileDialog, QLabel, QLineEdit, QSystemTrayIcon
 
+from gui.event_loop import make_window
 from gui.shell import Shell
 from gui.tray import Tray
 from tests.support.waiting import PATIENCE, wait_until
@@ -32,7 +33,7 @@ class Windows:
         self.loop = qasync.QSelectorEventLoop(qapp, already_running=True)
         asyncio.set_event_loop(self.loop)
         self.quits = []
-        self.shell = Shell(qapp, client, lambda: self.quits.append(True))
+        self.shell = Shell(qapp, client, lambda: self.quits.append(True), make_window)
         self.icon = QSystemTrayIcon()
         self.tray = Tray(self.icon, self.shell)
         self.shell.link.connect_runner()

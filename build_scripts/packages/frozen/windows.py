@@ -39,7 +39,7 @@ def _put_on_path(wanted: bool) -> None:
         others = [entry for entry in entries if not _is_our_folder(entry)]
         if wanted == (others != entries):
             return
-        if changed := ";".join(others + [str(_FOLDER)] * wanted):
+        if changed := ";".join([*others, str(_FOLDER)] if wanted else others):
             winreg.SetValueEx(key, "Path", 0, kind, changed)
         else:
             winreg.DeleteValue(key, "Path")

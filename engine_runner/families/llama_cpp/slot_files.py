@@ -34,7 +34,8 @@ class SlotSaver(Saver):
     @property
     def unsaved(self) -> frozenset[str]:
         """Only the server knows which slots it used, so this stands for at least one."""
-        return frozenset([str(self.store.folder / conversations.slot_name(self.store.tag, 0))] * self._used)
+        first = self.store.folder / conversations.slot_name(self.store.tag, 0)
+        return frozenset([str(first)] if self._used else [])
 
     async def open(self) -> None:
         for saved in await asyncio.to_thread(conversations.saved_in, "slots", self.store.folder):

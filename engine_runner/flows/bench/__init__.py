@@ -1,7 +1,5 @@
 """Measures the engine as it is set up: decode, prefill and first-token time, warm and cold."""
 
-import os
-import platform
 import threading
 from collections.abc import Sequence
 from datetime import date
@@ -12,10 +10,11 @@ from engine_runner import __version__
 from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.families.known import FAMILIES
 from engine_runner.flows.bench.session import Conversation, Session, wait_unless_cancelled
+from engine_runner.formats.units import counted
 from engine_runner.protocol.bench import BenchPlan, BenchResult, BenchSetting, Figure, Measure
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import RequestRecord
-from engine_runner.protocol.lifecycle import StartEngine
+from engine_runner.protocol.lifecycle import DescribeComputer, StartEngine
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.operation import Progress, Report
 from engine_runner.protocol.serving import Served
@@ -57,7 +56,7 @@ def run_bench(
     figures = tuple(figure for depth, runs in results.items() for figure in summarise(depth, runs))
     everything = [conversation for runs in results.values() for conversation in runs]
     return BenchResult(
-        setting=describe_setting(client.status(), served),
+        setting=describe_setting(client, client.status(), served),
         plan=plan,
         figures=figures,
         method=_method(plan),
@@ -104,10 +103,13 @@ def complete_plan(plan: BenchPlan, served: Served) -> BenchPlan:
     return BenchPlan(depths=depths, runs=plan.runs, output_tokens=output)
 
 
-def describe_setting(snapshot: Snapshot, served: Served) -> BenchSetting:
+def describe_setting(client: Client, snapshot: Snapshot, served: Served) -> BenchSetting:
     gpu = shown_gpu(snapshot.gpus, snapshot.gpu_uuid)
-    hardware = f"CPU ({platform.machine()}, {os.cpu_count()} threads)"
-    if gpu and (snapshot.gpu_uuid or gpu.engine_bytes):
+    computer = client.call(DescribeComputer())
+    hardware, system = f"CPU ({computer.processor})", computer.system
+    if snapshot.machine.kind == "attached":
+        hardware, system = "An attached server", "system unknown"
+    elif gpu and (snapshot.gpu_uuid or gpu.engine_bytes):
         limit = gpu.power_limit_watts and f"{gpu.power_limit_watts:.0f} W limit"
         driver = gpu.driver_version and f"driver {gpu.driver_version}"
         hardware = ", ".join(part for part in (gpu.name or "NVIDIA GPU", limit, driver) if part)
@@ -119,7 +121,7 @@ def describe_setting(snapshot: Snapshot, served: Served) -> BenchSetting:
         profile=snapshot.profile,
         context_tokens=served.context_tokens,
         hardware=hardware,
-        system="WSL" if "microsoft" in platform.release().lower() else platform.system(),
+        system=system,
     )
 
 
@@ -164,7 +166,7 @@ def _figure(measure: Measure, depth: int, records: Sequence[RequestRecord], fiel
 
 def _method(plan: BenchPlan) -> str:
     return (
-        f"Median and range of {plan.runs} run{'s' * (plan.runs > 1)} after a warm-up, at temperature 0 with "
+        f"Median and range of {counted(plan.runs, 'run')} after a warm-up, at temperature 0 with "
         "thinking off. A run is two turns through the gateway: a new prompt of the stated depth answered in "
         f"prose (cold), then a follow-up answered in code (warm), each of up to {plan.output_tokens} tokens. "
         "Counts and times are the engine's own."

@@ -6,13 +6,12 @@ from msgspec import Struct
 
 from engine_runner.client import Client
 from engine_runner.flows.doctor import machine, setup
-from engine_runner.flows.doctor import machine as places
 from engine_runner.flows.doctor.facts import Facts, Finding, Status, gather
 from engine_runner.protocol.errors import TrayError, problem_from
 
 _CHECKS: dict[str, Callable[[Facts], Finding]] = {
     "settings": setup.settings,
-    "machine": places.machine,
+    "machine": machine.machine,
     "driver": machine.driver,
     "card": machine.card,
     "vram": machine.vram,
@@ -49,7 +48,7 @@ def examine(client: Client, on_check: Callable[[Diagnostic], None] | None = None
     active, checks = facts.snapshot.machine, []
     for name, check in _CHECKS.items():
         try:
-            if active.kind == "local" or name in places.OF_THIS_COMPUTER:
+            if active.kind == "local" or name in machine.OF_THIS_COMPUTER:
                 finding = check(facts)
             else:
                 finding = Finding("skipped", f"The engine is on {active.name}.")

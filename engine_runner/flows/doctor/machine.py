@@ -222,7 +222,11 @@ def machine(facts: Facts) -> Finding:
         return Finding("skipped", f"No runner is there to connect to {active.name}.")
     if snapshot.error:
         return Finding.of(snapshot.error)
-    there = f" `ninfer-tray machines run {active.name} -- doctor` examines it." * (active.kind != "attached")
+    there = (
+        ""
+        if active.kind == "attached"
+        else f" `ninfer-tray machines run {active.name} -- doctor` examines it."
+    )
     return Finding("pass", f"{active.name} is {active.connection}: {describe_state(snapshot)}.{there}")
 
 

@@ -88,7 +88,8 @@ def mapped(arguments: Sequence[str], model_files: Sequence[Path]) -> Mapped:
             word = "0.0.0.0" if flag == "--host" else str(facts.port)
         elif point and point.kind == "output":
             shared = next((m for m in mounts if m.source == path.parent), Mount(path.parent, point.at, True))
-            mounts += [shared] * (shared not in mounts)
+            if shared not in mounts:
+                mounts.append(shared)
             word = f"{shared.target}/{path.name}"
         elif point:
             mounts.append(Mount(path, point.at, writable=point.kind == "folder"))

@@ -84,4 +84,6 @@ class Docker:
         return info
 
     def labelled(self, label: str, *, stopped_too: bool) -> list[str]:
-        return self.run("ps", *["--all"] * stopped_too, "--quiet", "--filter", f"label={label}").split()
+        return self.run(
+            "ps", *(["--all"] if stopped_too else []), "--quiet", "--filter", f"label={label}"
+        ).split()

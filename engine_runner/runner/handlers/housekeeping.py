@@ -1,6 +1,8 @@
 """Handlers for the runner's own affairs: settings, logs, notices, jobs and the gateway."""
 
 import asyncio
+import os
+import platform
 from collections.abc import Awaitable, Callable
 from typing import Any
 
@@ -10,6 +12,8 @@ from engine_runner.formats.log_file import log_path, read_log
 from engine_runner.protocol.lifecycle import (
     ChangeSettings,
     CheckGateway,
+    ComputerFacts,
+    DescribeComputer,
     DismissNotice,
     LogPage,
     Ping,
@@ -23,6 +27,7 @@ from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
+from engine_runner.system.wsl import inside_wsl
 
 
 def attach(
@@ -64,6 +69,7 @@ def attach(
     async def cancel_job(request: CancelJob) -> None:
         await jobs.cancel(request.id)
 
+    router.add(DescribeComputer, lambda _: asyncio.to_thread(_this_computer))
     router.add(Ping, ping)
     router.add(CheckGateway, check_gateway)
     router.add(ChangeSettings, change_settings)
@@ -72,3 +78,8 @@ def attach(
     router.add(DismissNotice, dismiss)
     router.add(JobResult, job_result)
     router.add(CancelJob, cancel_job)
+
+
+def _this_computer() -> ComputerFacts:
+    system = "WSL" if inside_wsl() else platform.system()
+    return ComputerFacts(system, platform.platform(), f"{platform.machine()}, {os.cpu_count()} threads")

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import sys
 import time
-from typing import Protocol
+from typing import Literal, Protocol
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
@@ -84,6 +84,23 @@ def _entry(name: str, headless: bool) -> _Entry:
     if sys.platform == "darwin":
         return LaunchAgent(name)
     return SystemdUnit(name) if headless else DesktopEntry(name)
+
+
+def start_at_login(paths: Paths, what: Literal["tray", "runner"] | None) -> None:
+    """Each replaces the other: the tray starts a runner itself, and two would race."""
+    entries = login_entries(paths)
+    if what:
+        entries.pop(what).enable()
+    for other in entries.values():
+        other.disable()
+
+
+def starts_at_login(paths: Paths) -> bool:
+    return any(entry.enabled() for entry in login_entries(paths).values())
+
+
+def login_entries(paths: Paths) -> dict[str, Autostart]:
+    return {"tray": Autostart(paths), "runner": Autostart(paths, headless=True)}
 
 
 def came_from_unmarked_entry(paths: Paths) -> bool:

@@ -4,14 +4,16 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator
+from typing import Any
 
+from engine_runner.catalogue.lanes import FORMAT_VERSION
 from engine_runner.download.work import Work
 from engine_runner.engine.local import Engine
 from engine_runner.library.manifests import import_manifest
 from engine_runner.library.omp_binary import install_omp
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import Imported, ImportManifest, InstallOmp
+from engine_runner.protocol.library import Imported, ImportManifest, InstallOmp, ShowLane
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.gateway_port import GatewayPort
@@ -53,6 +55,17 @@ async def attach(
         catalogue = await asyncio.to_thread(stores.catalogue)
         return str(await perform(work, lambda: install_omp(paths, stores.inventory, catalogue, work)))
 
+    async def show_lane(request: ShowLane) -> dict[str, Any]:
+        catalogue = await asyncio.to_thread(stores.catalogue)
+        lane = catalogue.lane(request.id)
+        return {
+            "version": FORMAT_VERSION,
+            "lanes": [lane],
+            "engines": [catalogue.engines[name] for name in lane.engines],
+            "models": [catalogue.models[name] for name in lane.models],
+        }
+
+    router.add(ShowLane, show_lane)
     router.add(ImportManifest, import_lanes)
     downloads.add_job(InstallOmp, get_omp)
     try:
