@@ -97,7 +97,7 @@ class Tasks:
             on_problem(problem_from(error))
 
     def _show(self, problem: Problem) -> None:
-        from gui.dialogs.messages import show_problem
+        from gui.messages import show_problem
 
         if problem.code != Code.CANCELLED:
             show_problem(self._owner if isinstance(self._owner, QWidget) else None, problem)

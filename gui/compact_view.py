@@ -7,9 +7,9 @@ from PySide6.QtWidgets import QWidget
 from engine_runner.formats.units import format_rate
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
+from gui.basics import Button, column, label, row
 from gui.shell import Shell
 from gui.summary import vram_line
-from gui.widgets.basics import Button, column, label, row
 from gui.widgets.chart import Chart, Line, SeriesFeed
 from gui.widgets.live_figures import MemoryBar, Stat, decode_caption
 from gui.widgets.state_badge import StateBadge

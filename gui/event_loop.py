@@ -67,7 +67,7 @@ async def _cancel_other_tasks() -> None:
 
 
 def _report_fault(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
-    from gui.dialogs.messages import show_problem
+    from gui.messages import show_problem
 
     log.error("Unhandled fault", exc_info=(kind, error, trace))
     show_problem(None, problem_from(error))

@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QLabel, QListWidget, QMenu, QStackedWidget, QWidge
 from engine_runner import __version__
 from engine_runner.protocol.codes import PageName
 from engine_runner.protocol.snapshot import Snapshot
+from gui.basics import Button, column, frame, label, named, row, set_text
 from gui.controls import PAUSES, Controls, add_action
 from gui.pages import Page
 from gui.shell import Shell
 from gui.summary import STARTER_CAVEAT
 from gui.theme import app_icon, colours, icon
-from gui.widgets.basics import Button, column, frame, label, named, row, set_text
 from gui.widgets.state_badge import StateBadge
 from gui.widgets.status_area import StatusArea
 

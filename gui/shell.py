@@ -95,7 +95,7 @@ class Shell(QObject):
         self.tasks.start(self._switch(ChangeSettings({"gpu": uuid}), {"gpu": uuid}))
 
     def use_machine(self, name: str) -> None:
-        from gui.dialogs.switching import switch_machine
+        from gui.switching import switch_machine
 
         self.tasks.start(switch_machine(self._app.activeWindow(), self.link, name))
 
@@ -124,14 +124,14 @@ class Shell(QObject):
 
     async def _restart(self) -> None:
         from engine_runner.flows.settings import restart_warning
-        from gui.dialogs.switching import accepts_going_cold
+        from gui.switching import accepts_going_cold
 
         if await accepts_going_cold(self._app.activeWindow(), await in_thread(restart_warning, self._client)):
             await self._engine_call(self._client.restart)
 
     async def _switch(self, change: Operation[Any], settings: dict[str, Any]) -> None:
         from engine_runner.protocol.conversations import PreviewChange
-        from gui.dialogs.switching import may_go_cold
+        from gui.switching import may_go_cold
 
         if not await may_go_cold(self._app.activeWindow(), self.link, PreviewChange(settings)):
             return
@@ -146,7 +146,7 @@ class Shell(QObject):
 
     async def _open_omp(self, project: Path | None) -> None:
         from engine_runner.flows.run_agent import open_omp
-        from gui.dialogs.messages import choose_path
+        from gui.messages import choose_path
 
         title = "Choose the project folder for Oh My Pi"
         if project := project or await choose_path(self._app.activeWindow(), title, folder=True):
@@ -154,7 +154,7 @@ class Shell(QObject):
 
     async def _quit(self) -> None:
         if count := self.link.snapshot.open_requests:
-            from gui.dialogs.messages import confirm
+            from gui.messages import confirm
 
             effect = f"{describe_cut_requests(count)} Stop lets running requests finish first."
             if not await confirm(self._app.activeWindow(), "Quit NInfer Tray?", effect, "Quit anyway"):

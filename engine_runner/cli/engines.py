@@ -85,7 +85,7 @@ def upgrade(
 ) -> None:
     """Switch to another engine. Unless it answers a real request, the old one comes back."""
     condition = "" if engine else "If there is a newer engine, "
-    confirm_going_cold(Client(), PreviewChange(other_engine=True), condition)
+    confirm_going_cold(Client().call(PreviewChange(other_engine=True)), condition)
     switched = run_job(Client(), UpgradeEngine(engine))
     if switched.changed:
         out.print(f"Upgraded to {switched.selection.engine}\n`ninfer-tray engines rollback` goes back.")
@@ -99,7 +99,7 @@ def upgrade(
 @app.command()
 def rollback() -> None:
     """Go back to the engine before this one, with its model and profile."""
-    confirm_going_cold(Client(), PreviewChange(other_engine=True))
+    confirm_going_cold(Client().call(PreviewChange(other_engine=True)))
     out.print(f"Rolled back to {run_job(Client(), RollBackEngine()).selection.engine}")
 
 

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from engine_runner.catalogue.pins import EnginePin, ModelPin
 from engine_runner.download.addresses import is_address
-from engine_runner.download.fetch import Patience
 from engine_runner.download.hub import parse_hub_name, resolve
+from engine_runner.download.partial import Patience
 from engine_runner.download.work import Work
 from engine_runner.protocol.operation import Report
 

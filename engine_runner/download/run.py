@@ -9,8 +9,7 @@ from filelock import FileLock, Timeout
 
 from engine_runner.download.addresses import shown
 from engine_runner.download.disk import drive_of, free_bytes, is_disk_full, no_room, require_room, sha256_of
-from engine_runner.download.fetch import Download
-from engine_runner.download.partial import PartialFile, discard, lock_path, partial_path
+from engine_runner.download.partial import Download, PartialFile, discard, lock_path, partial_path
 from engine_runner.download.transfer import SizeChanged, Transfer
 from engine_runner.download.web import Web, read_in_large_blocks
 from engine_runner.download.work import Meter

@@ -10,8 +10,7 @@ from email.utils import parsedate_to_datetime
 import httpx
 
 from engine_runner.download.disk import require_room
-from engine_runner.download.fetch import Download
-from engine_runner.download.partial import PartialFile, Span, gaps, length, merged
+from engine_runner.download.partial import Download, PartialFile, Span, gaps, length, merged
 from engine_runner.download.web import Web, describe, refusal, unreachable
 from engine_runner.formats.units import format_duration
 

@@ -8,10 +8,10 @@ from engine_runner.client import Client, TrayError
 from engine_runner.flows.connect import apply_connect, preview_connect
 from engine_runner.protocol.agents import ConnectChoices, ConnectOutcome, ConnectPreview
 from gui.background import Tasks, in_thread
-from gui.dialogs.messages import Dialog
+from gui.basics import STRETCH, Button, clear, code_view, column, label, named, row
+from gui.messages import Dialog
 from gui.theme import colours
 from gui.widgets.banner import ProblemSlot, banner
-from gui.widgets.basics import STRETCH, Button, clear, code_view, column, label, named, row
 
 
 class _DiffColours(QSyntaxHighlighter):

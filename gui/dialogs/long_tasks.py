@@ -15,9 +15,7 @@ from engine_runner.flows.tune import TUNE_WARNING, run_tune, save_winner
 from engine_runner.protocol.agents import CheckResult, Receipt
 from engine_runner.protocol.bench import BenchPlan, BenchResult, TuneResult
 from gui.background import Tasks, in_thread, on_gui_thread
-from gui.dialogs.messages import Dialog, choose_path, confirm
-from gui.widgets.banner import ProblemSlot, banner
-from gui.widgets.basics import (
+from gui.basics import (
     STRETCH,
     Button,
     Verdict,
@@ -31,6 +29,8 @@ from gui.widgets.basics import (
     scrolled,
     set_text,
 )
+from gui.messages import Dialog, choose_path, confirm
+from gui.widgets.banner import ProblemSlot, banner
 from gui.widgets.progress_list import ProgressList
 from gui.widgets.table import Column, Table
 

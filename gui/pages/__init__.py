@@ -8,9 +8,9 @@ from PySide6.QtWidgets import QWidget
 
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks
+from gui.basics import STRETCH, Button, Part, column, label, row, scrolled
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot
-from gui.widgets.basics import STRETCH, Button, Part, column, label, row, scrolled
 
 
 class Page(QWidget):

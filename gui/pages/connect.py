@@ -4,13 +4,7 @@ from engine_runner.flows.connect import client_settings, connection_status, undo
 from engine_runner.protocol.agents import ConnectionStatus
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
-from gui.clipboard import copy_secret
-from gui.dialogs.connect import ConnectDialog
-from gui.dialogs.messages import confirm, outcome
-from gui.pages import Page
-from gui.shell import Shell
-from gui.widgets.banner import banner
-from gui.widgets.basics import (
+from gui.basics import (
     STRETCH,
     Button,
     Picker,
@@ -23,6 +17,12 @@ from gui.widgets.basics import (
     label,
     row,
 )
+from gui.clipboard import copy_secret
+from gui.dialogs.connect import ConnectDialog
+from gui.messages import confirm, outcome
+from gui.pages import Page
+from gui.shell import Shell
+from gui.widgets.banner import banner
 
 
 class ConnectPage(Page):

@@ -12,11 +12,11 @@ from engine_runner.protocol.conversations import (
     SavedConversation,
 )
 from engine_runner.protocol.snapshot import Snapshot
-from gui.dialogs.messages import confirm
+from gui.basics import label, row
+from gui.messages import confirm
 from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.banner import banner
-from gui.widgets.basics import label, row
 from gui.widgets.live_figures import count
 from gui.widgets.table import Column, Table
 

@@ -3,10 +3,10 @@
 from engine_runner.flows.doctor import Diagnostic, examine
 from engine_runner.flows.report import default_report_name, write_report
 from gui.background import in_thread, on_gui_thread
-from gui.dialogs.messages import choose_path
+from gui.basics import STRETCH, Button, Verdict, card, clear, column, finding, label
+from gui.messages import choose_path
 from gui.pages import Page
 from gui.shell import Shell
-from gui.widgets.basics import STRETCH, Button, Verdict, card, clear, column, finding, label
 
 _VERDICTS: dict[str, Verdict] = {"pass": "pass", "warn": "warning", "fail": "fail", "skipped": "skip"}
 _TITLES = {"vram": "VRAM", "ram": "RAM", "omp": "Oh My Pi"}

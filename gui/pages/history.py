@@ -18,10 +18,10 @@ from engine_runner.protocol.history import (
     SortKey,
 )
 from engine_runner.protocol.snapshot import Snapshot
-from gui.dialogs.messages import choose_path, confirm
+from gui.basics import STRETCH, Button, Picker, column, frame, label, row
+from gui.messages import choose_path, confirm
 from gui.pages import Page
 from gui.shell import Shell
-from gui.widgets.basics import STRETCH, Button, Picker, column, frame, label, row
 from gui.widgets.live_figures import count
 from gui.widgets.table import Column, Table
 

@@ -32,12 +32,12 @@ from engine_runner.protocol.library import (
 from engine_runner.protocol.operation import LongOperation, Operation
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
-from gui.dialogs.messages import ask_texts, choose_engine_side_path, confirm
-from gui.dialogs.switching import may_go_cold
+from gui.basics import STRETCH, Button, card, clear, column, label, row
+from gui.messages import ask_texts, choose_engine_side_path, confirm
 from gui.pages import Page
 from gui.shell import Shell
+from gui.switching import may_go_cold
 from gui.widgets.banner import banner
-from gui.widgets.basics import STRETCH, Button, card, clear, column, label, row
 from gui.widgets.table import Column, Table
 
 _MODEL_COLUMNS: list[Column[ModelEntry]] = [

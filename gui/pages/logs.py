@@ -7,9 +7,9 @@ from PySide6.QtGui import QHideEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QCheckBox, QLineEdit
 
 from gui.background import in_thread
+from gui.basics import Picker, code_view, copy_button, named, row
 from gui.pages import Page
 from gui.shell import Shell
-from gui.widgets.basics import Picker, code_view, copy_button, named, row
 
 _LINES_KEPT = 2000
 

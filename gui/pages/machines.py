@@ -19,13 +19,13 @@ from engine_runner.protocol.machines import (
 )
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks, in_thread
-from gui.dialogs.messages import Dialog, confirm, outcome
-from gui.dialogs.switching import switch_machine
+from gui.basics import STRETCH, Button, Picker, column, frame, label, named, row, set_text
+from gui.messages import Dialog, confirm, outcome
 from gui.pages import Page
 from gui.runner_link import RunnerLink
 from gui.shell import Shell
+from gui.switching import switch_machine
 from gui.widgets.banner import ProblemSlot
-from gui.widgets.basics import STRETCH, Button, Picker, column, frame, label, named, row, set_text
 from gui.widgets.table import Column, Table
 
 _CHOICES = {

@@ -6,9 +6,9 @@ from PySide6.QtWidgets import QButtonGroup, QFrame
 
 from engine_runner.protocol.metrics import Series, shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
+from gui.basics import Button, column, frame, row
 from gui.pages import Page
 from gui.shell import Shell
-from gui.widgets.basics import Button, column, frame, row
 from gui.widgets.chart import Chart, Line, SeriesFeed
 from gui.widgets.live_figures import EngineFigures, GpuFigures
 

@@ -27,12 +27,7 @@ from engine_runner.protocol.profiles import (
     ShowProfile,
     UseProfile,
 )
-from gui.dialogs.messages import Dialog, confirm, outcome
-from gui.dialogs.switching import may_go_cold
-from gui.pages import Page
-from gui.shell import Shell
-from gui.widgets.banner import banner
-from gui.widgets.basics import (
+from gui.basics import (
     STRETCH,
     Button,
     Picker,
@@ -48,6 +43,11 @@ from gui.widgets.basics import (
     row,
     set_text,
 )
+from gui.messages import Dialog, confirm, outcome
+from gui.pages import Page
+from gui.shell import Shell
+from gui.switching import may_go_cold
+from gui.widgets.banner import banner
 from gui.widgets.live_figures import MemoryBar
 
 _VERDICTS: dict[str, tuple[Verdict, str]] = {

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QBoxLayout, QCheckBox, QLineEdit, QWidget
 from engine_runner.protocol.lifecycle import ChangeSettings, GetStatus
 from engine_runner.system.autostart import start_at_login, starts_at_login
 from gui.background import in_thread
+from gui.basics import STRETCH, Button, Picker, card, column, label, row
 from gui.pages import Page
 from gui.shell import Shell
-from gui.widgets.basics import STRETCH, Button, Picker, card, column, label, row
 
 
 def _setting(title: str, explanation: str, editor: QWidget) -> QBoxLayout:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from PySide6.QtWidgets import QFrame, QWidget
 
 from engine_runner.protocol.errors import Problem
-from gui.widgets.basics import Button, Verdict, clear, code_view, column, finding, frame, row
+from gui.basics import Button, Verdict, clear, code_view, column, finding, frame, row
 
 Remedy = tuple[str, Callable[[], object]]
 

@@ -14,9 +14,9 @@ from engine_runner.formats.units import UNKNOWN
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Point, ReadSeries, Series
 from gui.background import Tasks
+from gui.basics import sized_font
 from gui.runner_link import RunnerLink
 from gui.theme import colours
-from gui.widgets.basics import sized_font
 
 _Align = Qt.AlignmentFlag
 

@@ -7,8 +7,8 @@ from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate
 from engine_runner.protocol.metrics import Activity, Gpu, PrefillProgress
 from engine_runner.protocol.snapshot import Snapshot
+from gui.basics import STRETCH, column, grid_layout, label, row, set_text, sized_font
 from gui.theme import colours
-from gui.widgets.basics import STRETCH, column, grid_layout, label, row, set_text, sized_font
 
 _Part = tuple[str, int | None, str]
 """A name, its bytes and the name of its colour."""

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
 
 from engine_runner.formats.wording import describe_progress, fraction_done
 from engine_runner.protocol.operation import Progress
-from gui.widgets.basics import clear, column, label, named, row
+from gui.basics import clear, column, label, named, row
 
 _STEPS = 1000
 

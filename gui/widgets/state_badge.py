@@ -6,10 +6,10 @@ from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.snapshot import Snapshot
+from gui.basics import sized_font
 from gui.state_icons import Look, paint_state
 from gui.summary import look_of, model_line
 from gui.theme import colours
-from gui.widgets.basics import sized_font
 
 
 class StateBadge(QWidget):

@@ -11,9 +11,9 @@ from engine_runner.protocol.lifecycle import DismissNotice
 from engine_runner.protocol.operation import CancelJob, Operation
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from gui.background import Tasks
+from gui.basics import Button, card, clear, column, label, named, row
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot, Remedy, banner
-from gui.widgets.basics import Button, card, clear, column, label, named, row
 from gui.widgets.progress_list import ProgressList
 
 _NOTICES_SHOWN = 2

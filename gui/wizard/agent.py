@@ -11,11 +11,11 @@ from engine_runner.protocol.setup import SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.autostart import start_at_login, starts_at_login
 from gui.background import in_thread
+from gui.basics import STRETCH, Button, card, column, finding, frame, label, row
 from gui.dialogs.connect import ConnectForm
-from gui.dialogs.messages import choose_path
+from gui.messages import choose_path
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
-from gui.widgets.basics import STRETCH, Button, card, column, finding, frame, label, row
 from gui.widgets.progress_list import ProgressList
 from gui.wizard.step import Answers, Step
 

@@ -11,11 +11,11 @@ from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.machines import FindScriptInstall, ListDistributions, StopScriptServer
 from engine_runner.protocol.setup import SetupChoice, Survey, SurveySetup
 from gui.background import in_thread
-from gui.dialogs.switching import switch_machine
+from gui.basics import STRETCH, Button, card, clear, column, finding, label, row
 from gui.shell import Shell
 from gui.summary import menu_text
+from gui.switching import switch_machine
 from gui.widgets.banner import banner
-from gui.widgets.basics import STRETCH, Button, card, clear, column, finding, label, row
 from gui.wizard.step import Answers, Step
 
 

@@ -10,9 +10,9 @@ from engine_runner.protocol.operation import CancelJob, Job, Progress
 from engine_runner.protocol.setup import ApplySetup, SetupChoice, SetupDone, SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
+from gui.basics import STRETCH, card, label, set_text
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
-from gui.widgets.basics import STRETCH, card, label, set_text
 from gui.widgets.progress_list import ProgressList
 from gui.wizard.step import Answers, Step
 

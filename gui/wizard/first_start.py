@@ -10,10 +10,10 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.setup import SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
+from gui.basics import STRETCH, card, clear, column, finding, label, row
 from gui.shell import Shell
 from gui.summary import model_line
 from gui.widgets.banner import banner
-from gui.widgets.basics import STRETCH, card, clear, column, finding, label, row
 from gui.widgets.live_figures import Stat
 from gui.widgets.progress_list import ProgressList
 from gui.wizard.step import Answers, Step

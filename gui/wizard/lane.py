@@ -8,23 +8,11 @@ from engine_runner.flows.setup import offer_facts, usable
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.setup import STARTER, LaneOffer, SetupChoice, Survey, SurveySetup
-from gui.dialogs.messages import choose_engine_side_path
-from gui.dialogs.switching import may_go_cold
+from gui.basics import STRETCH, Button, card, clear, column, finding, frame, grid_layout, label, named, row
+from gui.messages import choose_engine_side_path
 from gui.shell import Shell
 from gui.summary import menu_text
-from gui.widgets.basics import (
-    STRETCH,
-    Button,
-    card,
-    clear,
-    column,
-    finding,
-    frame,
-    grid_layout,
-    label,
-    named,
-    row,
-)
+from gui.switching import may_go_cold
 from gui.wizard.step import Answers, Step, choose_models_folder
 
 _OWN_FILES, _AS_IT_IS = "own files", "as it is"

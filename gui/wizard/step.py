@@ -18,12 +18,12 @@ from engine_runner.protocol.setup import SetupChoice, Survey
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.ports import listen
 from gui.background import Tasks, in_thread
-from gui.dialogs.messages import choose_engine_side_path
+from gui.basics import Button, Part, clear, column, label, scrolled
+from gui.messages import choose_engine_side_path
 from gui.runner_link import RunnerLink
 from gui.shell import Shell
 from gui.summary import menu_text
 from gui.widgets.banner import ProblemSlot, Remedy, banner
-from gui.widgets.basics import Button, Part, clear, column, label, scrolled
 
 Mend = Callable[[], Coroutine[Any, Any, bool]]
 """False if the user thought better of it."""

@@ -7,9 +7,9 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLabel, QWidget
 
 from engine_runner.protocol.setup import SetupChoice
+from gui.basics import STRETCH, Button, Glyph, clear, column, frame, label, row
 from gui.shell import Shell
 from gui.theme import app_icon
-from gui.widgets.basics import STRETCH, Button, Glyph, clear, column, frame, label, row
 from gui.wizard.agent import AgentStep
 from gui.wizard.computer import ComputerStep
 from gui.wizard.download import DownloadStep, running_set_up

@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from engine_runner.download import disk, partial, run, transfer, web
-from engine_runner.download.fetch import Download, Patience
+from engine_runner.download.partial import Download, Patience
 from engine_runner.protocol.errors import TrayError
 from tests.download.file_server import FAULTS, noise, sha256
 

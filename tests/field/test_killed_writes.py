@@ -9,8 +9,7 @@ import pytest
 
 from engine_runner.agents.omp.files import FILE_KINDS, read_omp_file
 from engine_runner.download import web
-from engine_runner.download.fetch import Download
-from engine_runner.download.partial import PartialFile, kept_bytes, partial_path
+from engine_runner.download.partial import Download, PartialFile, kept_bytes, partial_path
 from engine_runner.download.run import download
 from engine_runner.library.unfinished import Unfinished, UnfinishedDownload
 from engine_runner.protocol.history import ReadHistory, RequestRecord

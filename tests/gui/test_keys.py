@@ -13,7 +13,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog
 import gui
 from engine_runner.protocol.errors import Problem
 from gui.dialogs.long_tasks import BenchDialog, CheckDialog
-from gui.dialogs.messages import ask_texts, confirm, show_problem
+from gui.messages import ask_texts, confirm, show_problem
 from gui.pages.machines import AddMachineDialog
 from gui.pages.profiles import ask_command_line
 

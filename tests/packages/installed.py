@@ -156,7 +156,7 @@ class Installed:
         assert described["keyring"] == keyring
         assert "svg" in described["image_formats"]
         sent = zipfile.ZipFile(io.BytesIO(bytes.fromhex(described["own_wheel"]))).namelist()
-        assert {"engine_runner/system/host/posix.py", "resources/lanes.yaml"} <= set(sent)
+        assert {"engine_runner/system/posix.py", "resources/lanes.yaml"} <= set(sent)
 
         inherited = json.loads(self.computer.python(ENVIRONMENT_OF, str(self.status()["engine_pid"])))
         assert "PATH" in inherited

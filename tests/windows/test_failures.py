@@ -7,7 +7,7 @@ import pytest
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system import ports
-from engine_runner.system.windows.batch import batch_command
+from engine_runner.system.commands import batch_command
 from engine_runner.system.windows.failures import explain_exit, explain_spawn_error
 
 

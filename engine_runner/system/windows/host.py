@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.system.host.interface import ProcessTree
+from engine_runner.system.host_base import ProcessTree
 from engine_runner.system.windows import failures
 
 assert sys.platform == "win32"

@@ -12,10 +12,9 @@ from ctypes import wintypes
 from pathlib import Path
 
 from engine_runner.protocol.serving import StopRecipe
-from engine_runner.system.commands import command_line, run_command
+from engine_runner.system.commands import command_line, is_batch_file, run_command
 from engine_runner.system.relaunch import worker_command
 from engine_runner.system.windows import api, ctrl_c
-from engine_runner.system.windows.batch import is_batch_file
 
 assert sys.platform == "win32"
 _SET_INFORMATION = 0x200

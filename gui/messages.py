@@ -9,18 +9,7 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialo
 
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
-from gui.widgets.basics import (
-    ENTER_KEYS,
-    STRETCH,
-    Button,
-    Part,
-    code_view,
-    column,
-    finding,
-    label,
-    named,
-    row,
-)
+from gui.basics import ENTER_KEYS, STRETCH, Button, Part, code_view, column, finding, label, named, row
 
 
 class Dialog(QDialog):

@@ -2,12 +2,12 @@
 
 import sys
 
-from engine_runner.system.host.interface import Host, ProcessTree
+from engine_runner.system.host_base import Host, ProcessTree
 
 if sys.platform == "win32":
     from engine_runner.system.windows.host import WindowsHost as _ThisHost
 else:
-    from engine_runner.system.host.posix import PosixHost as _ThisHost
+    from engine_runner.system.posix import PosixHost as _ThisHost
 
 host: Host = _ThisHost()
 

@@ -7,7 +7,7 @@ from engine_runner.flows.machines import INSTALLABLE, install_question
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.machines import InstallOnMachine, UseMachine
 from engine_runner.protocol.snapshot import Notice
-from gui.dialogs.messages import confirm
+from gui.messages import confirm
 from gui.runner_link import RunnerLink
 
 
