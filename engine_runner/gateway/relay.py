@@ -37,8 +37,13 @@ _LAST_WORD_SECONDS = 5
 
 @dataclass(frozen=True)
 class Crashed:
-    times: int
+    launches: frozenset[str]
+    """By their addresses. Requests with one body that die together have seen one crash."""
     cause: Problem
+
+    @property
+    def times(self) -> int:
+        return len(self.launches)
 
     @property
     def repeats(self) -> bool:
@@ -51,9 +56,11 @@ class Crashes:
     def __init__(self) -> None:
         self._by_body: dict[int, Crashed] = {}
 
-    def record(self, body: bytes, cause: Problem) -> Crashed:
+    def record(self, body: bytes, cause: Problem, url: str) -> Crashed:
         before = self._by_body.pop(hash(body), None)
-        crashed = self._by_body[hash(body)] = Crashed(before.times + 1 if before else 1, cause)
+        crashed = self._by_body[hash(body)] = Crashed(
+            frozenset({url, *(before.launches if before else ())}), cause
+        )
         if len(self._by_body) > _REQUESTS_KEPT:
             del self._by_body[next(iter(self._by_body))]
         return crashed
@@ -147,7 +154,7 @@ class Relay:
 
     async def _learn_cause(self, lease: Lease, *, delivered: bool) -> None:
         if lease.watch and (cause := await lease.watch.broke()) and delivered:
-            self._crashed = self._crashes.record(self._body, cause)
+            self._crashed = self._crashes.record(self._body, cause, lease.url)
 
     def _lost(self, lease: Lease) -> Refusal:
         if lease.lost:

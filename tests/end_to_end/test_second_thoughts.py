@@ -5,6 +5,8 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from engine_runner.system.autostart import Autostart
 from tests.support.turns import CHAT, answer, question
 from tests.support.waiting import wait_until
@@ -16,6 +18,7 @@ def focus_on(screen, text):
     )
 
 
+@pytest.mark.desktop(keyring=False)
 def test_cancel_keeps_the_token_and_the_turn_and_a_new_launch_serves(serving, standin, desktop, launch):
     token = serving.client.token()
     screen = launch()

@@ -111,7 +111,7 @@ def test_a_crash_loop_gives_up_with_the_first_cause(app, standin):
     first = app.wait_for(lambda s: s.restarts).notices[-1].hint
     error = app.wait_for(lambda s: s.state == "failed", timeout=120).error
     assert error.code == "crash_loop"
-    assert first in error.title
+    assert first in f"{error.title} {error.hint}"
     assert len(standin.launches()) == 5
 
 

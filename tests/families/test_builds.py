@@ -163,7 +163,7 @@ def test_a_wrapper_script_works_and_may_change_what_it_wraps(rig, tmp_path):
         ("yes", "engine_unrecognised"),
         ("sleep 600", "engine_unrecognised"),
         (
-            "echo 'x: error while loading shared libraries: libcudart.so.13: no' >&2; exit 127",
+            "echo 'x: error while loading shared libraries: libcudart.so.13: cannot open shared object file' >&2; exit 127",
             "library_missing",
         ),
     ],

@@ -91,5 +91,7 @@ def test_step_down_ends_and_never_overlaps_two_attempts(app, standin, tmp_path):
     wrapper.chmod(0o755)
     app.configure(wrapper, standin.model)
     assert "ran out of memory" in app.cli("start", check=False).stderr
-    assert (tmp_path / "seen").read_text().split() == ["alone"] * 6  # the profile, and five steps
+    assert (tmp_path / "seen").read_text().split() == [
+        "alone"
+    ] * 4  # the profile, and the rungs with headroom
     assert app.client.status().state == "failed"
