@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from engine_runner.agents.omp.entry import TOKEN_VARIABLE, Target
+from engine_runner.agents.base import TOKEN_VARIABLE, Target
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.protocol.agents import ClientSettings
 

@@ -9,7 +9,6 @@ from typing import Any
 
 from msgspec import Struct, structs
 
-from engine_runner.agents.omp.entry import ENTRY, is_ours
 from engine_runner.formats.yaml.splice import (
     MISSING,
     read_values,
@@ -40,15 +39,22 @@ class EditedText:
     def __post_init__(self) -> None:
         self.values = read_values(self.text)
 
+    def is_wholly_ours(self, path: tuple[str, ...]) -> bool:
+        """Such a value stays ours when it is tuned."""
+        return False
+
+    def is_still_ours(self, change: Change, current: Any) -> bool:
+        return current is not MISSING if self.is_wholly_ours(change.path) else bool(current == change.written)
+
     def change_at(self, path: tuple[str, ...]) -> Change | None:
         return next((change for change in self.changes if change.path == path), None)
 
     def set(self, path: tuple[str, ...], value: Any, merged: Any = MISSING) -> None:
         """Make `value` ours. `merged` is written instead where it also carries the user's additions."""
         current, known = value_at(self.values, path), self.change_at(path)
-        if known and (_is_still_ours(known, current) or isinstance(current, list)):
+        if known and (self.is_still_ours(known, current) or isinstance(current, list)):
             self.changes[self.changes.index(known)] = self._renewed(known, current, value)
-        elif current != value or path == ENTRY:
+        elif current != value or self.is_wholly_ours(path):
             for depth in range(1, len(path)):
                 if value_at(self.values, path[:depth]) in (MISSING, None, {}):
                     self._remember(path[:depth], {})
@@ -66,7 +72,7 @@ class EditedText:
             if not (current in ({}, None) if is_parent else chosen(change)):
                 continue
             self.changes.remove(change)
-            if _is_still_ours(change, current) or is_parent:
+            if self.is_still_ours(change, current) or is_parent:
                 self._restore(change)
             elif isinstance(current, list) and isinstance(change.written, list):
                 self._become(set_value(self.text, change.path, _without_our_items(change, current)))
@@ -75,7 +81,7 @@ class EditedText:
         return kept
 
     def _renewed(self, known: Change, current: Any, value: Any) -> Change:
-        if _is_still_ours(known, current) or not isinstance(known.written, list):
+        if self.is_still_ours(known, current) or not isinstance(known.written, list):
             return structs.replace(known, written=value)
         return Change(known.path, value, True, _without_our_items(known, current))
 
@@ -98,13 +104,6 @@ class EditedText:
 
     def _become(self, text: str) -> None:
         self.text, self.values = text, read_values(text)
-
-
-def _is_still_ours(change: Change, current: Any) -> bool:
-    """Our provider stays ours when it is tuned, and so does a role that only got another thinking level."""
-    if change.path == ENTRY:
-        return current is not MISSING
-    return bool(current == change.written) or (is_ours(change.written) and is_ours(current))
 
 
 def _without_our_items(change: Change, current: list[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from engine_runner.agents.omp.home import Environment
+from engine_runner.agents.base import Environment
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError

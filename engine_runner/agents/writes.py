@@ -1,14 +1,11 @@
 """Several files changed together or not at all."""
 
 import contextlib
-import json
-import shlex
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 
-from engine_runner.agents.omp.entry import Target
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import write_atomically
@@ -25,16 +22,6 @@ class Write:
     @property
     def changes(self) -> bool:
         return self.before != self.after
-
-
-def wake_extension(folder: Path, target: Target | None) -> Write:
-    """The one file that is wholly ours; resources/omp_wake.js says why. No `target` removes it."""
-    path = folder / "extensions" / "ninfer-tray.js"
-    if target is None:
-        return Write(path, content_of(path), None)
-    source = files("resources").joinpath("omp_wake.js").read_text("utf-8")
-    command = json.dumps(shlex.split(target.key_command))
-    return Write(path, content_of(path), source.replace("COMMAND", command).encode())
 
 
 def changed_meanwhile(what: Path | str) -> TrayError:
@@ -75,3 +62,7 @@ def _put(path: Path, content: bytes | None) -> None:
     if path.parent.name == "extensions":
         with contextlib.suppress(OSError):  # it holds the user's own too
             path.parent.rmdir()
+
+
+def digest(content: bytes | None) -> str:
+    return "" if content is None else hashlib.sha256(content).hexdigest()

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine_runner.agents.omp.connections import Connections
+from engine_runner.agents.connections import Connections
+from engine_runner.agents.omp.agent import OMP
 from engine_runner.formats.text import read_text
 from engine_runner.library.engines import EngineStore
 from engine_runner.library.models import ModelStore
@@ -111,7 +112,7 @@ def _text_of(path: Path) -> str:
 
 def connected_folders(paths: Paths) -> list[Path]:
     """Each Oh My Pi folder that holds changes of ours."""
-    return Connections(paths).folders()
+    return Connections(paths, OMP).folders()
 
 
 def remove_autostart(paths: Paths) -> None:

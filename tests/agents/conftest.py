@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from engine_runner.agents.omp import agent
 from engine_runner.agents.omp.entry import facts
 from engine_runner.flows import connect
 from tests.agents.desk import Desk
@@ -12,7 +13,7 @@ from tests.agents.desk import Desk
 def desk(tmp_path, monkeypatch):
     """The connect flows with no runner and no Oh My Pi behind them."""
     monkeypatch.setattr(connect, "key_command_fault", lambda *_: None)
-    monkeypatch.setattr(connect, "omp_loads", lambda *_: False)
+    monkeypatch.setattr(agent, "omp_loads", lambda *_: False)
     return Desk(tmp_path)
 
 

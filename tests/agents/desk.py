@@ -2,8 +2,9 @@
 
 from msgspec import structs
 
-from engine_runner.agents.omp.connections import Connections
-from engine_runner.agents.omp.entry import Target
+from engine_runner.agents.connections import Connections
+from engine_runner.agents.omp.agent import OMP
+from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.flows.connect import apply_connect, connection_status, preview_connect, undo_connect
 from engine_runner.formats.yaml.splice import read_values
 from engine_runner.protocol.agents import ConnectChoices
@@ -47,7 +48,7 @@ class Desk:
 
     def serve(self, **changes):
         self.served = structs.replace(self.served, **changes)
-        return Connections(self.paths).follow(self.folder, Target.of(self.status(), self.paths))
+        return Connections(self.paths, OMP).follow(self.folder, OmpTarget.of(self.status(), self.paths))
 
     def write(self, models=None, config=None):
         for path, text in ((self.models, models), (self.config, config)):

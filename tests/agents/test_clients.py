@@ -8,7 +8,7 @@ import tomllib
 import pytest
 
 from engine_runner.agents.clients import settings_for_clients
-from engine_runner.agents.omp.entry import Target
+from engine_runner.agents.omp.entry import OmpTarget
 from tests.agents.desk import QWEN
 
 PARIS = "The capital of France is Paris."
@@ -17,7 +17,7 @@ AWKWARD = ['C:\\Zoë\'s "apps" & 工具\\ninfer-tray.exe', "token"]
 
 @pytest.mark.parametrize("windows", [False, True])
 def test_awkward_paths_stay_text_in_every_format(windows):
-    target = Target(QWEN, "http://127.0.0.1:18080/v1", "")
+    target = OmpTarget(QWEN, "http://127.0.0.1:18080/v1", "")
     text = {client.id: client.text for client in settings_for_clients(target, AWKWARD, windows=windows)}
     provider = json.loads(text["opencode"])["provider"]["ninfer"]
     assert provider["models"]["qwen3.8-27b"]["limit"] == {"context": 131072, "output": 8192}

@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from engine_runner.agents import writes
-from engine_runner.flows import connect
+from engine_runner.agents.omp import agent
 from engine_runner.flows.connect import apply_connect, config_text, preview_connect
 from engine_runner.protocol.errors import TrayError
 from tests.agents.desk import STARTER
@@ -142,7 +142,7 @@ def test_a_mistake_in_config_yml_stops_models_yml_being_written_too(desk):
 
 
 def test_what_a_newer_oh_my_pi_accepts_is_no_mistake(desk, monkeypatch):
-    monkeypatch.setattr(connect, "omp_loads", lambda *_: True)
+    monkeypatch.setattr(agent, "omp_loads", lambda *_: True)
     desk.write(MODELS.replace("openai-completions", "an-api-of-next-year"))
     desk.connect()
     assert desk.connection().state == "connected"

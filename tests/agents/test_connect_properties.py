@@ -6,15 +6,15 @@ import subprocess
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from engine_runner.agents.edits import EditedText
 from engine_runner.agents.omp import edits
-from engine_runner.agents.omp.entry import Target
+from engine_runner.agents.omp.edits import OmpText
+from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.formats.yaml.splice import read_values, set_value
 from engine_runner.protocol.agents import ConnectChoices
 from tests.agents.desk import QWEN, Desk
 from tests.agents.yaml_strategies import config_files, models_files
 
-TARGET = Target(QWEN, "http://127.0.0.1:18080/v1", "'/my apps/é' token")
+TARGET = OmpTarget(QWEN, "http://127.0.0.1:18080/v1", "'/my apps/é' token")
 NO_SHRINKING = [Phase.generate]  # the texts come from a seed, which does not shrink usefully
 OURS = ("providers.ninfer", "modelRoles.default", "providers.maxInFlightRequests.ninfer")
 OPENED_FOR_US = ("enabledModels", "disabledProviders")
@@ -37,7 +37,7 @@ def others(text):
 
 
 def connected(models, config, local_only):
-    ledgers = EditedText(models), EditedText(config)
+    ledgers = OmpText(models), OmpText(config)
     edits.connect(*ledgers, TARGET, ConnectChoices(local_only=local_only))
     return ledgers
 
@@ -67,7 +67,7 @@ def test_connect_changes_no_other_value_and_undo_restores_the_bytes(desk, tmp_pa
 @given(models_files, config_files, st.booleans())
 def test_undo_after_someone_elses_edit_restores_every_value_and_keeps_theirs(models, config, local_only):
     for ledger, before in zip(connected(models, config, local_only), (models, config), strict=True):
-        edited = EditedText(set_value(ledger.text, ("theirs",), 1), ledger.changes)
+        edited = OmpText(set_value(ledger.text, ("theirs",), 1), ledger.changes)
         assert edited.take_back() == []
         assert edited.values == read_values(before) | {"theirs": 1}
 

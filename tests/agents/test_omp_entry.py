@@ -6,7 +6,8 @@ from typing import get_args
 import pytest
 from msgspec import structs
 
-from engine_runner.agents.omp.entry import Target, key_command
+from engine_runner.agents.base import key_command
+from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.agents.omp.files import mistakes_in
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.serving import FamilyName
@@ -15,7 +16,7 @@ from tests.agents.desk import QWEN, STARTER
 
 
 def target(**changes):
-    return Target(structs.replace(QWEN, **changes), "http://127.0.0.1:1/v1", "get token")
+    return OmpTarget(structs.replace(QWEN, **changes), "http://127.0.0.1:1/v1", "get token")
 
 
 @pytest.mark.parametrize("family", get_args(FamilyName))

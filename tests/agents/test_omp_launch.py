@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from engine_runner.agents.omp import agent
 from engine_runner.agents.omp.launch import option_value
 from engine_runner.agents.terminal import terminal_command
 from engine_runner.flows import run_agent
@@ -30,7 +31,7 @@ def program(folder, name, script=""):
 @pytest.fixture
 def launch(desk, tmp_path, monkeypatch):
     os.environ["PI_CODING_AGENT_DIR"] = str(desk.folder)
-    monkeypatch.setattr(run_agent, "find_program", lambda *_: tmp_path / "omp")
+    monkeypatch.setattr(agent, "find_program", lambda *_: tmp_path / "omp")
     return lambda *arguments: run_agent.local_launch(desk, current_target(desk), arguments, tmp_path)
 
 

@@ -12,6 +12,7 @@ from engine_runner.launch.resolve import check_setup
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from tests.fake_nvml import card
+from tests.families.failure_lines import LOADER
 from tests.standin import FAMILIES, write_model
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses a sh script")
@@ -163,7 +164,7 @@ def test_a_wrapper_script_works_and_may_change_what_it_wraps(rig, tmp_path):
         ("yes", "engine_unrecognised"),
         ("sleep 600", "engine_unrecognised"),
         (
-            "echo 'x: error while loading shared libraries: libcudart.so.13: cannot open shared object file' >&2; exit 127",
+            f"echo '{LOADER}' >&2; exit 127",
             "library_missing",
         ),
     ],

@@ -12,7 +12,7 @@ SAME_WORD_FOR_SOMETHING_ELSE = {
     "protocol/serving.py": NAMES,  # the wire format
     "formats/model_header/header.py": {"ninfer"},  # a file format
     "formats/model_header/ninfer.py": {"ninfer"},
-    "agents/omp/entry.py": {"ninfer"},  # our provider
+    "agents/base.py": {"ninfer"},  # our provider
     "gateway/server.py": {"ninfer"},  # the owner in /v1/models
     "launch/container/__init__.py": {"all"},  # docker --gpus all
     "library/install/image.py": {"all"},

@@ -24,7 +24,7 @@ for entry in win32cred.CredEnumerate():
 RUNNING = "import psutil, sys; print([pid for pid in map(int, sys.argv[1:]) if pid in psutil.pids()])"
 PRINT_KEY_COMMAND = """
 import json, pathlib, sys
-from engine_runner.agents.omp.entry import key_command
+from engine_runner.agents.base import key_command
 from engine_runner.system.paths import Paths
 print(json.dumps(key_command(Paths.under(pathlib.Path(sys.argv[1])))))
 """

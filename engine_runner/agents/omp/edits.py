@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from engine_runner.agents.edits import EditedText
+from engine_runner.agents.base import TOKEN_VARIABLE
+from engine_runner.agents.edits import Change, EditedText
 from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
     ENTRY,
     IN_FLIGHT,
-    TOKEN_VARIABLE,
-    Target,
+    OmpTarget,
     Wishes,
     config_wishes,
     facts,
@@ -26,10 +26,19 @@ _FREE_TO_TUNE = ("name", "maxTokens")
 _DISABLED = "disabledProviders"
 
 
-def connect(models: EditedText, config: EditedText, target: Target, choices: ConnectChoices) -> None:
+class OmpText(EditedText):
+    def is_wholly_ours(self, path: tuple[str, ...]) -> bool:
+        return path == ENTRY
+
+    def is_still_ours(self, change: Change, current: Any) -> bool:
+        """Also a role that only got another thinking level."""
+        return super().is_still_ours(change, current) or (is_ours(change.written) and is_ours(current))
+
+
+def connect(models: EditedText, config: EditedText, target: OmpTarget, choices: ConnectChoices) -> None:
     _set_entry(models, target.entry(choices), insist=True)
     # Judged on the file without our changes, so that what an earlier choice asked for is taken back.
-    theirs = EditedText(config.text, config.changes.copy())
+    theirs = OmpText(config.text, config.changes.copy())
     theirs.take_back()
     needed = config_wishes(target, choices, theirs.values, ())
     config.take_back(lambda change: change.path not in needed and not is_ours(change.previous))
@@ -41,7 +50,7 @@ def connect(models: EditedText, config: EditedText, target: Target, choices: Con
 
 
 def follow(
-    models: EditedText, config: EditedText, target: Target, choices: ConnectChoices, before: Served
+    models: EditedText, config: EditedText, target: OmpTarget, choices: ConnectChoices, before: Served
 ) -> None:
     """Change only what the engine changed. What the user has tuned or removed stays that way."""
     if not isinstance(value_at(models.values, ENTRY), dict):
@@ -52,7 +61,7 @@ def follow(
         config.set(IN_FLIGHT, target.served.concurrency)
 
 
-def drift(models: EditedText, config: EditedText, target: Target, choices: ConnectChoices) -> list[str]:
+def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: ConnectChoices) -> list[str]:
     entry = value_at(models.values, ENTRY)
     found = [
         f"The provider's {name} is not what the engine needs."
@@ -80,7 +89,7 @@ def roles_turned_off(config: dict[str, Any]) -> dict[str, str]:
     return {name: role for name, role in chosen.items() if role.partition("/")[0] in disabled}
 
 
-def keeps_default_role(target: Target, config: dict[str, Any]) -> bool:
+def keeps_default_role(target: OmpTarget, config: dict[str, Any]) -> bool:
     """The starter is too small to take over from a model that the user works with."""
     role = value_at(config, DEFAULT_ROLE)
     return target.served.starter and role not in (MISSING, None, "") and not is_ours(role)
@@ -92,7 +101,7 @@ def _was_the_users(config: EditedText, role: str) -> bool:
     return change is not None and not is_ours(change.previous)
 
 
-def _wishes(models: EditedText, config: dict[str, Any], target: Target, choices: ConnectChoices) -> Wishes:
+def _wishes(models: EditedText, config: dict[str, Any], target: OmpTarget, choices: ConnectChoices) -> Wishes:
     wishes = config_wishes(target, choices, config, section(models.values, "providers"))
     if keeps_default_role(target, config):
         wishes.pop(DEFAULT_ROLE, None)
@@ -135,12 +144,12 @@ def _position(models: list[dict[str, Any]], model: dict[str, Any]) -> int:
     return next((index for index, other in enumerate(models) if other.get("id") == model["id"]), 0)
 
 
-def _is_dangling(role: Any, target: Target) -> bool:
+def _is_dangling(role: Any, target: OmpTarget) -> bool:
     """A role that names a model which is gone sends its prompts to some other provider."""
     return is_ours(role) and not target.names_our_model(role.partition(",")[0].strip())
 
 
-def _retarget_roles(config: EditedText, target: Target) -> None:
+def _retarget_roles(config: EditedText, target: OmpTarget) -> None:
     for name, role in section(config.values, "modelRoles").items():
         if _is_dangling(role, target):
             level = role.rpartition(":")[2]

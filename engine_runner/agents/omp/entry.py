@@ -1,27 +1,18 @@
 """What Oh My Pi should be told about the engine. Everything here is a pure function."""
 
 import re
-import shlex
-import sys
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from msgspec import Struct
 
+from engine_runner.agents.base import PROVIDER, TOKEN_VARIABLE, Target
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices
-from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.serving import FamilyName, Served
-from engine_runner.protocol.snapshot import Snapshot
-from engine_runner.system.paths import Paths
-from engine_runner.system.relaunch import app_command
+from engine_runner.protocol.serving import FamilyName
 
-PROVIDER = "ninfer"
-TOKEN_VARIABLE = "NINFER_TRAY_TOKEN"
 Wishes = dict[tuple[str, ...], Any]
 """Values to set, by their path in a file."""
 ENTRY = ("providers", PROVIDER)
@@ -77,37 +68,14 @@ def facts() -> OmpFacts:
     return load_resource("omp.yaml", OmpFacts)
 
 
-def key_command(paths: Paths) -> str:
-    """For /bin/sh, and for the bash-like shell that Oh My Pi carries on Windows."""
-    words = app_command(paths, "token")
-    if sys.platform == "win32":
-        words = [word.replace("\\", "/") for word in words]
-    return shlex.join(words)
-
-
-@dataclass(frozen=True)
-class Target:
-    """The engine as a client sees it."""
-
-    served: Served
-    endpoint: str
-    key_command: str
-
+class OmpTarget(Target):
     @classmethod
-    def of(cls, snapshot: Snapshot, paths: Paths) -> "Target":
-        if snapshot.served and snapshot.endpoint:
-            return cls(snapshot.served, snapshot.endpoint, key_command(paths))
-        if snapshot.error:
-            raise TrayError.of(snapshot.error)
-        raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", "Run `ninfer-tray setup` first.")
+    def like(cls, target: Target) -> "OmpTarget":
+        return cls(target.served, target.endpoint, target.key_command)
 
     @property
     def build(self) -> FamilyWires:
         return facts().builds[self.served.family]
-
-    @property
-    def selector(self) -> str:
-        return f"{PROVIDER}/{self.served.model_id}"
 
     @property
     def has_efforts(self) -> bool:
@@ -191,7 +159,7 @@ def speaks_on_device(config: dict[str, Any]) -> bool:
 
 
 def config_wishes(
-    target: Target, choices: ConnectChoices, config: dict[str, Any], providers: Iterable[str]
+    target: OmpTarget, choices: ConnectChoices, config: dict[str, Any], providers: Iterable[str]
 ) -> Wishes:
     """What config.yml should hold, given what it holds and the providers in models.yml."""
     roles = section(config, "modelRoles")

@@ -1,19 +1,17 @@
 """Oh My Pi's two settings files, read as it reads them, and what would make it drop or hide a provider."""
 
-import hashlib
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+from engine_runner.agents.base import AgentFile
 from engine_runner.agents.omp.entry import ENTRY
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import SavedText, read_text
-from engine_runner.formats.yaml.read import line_of
 from engine_runner.formats.yaml.repeats import MAX_REPEATS, Remedy, Repeat, repeats_in, without_repeats
 from engine_runner.formats.yaml.splice import MISSING, block_lines, read_values, value_at
 from engine_runner.formats.yaml.tree import require_strict_layout
@@ -31,34 +29,14 @@ _JOINED_LISTS = ("models", "disabledProviders")
 _NAMES_SHOWN = 5
 
 
-@dataclass(frozen=True)
-class OmpFile:
-    path: Path
-    content: bytes | None
-    """None when it does not exist yet."""
-    saved: SavedText
-    values: dict[str, Any]
-    converted_from: Path | None = None
-    """An old JSON file that `path` will hide once it exists, and whose settings `saved` therefore holds."""
-
-    def mistake(self, path: list[str | int], cause: str) -> str:
-        if self.converted_from:
-            return f"{self.converted_from}: {cause}"
-        return f"{self.path}, line {line_of(self.saved.text, path)}: {cause}"
-
-
-def digest(content: bytes | None) -> str:
-    return "" if content is None else hashlib.sha256(content).hexdigest()
-
-
-def read_omp_file(folder: Path, kind: FileKind) -> OmpFile:
+def read_omp_file(folder: Path, kind: FileKind) -> AgentFile:
     """The file in force, or an empty one. Raises TrayError if Oh My Pi could not read it either."""
     path = folder / f"{kind}.yml"
     try:
         if found := next((name for name in (path, path.with_suffix(".yaml")) if name.exists()), None):
             return _read_yaml(found)
         old = folder / _OLD_NAMES[kind]
-        return _convert(old, path) if old.exists() else OmpFile(path, None, SavedText(""), {})
+        return _convert(old, path) if old.exists() else AgentFile(path, None, SavedText(""), {})
     except OSError as error:
         raise TrayError(
             Code.FILE_ERROR,
@@ -67,7 +45,7 @@ def read_omp_file(folder: Path, kind: FileKind) -> OmpFile:
         ) from error
 
 
-def _read_yaml(path: Path) -> OmpFile:
+def _read_yaml(path: Path) -> AgentFile:
     saved = read_text(path, has_comments=True)
     if saved.encoding != "utf-8":
         title = f"{path} is saved in UTF-16, which Oh My Pi cannot read."
@@ -75,10 +53,10 @@ def _read_yaml(path: Path) -> OmpFile:
     # Oh My Pi trims models.yml before it parses it, which moves an indented first line.
     require_strict_layout(saved.text.lstrip(" ") if path.stem == "models" else saved.text, str(path))
     values = _mapping(read_values(saved.text, str(path)), path)
-    return OmpFile(path, saved.encode(saved.text), saved, values)
+    return AgentFile(path, saved.encode(saved.text), saved, values)
 
 
-def _convert(old: Path, path: Path) -> OmpFile:
+def _convert(old: Path, path: Path) -> AgentFile:
     text = read_text(old).text
     # The old files may have comments and trailing commas. Line breaks stay, for the message's sake.
     for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
@@ -92,7 +70,7 @@ def _convert(old: Path, path: Path) -> OmpFile:
         raise TrayError(
             Code.INVALID_JSON, f"{old} is not valid JSON: {error}.", "Correct that line."
         ) from error
-    return OmpFile(path, None, SavedText(converted), read_values(converted, str(old)), old)
+    return AgentFile(path, None, SavedText(converted), read_values(converted, str(old)), old)
 
 
 def _mapping(values: Any, path: Path) -> dict[str, Any]:
@@ -190,17 +168,17 @@ def _gaps(provider: dict[str, Any], path: _Path) -> Iterator[Mistake]:
                 yield Mistake([*path, section, key, "thinking"], "needs `efforts`")
 
 
-def hidden_values(file: OmpFile) -> list[str]:
+def hidden_values(file: AgentFile) -> list[str]:
     """A sentence for each repeated key that hides something. It quotes no value, which may be a secret."""
     hiding = (repeat for repeat in repeats_in(file.saved.text) if repeat.hides)
     return [_describe(file, repeat) for repeat in islice(hiding, MAX_REPEATS)]
 
 
-def hides_our_entry(models: OmpFile) -> bool:
+def hides_our_entry(models: AgentFile) -> bool:
     return any(repeat.hides_path(ENTRY) for repeat in repeats_in(models.saved.text))
 
 
-def mended(file: OmpFile) -> str:
+def mended(file: AgentFile) -> str:
     """The file's text with each key once."""
     try:
         return without_repeats(file.saved.text, _remedy)
@@ -217,7 +195,7 @@ def _remedy(repeat: Repeat) -> Remedy:
     return "join" if isinstance(repeat.values[0], dict) or repeat.path[-1] in _JOINED_LISTS else "retire"
 
 
-def _describe(file: OmpFile, repeat: Repeat) -> str:
+def _describe(file: AgentFile, repeat: Repeat) -> str:
     (first, second), (earlier, later) = repeat.lines(file.saved.text), repeat.values
     names = (
         [f"`{key}`" for key in earlier if value_at(later, (key,)) is MISSING]

@@ -4,11 +4,11 @@ import os
 import re
 import sqlite3
 import sys
-from collections.abc import Mapping
 from contextlib import closing
 from pathlib import Path
 
-from engine_runner.agents.omp.entry import PROVIDER, facts
+from engine_runner.agents.base import PROVIDER, Environment
+from engine_runner.agents.omp.entry import facts
 from engine_runner.formats.text import read_text
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -19,8 +19,6 @@ _PROFILE_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,63}(?<!\.)")
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?(\w+)[ \t]*=[ \t]*(?:"([^"]*)"|'([^']*)'|([^#\r\n]*))""", re.MULTILINE
 )
-
-Environment = Mapping[str, str]
 
 
 def agent_folder(environment: Environment, profile: str | None = None, project: Path | None = None) -> Path:

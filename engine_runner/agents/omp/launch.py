@@ -17,10 +17,10 @@ from typing import Any
 
 from msgspec import structs
 
+from engine_runner.agents.base import PROVIDER, Environment
 from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
-    PROVIDER,
-    Target,
+    OmpTarget,
     config_wishes,
     facts,
     listed,
@@ -28,7 +28,7 @@ from engine_runner.agents.omp.entry import (
     section,
 )
 from engine_runner.agents.omp.files import FileKind, read_omp_file
-from engine_runner.agents.omp.home import Environment, find_program
+from engine_runner.agents.omp.home import find_program
 from engine_runner.formats.text import abridge
 from engine_runner.formats.yaml.splice import block_lines
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices
@@ -74,7 +74,7 @@ def search_path(program: Path, environment: Environment) -> str:
 
 def prepare_launch(
     paths: Paths,
-    target: Target,
+    target: OmpTarget,
     choices: ConnectChoices,
     arguments: Sequence[str],
     *,
@@ -116,7 +116,7 @@ def _end_of_options(arguments: Sequence[str]) -> int:
 
 
 def _overlay(
-    target: Target, choices: ConnectChoices, agent_folder: Path, project: Path
+    target: OmpTarget, choices: ConnectChoices, agent_folder: Path, project: Path
 ) -> tuple[dict[str, Any], str | None]:
     """The settings, and the thinking level that they start with."""
     # Oh My Pi would move an unreadable config.yml out of the way, so that one mistake stops the run here.

@@ -4,16 +4,9 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine_runner.agents.omp.entry import (
-    DEFAULT_ROLE,
-    ENTRY,
-    IN_FLIGHT,
-    PROVIDER,
-    TOKEN_VARIABLE,
-    Target,
-    nested,
-)
-from engine_runner.agents.omp.files import OmpFile, hidden_values, read_omp_file
+from engine_runner.agents.base import PROVIDER, TOKEN_VARIABLE, AgentFile
+from engine_runner.agents.omp.entry import DEFAULT_ROLE, ENTRY, IN_FLIGHT, OmpTarget, nested
+from engine_runner.agents.omp.files import hidden_values, read_omp_file
 from engine_runner.formats.yaml.paste import Paste, paste_for
 from engine_runner.formats.yaml.splice import MISSING, block_lines, value_at
 from engine_runner.formats.yaml.tree import column_of, line_number
@@ -40,7 +33,7 @@ class PasteableConfig:
     """Whether `whole` too can be added to the end of `file`."""
 
 
-def pasteable_config(target: Target, choices: ConnectChoices, folder: Path) -> PasteableConfig:
+def pasteable_config(target: OmpTarget, choices: ConnectChoices, folder: Path) -> PasteableConfig:
     """Raises no error for the user's files: what stands in the way of a paste is told in `where`."""
     entry, path, paste = target.entry(choices), folder / "models.yml", None
     alone = Paste("end", 0, 0, block_lines(nested({ENTRY: entry})))
@@ -72,7 +65,7 @@ def pasteable_config(target: Target, choices: ConnectChoices, folder: Path) -> P
     )
 
 
-def _paste_into(models: OmpFile, entry: object) -> Paste:
+def _paste_into(models: AgentFile, entry: object) -> Paste:
     if old := models.converted_from:
         raise TrayError(
             Code.CANNOT_SPLICE,
@@ -88,7 +81,7 @@ def _paste_into(models: OmpFile, entry: object) -> Paste:
     )
 
 
-def _where(models: OmpFile, paste: Paste, entry: object) -> str:
+def _where(models: AgentFile, paste: Paste, entry: object) -> str:
     text, path = models.saved.text, models.path
     if models.content is None:
         return f"Paste it into a new file, {path}."
@@ -109,7 +102,7 @@ def _where(models: OmpFile, paste: Paste, entry: object) -> str:
     return f"Paste it into {path}, {place}.{replaces}"
 
 
-def _repeat_notes(models: OmpFile) -> list[str]:
+def _repeat_notes(models: AgentFile) -> list[str]:
     hidden = hidden_values(models)
     return [hidden[0], "Connecting mends that."] if hidden else []
 
@@ -119,7 +112,7 @@ def _heading(where: str) -> list[str]:
     return ["NInfer Tray's provider for Oh My Pi.", *wrapped]
 
 
-def _about(target: Target, choices: ConnectChoices) -> list[str]:
+def _about(target: OmpTarget, choices: ConnectChoices) -> list[str]:
     key_help = [
         "The token is not in this text: apiKey runs a command that prints it. Where that cannot work, write",
         f"`apiKey: {TOKEN_VARIABLE}` and set that variable to the output of `ninfer-tray token`.",
@@ -136,7 +129,7 @@ def _about(target: Target, choices: ConnectChoices) -> list[str]:
     ]
 
 
-def _for_config_yml(target: Target, folder: Path) -> list[str]:
+def _for_config_yml(target: OmpTarget, folder: Path) -> list[str]:
     """Comments, so that they do no harm in models.yml."""
     settings = nested({DEFAULT_ROLE: target.default_role, IN_FLIGHT: target.served.concurrency})
     try:

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from engine_runner import __version__
+from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.agents.omp.home import find_program
 from engine_runner.agents.omp.launch import omp_version
 from engine_runner.client import Client
@@ -114,6 +115,6 @@ def _receipt(client: Client, results: list[CheckResult]) -> Receipt:
         family=target.served.family,
         model_id=target.served.model_id,
         context_tokens=target.served.context_tokens,
-        stateful=target.is_stateful(saved_choices(client)),
+        stateful=OmpTarget.like(target).is_stateful(saved_choices(client)),
         results=tuple(results),
     )

@@ -13,7 +13,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from engine_runner.agents.omp.entry import PROVIDER, Target, facts
+from engine_runner.agents.base import PROVIDER
+from engine_runner.agents.omp.entry import OmpTarget, facts
 from engine_runner.agents.omp.launch import Turn, provider_extension, run_turn
 from engine_runner.client import Client
 from engine_runner.families.questions import chat_request
@@ -82,9 +83,9 @@ class Checks:
     cancel: threading.Event
 
     @property
-    def target(self) -> Target:
+    def target(self) -> OmpTarget:
         """Asked anew each time, since a restart can step the context down."""
-        return current_target(self.client)
+        return OmpTarget.like(current_target(self.client))
 
     def connection(self) -> str:
         status = connection_status(self.client)

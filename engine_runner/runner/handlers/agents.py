@@ -1,12 +1,14 @@
-"""Keeps every connected Oh My Pi folder in step with what the engine serves."""
+"""Keeps every connected agent's folder in step with what the engine serves."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from engine_runner.agents.omp.connections import Connections
-from engine_runner.agents.omp.entry import Target
+from engine_runner.agents.base import Target
+from engine_runner.agents.connections import Connections
+from engine_runner.agents.known import AGENTS
+from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.protocol.agents import FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -23,7 +25,7 @@ class _Follower:
     def __init__(self, paths: Paths, feed: SnapshotFeed) -> None:
         self._paths = paths
         self._feed = feed
-        self._connections = Connections(paths)
+        self._connections = [Connections(paths, agent) for agent in AGENTS.values()]
         self._one_at_a_time = asyncio.Lock()
         self._seen: object = None
         self._due = asyncio.Event()
@@ -69,12 +71,13 @@ class _Follower:
 
     def _follow_folders(self, target: Target) -> tuple[bool, list[str]]:
         changed, drift = False, list[str]()
-        for folder in self._connections.folders():
-            try:
-                changed |= self._connections.follow(folder, target)
-                drift += self._connections.status(folder, target).drift
-            except TrayError as error:
-                drift.append(str(error))
+        for connections in self._connections:
+            for folder in connections.folders():
+                try:
+                    changed |= connections.follow(folder, target)
+                    drift += connections.status(folder, target).drift
+                except TrayError as error:
+                    drift.append(str(error))
         return changed, drift
 
 
@@ -84,7 +87,8 @@ def _followed(target: Target) -> Notice:
         Code.OMP_FOLLOWED,
         f"Oh My Pi's settings now name {served.model_id} with {served.context_tokens:,} tokens of context, "
         f"at {target.endpoint}.",
-        target.size_warning() or "Reopen any Oh My Pi that is running; `omp -c` carries on the conversation.",
+        OmpTarget.like(target).size_warning()
+        or "Reopen any Oh My Pi that is running; `omp -c` carries on the conversation.",
     )
 
 

@@ -1,4 +1,4 @@
-"""Writes Oh My Pi's files, and keeps the backups and the record that undo needs. Every call blocks.
+"""Writes an agent's files, and keeps the backups and the record that undo needs. Every call blocks.
 
 Front ends connect and undo; the runner follows the engine. A file lock keeps them apart.
 """
@@ -7,35 +7,18 @@ import os
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
 
 from filelock import FileLock, Timeout
 from msgspec import Struct, structs
 
-from engine_runner.agents.edits import Change, EditedText
-from engine_runner.agents.omp import edits
-from engine_runner.agents.omp.entry import ENTRY, Target, is_ours, section
-from engine_runner.agents.omp.files import (
-    FILE_KINDS,
-    FileKind,
-    OmpFile,
-    digest,
-    hidden_values,
-    hides_our_entry,
-    mended,
-    mistakes_in,
-    read_omp_file,
-)
-from engine_runner.agents.writes import Write, content_of, wake_extension, write_all
+from engine_runner.agents.base import Agent, Connection, Draft, Drafts, EditedFile, Target, Writing
+from engine_runner.agents.writes import Write, content_of, digest, write_all
 from engine_runner.formats.document import Document
-from engine_runner.formats.yaml.repeats import repeats_in
-from engine_runner.formats.yaml.splice import MISSING, value_at
-from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
+from engine_runner.protocol.agents import ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.serving import Served
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.paths import Paths
 
@@ -43,63 +26,15 @@ _BACKUPS_KEPT = 20
 _LOCK_SECONDS = 30
 
 
-class EditedFile(Struct, frozen=True):
-    changes: tuple[Change, ...] = ()
-    original: str | None = None
-    """The name of the backup from before our first change; None if we made the file."""
-    untouched: str | None = None
-    """The file's digest for as long as only we have edited it. Until then, undo puts `original` back."""
-
-
-class _Writing(Struct, frozen=True):
-    """What holds for a file that the writer died before replacing."""
-
-    path: str
-    before: str
-    """Its digest."""
-    record: EditedFile | None
-    served: Served
-
-
-class Connection(Struct, frozen=True):
-    choices: ConnectChoices
-    served: Served
-    """What the files were last brought in step with."""
-    files: dict[FileKind, EditedFile] = {}
-    accepted: tuple[str, ...] = ()
-    """What our schema calls mistakes but the user's newer Oh My Pi loads."""
-    writing: dict[FileKind, _Writing] = {}
-
-
 class _Stored(Struct, frozen=True):
     folders: dict[str, Connection] = {}
 
 
-@dataclass(frozen=True)
-class Draft:
-    """A file as it is, and as our edits so far would leave it."""
-
-    file: OmpFile
-    ledger: EditedText
-
-    @property
-    def write(self) -> Write:
-        unchanged = self.ledger.text == self.file.saved.text
-        after = self.file.content if unchanged else self.file.saved.encode(self.ledger.text)
-        return Write(self.file.path, self.file.content, after)
-
-    def without_repeats(self) -> "Draft":
-        """Call it before any edit."""
-        return Draft(self.file, EditedText(mended(self.file), self.ledger.changes))
-
-
-Drafts = dict[FileKind, Draft]
-
-
 class Connections:
-    def __init__(self, paths: Paths) -> None:
-        self._document = Document(paths.state / "omp-connections.json", _Stored)
-        self._backups = paths.state / "omp-backups"
+    def __init__(self, paths: Paths, agent: Agent) -> None:
+        self.agent = agent
+        self._document = Document(paths.state / f"{agent.name}-connections.json", _Stored)
+        self._backups = paths.state / f"{agent.name}-backups"
 
     def folders(self) -> list[Path]:
         return [Path(folder) for folder in self._document.read().folders]
@@ -110,12 +45,8 @@ class Connections:
 
     def drafts(self, folder: Path) -> Drafts:
         known = self.find(folder)
-        drafts = {}
-        for kind in FILE_KINDS:
-            file = read_omp_file(folder, kind)
-            record = known.files.get(kind) if known else None
-            drafts[kind] = Draft(file, EditedText(file.saved.text, list(record.changes if record else ())))
-        return drafts
+        records = known.files if known else {}
+        return self.agent.drafts(folder, {kind: record.changes for kind, record in records.items()})
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -125,16 +56,18 @@ class Connections:
                 yield
         except Timeout as error:
             raise TrayError(
-                Code.OMP_FILES_BUSY, "Oh My Pi's files are being changed already.", "Try again in a moment."
+                Code.OMP_FILES_BUSY,
+                f"{self.agent.title}'s files are being changed already.",
+                "Try again in a moment.",
             ) from error
 
     def save(
-        self, folder: Path, drafts: Drafts, connection: Connection, wake: Write | None
+        self, folder: Path, drafts: Drafts, connection: Connection, own: Sequence[Write]
     ) -> ConnectOutcome:
         """Write every file or none. Call it, and make the drafts, while `locked`."""
         known = self.find(folder)
-        records: dict[FileKind, EditedFile] = {}
-        writing: dict[FileKind, _Writing] = {}
+        records: dict[str, EditedFile] = {}
+        writing: dict[str, Writing] = {}
         writes, backups = [], []
         for kind, draft in drafts.items():
             write, record = draft.write, known.files.get(kind) if known else None
@@ -143,16 +76,15 @@ class Connections:
                 writes.append(write)
                 backups.append(backup)
                 served = (known or connection).served
-                writing[kind] = _Writing(str(write.path), digest(write.before), record, served)
+                writing[kind] = Writing(str(write.path), digest(write.before), record, served)
                 if record is None:
                     record = EditedFile((), backup.name if backup else None, digest(write.before))
-            if record is None and not draft.ledger.changes:
+            if record is None and not draft.edited.changes:
                 continue
             record = record or EditedFile()
             untouched = digest(write.after) if record.untouched == digest(write.before) else None
-            records[kind] = structs.replace(record, changes=tuple(draft.ledger.changes), untouched=untouched)
-        if wake and wake.changes:
-            writes.append(wake)
+            records[kind] = structs.replace(record, changes=tuple(draft.edited.changes), untouched=untouched)
+        writes += (write for write in own if write.changes)
         # The record goes first, so that undo knows of every change even after a crash in between.
         self._remember(folder, structs.replace(connection, files=records, writing=writing))
         try:
@@ -170,13 +102,10 @@ class Connections:
             known = self.find(folder)
             if known is None:
                 return False
-            drafts, wake = self.drafts(folder), wake_extension(folder, target)
-            edits.follow(
-                drafts["models"].ledger, drafts["config"].ledger, target, known.choices, known.served
-            )
-            self.save(
-                folder, drafts, structs.replace(known, served=target.served), wake if wake.before else None
-            )
+            drafts = self.drafts(folder)
+            self.agent.follow(drafts, target, known)
+            own = [write for write in self.agent.own_files(folder, target) if write.before]
+            self.save(folder, drafts, structs.replace(known, served=target.served), own)
             return any(draft.write.changes for draft in drafts.values())
 
     def undo(self, folder: Path) -> ConnectOutcome:
@@ -184,16 +113,16 @@ class Connections:
             known = self.find(folder)
             if known is None:
                 return ConnectOutcome()
-            drafts = {kind: _within_reach(draft) for kind, draft in self.drafts(folder).items()}
-            warnings = list(_take_back(drafts))
+            drafts = self.drafts(folder)
+            warnings = self.agent.take_back(drafts)
             # Last to first, so that the roles go before their provider does.
             writes = [self._restoring(drafts[kind], record) for kind, record in reversed(known.files.items())]
             backups = [self._back_up(write) for write in writes if write.changes]
-            writes = [write for write in (*writes, wake_extension(folder, None)) if write.changes]
+            writes = [write for write in (*writes, *self.agent.own_files(folder, None)) if write.changes]
             write_all(writes)
             self._remember(folder, None)
             with suppress(TrayError):  # the original bytes may have had a repeated key
-                warnings += _hidden(self.drafts(folder))
+                warnings += self.agent.flaws(self.drafts(folder))
             return _outcome(writes, backups, warnings)
 
     def status(self, folder: Path, target: Target | None) -> ConnectionStatus:
@@ -205,23 +134,10 @@ class Connections:
         except TrayError as error:
             drift = (str(error),)
             return structs.replace(absent, state="drifted", drift=drift, choices=choices) if known else absent
-        models, config = drafts["models"], drafts["config"]
-        entry = value_at(models.file.values, ENTRY)
-        found = _hidden(drafts)
-        if known is None and entry is MISSING:
-            state: Literal["drifted", "not_connected"] = (
-                "drifted" if hides_our_entry(models.file) else "not_connected"
-            )
-            return structs.replace(absent, state=state, drift=tuple(found))
-        found += [
-            models.file.mistake(
-                mistake.path, f"{mistake} Oh My Pi ignores the whole file until that is mended."
-            )
-            for mistake in mistakes_in(models.file.values)
-            if not (known and str(mistake) in known.accepted)
-        ]
-        if target:
-            found += edits.drift(models.ledger, config.ledger, target, choices or edits.choices_in(entry))
+        flaws, differences = tuple(self.agent.flaws(drafts)), self.agent.drift(drafts, target, known)
+        if differences is None:
+            return structs.replace(absent, drift=flaws)
+        found = [*flaws, *differences]
         return ConnectionStatus(
             state="drifted" if found else "connected", folder=str(folder), drift=tuple(found), choices=choices
         )
@@ -269,32 +185,6 @@ def _as_far_as_written(stored: Connection) -> Connection:
             else:
                 del files[kind]
     return structs.replace(stored, files=files, served=served, writing={})
-
-
-def _hidden(drafts: Drafts) -> list[str]:
-    return [sentence for draft in drafts.values() for sentence in hidden_values(draft.file)]
-
-
-def _within_reach(draft: Draft) -> Draft:
-    """Undo cannot take back a value of ours while a repeated key hides it."""
-    ours = [change.path for change in draft.ledger.changes if change.written != {}]
-    if any(repeat.hides_path(path) for repeat in repeats_in(draft.ledger.text) for path in ours):
-        with suppress(TrayError):  # the rest can still be taken back
-            return draft.without_repeats()
-    return draft
-
-
-def _take_back(drafts: Drafts) -> Iterator[str]:
-    models, config = drafts["models"].ledger, drafts["config"].ledger
-    entry = models.change_at(ENTRY)
-    if entry and value_at(models.values, ENTRY) not in (entry.written, MISSING):
-        yield "Your own edits inside the provider ninfer went with it. The backup has them."
-    for change in (*models.take_back(), *config.take_back()):
-        yield f"{'.'.join(change.path)} was changed after connecting, so it stays as it is."
-    if value_at(models.values, ENTRY) is MISSING:
-        for name, role in section(config.values, "modelRoles").items():
-            if is_ours(role):
-                yield f"Your role {name} still names {role}. Oh My Pi will pick another model for it."
 
 
 def _outcome(writes: list[Write], backups: list[Path | None], warnings: Sequence[str] = ()) -> ConnectOutcome:

@@ -1,0 +1,183 @@
+"""`Agent`: all that differs between coding agents. Connect, follow and undo are the same for each."""
+
+import shlex
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from msgspec import Struct
+
+from engine_runner.agents.edits import Change, EditedText
+from engine_runner.agents.writes import Write
+from engine_runner.formats.text import SavedText
+from engine_runner.formats.yaml.read import line_of
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview
+from engine_runner.protocol.codes import Code
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.system.paths import Paths
+from engine_runner.system.relaunch import app_command
+
+PROVIDER = "ninfer"
+TOKEN_VARIABLE = "NINFER_TRAY_TOKEN"
+Environment = Mapping[str, str]
+
+
+def key_command(paths: Paths) -> str:
+    """For /bin/sh, and for the bash-like shell that Oh My Pi carries on Windows."""
+    words = app_command(paths, "token")
+    if sys.platform == "win32":
+        words = [word.replace("\\", "/") for word in words]
+    return shlex.join(words)
+
+
+@dataclass(frozen=True)
+class Target:
+    """The engine as a client sees it."""
+
+    served: Served
+    endpoint: str
+    key_command: str
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, paths: Paths) -> Self:
+        if snapshot.served and snapshot.endpoint:
+            return cls(snapshot.served, snapshot.endpoint, key_command(paths))
+        if snapshot.error:
+            raise TrayError.of(snapshot.error)
+        raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", "Run `ninfer-tray setup` first.")
+
+    @property
+    def selector(self) -> str:
+        return f"{PROVIDER}/{self.served.model_id}"
+
+
+@dataclass(frozen=True)
+class AgentFile:
+    path: Path
+    content: bytes | None
+    """None when it does not exist yet."""
+    saved: SavedText
+    values: dict[str, Any]
+    converted_from: Path | None = None
+    """An old JSON file that `path` will hide once it exists, and whose settings `saved` therefore holds."""
+
+    def mistake(self, path: list[str | int], cause: str) -> str:
+        if self.converted_from:
+            return f"{self.converted_from}: {cause}"
+        return f"{self.path}, line {line_of(self.saved.text, path)}: {cause}"
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A file as it is, and as our edits so far would leave it."""
+
+    file: AgentFile
+    edited: EditedText
+
+    @property
+    def write(self) -> Write:
+        unchanged = self.edited.text == self.file.saved.text
+        after = self.file.content if unchanged else self.file.saved.encode(self.edited.text)
+        return Write(self.file.path, self.file.content, after)
+
+
+Drafts = dict[str, Draft]
+
+
+class EditedFile(Struct, frozen=True):
+    changes: tuple[Change, ...] = ()
+    original: str | None = None
+    """The name of the backup from before our first change; None if we made the file."""
+    untouched: str | None = None
+    """The file's digest for as long as only we have edited it. Until then, undo puts `original` back."""
+
+
+class Writing(Struct, frozen=True):
+    """What holds for a file that the writer died before replacing."""
+
+    path: str
+    before: str
+    """Its digest."""
+    record: EditedFile | None
+    served: Served
+
+
+class Connection(Struct, frozen=True):
+    choices: ConnectChoices
+    served: Served
+    """What the files were last brought in step with."""
+    files: dict[str, EditedFile] = {}
+    accepted: tuple[str, ...] = ()
+    """What our schema calls mistakes but the user's newer agent loads."""
+    writing: dict[str, Writing] = {}
+
+
+class Agent(ABC):
+    """Every method may block, and raises TrayError for a file that the agent could not read either."""
+
+    name: str
+    title: str
+
+    @abstractmethod
+    def folder(
+        self, environment: Environment, arguments: Sequence[str] = (), project: Path | None = None
+    ) -> Path:
+        """Where its settings are, when it is run with these arguments in that project."""
+
+    @abstractmethod
+    def program(self, environment: Environment, paths: Paths) -> Path: ...
+
+    @abstractmethod
+    def drafts(self, folder: Path, ours: Mapping[str, Sequence[Change]]) -> Drafts:
+        """Its settings files by kind, each with the changes that we have made to it."""
+
+    def own_files(self, folder: Path, target: Target | None) -> list[Write]:
+        """Those that are wholly ours. No `target` removes them."""
+        return []
+
+    @abstractmethod
+    def connect(
+        self,
+        folder: Path,
+        drafts: Drafts,
+        target: Target,
+        choices: ConnectChoices | None,
+        known: Connection | None,
+    ) -> tuple[Connection, ConnectPreview]:
+        """Put the wanted values into `drafts`, and check the result. The preview has no files yet."""
+
+    @abstractmethod
+    def follow(self, drafts: Drafts, target: Target, known: Connection) -> None:
+        """Change only what the engine has changed."""
+
+    @abstractmethod
+    def take_back(self, drafts: Drafts) -> list[str]:
+        """Undo our changes in `drafts`. Gives a warning for each thing that stays."""
+
+    def flaws(self, drafts: Drafts) -> Iterable[str]:
+        """What is wrong with the files, connected or not."""
+        return ()
+
+    @abstractmethod
+    def drift(self, drafts: Drafts, target: Target | None, known: Connection | None) -> list[str] | None:
+        """How the files differ from what the engine needs; None if they hold nothing of ours."""
+
+    @abstractmethod
+    def launch(
+        self,
+        paths: Paths,
+        target: Target,
+        choices: ConnectChoices,
+        arguments: Sequence[str],
+        project: Path,
+        environment: Environment,
+    ) -> AgentCommand:
+        """The command that runs it on the local engine alone, and changes none of the user's settings."""
+
+    def launch_warnings(self, target: Target, arguments: Sequence[str]) -> Iterable[str]:
+        return ()
