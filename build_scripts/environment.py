@@ -1,4 +1,4 @@
-"""The checkout's own virtual environment, made on first use and refreshed when pyproject.toml changes."""
+"""The checkout's own virtual environment, made on first use and refreshed when the dependencies change."""
 
 import contextlib
 import hashlib
@@ -14,6 +14,8 @@ from pathlib import Path
 from typing import IO
 
 CHECKOUT = Path(__file__).resolve().parents[1]
+LOCK = "requirements.lock"
+"""The version of every package, for every system. docs/development.md says how to renew it."""
 
 
 class SetupError(Exception):
@@ -54,7 +56,7 @@ class Environment:
             ) from error
 
     def _fingerprint(self) -> str:
-        project = (self._checkout / "pyproject.toml").read_bytes()
+        project = b"".join((self._checkout / name).read_bytes() for name in ("pyproject.toml", LOCK))
         return hashlib.sha256(bytes(self._checkout) + project).hexdigest()
 
     def _installed(self) -> list[str]:
@@ -83,7 +85,7 @@ class Environment:
             say(f"Making an environment in {self.folder}. This happens once and takes about a minute...")
             self._create()
         target = f".[{extra}]" if extra else "."
-        command = [*self._installer(), "--quiet", "--editable", target]
+        command = [*self._installer(), "--quiet", "--constraint", LOCK, "--editable", target]
         # The installer inherits the lock, so that it keeps other runs out even if this one is killed.
         code = subprocess.call(
             command, cwd=self._checkout, stdin=subprocess.DEVNULL, stdout=sys.stderr, close_fds=False

@@ -1,6 +1,7 @@
 """Install what the tests need, then run every check: `python build_scripts/test.py`.
 
-With arguments, only pytest runs, and gets them. `--yes` answers the question before sudo.
+With arguments, only pytest runs, and gets them; only the beds of the tests that they name are fetched.
+`--fast` runs the static checks and the tests that need no bed. `--yes` answers the question before sudo.
 """
 
 import os
@@ -8,8 +9,9 @@ import platform
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -32,6 +34,7 @@ _STATIC_CHECKS = (
     "mypy --platform linux --cache-dir .mypy_cache/linux",
     "mypy --platform win32 --cache-dir .mypy_cache/win32",
 )
+_BEDS = ("system", "llama-server", "starter-model", "windows-python", "omp", "wine")
 _NO_TESTS_COLLECTED = 5
 
 
@@ -80,7 +83,7 @@ def install_command(python: Path) -> list[str]:
     _, command = qt_needs(python, even_without_screen=True)
     if not shutil.which("apt-get"):
         return command
-    wanted = _DESKTOP.split() + _WINE.split() * _has_wine_bed()
+    wanted = (f"{_DESKTOP} {_WINE}" if _has_wine_bed() else _DESKTOP).split()
     if os.environ.get("CI"):  # Only there: Debian also starts this server, open to the network.
         wanted += ["openssh-server", "openssh-client"]
     query = ["dpkg-query", "--show", "--showformat=${Package}:${db:Status-Status} ", *wanted]
@@ -92,16 +95,26 @@ def install_command(python: Path) -> list[str]:
     return command + missing
 
 
-def _preparations(steps: Steps, python: Path, assume_yes: bool) -> list[Callable[[], object]]:
-    command = install_command(python)
+def _beds_needed(python: Path, arguments: list[str]) -> Collection[str]:
+    with tempfile.TemporaryDirectory() as folder:
+        listing = Path(folder, "beds")
+        collect: list[str | Path] = [python, "-m", "pytest", "--collect-only", f"--beds-to={listing}"]
+        subprocess.run([*collect, *arguments], cwd=CHECKOUT, capture_output=True)
+        return listing.read_text().split() if listing.exists() else ()
+
+
+def _preparations(
+    steps: Steps, python: Path, beds: Collection[str], assume_yes: bool
+) -> list[Callable[[], object]]:
+    late = ["wine"] if shutil.which("npm") else ["wine", "omp"]
+    early = [bed for bed in _BEDS if bed not in ("system", *late)]
+    command = install_command(python) if {"system", *late}.intersection(beds) else []
     reason = "The tests need system packages; without them some are skipped. To install:"
     prefix = system_packages.permission(command, reason, assume_yes) if command else None
-    early = ["llama-server", "starter-model", "windows-python"]
-    late = ["wine"]
-    (early if shutil.which("npm") else late).append("omp")
 
-    def fetch(beds: list[str]) -> None:
-        steps.run(f"beds: {', '.join(beds)}", [python, "-m", "tests.beds", "fetch", *beds])
+    def fetch(some: list[str]) -> None:
+        if wanted := [bed for bed in some if bed in beds]:
+            steps.run(f"beds: {', '.join(wanted)}", [python, "-m", "tests.beds", "fetch", *wanted])
 
     def install_then_fetch() -> None:
         if prefix is not None:
@@ -136,6 +149,12 @@ def _test(steps: Steps, python: Path, arguments: list[str]) -> None:
     steps.run("pytest, loopback only", [*offline, *pytest, "none"], live=True, fine=(0,) if online else fine)
 
 
+def _side_by_side(*tasks: Callable[[], object]) -> None:
+    with ThreadPoolExecutor() as pool:
+        for running in [pool.submit(task) for task in tasks]:
+            running.result()
+
+
 def main(arguments: list[str]) -> int:
     started, steps, environment = time.monotonic(), Steps(), Environment()
     assume_yes = "--yes" in arguments
@@ -143,14 +162,17 @@ def main(arguments: list[str]) -> int:
     environment.ensure("dev")
     steps.record("environment", True, started)
 
-    tasks = _preparations(steps, environment.python, assume_yes)
-    if not arguments:
-        tasks.append(lambda: _check_statically(steps, environment))
-    say("Preparing the test beds. The first time, this takes a few minutes...")
-    with ThreadPoolExecutor() as pool:
-        for running in [pool.submit(task) for task in tasks]:
-            running.result()
-    _test(steps, environment.python, arguments)
+    python, check = environment.python, partial(_check_statically, steps, environment)
+    if arguments == ["--fast"]:
+        quick: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python, "-m", "pytest"]
+        _side_by_side(check, partial(steps.run, "pytest, with no bed", [*quick, "-q", "--fast"], live=True))
+    else:
+        tasks = _preparations(
+            steps, python, _beds_needed(python, arguments) if arguments else _BEDS, assume_yes
+        )
+        say("Preparing the test beds. The first time, this takes a few minutes...")
+        _side_by_side(*(tasks if arguments else (*tasks, check)))
+        _test(steps, python, arguments)
 
     passed = all(result[1] for result in steps.results)
     say("\n== Summary")

@@ -8,7 +8,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from build_scripts.environment import CHECKOUT, Environment, SetupError, say
+from build_scripts.environment import CHECKOUT, LOCK, Environment, SetupError, say
 from build_scripts.packages.frozen.layout import LICENCE
 
 RECIPES = Path(__file__).parent
@@ -62,7 +62,14 @@ class Workshop:
             packages,
             *platform,
         )
-        self.run("Installing it in a clean environment", *install, wheel, _PYINSTALLER)
+        self.run(
+            "Installing it in a clean environment",
+            *install,
+            "--constraint",
+            CHECKOUT / LOCK,
+            wheel,
+            _PYINSTALLER,
+        )
         shutil.copytree(RECIPES, packages / "build_scripts" / "packages")
         shutil.copy(RECIPES.parent / "__init__.py", packages / "build_scripts")
         # Relative paths mean the same under Wine.

@@ -4,6 +4,7 @@ import contextlib
 import hmac
 import http.client
 import socket
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -61,6 +62,10 @@ class Reply:
             except _BROKEN as error:
                 raise _lost() from error
 
+    def close(self) -> None:
+        self.response.close()
+        self.link.close()
+
     def with_release_notice(self, snapshot: Snapshot) -> Snapshot:
         """A runner of another release works on while the protocol is the same, but the user should know."""
         release = self.response.getheader(RELEASE_HEADER, __version__)
@@ -96,8 +101,7 @@ def request(paths: Paths, path: str, body: bytes | None = None) -> Reply:
         link.close()
         raise _lost() from error
     if not hmac.compare_digest(reply.response.getheader(PROOF_HEADER, "").encode(), contact.proof.encode()):
-        reply.response.close()
-        link.close()
+        reply.close()
         raise not_running()
     if reply.response.status != 200:
         raise TrayError.of(msgspec.json.decode(reply.read(), type=Problem))
@@ -109,6 +113,8 @@ class Subscription:
 
     def __init__(self, reply: Reply) -> None:
         self._reply = reply
+        # Whoever asked for it on a thread may have been cancelled meanwhile.
+        weakref.finalize(self, reply.close)
 
     def __iter__(self) -> Iterator[Snapshot]:
         decoder = msgspec.json.Decoder(Snapshot)

@@ -6,7 +6,7 @@ import pytest
 from msgspec import structs
 
 from engine_runner.agents.omp import entry
-from engine_runner.agents.omp.entry import facts
+from engine_runner.agents.omp.entry import OmpTarget, facts
 from engine_runner.agents.omp.launch import option_value, prepare_launch
 from engine_runner.flows.connect import current_target
 from engine_runner.protocol.agents import ConnectChoices
@@ -32,7 +32,7 @@ def by_connect(desk):
 def by_run(desk):
     launch = prepare_launch(
         desk.paths,
-        current_target(desk),
+        OmpTarget.like(current_target(desk)),
         ConnectChoices(),
         (),
         program=Path("omp"),

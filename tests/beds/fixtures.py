@@ -12,19 +12,48 @@ from tests.beds.omp import Omp
 from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.beds.wine import Wine
 
+_BEDS = {
+    "omp": ("omp",),
+    "llama_server": ("llama-server",),
+    "starter_model": ("starter-model",),
+    "wine": ("windows-python", "wine"),
+    "desktop": ("system",),
+    "sshd": ("system",),
+    "qapp": ("system",),
+}
+"""What must be fetched or installed for a test that uses one of these fixtures."""
+_PROCESSES = {"app", "standin", "rig", "login", "stores", "make_server"}
+"""Fixtures that start a runner, a stand-in or a server."""
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs package registries or Hugging Face, not just loopback")
+    config.addinivalue_line("markers", "slow: starts processes of its own, so --fast leaves it out")
     config.addinivalue_line("markers", "desktop(tray=True, keyring=True): what the `desktop` bed starts with")
 
 
 def pytest_addoption(parser):
     parser.addoption("--network-tests", choices=("only", "none"), help="select by the `network` marker")
+    parser.addoption("--fast", action="store_true", help="only the tests that need no bed")
+    parser.addoption("--beds-to", type=Path, help="write the beds that the selected tests need to this file")
 
 
 def pytest_collection_modifyitems(config, items):
     if choice := config.getoption("--network-tests"):
         items[:] = [item for item in items if bool(item.get_closest_marker("network")) == (choice == "only")]
+    if config.getoption("--fast"):
+        items[:] = [item for item in items if _is_fast(item)]
+
+
+def pytest_collection_finish(session):
+    if file := session.config.getoption("--beds-to"):
+        used = {name for item in session.items for name in item.fixturenames}
+        file.write_text(" ".join({bed for name in used for bed in _BEDS.get(name, ())}))
+
+
+def _is_fast(item):
+    marked = item.get_closest_marker("slow") or item.get_closest_marker("network")
+    return not marked and (_PROCESSES | _BEDS.keys()).isdisjoint(item.fixturenames)
 
 
 def pytest_runtest_setup(item):

@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from build_scripts.environment import LOCK
 from tests.beds.cache import (
     CHECKOUT,
     USER_ENVIRONMENT,
@@ -47,7 +48,7 @@ def fetch_windows_python() -> Path:
     requirements = [*project["dependencies"], *project["optional-dependencies"]["test"]]
     return built(
         "windows-python",
-        (_CONDA_PACKAGES, requirements, _SITECUSTOMIZE.read_bytes()),
+        (_CONDA_PACKAGES, requirements, (CHECKOUT / LOCK).read_bytes(), _SITECUSTOMIZE.read_bytes()),
         lambda folder: _install_python(folder, requirements),
     )
 
@@ -74,7 +75,7 @@ def _install_python(folder: Path, requirements: list[str]) -> None:
     # uv, because pip evaluates dependency markers for the system it runs on.
     options = "--python-platform x86_64-pc-windows-msvc --python-version 3.11 --only-binary :all:"
     uv = (find_uv_bin(), "pip", "install", "--python", sys.executable, "--target", site_packages)
-    run_step(*uv, *options.split(), *requirements, cwd=folder)
+    run_step(*uv, *options.split(), "--constraint", CHECKOUT / LOCK, *requirements, cwd=folder)
     shutil.copy(_SITECUSTOMIZE, site_packages / "sitecustomize.py")
 
 

@@ -35,6 +35,8 @@ def build_editable(folder, config_settings=None, metadata_directory=None):
 """
 APP = "import json, os, sys; print(json.dumps([os.getcwd(), *sys.argv[1:]])); sys.exit(3)"
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def checkout(tmp_path, monkeypatch):
@@ -44,6 +46,7 @@ def checkout(tmp_path, monkeypatch):
     shutil.copytree(CHECKOUT / "build_scripts", folder / "build_scripts")
     shutil.copy(CHECKOUT / "run.py", folder)
     (folder / "pyproject.toml").write_text(PROJECT)
+    (folder / "requirements.lock").touch()
     (folder / "backend.py").write_text(BACKEND)
     (folder / "engine_runner").mkdir()
     (folder / "engine_runner" / "__main__.py").write_text(APP)

@@ -29,7 +29,7 @@ class Supervision(RuleBasedStateMachine):
         before = self.state
         self.state, effects = m.step(before, event, self.now)
         for effect in effects:
-            if isinstance(effect, m.Launch):
+            if isinstance(effect, m.Begin):
                 assert self.process is None, "two engines at once"
                 assert self.wish == "serving", "started against the user's wish"
                 assert not self.paused, "started during a pause"

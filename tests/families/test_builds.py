@@ -59,7 +59,7 @@ def test_help_layouts():
     expected = "port spec draft-tokens log-level one two graph no-graph ctx-size context"
     assert list(flags) == expected.split()
     assert recognise("usage: tar [--create] [--file F]") is None
-    assert recognise("Options:\n\t\t\t\t\t* --port N\n\t\t\t\t\t* --max-context N").family == "august"
+    assert recognise("Options:\n\t\t\t\t\t* --port N\n\t\t\t\t\t* --max-context N").family.name == "august"
 
 
 def test_the_toml_dialect_gets_its_names_and_units(rig):

@@ -15,6 +15,7 @@ SAME_WORD_FOR_SOMETHING_ELSE = {
     "agents/base.py": {"ninfer"},  # our provider
     "gateway/server.py": {"ninfer"},  # the owner in /v1/models
     "launch/container/__init__.py": {"all"},  # docker --gpus all
+    "machines/remote.py": {"other"},  # a machine that serves nothing yet
     "library/install/image.py": {"all"},
 }
 

@@ -21,7 +21,7 @@ from tests.agents.desk import Desk
 from tests.download.file_server import noise, sha256
 from tests.field.killing import after_each_death
 
-pytestmark = pytest.mark.skipif(not hasattr(os, "fork"), reason="the victims are forked")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not hasattr(os, "fork"), reason="the victims are forked")]
 
 CONTENT = noise(200_000)
 NO_CERTIFICATES = mock.Mock(return_value=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))  # they are slow to load

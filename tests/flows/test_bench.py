@@ -11,6 +11,7 @@ from engine_runner.flows.tune import Axis
 from engine_runner.protocol.bench import BenchPlan, BenchResult, Trial
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import ReadHistory
+from tests.support.turns import answer
 from tests.support.waiting import wait_until
 
 SHORT = BenchPlan(depths=(200,), output_tokens=16)
@@ -62,15 +63,18 @@ def test_tuning_rejects_what_cannot_start_puts_everything_back_and_saves_a_copy(
     assert (len(own.turn_seconds), refused.options, result.winner) == (3, {"draft-tokens": 9}, None)
     assert "at most 5" in refused.rejected
     assert too_large.rejected
-    assert [option(launch, "--draft-tokens") for launch in standin.launches()] == ["3", "3", "5", "3"]
+    assert [option(launch, "--draft-tokens") for launch in standin.launches()] == ["3", "3", "5"]
     assert (app.client.status().state, app.paths.settings.read_bytes()) == ("stopped", settings)
+    app.client.sleep()
+    answer(app)
+    assert option(standin.launches()[-1], "--draft-tokens") == "3", "a wake repeated the last trial"
 
     won = msgspec.structs.replace(
         result, winner=Trial(label="", options={"draft-tokens": 5, "no-cuda-graph": False})
     )
     assert tune.save_winner(app.client, won, use=False) == "wsl-4090-tuned"
     assert tune.save_winner(app.client, won, use=True) == "wsl-4090-tuned-2"
-    assert app.client.start().profile == "wsl-4090-tuned-2"
+    assert app.client.restart().profile == "wsl-4090-tuned-2"
     assert option(standin.launches()[-1], "--draft-tokens") == "5"
     assert "--no-cuda-graph" not in standin.launches()[-1]["argv"]
 

@@ -56,10 +56,10 @@ def test_the_request_log_is_private_and_emptied(rig):
 def test_durable_identity_is_that_of_the_files_and_of_the_installed_release(rig):
     made = rig("durable")
     engine = made.engine.executable
-    Inventory(made.paths).remember_sha256(made.engine.model, "a" * 64)
     options = {"config-sha256": "b" * 64, "deployment-profile": "next-release"}
     record = EngineRecord(id="e", pin="e", name="e", path=str(engine), folder="", options=options)
     Inventory(made.paths).write(Holdings(engines={"e": record}))
+    Inventory(made.paths).remember_sha256(made.engine.model, "a" * 64)
 
     start = made.start("durable-4090")
     assert start.value("--binary-sha256") == hashlib.sha256(engine.read_bytes()).hexdigest()

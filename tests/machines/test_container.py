@@ -23,7 +23,10 @@ from tests.standin import install_standin
 from tests.support.turns import answer, failure
 from tests.support.waiting import wait_until
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="containers run on Linux or in WSL")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="containers run on Linux or in WSL"),
+]
 
 PIN = combine([built_in()]).engines["omp-ninfer-5090-v0.20.0"]
 

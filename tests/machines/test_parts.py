@@ -82,7 +82,7 @@ def test_a_key_goes_in_the_keyring_and_only_to_its_own_server(tmp_path, monkeypa
     key, other = (ServerKey(paths, MachineSpec(name="box", url=url)) for url in ("http://a", "http://b"))
     assert (key.write("secret", "keyring"), key.require("keyring")) == ("keyring", "secret")
     assert not any(tmp_path.iterdir())
-    assert failure(other.read, "keyring").code == "server_key_missing"
+    assert failure(other.require, "keyring").code == "server_key_missing"
     key.delete("keyring")
     assert kept == {}
 

@@ -47,7 +47,7 @@ def test_a_lane_that_cannot_be_had_names_the_next_before_the_model_comes(app, ca
     assert fetched(catalogue) == set()
 
     catalogue.mend()
-    catalogue.standins["release-27b"].configure(without_flags=["spec"])
+    catalogue.standins["release-27b"].configure(without_flags=["--spec"])
     said = app.cli(*SET_UP, check=False).stderr
     assert "--spec" in said
     assert "`ninfer-tray setup --lane durable-4090`. It uses the same model." in said

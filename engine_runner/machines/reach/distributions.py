@@ -89,6 +89,7 @@ def _listing(program: str, caller: Caller) -> bytes:
     finally:
         deadline.cancel()
         tree.kill()
+        tree.wait()
 
 
 def _has_script_install(distribution: Distribution, caller: Caller) -> bool:
