@@ -114,7 +114,7 @@ def test_every_page_with_the_standin(app, fake_nvml, tmp_path, windows_of):
             windows.click(button)
         windows.see("Downloading")
         shoot(windows, wizard, "wizard-download")
-        catalogue.mend()
+        catalogue.fix()
         windows.see("It works")
         shoot(windows, wizard, "wizard-start")
         windows.click("Continue")

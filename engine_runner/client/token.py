@@ -32,7 +32,7 @@ class ClientToken:
             if token is None:
                 token = f"nt-{secrets.token_urlsafe(32)}"
                 store = self._write(token)
-            # The stored token is the truth, so this also mends a rotation that was cut short.
+            # The stored token is the truth, so this also fixes a rotation that was cut short.
             self._record.write(TokenRecord(token_hash(token), store))
             if store == "keyring":
                 self._secret.delete("file")

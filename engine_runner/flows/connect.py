@@ -102,7 +102,7 @@ def apply_connect(client: Client, preview: ConnectPreview, agent: Agent = OMP) -
         fault := key_command_fault(client.paths, target.key_command)
     ):
         warning = (
-            f"The command that gives {agent.title} its key does not work here. {fault} Mend that, or "
+            f"The command that gives {agent.title} its key does not work here. {fault} Fix that, or "
             f"have the key read from the variable {TOKEN_VARIABLE}: `ninfer-tray omp connect --key variable`."
         )
         return structs.replace(outcome, warnings=(warning,))

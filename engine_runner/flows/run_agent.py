@@ -43,7 +43,7 @@ def prepare_run(
     if drift := connection_status(client, agent.folder(os.environ, arguments, project), agent).drift:
         warnings.append(
             f"{agent.title}'s own settings have drifted. {drift[0]} This run is local all the same; "
-            "connecting again mends them."
+            "connecting again fixes them."
         )
     return launch, warnings
 

@@ -113,7 +113,7 @@ class SettingsFile:
         self._last_good.update(lambda _: _LastGood(good))
 
     def change(self, values: Mapping[str, object]) -> Settings:
-        """Set some values and keep every other byte of the file. It also mends a mistaken value."""
+        """Set some values and keep every other byte of the file. It also fixes a mistaken value."""
         saved = self._saved() or SavedText(_template())
         text = saved.text
         spellings = {_normal(key): key for key in self._mapping(text)}

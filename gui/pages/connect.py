@@ -98,7 +98,7 @@ class ConnectPage(Page):
             if status.drift:
                 self._status.addLayout(
                     finding(
-                        "warning", "Some of its settings are hidden. Connecting mends that.", *status.drift
+                        "warning", "Some of its settings are hidden. Connecting fixes that.", *status.drift
                     )
                 )
         self._undo.setEnabled(status.choices is not None)

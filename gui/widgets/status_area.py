@@ -60,7 +60,7 @@ class StatusArea(QWidget):
         self.setHidden(not (snapshot.error or notices or job))
 
     def _buttons(self, notice: Notice, snapshot: Snapshot) -> list[Button]:
-        if notice.code != Code.SETTINGS_MISTAKE:  # which goes only when it is mended
+        if notice.code != Code.SETTINGS_MISTAKE:  # which goes only when it is fixed
             dismiss = Button("", partial(self._send, DismissNotice(notice.code)), "quiet", "close")
             if notice.code == Code.ENGINE_UPDATE:
                 return [

@@ -25,11 +25,11 @@ from gui.shell import Shell
 from gui.summary import menu_text
 from gui.widgets.banner import ProblemSlot, Remedy, banner
 
-Mend = Callable[[], Coroutine[Any, Any, bool]]
+Fix = Callable[[], Coroutine[Any, Any, bool]]
 """False if the user thought better of it."""
 
 
-def remedies_for(problem: Problem, parent: QWidget, link: RunnerLink) -> list[tuple[str, Mend]]:
+def remedies_for(problem: Problem, parent: QWidget, link: RunnerLink) -> list[tuple[str, Fix]]:
     client = link.client
     if problem.code in PORT_CODES:
         return [("Use another port", partial(_use_another_port, client))]
@@ -120,9 +120,7 @@ class Step(QWidget):
         def failed(problem: Problem) -> None:
             if problem.code in (Code.RUNNER_LOST, Code.RUNNER_NOT_RUNNING):
                 self.link.connect_runner()
-            remedies = [
-                (text, self._then(mend, work)) for text, mend in remedies_for(problem, self, self.link)
-            ]
+            remedies = [(text, self._then(fix, work)) for text, fix in remedies_for(problem, self, self.link)]
             self.trouble.show_problem(problem, *remedies, *self.other_ways(problem))
             self.offers.emit("Try again", lambda: self.attempt(work))
 
@@ -149,10 +147,10 @@ class Step(QWidget):
         self._instead.addWidget(banner("info", "Another set-up suits this computer.", cost, button))
 
     def _then(
-        self, mend: Callable[[], Coroutine[Any, Any, bool]], work: Callable[[], Coroutine[Any, Any, object]]
+        self, fix: Callable[[], Coroutine[Any, Any, bool]], work: Callable[[], Coroutine[Any, Any, object]]
     ) -> Callable[[], None]:
-        async def mend_and_retry() -> None:
-            if await mend():
+        async def fix_and_retry() -> None:
+            if await fix():
                 self.attempt(work)
 
-        return lambda: self.tasks.start(mend_and_retry())
+        return lambda: self.tasks.start(fix_and_retry())

@@ -80,10 +80,10 @@ def test_drift_is_named(connected, file, old, new, words):
     assert words in status.drift[0]
 
 
-def test_connecting_again_mends_drift(connected):
+def test_connecting_again_fixes_drift(connected):
     connected.connect(local_only=True)
-    mended = connected.files()
+    fixed = connected.files()
     connected.edit(connected.models, "131072", "200000")
     connected.edit(connected.config, "modelFallback: false", "modelFallback: true")
     connected.connect(local_only=True)
-    assert connected.files() == mended
+    assert connected.files() == fixed

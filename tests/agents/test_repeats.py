@@ -1,4 +1,4 @@
-"""A key twice in Oh My Pi's files: found by status, mended by connect, and brought back by undo."""
+"""A key twice in Oh My Pi's files: found by status, fixed by connect, and brought back by undo."""
 
 import re
 
@@ -40,7 +40,7 @@ def comments(text):
         lambda ours: MODELS + ours + "providers:  # begun and left\n",
     ],
 )
-def test_a_second_providers_is_found_and_mended(desk, arrange):
+def test_a_second_providers_is_found_and_fixed(desk, arrange):
     text = arrange(whole(desk))
     desk.write(text, OUR_SETTINGS)
     before, status = desk.files(), desk.connection()
@@ -120,10 +120,10 @@ def test_two_files_run_together_lose_no_key_and_no_comment(first, second):
         in_force, hidden = leaves(read_values(text)), leaves(read_values(first))
     except TrayError:
         return
-    mended = without_repeats(text, lambda repeat: "join" if isinstance(repeat.values[0], dict) else "retire")
-    require_strict_layout(mended, "it")
-    found = leaves(read_values(mended))
-    assert repeats_in(mended) == []
+    fixed = without_repeats(text, lambda repeat: "join" if isinstance(repeat.values[0], dict) else "retire")
+    require_strict_layout(fixed, "it")
+    found = leaves(read_values(fixed))
+    assert repeats_in(fixed) == []
     assert all(found[name] == value for name, value in in_force.items() if value is not None)
     assert {name for name in hidden if name.startswith("modelRoles.")} <= found.keys()
-    assert mended.count("note: {mine}") == text.count("note: {mine}")
+    assert fixed.count("note: {mine}") == text.count("note: {mine}")

@@ -72,9 +72,9 @@ def test_it_installs_once_and_again_only_for_a_changed_project(checkout):
     assert (failed.returncode, failed.stdout) == (1, "")
     assert failed.stderr.splitlines()[-1].endswith("run the same command again.")
     (checkout / "fail").unlink()
-    mended = run(checkout, "status")
-    assert mended.returncode == 3
-    assert "Updating" in mended.stderr
+    fixed = run(checkout, "status")
+    assert fixed.returncode == 3
+    assert "Updating" in fixed.stderr
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="kills a process group")

@@ -15,7 +15,7 @@ from engine_runner.protocol.errors import Problem
 
 
 def cause(name):
-    return Problem(name, f"Cause {name}.", f"Mend {name}.")
+    return Problem(name, f"Cause {name}.", f"Fix {name}.")
 
 
 def after(*events, state=None, now=0.0):
@@ -51,7 +51,7 @@ def test_a_crash_loop_backs_off_then_gives_the_first_cause():
             delays.append(effects[0].seconds)
             state, _ = after(effects[0].event, state=state)
     assert delays == [0.5, 1, 2, 4]
-    assert (state.name, state.error.code, state.error.hint) == ("failed", "crash_loop", "Mend 0.")
+    assert (state.name, state.error.code, state.error.hint) == ("failed", "crash_loop", "Fix 0.")
     assert "Cause 0." in state.error.title
 
 
@@ -89,5 +89,5 @@ def test_a_card_that_fails_after_the_machine_slept_gets_a_few_tries_and_an_expla
         state, timers = after(Exited(state.launch, cause("cuda")), state=state)
         delays += [timer.seconds for timer in timers]
         state, _ = after(*(timer.event for timer in timers), state=state)
-    assert (delays, state.error.code, state.error.hint) == ([5, 10], "failed_after_waking", "Mend cuda.")
+    assert (delays, state.error.code, state.error.hint) == ([5, 10], "failed_after_waking", "Fix cuda.")
     assert "woke from sleep. Cause cuda." in state.error.title

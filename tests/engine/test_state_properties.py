@@ -8,7 +8,7 @@ from engine_runner.engine import state as m
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.snapshot import Pause
 
-CAUSE = Problem("fault", "A fault.", "Mend it.")
+CAUSE = Problem("fault", "A fault.", "Fix it.")
 WANTS = st.sampled_from(["stopped", "serving", "sleeping"])
 
 

@@ -103,7 +103,7 @@ def test_profiles_and_cards_switch_from_the_menu(app, standin, fake_nvml, open_w
     windows.see("too small for real coding")
 
 
-def test_the_window_warns_of_a_slip_in_the_settings_until_it_is_mended(windows, app):
+def test_the_window_warns_of_a_slip_in_the_settings_until_it_is_fixed(windows, app):
     windows.page("performance")
     good = app.paths.settings.read_text()
     app.paths.settings.write_text(good.replace("idle_sleep_minutes: null", "idle_sleep_minutes: 30 min"))

@@ -99,7 +99,7 @@ def test_a_failed_download_can_be_tried_again(app, catalogue, open_windows, faul
     windows.see(said)
     windows.button("Choose another set-up")
     assert not SettingsFile(app.paths).read().configured
-    catalogue.mend()
+    catalogue.fix()
     windows.click("Try again")
     windows.see("It works")
 
@@ -125,7 +125,7 @@ def test_a_download_pauses_resumes_and_outlives_its_window_and_its_runner(app, c
     windows.until(lambda: windows.shell.link.snapshot.runner_pid != runner and downloading())
     windows.shell.open_wizard()
     windows.button("Pause")
-    catalogue.mend()
+    catalogue.fix()
     windows.see("It works")
 
 

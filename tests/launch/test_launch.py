@@ -36,7 +36,7 @@ def test_a_build_that_reads_a_file_keeps_its_key_off_the_command_line(rig, famil
     assert private(file)
 
 
-def test_an_emptied_or_resaved_key_file_is_mended(rig):
+def test_an_emptied_or_resaved_key_file_is_fixed(rig):
     made = rig("durable")
     key, file = made.plan("int8").key, made.paths.state / "engine.key"
     file.write_bytes(f"{key}\r\n".encode("utf-16"))

@@ -112,14 +112,14 @@ class LoopbackCatalogue:
         self.server.always = "reset_early"
 
     def hold_midway(self):
-        """Engine archives stop half-way until `mend`."""
+        """Engine archives stop half-way until `fix`."""
         self.server.hold_at = _PADDING // 2
 
-    def mend(self):
+    def fix(self):
         self.server.files, self.server.always, self.server.hold_at = dict(self._good), None, None
 
     def close(self):
-        self.mend()
+        self.fix()
         self.server.close()
 
     def _serve(self, name, content):

@@ -88,7 +88,7 @@ def test_a_keyring_that_keeps_nothing_counts_as_none(keeper, monkeypatch):
     assert "file" in keeper.location()
 
 
-def test_a_rotation_cut_short_is_mended(vault, keeper):
+def test_a_rotation_cut_short_is_fixed(vault, keeper):
     keeper.get()
     (service,) = vault.entries
     vault.entries[service] = "nt-written-just-before-a-crash"

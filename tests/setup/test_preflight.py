@@ -46,7 +46,7 @@ def test_a_lane_that_cannot_be_had_names_the_next_before_the_model_comes(app, ca
     assert "`ninfer-tray setup --lane release-35b-a3b`" in said.stderr  # the durable lane has that model too
     assert fetched(catalogue) == set()
 
-    catalogue.mend()
+    catalogue.fix()
     catalogue.standins["release-27b"].configure(without_flags=["--spec"])
     said = app.cli(*SET_UP, check=False).stderr
     assert "--spec" in said

@@ -83,7 +83,7 @@ def test_a_lane_survives_a_wrong_hash_a_pause_and_a_crash_and_is_repaired(app, c
     catalogue.spoil_hashes()
     assert failure(lambda: set_up(app.client, RELEASE)).code == "download_mismatch"
     assert app.client.call(ListDownloads()) == ()
-    catalogue.mend()
+    catalogue.fix()
     catalogue.hold_midway()
 
     def begin():
@@ -99,7 +99,7 @@ def test_a_lane_survives_a_wrong_hash_a_pause_and_a_crash_and_is_repaired(app, c
     wait_until(lambda: '"paused": false' in (app.paths.state / "downloads.json").read_text())
     crash(app)
     assert not settings(app).configured
-    catalogue.mend()
+    catalogue.fix()
     app.client.call(ListEngines())
     app.wait_for(lambda snapshot: snapshot.state == "stopped")
     chosen = settings(app)

@@ -24,9 +24,9 @@ from engine_runner.agents.omp import edits
 from engine_runner.agents.omp.entry import DEFAULT_ROLE, ENTRY, OmpTarget, is_ours, section
 from engine_runner.agents.omp.files import (
     FILE_KINDS,
+    fixed,
     hidden_values,
     hides_our_entry,
-    mended,
     mistakes_in,
     read_omp_file,
 )
@@ -118,7 +118,7 @@ class OhMyPi(Agent):
             return [] if hides_our_entry(models.file) else None
         found = [
             models.file.mistake(
-                mistake.path, f"{mistake} Oh My Pi ignores the whole file until that is mended."
+                mistake.path, f"{mistake} Oh My Pi ignores the whole file until that is fixed."
             )
             for mistake in mistakes_in(models.file.values)
             if not (known and str(mistake) in known.accepted)
@@ -210,7 +210,7 @@ def _has_other_provider(drafts: Drafts, folder: Path) -> bool:
 def _warnings(drafts: Drafts, target: OmpTarget, choices: ConnectChoices) -> Iterator[str]:
     models, config = drafts["models"], drafts["config"]
     for draft in drafts.values():
-        yield from (f"{hidden} Connecting mends that." for hidden in hidden_values(draft.file))
+        yield from (f"{hidden} Connecting fixes that." for hidden in hidden_values(draft.file))
     if too_small := target.size_warning():
         yield too_small
     if target.served.starter:
@@ -241,7 +241,7 @@ def _warnings(drafts: Drafts, target: OmpTarget, choices: ConnectChoices) -> Ite
 
 def _without_repeats(draft: Draft) -> Draft:
     """Call it before any edit."""
-    return Draft(draft.file, edits.OmpText(mended(draft.file), draft.edited.changes))
+    return Draft(draft.file, edits.OmpText(fixed(draft.file), draft.edited.changes))
 
 
 def _within_reach(draft: Draft) -> Draft:

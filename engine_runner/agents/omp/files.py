@@ -178,7 +178,7 @@ def hides_our_entry(models: AgentFile) -> bool:
     return any(repeat.hides_path(ENTRY) for repeat in repeats_in(models.saved.text))
 
 
-def mended(file: AgentFile) -> str:
+def fixed(file: AgentFile) -> str:
     """The file's text with each key once."""
     try:
         return without_repeats(file.saved.text, _remedy)

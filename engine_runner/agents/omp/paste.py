@@ -104,7 +104,7 @@ def _where(models: AgentFile, paste: Paste, entry: object) -> str:
 
 def _repeat_notes(models: AgentFile) -> list[str]:
     hidden = hidden_values(models)
-    return [hidden[0], "Connecting mends that."] if hidden else []
+    return [hidden[0], "Connecting fixes that."] if hidden else []
 
 
 def _heading(where: str) -> list[str]:

@@ -63,18 +63,18 @@ def repeats_in(text: str) -> list[Repeat]:
 
 def without_repeats(text: str, remedy_for: Callable[[Repeat], Remedy]) -> str:
     """Every comment stays, and so does every value, if only as a comment."""
-    mended = 0
+    fixed = 0
     while found := repeats_in(text):
         repeat, before = found[0], text
-        if mended + len(found) > MAX_REPEATS:
-            raise _cannot_mend(repeat)
+        if fixed + len(found) > MAX_REPEATS:
+            raise _cannot_fix(repeat)
         try:
             text, done = _step(text, repeat, remedy_for(repeat))
         except TrayError as error:
-            raise _cannot_mend(repeat) from error
+            raise _cannot_fix(repeat) from error
         if text == before:
-            raise _cannot_mend(repeat)
-        mended += done
+            raise _cannot_fix(repeat)
+        fixed += done
     return text
 
 
@@ -96,7 +96,7 @@ def _repeats(root: Node) -> Iterator[Repeat]:
 
 
 def _step(text: str, repeat: Repeat, remedy: Remedy) -> tuple[str, bool]:
-    """One edit, and whether it mended the repeat rather than only prepared for that."""
+    """One edit, and whether it fixed the repeat rather than only prepared for that."""
     root, (key, earlier), (_, later) = repeat.holders[0], repeat.earlier, repeat.later
     if remedy == "rename":
         taken = repeat.holders[-1].value
@@ -250,7 +250,7 @@ def _shifted(line: str, shift: int) -> str:
     return " " * max(0, len(line) - len(content) + shift) + content if line else line
 
 
-def _cannot_mend(repeat: Repeat) -> TrayError:
+def _cannot_fix(repeat: Repeat) -> TrayError:
     return TrayError(
         Code.CANNOT_SPLICE,
         f"{repeat.name} is there twice, and cannot be made one without disturbing the rest of the file.",

@@ -97,7 +97,7 @@ def _drifted(drift: list[str]) -> Notice:
     return Notice(
         Code.OMP_DRIFTED,
         "Oh My Pi's settings have drifted.",
-        f"{drift[0]}{more} Connect again to mend them; `ninfer-tray omp run` stays local regardless.",
+        f"{drift[0]}{more} Connect again to fix them; `ninfer-tray omp run` stays local regardless.",
         "warning",
     )
 
