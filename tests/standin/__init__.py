@@ -24,6 +24,7 @@ Replies follow the last user message, by the first rule that applies:
 | "... 300 tokens ..." | Exactly that many tokens, with no reasoning |
 | (the last message is a tool's result) | "The tool returned: " and the result |
 | "Read marker.txt", with a `read` tool offered | A call of that tool |
+| "Use the write tool on a.txt: <file>...</file>" | A call of that tool |
 | "What is the capital of France?" | "The capital of France is Paris." |
 | A question, after "remember the number 4938-17" or "ORCHID=493817" | That value |
 | "Say pong", "Reply with exactly OK" | That word |

@@ -34,6 +34,9 @@ class Behaviour:
     seed: int = 0
     reply: str | None = None  # this text, whatever is asked
     output_tokens: int | None = None  # this many tokens, whatever is asked
+    # For each cue in a user's message, the replies to the requests with tools that follow it. Each has
+    # `reasoning` and `text` (a list gives the tokens) and a `call`, or an endless `loop` in which {n} counts.
+    script: dict[str, list[dict]] = field(default_factory=dict)
 
     # Faults at start-up.
     fail: str | None = None  # a name in serve.failures.NAMES

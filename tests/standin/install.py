@@ -82,7 +82,7 @@ class Standin:
         return self.events("stop")
 
     def events(self, name):
-        """The journal's records of one kind; besides the above, "ready", "refused" and "receipt"."""
+        """The journal's records of one kind; besides the above, such as "ready", "refused" and "done"."""
         return [record for record in read_journal(self.folder) if record["event"] == name]
 
     def _save(self):

@@ -1,10 +1,12 @@
 """A loaded engine, and the steps of loading it."""
 
 import hashlib
+import json
 import os
 import re
 import signal
 import time
+from pathlib import Path
 
 from . import failures
 from .artifact import open_artifact
@@ -36,10 +38,33 @@ class Engine:
         self.scheduler = Scheduler(run, plan)
         self.responses = ResponseStore(run.family, run.options["response-store-max-records"])
         self.checkpoints = None
+        self.suspended, self.auto_resume = False, True
+        self._cache_file = run.options["prefix-cache-file"] and Path(run.options["prefix-cache-file"])
+        if self._cache_file and self._cache_file.exists():
+            saved = json.loads(self._cache_file.read_text())
+            self.scheduler.cache.sources = saved.get(self.artifact.model_id, {})
         if run.options["session-checkpoint-dir"]:
             from .checkpoints import Checkpoints
 
             self.checkpoints = Checkpoints(self)
+
+    @property
+    def is_held(self):
+        return self.suspended and not self.auto_resume
+
+    def set_residency(self, action, body):
+        if not self.run.options["model-suspend"]:
+            raise ApiError(400, "model_suspend_disabled", "the server was started without --model-suspend")
+        if action == "suspend" and self.scheduler.jobs:
+            raise ApiError(409, "model_busy", "requests are running")
+        self.suspended, self.auto_resume = action == "suspend", (body or {}).get("auto_resume", True)
+        self.run.journal.write(action, auto_resume=self.auto_resume)
+        return {"state": "suspended" if self.suspended else "resident", "auto_resume": self.auto_resume}
+
+    def save_cache(self):
+        """A held suspend does not take the card back, and so has nothing to save from."""
+        if self._cache_file and not self.is_held:
+            self._cache_file.write_text(json.dumps({self.artifact.model_id: self.scheduler.cache.sources}))
 
     def session_of(self, body, headers):
         """The digest of the session that a request names, with its checkpoint restored."""

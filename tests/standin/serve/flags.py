@@ -176,7 +176,10 @@ _OWN = {
         "request-log-max-mib": _COUNT,
         "request-log-keep": _COUNT,
         "log-colours": _choice("on", "off"),
+        "prefix-cache-file": _FILE,
+        "reasoning-loop": _choice("off", "stop", "conclude"),
         **_switches("auto-prefix-grid auto-long-anchors structured-output no-webui fast-prefill-kernel"),
+        **_switches("use-alt-prefix-caching use-original-prefix-caching unconstrained-response-format"),
     },
     "durable": {
         **_SEPTEMBER,

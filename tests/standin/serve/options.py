@@ -32,6 +32,10 @@ _CACHE_SIZES = (
     "max-private-continuations",
     "max-shared-prefixes",
 )
+_OF_THE_CATALOGUE = (
+    *("use-original-prefix-caching", "device-state-slots", "host-state-slots", "host-kv-mib", "graft"),
+    *("max-private-continuations", "max-shared-prefixes", "auto-prefix-grid", "auto-long-anchors"),
+)
 _IDENTITY = ("binary-sha256", "artifact-sha256", "config-sha256")
 
 
@@ -141,6 +145,19 @@ def _tuning_rules(options, given):
     yield (
         options["default-reasoning-effort"] and options["no-thinking"],
         "--default-reasoning-effort conflicts with --no-thinking",
+    )
+    yield (
+        (options["use-alt-prefix-caching"] or options["prefix-cache-file"])
+        and any(name in given for name in _OF_THE_CATALOGUE),
+        "the hybrid prefix cache cannot be combined with the checkpoint catalogue's options",
+    )
+    yield (
+        options["prefix-cache-file"] and not Path(options["prefix-cache-file"]).parent.is_dir(),
+        "the folder of --prefix-cache-file does not exist",
+    )
+    yield (
+        options["structured-output"] and options["unconstrained-response-format"],
+        "--structured-output cannot be combined with --unconstrained-response-format",
     )
     yield "device" in given and "devices" in given, "--device and --devices are mutually exclusive"
     yield (

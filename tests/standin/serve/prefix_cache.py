@@ -1,46 +1,151 @@
-"""Token counts, and which earlier prompts a new one can continue from."""
+"""Token counts, and which earlier prompts a new one can continue from.
+
+The model's state is recurrent, so a prompt can be resumed only where the engine has kept a state.
+"""
 
 import hashlib
 import json
+import zlib
+from dataclasses import dataclass, replace
 
 _BYTES_PER_TOKEN = 4
 _MESSAGE_TOKENS = 5
+_THINK_TOKENS = 2
 _IMAGE_TOKENS = 256
-_ANSWER_HEADER_TOKENS = 7
 _KEPT_PROMPTS = 16
 
 
-def _prefixes(turn):
-    """The digest and the token count of the prompt, up to each of its messages."""
-    tools = json.dumps(turn.tools, sort_keys=True).encode() if turn.tools else b""
-    digest, tokens = hashlib.sha256(tools), len(tools) // _BYTES_PER_TOKEN
-    for message in turn.messages:
-        text = message.text.encode(errors="replace")
-        digest.update(f"\0{message.role}\0{message.images}\0".encode() + text)
-        tokens += _MESSAGE_TOKENS + len(text) // _BYTES_PER_TOKEN + message.images * _IMAGE_TOKENS
-        yield digest.hexdigest(), tokens
+@dataclass(frozen=True)
+class Place:
+    digest: str
+    tokens: int
+
+
+def _pieces(turn):
+    """As the template lays them out: what each is, its text, and its tokens beside that text."""
+    tools = json.dumps(turn.tools, sort_keys=True) if turn.tools and turn.tool_choice != "none" else ""
+    yield f"effort {turn.thinking and (turn.effort or 'xhigh')}", tools, 0
+    asked = max((at for at, message in enumerate(turn.messages) if message.role == "user"), default=-1)
+    for at, message in enumerate(turn.messages):
+        if message.role != "assistant":
+            yield (
+                f"{message.role} {message.images}",
+                message.text,
+                _MESSAGE_TOKENS + message.images * _IMAGE_TOKENS,
+            )
+            continue
+        yield "assistant", "", _MESSAGE_TOKENS
+        if turn.preserve_thinking or at > asked:
+            yield "think", "", _THINK_TOKENS
+            yield "thought", message.reasoning.strip(), 0
+        yield "answer", message.text.strip() + message.calls, 0
+    yield "assistant", "", _MESSAGE_TOKENS
+    yield "think", "", _THINK_TOKENS
+
+
+def _places(turn):
+    digest, tokens, places = hashlib.sha256(), 0, []
+    for name, text, more in _pieces(turn):
+        digest.update(f"\0{name}\0".encode() + (encoded := text.encode(errors="replace")))
+        tokens += more + len(encoded) // _BYTES_PER_TOKEN
+        places.append(Place(digest.hexdigest(), tokens))
+    return places
+
+
+def read_pieces(turn, cached):
+    """A checksum and the tokens of each piece that is not cached, to tell what is read a second time."""
+    places = _places(turn)
+    return [
+        (zlib.crc32(text.encode(errors="replace")), place.tokens - max(cached, before))
+        for (_, text, _), place, before in zip(
+            _pieces(turn), places, [0, *(p.tokens for p in places)], strict=False
+        )
+        if text and place.tokens > cached
+    ]
 
 
 def count_prompt(turn):
-    return max(tokens for _, tokens in _prefixes(turn)) + _ANSWER_HEADER_TOKENS
+    return _places(turn)[-1].tokens
 
 
 def prompt_digest(turn):
-    return list(_prefixes(turn))[-1][0]
+    """Up to the end of its last message."""
+    return _places(turn)[-3].digest
 
 
 class PrefixCache:
-    """The model's state is recurrent, so only the end of a whole earlier prompt can be resumed."""
+    """Of the builds since September, which keep the ends of several prompts."""
 
-    def __init__(self):
-        self._sources = {}
+    def __init__(self, _options, _pool):
+        self.sources = {}
 
     def keep(self, digest, source="memory"):
-        others = [entry for entry in self._sources.items() if entry[0] != digest]
-        self._sources = dict([*others, (digest, source)][-_KEPT_PROMPTS:])
+        others = [entry for entry in self.sources.items() if entry[0] != digest]
+        self.sources = dict([*others, (digest, source)][-_KEPT_PROMPTS:])
 
-    def find(self, turn):
-        """The reusable tokens, and whether they come from "memory" or a "checkpoint"."""
-        sources = self._sources
-        hits = [(tokens, sources[digest]) for digest, tokens in _prefixes(turn) if digest in sources]
-        return max(hits, default=(0, None))
+    def admit(self, turn):
+        """The reusable tokens and the reuse path; None while there is no room."""
+        sources = self.sources
+        hits = [(place.tokens, sources[place.digest]) for place in _places(turn) if place.digest in sources]
+        tokens, source = max(hits, default=(0, None))
+        return tokens, {None: "root", "memory": "private_endpoint", "checkpoint": "checkpoint"}[source]
+
+    def prefilled(self, turn):
+        self.keep(prompt_digest(turn))
+
+    def release(self, turn, reply):
+        pass
+
+
+@dataclass
+class _Lane:
+    turn: object = None
+    tokens: int = 0
+    frontier: str | None = None
+    checkpoint: str | None = None
+
+
+class LaneCache:
+    """Of the August builds. A lane keeps one sequence, to be reused at its end or at one checkpoint."""
+
+    def __init__(self, options, pool):
+        self._lanes = [_Lane() for _ in range(options["max-concurrency"])]
+        self._context, self._pool = options["max-context"], pool
+
+    def admit(self, turn):
+        needed = min(turn.prompt_tokens + turn.max_tokens, self._context)
+        idle = [lane for lane in self._lanes if lane.turn is None]
+        if needed + sum(lane.tokens for lane in self._lanes if lane.turn) > self._pool:
+            return None
+        tokens = {place.digest: place.tokens for place in _places(turn)}
+
+        def reuse(lane):
+            paths = (lane.frontier, "append_frontier"), (lane.checkpoint, "restore_turn_checkpoint")
+            return next(((tokens[at], path) for at, path in paths if at in tokens), (0, "full_reset"))
+
+        lane = max(idle, key=lambda lane: reuse(lane)[0])
+        found = reuse(lane)
+        lane.turn, lane.tokens, lane.frontier, lane.checkpoint = turn, needed, None, None
+        for other in idle:
+            if other is not lane and sum(each.tokens for each in self._lanes) > self._pool:
+                other.tokens, other.frontier, other.checkpoint = 0, None, None
+        return found
+
+    def prefilled(self, turn):
+        asked = max((at for at, message in enumerate(turn.messages) if message.role == "user"), default=-1)
+        question = replace(turn, messages=turn.messages[: asked + 1])
+        self._lane(turn).checkpoint = (
+            _places(turn)[-1] if turn.preserve_thinking else _places(question)[-2]
+        ).digest
+
+    def release(self, turn, reply):
+        """With no reply it was cancelled, which clears the lane."""
+        lane = self._lane(turn)
+        if reply and lane.checkpoint:
+            end = _places(replace(turn, messages=[*turn.messages, reply]))[-3]
+            lane.turn, lane.tokens, lane.frontier = None, end.tokens, end.digest
+        else:
+            lane.turn, lane.tokens, lane.checkpoint = None, 0, None
+
+    def _lane(self, turn):
+        return next(lane for lane in self._lanes if lane.turn is turn)

@@ -34,6 +34,12 @@ class Message:
     role: str  # system, user, assistant or tool
     text: str
     images: int = 0
+    reasoning: str = ""
+    calls: str = ""
+
+
+def call_text(name, arguments):
+    return name + wire_json(json.loads(arguments) if isinstance(arguments, str) else arguments)
 
 
 @dataclass
@@ -56,6 +62,7 @@ class Turn:
     session: str | None = None
     response_id: str | None = None
     id: int = 0
+    answer_now: bool = False
     prompt_tokens: int = 0
 
 
@@ -81,6 +88,12 @@ class Result:
     ttft: float = 0.0
     decode: float = 0.0
     total: float = 0.0
+    loop_detected: bool = False
+
+    @property
+    def message(self):
+        calls = call_text(*self.tool_call) if self.tool_call else ""
+        return Message("assistant", self.text, reasoning=self.reasoning, calls=calls)
 
     @property
     def accepted(self):

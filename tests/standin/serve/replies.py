@@ -3,13 +3,15 @@
 import itertools
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 DEFAULT_ANSWER = "Hello from the NInfer stand-in."
 _REASONING = "The stand-in pretends to think."
 
 _REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>", re.DOTALL)
 _FILE_NAME = re.compile(r"(?<![\w./\\:-])[\w./\\:-]{1,260}\.[A-Za-z]\w{0,5}\b")
+_TO_WRITE = re.compile(r"write tool .*?(\S+\.txt).*<file>(.*)</file>", re.DOTALL)
+_WARMING_TOKENS = 16
 _TOKEN_COUNT = re.compile(r"\b(\d{1,7}) tokens\b")
 _QUESTION = re.compile(r"\?|\b(what|which|recall|repeat|return|tell me|report)\b", re.IGNORECASE)
 _ASSIGNMENT = re.compile(r"\b([A-Z][A-Z_]{2,40})=([\w-]+)")
@@ -26,9 +28,53 @@ _ECHO = re.compile(
 class Reply:
     tokens: list[tuple[str, str]]  # each as its kind (reasoning, text or tool) and its text
     tool_call: tuple[str, dict] | None = None
+    endless: bool = False
+
+    @property
+    def answer(self):
+        return [token for token in self.tokens if token[0] != "reasoning"] or _tokens("text", DEFAULT_ANSWER)
 
 
-def compose_reply(turn, behaviour):
+def compose_reply(turn, behaviour, cues, family):
+    """`cues` counts how far each script has got."""
+    reply = _scripted(turn, behaviour.script, cues) or _by_rule(turn, behaviour)
+    if reply.tool_call and family.name == "august":
+        name, arguments = reply.tool_call
+        return replace(reply, tool_call=(name, {key: _reparsed(value) for key, value in arguments.items()}))
+    return reply
+
+
+def _reparsed(value):
+    """The August parser trims each value, and takes it for JSON if it can."""
+    try:
+        return json.loads(value) if isinstance(value, str) else value
+    except ValueError:
+        return value.strip()
+
+
+def _scripted(turn, script, cues):
+    asked = (message.text for message in reversed(turn.messages) if message.role == "user")
+    cue = next((cue for text in asked for cue in script if cue in text), None)
+    if not (cue and turn.tools) or turn.max_tokens <= _WARMING_TOKENS or cues[cue] >= len(script[cue]):
+        return None
+    step = script[cue][cues[cue]]
+    if step.get("on_retry") and turn.messages[-1].role == "tool":
+        return None
+    cues[cue] += 1
+    if loop := step.get("loop"):
+        lines = (_tokens("reasoning", loop.replace("{n}", str(n))) for n in itertools.count(1))
+        return Reply(
+            list(itertools.islice(itertools.chain.from_iterable(lines), turn.max_tokens + 1)), None, True
+        )
+    tokens = [token for kind in ("reasoning", "text") for token in _tokens(kind, step.get(kind, ""))]
+    return _calling(tokens, tuple(step["call"])) if "call" in step else Reply(tokens)
+
+
+def _calling(before, call):
+    return Reply(before + _tokens("tool", f"<tool_call> {json.dumps(call)} </tool_call>"), call)
+
+
+def _by_rule(turn, behaviour):
     asked = next((_REMINDER.sub("", m.text) for m in reversed(turn.messages) if m.role == "user"), "")
     question = asked[-600:]  # The rest of a long message is material, not a request.
     reasoning = _tokens("reasoning", _REASONING) if turn.thinking else []
@@ -40,13 +86,18 @@ def compose_reply(turn, behaviour):
         return Reply([("text", word) for word in itertools.islice(words, min(count, turn.max_tokens + 1))])
     if turn.messages[-1].role == "tool":
         return Reply(reasoning + _tokens("text", f"The tool returned: {turn.messages[-1].text[:2000]}"))
-    if call := _read_call(question, turn):
-        return Reply(reasoning + _tokens("tool", f"<tool_call> {json.dumps(call)} </tool_call>"), call)
+    if call := _write_call(question, turn) or _read_call(question, turn):
+        return _calling(reasoning, call)
     return Reply(reasoning + _tokens("text", _answer(question, turn.messages)))
 
 
 def _tokens(kind, text):
-    return [(kind, token) for token in re.findall(r"\s*\S+|\s+", text)]
+    return [(kind, token) for token in (re.findall(r"\s*\S+|\s+", text) if isinstance(text, str) else text)]
+
+
+def _write_call(question, turn):
+    found = _TO_WRITE.search(question)
+    return ("write", {"path": found[1], "content": found[2]}) if found and "write" in turn.tools else None
 
 
 def _read_call(question, turn):

@@ -80,13 +80,19 @@ class Routes:
                 exchange.reply(204)
             case "GET", "/health":
                 status = behaviour.health_status or (
-                    503 if family.health_shows_fault and run.faulted() else 200
+                    503 if engine.is_held or (family.health_shows_fault and run.faulted()) else 200
                 )
                 exchange.reply(status, {"status": "ok" if status == 200 else "unavailable"})
             case "GET", "/v1/models":
                 exchange.reply(200, {"object": "list", "data": [status_pages.model_entry(engine)]})
             case "GET", path if path == f"/v1/models/{engine.model_id}":
                 exchange.reply(200, status_pages.model_entry(engine))
+            case "POST", path if found := re.fullmatch(
+                rf"/v1/models/{engine.model_id}/(suspend|resume)", path
+            ):
+                exchange.reply(200, engine.set_residency(found[1], body))
+            case "POST", "/v1/answer_now" if family.name == "all":
+                self._answer_now(exchange, body["request_id"])
             case "POST", path if path in _APIS:
                 self._generate(exchange, self._read(_APIS[path], exchange, body), behaviour)
             case "POST", "/v1/responses/input_tokens":
@@ -130,7 +136,14 @@ class Routes:
                 exchange.send_chunk(event)
 
         self._run.crash_if(behaviour.crash == "before_headers")
+        if self._run.engine.is_held:
+            raise ApiError(503, "model_unavailable", "the model is suspended")
+        self._run.engine.suspended = False
         scheduler.submit(job)
+        if self._run.family.name == "all":
+            exchange.reply_headers["request-id" if isinstance(api, Messages) else "x-request-id"] = (
+                f"req_{api.turn.id}"
+            )
         if api.turn.stream:
             with contextlib.suppress(ClientGoneError):  # The scheduler notices too, and releases the job.
                 exchange.begin_stream()
@@ -147,6 +160,17 @@ class Routes:
             send([*api.closing(job.result), ""])
         else:
             exchange.reply(200, api.whole(job.result))
+
+    def _answer_now(self, exchange, request_id):
+        job = next(
+            (job for job in self._run.engine.scheduler.jobs if f"req_{job.turn.id}" == request_id), None
+        )
+        if job is None:
+            raise ApiError(404, "request_not_found", "no such request is running")
+        if job.result.text:
+            raise ApiError(409, "already_answering", "the reply has left its thinking")
+        job.turn.answer_now = True
+        exchange.reply(200, {})
 
     def _stored_response(self, exchange, response_id):
         engine = self._run.engine

@@ -5,14 +5,15 @@ import random
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 
-from .prefix_cache import PrefixCache, count_prompt, prompt_digest
+from .prefix_cache import LaneCache, PrefixCache, count_prompt, read_pieces
 from .records import ApiError, ClientGoneError, Interval, Result
 from .replies import compose_reply
 
 UNAVAILABLE = "inference engine is unavailable"
 _POLL_SECONDS = 0.02
-_REUSE_PATHS = {None: "root", "memory": "private_endpoint", "checkpoint": "checkpoint"}
+_LOOP_CHECK_TOKENS = 512
 
 
 class Job:
@@ -35,7 +36,8 @@ class Scheduler:
         self._reported_at = time.perf_counter()
         self.jobs = []  # in order of arrival
         self.totals = Counter()
-        self.cache = PrefixCache()
+        self.cache = (LaneCache if run.family.name == "august" else PrefixCache)(run.options, plan.pool)
+        self._cues = Counter()
         self.interrupted = False
 
     def states(self):
@@ -112,7 +114,10 @@ class Scheduler:
             self._finish(job)
             self._count(completed=1)
         finally:
+            self._note_done(turn, result)
             with self._changed:
+                if job.state != "waiting":
+                    self.cache.release(turn, None if result.finish == "cancelled" else result.message)
                 self.jobs.remove(job)
                 self._changed.notify_all()
 
@@ -123,6 +128,13 @@ class Scheduler:
             finished_drafted=result.drafted, finished_accepted=result.accepted, ttft_seconds=result.ttft
         )
         self._run.report("request_done", job.turn, result)
+
+    def _note_done(self, turn, result):
+        counts = {"prompt": turn.prompt_tokens, "cached": result.cached, "read": result.prefilled}
+        counts["pieces"] = read_pieces(turn, result.cached)
+        self._run.journal.write(
+            "done", **counts, path=result.reuse_path, limit=turn.max_tokens, wrote=len(result.tokens)
+        )
 
     def _check(self, job):
         if self.interrupted:
@@ -138,26 +150,27 @@ class Scheduler:
 
     def _wait_for_lane(self, job):
         deadline = job.result.began + self._options["pending-timeout-ms"] / 1000
-        job.result.reuse_path = self._reuse_path(None)
+        job.result.reuse_path = "full_reset" if self._run.family.name == "august" else "root"
         with self._changed:
-            while self.jobs.index(job) >= self._options["max-concurrency"]:
+            while not (reuse := self._admit(job)):
                 self._check(job)
                 if time.perf_counter() > deadline:
                     message = "inference request expired while waiting for admission"
                     raise ApiError(503, "request_queue_timeout", message)
                 self._changed.wait(_POLL_SECONDS)
             job.state = "prefilling"
+            job.result.cached, job.result.reuse_path = reuse
         job.result.queue = time.perf_counter() - job.result.began
 
-    def _reuse_path(self, source):
-        if self._run.family.name == "august":
-            return "restore_turn_checkpoint" if source else "full_reset"
-        return _REUSE_PATHS[source]
+    def _admit(self, job):
+        """In order of arrival."""
+        ahead = self.jobs[: self.jobs.index(job)]
+        if len(ahead) >= self._options["max-concurrency"] or any(each.state == "waiting" for each in ahead):
+            return None
+        return self.cache.admit(job.turn)
 
     def _prefill(self, job):
         turn, result = job.turn, job.result
-        result.cached, source = self.cache.find(turn)
-        result.reuse_path = self._reuse_path(source)
         self._count(prompt=turn.prompt_tokens, cached=result.cached)
         while self._run.behaviour().hang in ("generation", "everything"):
             self._pause_until(job, time.perf_counter() + 0.1)
@@ -171,14 +184,14 @@ class Scheduler:
             result.prefilled += chunk
             result.prefill = elapsed
         if not self._options["no-prefix-reuse"]:
-            self.cache.keep(prompt_digest(turn))
+            self.cache.prefilled(turn)
 
     def _decode(self, job, emit):
         turn, result, behaviour = job.turn, job.result, job.behaviour
-        reply = compose_reply(turn, behaviour)
+        reply = compose_reply(turn, behaviour, self._cues, self._run.family)
         room = self._plan.context - turn.prompt_tokens + 1
         tokens = reply.tokens[: min(turn.max_tokens, room)]
-        window = self._options["draft-tokens"]
+        window, concludes = self._options["draft-tokens"], self._options["reasoning-loop"] == "conclude"
         dice = random.Random(f"{behaviour.seed}/{turn.id}")
         round_seconds = sum(behaviour.acceptance**n for n in range(window + 1)) / behaviour.decode_tok_s
 
@@ -190,6 +203,10 @@ class Scheduler:
         self._count(first_tokens=1)
         while (done := len(result.tokens)) < len(tokens):
             self._pause_until(job, began + (result.rounds + 1) * round_seconds)
+            result.loop_detected |= bool(reply.endless and concludes and done >= _LOOP_CHECK_TOKENS)
+            if (turn.answer_now or result.loop_detected) and tokens[done][0] == "reasoning":
+                tokens = tokens[:done] + reply.answer
+                reply = replace(reply, tokens=tokens)
             self._run.crash_if(behaviour.crash == "mid_stream" and done >= len(tokens) // 2)
             accepted = 0
             while accepted < min(window, len(tokens) - done - 1) and dice.random() < behaviour.acceptance:

@@ -76,6 +76,7 @@ def shut_down(run, server):
     time.sleep(run.behaviour().stop_seconds)
     if run.options["log-stats-interval-ms"]:
         engine.scheduler.report_interval()
+    engine.save_cache()
     counts = engine.checkpoints.save_all() if engine.checkpoints else Counter()
     if path := run.options["shutdown-report"]:
         report = {

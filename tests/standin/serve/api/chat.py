@@ -1,6 +1,8 @@
 """POST /v1/chat/completions."""
 
-from ..records import wire_json
+from dataclasses import replace
+
+from ..records import call_text, wire_json
 from .common import Api, invalid, new_id, read_message, tool_schema
 
 
@@ -23,8 +25,9 @@ class ChatCompletions(Api):
                 raise invalid(message, "chat_template_kwargs", "chat_template_option_not_supported")
         if body.get("n") not in (None, 1):
             raise invalid("only n=1 is supported", "n", "n_not_supported")
+        self.check_format(body.get("response_format"), "response_format", "response_format_not_supported")
         self.turn = self.make_turn(
-            [read_message(m["role"], m.get("content"), "messages") for m in body.get("messages") or []],
+            [self._read(message) for message in body.get("messages") or []],
             {
                 t["function"]["name"]: tool_schema(t["function"], "parameters")
                 for t in body.get("tools") or []
@@ -32,6 +35,16 @@ class ChatCompletions(Api):
             body.get("max_completion_tokens", body.get("max_tokens")),
             body.get("reasoning_effort"),
             body.get("enable_thinking", template.get("enable_thinking")),
+        )
+
+    def _read(self, message):
+        if self.is_august and message["role"] == "tool" and not isinstance(message.get("content"), str):
+            raise invalid("tool messages must contain string content", "messages")
+        functions = (call["function"] for call in message.get("tool_calls") or ())
+        return replace(
+            read_message(message["role"], message.get("content"), "messages"),
+            reasoning=message.get("reasoning_content") or "",
+            calls="".join(call_text(each["name"], each["arguments"]) for each in functions),
         )
 
     def _envelope(self, kind, choices, **fields):

@@ -62,12 +62,20 @@ class Api:
     def finished(self, result):
         """Called when generation has succeeded, before the end of the answer is sent."""
 
+    def check_format(self, wanted, param, code):
+        options = self.engine.run.options
+        allowed = options["structured-output"] or options["unconstrained-response-format"]
+        if wanted and wanted["type"] != "text" and not allowed:
+            raise invalid("only text format is supported", param, code)
+
     def make_turn(self, messages, tools, limit, effort, thinking=None):
         body, options = self.body, self.engine.run.options
         if not messages:
             raise invalid(f"{self.prompt_field} must be a non-empty array", self.prompt_field)
         if limit is not None and (type(limit) is not int or limit <= 0):
             raise invalid("the output limit must be a positive integer", "max_tokens")
+        if self.engine.run.family.name == "all":
+            effort = {"minimal": "low", "high": "xhigh", "max": "xhigh"}.get(effort, effort)
         if effort not in (None, *_EFFORTS):
             message = f"reasoning effort '{effort}' is not supported by the loaded chat template"
             raise invalid(message, "reasoning_effort", "reasoning_effort_not_supported")

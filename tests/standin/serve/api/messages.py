@@ -1,6 +1,8 @@
 """POST /v1/messages, Anthropic's API."""
 
-from ..records import wire_json
+from dataclasses import replace
+
+from ..records import call_text, wire_json
 from .common import Api, invalid, named_event, new_id, read_message, tool_schema
 
 _ERROR_TYPES = {
@@ -21,15 +23,19 @@ def _read_messages(body):
     if body.get("system"):
         yield read_message("system", body["system"], "system")
     for message in body.get("messages") or []:
-        content = message["content"]
+        content, blocks = message["content"], []
         if isinstance(content, list):
-            for block in content:
-                if block["type"] == "tool_result":
-                    yield read_message("tool", block.get("content"), "messages")
             unspoken = ("tool_result", "tool_use", "thinking", "redacted_thinking")
-            content = [block for block in content if block["type"] not in unspoken]
+            content, blocks = [block for block in content if block["type"] not in unspoken], content
+        yield from (
+            read_message("tool", b.get("content"), "messages") for b in blocks if b["type"] == "tool_result"
+        )
         if content or message["role"] == "assistant":
-            yield read_message(message["role"], content, "messages")
+            yield replace(
+                read_message(message["role"], content, "messages"),
+                reasoning="".join(block.get("thinking", "") for block in blocks),
+                calls="".join(call_text(b["name"], b["input"]) for b in blocks if b["type"] == "tool_use"),
+            )
 
 
 class Messages(Api):

@@ -2,9 +2,10 @@
 
 import itertools
 import time
+from dataclasses import replace
 
 from ..prefix_cache import prompt_digest
-from ..records import Message, wire_json
+from ..records import Message, call_text, wire_json
 from ..response_store import StoredResponse
 from .common import Api, invalid, named_event, new_id, read_message, tool_schema
 from .responses_fields import check_fields
@@ -13,16 +14,36 @@ _PARTS = {"reasoning": "reasoning_text", "text": "output_text"}
 
 
 def _read_input(items):
+    """The items of one reply make one message."""
+    messages = []
     for item in [{"role": "user", "content": items}] if isinstance(items, str) else items or []:
-        kind = item.get("type", "message")
-        if kind == "message":
-            yield read_message(item["role"], item["content"], "input")
-        elif kind == "function_call":
-            yield Message("assistant", "")
-        elif kind == "function_call_output":
-            yield read_message("tool", item["output"], "input")
-        elif kind != "reasoning":
-            raise invalid(f"unsupported input Item type: {kind}", "input", "item_type_not_supported")
+        message = _read_item(item)
+        if message.role == "assistant" and messages and messages[-1].role == "assistant":
+            last = messages.pop()
+            parts = {
+                name: getattr(last, name) + getattr(message, name) for name in ("text", "reasoning", "calls")
+            }
+            message = replace(last, **parts)
+        messages.append(message)
+    return messages
+
+
+def _read_item(item):
+    match item.get("type", "message"):
+        case "message":
+            return read_message(item["role"], item["content"], "input")
+        case "function_call":
+            return Message("assistant", "", calls=call_text(item["name"], item["arguments"]))
+        case "function_call_output":
+            return read_message("tool", item["output"], "input")
+        case "reasoning":
+            return Message("assistant", "", reasoning="".join(p["text"] for p in item.get("content") or ()))
+    raise invalid(f"unsupported input Item type: {item['type']}", "input", "item_type_not_supported")
+
+
+def _functions(tools):
+    for tool in tools:
+        yield from tool["tools"] if tool["type"] == "namespace" else [tool]
 
 
 def _part(kind, text):
@@ -36,10 +57,11 @@ class Responses(Api):
     def __init__(self, engine, body, headers):
         super().__init__(engine, body, headers)
         check_fields(body, engine.run.family)
+        self.check_format((body.get("text") or {}).get("format"), "text", "structured_outputs_not_supported")
         self._sequence = itertools.count()
         self._items = []  # finished ones
         self._open = None  # the kind, the item, and its text so far
-        self._history = list(_read_input(body.get("input")))
+        self._history = _read_input(body.get("input"))
         if not self._history:
             raise invalid("input must contain at least one Item", "input")
         session = engine.session_of(body, headers)
@@ -48,7 +70,7 @@ class Responses(Api):
         instructions = [Message("system", body["instructions"])] if body.get("instructions") else []
         self.turn = self.make_turn(
             instructions + self._history,
-            {tool["name"]: tool_schema(tool, "parameters") for tool in body.get("tools") or []},
+            {tool["name"]: tool_schema(tool, "parameters") for tool in _functions(body.get("tools") or [])},
             body.get("max_output_tokens"),
             (body.get("reasoning") or {}).get("effort"),
         )
@@ -161,7 +183,7 @@ class Responses(Api):
             ending = {"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}
         self._final = self._response(**ending, output=self._items, usage=usage)
         if self._final["store"]:
-            history = [*self._history, Message("assistant", result.text)]
+            history = [*self._history, result.message]
             self.engine.remember(StoredResponse(self._final, history, turn.session, prompt_digest(turn)))
 
     def closing(self, result):

@@ -34,20 +34,21 @@ def check_fields(body, family):
                 raise invalid(f"{name}.{member} is not supported", name, f"{name}_option_not_supported")
     if is_august:
         _check_august_limits(body)
+    for tool in body.get("tools") or []:
+        if tool["type"] not in ("function", "namespace" if family.name == "all" else ""):
+            raise invalid("only function tools are supported", "tools", "tool_type_not_supported")
+    if body.get("parallel_tool_calls") is False and (is_august or body.get("tools")):
+        message = "parallel_tool_calls=false cannot be enforced"
+        raise invalid(message, "parallel_tool_calls", "parallel_tool_calls_not_supported")
 
 
 def _check_august_limits(body):
     for tool in body.get("tools") or []:
-        if tool["type"] != "function":
-            raise invalid("only function tools are supported", "tools", "tool_type_not_supported")
         if tool.get("strict"):
             message = "strict function schema enforcement is not supported"
             raise invalid(message, "tools", "strict_tools_not_supported")
     if body.get("tool_choice") not in (None, "auto", "none"):
         raise invalid("tool_choice must be 'auto' or 'none'", "tool_choice", "tool_choice_not_supported")
-    if body.get("parallel_tool_calls") is False:
-        message = "parallel_tool_calls=false cannot be enforced"
-        raise invalid(message, "parallel_tool_calls", "parallel_tool_calls_not_supported")
     if (limit := body.get("max_output_tokens")) is not None and limit < _LEAST_OUTPUT_TOKENS:
         message = f"max_output_tokens must be at least {_LEAST_OUTPUT_TOKENS}"
         raise invalid(message, "max_output_tokens", "invalid_value")

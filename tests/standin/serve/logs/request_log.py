@@ -172,6 +172,8 @@ class RequestLog:
             "prefix_reuse_path": result.reuse_path,
             "tool_call_count": int(bool(result.tool_call)),
         }
+        if self._family.name == "all":
+            outcome["reasoning_loop_detected"] = result.loop_detected
         if self._family.logs_token_ids:
             outcome["generated_token_ids"] = [zlib.crc32(ascii(t).encode()) % 248_000 for t in result.tokens]
         queue = (
