@@ -12,6 +12,7 @@ mounts:
   --session-checkpoint-dir: {kind: folder, at: /checkpoints}
   --slot-save-path: {kind: folder, at: /slots}
   --request-log-jsonl: {kind: output, at: /logs}
+  --prefix-cache-file: {kind: output, at: /cache}
   --shutdown-report: {kind: output, at: /reports}
 
 # The seccomp profile refuses every other system call. These are what an unprivileged program uses, and

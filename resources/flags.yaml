@@ -88,6 +88,18 @@ ninfer:
     max-shared-prefixes: {type: integer, conflicts: [no-prefix-reuse], about: Shared prompt beginnings that the cache keeps.}
     auto-prefix-grid: {conflicts: [no-prefix-reuse], about: Saves states at regular points so that similar prompts can share them.}
     progress-anchor-tokens: {type: integer, conflicts: [no-prefix-reuse], about: How often a long prompt leaves a point to resume from.}
+    use-alt-prefix-caching:
+      conflicts: &catalogue
+        [no-prefix-reuse, device-state-slots, host-state-slots, host-kv-mib, max-private-continuations, max-shared-prefixes,
+         auto-prefix-grid]
+      about: "Chooses ninfer-all's hybrid cache, which reuses more of an agent's prompts."
+    prefix-cache-file:
+      {type: path, words: [auto], conflicts: *catalogue, about: Where the cache is saved at a stop; auto is a private file.}
+    model-suspend: {about: "Lets sleep and pause free the card and keep the conversations, in RAM."}
+    reasoning-loop: {type: text, words: ["off", stop, conclude], about: What the engine does when thinking goes in circles.}
+    structured-output: {about: Holds a reply to the JSON format that its request asks for.}
+    unconstrained-response-format:
+      {conflicts: [structured-output], about: "Takes requests for a JSON format, without holding the reply to it."}
     chat-template: {type: path, essential: true, about: A Jinja file that replaces the model's own chat template.}
     default-max-tokens: {type: integer, least: 1, also: [{flag: max-tokens}], about: The reply limit of a request that sets none.}
     no-thinking: {opposite: thinking, about: Answers without thinking unless a request asks for it.}
@@ -165,6 +177,7 @@ llama.cpp:
     n-predict: {type: integer, least: -1, short: [n, predict], about: The reply limit of a request that sets none.}
     jinja: {about: "Uses the model's own chat template, which tool calls need."}
     chat-template-file: {type: path, essential: true, about: A Jinja file that replaces the model's own chat template.}
+    chat-template-kwargs: {type: text, about: Values for the chat template as a JSON object.}
     mmproj: {type: path, short: [mm], essential: true, about: "The image projector, for a model that can see."}
     n-gpu-layers:
       {type: integer, least: -1, words: [auto, all], short: [ngl, gpu-layers], about: Layers on the card. By default as many as fit.}

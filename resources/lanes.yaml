@@ -49,36 +49,18 @@ lanes:
       - ninfer-all-linux-cuda13
       - ninfer-all-linux-cuda12
     models: [qwen3.8-27b-v3]
-    profile: tuned-dflash2
+    profile: agent-dflash2
     published_speed:
       RTX 3090: 118 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
       RTX 4090: 149 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
       RTX 5090: 236 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
-    min_vram_gib: 23
-  - id: wsl-4090
-    name: RTX 4090 source build
-    summary: Qwen3.8-27B on an engine that is compiled here. It leaves room for a Windows desktop.
-    engines: [ninfer-4090-981b685e]
-    models: [qwen3.8-27b-v2]
-    profile: wsl-4090
-    published_speed:
-      RTX 4090: >-
-        149 tokens a second while writing code, says sergiuszm/ninfer-4090, with faster settings than these.
-    card: RTX 4090
-    min_vram_gib: 23
-  - id: kit-3090
-    name: Linux RTX 3090 kit
-    summary: Qwen3.8-27B for four requests at once. It answers without thinking first.
-    engines: [ninfer-3090-kit-0.6.1]
-    models: [qwen3.8-27b-v2]
-    profile: kit-3090
     min_vram_gib: 23
   - id: release-35b-a3b
     name: Release archive, Qwen3.6-35B-A3B
     summary: Qwen3.6-35B-A3B on a ready-made engine. It serves more requests at once.
     engines: *release
     models: [qwen3.6-35b-a3b-v3]
-    profile: moe-mtp
+    profile: agent-moe
     min_vram_gib: 23
   - id: compact-16gb
     name: 16 GB RTX 50
@@ -92,10 +74,30 @@ lanes:
     min_vram_gib: 15.5
   - id: llama-cpp
     name: llama.cpp
-    summary: A Qwen model that can use tools, sized to this machine. For cards that NInfer does not serve.
+    summary: A Qwen model that can use tools, sized to this machine. It runs on any card.
     engines: [llama-cpp-cuda, llama-cpp-macos, llama-cpp-cpu]
     models: [qwen3.8-27b-gguf, qwen3.5-9b-gguf, qwen3.5-4b-gguf]
     profile: llama-cpp
+  - id: wsl-4090
+    name: RTX 4090 source build
+    summary: Qwen3.8-27B on an engine that is compiled here. It leaves room for a Windows desktop.
+    engines: [ninfer-4090-981b685e]
+    models: [qwen3.8-27b-v2]
+    profile: agent-august
+    changes_files: true
+    published_speed:
+      RTX 4090: >-
+        149 tokens a second while writing code, says sergiuszm/ninfer-4090, with faster settings than these.
+    card: RTX 4090
+    min_vram_gib: 23
+  - id: kit-3090
+    name: Linux RTX 3090 kit
+    summary: Qwen3.8-27B for four requests at once. It answers without thinking first.
+    engines: [ninfer-3090-kit-0.6.1]
+    models: [qwen3.8-27b-v2]
+    profile: kit-3090
+    changes_files: true
+    min_vram_gib: 23
   - id: starter
     name: Starter
     summary: A tiny model that runs on any machine, with no graphics card.

@@ -67,6 +67,13 @@ local_only:
   web_search.enabled: false
   dev.autoqa: false
 
+# "Keep the cache warm". The first two rewrite earlier tool results, and the third sends a summary in mid-turn.
+steady_prompt: {compaction.supersedeReads: false, compaction.dropUseless: false, compaction.asyncEnabled: false}
+# For a build that keeps one conversation: each of these would take its place.
+no_side_requests: {recap.enabled: false, title.refreshOnReplan: false, task.maxConcurrency: 1, async.enabled: false}
+# What a summary leaves as it was. In a small context the default leaves almost no room, so it gets an eighth.
+keep_recent_tokens: 20000
+
 # The starter needs over a minute for the full prompt, and cannot use tools.
 starter_settings: {temperature: 0}
 starter_arguments: [--no-tools, --no-skills, --no-rules, --no-extensions, --no-lsp, --no-title]

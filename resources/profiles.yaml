@@ -7,6 +7,50 @@
 #   variants          set on the profiles that read the Windows launcher's tuning variables:
 #                     the profile that each NINFER_SPEC stands for
 
+- id: agent-dflash2
+  title: Qwen3.8-27B for agents, fastest
+  summary: Conversations stay warm through sleep and restarts. One request at a time. For a 24 GB card.
+  source: &for-agents the Windows launcher of iamwavecut/ninfer-all, with the cache and loop options of its manual
+  families: [all]
+  model: 27b
+  variants: &agent {dflash2: agent-dflash2, mtp: agent-mtp, none: tuned-none}
+  arguments: >-
+    --max-concurrency 1 --max-context 172032 --kv-capacity 172032 --kv-dtype rk4v4
+    --spec dflash2 --draft-tokens 7 --lm-head-draft --embedding-q4 --gdn-state-fp16
+    --prefill-cublas --prefill-chunk 4096
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --use-alt-prefix-caching --prefix-cache-file auto --model-suspend --preserve-thinking
+    --reasoning-loop conclude --default-thinking-budget 16384 --unconstrained-response-format
+
+- id: agent-mtp
+  title: Qwen3.8-27B for agents, longest context
+  summary: Conversations stay warm through sleep and restarts. Two requests share the model's whole context.
+  source: *for-agents
+  families: [all]
+  model: 27b
+  variants: *agent
+  arguments: >-
+    --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
+    --spec mtp --draft-tokens 3 --lm-head-draft --embedding-q4 --lm-head-q6 --gdn-state-fp16
+    --prefill-cublas --prefill-chunk 2048
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --use-alt-prefix-caching --prefix-cache-file auto --model-suspend --preserve-thinking
+    --reasoning-loop conclude --default-thinking-budget 16384 --unconstrained-response-format
+
+- id: agent-moe
+  title: Qwen3.6-35B-A3B for agents
+  summary: The mixture-of-experts model. Conversations stay warm through sleep and restarts.
+  source: *for-agents
+  families: [all]
+  model: 35b
+  variants: {mtp: agent-moe, none: moe-none}
+  arguments: >-
+    --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
+    --spec mtp --draft-tokens 3 --lm-head-draft --mtp-experts-q4 --gdn-state-fp16 --prefill-chunk 512
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --use-alt-prefix-caching --prefix-cache-file auto --model-suspend --preserve-thinking
+    --reasoning-loop conclude --default-thinking-budget 16384 --unconstrained-response-format
+
 - id: tuned-dflash2
   title: Qwen3.8-27B, fastest
   summary: One request at a time with DFlash2 drafting, 4-bit KV and images. For a 24 GB card.
@@ -111,6 +155,18 @@
     --session-checkpoint-dir auto --session-checkpoint-quota-mib 24576 --session-checkpoint-staging-mib 256
     --session-checkpoint-require-origin-auth
     --device-state-slots 2 --host-context-mib 20867.734375 --gpu-keep-warm-ms 60000
+
+- id: agent-august
+  title: Qwen3.8-27B for agents, on an RTX 4090
+  summary: As wsl-4090, with a second lane that keeps titles and sub-agents away from the conversation's cache.
+  source: pojans/ninfer-4090-setup, with one more lane
+  families: [august]
+  model: 27b
+  max_output_tokens: 8192
+  arguments: >-
+    --max-context 114688 --kv-capacity 114688 --max-concurrency 2 --max-pending-requests 16
+    --pending-timeout-ms 600000 --prefill-chunk 512 --kv-dtype int8
+    --spec mtp --draft-tokens 3 --lm-head-draft --no-cuda-graph
 
 - id: wsl-4090
   title: Qwen3.8-27B, steady on an RTX 4090

@@ -160,6 +160,8 @@ class Lane(_Row, frozen=True, kw_only=True):
     min_ram_gib: float = 0
     note: str = ""
     """Told to whoever sets it up."""
+    changes_files: bool = False
+    """Its engine has the August tool parser."""
     published_speed: dict[str, str] = {}
     """By card: the publisher's own figure, with its workload and source."""
 

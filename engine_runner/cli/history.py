@@ -10,6 +10,7 @@ import typer
 
 from engine_runner.cli.output import confirm, err, out, print_columns, print_json
 from engine_runner.client import Client, TrayError
+from engine_runner.formats.turns import explain_turn, turn_mark
 from engine_runner.formats.units import UNKNOWN, counted, format_duration, format_rate
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import (
@@ -58,7 +59,11 @@ def list_requests(
         print_json(page.rows)
     elif page.rows:
         header = ("Time", "Client", "Prompt", "Cached", "Output", "Queue", "Prefill", "Decode", "tok/s")
-        print_columns([(*header, "Outcome"), *map(_request_row, page.rows)], text_columns=(0, 1, 9))
+        print_columns(
+            [(*header, "Outcome", "Note"), *map(_request_row, page.rows)], text_columns=(0, 1, 9, 10)
+        )
+        if told := next(filter(None, map(explain_turn, page.rows)), None):
+            err.print(f"The first with a note: {' '.join(told)}")
         if page.total > len(page.rows):
             err.print(f"{len(page.rows):,} of {page.total:,}. --limit and --offset show others.", style="dim")
     else:
@@ -81,10 +86,12 @@ def days(
         print_json(totals)
     elif totals:
         rows = [["Day", "Requests", "Unfinished", "Prompt", "Cached", "Output", "Prefill", "Decode", "tok/s"]]
+        rows[0] += ["Saved", "Lost"]
         for day in totals:
             counts = (day.requests, day.unfinished, day.prompt_tokens, day.cached_tokens, day.output_tokens)
             times = map(format_duration, (day.prefill_seconds, day.decode_seconds))
             rows.append([day.day, *map(_count, counts), *times, format_rate(day.decode_tok_s)])
+            rows[-1] += map(format_duration, (day.saved_seconds, day.lost_seconds))
         print_columns(rows)
     else:
         err.print("No request has been recorded yet.")
@@ -144,6 +151,7 @@ def _request_row(record: RequestRecord) -> list[str]:
         *map(format_duration, (record.queue_seconds, record.prefill_seconds, record.decode_seconds)),
         format_rate(record.decode_tok_s),
         f"{record.outcome} ({record.status})" if (record.status or 0) >= 400 else record.outcome,
+        turn_mark(record),
     ]
 
 

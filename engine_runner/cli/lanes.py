@@ -69,4 +69,4 @@ def _verdict(lane: LaneOffer, survey: Survey) -> str:
         return f"No. {lane.obstacle}"
     if lane.missing:
         return f"Yes, once you have installed {'; '.join(lane.missing)}"
-    return "Recommended." if lane.id == survey.recommended else "Yes."
+    return f"{'Recommended' if lane.id == survey.recommended else 'Yes'}. {lane.note}".strip()

@@ -58,16 +58,19 @@ def stop(force: Force = False) -> None:
 
 
 @app.command()
-def restart(force: Force = False) -> None:
+def restart(
+    force: Force = False,
+    cold: Annotated[bool, typer.Option("--cold", help="Discard the saved cache, and warm nothing.")] = False,
+) -> None:
     """Stop the engine and start it with the current settings."""
     from engine_runner.cli.conversations import confirm_going_cold
     from engine_runner.flows.settings import restart_warning
 
     client = Client()
     before = _mention_running_requests(client, force)
-    confirm_going_cold(restart_warning(client))
-    snapshot = client.restart(progress_printer(), force=force)
-    _report_saving(before, snapshot)
+    confirm_going_cold(None if cold else restart_warning(client))
+    snapshot = client.restart(progress_printer(), force=force, cold=cold)
+    _report_saving(None if cold else before, snapshot)
     report_ready(snapshot, told=(Code.CONVERSATIONS_COLD, Code.CONVERSATIONS_REFUSED) if before else ())
 
 
@@ -250,7 +253,7 @@ def _report_saving(before: Snapshot | None, after: Snapshot) -> None:
         return
     if after.last_save is None:
         had_a_turn = before.activity and before.activity.context_used_tokens
-        if had_a_turn and before.served and not before.served.durable:
+        if had_a_turn and before.served and not (before.served.durable or before.served.cache_file):
             err.print(f"Note: {COLD_RESTART}")
     elif text := describe_save(after.last_save):
         err.print(text, style="yellow" if after.last_save.refused else "")

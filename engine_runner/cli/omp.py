@@ -17,7 +17,7 @@ from engine_runner.cli.engines import install_omp
 from engine_runner.cli.output import confirm, err, interactive, out, print_json
 from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
-from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectOutcome
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectOutcome, ThinkingLevel
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.commands import command_line
@@ -94,6 +94,11 @@ def connect(
     default: Annotated[
         bool | None, typer.Option("--default/--no-default", help="Make it Oh My Pi's default model.")
     ] = None,
+    keep_warm: Annotated[
+        bool | None,
+        typer.Option("--keep-warm/--no-keep-warm", help="Turn off what empties the cache. On at first."),
+    ] = None,
+    thinking: Annotated[ThinkingLevel | None, typer.Option(help="How hard the model thinks.")] = None,
     stateful: Stateful = None,
     key: Key = None,
     profile: Profile = None,
@@ -106,6 +111,8 @@ def connect(
         saved_choices(client, folder),
         local_only=local_only,
         make_default=default,
+        keep_warm=keep_warm,
+        thinking=thinking,
         stateful=stateful,
         key_form=key and key.value,
     )
@@ -117,6 +124,8 @@ def connect(
             preview = preview_connect(client, _amended(choices, local_only=True), folder)
     for line in preview.diff.splitlines():
         out.print(line, style=_DIFF_STYLES.get(line[:1]))
+    if preview.diff and preview.choices.keep_warm:
+        err.print(f"Keep the cache warm (--no-keep-warm leaves it out): {preview.keep_warm_costs}")
     _warn(preview.warnings)
     if dry_run:
         err.print("Nothing was written." if preview.diff else "There is nothing to change.")

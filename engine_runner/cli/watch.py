@@ -12,6 +12,7 @@ from rich.text import Text
 
 from engine_runner.cli.output import out
 from engine_runner.client import Client, Gpu, Snapshot, TrayError
+from engine_runner.formats.turns import describe_open
 from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate
 from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.metrics import Activity, PrefillProgress, ReadSeries, Series, shown_gpu
@@ -94,6 +95,7 @@ def panel(snapshot: Snapshot, series: Series | None, width: int, *, plain: bool 
         ("Cache reuse", _percent(activity.cache_reuse)),
         ("Drafts kept", _percent(activity.draft_acceptance)),
         ("Requests", _requests(activity)),
+        *(("", f"{each.client}: {describe_open(each)}") for each in activity.requests),
     ]
     if gpu := shown_gpu(snapshot.gpus, snapshot.gpu_uuid):
         rows += [("GPU", _card(gpu)), ("VRAM", _memory(gpu)), ("", _bar(gpu, min(cells, _BAR_CELLS), plain))]

@@ -60,9 +60,11 @@ class Client:
         with self._following(on_snapshot):
             return self.call(StartEngine())
 
-    def restart(self, on_snapshot: OnSnapshot | None = None, *, force: bool = False) -> Snapshot:
+    def restart(
+        self, on_snapshot: OnSnapshot | None = None, *, force: bool = False, cold: bool = False
+    ) -> Snapshot:
         with self._following(on_snapshot):
-            return self.call(RestartEngine(force=force))
+            return self.call(RestartEngine(force=force, cold=cold))
 
     def stop(self, *, force: bool = False) -> Snapshot:
         """Running requests finish first, unless `force` is set. Never starts a runner."""

@@ -8,19 +8,22 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
+from urllib.parse import quote
 
 import aiohttp
 from msgspec import structs
 
-from engine_runner.engine.saving import Saving
-from engine_runner.engine.state import BecameReady, Died, Event, Exited
+from engine_runner.engine.questions import asking
+from engine_runner.engine.readiness import wait_until_ready
+from engine_runner.engine.saving import BeforeSave, Saving, discard_saved
+from engine_runner.engine.state import BecameReady, Died, Event, Exited, State, Suspended
 from engine_runner.engine.watchdog import Watchdog
 from engine_runner.families.base import LaunchPlan, Listening
 from engine_runner.families.failures import diagnose
+from engine_runner.families.saving import Ask
 from engine_runner.formats.log_file import LogWriter
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.process import EngineProcess
-from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import LoadProgress, Served
@@ -29,68 +32,17 @@ from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.settings import Settings
 from engine_runner.system.ports import free_port
 
-LOAD_SECONDS = 900.0
-# Some builds leave a request unanswered while they load, and queue only six connections.
-# So one patient probe is kept open, which is also answered the moment the engine is ready.
-_PATIENT = aiohttp.ClientTimeout(total=240, sock_connect=5)
-_REFUSED = (401, 403)
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 _GRACE_ONCE_SAVED_SECONDS = 60.0
 """With nothing left to write, an engine that has not heard the request to stop is not worth minutes."""
+_RESIDENCY_SECONDS = 120
+_TRIES_WHILE_BUSY = 20
 _TRIES_OF_A_PASSING_FAILURE = 3
 """All with one plan, so that what step-down has found is kept."""
 Spawn = Callable[
     [Sequence[str], Mapping[str, str], Path, str, Callable[[str], None]], Awaitable[EngineProcess]
 ]
-
-
-# Ready means an authenticated answer. Every build opens its port long before that.
-
-
-async def wait_until_ready(http: aiohttp.ClientSession, plan: LaunchPlan, listening: asyncio.Event) -> Served:
-    """`listening` is set when the engine's log says so, and cuts the pause between probes short."""
-    try:
-        async with asyncio.timeout(LOAD_SECONDS):
-            pause = 0.02
-            while (body := await _probe(http, plan)) is None:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(listening.wait(), pause)
-                listening.clear()
-                pause = min(pause * 1.1, 0.5)
-    except TimeoutError:
-        raise TrayError(
-            Code.LOAD_TIMEOUT,
-            f"The engine was not ready after {LOAD_SECONDS / 60:.0f} minutes.",
-            "See `ninfer-tray logs`. A wrapper script must pass on all of its arguments.",
-        ) from None
-    return plan.family.read_served(body, plan.expected)
-
-
-async def _probe(http: aiohttp.ClientSession, plan: LaunchPlan) -> bytes | None:
-    url = plan.url + plan.family.probe_path
-    try:
-        async with http.get(url, headers={"Authorization": f"Bearer {plan.key}"}, timeout=_PATIENT) as reply:
-            status, body = reply.status, await reply.read()
-        if status in _REFUSED:
-            raise TrayError(
-                Code.ENGINE_KEY_REFUSED,
-                "The engine refuses the key that it was started with.",
-                "If the engine is a wrapper script, it must not set a key of its own.",
-            )
-        if status != 200:
-            return None
-        async with http.get(url, timeout=_PATIENT) as reply:
-            protected = reply.status in _REFUSED
-    except (aiohttp.ClientError, TimeoutError):
-        return None
-    if not protected:
-        raise TrayError(
-            Code.ENGINE_UNPROTECTED,
-            "The engine answers without a key, so any program or web page here could use it. It was stopped.",
-            "If the engine is a wrapper script, it must pass on all of its arguments.",
-        )
-    return body
 
 
 class EngineWatcher(Protocol):
@@ -112,6 +64,16 @@ class EngineWatcher(Protocol):
         """A count that rises whenever the engine reports progress on a request."""
 
 
+class Owner(Protocol):
+    state: State
+    starts_cold: bool
+    before_save: BeforeSave | None
+
+    def post(self, event: Event) -> None: ...
+
+    def announce(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class LaunchServices:
     load_settings: Callable[[], Awaitable[Settings]]
@@ -124,15 +86,14 @@ class LaunchServices:
 
 
 class Attempt:
-    """Tells `post` when the engine is ready, and exactly once that nothing of it is left."""
+    """Tells its owner when the engine is ready, and exactly once that nothing of it is left."""
 
     def __init__(
         self,
         number: int,
         caller: Caller,
         services: LaunchServices,
-        post: Callable[[Event], None],
-        changed: Callable[[], None],
+        owner: Owner,
     ) -> None:
         self.plan: LaunchPlan | None = None
         self.pid: int | None = None
@@ -146,8 +107,10 @@ class Attempt:
         self._number = number
         self._caller = caller
         self._services = services
-        self._post = post
-        self._changed = changed
+        self._owner, self._post, self._changed = owner, owner.post, owner.announce
+        self._is_cold, self._saves = owner.starts_cold, True
+        self._turns: asyncio.Queue[bool] = asyncio.Queue()
+        """True to suspend, and False to wake."""
         self._loop = asyncio.get_running_loop()
         self._told_to_end: asyncio.Future[None] = self._loop.create_future()
         self._found_dead: asyncio.Future[Problem] = self._loop.create_future()
@@ -155,7 +118,15 @@ class Attempt:
         self._log = LogWriter(services.log_path)
         self._task = asyncio.create_task(self._run())
 
-    def end(self) -> None:
+    def suspend(self) -> None:
+        self._turns.put_nowait(True)
+
+    def wake(self) -> None:
+        self.load = LoadProgress("Waking")
+        self._turns.put_nowait(False)
+
+    def end(self, *, saving: bool = True) -> None:
+        self._saves = self._saves and saving
         if not self._told_to_end.done():
             self._told_to_end.set_result(None)
             if self.watchdog:
@@ -181,6 +152,8 @@ class Attempt:
         await self._services.watcher.catch_up()
         settings = await self._services.load_settings()
         plan = self.plan = await asyncio.to_thread(planner.plan, settings, self._caller, free_port())
+        if self._is_cold:
+            await asyncio.to_thread(discard_saved, plan)
         for tries_left in reversed(range(_TRIES_OF_A_PASSING_FAILURE)):
             if self._told_to_end.done():
                 return Exited(self._number, None)
@@ -236,24 +209,49 @@ class Attempt:
         except OSError:
             log.exception("What this start learned could not be saved")
         services.watcher.ready(self.served)
-        self.watchdog = Watchdog(
-            services.http, plan.url, settings.stall_seconds, services.watcher.movements, self._on_death
-        )
-        self._post(BecameReady(self._number))
-        await asyncio.wait([*gone, self._told_to_end], return_when=asyncio.FIRST_COMPLETED)
+        await _unless(self._take_turns(plan, self.served, settings), [*gone, self._told_to_end])
+        if not self._saves:
+            return
         if self.saving and not any(end.done() for end in gone):
             self.is_saving = True
             self._changed()
             self.save_report = await _unless(self.saving.save(), gone)
         if not any(end.done() for end in gone):
-            self.watchdog.close()  # a stopping engine closes its port long before it has saved all
+            if self.watchdog:  # a stopping engine closes its port long before it has saved all
+                self.watchdog.close()
             await self._stop_cleanly(plan, process)
+
+    async def _take_turns(self, plan: LaunchPlan, served: Served, settings: Settings) -> None:
+        """Serving and suspended, until the engine is to end. Where it will not do either, it is ended."""
+        services = self._services
+        ask, model = asking(services.http, plan.url, plan.key), f"/v1/models/{quote(served.model_id)}"
+        basis = await asyncio.to_thread(services.planner.basis, settings) if plan.suspends else None
+        while True:
+            self.watchdog = Watchdog(
+                services.http, plan.url, settings.stall_seconds, services.watcher.movements, self._on_death
+            )
+            self._post(BecameReady(self._number, plan.suspends))
+            await self._turns.get()
+            self.watchdog.close()  # a held suspend answers its health check with 503
+            # Held during a pause, or a stop would take the card back from the game in order to save.
+            if not await _once_idle(
+                ask, f"{model}/suspend", {"auto_resume": self._owner.state.pause is None}
+            ):
+                break
+            self._post(Suspended(self._number))
+            await self._turns.get()
+            settings = await services.load_settings()
+            if basis != await asyncio.to_thread(services.planner.basis, settings) or not await _once_idle(
+                ask, f"{model}/resume", {}
+            ):
+                break
+        self.end()
 
     async def _get_ready(self, plan: LaunchPlan) -> Served:
         served = await wait_until_ready(self._services.http, plan, self._listening)
         if plan.store:
             self._show(LoadProgress("Restoring conversations"))
-            saving = Saving(self._services.http, plan, plan.store)
+            saving = Saving(self._services.http, plan, plan.store, self._owner.before_save)
             await saving.saver.open()
             self.saving = saving
         return served
@@ -312,6 +310,16 @@ class Attempt:
     def _show(self, progress: LoadProgress) -> None:
         self.load = progress
         self._changed()
+
+
+async def _once_idle(ask: Ask, path: str, body: object) -> bool:
+    """A request that was just dropped can keep the engine busy for a moment."""
+    for _ in range(_TRIES_WHILE_BUSY):
+        status, _ = await ask("POST", path, _RESIDENCY_SECONDS, body)
+        if status != 409:
+            break
+        await asyncio.sleep(0.25)
+    return status == 200
 
 
 async def _unless(work: Awaitable[T], ends: list[asyncio.Future[Any]]) -> T | None:

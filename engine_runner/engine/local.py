@@ -12,6 +12,7 @@ from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, not_set_up
 from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import EngineState, Pause
 from engine_runner.storage.settings import Settings
@@ -51,7 +52,9 @@ class Engine:
             self.supervisor.caller = caller
         await self.supervisor.reach(Asked("serving"))
 
-    async def restart(self, caller: Caller | None = None, *, force: bool = False) -> None:
+    async def restart(self, caller: Caller | None = None, *, force: bool = False, cold: bool = False) -> None:
+        self.supervisor.starts_cold = cold
+        self.supervisor.announce()
         self.supervisor.caller = caller or self.supervisor.caller
         await self.supervisor.reach(Asked("serving", anew=True, force=force))
 
@@ -80,7 +83,7 @@ class Engine:
             await self.stop()
 
     @asynccontextmanager
-    async def acquire(self) -> AsyncIterator[Lease]:
+    async def acquire(self, request: Request | None = None) -> AsyncIterator[Lease]:
         await self._wait_until_ready()
         launch = self.supervisor.launch
         assert launch is not None
@@ -91,9 +94,16 @@ class Engine:
         with watchdog.watching(served, launch.saving.saver if launch.saving else None) as turn:
             self.supervisor.post(Leased(1))
             try:
-                yield Lease(plan.url, plan.key, served, watch=turn)
+                yield Lease(plan.url, plan.key, served, watch=turn, launch=self.state.launch)
             finally:
                 self.supervisor.post(Leased(-1, used=turn.generates, answered=turn.is_answered))
+
+    def direct(self) -> Lease | None:
+        """The way to a launch that is up, for work that must neither wake it nor keep it awake."""
+        launch = self.supervisor.launch
+        if launch and launch.plan and launch.served:
+            return Lease(launch.plan.url, launch.plan.key, launch.served, launch=self.state.launch)
+        return None
 
     def dormant_model(self) -> Served | None:
         state = self.supervisor.state

@@ -2,11 +2,13 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
 
 import aiohttp
 
 from engine_runner.engine.questions import asking
 from engine_runner.families.base import LaunchPlan
+from engine_runner.families.saving import Saver
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations
@@ -15,16 +17,24 @@ from engine_runner.storage.conversations import Store
 log = logging.getLogger(__name__)
 
 
+BeforeSave = Callable[[Saver], Awaitable[None]]
+
+
 class Saving:
     """Lets one thing at a time happen to the store."""
 
-    def __init__(self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store) -> None:
+    def __init__(
+        self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store, before: BeforeSave | None
+    ) -> None:
+        self._before = before
         self.saver = plan.family.saver(asking(http, plan.url, plan.key), store)
         self._lock = asyncio.Lock()
         self._in_background: asyncio.Task[SaveReport] | None = None
 
     async def save(self) -> SaveReport:
         async with self._lock:
+            if self._before and self.saver.unsaved:
+                await self._before(self.saver)
             report = await self.saver.save()
         if report.refused:
             log.warning("Saves refused: %d (%s)", report.refused, "; ".join(report.reasons))
@@ -42,3 +52,11 @@ class Saving:
     def close(self) -> None:
         if self._in_background:
             self._in_background.cancel()
+
+
+def discard_saved(plan: LaunchPlan) -> None:
+    """All that this launch would restore. Blocks."""
+    if plan.cache_file:
+        plan.cache_file.unlink(missing_ok=True)
+    for saved in conversations.saved_in(plan.store.kind, plan.store.folder) if plan.store else ():
+        conversations.remove(saved)

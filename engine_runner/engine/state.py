@@ -21,8 +21,11 @@ WAKING_BACKOFF_SECONDS = 5.0
 """The driver can need a while after the machine has slept."""
 
 Want = Literal["stopped", "serving", "sleeping"]
-Phase = Literal["down", "loading", "ready", "draining", "ending", "dying", "backoff"]
-"""An `ending` engine was told to stop. A `dying` one was not, and its remains are being cleared away."""
+Phase = Literal[
+    "down", "loading", "ready", "draining", "ending", "dying", "backoff", "suspending", "suspended"
+]
+"""A `suspended` engine has given the card back, and keeps its conversations in RAM. It wakes by `loading`.
+An `ending` engine was told to stop. A `dying` one was not, and its remains are being cleared away."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class State:
     """When the last generation ended, or else when the engine became ready."""
     pause: Pause | None = None
     after_pause: Want = "stopped"
+    suspends: bool = False
+    """The present launch can, and nothing has asked for its end."""
     woke: bool = False
     """The machine has slept, and no engine has shown since that the card still works."""
 
@@ -50,7 +55,7 @@ class State:
 
     @property
     def name(self) -> EngineState:
-        if self.phase == "down":
+        if self.phase in ("down", "suspended"):
             return "failed" if self.error else "sleeping" if self.want == "sleeping" else "stopped"
         if self.phase in ("loading", "dying", "backoff"):
             return "starting"
@@ -100,6 +105,12 @@ class Died:
 @dataclass(frozen=True)
 class BecameReady:
     launch: int
+    suspends: bool = False
+
+
+@dataclass(frozen=True)
+class Suspended:
+    launch: int
 
 
 @dataclass(frozen=True)
@@ -116,7 +127,7 @@ class TimerRang:
     phase: Phase
 
 
-Event = Asked | Leased | Paused | Resumed | Woke | BecameReady | Died | Exited | TimerRang
+Event = Asked | Leased | Paused | Resumed | Woke | BecameReady | Suspended | Died | Exited | TimerRang
 
 
 @dataclass(frozen=True)
@@ -130,12 +141,22 @@ class End:
 
 
 @dataclass(frozen=True)
+class Suspend:
+    launch: int
+
+
+@dataclass(frozen=True)
+class Wake:
+    launch: int
+
+
+@dataclass(frozen=True)
 class SetTimer:
     seconds: float
     event: TimerRang
 
 
-Effect = Begin | End | SetTimer
+Effect = Begin | End | Suspend | Wake | SetTimer
 Step = tuple[State, list[Effect]]
 
 
@@ -155,7 +176,11 @@ def step(state: State, event: Event, now: float) -> Step:
     if isinstance(event, Exited):
         return _exited(state, event, now)
     if isinstance(event, BecameReady) and state.phase == "loading":
-        return replace(state, phase="ready", ready_at=now, used_at=now, woke=False), []
+        return replace(
+            state, phase="ready", ready_at=now, used_at=now, woke=False, suspends=event.suspends
+        ), []
+    if isinstance(event, Suspended) and state.phase == "suspending":
+        return _wake(state) if state.want == "serving" else (replace(state, phase="suspended"), [])
     if isinstance(event, Died) and state.phase in ("ready", "draining"):
         return replace(state, phase="dying" if state.phase == "ready" else "ending"), []
     if isinstance(event, TimerRang) and event.phase == state.phase:
@@ -176,13 +201,13 @@ def _leased(state: State, leased: Leased, now: float) -> Step:
 
 def _paused(state: State, paused: Paused) -> Step:
     after_pause = state.after_pause if state.pause else state.want
-    state, effects = _asked(state, Asked("stopped", force=paused.force))
+    state, effects = _asked(state, Asked("stopped", force=paused.force), may_suspend=True)
     if state.phase == "draining":
         effects = [SetTimer(PAUSE_DRAIN_SECONDS, TimerRang(state.launch, "draining"))]
     return replace(state, pause=paused.pause, after_pause=after_pause), effects
 
 
-def _asked(state: State, asked: Asked) -> Step:
+def _asked(state: State, asked: Asked, *, may_suspend: bool = False) -> Step:
     carry_on = asked.want == "serving" and not asked.anew
     if carry_on and state.want == "serving":
         return state, []
@@ -190,8 +215,14 @@ def _asked(state: State, asked: Asked) -> Step:
     state = replace(
         state, want=asked.want, error=None, failures=0, first_cause=None, restarts=0, pause=None, woke=woke
     )
+    if asked.anew or (asked.want == "stopped" and not may_suspend):
+        state = replace(state, suspends=False)
     if state.phase in ("down", "backoff"):
         return _settle(state)
+    if state.phase in ("suspending", "suspended"):
+        if not state.suspends:
+            return _end(state)
+        return _wake(state) if (state.phase, state.want) == ("suspended", "serving") else (state, [])
     if state.phase in ("ending", "dying"):
         return replace(state, phase="ending"), []
     if state.phase == "loading" or asked.force or not state.leases:
@@ -204,7 +235,11 @@ def _asked(state: State, asked: Asked) -> Step:
 def _exited(state: State, exited: Exited, now: float) -> Step:
     if state.phase in ("down", "backoff"):
         return state, []
-    if state.phase in ("draining", "ending") or exited.stepped_down or exited.cause is None:
+    if (
+        state.phase in ("draining", "ending", "suspending", "suspended")
+        or exited.stepped_down
+        or exited.cause is None
+    ):
         return _settle(state)
     if state.ready_at is None and state.woke:
         return _failed_after_waking(state, exited.cause)
@@ -238,10 +273,16 @@ def _settle(state: State) -> Step:
 
 def _launch(state: State) -> Step:
     number = state.launch + 1
-    return replace(state, phase="loading", launch=number, ready_at=None), [Begin(number)]
+    return replace(state, phase="loading", launch=number, ready_at=None, suspends=False), [Begin(number)]
+
+
+def _wake(state: State) -> Step:
+    return replace(state, phase="loading", suspends=False), [Wake(state.launch)]
 
 
 def _end(state: State) -> Step:
+    if state.suspends and state.phase in ("ready", "draining") and not state.leases:
+        return replace(state, phase="suspending"), [Suspend(state.launch)]
     return replace(state, phase="ending"), [End(state.launch)]
 
 

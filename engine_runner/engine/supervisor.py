@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 
 from engine_runner.engine.attempt import Attempt, LaunchServices
+from engine_runner.engine.saving import BeforeSave
 from engine_runner.engine.state import (
     Asked,
     Begin,
@@ -15,6 +16,8 @@ from engine_runner.engine.state import (
     Paused,
     Resumed,
     State,
+    Suspend,
+    Wake,
     Want,
     Woke,
     step,
@@ -37,6 +40,9 @@ class Supervisor:
         self.state = first
         self.closed = False
         self.last_save: SaveReport | None = None
+        self.starts_cold = False
+        """The next launch restores nothing, so this one saves nothing."""
+        self.before_save: BeforeSave | None = None
         self._services = services
         self._listeners: list[Callable[[], None]] = []
         self._launch: Attempt | None = None
@@ -61,10 +67,17 @@ class Supervisor:
         self.state, effects = step(self.state, event, loop.time())
         for effect in effects:
             if isinstance(effect, Begin):
-                self._launch = Attempt(effect.launch, self.caller, self._services, self.post, self.announce)
+                self._launch = Attempt(effect.launch, self.caller, self._services, self)
+                self.starts_cold = False
             elif isinstance(effect, End):
                 assert self._launch
-                self._launch.end()
+                self._launch.end(saving=not self.starts_cold)
+            elif isinstance(effect, Suspend):
+                assert self._launch
+                self._launch.suspend()
+            elif isinstance(effect, Wake):
+                assert self._launch
+                self._launch.wake()
             else:
                 loop.call_later(effect.seconds, self.post, effect.event)
         if self.state.name != before:
@@ -112,4 +125,7 @@ class Supervisor:
         if want == "serving":
             return self.state.phase == "ready"
         # A request may wake the engine at once; the launch that was to end is gone all the same.
-        return self.state.phase == "down" or self.state.launch != launch
+        is_freed = self.state.phase in ("down", "suspended") or (
+            self.state.want == "serving" and self.state.phase == "loading"
+        )
+        return is_freed or self.state.launch != launch

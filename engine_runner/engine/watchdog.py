@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -16,6 +16,7 @@ from engine_runner.families.saving import Saver
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 
 BAD_CHECKS = 2
@@ -257,11 +258,12 @@ class WatchedRequest:
         self._body = b""
         self._conversation: str | None = None
 
-    async def generating(self, headers: Mapping[str, str], body: bytes) -> None:
-        self.generates, self._body = True, body
+    async def generating(self, request: Request) -> None:
+        self.generates, body = True, request.body
+        self._body = body
         self.prompt_seconds = prompt_seconds(self._served, len(body))
         if self._saver:
-            self._conversation = await self._saver.conversation_of(headers, body)
+            self._conversation = await self._saver.conversation_of(request.headers, body)
 
     def output(self) -> None:
         if self.generates:  # a hung engine can still list its model

@@ -61,6 +61,12 @@ class Family(ABC):
     """For its /slots route, where that shows progress."""
     calibrates: bool = False
     """Its first start measures the card, and its --help loads no back end."""
+    keeps_one_conversation: bool = False
+    """Each lane holds only its last request, so any other can take the cache."""
+    forgets_at_cancel: bool = False
+    """A dropped request empties its lane. Such a build also gives a new request its lowest idle lane."""
+    rewrites_arguments: bool = False
+    """Its tool parser trims each value and reads it as JSON, which changes what a tool writes to a file."""
     knows_facts: bool = True
     """Every model that it serves can name the capital of France. A tiny GGUF may not."""
 
@@ -123,6 +129,10 @@ class Family(ABC):
     @abstractmethod
     def saver(self, ask: Ask, store: Store) -> Saver: ...
 
+    async def read_exactly(self, ask: Ask, route: str, request: dict[str, Any], seconds: float) -> int | None:
+        """Have a prompt read so that any next turn extends it. Gives its slot, where it can."""
+        return None
+
     def explain_exit(self, code: int, last_lines: Sequence[str], *, was_ready: bool = False) -> Problem:
         return explain_exit(code, last_lines, was_ready=was_ready, is_fault=code == self.fault_exit)
 
@@ -144,6 +154,9 @@ class LaunchPlan:
     notices: tuple[Notice, ...] = ()
     store: Store | None = None
     """Where conversations are saved; None if a restart is cold."""
+    cache_file: Path | None = None
+    suspends: bool = False
+    """It can give the card back and keep its conversations."""
     memory_advice: str = ""
     """What only the planner knows, for a failure that is about the card's memory."""
 

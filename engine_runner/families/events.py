@@ -4,7 +4,7 @@ from typing import Protocol
 
 from msgspec import Struct, structs
 
-from engine_runner.protocol.history import RequestOutcome
+from engine_runner.protocol.history import RequestOutcome, Spoiled
 
 _CLOCK_SKEW_SECONDS = 5
 _LARGEST_FIGURE = 10**9
@@ -70,6 +70,8 @@ class Finished(Struct, frozen=True):
     outcome: RequestOutcome
     usage: Usage = Usage()
     started: float | None = None
+    spoiled: Spoiled | None = None
+    """What the engine says that it found wrong, and put right."""
 
 
 Event = Tick | Started | Prefilled | ContextUsed | Finished

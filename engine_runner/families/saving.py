@@ -39,6 +39,9 @@ class Saver(ABC):
     @abstractmethod
     def changed(self, conversation: str) -> None: ...
 
+    def holds_exactly(self, slot: int) -> None:  # noqa: B027
+        """That slot has just read the main conversation, as `Family.read_exactly` does."""
+
     @abstractmethod
     async def save(self) -> SaveReport: ...
 

@@ -51,7 +51,7 @@ def omp_folder(profile: str | None = None) -> Path:
 def saved_choices(client: Client, folder: Path | None = None, agent: Agent = OMP) -> ConnectChoices:
     """Those of the last connect, or the defaults."""
     known = Connections(client.paths, agent).find(folder or agent.folder(os.environ))
-    return known.choices if known else ConnectChoices()
+    return known.choices if known else ConnectChoices(keep_warm=True)
 
 
 def config_to_paste(

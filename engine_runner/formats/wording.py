@@ -91,3 +91,6 @@ def describe_update(update: EngineUpdate) -> tuple[str, str]:
         f"{update.name}. You have {update.current}, and can roll back to it. "
         f"{_SOURCES.get(update.source, '')}".rstrip(),
     )
+
+
+CHANGES_FILES = "This engine can change what an agent writes to a file: 3.10 becomes 3.1, and indents go."

@@ -16,7 +16,7 @@ _TYPES = {
 class Refusal(Exception):
     def __init__(self, status: int, code: str, message: str, *, final: bool = False) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.code = status, code
         self._final = final or status == 409
         self._error = {"type": _TYPES.get(status, "invalid_request_error"), "code": code, "message": message}
 

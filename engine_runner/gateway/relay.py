@@ -3,84 +3,51 @@
 import asyncio
 import contextlib
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
 from yarl import URL
 
+from engine_runner.families.base import decoded
+from engine_runner.families.known import FAMILIES
+from engine_runner.gateway.crashes import Crashed, Crashes, engine_lost
+from engine_runner.gateway.guard import Guard
+from engine_runner.gateway.guard.apis import error_code_in
 from engine_runner.gateway.refusals import Refusal
 from engine_runner.gateway.repairs import repair_error, repair_request
 from engine_runner.gateway.streams import EventStream
 from engine_runner.protocol.backend import Exchange, Lease, Outcome, TurnWatch
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.request import Request
 
-_REQUESTS_KEPT = 64
-_NO_CHANCE = 2
-"""This many crashes under one request are its doing."""
-_STOPPED = "The engine stopped before it finished this answer."
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
 _NOT_FOR_ENGINE = _HOP_BY_HOP | {
     *("authorization", "x-api-key", "proxy-authorization", "cookie"),
     *("host", "expect", "accept-encoding", "content-encoding"),
 }
-_LARGE_BODY_BYTES = 2**20
+_LONG_REPLY_BYTES = 2**14
+LARGE_BODY_BYTES = 2**20
 """Above this, repairing and sending in one go would hold up the other streams."""
 _MOST_HELD_BYTES = 16 * 2**20
 _MOST_DELIVERIES = 2
 _MOST_ATTEMPTS = 4
 """One that found the engine's port closed delivered nothing."""
+_MOST_EXPIRIES = 5
 _LAST_WORD_SECONDS = 5
+_EXPIRED = (b"request_queue_timeout", b"expired while waiting for admission")
 
 
 @dataclass(frozen=True)
-class Crashed:
-    launches: frozenset[str]
-    """By their addresses. Requests with one body that die together have seen one crash."""
-    cause: Problem
+class Care:
+    """What the gateway lends a relay."""
 
-    @property
-    def times(self) -> int:
-        return len(self.launches)
-
-    @property
-    def repeats(self) -> bool:
-        return self.times >= _NO_CHANCE
-
-
-class Crashes:
-    """A request is known by its body, so that a client's own second try counts as the gateway's does."""
-
-    def __init__(self) -> None:
-        self._by_body: dict[int, Crashed] = {}
-
-    def record(self, body: bytes, cause: Problem, url: str) -> Crashed:
-        before = self._by_body.pop(hash(body), None)
-        crashed = self._by_body[hash(body)] = Crashed(
-            frozenset({url, *(before.launches if before else ())}), cause
-        )
-        if len(self._by_body) > _REQUESTS_KEPT:
-            del self._by_body[next(iter(self._by_body))]
-        return crashed
-
-    def answered(self, body: bytes) -> None:
-        if self._by_body:
-            self._by_body.pop(hash(body), None)
-
-
-def engine_lost(crashed: Crashed | None) -> Refusal:
-    if crashed is None:
-        return Refusal(502, Code.ENGINE_LOST, f"{_STOPPED} Send it again.")
-    cause = crashed.cause
-    if not crashed.repeats:
-        return Refusal(502, Code.ENGINE_LOST, f"{_STOPPED} {cause.title} Send it again.")
-    times = "twice" if crashed.times == _NO_CHANCE else f"{crashed.times} times"
-    message = f"This request crashed the engine {times}, so do not repeat it as things are."
-    # A client that has come back all the same retries every 5xx, until the engine is in a crash loop.
-    status = 502 if crashed.times == _NO_CHANCE else 409
-    return Refusal(status, Code.ENGINE_LOST, f"{message} {cause.title} {cause.hint}", final=True)
+    crashes: Crashes
+    repairs_off: Collection[str]
+    earlier_loops: int
+    run_on: Callable[[], Awaitable[None]]
+    """Returns when a reply that its client has left is to be dropped."""
 
 
 class _EngineLost(Exception):
@@ -93,24 +60,17 @@ class Relay:
     """`outcome` and `status` say how far it got, also when it is cancelled."""
 
     def __init__(
-        self,
-        request: web.BaseRequest,
-        body: bytes,
-        exchange: Exchange | None,
-        crashes: Crashes,
-        *,
-        generates: bool,
+        self, client: web.BaseRequest, request: Request, exchange: Exchange | None, care: Care
     ) -> None:
         self.outcome: Outcome = "cancelled"
         self.status: int | None = None
-        self._request = request
-        self._body = body
+        self.has_crashed = self.ran_on = False
+        self._client = client
+        self._request, self._notes = request, request.notes
         self._exchange = exchange
-        self._crashes = crashes
+        self._care = care
         self._crashed: Crashed | None = None
-        self._generates = generates
-        self._attempts = 0
-        self._deliveries = 0
+        self._attempts = self._deliveries = self._expiries = 0
         self._response: web.StreamResponse | None = None
         """Once it is set, the client has begun to get an answer, and there is no sending again."""
 
@@ -150,13 +110,39 @@ class Relay:
                 return None
             if self._response is None and self._crashed and self._crashed.repeats:
                 raise self._give_up(lease)  # the engine's own 503 would ask the client to try again
+        if error is not None:
+            if lease.nearest and self._may_queue_again(error):
+                return None
+            self._notes.error_code = error_code_in(decoded(error)) or f"http_{reply.status}"
+            self._notes.spoiled = "stream_error" if reply.ok else None
         return await self._finish(reply, held)
+
+    async def refuse(self, refusal: Refusal) -> web.StreamResponse:
+        """End it from outside, wherever it has got to."""
+        self._notes.error_code = refusal.code
+        if self._response is not None:
+            return await self._break_off(self._response, refusal)
+        self.status = refusal.status
+        return refusal.response()
+
+    def _may_queue_again(self, error: bytes) -> bool:
+        """The engine never began it, so this counts as no delivery."""
+        is_new = self._response is None and self._expiries < _MOST_EXPIRIES
+        if not (is_new and any(words in error for words in _EXPIRED)) or "requeue" in self._care.repairs_off:
+            return False
+        self._notes.repaired("requeue")
+        self._expiries += 1
+        self._attempts -= 1
+        self._deliveries -= 1
+        return True
 
     async def _learn_cause(self, lease: Lease, *, delivered: bool) -> None:
         if lease.watch and (cause := await lease.watch.broke()) and delivered:
-            self._crashed = self._crashes.record(self._body, cause, lease.url)
+            self.has_crashed = True
+            self._crashed = self._care.crashes.record(self._request.body, cause, lease.url)
 
     def _lost(self, lease: Lease) -> Refusal:
+        self._notes.error_code = lease.lost.code if lease.lost else Code.ENGINE_LOST
         if lease.lost:
             return Refusal(502, lease.lost.code, f"{lease.lost.title} {lease.lost.hint}")
         return engine_lost(self._crashed)
@@ -168,26 +154,27 @@ class Relay:
 
     def _answered(self, watch: TurnWatch) -> None:
         watch.answered()
-        self._crashes.answered(self._body)
+        self._care.crashes.answered(self._request.body)
 
     async def _converse(
         self, http: aiohttp.ClientSession, lease: Lease
     ) -> tuple[aiohttp.ClientResponse, bytes | None, bytes]:
         """The reply, the engine's error if it gave one, and what the client has yet to get."""
-        request, body, family = self._request, self._body, lease.served.family
-        if lease.watch and self._generates:
-            await lease.watch.generating(request.headers, body)
-        if lease.nearest and len(body) > _LARGE_BODY_BYTES:
-            body = await asyncio.to_thread(repair_request, family, request.path, body)
+        client, request, family = self._client, self._request, lease.served.family
+        off, body = self._care.repairs_off, request.body
+        if lease.watch and request.generates:
+            await lease.watch.generating(request)
+        if lease.nearest and len(body) > LARGE_BODY_BYTES:
+            body = await asyncio.to_thread(repair_request, request, family, off)
         elif lease.nearest:
-            body = repair_request(family, request.path, body)
-        headers = _without(request.headers, _NOT_FOR_ENGINE)
+            body = repair_request(request, family, off)
+        headers = _without(client.headers, _NOT_FOR_ENGINE)
         if lease.key:
             headers["Authorization"] = f"Bearer {lease.key}"
-        data = io.BytesIO(body) if len(body) > _LARGE_BODY_BYTES else body or None
-        url = URL(lease.url + request.rel_url.raw_path_qs, encoded=True)
+        data = io.BytesIO(body) if len(body) > LARGE_BODY_BYTES else body or None
+        url = URL(lease.url + client.rel_url.raw_path_qs, encoded=True)
         async with http.request(
-            request.method, url, headers=headers, data=data, allow_redirects=False
+            client.method, url, headers=headers, data=data, allow_redirects=False
         ) as reply:
             self.status = reply.status
             if not reply.ok:
@@ -195,31 +182,47 @@ class Relay:
                 return (
                     reply,
                     error,
-                    repair_error(family, request.path, reply.status, error) if lease.nearest else error,
+                    repair_error(request, family, reply.status, error, off) if lease.nearest else error,
                 )
-            if self._generates and reply.content_type == "text/event-stream":
-                return reply, *await self._relay_events(reply, lease.watch)
-            return reply, None, await self._relay_whole(reply, lease.watch)
+            self._notes.engine_id = reply.headers.get("x-request-id") or reply.headers.get("request-id")
+            guard = None
+            if lease.nearest and request.generates:
+                guard = Guard(
+                    request, (*off, "end_loop") if lease.served.ends_loops else off, self._care.earlier_loops
+                )
+            if not (request.generates and reply.content_type == "text/event-stream"):
+                return reply, None, await self._relay_whole(reply, lease.watch, guard)
+            try:
+                return reply, *await self._relay_events(reply, lease.watch, guard)
+            except asyncio.CancelledError:
+                if FAMILIES[family].forgets_at_cancel and self._notes.answering and self.outcome != "done":
+                    await self._run_on(reply)
+                raise
 
     async def _relay_events(
-        self, reply: aiohttp.ClientResponse, watch: TurnWatch | None
+        self, reply: aiohttp.ClientResponse, watch: TurnWatch | None, guard: Guard | None
     ) -> tuple[bytes | None, bytes]:
         stream, held = EventStream(), b""
         if watch is None:
             await self._pass_on(reply, b"", None)
         try:
             while piece := await reply.content.readany():
-                held += stream.feed(piece)
-                if held and (self._response is not None or stream.begun or len(held) > _MOST_HELD_BYTES):
+                events = stream.feed(piece)
+                held += guard.feed(events) if guard else events
+                if events and (self._response is not None or stream.begun or len(held) > _MOST_HELD_BYTES):
                     if watch and stream.error is None:
                         watch.output()
                         if stream.finished:  # here, since a client may hang up as soon as it has that
                             self._answered(watch)
-                    events, held = held, b""
-                    await self._pass_on(reply, events, watch)
+                    if guard and guard.has_cut:
+                        reply.close()
+                        return None, held
+                    if held:
+                        events, held = held, b""
+                        await self._pass_on(reply, events, watch)
                     if stream.finished:
                         self.outcome = "done"
-            held += stream.finish()
+            held += guard.feed(stream.finish()) + guard.release() if guard else stream.finish()
         except aiohttp.ClientError:
             if not stream.finished:
                 raise _EngineLost(explained=stream.ended) from None
@@ -227,7 +230,22 @@ class Relay:
             raise _EngineLost
         return stream.error, held
 
-    async def _relay_whole(self, reply: aiohttp.ClientResponse, watch: TurnWatch | None) -> bytes:
+    async def _run_on(self, reply: aiohttp.ClientResponse) -> None:
+        """A reply that ends by itself leaves its conversation in the cache. A dropped one does not."""
+        ending, limit = (
+            asyncio.ensure_future(reply.content.read()),
+            asyncio.ensure_future(self._care.run_on()),
+        )
+        try:
+            await asyncio.wait([ending, limit], return_when=asyncio.FIRST_COMPLETED)
+            self.ran_on = ending.done() and not ending.exception()
+        finally:
+            ending.cancel()
+            limit.cancel()
+
+    async def _relay_whole(
+        self, reply: aiohttp.ClientResponse, watch: TurnWatch | None, guard: Guard | None
+    ) -> bytes:
         held = bytearray()
         while piece := await reply.content.readany():
             held += piece
@@ -237,9 +255,17 @@ class Relay:
         if watch:
             watch.output()
             self._answered(watch)
-        return bytes(held)
+        if guard is None or self._response is not None:
+            return bytes(held)
+        return (
+            await asyncio.to_thread(guard.whole, bytes(held))
+            if len(held) > _LONG_REPLY_BYTES
+            else guard.whole(bytes(held))
+        )
 
-    async def _pass_on(self, reply: aiohttp.ClientResponse, piece: bytes, watch: TurnWatch | None) -> None:
+    async def _pass_on(
+        self, reply: aiohttp.ClientResponse, piece: bytes, watch: TurnWatch | None, *, is_whole: bool = False
+    ) -> None:
         """The one place where a response is committed."""
         if watch:
             watch.waiting = False
@@ -247,11 +273,9 @@ class Relay:
             if self._response is None:
                 headers = _without(reply.headers, _HOP_BY_HOP)
                 self._response = web.StreamResponse(status=reply.status, headers=headers)
-                if reply.ok and reply.content_type != "text/event-stream":
-                    self._response.content_length = reply.content_length
-                elif not reply.ok:
-                    self._response.content_length = len(piece)
-                await self._response.prepare(self._request)
+                if not (reply.ok and reply.content_type == "text/event-stream"):
+                    self._response.content_length = len(piece) if is_whole else reply.content_length
+                await self._response.prepare(self._client)
             if piece:
                 await self._response.write(piece)
         except ConnectionError:  # the client has gone, which the server would tell in the same way
@@ -263,7 +287,7 @@ class Relay:
 
     async def _finish(self, reply: aiohttp.ClientResponse, held: bytes) -> web.StreamResponse:
         self.outcome = "done" if reply.ok else "refused"
-        await self._pass_on(reply, held, None)
+        await self._pass_on(reply, held, None, is_whole=True)
         assert self._response is not None
         with contextlib.suppress(ConnectionError):
             await self._response.write_eof()
@@ -275,7 +299,7 @@ class Relay:
             with contextlib.suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(_LAST_WORD_SECONDS):
                     await response.write(cause.event())
-        if transport := self._request.transport:
+        if transport := self._client.transport:
             transport.close()
         return response
 

@@ -1,6 +1,7 @@
-"""Applies resources/repairs.yaml. What a repair does not name keeps its bytes."""
+"""Applies resources/repairs.yaml. What a repair does not name keeps its bytes, so the cache holds."""
 
-from functools import cache
+from collections.abc import Callable, Collection
+from functools import cache, partial
 from typing import Any
 
 import msgspec
@@ -8,20 +9,30 @@ from msgspec import Raw, Struct
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.gateway.reading import INSTRUCTING
+from engine_runner.protocol.request import RESPONSES, Repair, Request
 from engine_runner.protocol.serving import FamilyName
 
-_read_object = msgspec.json.Decoder(dict[str, Raw]).decode
+Fields = dict[str, Raw]
+read_fields = msgspec.json.Decoder(Fields).decode
+read_items = msgspec.json.Decoder(list[Raw]).decode
 
 
 class _Drop(Struct, frozen=True, forbid_unknown_fields=True):
-    route: str
+    id: Repair
     field: tuple[str, ...]
     families: tuple[FamilyName, ...]
     only: Any = None
+    client: str = ""
+
+
+class _Effort(Struct, frozen=True, forbid_unknown_fields=True):
+    families: tuple[FamilyName, ...]
+    nearest: dict[str, str]
 
 
 class _Reword(Struct, frozen=True, forbid_unknown_fields=True):
-    route: str
+    id: Repair
     status: int
     code: str
     to: dict[str, str]
@@ -30,6 +41,8 @@ class _Reword(Struct, frozen=True, forbid_unknown_fields=True):
 
 class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     drop: tuple[_Drop, ...]
+    reshape: dict[str, tuple[FamilyName, ...]]
+    effort: _Effort
     reword: tuple[_Reword, ...]
 
 
@@ -38,43 +51,147 @@ def repair_table() -> _Table:
     return load_resource("repairs.yaml", _Table)
 
 
-def repair_request(family: FamilyName, path: str, body: bytes) -> bytes:
-    """`body` itself when nothing applies, also when it is no JSON object: the engine words that refusal."""
-    drops = [drop for drop in repair_table().drop if drop.route == path and family in drop.families]
-    if not drops:
-        return body
+def repair_request(request: Request, family: FamilyName, off: Collection[str] = ()) -> bytes:
+    """The body itself when nothing applies, also when it is no JSON object: the engine words that refusal."""
+    table, changes = repair_table(), dict[str, Callable[[Fields], bool]]()
+    for drop in table.drop if request.route.startswith(RESPONSES) else ():
+        if family in drop.families and request.notes.client.lower().startswith(drop.client):
+            changes[drop.id] = partial(_drop, field=drop.field, only=drop.only)
+    changes |= {
+        name: _RESHAPE[name]
+        for name in table.reshape
+        if name in request.oddities and family in table.reshape[name]
+    }
+    if family in table.effort.families and any(
+        f"effort:{name}" in request.oddities for name in table.effort.nearest
+    ):
+        changes["effort"] = _nearest_effort
+    if not changes.keys() - off:
+        return request.body
     try:
-        fields = _read_object(body)
-        dropped = [_drop(fields, drop.field, drop.only) for drop in drops]
-    except UNREADABLE:
-        return body
-    return msgspec.json.encode(fields) if any(dropped) else body
+        fields = read_fields(request.body)
+        made = [name for name, change in changes.items() if name not in off and change(fields)]
+    except (*UNREADABLE, LookupError, TypeError, AttributeError):
+        return request.body
+    for name in made:
+        request.notes.repaired(name)
+    return msgspec.json.encode(fields) if made else request.body
 
 
-def repair_error(family: FamilyName, path: str, status: int, body: bytes) -> bytes:
-    for reword in repair_table().reword:
-        if (reword.route, reword.status) == (path, status) and family in reword.families:
+def repair_error(
+    request: Request, family: FamilyName, status: int, body: bytes, off: Collection[str] = ()
+) -> bytes:
+    for reword in repair_table().reword if request.route == RESPONSES else ():
+        if reword.status == status and family in reword.families and reword.id not in off:
             try:
                 reply = msgspec.json.decode(body, type=dict[str, dict[str, Any]])
             except UNREADABLE:
                 break
             if reply.get("error", {}).get("code") == reword.code:
+                request.notes.repaired(reword.id)
                 return msgspec.json.encode(reply | {"error": reply["error"] | reword.to})
     return body
 
 
-def _drop(fields: dict[str, Raw], field: tuple[str, ...], only: Any) -> bool:
+def raw(value: object) -> Raw:
+    return Raw(msgspec.json.encode(value))
+
+
+def flat_name(namespace: str, name: str) -> str:
+    return f"{namespace}__{name}"
+
+
+def _drop(fields: Fields, field: tuple[str, ...], only: Any) -> bool:
     name, below = field[0], field[1:]
     if name not in fields:
         return False
     if below:
-        inner = _read_object(fields[name]) if bytes(fields[name]).startswith(b"{") else {}
+        inner = read_fields(fields[name]) if bytes(fields[name]).startswith(b"{") else {}
         if not _drop(inner, below, only):
             return False
         if inner:
-            fields[name] = Raw(msgspec.json.encode(inner))
+            fields[name] = raw(inner)
             return True
     elif only is not None and msgspec.json.decode(fields[name]) != only:
         return False
     del fields[name]
     return True
+
+
+def _flatten_namespaces(fields: Fields) -> bool:
+    tools = []
+    for tool in msgspec.json.decode(fields["tools"]):
+        if tool.get("type") == "namespace":
+            tools += [inner | {"name": flat_name(tool["name"], inner["name"])} for inner in tool["tools"]]
+        else:
+            tools.append(tool)
+    fields["tools"] = raw(tools)
+
+    def flatten(item: dict[str, Any]) -> None:
+        if item.get("type") == "function_call" and (namespace := item.pop("namespace", None)):
+            item["name"] = flat_name(namespace, item["name"])
+
+    _change_items(fields, "input", b'"namespace"', flatten)
+    return True
+
+
+def _join_tool_text(fields: Fields) -> bool:
+    def join(message: dict[str, Any]) -> None:
+        parts = message.get("content")
+        if (
+            message.get("role") == "tool"
+            and isinstance(parts, list)
+            and all(p["type"] == "text" for p in parts)
+        ):
+            message["content"] = _text_of(parts)
+
+    return _change_items(fields, "messages", b'"tool"', join)
+
+
+def _merge_leading_system(fields: Fields) -> bool:
+    name = "input" if "input" in fields else "messages"
+    items, texts = read_items(fields[name]), []
+    if instructions := msgspec.json.decode(fields.pop("instructions", b"null")):
+        texts.append(instructions)
+    while items and (first := msgspec.json.decode(items[0])).get("role") in INSTRUCTING:
+        texts.append(_text_of(first["content"]))
+        del items[0]
+    fields[name] = raw([{"role": "system", "content": "\n\n".join(texts)}, *items])
+    return True
+
+
+def _nearest_effort(fields: Fields) -> bool:
+    nearest = repair_table().effort.nearest
+    if "reasoning_effort" in fields:
+        effort = msgspec.json.decode(fields["reasoning_effort"])
+        fields["reasoning_effort"] = raw(nearest.get(effort, effort))
+    for name in fields.keys() & {"reasoning", "output_config"}:
+        if (inner := msgspec.json.decode(fields[name])) and inner.get("effort") in nearest:
+            fields[name] = raw(inner | {"effort": nearest[inner["effort"]]})
+    return True
+
+
+def _change_items(fields: Fields, name: str, sign: bytes, change: Callable[[dict[str, Any]], None]) -> bool:
+    """Only the items that hold `sign` are decoded, and only those that change are written anew."""
+    items = read_items(fields[name]) if bytes(fields[name]).startswith(b"[") else []
+    changed = False
+    for at, item in enumerate(items):
+        if sign in bytes(item):
+            before = dict(after := msgspec.json.decode(item))
+            change(after)
+            if after != before:
+                items[at], changed = raw(after), True
+    if changed:
+        fields[name] = raw(items)
+    return changed
+
+
+def _text_of(content: str | list[dict[str, str]]) -> str:
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content)
+
+
+_RESHAPE = {
+    "namespace_tools": _flatten_namespaces,
+    "tool_text": _join_tool_text,
+    "leading_system": _merge_leading_system,
+}

@@ -1,7 +1,10 @@
-"""The gateway's stages: authenticate, read the bounded body, acquire the engine, relay."""
+"""The gateway's stages: admit, read the request, find its conversation, acquire the engine, relay."""
 
 import asyncio
 import hmac
+from collections.abc import Collection
+from functools import partial
+from typing import Protocol
 
 import aiohttp
 from aiohttp import web
@@ -15,25 +18,55 @@ from engine_runner.gateway.admission import (
     is_foreign,
     presented_keys,
 )
+from engine_runner.gateway.crashes import Crashes
+from engine_runner.gateway.reading import read_request
 from engine_runner.gateway.refusals import Refusal
-from engine_runner.gateway.relay import Crashes, Relay
-from engine_runner.protocol.backend import Backend, GatewayObserver
+from engine_runner.gateway.relay import LARGE_BODY_BYTES, Care, Relay
+from engine_runner.protocol.backend import Backend, GatewayObserver, Lease, Outcome
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.storage.secrets import token_hash, token_record
 from engine_runner.system.paths import Paths
 
 
+class Turns(Protocol):
+    """Looks after conversations from one request to the next. Called on the event loop."""
+
+    @property
+    def repairs_off(self) -> Collection[str]: ...
+
+    def arrived(self, request: Request) -> int:
+        """Gives how many of its conversation's turns in a row have looped."""
+
+    async def make_way(self, request: Request, lease: Lease) -> None:
+        """Just before each delivery."""
+
+    async def run_on(self, request: Request) -> None:
+        """Returns when a reply that its client has left is to be dropped."""
+
+    def ended(self, request: Request, outcome: Outcome, *, crashed: bool) -> None: ...
+
+
 class Gateway:
-    def __init__(self, backend: Backend, http: aiohttp.ClientSession, observer: GatewayObserver) -> None:
+    def __init__(
+        self, backend: Backend, http: aiohttp.ClientSession, observer: GatewayObserver, turns: Turns
+    ) -> None:
         self.accepted_hash: str | None = None
         """The SHA-256 of the clients' token. With None, nobody gets in."""
         self._backend = backend
         self._http = http
         self._observer = observer
+        self._turns = turns
         self._bodies = HeldBodies()
         self._crashes = Crashes()
+        self._cuts: dict[int, asyncio.Timeout] = {}
+
+    def cancel(self, number: int) -> None:
+        """End an open request, as its client could."""
+        if (cut := self._cuts.get(number)) and not cut.expired():
+            cut.reschedule(0)
 
     async def reload_token(self, paths: Paths) -> None:
         self.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
@@ -67,20 +100,31 @@ class Gateway:
             )
         return route
 
-    async def _relay(self, request: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
-        agent = request.headers.get("User-Agent", "")
-        exchange = self._observer.begin(request.path, agent, len(body)) if route.generates else None
-        relay = Relay(request, body, exchange, self._crashes, generates=route.generates)
+    async def _relay(self, client: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
+        read = partial(read_request, client.path, client.headers, body, generates=route.generates)
+        request = await asyncio.to_thread(read) if len(body) > LARGE_BODY_BYTES else read()
+        turns, notes = self._turns, request.notes
+        exchange = self._observer.begin(notes) if route.generates else None
+        care = Care(self._crashes, turns.repairs_off, turns.arrived(request), partial(turns.run_on, request))
+        relay = Relay(client, request, exchange, care)
         try:
-            while True:  # the relay asks for another engine at most once
-                async with self._backend.acquire() as lease:
-                    if (response := await relay.send(self._http, lease)) is not None:
-                        return response
+            async with asyncio.timeout(None) as self._cuts[notes.number]:
+                while True:  # the relay asks again only a few times
+                    async with self._backend.acquire(request) as lease:
+                        await turns.make_way(request, lease)
+                        if (response := await relay.send(self._http, lease)) is not None:
+                            return response
+        except TimeoutError:
+            return await relay.refuse(
+                Refusal(409, Code.REQUEST_CANCELLED, "It was cancelled in NInfer Tray.")
+            )
         except TrayError as error:
             # Oh My Pi shows a 409's message, but retries a 503 in silence for minutes.
-            relay.outcome, relay.status = "refused", 409
-            raise Refusal(409, error.problem.code, str(error)) from None
+            relay.outcome = "refused"
+            return await relay.refuse(Refusal(409, error.problem.code, str(error)))
         finally:
+            del self._cuts[notes.number]
+            turns.ended(request, "done" if relay.ran_on else relay.outcome, crashed=relay.has_crashed)
             if exchange:
                 exchange.end(relay.outcome, relay.status)
 

@@ -31,6 +31,18 @@ class _Event(Struct):
     """llama.cpp's, for a client that asked to see it."""
 
 
+def split_events(events: bytes) -> list[bytes]:
+    """Each with the empty line that ends it."""
+    ends = [found.end() for found in _EVENT_END.finditer(events)]
+    return [
+        events[start:end] for start, end in zip([0, *ends], [*ends, len(events)], strict=True) if end > start
+    ]
+
+
+def data_of(event: bytes) -> bytes:
+    return b"\n".join(_DATA.findall(event))
+
+
 class EventStream:
     def __init__(self) -> None:
         self.begun = False
@@ -63,7 +75,7 @@ class EventStream:
         return self.rest if self.ended else b""
 
     def _read(self, text: bytes) -> None:
-        if not (data := b"\n".join(_DATA.findall(text))):
+        if not (data := data_of(text)):
             return  # a comment, which some servers send to keep the connection open
         if data.strip() == b"[DONE]":
             self.finished = True

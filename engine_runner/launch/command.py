@@ -20,7 +20,7 @@ from engine_runner.protocol.conversations import Keeping
 from engine_runner.protocol.serving import ShutdownRoute, StopRecipe
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversation_index import ConversationIndex, with_capacity
-from engine_runner.storage.conversations import AUTOMATIC, CAPACITY, RELEASED, Identity, Store
+from engine_runner.storage.conversations import AUTOMATIC, CAPACITY, EXACT, RELEASED, Identity, Store
 from engine_runner.storage.inventory import Inventory
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host
@@ -56,6 +56,8 @@ def keep_conversations(
         identity = stamps | _chosen("slots", setup, options)
         if setup.profile.extra:  # which may hold an adapter, or anything else that changes the cache
             identity["extra arguments"] = " ".join(setup.profile.extra)
+        if setup.model.recurrent:
+            identity[EXACT] = "on"
         store = Store("slots", paths.data / "slots", identity)
         at = len(argv) - len(setup.profile.extra)
         argv = (*argv[:at], f"--{_SLOT_FLAG}", str(store.folder), *argv[at:])
@@ -166,6 +168,8 @@ class Command:
         filled = self.spelled(values).options
         if checkpoints := filled.get("session-checkpoint-dir"):
             make_private_folder(Path(checkpoints))
+        if cache_file := filled.get("prefix-cache-file"):
+            make_private_folder(Path(cache_file).parent)
         if "shutdown-report" in automatic and "shutdown-report" in filled:
             Path(filled["shutdown-report"]).unlink(missing_ok=True)
         return values
@@ -176,6 +180,7 @@ class Command:
             "artifact-sha256": values.model_sha256,
             # A build cannot read another's checkpoints, and going back to it should find its own again.
             "session-checkpoint-dir": str(self._paths.data / "checkpoints" / values.binary_sha256[:16]),
+            "prefix-cache-file": str(self._paths.data / "prefix-cache" / "cache.bin"),
             "shutdown-report": str(self._paths.logs / "shutdown.json"),
         }
         options = {
@@ -213,7 +218,7 @@ class Command:
             event=_event_name(values) if self._has_stop_event else None,
             route=ShutdownRoute("/shutdown", headers) if self._has_stop_route else None,
             ctrl_c_presses=self._setup.build.kind.ctrl_c_presses,
-            grace_seconds=self._setup.build.kind.stop_grace(self._setup.profile.extra),
+            grace_seconds=self._setup.build.kind.stop_grace(self.argv(values)),
         )
 
     def _key_arguments(self, values: LaunchValues) -> list[str]:

@@ -177,13 +177,17 @@ class Planner:
         served = self._learned.served(_served_key(setup, settings))
         return served or setup.served(setup.spell(setup.profile.options).options)
 
+    def basis(self, settings: Settings) -> object:
+        """Changes whenever a running engine is no longer the one that the settings describe."""
+        files = [file_stamp(Path(name).expanduser()) for name in (settings.engine, settings.model) if name]
+        # By its content: an edit can keep a small file's size and, within a tick of the clock, its time.
+        profile = settings.profile and self.setups.profiles.content_of(settings.profile)
+        return settings.engine, settings.model, settings.profile, settings.gpu, files, profile
+
     def stamp(self, settings: Settings) -> object:
         """Changes whenever `expect` could answer otherwise for the same settings."""
-        named = (Path(name).expanduser() for name in (settings.engine, settings.model) if name)
         own = (self._paths.state / name for name in ("launches.json", "builds.json", "inventory.json"))
-        stamps = [file_stamp(path) for path in (*named, *own)]
-        # By its content: an edit can keep a small file's size and, within a tick of the clock, its time.
-        return stamps, settings.profile and self.setups.profiles.content_of(settings.profile)
+        return self.basis(settings), list(map(file_stamp, own))
 
     def plan(self, settings: Settings, caller: Caller, port: int) -> LaunchPlan:
         variables.gateway_port(caller)
@@ -212,6 +216,8 @@ class Planner:
             request_log=draft.command.request_log,
             notices=(*preview.notices, *estimates),
             store=preview.store,
+            cache_file=setup.engine.parent / name if (name := options.get("prefix-cache-file")) else None,
+            suspends="model-suspend" in options,
         )
         self._attempt = _Attempt(plan, draft, settings, variables.is_trial(caller))
         return plan

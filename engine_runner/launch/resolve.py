@@ -52,6 +52,16 @@ def with_patient_queue(options: Options, profile: Profile, build: Build) -> Opti
     return options | {_OPTION: str(_PATIENT_MS)} if takes(build, _OPTION) else options
 
 
+def with_kept_thinking(options: Options, profile: Profile, build: Build) -> Options:
+    """Without it, each new question has the last tool loop read again. Only some APIs can ask for it."""
+    is_chosen = "preserve-thinking" in profile.changes or "no-thinking" in options
+    return (
+        options | {"preserve-thinking": "on"}
+        if takes(build, "preserve-thinking") and not is_chosen
+        else options
+    )
+
+
 def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
     path = model.files[0]
     if (model.format == "gguf") != (vocabulary(build.family.kind).model_suffix == ".gguf"):
@@ -174,7 +184,9 @@ class Setup:
 
     def spell(self, options: Options) -> Spelled:
         options = self.build.family.options_for(options, self.profile, self.model)
-        options = with_patient_queue(options, self.profile, self.build)
+        options = with_kept_thinking(
+            with_patient_queue(options, self.profile, self.build), self.profile, self.build
+        )
         return spell(options, self.build, self.engine, host_cache_bytes(options, self.load))
 
     def served(self, options: Options) -> Served:
@@ -195,6 +207,11 @@ class Setup:
             thinking=family.thinks(options, self.model),
             vision="vision" in options or "mmproj" in options,
             durable="session-checkpoint-dir" in options,
+            pool_tokens=number(options, "kv-capacity", context) or None if words.kv_pool else None,
+            ends_loops=options.get("reasoning-loop", "off") != "off",
+            # The route came in the same release as this flag, and has none of its own.
+            answers_now="admin-token" in self.build.flags,
+            cache_file="prefix-cache-file" in options,
             starter=bool(base and base.starter_for),
         )
 

@@ -21,7 +21,7 @@ from engine_runner.profiles.estimate import (
     memory_model,
     pool_headroom_bytes,
 )
-from engine_runner.profiles.options import Options, number
+from engine_runner.profiles.options import HYBRID_CACHE, Options, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import LEAST_CONTEXT
 from engine_runner.protocol.serving import Served
@@ -134,8 +134,11 @@ def reduced(subject: Subject, reduction: Reduction) -> Options:
         options["prefill-chunk"] = str(_SMALL_CHUNK)
     if reduction.host_halvings and not {"host-context-mib", "no-prefix-reuse"} & options.keys():
         constants = memory_model()
-        options.setdefault("host-state-slots", str(constants.default_host_states))
-        options.setdefault("host-kv-mib", str(constants.default_host_kv_mib))
+        if HYBRID_CACHE & options.keys():  # sizing its parts would choose the other cache
+            options["host-context-mib"] = str(constants.default_host_kv_mib)
+        else:
+            options.setdefault("host-state-slots", str(constants.default_host_states))
+            options.setdefault("host-kv-mib", str(constants.default_host_kv_mib))
     halvings = {
         "host-state-slots": reduction.host_halvings + reduction.ladder_step // 2,
         "host-kv-mib": reduction.host_halvings,

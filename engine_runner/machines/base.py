@@ -12,6 +12,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.machines import Connection, MachineSpec
 from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
 
@@ -128,7 +129,7 @@ class OtherMachine(ABC):
         self._idle.set()
 
     @asynccontextmanager
-    async def acquire(self) -> AsyncIterator[Lease]:
+    async def acquire(self, request: Request | None = None) -> AsyncIterator[Lease]:
         lease = await self._lease()
         self._count(1)
         try:

@@ -16,6 +16,8 @@ from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.ledger import Relayed, RequestLedger
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.history import RequestRecord
+from engine_runner.protocol.metrics import OpenRequest
+from engine_runner.protocol.request import Notes
 from engine_runner.protocol.serving import Served
 
 log = logging.getLogger(__name__)
@@ -138,9 +140,19 @@ class EngineMonitor:
             log.exception("The engine's last figures could not be read")
         self._wake.set()
 
-    def begin(self, route: str, user_agent: str, request_bytes: int) -> Relayed:
+    def begin(self, notes: Notes) -> Relayed:
         self._wake.set()
-        return self._ledger.begin(route, user_agent, request_bytes)
+        return self._ledger.begin(notes)
+
+    @property
+    def open_requests(self) -> tuple[OpenRequest, ...]:
+        shown = OpenRequest.__struct_fields__
+        return tuple(
+            OpenRequest(
+                began=each.began, **{name: getattr(each.notes, name) for name in shown if name != "began"}
+            )
+            for each in self._ledger.open_requests
+        )
 
     def empty_request_log(self) -> None:
         """Have the engine's request log emptied as soon as the engine is idle."""

@@ -4,17 +4,17 @@ from collections import deque
 from collections.abc import Sequence
 from statistics import median
 
+from engine_runner.formats.turns import explain_cold, explain_spoiled
 from engine_runner.formats.units import format_bytes, format_duration, format_rate
 from engine_runner.monitor.gpu_monitor import is_nearly_full
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
+from engine_runner.protocol.history import BENCH_CLIENT, WARM_CLIENT, RequestRecord
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice
 
-_LONG_PROMPT_TOKENS = 1024
 _NOTICEABLE_SECONDS = 2.0
-_CONVERSATION_GAP_SECONDS = 4 * 3600
+_RECURRING = 3
 _NEARLY_FULL = 0.9
 THROTTLE_READINGS = 5
 _STARVED_CLOCK = 0.6
@@ -28,34 +28,26 @@ QUIET_SECONDS = 3600.0
 """How long it must not have held before it is said again."""
 
 
-def cold_turn(record: RequestRecord, earlier: Sequence[RequestRecord], launched: float) -> Notice | None:
-    """A prompt that grew from the client's last long one, yet found under half of that in the cache."""
-    own = [r for r in earlier if r.client == record.client and (r.prompt_tokens or 0) >= _LONG_PROMPT_TOKENS]
-    if not own or record.cached_tokens is None or not record.prefill_tok_s:
+def cold_turn(record: RequestRecord) -> Notice | None:
+    if not record.cold_cause or (record.lost_seconds or 0) < _NOTICEABLE_SECONDS:
         return None
-    previous = own[-1]
-    known = previous.prompt_tokens or 0
-    continues = (
-        record.prompt_tokens or 0
-    ) >= known and record.time - previous.time < _CONVERSATION_GAP_SECONDS
-    reread = known - record.cached_tokens
-    lost_seconds = reread / record.prefill_tok_s
-    if not continues or reread < known / 2 or lost_seconds < _NOTICEABLE_SECONDS:
-        return None
-    between = [r for r in earlier if r.time > previous.time and r.prompt_tokens]
-    if previous.time + (previous.total_seconds or 0) < launched:
-        hint = "The engine started again since the last turn, which empties its cache. Leave it running "
-        hint += "between turns to keep them warm."
-    elif between:
-        hint = f"A request from {between[-1].client} came between the turns and probably took the cache. "
-        hint += "Send side jobs, such as titles, to another model, or use a profile with more concurrency."
-    else:
-        hint = "Something early in the prompt changed. Keep the system prompt, the tools and the thinking "
-        hint += "level the same within a conversation."
-    title = (
-        f"A turn went cold: {reread:,} tokens were read again, which took {format_duration(lost_seconds)}."
+    title = f"A turn went cold, and reading it again took {format_duration(record.lost_seconds)}."
+    return Notice(
+        Code.INSIGHT_COLD_TURN, title, " ".join(explain_cold(record.cold_cause, record.cold_detail))
     )
-    return Notice(Code.INSIGHT_COLD_TURN, title, hint)
+
+
+def spoiled_again(record: RequestRecord, earlier: Sequence[RequestRecord]) -> Notice | None:
+    times = 1 + sum(other.spoiled == record.spoiled for other in earlier)
+    if record.spoiled is None or times < _RECURRING:
+        return None
+    what, remedy = explain_spoiled(record.spoiled)
+    return Notice(
+        Code.INSIGHT_SPOILED,
+        f"{what} That has happened in {times} of the last {len(earlier) + 1} turns.",
+        remedy,
+        "warning",
+    )
 
 
 def queue_wait(record: RequestRecord, concurrency: int, ready: float) -> Notice | None:
@@ -65,8 +57,7 @@ def queue_wait(record: RequestRecord, concurrency: int, ready: float) -> Notice 
     return Notice(
         Code.INSIGHT_QUEUE,
         f"A request from {record.client} waited {format_duration(record.queue_seconds)} in the queue.",
-        f"The engine runs {concurrency} at a time. Run fewer agents at once, or use a profile with more "
-        "concurrency (`ninfer-tray profiles list`).",
+        f"The engine runs {concurrency} at a time. Run fewer agents at once.",
     )
 
 
@@ -157,7 +148,7 @@ class Advisor:
     """Its methods give the notices to post."""
 
     def __init__(self) -> None:
-        self.launched = self.ready = 0.0
+        self.ready = 0.0
         self._earlier: deque[RequestRecord] = deque(maxlen=32)
         self._under_load: deque[Gpu] = deque(maxlen=THROTTLE_READINGS)
         self._peak_clocks: dict[str, int] = {}
@@ -174,12 +165,13 @@ class Advisor:
     ) -> list[Notice]:
         earlier = tuple(self._earlier)
         self._earlier.append(record)
-        if record.client == BENCH_CLIENT:
+        if record.client in (BENCH_CLIENT, WARM_CLIENT):
             return []
         return self._unsaid(
             now,
-            cold_turn(record, earlier, self.launched),
-            queue_wait(record, served.concurrency, self.ready),
+            cold_turn(record),
+            spoiled_again(record, earlier),
+            queue_wait(record, served.client_concurrency, self.ready),
             context_nearly_full(record, served.context_tokens),
             spill(record, past, gpu) if gpu else None,
         )

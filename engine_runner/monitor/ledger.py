@@ -12,6 +12,7 @@ from msgspec import structs
 from engine_runner.families.events import Finished, Usage
 from engine_runner.protocol.backend import Outcome
 from engine_runner.protocol.history import OWN_CLIENT, RequestOutcome, RequestRecord
+from engine_runner.protocol.request import Notes
 
 _TAIL_BYTES = 1024
 _OUTPUT_COUNT = re.compile(rb'"(?:completion|output)_tokens": ?(\d{1,9})')
@@ -25,20 +26,12 @@ _USUAL_BYTES_PER_TOKEN = 4.0
 _CLIENTS_REMEMBERED = 32
 
 
-def client_name(user_agent: str) -> str:
-    """The first product of a User-Agent header, without its version."""
-    product = "".join(filter(str.isprintable, user_agent[:200])).strip().partition(" ")[0]
-    return re.sub(r"/v?\d.*", "", product)[:40] or "unknown"
-
-
 @dataclass(eq=False)
 class Relayed:
     """A request at the gateway; the `Exchange` that the gateway reports to."""
 
     began: float
-    route: str
-    client: str
-    request_bytes: int
+    notes: Notes
     clock: Callable[[], float]
     overlapped: bool = False
     ended: float | None = None
@@ -74,8 +67,8 @@ class RequestLedger:
     def pending(self) -> bool:
         return bool(self._relayed or self._finished)
 
-    def begin(self, route: str, user_agent: str, request_bytes: int) -> Relayed:
-        relayed = Relayed(self._clock(), route, client_name(user_agent), request_bytes, self._clock)
+    def begin(self, notes: Notes) -> Relayed:
+        relayed = Relayed(self._clock(), notes, self._clock)
         for other in self.open_requests:
             other.overlapped = relayed.overlapped = True
         self._relayed.append(relayed)
@@ -88,8 +81,8 @@ class RequestLedger:
         """Guesses at the tokens to read for the newest running request: if its cache holds, and if not."""
         if not (taken := self.open_requests[: max(1, running)]):
             return ()
-        size = taken[-1].request_bytes
-        if (last := self._sizes.get(taken[-1].client)) is None:
+        size = taken[-1].notes.size
+        if (last := self._sizes.get(taken[-1].notes.client)) is None:
             return (round(size / _USUAL_BYTES_PER_TOKEN),)
         whole = round(size * last[1] / last[0])
         return (whole - last[1], whole) if whole > last[1] else (whole,)
@@ -124,9 +117,9 @@ class RequestLedger:
     def _close(self, relayed: Relayed, finished: Finished | None) -> RequestRecord:
         self._relayed.remove(relayed)
         record = _record(relayed, finished)
-        if (record.prompt_tokens or 0) >= 256 and relayed.request_bytes:
-            self._sizes.pop(relayed.client, None)
-            self._sizes[relayed.client] = (relayed.request_bytes, record.prompt_tokens or 0)
+        if (record.prompt_tokens or 0) >= 256 and relayed.notes.size:
+            self._sizes.pop(relayed.notes.client, None)
+            self._sizes[relayed.notes.client] = (relayed.notes.size, record.prompt_tokens or 0)
             if len(self._sizes) > _CLIENTS_REMEMBERED:
                 del self._sizes[next(iter(self._sizes))]
         return record
@@ -153,7 +146,8 @@ def _distance(relayed: Relayed, finished: Finished) -> tuple[bool, float]:
 def _outcome(relayed: Relayed, finished: Finished | None) -> RequestOutcome:
     match relayed.outcome:
         case "done":  # a stream can open with 200 and end with an error
-            return "failed" if finished and finished.outcome == "failed" else "done"
+            has_failed = relayed.notes.error_code or (finished and finished.outcome == "failed")
+            return "failed" if has_failed else "done"
         case "cancelled":  # a client may hang up as soon as it has the last token
             return "done" if finished and finished.outcome == "done" else "cancelled"
         case "refused" if relayed.status not in (500, 502):
@@ -173,12 +167,20 @@ def _record(relayed: Relayed, finished: Finished | None) -> RequestRecord:
             first_token_seconds=None if first_token is None else first_token + held,
         )
     usage = structs.replace(usage, total_seconds=max(0.0, (relayed.ended or 0) - relayed.began))
+    notes = relayed.notes
     return RequestRecord(
         time=relayed.began,
-        client=relayed.client,
-        route=relayed.route,
+        client=relayed.notes.client,
+        route=relayed.notes.route,
         outcome=_outcome(relayed, finished),
         status=relayed.status,
         overlapped=relayed.overlapped,
+        conversation=notes.conversation,
+        kind=notes.kind,
+        cold_cause=notes.cold_cause,
+        cold_detail=notes.cold_detail,
+        spoiled=notes.spoiled or (finished.spoiled if finished else None),
+        repairs=tuple(notes.repairs) or None,
+        error_code=notes.error_code,
         **structs.asdict(usage),
     )

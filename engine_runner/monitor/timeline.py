@@ -63,6 +63,12 @@ class Timeline:
             marks=tuple(mark for mark in self._marks if now - seconds <= mark.time <= now),
         )
 
+    def energy_wh(self, start: float, seconds: float, watts_now: float | None) -> float | None:
+        """What the card drew over a span that has just ended."""
+        points = itertools.takewhile(lambda point: point.time >= int(start), reversed(self._points))
+        readings = [watts for watts in (watts_now, *(point.power_watts for point in points)) if watts]
+        return sum(readings) / len(readings) * seconds / 3600 if readings else None
+
     def _reach(self, now: float) -> None:
         second = int(now)
         while self._points and self._points[-1].time > second:  # the clock was set back

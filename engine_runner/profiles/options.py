@@ -28,6 +28,8 @@ _UNITS = {
     "MiB": {"": 1 / _MIB, "b": 1 / _MIB, "kib": 1024 / _MIB, "mib": Decimal(1), "gib": Decimal(1024)},
     "ms": {"": Decimal(1), "ms": Decimal(1), "s": Decimal(1000)},
 }
+HYBRID_CACHE = {"use-alt-prefix-caching", "prefix-cache-file"}
+"""ninfer-all refuses these beside any option of its other cache."""
 
 
 def flag_name(word: str) -> str | None:

@@ -9,7 +9,7 @@ import msgspec
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.profiles.estimate import memory_model
-from engine_runner.profiles.options import Changes, read_changes, refuse_reserved
+from engine_runner.profiles.options import HYBRID_CACHE, Changes, read_changes, refuse_reserved
 from engine_runner.profiles.profile import Profile, published_profiles
 from engine_runner.profiles.store import absolute_path, anchor_paths
 from engine_runner.protocol.codes import Code
@@ -96,6 +96,8 @@ def with_variables(profile: Profile, caller: Caller) -> Profile:
             idle = {"draft-tokens": "spec", "vision-residency": "vision"}.get(option)
             if (value := _value(caller, variable)) and (idle is None or idle in profile.options):
                 profile = profile.changed(_read(profile, caller, variable, {option: value}))
+        if "host-state-slots" in profile.changes and _value(caller, "NINFER_HOST_STATE_SLOTS"):
+            profile = _with_catalogue_cache(profile)
     if apply_to(profile) and (template := _value(caller, "NINFER_CHAT_TEMPLATE")):
         profile = profile.changed(_read(profile, caller, "NINFER_CHAT_TEMPLATE", {"chat-template": template}))
     if is_trial(caller):
@@ -125,8 +127,14 @@ def with_graft(profile: Profile, caller: Caller, model: str | None) -> Profile:
             if _value(caller, "NINFER_DEFAULT_GRAFT").lower() == "on":
                 words += ["--default-graft", name]
             refuse_reserved(profile.engine, words)
+            profile = _with_catalogue_cache(profile)
             return dataclasses.replace(profile, extra=(*profile.extra, *words))
     return profile
+
+
+def _with_catalogue_cache(profile: Profile) -> Profile:
+    """The launcher's grafts and state slots belong to that cache."""
+    return profile.changed(dict.fromkeys(HYBRID_CACHE & profile.options.keys()))
 
 
 def unread_variables(profile: Profile, caller: Caller) -> Notice | None:
@@ -138,7 +146,7 @@ def unread_variables(profile: Profile, caller: Caller) -> Notice | None:
     reasons = []
     if unread:
         reasons.append(
-            "Only the tuned and moe profiles read the tuning variables; copy this one to change it."
+            "Only the agent, tuned and moe profiles read the tuning variables; copy this one to change it."
         )
     if _graft_folder(caller) and "--graft" not in profile.extra:
         unread.append("NINFER_GRAFT_DIR")

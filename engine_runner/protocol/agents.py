@@ -9,6 +9,7 @@ from engine_runner.protocol.operation import Operation
 
 KeyForm = Literal["command", "variable"]
 """How a client gets the token: by running `ninfer-tray token`, or from an environment variable."""
+ThinkingLevel = Literal["off", "low", "medium", "xhigh"]
 
 
 class ConnectChoices(Struct, frozen=True, kw_only=True):
@@ -17,6 +18,10 @@ class ConnectChoices(Struct, frozen=True, kw_only=True):
     """Stateful Responses. None follows the lane: on where sessions are durable."""
     key_form: KeyForm = "command"
     make_default: bool = True
+    keep_warm: bool = False
+    """Also turn off what the agent does that empties the cache. A first connect preselects it."""
+    thinking: ThinkingLevel | None = None
+    """None leaves the level as it is."""
 
 
 class FileChange(Struct, frozen=True):
@@ -37,6 +42,8 @@ class ConnectPreview(Struct, frozen=True, kw_only=True):
     """The user has no other provider, and this is not the starter."""
     stateful: bool = False
     stateful_available: bool = False
+    keep_warm_costs: str = ""
+    thinking_available: bool = False
 
     @property
     def diff(self) -> str:

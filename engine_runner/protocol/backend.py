@@ -1,12 +1,13 @@
 """What the gateway and the handlers know of the engine, wherever it runs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 from typing import Literal, Protocol
 
 from msgspec import Struct
 
 from engine_runner.protocol.errors import Problem
+from engine_runner.protocol.request import Notes, Request
 from engine_runner.protocol.serving import Served
 
 
@@ -18,7 +19,7 @@ class TurnWatch(Protocol):
     waiting: bool
     """Set by the gateway: the request waits for the engine, not for a client that is slow to read."""
 
-    async def generating(self, headers: Mapping[str, str], body: bytes) -> None:
+    async def generating(self, request: Request) -> None:
         """The request asks for a generation."""
 
     def output(self) -> None:
@@ -48,10 +49,12 @@ class Lease(Struct, frozen=True):
     """What to tell the client if the connection breaks, where that is not the engine's doing."""
     watch: TurnWatch | None = None
     """Given for an engine that this runner restarts. Without it no request is held back or sent again."""
+    launch: int = 0
+    """Changes whenever the engine starts with an empty cache."""
 
 
 class Backend(Protocol):
-    def acquire(self) -> AbstractAsyncContextManager[Lease]:
+    def acquire(self, request: Request | None = None) -> AbstractAsyncContextManager[Lease]:
         """Wait for a starting engine or wake a sleeping one. Raises TrayError in any other state."""
 
     def dormant_model(self) -> Served | None:
@@ -72,5 +75,5 @@ class Exchange(Protocol):
 
 
 class GatewayObserver(Protocol):
-    def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
+    def begin(self, notes: Notes) -> Exchange:
         """A generation request has arrived and passed authentication."""

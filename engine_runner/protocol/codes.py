@@ -20,6 +20,11 @@ class Code(StrEnum):
         return member
 
     INSIGHT_COLD_TURN = "insight.cold_turn", "performance"
+    INSIGHT_SPOILED = "insight.spoiled", "performance"
+    THINKING_LOOP = "thinking_loop", "performance"
+    GARBAGE_RESTART = "garbage_restart", "performance"
+    REQUEST_CANCELLED = "request_cancelled", "performance"
+    NOT_THINKING = "not_thinking", "performance"
     INSIGHT_CONTEXT_FULL = "insight.context_full", "performance"
     INSIGHT_QUEUE = "insight.queue", "performance"
     INSIGHT_SPILL = "insight.spill", "performance"

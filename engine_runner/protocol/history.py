@@ -10,11 +10,20 @@ MAX_PAGE_ROWS = 1000
 
 OWN_CLIENT = "ninfer-tray"
 """How the name of each client that is the app itself begins."""
+WARM_CLIENT = "ninfer-tray-warm"
 BENCH_CLIENT = "ninfer-tray-bench"
 """The client name of `bench`, whose requests are slow on purpose and so raise no insight."""
 
 RequestOutcome = Literal["done", "cancelled", "refused", "failed"]
 """Answered whole, dropped by the client, turned away with an error, or cut short by the engine."""
+
+RequestKind = Literal["main", "side", "sub_agent", "warm_up"]
+"""A turn of the user's conversation; a title, a summary or the like; a sub-agent's turn; or the app's own."""
+ColdCause = Literal[
+    "new", "restart", "evicted", "cancelled", "system_changed", "tools_changed", "effort_changed",
+    "history_changed", "unknown",
+]  # fmt: skip
+Spoiled = Literal["loop", "output_limit", "empty", "tool_call_as_text", "stream_error"]
 
 SortKey = Literal[
     "time",
@@ -66,6 +75,22 @@ class RequestRecord(Struct, frozen=True, kw_only=True):
     """Another request was open at the same time."""
     shared_bytes: int | None = None
     """The engine's shared GPU memory at the time, on Windows."""
+    conversation: str | None = None
+    """An opaque id."""
+    kind: RequestKind | None = None
+    cold_cause: ColdCause | None = None
+    cold_detail: str | None = None
+    """What took the cache."""
+    lost_seconds: float | None = None
+    """Spent on reading again what the engine had read before."""
+    saved_seconds: float | None = None
+    """What reading the cached tokens would have taken."""
+    spoiled: Spoiled | None = None
+    """Set also when it was repaired."""
+    repairs: tuple[str, ...] | None = None
+    error_code: str | None = None
+    energy_wh: float | None = None
+    """What the card drew while it ran."""
 
     @property
     def context_tokens(self) -> int | None:
@@ -100,6 +125,9 @@ class DayTotal(Struct, frozen=True, kw_only=True):
     prefill_seconds: float
     decode_seconds: float
     decode_tok_s: float | None
+    saved_seconds: float = 0
+    lost_seconds: float = 0
+    energy_wh: float = 0
 
 
 class ReadHistory(Operation[RecordPage], frozen=True):

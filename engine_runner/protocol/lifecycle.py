@@ -28,6 +28,19 @@ class RestartEngine(Operation[Snapshot], frozen=True):
     operation = "engine.restart"
     force: bool = False
     caller: Caller = field(default_factory=Caller.current)
+    cold: bool = False
+    """Restore and warm nothing."""
+
+
+class CancelRequest(Operation[None], frozen=True):
+    operation = "request.cancel"
+    number: int
+
+
+class AnswerNow(Operation[None], frozen=True):
+    """Have every reply that is thinking go on to its answer, on a build that can."""
+
+    operation = "request.answer_now"
 
 
 class SleepEngine(Operation[Snapshot], frozen=True):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
-from engine_runner.protocol.history import RequestRecord
+from engine_runner.protocol.history import ColdCause, RequestKind, RequestRecord
 from engine_runner.protocol.operation import Operation
 
 Throttle = Literal["power", "heat", "hardware"]
@@ -54,6 +54,19 @@ class PrefillProgress(Struct, frozen=True, kw_only=True):
     """The engine does not report one of the counts, so it is worked out from the request's size or rate."""
 
 
+class OpenRequest(Struct, frozen=True, kw_only=True):
+    number: int
+    client: str
+    began: float
+    """In seconds since the epoch."""
+    kind: RequestKind | None = None
+    thinking: bool = False
+    answering: bool = False
+    cold_cause: ColdCause | None = None
+    """Why it is expected to be cold."""
+    cold_detail: str | None = None
+
+
 class Activity(Struct, frozen=True, kw_only=True):
     """What the engine is doing now, beyond the two headline rates."""
 
@@ -75,6 +88,9 @@ class Activity(Struct, frozen=True, kw_only=True):
     """The share of drafted tokens that were accepted, from 0 to 1."""
     last_request: RequestRecord | None = None
     """Changes once the next request is in the history."""
+    requests: tuple[OpenRequest, ...] = ()
+    last_decode_tok_s: float | None = None
+    """Of the last turn that a client asked for."""
 
 
 class Point(Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -30,6 +30,20 @@ class Served(Struct, frozen=True, kw_only=True):
     """Conversations are checkpointed to disk."""
     starter: bool = False
     """The small model for trying things out."""
+    pool_tokens: int | None = None
+    """What all running requests can hold together, where that is known."""
+    ends_loops: bool = False
+    """The engine itself concludes thinking that goes in circles."""
+    answers_now: bool = False
+    """A reply that thinks can be told to go on to its answer."""
+    cache_file: bool = False
+    """Its whole cache is written to disk as it stops."""
+
+    @property
+    def client_concurrency(self) -> int:
+        """How many requests of any length can really run at once."""
+        held = self.pool_tokens // max(1, self.context_tokens) if self.pool_tokens else self.concurrency
+        return max(1, min(self.concurrency, held))
 
 
 class LoadProgress(Struct, frozen=True):

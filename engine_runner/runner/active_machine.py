@@ -9,6 +9,7 @@ from engine_runner.machines.remote import RemoteBackend
 from engine_runner.protocol.backend import Backend, Exchange, GatewayObserver, Lease, Outcome
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
+from engine_runner.protocol.request import Notes, Request
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.snapshots import SnapshotFeed
@@ -57,16 +58,16 @@ class ActiveMachine:
         own.listen(lambda _: self.publish())
         shown.listen(lambda _: self._pass_on_watching())
 
-    def acquire(self) -> AbstractAsyncContextManager[Lease]:
-        return (self.other or self._local).acquire()
+    def acquire(self, request: Request | None = None) -> AbstractAsyncContextManager[Lease]:
+        return (self.other or self._local).acquire(request)
 
     def dormant_model(self) -> Served | None:
         return (self.other or self._local).dormant_model()
 
-    def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
+    def begin(self, notes: Notes) -> Exchange:
         if isinstance(self.other, RemoteBackend):
             return _Unobserved()
-        return self._observer.begin(route, user_agent, request_bytes)
+        return self._observer.begin(notes)
 
     def show_own_problem(self, problem: Problem | None) -> None:
         """With this computer's settings or port, which keeps clients from any machine."""

@@ -49,7 +49,7 @@ class EngineView:
             model_id=served.model_id if served else None,
             context_tokens=served.context_tokens if served else None,
             engine_pid=launch.pid if launch else None,
-            gpu_uuid=launch.plan.gpu_uuid if launch and launch.plan else None,
+            gpu_uuid=launch.plan.gpu_uuid if launch and launch.plan and state.phase != "suspended" else None,
             load=load if name == "starting" else None,
             restarts=state.restarts,
             open_requests=state.leases,

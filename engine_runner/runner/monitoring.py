@@ -10,6 +10,7 @@ from msgspec import structs
 
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.events import ratio
+from engine_runner.monitor.cache_use import CacheUse
 from engine_runner.monitor.engine_monitor import EngineMonitor
 from engine_runner.monitor.gpu_monitor import GpuMonitor, is_nearly_full
 from engine_runner.monitor.insights import Advisor, is_steady
@@ -20,6 +21,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.metrics import Gpu, ReadSeries, Series, shown_gpu
+from engine_runner.protocol.request import Notes
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
@@ -39,6 +41,7 @@ class Monitoring:
         self._gpus = GpuMonitor(self._on_gpus)
         self._timeline = Timeline()
         self._advisor = Advisor()
+        self._cache_use = CacheUse()
         self._history = History(paths.data / "history.sqlite")
         self._reading = Reading()
         self._last_request: RequestRecord | None = None
@@ -53,7 +56,6 @@ class Monitoring:
         feed.listen(self._on_snapshot)
 
     def launched(self, plan: LaunchPlan, pid: int) -> None:
-        self._advisor.launched = time.time()
         self._last_answered = None
         self._timeline.mark(time.time(), "start")
         self._engine.launched(plan)
@@ -78,8 +80,8 @@ class Monitoring:
     def movements(self) -> int:
         return self._engine.movements
 
-    def begin(self, route: str, user_agent: str, request_bytes: int) -> Exchange:
-        return self._engine.begin(route, user_agent, request_bytes)
+    def begin(self, notes: Notes) -> Exchange:
+        return self._engine.begin(notes)
 
     def show_attached(self, served: Served | None, reading: Reading) -> None:
         """The figures of a server that is only watched; None when there is none any more."""
@@ -125,13 +127,16 @@ class Monitoring:
 
     def _publish(self) -> None:
         reading, answered = self._reading, self._last_answered
-        activity = reading.activity and structs.replace(reading.activity, last_request=self._last_request)
+        activity = reading.activity and structs.replace(
+            reading.activity, last_request=self._last_request, requests=self._engine.open_requests
+        )
         if activity and answered:
             activity = structs.replace(
                 activity,
                 first_token_seconds=answered.first_token_seconds,
                 cache_reuse=ratio(answered.cached_tokens, answered.prompt_tokens),
                 draft_acceptance=answered.draft_acceptance,
+                last_decode_tok_s=answered.decode_tok_s,
             )
         self._feed.update(
             decode_tok_s=reading.decode_tok_s, prefill_tok_s=reading.prefill_tok_s, activity=activity
@@ -140,8 +145,12 @@ class Monitoring:
     def _on_request(self, record: RequestRecord) -> None:
         snapshot, gpu = self._feed.snapshot, self._gpu
         served = self._attached or snapshot.served
+        watts, seconds = gpu.power_watts if gpu else None, record.total_seconds
         record = structs.replace(
-            record,
+            self._cache_use.judged(record),
+            energy_wh=self._timeline.energy_wh(record.time, seconds, watts)
+            if seconds and not self._attached
+            else None,
             model_id=served.model_id if served else None,
             profile=None if self._attached else snapshot.profile,
             shared_bytes=gpu.shared_bytes if gpu else None,
@@ -166,7 +175,7 @@ class Monitoring:
         except (TrayError, OSError) as error:
             self._on_history_failure(error)
         self._last_request = record
-        if record.first_token_seconds is not None:
+        if record.first_token_seconds is not None and record.kind != "warm_up":
             self._last_answered = record
         self._publish()
         if served:

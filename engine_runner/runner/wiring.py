@@ -15,7 +15,7 @@ from engine_runner.gateway.server import Gateway
 from engine_runner.launch.container import launch
 from engine_runner.launch.plan import Planner
 from engine_runner.protocol.control import Contact
-from engine_runner.protocol.lifecycle import Quit
+from engine_runner.protocol.lifecycle import AnswerNow, CancelRequest, Quit
 from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner import monitoring
@@ -32,6 +32,7 @@ from engine_runner.runner.listener import LoopbackListener
 from engine_runner.runner.resume import ResumeFlag
 from engine_runner.runner.routines import keeping_time
 from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.system.paths import Paths
 
@@ -53,7 +54,9 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         services = LaunchServices(configuration.load, planner, monitor, http, engine_log, index, spawn)
         engine = Engine(services, resume.first_state())
         active = ActiveMachine(feed, shown, engine, monitor)
-        gateway = Gateway(active, http, active)
+        turns = TurnCare(engine, configuration, feed, http, monitor)
+        inner.push_async_callback(turns.warmer.close)
+        gateway = Gateway(active, http, active, turns)
         for_clients = LoopbackListener(gateway.handle)
         inner.push_async_callback(for_clients.close)
         port = GatewayPort(paths, configuration, for_clients)
@@ -91,7 +94,12 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             finally:
                 finished.set()
 
+        async def cancel_request(request: CancelRequest) -> None:
+            gateway.cancel(request.number)
+
         router.add(Quit, quit_runner)
+        router.add(CancelRequest, cancel_request)
+        router.add(AnswerNow, turns.answer_now)
         lifecycle.attach(
             router,
             feed=feed,

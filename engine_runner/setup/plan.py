@@ -9,6 +9,7 @@ from engine_runner.catalogue.lanes import version_key
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
 from engine_runner.download.disk import no_room
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.wording import CHANGES_FILES
 from engine_runner.library.matching import Match, glibc_obstacle, is_card, match_lane
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -179,7 +180,7 @@ def _recommend(offers: tuple[LaneOffer, ...], findings: Findings) -> LaneOffer:
         return bool(findings.computer.gpu) and not (offer.obstacle or offer.missing or short_of_ram)
 
     ready = list(filter(can_start, offers))
-    stocked = [offer for offer in ready if offer.stocked]
+    stocked = [offer for offer in ready if offer.stocked and not lanes[offer.id].changes_files]
     return (stocked or ready or [offer for offer in offers if offer.id == STARTER])[0]
 
 
@@ -201,7 +202,7 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
         return PlannedStep(action="use", title=path, path=path) if path else None
 
     engine, model = given(choice.engine, kept.engine), given(choice.model, kept.model)
-    notices = [Notice(Code.LANE_NOTE, lane.note)] if lane and lane.note else []
+    notices = [Notice(Code.LANE_NOTE, _note(lane))] if lane and _note(lane) else []
     if match and not engine:
         notices += _require_suited(match, findings, force=choice.force)
         engine = _engine_step(match.engine, findings)
@@ -270,7 +271,7 @@ def _offer(lane: Lane, findings: Findings) -> LaneOffer:
         download_bytes=sum(step.download_bytes or 0 for step in steps),
         obstacle=match.barred or _unsuited(match, findings),
         missing=findings.missing.get(match.engine.id, ()),
-        note=lane.note,
+        note=_note(lane),
         engine_bytes=steps[0].download_bytes or 0,
         model_name=match.model.name or match.model.id,
         context_tokens=fit.context_tokens if fit else None,
@@ -281,6 +282,10 @@ def _offer(lane: Lane, findings: Findings) -> LaneOffer:
         stocked=bool(lane.min_vram_gib) and steps[1].action != "download",
         failure=findings.failures.get(match.engine.id) or findings.failures.get(steps[1].pin or "", ""),
     )
+
+
+def _note(lane: Lane) -> str:
+    return f"{lane.note} {CHANGES_FILES}".strip() if lane.changes_files else lane.note
 
 
 def _publisher(pin: EnginePin) -> str:

@@ -24,6 +24,8 @@ AUTOMATIC = "auto"
 """A capacity that the engine will choose, with no saved conversation to hold it to."""
 RELEASED = "smaller"
 """A capacity that the engine will choose, because the one that the conversations need does not fit."""
+EXACT = "exact prompt"
+"""In the identity of a store that can resume only a prompt which was read to its very end and no further."""
 SESSION = re.compile(r"[0-9a-f]{64}")
 _SLOT_FILE = re.compile(r"[0-9a-f]{12}-\d{1,4}\.bin")
 _SLOT_HEADER = struct.Struct("<4sII")

@@ -31,8 +31,7 @@ from engine_runner.system.host import host
 MOST_REQUESTS = 100_000
 MOST_DAYS = 3660
 _MOST_CLIENTS = 100
-_VERSION = 1
-_SCHEMA = f"""
+_SCHEMA = """
 BEGIN;
 CREATE TABLE requests (
     id INTEGER PRIMARY KEY, time REAL NOT NULL, client TEXT NOT NULL, outcome TEXT NOT NULL,
@@ -49,13 +48,32 @@ CREATE TABLE days (
     prompt_tokens INTEGER, cached_tokens INTEGER, output_tokens INTEGER,
     prefill_seconds REAL, decode_seconds REAL, timed_tokens REAL
 );
-PRAGMA user_version = {_VERSION};
+PRAGMA user_version = 1;
 COMMIT;
 """
+_TO_VERSION_2 = """
+BEGIN;
+ALTER TABLE requests ADD conversation TEXT;
+ALTER TABLE requests ADD kind TEXT;
+ALTER TABLE requests ADD cold_cause TEXT;
+ALTER TABLE requests ADD cold_detail TEXT;
+ALTER TABLE requests ADD lost_seconds REAL;
+ALTER TABLE requests ADD saved_seconds REAL;
+ALTER TABLE requests ADD spoiled TEXT;
+ALTER TABLE requests ADD repairs TEXT;
+ALTER TABLE requests ADD error_code TEXT;
+ALTER TABLE requests ADD energy_wh REAL;
+ALTER TABLE days ADD saved_seconds REAL DEFAULT 0;
+ALTER TABLE days ADD lost_seconds REAL DEFAULT 0;
+ALTER TABLE days ADD energy_wh REAL DEFAULT 0;
+PRAGMA user_version = 2;
+COMMIT;
+"""
+_MIGRATIONS = (_SCHEMA, _TO_VERSION_2)
 _FIELDS = RequestRecord.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
 _INSERT = f"INSERT INTO requests ({', '.join(_FIELDS[1:])}) VALUES ({', '.join('?' * len(_FIELDS[1:]))})"
-_SUMS = (*DayTotal.__struct_fields__[1:-1], "timed_tokens")
+_SUMS = tuple(name.replace("decode_tok_s", "timed_tokens") for name in DayTotal.__struct_fields__[1:])
 _ADD_TO_DAY = (
     f"INSERT INTO days (day, {', '.join(_SUMS)}) VALUES (?{', ?' * len(_SUMS)}) "
     f"ON CONFLICT (day) DO UPDATE SET {', '.join(f'{name} = {name} + excluded.{name}' for name in _SUMS)}"
@@ -78,7 +96,7 @@ class HistoryStore:
         """Store requests, dropping the oldest beyond the limit. Gives the id of the last."""
 
         def insert(database: sqlite3.Connection) -> int:
-            database.executemany(_INSERT, (structs.astuple(record)[1:] for record in records))
+            database.executemany(_INSERT, map(_row, records))
             database.executemany(_ADD_TO_DAY, map(_day_row, records))
             last: int = database.execute("SELECT coalesce(max(id), 0) FROM requests").fetchone()[0]
             database.execute("DELETE FROM requests WHERE id <= ?", (last - self._most_requests,))
@@ -128,7 +146,7 @@ class HistoryStore:
 
     def days(self, limit: int) -> tuple[DayTotal, ...]:
         names = DayTotal.__struct_fields__
-        columns = f"{', '.join(names[:-1])}, timed_tokens / nullif(decode_seconds, 0)"
+        columns = ", ".join(names).replace("decode_tok_s", "timed_tokens / nullif(decode_seconds, 0)")
         query = f"SELECT {columns} FROM days ORDER BY day DESC LIMIT ?"
         rows = self._use(lambda database: database.execute(query, (limit,)).fetchall())
         return tuple(DayTotal(**dict(zip(names, row, strict=True))) for row in rows)
@@ -181,12 +199,12 @@ class HistoryStore:
             with contextlib.ExitStack() as on_failure:
                 database = on_failure.enter_context(contextlib.closing(sqlite3.connect(self.path)))
                 (version,) = database.execute("PRAGMA user_version").fetchone()
-                if version > _VERSION:
+                if version > len(_MIGRATIONS):
                     raise newer_format(self.path)
                 database.execute("PRAGMA journal_mode = WAL")
                 database.execute("PRAGMA synchronous = NORMAL")
-                if version == 0:
-                    database.executescript(_SCHEMA)
+                for migration in _MIGRATIONS[version:]:
+                    database.executescript(migration)
                 on_failure.pop_all()
             self._database = database
         return self._database
@@ -195,7 +213,12 @@ class HistoryStore:
 def _record(row: Sequence[Any]) -> RequestRecord:
     fields = dict(zip(_FIELDS, row, strict=True))
     fields["overlapped"] = bool(fields["overlapped"])
+    fields["repairs"] = fields["repairs"] and tuple(fields["repairs"].split())
     return RequestRecord(**fields)
+
+
+def _row(record: RequestRecord) -> list[object]:
+    return [" ".join(value) if isinstance(value, tuple) else value for value in structs.astuple(record)[1:]]
 
 
 def _day_row(record: RequestRecord) -> tuple[str | float, ...]:
@@ -210,6 +233,9 @@ def _day_row(record: RequestRecord) -> tuple[str | float, ...]:
         record.prefill_seconds or 0,
         decode_seconds,
         decode_seconds * (record.decode_tok_s or 0),
+        record.saved_seconds or 0,
+        record.lost_seconds or 0,
+        record.energy_wh or 0,
     )
 
 
@@ -266,6 +292,8 @@ def _as_csv(records: Iterable[RequestRecord]) -> tuple[bytes, int]:
 
 
 def _cell(value: object) -> object:
+    if isinstance(value, tuple):
+        return " ".join(value)
     if isinstance(value, float):
         return round(value, 4)
     if isinstance(value, str):

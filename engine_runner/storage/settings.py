@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from engine_runner.protocol.request import Repair
+
 DEFAULT_PORT = 18080
 
 
@@ -40,6 +42,14 @@ class Settings(Struct, frozen=True, kw_only=True):
     pause_for_programs: Annotated[
         tuple[str, ...],
         Meta(description="Pause while one of these programs runs: a list such as [eldenring.exe, blender]."),
+    ] = ()
+    keep_warm: Annotated[
+        bool,
+        Meta(description="Whether a cold conversation is read again while you think: true or false."),
+    ] = True
+    repairs_off: Annotated[
+        tuple[Repair, ...],
+        Meta(description="The gateway's repairs to leave out: a list such as [tool_call, end_loop]."),
     ] = ()
     save_slots: Annotated[
         bool, Meta(description="Whether llama.cpp's conversations are saved to disk: true or false.")

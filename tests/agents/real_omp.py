@@ -38,11 +38,15 @@ class Conversation:
         self._process.kill()
         self._process.communicate()
 
+    def begin_anew(self):
+        print(json.dumps({"type": "new_session"}), file=self._process.stdin, flush=True)
+        next(line for line in self._process.stdout if json.loads(line).get("command") == "new_session")
+
     def say(self, message):
         print(json.dumps({"type": "prompt", "message": message}), file=self._process.stdin, flush=True)
         events = []
         for line in self._process.stdout:
             events.append(line)
-            if json.loads(line)["type"] == "agent_end":
+            if (event := json.loads(line))["type"] == "agent_end" and event.get("isTerminal", True):
                 return read_turn(0, "".join(events), "")
         raise AssertionError(f"Oh My Pi ended: {events[-3:]}")

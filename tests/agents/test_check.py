@@ -17,7 +17,7 @@ def test_every_check_passes_on_a_durable_lane(omp, app, tmp_path):
     receipt = tmp_path / "receipt.json"
     done = app.cli("check", "--long-context", "--image", "--receipt", receipt)
     saved = json.loads(receipt.read_text())
-    assert [result["status"] for result in saved["results"]] == ["pass"] * 8, done.stdout
+    assert [result["status"] for result in saved["results"]] == ["pass"] * 9, done.stdout
     assert (saved["passed"], saved["stateful"], saved["omp_version"]) == (True, True, "18.2.3")
     assert "tokens from its checkpoint" in done.stdout
     assert app.client.token() not in receipt.read_text()
@@ -36,6 +36,7 @@ def test_each_check_can_fail_and_says_why(serving, monkeypatch):
         "connection": ("skipped", "Plain `omp` is not connected"),
         "reply": ("pass", "The local model named the capital of France"),
         "tool_turn": ("fail", "The model did not read the file with a tool"),
+        "file_contents": ("fail", "The model did not write the file with a tool"),
         "continuation": ("fail", "The model did not recall a number from the turn before"),
         "long_context": ("skipped", "It was not asked for; `check --long-context` runs it"),
         "image": ("skipped", "This profile does not take images"),
@@ -47,3 +48,9 @@ def test_each_check_can_fail_and_says_why(serving, monkeypatch):
     cancel = threading.Event()
     with pytest.raises(TrayError, match="stopped before"):
         run_checks(serving.client, on_result=lambda _: cancel.set(), cancel=cancel)
+
+
+def test_the_august_tool_parser_is_found_out(omp, serving, tmp_path):
+    with pytest.raises(TrayError, match=r"write '3.10' to a file, the agent wrote '3.1'|did not write"):
+        steps.Checks(serving.client, tmp_path, threading.Event()).file_contents()
+    assert "3.10 becomes 3.1" in serving.cli("doctor", check=False).stdout

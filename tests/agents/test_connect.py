@@ -11,6 +11,7 @@ import yaml
 from engine_runner.agents import writes
 from engine_runner.agents.omp import agent
 from engine_runner.flows.connect import apply_connect, config_text, preview_connect
+from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.errors import TrayError
 from tests.agents.desk import STARTER
 
@@ -294,8 +295,26 @@ def test_a_small_profile_is_warned_of(desk, context, words):
 
 
 def test_the_copied_config_is_what_connect_writes(desk):
-    text = config_text(desk, folder=desk.folder)
+    text = config_text(desk, ConnectChoices(), desk.folder)
     desk.connect()
     assert yaml.safe_load(text) == desk.values(desk.models)
     commented = text.partition("in the same folder:\n")[2]
     assert yaml.safe_load(commented.replace("# ", "")) == desk.values(desk.config)
+
+
+def test_keeping_warm_suits_the_build_follows_the_context_and_is_undone(desk):
+    desk.write(MODELS, CONFIG)
+    before = desk.config.read_bytes()
+    desk.serve(context_tokens=65536)
+    desk.connect(keep_warm=True, thinking="medium")
+    config = desk.values(desk.config)
+    assert (config["recap"], config["compaction"]["keepRecentTokens"]) == ({"enabled": False}, 8192)
+    assert config["modelRoles"]["default"].endswith(":medium")
+    assert "supportsToolChoice: false" in desk.models.read_text()
+
+    desk.serve(family="all", context_tokens=262144)
+    config = desk.values(desk.config)
+    assert ("recap" in config, "keepRecentTokens" in config["compaction"]) == (False, False)
+    assert config["compaction"]["supersedeReads"] is False
+    desk.undo()
+    assert desk.config.read_bytes() == before

@@ -12,6 +12,7 @@ import pytest
 from engine_runner.agents.omp.launch import provider_extension
 from engine_runner.flows.check.steps import running_decoy
 from tests.agents.real_omp import QUICK, Conversation, generations, turn_of
+from tests.standin import install_standin
 from tests.support.waiting import wait_until
 
 CLOUD = "decoy/cloud"
@@ -110,7 +111,10 @@ def test_a_new_token_carries_on_and_a_stopped_engine_shows_our_message_despite_a
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
-def test_the_title_request_of_the_terminal_interface(scene, standin):
+def test_the_title_request_of_the_terminal_interface(scene, tmp_path):
+    standin = install_standin(tmp_path / "all", "all")  # a build with room for titles
+    scene.app.configure(standin.executable, standin.model, "agent-mtp")
+    scene.app.client.restart()
     scene.write("config.yml", {"modelRoles": dict.fromkeys(("smol", "tiny", "commit"), CLOUD)})
     keyboard, terminal = os.openpty()
 

@@ -16,7 +16,10 @@ from engine_runner.families.base import LaunchPlan
 from engine_runner.families.known import FAMILIES
 from engine_runner.gateway.server import Gateway
 from engine_runner.protocol.serving import Served, StopRecipe
+from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.listener import LoopbackListener
+from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.secrets import token_hash
 from engine_runner.storage.settings import Settings
@@ -120,7 +123,13 @@ class Rig:
         self.engine = Engine(services, State())
         self.engine.configured, self.engine._expected = True, SERVED
         self.supervisor = self.engine.supervisor
-        gateway = Gateway(self.engine, http, SimpleNamespace(begin=ignore))
+        observer = SimpleNamespace(begin=lambda _: SimpleNamespace(end=ignore, output=ignore))
+        gateway = Gateway(
+            self.engine,
+            http,
+            observer,
+            TurnCare(self.engine, self, SnapshotFeed(Snapshot(state="stopped")), http, observer),
+        )
         gateway.accepted_hash = token_hash("token")
         self.listener = LoopbackListener(gateway.handle)
 

@@ -88,7 +88,7 @@ async def test_a_whole_answer_stands_though_the_engine_dies_right_after_it(rig):
 
 @pytest.mark.parametrize(
     "refusal",
-    [(429, "server_overloaded"), (503, "request_queue_timeout"), (500, "numerical_failure"), (400, "x")],
+    [(429, "server_overloaded"), (500, "numerical_failure"), (400, "x")],
 )
 async def test_a_full_queue_or_one_bad_request_is_passed_on_and_restarts_nothing(rig, refusal):
     rig.scripts = [[refusal]] * 8
@@ -122,3 +122,11 @@ async def test_crashes_between_answered_turns_are_no_crash_loop(rig):
     for _ in range(7):
         rig.scripts = [[DIE]]
         assert await rig.ask() == (200, ANSWER)
+
+
+async def test_a_request_that_only_expired_in_the_queue_is_sent_again_a_few_times(rig):
+    expired = [OPENING, b'data: {"error":{"code":"request_queue_timeout","message":"expired"}}\n\n']
+    rig.scripts = [expired, [(503, "request_queue_timeout")], [ANSWER]]
+    assert await rig.ask() == (200, ANSWER)
+    rig.scripts = [[(503, "request_queue_timeout")]] * 20
+    assert ((await rig.ask())[0], len(rig.deliveries), len(rig.processes)) == (503, 3 + 6, 1)

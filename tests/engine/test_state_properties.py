@@ -20,6 +20,8 @@ class Supervision(RuleBasedStateMachine):
         self.process = None
         """The launch that has a process, which is `ready`, `told` to end or `dead`, or none of them yet."""
         self.ready = self.told = self.dead = False
+        self.suspension = None
+        """Asked or held."""
         self.timers = []
         self.requests = 0
         self.wish = "stopped"
@@ -34,6 +36,13 @@ class Supervision(RuleBasedStateMachine):
                 assert self.wish == "serving", "started against the user's wish"
                 assert not self.paused, "started during a pause"
                 self.process, self.ready, self.told, self.dead = effect.launch, False, False, False
+                self.suspension = None
+            elif isinstance(effect, m.Suspend):
+                assert (effect.launch, self.requests, self.suspension) == (self.process, 0, None)
+                self.suspension = "asked"
+            elif isinstance(effect, m.Wake):
+                assert (self.suspension, self.wish, self.paused) == ("held", "serving", False)
+                self.suspension, self.ready = None, False
             elif isinstance(effect, m.End):
                 assert effect.launch == self.process
                 may_cut = getattr(event, "force", False) or isinstance(event, m.TimerRang)
@@ -48,6 +57,12 @@ class Supervision(RuleBasedStateMachine):
     def command(self, want, anew, force):
         self.wish, self.paused = want, False
         self.post(m.Asked(want, anew and want == "serving", force))
+
+    @precondition(lambda self: self.process and self.suspension == "asked")
+    @rule()
+    def engine_suspends(self):
+        self.suspension = "held"
+        self.post(m.Suspended(self.process))
 
     @rule()
     def start_and_load(self):
@@ -83,9 +98,9 @@ class Supervision(RuleBasedStateMachine):
     @rule()
     def engine_loads(self):
         self.ready = True
-        self.post(m.BecameReady(self.process))
+        self.post(m.BecameReady(self.process, suspends=self.process % 2 == 1))
 
-    @precondition(lambda self: self.process and self.ready)
+    @precondition(lambda self: self.process and self.ready and not self.suspension)
     @rule()
     def watchdog_finds_it_dead(self):
         self.dead = True
@@ -130,9 +145,11 @@ class Supervision(RuleBasedStateMachine):
         """With no more faults, whatever is under way finishes."""
         while self.requests:
             self.request_ends(False)
-        for _ in range(5):
+        for _ in range(7):
             if self.process and (self.told or self.dead):
                 self.process_exits(False)
+            elif self.process and self.suspension == "asked":
+                self.engine_suspends()
             elif self.process and not self.ready:
                 self.engine_loads()
             elif self.state.phase == "backoff":

@@ -13,7 +13,9 @@ from engine_runner.protocol.conversations import DeleteConversations, ListConver
 from engine_runner.protocol.history import ReadHistory
 from engine_runner.protocol.lifecycle import ChangeSettings
 from tests.agents.real_omp import QUICK, Conversation, generations
+from tests.beds.hybrid import write_hybrid
 from tests.standin import install_standin
+from tests.support.chats import Chat, rows_of, side_request
 from tests.support.turns import say
 from tests.support.waiting import wait_until
 
@@ -122,3 +124,22 @@ def test_saves_are_counted_listed_warned_of_and_deleted(app, durable):
         app.client.call(DeleteConversations((newest["id"], "../..")))
     assert "Deleted 1" in app.cli("conversations", "delete", newest["id"][:8].upper()).stdout
     assert [saved.id for saved in app.client.call(ListConversations()).conversations] == [older["id"]]
+
+
+def test_a_hybrid_model_stays_warm_on_llama_server(app, llama_server, starter_model, tmp_path):
+    app.configure(llama_server, write_hybrid(starter_model, tmp_path / "hybrid.gguf"), "llama-cpp")
+    app.env["NINFER_OPTIONS"] = '{"threads": 1}'
+    app.client.start()
+    with app.http() as http:
+        chat = Chat(http, "one")
+        chat.system, chat.limit = "The crate left the harbour on time. " * 300, 4
+        chat.turn()
+        app.client.restart()
+        chat.turn()
+        side_request(http)
+        app.client.sleep()
+        chat.turn()
+    first, second, _, third = rows_of(app, 4)
+    print(second.cached_tokens, second.prompt_tokens, third.cached_tokens, third.prompt_tokens)
+    assert first.cached_tokens == 0
+    assert min(row.cached_tokens / row.prompt_tokens for row in (second, third)) >= 0.95

@@ -125,12 +125,12 @@ def test_the_extension_must_be_lower_case(rig):
 @pytest.mark.parametrize(
     ("family", "name", "model", "expected"),
     [
-        ("august", "RTX 4090", {}, "wsl-4090"),
+        ("august", "RTX 4090", {}, "agent-august"),
         ("august", "RTX 3090", {}, "kit-3090"),
         ("durable", "RTX 3090", {"version": 3}, "durable-3090"),
-        ("all", "RTX 3090", {"version": 3}, "tuned-dflash2"),
-        ("all", "RTX 3090", {"version": 3, "components": ("text", "vision", "mtp")}, "tuned-mtp"),
-        ("all", "RTX 3090", {"version": 3, "model_id": "qwen3.6-35b-a3b"}, "moe-mtp"),
+        ("all", "RTX 3090", {"version": 3}, "agent-dflash2"),
+        ("all", "RTX 3090", {"version": 3, "components": ("text", "vision", "mtp")}, "agent-mtp"),
+        ("all", "RTX 3090", {"version": 3, "model_id": "qwen3.6-35b-a3b"}, "agent-moe"),
         ("all", "RTX 5060 Ti", {"version": 3}, "compact-16gb"),
     ],
 )

@@ -1,12 +1,23 @@
 import json
 from pathlib import Path
+from typing import get_args
 
 import pytest
 
-from engine_runner.gateway.repairs import repair_error, repair_request, repair_table
+from engine_runner.gateway import repairs
+from engine_runner.gateway.reading import read_request
+from engine_runner.protocol.request import Repair
 
 ROUTE = "/v1/responses"
 LOST = b'{"error":{"code":"response_not_found","param":"response_id","message":"response \'r\' not found"}}'
+
+
+def repair_request(family, route, body):
+    return repairs.repair_request(read_request(route, {}, body), family)
+
+
+def repair_error(family, route, status, body):
+    return repairs.repair_error(read_request(route, {}, b""), family, status, body)
 
 
 def test_advisory_fields_go_and_the_prompt_keeps_its_bytes():
@@ -59,7 +70,5 @@ def test_other_errors_pass_untouched(route, status, body):
 
 
 def test_the_manual_lists_every_repair():
-    manual = (Path(__file__).parents[2] / "docs" / "oh-my-pi.md").read_text("utf-8")
-    table = repair_table()
-    names = [".".join(drop.field) for drop in table.drop] + [reword.code for reword in table.reword]
-    assert [name for name in names if f"`{name}`" not in manual] == []
+    manual = (Path(__file__).parents[2] / "docs" / "repairs.md").read_text("utf-8")
+    assert [name for name in get_args(Repair) if f"`{name}`" not in manual] == []

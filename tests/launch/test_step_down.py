@@ -245,6 +245,10 @@ def test_clients_are_told_the_concurrency_that_is_served(app, standin, scratch_h
     standin.configure(vram_total_mib=20.1 * 1024)
     app.configure(standin.executable, standin.model, "kit-3090")
     app.cli("omp", "connect")
-    assert in_flight() == 4
+    assert in_flight() == 1  # four lanes, on a pool that holds one full context
+    app.cli("profiles", "copy", "kit-3090", "short", "max-context=32768", "kv-capacity=65536")
+    app.cli("profiles", "use", "short")
+    wait_until(lambda: in_flight() == 2)
+    app.cli("profiles", "use", "kit-3090")
     assert app.client.start().served.concurrency == 1
     wait_until(lambda: in_flight() == 1)

@@ -2,6 +2,7 @@ import pytest
 from msgspec import structs
 
 from engine_runner.monitor import insights
+from engine_runner.monitor.cache_use import CacheUse
 from engine_runner.monitor.insights import QUIET_SECONDS, SHOWN_SECONDS, Advisor
 from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
 from engine_runner.protocol.metrics import Gpu
@@ -19,34 +20,35 @@ def turn(time=100, prompt=20_000, cached=19_000, **changes):
     )
 
 
-@pytest.mark.parametrize(
-    ("between", "launched", "cause"),
-    [
-        ([], 0, "prompt changed"),
-        ([turn(150, 80, 0, client="titler")], 0, "titler"),
-        ([], 160, "started again"),
-    ],
-)
-def test_a_cold_turn_names_its_cost_and_its_likely_cause(between, launched, cause):
-    notice = insights.cold_turn(turn(200, 21_000, 0), [turn(), *between], launched)
-    assert "20,000 tokens" in notice.title
-    assert "10.0 s" in notice.title
-    assert cause in notice.hint
+def judged(*records):
+    use = CacheUse()
+    return [use.judged(structs.replace(record, conversation="c")) for record in records][-1]
+
+
+def test_a_cold_turn_names_its_cost_and_its_cause():
+    record = judged(
+        turn(), turn(200, 21_000, 0, cold_cause="evicted", cold_detail="a side request from titler")
+    )
+    notice = insights.cold_turn(record)
+    assert (record.lost_seconds, "10.0 s" in notice.title, "titler" in notice.hint) == (10, True, True)
 
 
 @pytest.mark.parametrize(
     "record",
     [
-        turn(200, 60_000, 20_000),  # a long file was added
-        turn(200, 16_000, 0),  # a new conversation
-        turn(200, 21_000, 0, client="other"),
+        turn(200, 60_000, 20_000, cold_cause="evicted"),  # a long file was added, and the guess was wrong
         turn(200, 21_000, 0, prefill_tok_s=100_000),
         turn(200, 21_000, None),
-        turn(90_000, 21_000, 0),
     ],
 )
-def test_turns_that_are_not_cold(record):
-    assert insights.cold_turn(record, [turn()], 0) is None
+def test_turns_that_are_not_worth_a_notice(record):
+    assert insights.cold_turn(judged(turn(), record)) is None
+
+
+def test_a_fault_is_told_once_it_recurs():
+    loop = turn(spoiled="loop")
+    assert insights.spoiled_again(loop, [loop, turn(spoiled="empty")]) is None
+    assert "lower thinking level" in insights.spoiled_again(loop, [loop, turn(), loop]).hint
 
 
 def test_a_queue_is_other_requests_and_not_a_wake():

@@ -1,7 +1,9 @@
 import pytest
 
 from engine_runner.families.events import Finished, Usage
-from engine_runner.monitor.ledger import RequestLedger, client_name
+from engine_runner.gateway.reading import client_name
+from engine_runner.monitor.ledger import RequestLedger
+from engine_runner.protocol.request import Notes
 
 
 class Scene:
@@ -11,7 +13,7 @@ class Scene:
 
     def arrive(self, time, agent="omp/18.2.3", size=4000):
         self.now = time
-        return self.ledger.begin("/v1/chat/completions", agent, size)
+        return self.ledger.begin(Notes(client_name(agent), "/v1/chat/completions", size))
 
     def leave(self, relayed, time, outcome="done", status=200):
         self.now = time

@@ -118,9 +118,9 @@ def test_rules_of_one_build(rig, options, words):
 def test_inherited_options_give_way_to_the_users(rig):
     made = rig("all")
     text = "based_on: tuned-mtp\noptions: {no-prefix-reuse: on, spec: dflash2, max-context: 60000}\n"
-    start = made.start(made.write_profile("mine", text + "extra_arguments: --structured-output"))
+    start = made.start(made.write_profile("mine", text + "extra_arguments: --no-webui"))
     assert start.served.context_tokens == 60_000
-    assert start.plan.argv[-1] == "--structured-output"
+    assert start.plan.argv[-1] == "--no-webui"
 
 
 def test_an_extra_argument_that_the_engine_refuses_is_named(rig):
@@ -227,7 +227,7 @@ def test_the_launchers_path_variables_start_from_the_callers_folder(rig):
     for model in ({"NINFER_MODEL_DIR": "store"}, {"NINFER_MODEL": '"store/qwen3_8_27b.ninfer"'}):
         argv = made.plan("int8", variables | model).argv
         assert argv[:2] == (str(other.engine.executable), str(moved))
-        assert argv[-2:] == ("--chat-template", str(folder / "chat.jinja"))
+        assert argv[argv.index("--chat-template") + 1] == str(folder / "chat.jinja")
     with pytest.raises(TrayError, match="is missing"):
         other.plan("int8", {"NINFER_CHAT_TEMPLATE": "gone.jinja"})
 

@@ -44,9 +44,9 @@ def test_llama_server_with_windows_paths_and_quoted_json():
     assert (pasted.model, pasted.dropped, found.changes) == (
         r"D:\m.gguf",
         ["-m", "--api-key"],
-        {"ctx-size": "4096"},
+        {"ctx-size": "4096", "chat-template-kwargs": '{"a": 1}'},
     )
-    assert found.unknown == ["--lora", r"D:\a b\l.gguf", "--chat-template-kwargs", '{"a": 1}']
+    assert found.unknown == ["--lora", r"D:\a b\l.gguf"]
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,8 @@ def test_starts_on_its_own_family_with_the_published_arguments(rig, profile):
     published = by_flag(PUBLISHED[profile].split())
     if published.get("--pending-timeout-ms", "30000") == "30000":
         published["--pending-timeout-ms"] = "600000"
+    if "--no-thinking" not in published:
+        published["--preserve-thinking"] = None
     assert rest == published
     assert start.served.context_tokens == int(rest["--max-context"])
     assert start.served.durable == profile.startswith("durable")

@@ -103,7 +103,7 @@ def test_a_lane_survives_a_wrong_hash_a_pause_and_a_crash_and_is_repaired(app, c
     app.client.call(ListEngines())
     app.wait_for(lambda snapshot: snapshot.state == "stopped")
     chosen = settings(app)
-    assert (chosen.lane, chosen.profile) == ("release-27b", "tuned-dflash2")
+    assert (chosen.lane, chosen.profile) == ("release-27b", "agent-dflash2")
 
     # A virus scanner takes the engine, from a folder where the user has also put a model.
     Path(chosen.engine).unlink()

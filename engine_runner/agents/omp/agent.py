@@ -8,6 +8,8 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
+from msgspec import structs
+
 from engine_runner.agents.base import (
     PROVIDER,
     TOKEN_VARIABLE,
@@ -82,7 +84,9 @@ class OhMyPi(Agent):
         target = OmpTarget.like(target)
         drafts.update({kind: _without_repeats(draft) for kind, draft in drafts.items()})
         suggested = known is None and not target.served.starter and not _has_other_provider(drafts, folder)
-        choices = choices or (known.choices if known else ConnectChoices(local_only=suggested))
+        choices = choices or (
+            known.choices if known else ConnectChoices(local_only=suggested, keep_warm=True)
+        )
         warnings = list(_warnings(drafts, target, choices))
         connection = _draft_connection(drafts, target, choices, known)
         if choices.local_only:
@@ -98,6 +102,8 @@ class OhMyPi(Agent):
             suggest_local_only=suggested,
             stateful=target.is_stateful(choices),
             stateful_available=target.build.stateful is not None,
+            keep_warm_costs=target.keep_warm_costs,
+            thinking_available=target.has_efforts,
         )
 
     def follow(self, drafts: Drafts, target: Target, known: Connection) -> None:
@@ -140,7 +146,7 @@ class OhMyPi(Agent):
         return prepare_launch(
             paths,
             OmpTarget.like(target),
-            choices,
+            structs.replace(choices, keep_warm=True),
             arguments,
             program=self.program(environment, paths),
             agent_folder=self.folder(environment, arguments, project),
@@ -174,7 +180,8 @@ def _draft_connection(
 ) -> Connection:
     models, config = drafts["models"], drafts["config"]
     _require_sections(models.file, [("providers",)])
-    _require_sections(config.file, _SETTINGS_SECTIONS)
+    warm = dict.fromkeys(path[:1] for path in target.warm_wishes) if choices.keep_warm else {}
+    _require_sections(config.file, [*_SETTINGS_SECTIONS, *warm])
     edits.connect(models.edited, config.edited, target, choices)
     mistakes = mistakes_in(models.edited.values)
     accepted = tuple(map(str, mistakes))

@@ -1,6 +1,7 @@
 """The decisions: what connecting changes, what following changes, and what counts as drift."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from engine_runner.agents.base import TOKEN_VARIABLE
@@ -47,6 +48,8 @@ def connect(models: EditedText, config: EditedText, target: OmpTarget, choices: 
     _retarget_roles(config, target)
     for path, value in _wishes(models, config.values, target, choices).items():
         config.set(path, value)
+    if choices.thinking and target.has_efforts and is_ours(value_at(config.values, DEFAULT_ROLE)):
+        config.set(DEFAULT_ROLE, f"{target.selector}:{choices.thinking}")
 
 
 def follow(
@@ -57,8 +60,14 @@ def follow(
         return
     _set_entry(models, target.entry(choices), insist=False)
     _retarget_roles(config, target)
-    if before.concurrency != target.served.concurrency:
-        config.set(IN_FLIGHT, target.served.concurrency)
+    if before.client_concurrency != target.served.client_concurrency:
+        config.set(IN_FLIGHT, target.served.client_concurrency)
+    if choices.keep_warm:
+        old, new = replace(target, served=before).warm_wishes, target.warm_wishes
+        config.take_back(lambda change: change.path in old.keys() - new.keys())
+        for path, value in new.items():
+            if old.get(path) != value:
+                config.set(path, value)
 
 
 def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: ConnectChoices) -> list[str]:
@@ -77,7 +86,8 @@ def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: Co
     for path, value in _wishes(models, config.values, target, choices).items():
         is_users_choice = path[0] == "modelRoles" and not choices.local_only
         if value_at(config.values, path) != value and not is_users_choice:
-            effect = ", so local only no longer holds" if choices.local_only and path != IN_FLIGHT else ""
+            opens = choices.local_only and path not in (IN_FLIGHT, *target.warm_wishes)
+            effect = ", so local only no longer holds" if opens else ""
             found.append(f"In config.yml, {'.'.join(path)} is not what connect would write{effect}.")
     return found
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from engine_runner.agents.base import PROVIDER, TOKEN_VARIABLE, Target
 from engine_runner.catalogue.resource import load_resource
+from engine_runner.families.known import FAMILIES
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.serving import FamilyName
@@ -56,6 +57,9 @@ class OmpFacts(Struct, frozen=True, forbid_unknown_fields=True):
     every_compat: dict[str, Any]
     builds: dict[FamilyName, FamilyWires]
     local_only: dict[str, Any]
+    steady_prompt: dict[str, Any]
+    no_side_requests: dict[str, Any]
+    keep_recent_tokens: int
     starter_settings: dict[str, Any]
     starter_arguments: tuple[str, ...]
     starter_prompt: str
@@ -89,6 +93,25 @@ class OmpTarget(Target):
     def default_role(self) -> str:
         return f"{self.selector}:{self.level}" if self.level else self.selector
 
+    @property
+    def keeps_one_conversation(self) -> bool:
+        return FAMILIES[self.served.family].keeps_one_conversation
+
+    @property
+    def warm_wishes(self) -> Wishes:
+        settings = facts().steady_prompt | (facts().no_side_requests if self.keeps_one_conversation else {})
+        if (recent := self.served.context_tokens // 8) < facts().keep_recent_tokens:
+            settings["compaction.keepRecentTokens"] = recent
+        return {tuple(name.split(".")): value for name, value in settings.items()}
+
+    @property
+    def keep_warm_costs(self) -> str:
+        alone = " There are no idle recaps, and sub-agents work one at a time."
+        return (
+            "Oh My Pi keeps old tool results, so its context fills sooner, and you wait while it compacts."
+            f"{alone if self.keeps_one_conversation else ''} This holds for its other models too."
+        )
+
     def is_stateful(self, choices: ConnectChoices) -> bool:
         wanted = self.served.durable if choices.stateful is None else choices.stateful
         return wanted and self.build.stateful is not None
@@ -113,7 +136,9 @@ class OmpTarget(Target):
             "cost": dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0),
             "compat": facts().every_compat
             | wire.compat
-            | (wire.effort_compat if self.has_efforts else wire.toggle_compat),
+            | (wire.effort_compat if self.has_efforts else wire.toggle_compat)
+            # A summary asks for no tool call, and NInfer then leaves the tools out of the prompt.
+            | ({"supportsToolChoice": False} if choices.keep_warm else {}),
         }
         return {
             "baseUrl": self.endpoint,
@@ -170,7 +195,8 @@ def config_wishes(
     for name in names:
         ours = target.default_role if name == "default" else target.selector
         wishes["modelRoles", name] = roles[name] if target.names_our_model(roles.get(name)) else ours
-    wishes[IN_FLIGHT] = target.served.concurrency
+    wishes[IN_FLIGHT] = target.served.client_concurrency
+    wishes |= target.warm_wishes if choices.keep_warm else {}
 
     enabled, disabled = listed(config, "enabledModels"), listed(config, "disabledProviders")
     others = [name for name in disabled if name != PROVIDER]

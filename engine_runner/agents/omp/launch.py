@@ -104,6 +104,8 @@ def prepare_launch(
 
     variables = dict(environment) | dict.fromkeys(facts().role_variables, target.selector)
     variables["PATH"] = search_path(program, environment)
+    if target.keeps_one_conversation:
+        variables["PI_NO_TITLE"] = "1"
     # Subcommands such as `omp commit` ignore --config, and so does an `omp` that the agent runs.
     variables["PI_CONFIG_FILES"] = os.pathsep.join(
         filter(None, [environment.get("PI_CONFIG_FILES"), overlay])

@@ -131,7 +131,7 @@ def _about(target: OmpTarget, choices: ConnectChoices) -> list[str]:
 
 def _for_config_yml(target: OmpTarget, folder: Path) -> list[str]:
     """Comments, so that they do no harm in models.yml."""
-    settings = nested({DEFAULT_ROLE: target.default_role, IN_FLIGHT: target.served.concurrency})
+    settings = nested({DEFAULT_ROLE: target.default_role, IN_FLIGHT: target.served.client_concurrency})
     try:
         config = read_omp_file(folder, "config")
     except TrayError:

@@ -29,6 +29,7 @@ from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.request import CHAT
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversations import Store
@@ -64,6 +65,8 @@ class LlamaCpp(Family):
 
     def options_for(self, options: Options, profile: Profile, model: ModelHeader) -> Options:
         options = {"alias": model.model_id} | options
+        if model.can_keep_thinking and "chat-template-kwargs" not in profile.changes:
+            options["chat-template-kwargs"] = '{"preserve_thinking":true}'
         if model.context_tokens and "ctx-size" not in profile.changes:
             # It would reserve the memory for more, and still stop at the model's limit.
             tokens = min(number(options, "ctx-size"), model.context_tokens * number(options, "parallel", 1))
@@ -90,12 +93,26 @@ class LlamaCpp(Family):
         return structs.replace(
             served,
             concurrency=slots if is_count(slots) else served.concurrency,
+            # With no --parallel it has four slots, on one pool of a single context.
+            pool_tokens=served.context_tokens * expected.concurrency,
             vision=vision if isinstance(vision, bool) else served.vision,
         )
 
     async def examine(self, entry: dict[str, Any], assumed: Served, get: Get) -> Served:
         _, body = await get(self.probe_path)
         return self.read_served(body, structs.replace(assumed, thinking=b"<think>" in body))
+
+    async def read_exactly(self, ask: Ask, route: str, request: dict[str, Any], seconds: float) -> int | None:
+        """A hybrid model's state cannot be cut back, so it must not hold the opening of a reply."""
+        if route != CHAT:
+            return None
+        _, rendered = await ask(
+            "POST", "/apply-template", seconds, request | {"add_generation_prompt": False}
+        )
+        if not isinstance(prompt := field_at(rendered, "prompt"), str):
+            return None
+        _, reply = await ask("POST", "/completion", seconds, {"prompt": prompt, "n_predict": 0})
+        return slot if isinstance(slot := field_at(reply, "id_slot"), int) else None
 
     def report_reader(self) -> Callable[[str, float], Event | None]:
         return LlamaLines().read

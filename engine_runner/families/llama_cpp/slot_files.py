@@ -13,7 +13,7 @@ from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations
-from engine_runner.storage.conversations import Store
+from engine_runner.storage.conversations import EXACT, Store
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +28,7 @@ class SlotSaver(Saver):
     def __init__(self, ask: Ask, store: Store) -> None:
         super().__init__(ask, store)
         self._used = False
+        self._exact: int | None = None
         self._saved_tasks: dict[int, int | None] = {}
         """For each slot that is on disk, the task that it had last served then."""
 
@@ -58,7 +59,10 @@ class SlotSaver(Saver):
         return "any"
 
     def changed(self, conversation: str) -> None:
-        self._used = True
+        self._used, self._exact = True, None
+
+    def holds_exactly(self, slot: int) -> None:
+        self._used, self._exact = True, slot
 
     async def save(self) -> SaveReport:
         if not self._used:
@@ -70,6 +74,8 @@ class SlotSaver(Saver):
             slot, task = field_at(entry, "id"), field_at(entry, "id_task")
             if not isinstance(slot, int) or task in (None, -1, self._saved_tasks.get(slot)):
                 continue
+            if EXACT in self.store.identity and slot != self._exact:
+                continue  # it could never be resumed
             outcome = await self._save(slot)
             if outcome == "saved":
                 self._saved_tasks[slot] = task

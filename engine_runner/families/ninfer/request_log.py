@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from engine_runner.families.events import Event, Finished, Started, Tick, engine_time, ninfer_usage, ratio
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.protocol.history import Spoiled
 from engine_runner.system.host import host
 
 IDLE_LIMIT_BYTES = 2 * 2**20
@@ -23,7 +24,14 @@ class _Request(Struct, frozen=True):
     request_id: int = 0
 
 
+class _ToolCallParse(Struct, frozen=True):
+    recovered: bool = False
+    recovered_from_reasoning: bool = False
+
+
 class _Result(Struct, frozen=True):
+    reasoning_loop_detected: bool | None = None
+    tool_call_parse: _ToolCallParse | None = None
     finish_reason: str | None = None
     prompt_tokens: Count | None = None
     completion_tokens: Count | None = None
@@ -131,7 +139,13 @@ def _read_done(record: _Record, time: float) -> Finished:
         acceptance=ratio(drafts.accepted_tokens, drafts.drafted_tokens) if drafts else None,
     )
     cancelled = result.finish_reason == "cancelled"
-    return Finished(time, record.request.request_id, "cancelled" if cancelled else "done", usage)
+    parse = result.tool_call_parse or _ToolCallParse()
+    spoiled: Spoiled | None = "loop" if result.reasoning_loop_detected else None
+    if parse.recovered or parse.recovered_from_reasoning:
+        spoiled = "tool_call_as_text"
+    return Finished(
+        time, record.request.request_id, "cancelled" if cancelled else "done", usage, spoiled=spoiled
+    )
 
 
 def _opens_a_launch(line: bytes) -> bool:

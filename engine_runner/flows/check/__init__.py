@@ -29,13 +29,14 @@ _CHECKS: dict[str, tuple[str, Callable[[Checks], str]]] = {
     "connection": ("Settings", Checks.connection),
     "reply": ("Reply", Checks.reply),
     "tool_turn": ("Tool turn", Checks.tool_turn),
+    "file_contents": ("File contents", Checks.file_contents),
     "continuation": ("Continuation", Checks.continuation),
     "long_context": ("Long context", Checks.long_context),
     "image": ("Image", Checks.image),
     "restart_survival": ("Restart survival", Checks.restart_survival),
     "fail_closed": ("Fail closed", Checks.fail_closed),
 }
-_NEED_A_REPLY = ("tool_turn", "continuation", "image", "restart_survival")
+_NEED_A_REPLY = ("tool_turn", "file_contents", "continuation", "image", "restart_survival")
 
 
 def run_checks(

@@ -27,6 +27,8 @@ from engine_runner.protocol.errors import TrayError
 _TURN_SECONDS = 600
 _REFUSAL_SECONDS = 60
 _CONTEXT_SHARE = 0.9
+_FRAGILE_TEXT = "3.10"
+"""It changes if anything on the way takes it for a number."""
 _RECALL = "What is the number that I asked you to remember? Answer with the number alone."
 
 
@@ -113,6 +115,20 @@ class Checks:
         if marker not in turn.text:
             raise _failed("The tool read the file, but the model did not repeat what it held.")
         return "The model read a file with a tool and repeated its marker."
+
+    def file_contents(self) -> str:
+        if self.target.served.starter:
+            raise Skipped("The starter model cannot use tools.")
+        task = f"Use your write tool on version.txt, with exactly this text: <file>{_FRAGILE_TEXT}</file>"
+        self._answered("--no-session", "--auto-approve", "--tools", "write", task)
+        if not (file := self.scratch / "version.txt").is_file():
+            raise _failed("The model did not write the file with a tool.")
+        if (written := file.read_text("utf-8", "replace").removesuffix("\n")) != _FRAGILE_TEXT:
+            raise _failed(
+                f"Asked to write {_FRAGILE_TEXT!r} to a file, the agent wrote {written[:80]!r}.",
+                "The engines of August 2026 change tool calls so. `ninfer-tray setup` offers a newer one.",
+            )
+        return "A file that the model wrote with a tool holds exactly what was asked for."
 
     def continuation(self) -> str:
         return self._recall("continuation", *self._plant("continuation"))

@@ -21,6 +21,7 @@ _CHECKS: dict[str, Callable[[Facts], Finding]] = {
     "ports": machine.ports,
     "keyring": machine.keyring,
     "engine": setup.engine,
+    "tool_calls": setup.tool_calls,
     "model": setup.model,
     "profile": setup.profile,
     "last_run": setup.last_run,

@@ -11,6 +11,7 @@ from engine_runner.flows.doctor.facts import Facts, Finding
 from engine_runner.formats.log_file import log_path, read_log
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.wording import CHANGES_FILES
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import Inventory
@@ -38,6 +39,16 @@ def engine(facts: Facts) -> Finding:
     if facts.build is None:
         return _not_set_up(facts, "engine")
     return Finding("pass", f"{facts.settings.engine} is {facts.build.kind.name}.")
+
+
+def tool_calls(facts: Facts) -> Finding:
+    if facts.build is None:
+        return Finding("skipped", "It needs a working engine.")
+    if facts.build.family.rewrites_arguments:
+        return Finding(
+            "warn", CHANGES_FILES, "Review the agent's changes, or run `ninfer-tray setup` for a newer one."
+        )
+    return Finding("pass", "This engine is not known to change what a tool is given.")
 
 
 def model(facts: Facts) -> Finding:

@@ -115,9 +115,11 @@ def read(path: Path) -> ModelHeader:
         files=(path, *parts),
         size_bytes=sum(file.stat().st_size for file in (path, *parts)),
         architecture=architecture or None,
+        recurrent=any(key.startswith("ssm.") for key in own),
         context_tokens=_count(own.get("context_length")) or None,
         kv_values_per_token=_count(_kv_values(own)) or None,
         tools="tools" in template,
+        can_keep_thinking="preserve_thinking" in template,
         thinking="<think>" in template or "enable_thinking" in template or "reasoning_effort" in template,
     )
 

@@ -22,6 +22,8 @@ class ModelHeader:
     """The file itself, then its other parts."""
     size_bytes: int
     architecture: str | None = None
+    recurrent: bool = False
+    """Some layers keep a state that cannot be cut back to an earlier token."""
 
     components: frozenset[str] = frozenset()
     """NInfer's text, vision, mtp, dflash and dflash2. Before version 3 only dflash2 is certain."""
@@ -34,6 +36,7 @@ class ModelHeader:
     tools: bool | None = None
     """Whether its chat template passes tool definitions on."""
     thinking: bool | None = None
+    can_keep_thinking: bool = False
 
 
 def plain_name(text: str) -> str:

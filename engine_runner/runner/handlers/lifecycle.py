@@ -55,7 +55,7 @@ def attach(
 
     async def restart(request: RestartEngine) -> Snapshot:
         await prepare(request.caller)
-        await engine.restart(request.caller, force=request.force)
+        await engine.restart(request.caller, force=request.force, cold=request.cold)
         return feed.snapshot
 
     async def stop(request: StopEngine) -> Snapshot:
