@@ -8,7 +8,14 @@ from benchmarks.table import run_parts
 sys.exit(
     run_parts(
         __doc__,
-        *(gateway.added_time, gateway.eight_streams, gateway.ready_to_relayed, commands.start, tray.icon),
+        *(
+            gateway.added_time,
+            gateway.reading_and_guarding,
+            gateway.eight_streams,
+            gateway.ready_to_relayed,
+            commands.start,
+            tray.icon,
+        ),
         *(tray.at_rest, commands.token, tray.live_panel, soak.requests, soak.engine_log, soak.windows),
     )
 )

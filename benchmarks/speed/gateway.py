@@ -6,16 +6,22 @@ import json
 import random
 import statistics
 import time
+import tracemalloc
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from benchmarks.rig import COMMAND, MODEL, nginx, process, scratch_app, serve_standin
-from benchmarks.table import Row
+from benchmarks.table import Row, figure
+from engine_runner.gateway.conversations import Conversations
+from engine_runner.gateway.guard import Guard
+from engine_runner.gateway.reading import read_request
 from engine_runner.protocol.library import AddModel
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.operation import CancelJob
+from engine_runner.protocol.request import CHAT
 from tests.beds.desktop import Desktop
+from tests.support.chats import Chat
 
 _ROUNDS = 500
 Door = tuple[int, str]
@@ -59,10 +65,10 @@ def added_time() -> Iterator[Row]:
         port, key = direct = engine_door(standin)
         with nginx(app.paths.home, port) as proxy:
             doors = {"direct": direct, "nginx": (proxy, key), "gateway": (app.port, app.client.token())}
-            for size in (66_000, 600_000):
+            for size in (66_000, 600_000, 6_000_000):
                 body, order = chat("Say pong", size), random.Random(size)
                 times: dict[str, list[float]] = {name: [] for name in doors}
-                for _ in range(_ROUNDS):
+                for _ in range(_ROUNDS if size < 10**6 else _ROUNDS // 10):
                     for name in order.sample(list(doors), len(doors)):
                         times[name].append(output_times(doors[name], body)[0] * 1000)
                         time.sleep(0.005)  # each request's bookkeeping is done before the next is timed
@@ -73,9 +79,42 @@ def added_time() -> Iterator[Row]:
                     f"Gateway: added time to the first output, {size // 1000} kB",
                     f"median {ours:.2f} ms, p99 {p99:.1f} ms",
                     f"nginx: median {theirs:.2f} ms",
-                    "its median + 2 ms; p99 under 10 ms",
-                    ours <= theirs + 2 and p99 < 10,
+                    "its median + 2 ms; p99 under 10 ms" if size < 10**6 else "",
+                    size > 10**6 or (ours <= theirs + 2 and p99 < 10),
                 )
+
+
+def reading_and_guarding() -> Iterator[Row]:
+    """The gateway's own work on a request of many real messages, and on a reply."""
+    for size, most in ((66_000, 1), (600_000, 2), (6_000_000, 20)):
+        messages = [{"role": "user", "content": f"{n} ".ljust(3000, "x")} for n in range(size // 3000)]
+        body, conversations = json.dumps({"messages": messages}).encode(), Conversations()
+        seconds = []
+        for _ in range(51):
+            began = time.perf_counter()
+            conversations.place(read_request(CHAT, {}, body), 0)
+            seconds.append(time.perf_counter() - began)
+        yield figure(
+            f"Gateway: finding the conversation of {size // 1000} kB",
+            statistics.median(seconds) * 1000,
+            "ms",
+            most,
+        )
+    for tokens in (10_000, 100_000):
+        guard = Guard(read_request(CHAT, {}, json.dumps(Chat(None, "one").body()).encode()), ())
+        words = (f" w{n * 7919 % 100_003}" for n in range(tokens))
+        events = [
+            b'data: {"choices":[{"delta":{"reasoning_content":"%b"}}]}\n\n' % word.encode() for word in words
+        ]
+        tracemalloc.start()
+        began = time.perf_counter()
+        for event in events:
+            guard.feed(event)
+        each, peak = (time.perf_counter() - began) / tokens * 1e6, tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        yield Row(
+            f"Guard: {tokens:,} tokens of thinking, traced", f"{each:.0f} µs a token, peak {peak // 1000} kB"
+        )
 
 
 def eight_streams() -> Iterator[Row]:
