@@ -34,7 +34,7 @@ _STATIC_CHECKS = (
     "mypy --platform linux --cache-dir .mypy_cache/linux",
     "mypy --platform win32 --cache-dir .mypy_cache/win32",
 )
-_BEDS = ("system", "llama-server", "starter-model", "windows-python", "omp", "wine")
+_BEDS = ("system", "llama-server", "starter-model", "windows-python", "omp", "wine", "agents")
 _NO_TESTS_COLLECTED = 5
 
 

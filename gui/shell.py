@@ -105,8 +105,8 @@ class Shell(QObject):
     def copy_omp_config(self) -> None:
         self.tasks.start(self._copy_omp_config())
 
-    def open_omp(self, project: Path | None = None) -> None:
-        self.tasks.start(self._open_omp(project))
+    def open_agent(self, project: Path | None = None) -> None:
+        self.tasks.start(self._open_agent(project))
 
     def quit(self) -> None:
         if not self._quitting:
@@ -144,13 +144,13 @@ class Shell(QObject):
 
         self.done.emit(await copy_omp_config(self._client))
 
-    async def _open_omp(self, project: Path | None) -> None:
-        from engine_runner.flows.run_agent import open_omp
+    async def _open_agent(self, project: Path | None) -> None:
+        from engine_runner.flows.run_agent import open_agent
         from gui.messages import choose_path
 
         title = "Choose the project folder for Oh My Pi"
         if project := project or await choose_path(self._app.activeWindow(), title, folder=True):
-            await in_thread(open_omp, self._client, project)
+            await in_thread(open_agent, self._client, project)
 
     async def _quit(self) -> None:
         if count := self.link.snapshot.open_requests:

@@ -50,7 +50,7 @@ class TrayMenu(QMenu):
         self._needing_set_up = [
             self._add("&Copy OMP config", shell.copy_omp_config),
             self._add("C&onnect Oh My Pi…", shell.open_connect),
-            self._add("Open Oh &My Pi…", shell.open_omp),
+            self._add("Open Oh &My Pi…", shell.open_agent),
         ]
         self.projects = self.addMenu("Recent pro&jects")
         self.addSeparator()
@@ -109,7 +109,7 @@ class TrayMenu(QMenu):
 
         shell = self._shell
         projects = await in_thread(_recent_projects, shell.link.client)
-        _fill(self.projects, [(str(path), False, partial(shell.open_omp, path)) for path in projects])
+        _fill(self.projects, [(str(path), False, partial(shell.open_agent, path)) for path in projects])
         self.projects.menuAction().setVisible(bool(projects))
 
         profiles = await shell.link.call(ListProfiles())

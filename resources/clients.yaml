@@ -1,4 +1,4 @@
-# Settings for other clients. Each key was checked against the page named under `docs`.
+# Settings for other clients. `docs` names the page that describes its keys.
 # In `text`, <<name>> stands for a JSON value, which TOML and Python read the same way, except that
 # <<name:sh>> and <<name:powershell>> are quoted for those shells. `windows_text` replaces it on Windows.
 - id: opencode
@@ -52,15 +52,12 @@
   where: the top of ~/.codex/config.toml
   docs: https://developers.openai.com/codex/config-reference
   notes:
-    - Web search and subagents are off, because they use kinds of tool that NInfer builds refuse.
+    - Web search is off, because it is a hosted tool that no local engine has.
   text: |
     model = <<model>>
     model_provider = "ninfer"
     model_context_window = <<context>>
     web_search = "disabled"
-
-    [features]
-    multi_agent = false
 
     [model_providers.ninfer]
     name = "NInfer"
@@ -72,6 +69,65 @@
     command = <<key_program>>
     args = <<key_arguments>>
     timeout_ms = 15000
+
+- id: zed
+  name: Zed
+  where: Zed's settings.json
+  docs: https://zed.dev/docs/ai/llm-providers
+  notes:
+    - Paste the output of `ninfer-tray token` as NInfer's key, in the Agent panel's settings.
+  text: |
+    {
+      "language_models": {
+        "openai_compatible": {
+          "NInfer": {
+            "api_url": <<endpoint>>,
+            "available_models": [{"name": <<model>>, "max_tokens": <<context>>, "max_output_tokens": <<output>>}]
+          }
+        }
+      }
+    }
+
+- id: continue
+  name: Continue
+  where: the models of ~/.continue/config.yaml
+  docs: https://docs.continue.dev/reference
+  notes:
+    - Put NINFER_TRAY_TOKEN= and the output of `ninfer-tray token` in ~/.continue/.env.
+  text: |
+    models:
+      - name: <<model_name>>
+        provider: openai
+        model: <<model>>
+        apiBase: <<endpoint>>
+        apiKey: ${{ secrets.NINFER_TRAY_TOKEN }}
+        capabilities: [tool_use]
+        roles: [chat, edit, apply]
+        defaultCompletionOptions: {contextLength: <<context>>, maxTokens: <<output>>}
+
+- id: cline
+  name: Cline
+  where: Cline's settings, under API Configuration
+  docs: https://docs.cline.bot/provider-config/openai-compatible
+  text: |
+    API Provider: OpenAI Compatible
+    Base URL: <<endpoint>>
+    API Key: the output of `ninfer-tray token`
+    Model ID: <<model>>
+    Context Window Size: <<context>>
+    Max Output Tokens: <<output>>
+
+- id: open-webui
+  name: Open WebUI
+  where: Admin Settings, Connections, OpenAI API
+  docs: https://docs.openwebui.com/getting-started/quick-start/
+  notes:
+    - In Docker Desktop, write host.docker.internal for 127.0.0.1, and run `ninfer-tray config set allow_from host.docker.internal`.
+    - Turn off its title, tag and follow-up generation, which empty the cache.
+  text: |
+    URL: <<endpoint>>
+    Key: the output of `ninfer-tray token`
+    Model IDs: <<model>>
 
 - id: openai
   name: OpenAI SDK (Python)

@@ -21,6 +21,7 @@ ninfer:
   kv_pool: true
   context: max-context
   concurrency: max-concurrency
+  naming: model-id
   reserved:
     - flags: [host, allowed-host, stats-port]
       why: The engine listens on this machine only. Reach it from another one over SSH.
@@ -147,6 +148,7 @@ llama.cpp:
   telltales: [ctx-size, c, ngl, n-gpu-layers, jinja]
   context: ctx-size
   concurrency: parallel
+  naming: alias
   reserved:
     - flags: [host, api-prefix, path, "cors-*", ssl-key-file, ssl-cert-file]
       why: The engine listens on this machine only, and the gateway sets its address. Reach it from another machine over SSH.

@@ -3,7 +3,7 @@ version: 1
 
 lanes:
   - id: durable-4090
-    name: Durable, RTX 4090
+    name: Remembers across restarts, RTX 4090
     summary: Qwen3.8-27B. Long conversations are saved, so they carry on quickly after a restart.
     engines: [omp-ninfer-4090-v0.20.0]
     models: [qwen3.8-27b-v3]
@@ -16,7 +16,7 @@ lanes:
     min_ram_gib: 31 # a 32 GiB machine reports a little less
     note: Saved conversations can take another 24 GiB of disk.
   - id: durable-3090
-    name: Durable, RTX 3090
+    name: Remembers across restarts, RTX 3090
     summary: Qwen3.8-27B. Long conversations are saved, so they carry on quickly after a restart.
     engines: [omp-ninfer-3090-v0.20.0]
     models: [qwen3.8-27b-v3]
@@ -29,7 +29,7 @@ lanes:
     min_ram_gib: 31 # upstream states no floor; the profile pins 20.4 GiB
     note: Saved conversations can take another 24 GiB of disk.
   - id: durable-5090
-    name: Durable, RTX 5090
+    name: Remembers across restarts, RTX 5090
     summary: Qwen3.8-27B in a Docker container. It reads images, and saves long conversations.
     engines: [omp-ninfer-5090-v0.20.0]
     models: [qwen3.8-27b-v3]
@@ -41,7 +41,7 @@ lanes:
     min_vram_gib: 31
     min_ram_gib: 28
   - id: release-27b
-    name: Release archive, Qwen3.8-27B
+    name: Fast, and reads images
     summary: Qwen3.8-27B on a ready-made engine, tuned for speed. It reads images too.
     engines: &release
       - ninfer-all-windows-cuda13
@@ -55,15 +55,35 @@ lanes:
       RTX 4090: 149 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
       RTX 5090: 236 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
     min_vram_gib: 23
+  - id: iq3s-24gb
+    name: Smaller and faster
+    summary: A 3-bit Qwen3.8-27B that its publisher scores no lower. It leaves more of the card free.
+    engines: *release
+    models: [qwen3.8-27b-iq3s]
+    profile: iq3s-24gb
+    published_speed:
+      RTX 3090: 109 tokens a second, says iamwavecut/ninfer-all's docs/gguf.md.
+      RTX 4090: 146 tokens a second, says iamwavecut/ninfer-all's docs/gguf.md.
+    min_vram_gib: 19.5
   - id: release-35b-a3b
-    name: Release archive, Qwen3.6-35B-A3B
+    name: Several agents at once
     summary: Qwen3.6-35B-A3B on a ready-made engine. It serves more requests at once.
     engines: *release
     models: [qwen3.6-35b-a3b-v3]
     profile: agent-moe
     min_vram_gib: 23
+  - id: iq3s-16gb
+    name: The full-size model on 16 GB
+    summary: A 3-bit Qwen3.8-27B with room for long conversations.
+    engines: *release
+    models: [qwen3.8-27b-iq3s]
+    profile: iq3s-16gb
+    published_speed:
+      RTX 5080: 159 tokens a second, and 127 after 104,000 tokens, says a user in ninfer-all's field reports.
+      RTX 5070 Ti: 133 tokens a second, and 103 after 86,000 tokens, says a user in ninfer-all's field reports.
+    min_vram_gib: 15.5
   - id: compact-16gb
-    name: 16 GB RTX 50
+    name: Longest context on a 16 GB RTX 50
     summary: A more compressed Qwen3.8-27B, on an engine tuned for the RTX 5060 Ti.
     engines: [ninfer-5060-qwen-0.1.0]
     models: [qwen3.8-27b-iq3xxs]
@@ -72,14 +92,33 @@ lanes:
       RTX 5060 Ti: >-
         87 tokens a second after a short prompt and 66 after 160,000 tokens, say NInfer-Qwen 0.1.0's notes.
     min_vram_gib: 15.5
+  - id: bonsai-12gb
+    name: A large model on 12 GB
+    summary: Bonsai 2, a heavily compressed 27B model, with room for long conversations.
+    engines: *release
+    models: [bonsai2-27b]
+    profile: bonsai-12gb
+    published_speed:
+      RTX 3060: 69 tokens a second, says iamwavecut/ninfer-all's docs/performance.md.
+    min_vram_gib: 10.5
   - id: llama-cpp
-    name: llama.cpp
+    name: Works on any card
     summary: A Qwen model that can use tools, sized to this machine. It runs on any card.
     engines: [llama-cpp-cuda, llama-cpp-macos, llama-cpp-cpu]
     models: [qwen3.8-27b-gguf, qwen3.5-9b-gguf, qwen3.5-4b-gguf]
     profile: llama-cpp
+  - id: bonsai-8gb
+    name: A large model on 8 GB, for chat
+    summary: Bonsai 2, a heavily compressed 27B model, for short conversations.
+    engines: *release
+    models: [bonsai2-27b]
+    profile: bonsai-8gb
+    published_speed:
+      RTX 3060 Ti: 50 tokens a second, says iamwavecut/ninfer-all's docs/performance.md.
+    min_vram_gib: 7.5
+    note: Its 24,576 tokens are too few for a coding agent. Oh My Pi's own prompt takes about 17,000.
   - id: wsl-4090
-    name: RTX 4090 source build
+    name: Older engine, built here for an RTX 4090
     summary: Qwen3.8-27B on an engine that is compiled here. It leaves room for a Windows desktop.
     engines: [ninfer-4090-981b685e]
     models: [qwen3.8-27b-v2]
@@ -91,7 +130,7 @@ lanes:
     card: RTX 4090
     min_vram_gib: 23
   - id: kit-3090
-    name: Linux RTX 3090 kit
+    name: Older engine, four requests on an RTX 3090
     summary: Qwen3.8-27B for four requests at once. It answers without thinking first.
     engines: [ninfer-3090-kit-0.6.1]
     models: [qwen3.8-27b-v2]
@@ -347,6 +386,8 @@ engines:
 models:
   - id: qwen3.8-27b-v3
     name: Qwen3.8-27B
+    good_for: Long coding sessions with an agent. It reads images too.
+    quality: IFBench 77.7 and GPQA-Diamond 87.4 in one run, says iamwavecut/ninfer-all's docs/gguf.md.
     licence: Apache-2.0
     origin: *manifest
     format: ninfer-3
@@ -355,6 +396,7 @@ models:
     sha256: 81f924d440c27261d820c19a9f8d45794c5aee410f8a68bd358133fa8c0375da
   - id: qwen3.8-27b-v2
     name: Qwen3.8-27B, in the older file format
+    good_for: The engines of August 2026, which read no other.
     licence: Apache-2.0
     origin: Revision and size from pojans/ninfer-4090-setup; hash from coder903/ninfer at 35584472f4da
     format: ninfer-2
@@ -363,6 +405,7 @@ models:
     sha256: eec39564993d6e9c7d5e383382a760f093465c9d163ec9a1bd6b80199514bf3e
   - id: qwen3.6-35b-a3b-v3
     name: Qwen3.6-35B-A3B
+    good_for: Several agents at once. Only a small part of it works on each token.
     licence: Apache-2.0
     origin: ashalliants/ninfer-3090, scripts/download-model.bat at da524b59f182; Neroued/ninfer's manifest agrees
     format: ninfer-3
@@ -371,16 +414,36 @@ models:
     sha256: 3e33297645dc33557751be1a3c407a74ed7c00f34909b5d4e8cfdce91b3dbe84
   - id: qwen3.8-27b-iq3xxs
     name: Qwen3.8-27B GSQ-RCO IQ3_XXS
+    good_for: The longest context on a 16 GB card.
     licence: Apache-2.0
     origin: 2-com-org/ninfer-5060-qwen, scripts/qwen38/download-model.sh
     format: ninfer-3
     url: https://huggingface.co/FreehandZ/Qwen3.8-27B-GSQ-RCO-IQ3_XXS-ninfer/resolve/73d153fab03ed94c5c76b329897a7450f7de601d/qwen38-27b-gsq-iq3xxs.ninfer
     bytes: 10846918144
     sha256: e715439d19d0e156f43a128d724d50825ccd55a2b2c0f898d37716a7d269f819
+  - id: qwen3.8-27b-iq3s
+    name: Qwen3.8-27B GSQ-RCO IQ3_S
+    good_for: Coding with an agent on 16 GB, and more speed on 24 GB.
+    quality: >-
+      IFBench 80.3 and GPQA-Diamond 88.4 in one run, against the official file's 77.7 and 87.4, says
+      iamwavecut/ninfer-all's docs/gguf.md.
+    origin: &from-hub The size is second-hand; the hub gives the revision and the hash
+    format: ninfer-3
+    hub: WaveCut/Qwen3.8-27B-GSQ-RCO-IQ3_S-NInfer-v3/Qwen3.8-27B-GSQ-RCO-IQ3_S-ninfer-v3.ninfer
+    bytes: 15017456896
+  - id: bonsai2-27b
+    name: Ternary Bonsai 2 27B
+    good_for: A large model on a card of 8 to 12 GB.
+    quality: Perplexity 5.63, and 1.86 on code, says iamwavecut/ninfer-all. No coding benchmark is published.
+    origin: *from-hub
+    format: ninfer-3
+    hub: WaveCut/Ternary-Bonsai-2-27B-NInfer-v3/Ternary-Bonsai-2-27B-ninfer-v3.ninfer
+    bytes: 9520051456
 
   # memory_gib is an estimate: the file, plus room for a 65,536-token context and the buffers.
   - id: qwen3.8-27b-gguf
     name: Qwen3.8-27B, 4-bit GGUF
+    good_for: Coding with an agent where NInfer does not run.
     licence: Apache-2.0
     origin: &hub Revision and size are second-hand, from other projects' pins; the hub gives the hash
     format: gguf
@@ -389,6 +452,7 @@ models:
     memory_gib: 20.5
   - id: qwen3.5-9b-gguf
     name: Qwen3.5-9B, 4-bit GGUF
+    good_for: Everyday edits with an agent on a smaller card.
     licence: Apache-2.0
     origin: *hub
     format: gguf
@@ -397,6 +461,7 @@ models:
     memory_gib: 8.5
   - id: qwen3.5-4b-gguf
     name: Qwen3.5-4B, 4-bit GGUF
+    good_for: Small, simple tasks. On an 8 GB card it is the one with room for an agent's prompt.
     licence: Apache-2.0
     origin: *hub
     format: gguf
@@ -406,6 +471,7 @@ models:
 
   - id: smollm2-135m-instruct
     name: SmolLM2-135M-Instruct
+    good_for: Trying things out. It is too small for real coding.
     licence: Apache-2.0
     origin: Downloaded from the hub at this revision and hashed by this project
     format: gguf

@@ -242,6 +242,62 @@
     --max-private-continuations 8 --max-shared-prefixes 8 --host-state-slots 32 --host-kv-mib 8192
     --auto-prefix-grid
 
+- id: iq3s-24gb
+  title: Qwen3.8-27B IQ3_S, 24 GB
+  summary: The smaller, faster Qwen3.8-27B with a precise cache and MTP drafting.
+  source: iamwavecut/ninfer-all's qwen3.8-27b-iq3s-mtp.ini, with the options for agents
+  families: [all]
+  model: 27b
+  model_bytes: 15017456896
+  model_bundle: dflash2
+  arguments: >-
+    --model-id qwen3.8-27b-iq3s --max-context 176128 --kv-capacity 176128 --kv-dtype rk8v4 --gdn-state-fp16
+    --spec mtp --draft-tokens 3 --default-thinking-budget 16384
+    --max-pending-requests 16 --pending-timeout-ms 600000 --use-alt-prefix-caching --prefix-cache-file auto
+    --model-suspend --preserve-thinking --reasoning-loop conclude --unconstrained-response-format
+
+- id: iq3s-16gb
+  title: Qwen3.8-27B IQ3_S, 16 GB
+  summary: The same model with a 4-bit cache, as one user runs it daily on an RTX 5080.
+  source: iamwavecut/ninfer-all's field reports, with the options for agents
+  families: [all]
+  model: 27b
+  model_bytes: 15017456896
+  model_bundle: dflash2
+  arguments: >-
+    --model-id qwen3.8-27b-iq3s --max-context 106496 --kv-capacity 106496 --kv-dtype rk4v4 --gdn-state-fp16
+    --spec mtp --draft-tokens 3 --default-thinking-budget 16384
+    --max-pending-requests 16 --pending-timeout-ms 600000 --use-alt-prefix-caching --prefix-cache-file auto
+    --model-suspend --preserve-thinking --reasoning-loop conclude --unconstrained-response-format
+
+- id: bonsai-12gb
+  title: Bonsai 2 27B, 12 GB
+  summary: A ternary 27B model with MTP drafting.
+  source: iamwavecut/ninfer-all's bonsai2-27b-11gb.ini, with the options for agents
+  families: [all]
+  model: 27b
+  model_bytes: 9520051456
+  model_bundle: dflash2
+  arguments: >-
+    --model-id bonsai2-27b --max-context 143360 --kv-capacity 143360 --kv-dtype rk4v4 --gdn-state-fp16
+    --spec mtp --draft-tokens 3 --default-thinking-budget 16384
+    --max-pending-requests 16 --pending-timeout-ms 600000 --use-alt-prefix-caching --prefix-cache-file auto
+    --model-suspend --preserve-thinking --reasoning-loop conclude --unconstrained-response-format
+
+- id: bonsai-8gb
+  title: Bonsai 2 27B, 8 GB
+  summary: No drafter, and a context that is too short for a coding agent.
+  source: iamwavecut/ninfer-all's bonsai2-27b-8gb.ini, with the options for agents
+  families: [all]
+  model: 27b
+  model_bytes: 9520051456
+  model_bundle: dflash2
+  arguments: >-
+    --model-id bonsai2-27b --max-context 24576 --kv-capacity 24576 --kv-dtype rk4v4 --gdn-state-fp16
+    --default-thinking-budget 4096
+    --max-pending-requests 16 --pending-timeout-ms 600000 --use-alt-prefix-caching --prefix-cache-file auto
+    --model-suspend --preserve-thinking --reasoning-loop conclude --unconstrained-response-format
+
 - id: compact-16gb
   title: Qwen3.8-27B on a 16 GB card
   summary: One request on the 10.8 GB IQ3_XXS model, with the embedding in system memory.

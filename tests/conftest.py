@@ -22,6 +22,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 _USERS_OWN = ("NINFER_", "PI_", "OMP_", "XDG_", "LLAMA_", "HF_TOKEN", "HF_HOME", "HF_HUB_CACHE")
+_USERS_OWN += ("ANTHROPIC_", "CLAUDE", "CODEX_", "OPENAI_", "OPENCODE_", "QWEN_", "OLLAMA_")
 _SESSION = ("DBUS_SESSION_BUS_ADDRESS", "WAYLAND_DISPLAY")
 
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from msgspec import Struct
 
-from engine_runner.agents.edits import Change, EditedText
+from engine_runner.agents.edits import PROVIDER, Change, EditedText
 from engine_runner.agents.writes import Write
 from engine_runner.formats.text import SavedText
 from engine_runner.formats.yaml.read import line_of
@@ -22,7 +22,6 @@ from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import app_command
 
-PROVIDER = "ninfer"
 TOKEN_VARIABLE = "NINFER_TRAY_TOKEN"
 Environment = Mapping[str, str]
 
@@ -42,11 +41,13 @@ class Target:
     served: Served
     endpoint: str
     key_command: str
+    others: tuple[Served, ...] = ()
+    """The models that a request can name to have them loaded."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, paths: Paths) -> Self:
         if snapshot.served and snapshot.endpoint:
-            return cls(snapshot.served, snapshot.endpoint, key_command(paths))
+            return cls(snapshot.served, snapshot.endpoint, key_command(paths), snapshot.other_models)
         if snapshot.error:
             raise TrayError.of(snapshot.error)
         raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", "Run `ninfer-tray setup` first.")
@@ -122,6 +123,9 @@ class Agent(ABC):
 
     name: str
     title: str
+    clients: tuple[str, ...]
+    """How its name in the history may begin."""
+    takes_token_from_variable = False
 
     @abstractmethod
     def folder(
@@ -135,6 +139,9 @@ class Agent(ABC):
     @abstractmethod
     def drafts(self, folder: Path, ours: Mapping[str, Sequence[Change]]) -> Drafts:
         """Its settings files by kind, each with the changes that we have made to it."""
+
+    def first_choices(self, folder: Path, environment: Environment) -> ConnectChoices:
+        return ConnectChoices(keep_warm=True)
 
     def own_files(self, folder: Path, target: Target | None) -> list[Write]:
         """Those that are wholly ours. No `target` removes them."""

@@ -131,7 +131,7 @@ class Connections:
         absent = ConnectionStatus(state="not_connected", folder=str(folder))
         try:
             drafts = self.drafts(folder)
-        except TrayError as error:
+        except (TrayError, OSError) as error:
             drift = (str(error),)
             return structs.replace(absent, state="drifted", drift=drift, choices=choices) if known else absent
         flaws, differences = tuple(self.agent.flaws(drafts)), self.agent.drift(drafts, target, known)

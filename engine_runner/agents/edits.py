@@ -1,23 +1,21 @@
-"""Edits to one YAML text, remembered so that they can be taken back after others have edited it too.
+"""Edits to one settings file, remembered so that they can be taken back after others have edited it too.
 
 Oh My Pi drops comments when it saves, so what is ours cannot be marked in the file itself.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from msgspec import Struct, structs
 
+from engine_runner.formats.yaml import splice
 from engine_runner.formats.yaml.splice import (
     MISSING,
-    read_values,
-    remove_key,
-    restore_value,
-    set_value,
-    source_at,
     value_at,
 )
+
+PROVIDER = "ninfer"
 
 
 class Change(Struct, frozen=True):
@@ -30,18 +28,31 @@ class Change(Struct, frozen=True):
     """How `previous` was spelled."""
 
 
+class Syntax(Protocol):
+    def read_values(self, text: str, name: str = ...) -> Any: ...
+
+    def set_value(self, text: str, path: tuple[str, ...], value: Any) -> str: ...
+
+    def remove_key(self, text: str, path: tuple[str, ...]) -> str: ...
+
+    def source_at(self, text: str, path: tuple[str, ...]) -> str | None: ...
+
+    def restore_value(self, text: str, path: tuple[str, ...], value: Any, source: str | None) -> str: ...
+
+
 @dataclass
 class EditedText:
     text: str
     changes: list[Change] = field(default_factory=list)
+    syntax: Syntax = splice
     values: Any = field(init=False)
 
     def __post_init__(self) -> None:
-        self.values = read_values(self.text)
+        self.values = self.syntax.read_values(self.text)
 
     def is_wholly_ours(self, path: tuple[str, ...]) -> bool:
         """Such a value stays ours when it is tuned."""
-        return False
+        return path[1:] == (PROVIDER,)
 
     def is_still_ours(self, change: Change, current: Any) -> bool:
         return current is not MISSING if self.is_wholly_ours(change.path) else bool(current == change.written)
@@ -61,7 +72,7 @@ class EditedText:
             self._remember(path, value)
         wanted = value if merged is MISSING else merged
         if current != wanted:
-            self._become(set_value(self.text, path, wanted))
+            self._become(self.syntax.set_value(self.text, path, wanted))
 
     def take_back(self, chosen: Callable[[Change], bool] = lambda _: True) -> list[Change]:
         """Undo the chosen changes. Gives those that someone has changed since, which stay as they are."""
@@ -75,7 +86,9 @@ class EditedText:
             if self.is_still_ours(change, current) or is_parent:
                 self._restore(change)
             elif isinstance(current, list) and isinstance(change.written, list):
-                self._become(set_value(self.text, change.path, _without_our_items(change, current)))
+                self._become(
+                    self.syntax.set_value(self.text, change.path, _without_our_items(change, current))
+                )
             elif current is not MISSING and current != change.previous:
                 kept.append(change)
         return kept
@@ -92,18 +105,18 @@ class EditedText:
         current = value_at(self.values, path)
         change = Change(path, written)
         if current is not MISSING:
-            change = Change(path, written, True, current, source_at(self.text, path))
+            change = Change(path, written, True, current, self.syntax.source_at(self.text, path))
         self.changes = [other for other in self.changes if other is not known] + [change]
         self.changes.sort(key=lambda change: len(change.path))  # undone last to first: parents go last
 
     def _restore(self, change: Change) -> None:
         if change.existed:
-            self._become(restore_value(self.text, change.path, change.previous, change.source))
+            self._become(self.syntax.restore_value(self.text, change.path, change.previous, change.source))
         else:
-            self._become(remove_key(self.text, change.path))
+            self._become(self.syntax.remove_key(self.text, change.path))
 
     def _become(self, text: str) -> None:
-        self.text, self.values = text, read_values(text)
+        self.text, self.values = text, self.syntax.read_values(text)
 
 
 def _without_our_items(change: Change, current: list[Any]) -> list[Any]:

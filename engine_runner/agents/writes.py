@@ -2,13 +2,17 @@
 
 import contextlib
 import hashlib
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system.files import write_atomically
+from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.paths import Paths
+
+_UNUSED_FILES_KEPT_SECONDS = 30 * 24 * 3600
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ def write_all(writes: Sequence[Write]) -> None:
             raise TrayError(
                 Code.FILE_ERROR,
                 f"Cannot write {write.path}: {error.strerror}. Nothing was changed.",
-                "Make it and its folder writable, or paste in the output of `ninfer-tray omp config`.",
+                "Make it and its folder writable, or paste the settings in by hand.",
             ) from error
 
 
@@ -66,3 +70,15 @@ def _put(path: Path, content: bytes | None) -> None:
 
 def digest(content: bytes | None) -> str:
     return "" if content is None else hashlib.sha256(content).hexdigest()
+
+
+def keep_for_run(paths: Paths, stem: str, suffix: str, text: str) -> str:
+    """Named by its content, since a run that is still open may read its own files again."""
+    folder = make_private_folder(make_private_folder(paths.state) / "omp-run")
+    content = text.encode()
+    path = folder / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
+    write_atomically(path, content, private=True)
+    for old in folder.glob(f"{stem}-*"):
+        if time.time() - old.stat().st_mtime > _UNUSED_FILES_KEPT_SECONDS:
+            old.unlink(missing_ok=True)
+    return str(path)

@@ -53,6 +53,8 @@ class Vocabulary(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     context: str
     """The option that sets the context."""
     concurrency: str
+    naming: str
+    """The option that sets the name which clients ask for."""
     reserved: tuple[Reserved, ...]
     options: dict[str, Option]
 

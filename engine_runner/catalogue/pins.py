@@ -40,6 +40,9 @@ class ModelPin(_Row, frozen=True, kw_only=True):
     origin: str = ""
     """Where the pin was read."""
     licence: str = ""
+    good_for: str = ""
+    quality: str = ""
+    """The publisher's own figures, with their source."""
     format: ModelFormat
     url: str | None = None
     hub: str | None = None

@@ -10,7 +10,7 @@ from engine_runner import __version__
 from engine_runner.cli import lifecycle
 
 _MODULES = (
-    *("quickstart", "setup", "omp", "check", "clients", "lanes", "models", "downloads", "engines"),
+    *("quickstart", "setup", "omp", "agents", "check", "clients", "lanes", "models", "downloads", "engines"),
     *("profiles", "conversations", "machines", "config", "autostart", "history", "bench", "doctor"),
     "uninstall",
 )

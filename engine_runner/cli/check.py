@@ -21,6 +21,9 @@ def check(
         bool, typer.Option("--long-context", help="Also retrieve from a nearly full context. Takes minutes.")
     ] = False,
     image: Annotated[bool, typer.Option("--image", help="Also have an image described.")] = False,
+    agent: Annotated[
+        str, typer.Option(metavar="NAME", help="Prove another agent, with a tool turn.")
+    ] = "omp",
     receipt: Annotated[
         Path | None,
         typer.Option(
@@ -40,7 +43,12 @@ def check(
 
     with err.status("Starting") as spinner:
         results = run_checks(
-            Client(), long_context=long_context, image=image, on_start=spinner.update, on_result=show
+            Client(),
+            agent=agent,
+            long_context=long_context,
+            image=image,
+            on_start=spinner.update,
+            on_result=show,
         )
     if as_json:
         print_json(results)

@@ -15,7 +15,7 @@ def clients(
     name: Annotated[str | None, typer.Argument(help="A client's id. Without one, they are listed.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print an array of objects.")] = False,
 ) -> None:
-    """Print settings for OpenCode, Claude Code, Codex, the OpenAI SDK or curl."""
+    """Print settings to paste into an editor, a chat page, an agent or a program."""
     from engine_runner.flows.connect import client_settings
 
     known = client_settings(Client())

@@ -8,7 +8,7 @@ from msgspec import structs
 
 from engine_runner.cli.output import confirm, err, out, print_columns, print_json, show_notices
 from engine_runner.client import Client
-from engine_runner.formats.units import UNKNOWN, format_bytes
+from engine_runner.formats.units import UNKNOWN, format_age, format_bytes
 from engine_runner.protocol.conversations import (
     COLD_RESTART,
     NOT_ENCRYPTED,
@@ -79,12 +79,5 @@ def confirm_going_cold(warning: Notice | None, condition: str = "") -> None:
 def _row(saved: SavedConversation) -> tuple[str, ...]:
     next_turn = {True: "warm", False: f"cold (changed: {', '.join(saved.differs_in)})", None: UNKNOWN}
     tokens = UNKNOWN if saved.tokens is None else f"{saved.tokens:,}"
-    age = _age(max(0.0, time.time() - saved.saved_at))
+    age = format_age(time.time() - saved.saved_at)
     return saved.id, tokens, format_bytes(saved.bytes), age, next_turn[saved.warm]
-
-
-def _age(seconds: float) -> str:
-    for unit, size in (("d", 86400), ("h", 3600), ("min", 60)):
-        if seconds >= size:
-            return f"{seconds // size:.0f} {unit}"
-    return f"{seconds:.0f} s"

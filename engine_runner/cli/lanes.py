@@ -43,7 +43,7 @@ def show(lane: str, as_json: AsJson = False) -> None:
     if as_json:
         print_json(rows)
     else:
-        out.print(yaml.safe_dump(rows, sort_keys=False).rstrip())
+        out.print(yaml.safe_dump(rows, sort_keys=False, allow_unicode=True).rstrip())
 
 
 @app.command(name="import")

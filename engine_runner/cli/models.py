@@ -5,23 +5,36 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import err, out, print_columns, print_json, run_job, show_notices
+from engine_runner.cli.output import (
+    confirm,
+    err,
+    interactive,
+    out,
+    print_columns,
+    print_json,
+    run_job,
+    show_notices,
+)
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.wording import offer_facts
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     AddModel,
+    BrowseModels,
     FindModels,
     ListModels,
     ModelEntry,
     MoveModels,
     Removed,
     RemoveModel,
+    UseModel,
     VerifyModels,
 )
+from engine_runner.protocol.operation import Caller
 
-app = typer.Typer(name="models", help="Download, list, verify and remove models.", no_args_is_help=True)
+app = typer.Typer(name="models", help="Browse, download, switch and remove models.", no_args_is_help=True)
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
@@ -45,24 +58,72 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Download a model, or list a file where it is. Run it again to resume."""
-    entry = run_job(Client(), AddModel(source, sha256))
+    try:
+        entry = run_job(Client(), AddModel(source, sha256))
+    except TrayError as error:
+        if error.problem.code != Code.HUB_TOKEN_NEEDED or not interactive():
+            raise
+        err.print(str(error))
+        token = typer.prompt("Token (it is not stored)", hide_input=True, err=True)
+        entry = run_job(Client(), AddModel(source, sha256, Caller.current().with_hub_token(token)))
     if as_json:
         print_json(entry)
         return
     _print_models([entry])
     if not entry.in_use and not entry.problem:
-        err.print(f"To serve it with the present engine: `ninfer-tray setup --model {entry.id}`.")
+        err.print(f"To serve it: `ninfer-tray models use {entry.id}`.")
+
+
+@app.command()
+def use(
+    model: str,
+    install: Annotated[bool, typer.Option("--install", help="Install an engine for it if need be.")] = False,
+) -> None:
+    """Switch to a model, with the engine and profile that it had last."""
+    try:
+        switched = run_job(Client(), UseModel(model, install))
+    except TrayError as error:
+        if error.problem.code != Code.ENGINE_NEEDED or not confirm(
+            f"{error.problem.title} Install it?", False
+        ):
+            raise
+        switched = run_job(Client(), UseModel(model, install=True))
+    out.print(f"Using {model}, with the profile {switched.selection.profile}.")
+
+
+@app.command()
+def browse(
+    words: Annotated[list[str] | None, typer.Argument(help="Also search Hugging Face for these.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the models that suit this computer."""
+    found = Client().call(BrowseModels(" ".join(words or ())))
+    if problem := found.search_problem:
+        err.print(f"Warning: Hugging Face was not searched. {problem.title} {problem.hint}", style="yellow")
+    if as_json:
+        print_json(found.offers)
+        return
+    for offer in found.offers:
+        out.print(f"{offer.name}  ({offer_facts(offer)})", style="bold")
+        for line in filter(None, (offer.good_for, offer.fit, offer.speed, offer.quality)):
+            out.print(f"  {line}")
+        out.print(f"  ninfer-tray models {'use' if offer.installed else 'add'} {offer.source}", style="dim")
+    if not found.offers:
+        err.print("Nothing was found.")
 
 
 @app.command()
 def find(as_json: AsJson = False) -> None:
-    """Look in the published scripts' folders, NINFER_MODEL_DIR and the Hugging Face cache."""
+    """Look for models that LM Studio, Ollama, Jan, llama.cpp or a script has downloaded."""
     found = Client().call(FindModels())
     if as_json:
         print_json(found)
     elif found:
-        rows = [(format_bytes(model.bytes), model.catalogue_id or "", model.path) for model in found]
-        print_columns([("Size", "Same size as", "Path"), *rows], text_columns=(1, 2))
+        rows = [
+            (format_bytes(model.bytes), model.catalogue_id or model.name, model.owner, model.path)
+            for model in found
+        ]
+        print_columns([("Size", "Model", "From", "Path"), *rows], text_columns=(1, 2, 3))
         err.print("`ninfer-tray models add PATH` identifies one and uses it where it is.")
     else:
         err.print("No model files were found that are not listed already.")

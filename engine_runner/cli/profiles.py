@@ -11,7 +11,7 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import confirm, err, interactive, out, print_json, show_notices
+from engine_runner.cli.output import confirm, err, interactive, out, print_columns, print_json, show_notices
 from engine_runner.client import Client
 from engine_runner.formats.text import read_text
 from engine_runner.protocol import profiles as ops
@@ -159,21 +159,33 @@ def import_command(
     new_id: NewId,
     script: Annotated[
         Path | None,
-        typer.Argument(metavar="[FILE]", help="A sh, cmd or PowerShell script; else standard input."),
+        typer.Argument(metavar="[FILE]", help="A script, a recipe or a recipe's name; else standard input."),
     ] = None,
 ) -> None:
     """Make a profile from a pasted command line. Nothing in it is run."""
     from engine_runner.formats.text import MAX_TEXT_BYTES, decode_text, masked, read_text
 
-    if script and str(script) != "-":
-        text = read_text(script, has_comments=True).text
+    client, folder = Client(), None
+    recipes = client.call(ops.ListRecipes()) if script and not script.exists() else ()
+    if recipe := next((each for each in recipes if each.name == str(script)), None):
+        text = recipe.text
+    elif script and str(script) != "-":
+        text, folder = read_text(script, has_comments=True).text, str(script.absolute().parent)
     else:
         if sys.stdin.isatty():
             end = "Ctrl-Z and Enter" if sys.platform == "win32" else "Ctrl-D"
             err.print(f"Paste the command, then press {end}.")
         text = decode_text(sys.stdin.buffer.read(MAX_TEXT_BYTES), "The input", has_comments=True).text
-    client = Client()
-    _saved(client, client.call(ops.ImportProfile(new_id, masked(text))))
+    _saved(client, client.call(ops.ImportProfile(new_id, masked(text), script_folder=folder)))
+
+
+@app.command()
+def recipes() -> None:
+    """List the recipes that came with the engine. `profiles import ID NAME` takes one."""
+    if found := Client().call(ops.ListRecipes()):
+        print_columns([("Recipe", "For"), *((each.name, each.about) for each in found)], text_columns=(0, 1))
+    else:
+        err.print("This engine came with no recipes.")
 
 
 @app.command()

@@ -22,7 +22,7 @@ _KEPT_LISTED = 40
 def uninstall(
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
     keep_omp: Annotated[
-        bool, typer.Option("--keep-omp", help="Leave Oh My Pi's config as it is, instead of undoing it.")
+        bool, typer.Option("--keep-omp", help="Leave the agents' settings as they are.")
     ] = False,
     delete_models: Annotated[
         bool, typer.Option("--delete-models", help="Delete the models and engines that the app downloaded.")
@@ -51,15 +51,17 @@ def uninstall(
             err.print(cut)
         if not confirm("Quit NInfer Tray and uninstall it?", default=False):
             raise typer.Exit(1)
-        folders = [each for each in folders if confirm(f"Undo its changes to Oh My Pi in {each}?", True)]
+        folders = [
+            (a, each) for a, each in folders if confirm(f"Undo its changes to {a.title} in {each}?", True)
+        ]
         if not delete_models and (size := flow.downloaded_bytes(paths)):
             delete_models = confirm(
                 f"Delete the downloaded models and engines ({format_bytes(size)})?", False
             )
 
     client.quit()
-    for folder in folders:
-        _undo_omp(client, folder)
+    for agent, folder in folders:
+        _undo(client, agent.name, folder)
     flow.remove_autostart(paths)
     out.print("NInfer Tray is not running, and will not start at login.")
     if delete_models:
@@ -86,14 +88,15 @@ def _report_kept(kept: list[Path]) -> None:
         out.print(f"Kept {len(kept) - _KEPT_LISTED:,} more of your own.")
 
 
-def _undo_omp(client: Client, folder: Path) -> None:
-    from engine_runner.flows.connect import undo_connect
+def _undo(client: Client, name: str, folder: Path) -> None:
+    from engine_runner.flows.connect import find_agent, undo_connect
 
+    agent = find_agent(name)
     try:
-        outcome = undo_connect(client, folder)
+        outcome = undo_connect(client, folder, agent)
     except TrayError as error:
         raise error.reworded(more="To uninstall without undoing, add --keep-omp.") from error
-    out.print(f"Undid the changes to Oh My Pi in {folder}")
+    out.print(f"Undid the changes to {agent.title} in {folder}")
     for warning in outcome.warnings:
         err.print(f"Warning: {warning}", style="yellow")
 

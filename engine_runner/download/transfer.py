@@ -4,14 +4,12 @@ import re
 import threading
 import time
 from dataclasses import dataclass
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 
 import httpx
 
 from engine_runner.download.disk import require_room
 from engine_runner.download.partial import Download, PartialFile, Span, gaps, length, merged
-from engine_runner.download.web import Web, describe, refusal, unreachable
+from engine_runner.download.web import Web, asked_pause, describe, refusal, unreachable
 from engine_runner.formats.units import format_duration
 
 MAX_CONNECTIONS = 8
@@ -72,18 +70,6 @@ class RateCap:
         """How long to wait after reading `count` bytes. Idle time earns a tenth of a second at most."""
         self._paid_until = max(self._paid_until, now - 0.1) + count / self._rate
         return max(0.0, self._paid_until - now)
-
-
-def retry_after(header: str | None, wall_clock: float) -> float | None:
-    """The seconds that a Retry-After header asks for, as a number or as a date."""
-    text = (header or "").strip()
-    if text.isascii() and text.isdigit():
-        return float(text)
-    try:
-        moment = parsedate_to_datetime(text)
-    except ValueError:
-        return None
-    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - wall_clock)
 
 
 class SizeChanged(Exception):
@@ -210,6 +196,8 @@ class Transfer:
         response = self._web.open(address, headers)
         try:
             self._check_status(response, address)
+            if self._file.held and response.headers.get("Content-Type", "").startswith("text/html"):
+                raise _Setback("a web page came instead, as when a network wants you to log in")
             offset = self._locate(response, claim if ranged else None)
             self._address = str(response.url)
             return self._receive(response, offset)
@@ -221,7 +209,7 @@ class Transfer:
         if status in (200, 206, 416):
             return
         if status >= 500 or status in (408, 425, 429):
-            wait = retry_after(response.headers.get("Retry-After"), time.time())
+            wait = asked_pause(response)
             raise _Setback(f"the server answered HTTP {status}", wait)
         # A signed address expires, and some servers refuse a connection too many in this way.
         if address != self._task.url or (self._file.held and self._failures < 2):

@@ -5,7 +5,11 @@ For `Work`'s children: import it late, as httpx would cost the runner about 7 MB
 
 import contextlib
 import os
+import re
 import ssl
+import time
+from datetime import UTC
+from email.utils import parsedate_to_datetime
 from pathlib import Path
 
 import httpx
@@ -13,18 +17,23 @@ import httpx
 from engine_runner import __version__
 from engine_runner.download.addresses import HUB, hub_home, shown
 from engine_runner.formats.text import read_text
+from engine_runner.formats.units import format_duration
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.operation import Progress, Report
 
 _MAX_REDIRECTS = 10
 _MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
+_LONGEST_PAUSE_SECONDS = 310
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 
 
 class Web:
     """Follows redirects itself, so that the hub's token goes to the hub and nowhere else."""
 
-    def __init__(self, timeout: float = 30.0) -> None:
+    def __init__(self, timeout: float = 30.0, report: Report | None = None) -> None:
+        """With somebody to `report` the wait to, it waits for a rate limit to end."""
+        self._report = report
         self._endpoint = (os.environ.get("HF_ENDPOINT", "").strip() or HUB).rstrip("/")
         self._token = _hub_token()
         try:
@@ -76,7 +85,7 @@ class Web:
     def read(self, url: str) -> tuple[bytes, str | None]:
         """A small document, and the address of its next page."""
         try:
-            response = self.open(url, {})
+            response = self._open_in_turn(url)
             try:
                 if response.status_code != httpx.codes.OK:
                     raise refusal(url, response.status_code)
@@ -85,6 +94,46 @@ class Web:
                 response.close()
         except httpx.HTTPError as error:
             raise unreachable(url, describe(error)) from error
+
+    def _open_in_turn(self, url: str) -> httpx.Response:
+        for is_last in (False, False, True):
+            response = self.open(url, {})
+            if (
+                response.status_code != httpx.codes.TOO_MANY_REQUESTS
+                or (pause := asked_pause(response)) is None
+            ):
+                break
+            response.close()
+            if is_last or not self._report or pause > _LONGEST_PAUSE_SECONDS:
+                raise TrayError(
+                    Code.HUB_RATE_LIMIT,
+                    f"{httpx.URL(url).host} has had too many requests from this address.",
+                    f"Try again in {format_duration(max(1, pause))}.",
+                )
+            self._report(Progress("Rate limit", f"Waiting {format_duration(pause)}"))
+            time.sleep(pause)
+            self._report(Progress("Rate limit", "Over", finished=True))
+        return response
+
+
+def retry_after(header: str | None, wall_clock: float) -> float | None:
+    """The seconds that a Retry-After header asks for, as a number or as a date."""
+    text = (header or "").strip()
+    if text.isascii() and text.isdigit():
+        return float(text)
+    try:
+        moment = parsedate_to_datetime(text)
+    except ValueError:
+        return None
+    return max(0.0, moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - wall_clock)
+
+
+def asked_pause(response: httpx.Response) -> float | None:
+    """The hub says in `RateLimit` when its window ends."""
+    window = re.search(r";\s*t=(\d{1,9})", response.headers.get("RateLimit", ""))
+    if window and response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+        return float(window[1])
+    return retry_after(response.headers.get("Retry-After"), time.time())
 
 
 def document(url: str, response: httpx.Response) -> bytes:

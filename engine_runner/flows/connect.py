@@ -3,6 +3,7 @@
 `folder` is the agent's own; left out, it is found from this process's environment.
 """
 
+import contextlib
 import difflib
 import os
 import re
@@ -14,6 +15,7 @@ from msgspec import structs
 from engine_runner.agents.base import TOKEN_VARIABLE, Agent, Target, key_command
 from engine_runner.agents.clients import settings_for_clients
 from engine_runner.agents.connections import Connections
+from engine_runner.agents.known import AGENTS, agent_named
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.agents.omp.home import agent_folder
@@ -22,6 +24,7 @@ from engine_runner.agents.omp.paste import PasteableConfig, pasteable_config
 from engine_runner.agents.writes import Write, changed_meanwhile, digest
 from engine_runner.client import Client
 from engine_runner.protocol.agents import (
+    AgentEntry,
     ClientSettings,
     ConnectChoices,
     ConnectionStatus,
@@ -30,11 +33,14 @@ from engine_runner.protocol.agents import (
     FileChange,
     FollowEngine,
 )
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.history import HistoryFilter, ReadHistory
 from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.system.relaunch import app_command
 
 _SECRET = re.compile(
-    r"""((?:key|token|secret|password|authorization)["']?\s*:[ \t]+)(?!["']?!|NINFER_TRAY_TOKEN\b)"""
+    r"""((?:key|token|secret|password|authorization)["']?\s*[:=][ \t]*+)"""
+    r"""(?!["']?(?:!|(?:\{env:)?NINFER_TRAY_TOKEN\b)|"")"""
     r"""("[^"]*"|'[^']*'|[^\s,}#][^,}#\r\n]*)""",
     re.IGNORECASE,
 )
@@ -50,8 +56,9 @@ def omp_folder(profile: str | None = None) -> Path:
 
 def saved_choices(client: Client, folder: Path | None = None, agent: Agent = OMP) -> ConnectChoices:
     """Those of the last connect, or the defaults."""
-    known = Connections(client.paths, agent).find(folder or agent.folder(os.environ))
-    return known.choices if known else ConnectChoices(keep_warm=True)
+    folder = folder or agent.folder(os.environ)
+    known = Connections(client.paths, agent).find(folder)
+    return known.choices if known else agent.first_choices(folder, os.environ)
 
 
 def config_to_paste(
@@ -101,10 +108,11 @@ def apply_connect(client: Client, preview: ConnectPreview, agent: Agent = OMP) -
     if preview.choices.key_form == "command" and (
         fault := key_command_fault(client.paths, target.key_command)
     ):
-        warning = (
-            f"The command that gives {agent.title} its key does not work here. {fault} Fix that, or "
-            f"have the key read from the variable {TOKEN_VARIABLE}: `ninfer-tray omp connect --key variable`."
-        )
+        warning = f"The command that gives {agent.title} its key does not work here. {fault}"
+        if agent is OMP:
+            warning += (
+                f" It can also be read from {TOKEN_VARIABLE}: `ninfer-tray omp connect --key variable`."
+            )
         return structs.replace(outcome, warnings=(warning,))
     return outcome
 
@@ -124,9 +132,41 @@ def connection_status(client: Client, folder: Path | None = None, agent: Agent =
     known = connections.find(folder)
     served = snapshot.served or (known.served if known else None)
     target = (
-        Target(served, snapshot.endpoint, key_command(client.paths)) if served and snapshot.endpoint else None
+        Target(served, snapshot.endpoint, key_command(client.paths), snapshot.other_models)
+        if served and snapshot.endpoint
+        else None
     )
     return connections.status(folder, target)
+
+
+def find_agent(name: str) -> Agent:
+    return agent_named(name)
+
+
+def list_agents(client: Client) -> list[AgentEntry]:
+    """Never starts a runner, so only a running one tells when each was last seen."""
+    clients = client.call(ReadHistory(limit=1)).clients if client.running() else ()
+    entries = []
+    for agent in AGENTS.values():
+        program = None
+        with contextlib.suppress(TrayError):
+            program = str(agent.program(os.environ, client.paths))
+        names = (name for name in clients if re.match(rf"({'|'.join(agent.clients)})(?![a-z])", name.lower()))
+        rows = (
+            row
+            for name in names
+            for row in client.call(ReadHistory(HistoryFilter(client=name), limit=1)).rows
+        )
+        entries.append(
+            AgentEntry(
+                name=agent.name,
+                title=agent.title,
+                program=program,
+                connection=connection_status(client, agent=agent),
+                last_seen=max((row.time for row in rows), default=None),
+            )
+        )
+    return entries
 
 
 def _file_change(write: Write) -> FileChange:

@@ -7,12 +7,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine_runner.agents.base import TOKEN_VARIABLE, Agent, Target
+from engine_runner.agents.connections import Connections
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
-from engine_runner.flows.connect import connection_status, current_target, saved_choices
+from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.formats.document import Document
-from engine_runner.protocol.agents import AgentCommand, FollowEngine
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Snapshot
@@ -52,19 +53,22 @@ def local_launch(
     client: Client, target: Target, arguments: Sequence[str], project: Path, agent: Agent = OMP
 ) -> AgentCommand:
     """The fail-closed command, whatever state the engine is in."""
-    choices = saved_choices(client, agent.folder(os.environ, arguments, project), agent)
+    known = Connections(client.paths, agent).find(agent.folder(os.environ, arguments, project))
+    choices = known.choices if known else ConnectChoices()
     environment = dict(os.environ)
-    if choices.key_form == "variable":
+    if choices.key_form == "variable" or agent.takes_token_from_variable:
         environment[TOKEN_VARIABLE] = client.token()
     return agent.launch(client.paths, target, choices, arguments, project, environment)
 
 
-def open_omp(client: Client, project: Path) -> None:
-    """Open a terminal that runs `omp run` in `project`. The engine's start shows there."""
+def open_agent(client: Client, project: Path, agent: Agent = OMP) -> None:
+    """Open a terminal that runs the agent in `project`. The engine's start shows there."""
     project = _existing(project)
-    OMP.program(os.environ, client.paths)
+    agent.program(os.environ, client.paths)
     current_target(client)
-    command = app_command(client.paths, "omp", "run", "--folder", str(project), "--pause-on-error")
+    command = app_command(
+        client.paths, "agents", "run", agent.name, "--folder", str(project), "--pause-on-error"
+    )
     open_terminal(command, project, os.environ, client.paths.state / "omp-run")
     _recent(client).update(
         lambda recent: _Recent(tuple(dict.fromkeys((str(project), *recent.folders)))[:_RECENT_FOLDERS_KEPT])

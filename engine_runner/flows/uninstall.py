@@ -7,8 +7,9 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from engine_runner.agents.base import Agent
 from engine_runner.agents.connections import Connections
-from engine_runner.agents.omp.agent import OMP
+from engine_runner.agents.known import AGENTS
 from engine_runner.formats.text import read_text
 from engine_runner.library.engines import EngineStore
 from engine_runner.library.models import ModelStore
@@ -23,9 +24,10 @@ from engine_runner.system.autostart import Autostart
 from engine_runner.system.paths import Paths
 
 # Each pattern is a path whose parts are regular expressions. `**` is everything below, but for models.
+_AGENTS = "|".join(AGENTS)
 _RECORDS = (
     "builds|conversations|digests|downloads|engine-update|inventory|last-good-settings|launches"
-    "|omp-connections|omp-projects|port|power|resume|token|windows"
+    f"|({_AGENTS})-connections|omp-projects|port|power|resume|token|windows"
 )
 IN_CONFIG = (
     r"settings\.yaml",
@@ -42,11 +44,11 @@ IN_DATA = (
 )
 IN_STATE = (
     rf"({_RECORDS})\.(json|damaged)",
-    r"token|engine\.key|machine-.+-[0-9a-f]{8}\.key|(token|omp-connections)\.lock",
+    rf"token|engine\.key|machine-.+-[0-9a-f]{{8}}\.key|(token|({_AGENTS})-connections)\.lock",
     r"logs/((engine|runner|runner-start|tray|build)\.log(\.1)?|requests\.jsonl|shutdown\.json)",
     r"run/(runner\.(json|lock)|tray\.lock|engine\.toml|seccomp\.json)",
-    r"omp-backups/\d{8}-\d{6}-[0-9a-f]{8}-.+",
-    r"omp-run/((local-only|provider)-[0-9a-f]{12}\.(yml|js)|Oh My Pi\.command)",
+    rf"({_AGENTS})-backups/\d{{8}}-\d{{6}}-[0-9a-f]{{8}}-.+",
+    rf"omp-run/((local-only|provider|{_AGENTS})-[0-9a-f]{{12}}\.(yml|js|json)(\.orig)?|Oh My Pi\.command)",
 )
 _DRAFT = re.compile(r"\.(.+)\.[0-9a-f]{8}\.tmp")
 """What a crash leaves of an atomic write."""
@@ -111,9 +113,9 @@ def _text_of(path: Path) -> str:
         return ""
 
 
-def connected_folders(paths: Paths) -> list[Path]:
+def connected_folders(paths: Paths) -> list[tuple[Agent, Path]]:
     """Each Oh My Pi folder that holds changes of ours."""
-    return Connections(paths, OMP).folders()
+    return [(agent, folder) for agent in AGENTS.values() for folder in Connections(paths, agent).folders()]
 
 
 def remove_autostart(paths: Paths) -> None:

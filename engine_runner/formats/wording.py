@@ -3,7 +3,7 @@
 import time
 
 from engine_runner.formats.units import format_bytes, format_duration
-from engine_runner.protocol.library import EngineUpdate
+from engine_runner.protocol.library import EngineUpdate, ModelOffer
 from engine_runner.protocol.operation import Progress
 from engine_runner.protocol.snapshot import Pause, SaveReport, Snapshot
 
@@ -94,3 +94,9 @@ def describe_update(update: EngineUpdate) -> tuple[str, str]:
 
 
 CHANGES_FILES = "This engine can change what an agent writes to a file: 3.10 becomes 3.1, and indents go."
+
+
+def offer_facts(offer: ModelOffer) -> str:
+    licence = offer.licence or "licence on its Hugging Face page"
+    facts = (format_bytes(offer.download_bytes), licence, offer.gated and "needs a token")
+    return " · ".join(fact for fact in facts if fact)

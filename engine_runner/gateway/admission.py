@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -22,9 +22,31 @@ _UPLOAD_SILENCE_SECONDS = 60.0
 # Who may talk to a loopback port. Web pages can reach one, so loopback alone protects nothing.
 
 
-def is_foreign(request: web.BaseRequest) -> bool:
+def is_foreign(request: web.BaseRequest, allowed: Collection[str] = ()) -> bool:
     """A browser sends Origin, and DNS rebinding shows in Host. A tunnel may change the port."""
-    return "Origin" in request.headers or not _LOOPBACK_HOST.fullmatch(request.headers.get("Host", ""))
+    host, listed = request.headers.get("Host", "").lower(), _listed(allowed)
+    is_ours = _LOOPBACK_HOST.fullmatch(host) or listed & {host, host.rpartition(":")[0]}
+    return not is_ours or ("Origin" in request.headers and not browser_headers(request, allowed))
+
+
+def browser_headers(request: web.BaseRequest, allowed: Collection[str]) -> dict[str, str]:
+    """What lets a listed page read the reply. Empty for anyone else."""
+    origin = request.headers.get("Origin", "")
+    if "://" not in origin or origin.lower() not in _listed(allowed):
+        return {}
+    return {
+        "Access-Control-Allow-Origin": origin,
+        "Access-Control-Allow-Methods": "GET, POST, DELETE",
+        "Access-Control-Allow-Headers": request.headers.get(
+            "Access-Control-Request-Headers", "authorization"
+        ),
+        "Access-Control-Allow-Private-Network": "true",
+        "Vary": "Origin",
+    }
+
+
+def _listed(allowed: Collection[str]) -> set[str]:
+    return {each.lower().rstrip("/") for each in allowed}
 
 
 def presented_keys(request: web.BaseRequest) -> list[str]:

@@ -24,7 +24,7 @@ from engine_runner.protocol.request import Request
 
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
 _NOT_FOR_ENGINE = _HOP_BY_HOP | {
-    *("authorization", "x-api-key", "proxy-authorization", "cookie"),
+    *("authorization", "x-api-key", "proxy-authorization", "cookie", "origin"),
     *("host", "expect", "accept-encoding", "content-encoding"),
 }
 _LONG_REPLY_BYTES = 2**14
@@ -48,6 +48,7 @@ class Care:
     earlier_loops: int
     run_on: Callable[[], Awaitable[None]]
     """Returns when a reply that its client has left is to be dropped."""
+    reply_headers: Mapping[str, str]
 
 
 class _EngineLost(Exception):
@@ -271,7 +272,7 @@ class Relay:
             watch.waiting = False
         try:
             if self._response is None:
-                headers = _without(reply.headers, _HOP_BY_HOP)
+                headers = {**_without(reply.headers, _HOP_BY_HOP), **self._care.reply_headers}
                 self._response = web.StreamResponse(status=reply.status, headers=headers)
                 if not (reply.ok and reply.content_type == "text/event-stream"):
                     self._response.content_length = len(piece) if is_whole else reply.content_length

@@ -2,7 +2,7 @@
 
 import asyncio
 import hmac
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Protocol
 
@@ -14,6 +14,7 @@ from engine_runner.gateway.admission import (
     MODELS,
     HeldBodies,
     Route,
+    browser_headers,
     find_route,
     is_foreign,
     presented_keys,
@@ -27,7 +28,9 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.secrets import token_hash, token_record
+from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths
 
 
@@ -35,7 +38,7 @@ class Turns(Protocol):
     """Looks after conversations from one request to the next. Called on the event loop."""
 
     @property
-    def repairs_off(self) -> Collection[str]: ...
+    def settings(self) -> Settings: ...
 
     def arrived(self, request: Request) -> int:
         """Gives how many of its conversation's turns in a row have looped."""
@@ -51,14 +54,19 @@ class Turns(Protocol):
 
 class Gateway:
     def __init__(
-        self, backend: Backend, http: aiohttp.ClientSession, observer: GatewayObserver, turns: Turns
+        self,
+        backend: Backend,
+        http: aiohttp.ClientSession,
+        observer: GatewayObserver,
+        turns: Turns,
+        snapshot: Callable[[], Snapshot],
     ) -> None:
         self.accepted_hash: str | None = None
         """The SHA-256 of the clients' token. With None, nobody gets in."""
         self._backend = backend
         self._http = http
         self._observer = observer
-        self._turns = turns
+        self._turns, self._snapshot = turns, snapshot
         self._bodies = HeldBodies()
         self._crashes = Crashes()
         self._cuts: dict[int, asyncio.Timeout] = {}
@@ -73,19 +81,40 @@ class Gateway:
 
     async def handle(self, request: web.BaseRequest, *, trusted: bool = False) -> web.StreamResponse:
         """A `trusted` request is another runner's, which the control port has authenticated."""
+        allowed = () if trusted else self._turns.settings.allow_from
+        for_browser = browser_headers(request, allowed)
+        if for_browser and request.method == "OPTIONS" and not is_foreign(request, allowed):
+            return web.Response(status=204, headers=for_browser)
+        response = await self._answer(request, allowed, trusted)
+        if not response.prepared:
+            response.headers.update(for_browser)
+        return response
+
+    async def _answer(
+        self, request: web.BaseRequest, allowed: Collection[str], trusted: bool
+    ) -> web.StreamResponse:
         try:
-            route = self._admit(request, trusted)
-            if route in (MODELS, MODEL) and (served := self._backend.dormant_model()):
-                return _describe_model(request, served)
+            route = self._admit(request, allowed, trusted)
+            if route in (MODELS, MODEL) and (models := self._models_to_list()):
+                return _describe_models(request, models)
             async with self._bodies.read(request) as body:
                 return await self._relay(request, route, body)
         except Refusal as refusal:
             return refusal.response()
 
-    def _admit(self, request: web.BaseRequest, trusted: bool) -> Route:
-        if is_foreign(request):
+    def _models_to_list(self) -> tuple[Served, ...]:
+        """None where the engine itself is to be asked."""
+        snapshot = self._snapshot()
+        running = snapshot.served if snapshot.state == "ready" and snapshot.other_models else None
+        present = self._backend.dormant_model() or running
+        return (present, *snapshot.other_models) if present else ()
+
+    def _admit(self, request: web.BaseRequest, allowed: Collection[str], trusted: bool) -> Route:
+        if is_foreign(request, allowed):
             raise Refusal(
-                403, Code.FOREIGN_REQUEST, "Only programs on this computer may connect. Use 127.0.0.1."
+                403,
+                Code.FOREIGN_REQUEST,
+                "Only programs on this computer may connect. Use 127.0.0.1, or set allow_from.",
             )
         accepted = self.accepted_hash or ""
         hashes = map(token_hash, presented_keys(request))
@@ -105,7 +134,13 @@ class Gateway:
         request = await asyncio.to_thread(read) if len(body) > LARGE_BODY_BYTES else read()
         turns, notes = self._turns, request.notes
         exchange = self._observer.begin(notes) if route.generates else None
-        care = Care(self._crashes, turns.repairs_off, turns.arrived(request), partial(turns.run_on, request))
+        care = Care(
+            self._crashes,
+            turns.settings.repairs_off,
+            turns.arrived(request),
+            partial(turns.run_on, request),
+            browser_headers(client, turns.settings.allow_from),
+        )
         relay = Relay(client, request, exchange, care)
         try:
             async with asyncio.timeout(None) as self._cuts[notes.number]:
@@ -129,15 +164,18 @@ class Gateway:
                 exchange.end(relay.outcome, relay.status)
 
 
-def _describe_model(request: web.BaseRequest, served: Served) -> web.Response:
-    model = {
-        "id": served.model_id,
-        "object": "model",
-        "owned_by": "ninfer",
-        "max_model_len": served.context_tokens,
+def _describe_models(request: web.BaseRequest, models: tuple[Served, ...]) -> web.Response:
+    entries = {
+        each.model_id: {
+            "id": each.model_id,
+            "object": "model",
+            "owned_by": "ninfer",
+            "max_model_len": each.context_tokens,
+        }
+        for each in models
     }
     if request.path == MODELS.pattern:
-        return web.json_response({"object": "list", "data": [model]})
-    if request.path != f"{MODELS.pattern}/{served.model_id}":
-        raise Refusal(404, Code.MODEL_NOT_FOUND, f"The model served here is {served.model_id}.")
-    return web.json_response(model)
+        return web.json_response({"object": "list", "data": list(entries.values())})
+    if entry := entries.get(request.path.removeprefix(f"{MODELS.pattern}/")):
+        return web.json_response(entry)
+    raise Refusal(404, Code.MODEL_NOT_FOUND, f"The models served here are: {', '.join(entries)}.")

@@ -8,7 +8,7 @@ from msgspec import structs
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.formats.units import format_bytes
 from engine_runner.launch.cards import choose_gpu, who_holds
-from engine_runner.launch.resolve import Setup, Setups
+from engine_runner.launch.resolve import Setup, Setups, suits_weights
 from engine_runner.launch.step_down import Reduction, Subject, reduced, within
 from engine_runner.profiles.edits import with_values
 from engine_runner.profiles.estimate import (
@@ -257,4 +257,5 @@ def _is_made_for(setup: Setup, gpu: Gpu | None) -> bool:
     if (base := setup.profile.base) is None:
         return True
     card = not base.cards or any(card in ((gpu and gpu.name) or "") for card in base.cards)
-    return card and base.model == model_key(setup.model) and setup.build.family.name in base.families
+    is_its_model = base.model == model_key(setup.model) and suits_weights(base, setup.model)
+    return card and is_its_model and setup.build.family.name in base.families

@@ -13,7 +13,15 @@ from engine_runner.formats.model_header import ModelHeader, read_model_header
 from engine_runner.launch.ascii import require_nameable
 from engine_runner.launch.cards import choose_gpu
 from engine_runner.profiles import variables
-from engine_runner.profiles.estimate import Workload, estimate, host_cache_bytes, model_key, workload_of
+from engine_runner.profiles.estimate import (
+    LEAST_MODEL_BYTES,
+    Workload,
+    estimate,
+    host_cache_bytes,
+    memory_model,
+    model_key,
+    workload_of,
+)
 from engine_runner.profiles.options import Options, number, read_changes
 from engine_runner.profiles.profile import Profile, Published, published_profiles
 from engine_runner.profiles.rules import check_files, check_rules
@@ -63,6 +71,7 @@ def with_kept_thinking(options: Options, profile: Profile, build: Build) -> Opti
 
 
 def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
+    model.require_servable()
     path = model.files[0]
     if (model.format == "gguf") != (vocabulary(build.family.kind).model_suffix == ".gguf"):
         reads, needs = (".ninfer", "llama-server") if model.format == "gguf" else ("GGUF", "ninfer-serve")
@@ -164,6 +173,9 @@ class Setup:
     model: ModelHeader
     profile: Profile
     gpu: Gpu | None = None
+    name: str | None = None
+    """In place of one that another model has."""
+    projector: str | None = None
 
     @property
     def load(self) -> Workload | None:
@@ -184,6 +196,10 @@ class Setup:
 
     def spell(self, options: Options) -> Spelled:
         options = self.build.family.options_for(options, self.profile, self.model)
+        if self.name:
+            options = options | {vocabulary(self.profile.engine).naming: self.name}
+        if self.projector and "mmproj" not in self.profile.changes and takes(self.build, "mmproj"):
+            options = options | {"mmproj": self.projector}
         options = with_kept_thinking(
             with_patient_queue(options, self.profile, self.build), self.profile, self.build
         )
@@ -199,7 +215,7 @@ class Setup:
         limit = limit or (base and base.max_output_tokens) or _USUAL_REPLY_TOKENS
         return Served(
             family=family.name,
-            model_id=(options.get("model-id") or options.get("alias") or self.model.model_id).split(",")[0],
+            model_id=(options.get(words.naming) or self.model.model_id).split(",")[0],
             model_name=self.model.name,
             context_tokens=context,
             max_output_tokens=reply_limit(limit, context),
@@ -259,7 +275,11 @@ class Setups:
                 chosen = variables.with_graft(chosen, caller, model_key(model))
             if own := self._inventory.launch_options(engine):
                 chosen = dataclasses.replace(chosen, build_options=read_changes(chosen.engine, own))
-            setup = Setup(engine, build, model, chosen, gpu)
+            name, projector = (
+                self._inventory.read().names.get(str(model_path)),
+                self._inventory.projector_of(model_path),
+            )
+            setup = Setup(engine, build, model, chosen, gpu, name, projector)
             setup.check()
             return setup
 
@@ -312,6 +332,8 @@ def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | N
             bool(base.starter_for) and model.model_id.startswith(base.starter_for or ""),
             base.model == model_key(model),
             build.family.name in base.families,
+            base.model_bytes == model.size_bytes,
+            suits_weights(base, model),
             _suits_card(Profile.built_in(base), build, model, gpu),
             card,
         )
@@ -326,6 +348,16 @@ def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | N
         else:
             return Profile.built_in(base)
     raise refusals[0]
+
+
+def suits_weights(base: Published, model: ModelHeader) -> bool:
+    """Options that compress the official weights do not carry to a file that is compressed another way."""
+    costs = memory_model().models.get(model_key(model) or "")
+    if costs is None or model.size_bytes < LEAST_MODEL_BYTES or model.size_bytes in costs.file_bytes.values():
+        return not base.model_bytes or base.build is not None
+    return base.model_bytes == model.size_bytes or costs.savings_mib.keys().isdisjoint(
+        Profile.built_in(base).options
+    )
 
 
 def _suits_card(profile: Profile, build: Build, model: ModelHeader, gpu: Gpu | None) -> bool:

@@ -313,6 +313,8 @@ def setup_key(setup: Setup, *more: object) -> str:
     files = [(str(path), file_stamp(path)) for path in (setup.engine, setup.model.files[0])]
     profile = setup.profile
     facts = files, sorted(profile.options.items()), sorted(profile.changes), profile.extra, more
+    if setup.name or setup.projector:
+        facts = (*facts[:-1], (*more, setup.name, setup.projector))
     return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
 
 

@@ -15,8 +15,7 @@ from msgspec import Struct
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.catalogue.pins import ReleaseLookup, ReleasePin, Size
 from engine_runner.download.addresses import is_address, shown
-from engine_runner.download.transfer import retry_after
-from engine_runner.download.web import Web, describe, document, refusal, unreachable
+from engine_runner.download.web import Web, describe, document, refusal, retry_after, unreachable
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.units import format_duration
 from engine_runner.library.install.checksums import by_file_name

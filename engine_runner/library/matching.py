@@ -72,7 +72,7 @@ def match_lane(lane: Lane, catalogue: Catalogue, computer: Computer) -> Match:
         systems = dict.fromkeys(system for engine in engines for system in engine.systems)
         barred = f"It is for {', '.join(systems)}."
 
-    memory = _memory_gib(engine, computer)
+    memory = memory_gib(engine, computer)
     models = [catalogue.models[name] for name in lane.models]
     model = next((model for model in models if model.memory_gib <= memory), models[-1])
     unsuited = _lane_obstacle(lane, computer) or _engine_obstacle(engine, computer)
@@ -86,7 +86,7 @@ def match_lane(lane: Lane, catalogue: Catalogue, computer: Computer) -> Match:
     return Match(lane, engine, model, barred, unsuited, only_driver)
 
 
-def _memory_gib(engine: EnginePin, computer: Computer) -> float:
+def memory_gib(engine: EnginePin, computer: Computer) -> float:
     if computer.gpu and computer.gpu.total_bytes and (engine.needs_gpu or engine.compute):
         return computer.gpu.total_bytes / _GIB - DESKTOP_GIB
     usable = computer.ram_bytes / _GIB * 0.6

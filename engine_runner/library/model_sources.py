@@ -18,7 +18,8 @@ from engine_runner.download.work import Work
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.model_header.header import as_id
 from engine_runner.library.convert import Conversion, convert
-from engine_runner.library.models import ModelStore, find_model_files, hashed
+from engine_runner.library.finding import ModelFile, find_model_files, named_by_ollama, projector_beside
+from engine_runner.library.models import ModelStore, hashed
 from engine_runner.library.places import MODEL_SUFFIXES, caller_path
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -171,31 +172,53 @@ class ModelSources:
         if old and old.intact() and expected in (None, old.files[0].sha256):
             return self.store.save(structs.replace(old, pinned=old.pinned or bool(expected)))
         try:
-            parts = read_model_header(path).files
+            (header := read_model_header(path)).require_servable()
+            parts, projector = header.files, projector_beside(header)
         except TrayError as error:
             if not expected or error.problem.code != Code.MODEL_UNRECOGNISED:
                 raise
-            parts = (path,)  # the user vouches for it, and its format may be newer than this release
+            parts, projector = (
+                (path,),
+                None,
+            )  # the user vouches for it, and its format may be newer than this release
         files = [hashed(part, self.work) for part in parts]
         if expected and expected != files[0].sha256:
             raise _not_as_stated(str(path), files[0].sha256, expected)
         known = self._in_catalogue(files[0].sha256)
+        tagged = named_by_ollama(path, self.work.caller) or ModelFile(path, projector=projector)
         return self._save(
-            known.id if known else as_id(path.stem),
+            known.id
+            if known
+            else as_id(tagged.name or (path.parent.name if path.stem == "model" else path.stem)),
             files,
             str(path),
             downloaded=bool(old and old.downloaded and old.files[0].sha256 == files[0].sha256),
             pinned=bool(expected or known),
+            projector=tagged.projector,
         )
 
     def _in_catalogue(self, sha256: str) -> ModelPin | None:
         return next((p for p in self.catalogue.models.values() if (p.sha256 or "").lower() == sha256), None)
 
     def _save(
-        self, name: str, files: list[FileRecord], source: str, *, downloaded: bool, pinned: bool = True
+        self,
+        name: str,
+        files: list[FileRecord],
+        source: str,
+        *,
+        downloaded: bool,
+        pinned: bool = True,
+        projector: Path | None = None,
     ) -> ModelRecord:
         return self.store.save(
-            ModelRecord(id=name, files=tuple(files), source=source, downloaded=downloaded, pinned=pinned)
+            ModelRecord(
+                id=name,
+                files=tuple(files),
+                source=source,
+                downloaded=downloaded,
+                pinned=pinned,
+                projector=str(projector) if projector else None,
+            )
         )
 
 

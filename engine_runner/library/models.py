@@ -1,56 +1,19 @@
-"""The list of models: what is in it, checking it, and finding the files that the user already has."""
+"""The list of models: what is in it, and checking it."""
 
-import contextlib
-import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import look_up
-from engine_runner.download.addresses import hub_cache
 from engine_runner.download.disk import hash_with_progress
 from engine_runner.download.work import Work
 from engine_runner.formats.model_header import read_model_header
-from engine_runner.library.places import MODEL_SUFFIXES, caller_path, remove_if_empty
+from engine_runner.library.places import remove_if_empty
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import ModelEntry, Removed
-from engine_runner.protocol.operation import Caller
 from engine_runner.storage.inventory import FileRecord, Holdings, Inventory, ModelRecord
 from engine_runner.system.paths import Paths
-
-
-def find_model_files(known_folders: Iterable[str], ours: Path, caller: Caller) -> dict[Path, int]:
-    """Each file with its size. Names say nothing here: one name has held four different models."""
-    found: dict[Path, int] = {}
-    seen: set[str] = set()
-    for path in _candidates(known_folders, ours, caller):
-        with contextlib.suppress(OSError):
-            real = os.path.realpath(path)
-            if path.suffix.lower() in MODEL_SUFFIXES and real not in seen and path.is_file():
-                seen.add(real)
-                found[path] = path.stat().st_size
-    return found
-
-
-def _candidates(known_folders: Iterable[str], ours: Path, caller: Caller) -> Iterator[Path]:
-    variables = caller.variables
-    if model := variables.get("NINFER_MODEL"):
-        yield caller_path(model, caller)
-    named = [variables.get("NINFER_MODEL_DIR"), *map(os.path.expandvars, known_folders)]
-    places = [(caller_path(folder, caller), "*") for folder in named if folder]
-    if server := variables.get("NINFER_SERVER"):
-        places.append((caller_path(server, caller).parent, "models/*"))
-    hub = caller_path(str(hub_cache(variables)), caller)
-    places += [
-        (ours, "*"),
-        (ours, "*/*"),
-        (hub, "models--*/snapshots/*/*"),
-        (hub, "models--*/snapshots/*/*/*"),
-    ]
-    for folder, pattern in places:
-        with contextlib.suppress(OSError):
-            yield from sorted(folder.glob(pattern))
 
 
 class ModelStore:
@@ -69,18 +32,19 @@ class ModelStore:
         return by_path or look_up(self._inventory.read().models, model_id, "model", "models list")
 
     def entries(self, in_use: str | None) -> tuple[ModelEntry, ...]:
-        """The model in use is among them even if it was never added."""
+        """Those that are or were in use are among them, even if they were never added."""
         listed = [describe(record, in_use) for record in sorted(self.records(), key=lambda one: one.id)]
-        if in_use and not any(entry.in_use for entry in listed):
-            path = Path(in_use)
+        earlier = (path for path in self._inventory.read().selections if Path(path).is_file())
+        for name in sorted({*filter(None, [in_use]), *earlier} - {entry.path for entry in listed}):
+            path = Path(name)
             there = path.is_file()
             own = ModelEntry(
                 id=path.name,
-                path=in_use,
+                path=name,
                 bytes=path.stat().st_size if there else 0,
                 verified=False,
                 status="unpinned" if there else "missing",
-                in_use=True,
+                in_use=name == in_use,
             )
             listed.append(_with_header(own))
         return tuple(listed)
@@ -99,10 +63,28 @@ class ModelStore:
                 number += 1
                 name = f"{record.id}-{number}"
             saved = structs.replace(record, id=name)
-            return structs.replace(held, models=others | {name: saved})
+            moved = {
+                record.path if path == replacing else path: each for path, each in held.selections.items()
+            }
+            selections = {path: structs.replace(each, model=path) for path, each in moved.items()}
+            names = {record.path if path == replacing else path: each for path, each in held.names.items()}
+            return structs.replace(held, models=others | {name: saved}, selections=selections, names=names)
 
         self._inventory.update(add)
         return saved
+
+    def forget_unlisted(self, wanted: str, in_use: str | None) -> Removed | None:
+        """A file of the user's that was served once, and never added."""
+        paths = self._inventory.read().selections.keys() - {
+            in_use,
+            *(record.path for record in self.records()),
+        }
+        if path := next((path for path in paths if wanted in (path, Path(path).name)), None):
+            file = FileRecord(path, "", 0, 0)
+            return self.remove(
+                ModelRecord(id=wanted, files=(file,), source=path, downloaded=False, pinned=False)
+            )
+        return None
 
     def verify(self, record: ModelRecord, work: Work) -> ModelRecord:
         """Hash it again. A file whose time has changed but whose bytes have not is good again."""
@@ -129,7 +111,11 @@ class ModelStore:
 
 
 def _without(record: ModelRecord) -> Callable[[Holdings], Holdings]:
-    return lambda held: structs.replace(held, models={k: m for k, m in held.models.items() if k != record.id})
+    return lambda held: structs.replace(
+        held,
+        models={key: model for key, model in held.models.items() if model.path != record.path},
+        selections={path: each for path, each in held.selections.items() if path != record.path},
+    )
 
 
 def hashed(path: Path, work: Work) -> FileRecord:
@@ -148,6 +134,7 @@ def describe(record: ModelRecord, in_use: str | None) -> ModelEntry:
         source=record.source,
         downloaded=record.downloaded,
         in_use=record.path == in_use,
+        projector=record.projector,
     )
     if not all(Path(file.path).is_file() for file in record.files):
         return structs.replace(entry, status="missing")

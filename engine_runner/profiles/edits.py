@@ -4,12 +4,15 @@ import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 
+from msgspec import structs
+
 from engine_runner.formats.text import MAX_TEXT_BYTES, masked, not_utf8, read_text
-from engine_runner.profiles.options import option_name, read_arguments, read_changes
-from engine_runner.profiles.pasted import read_pasted, split_words
+from engine_runner.profiles.options import flag_name, option_name, read_arguments, read_changes
+from engine_runner.profiles.pasted import read_pasted
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import check_rules
-from engine_runner.profiles.store import ProfileStore, anchor_paths, parse_profile
+from engine_runner.profiles.scripts import split_words
+from engine_runner.profiles.store import ProfileStore, absolute_path, anchor_paths, parse_profile
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
@@ -44,17 +47,28 @@ class ProfileEdits:
         return []
 
     def import_text(self, request: ImportProfile) -> list[Notice]:
-        path, pasted = self._store.new_path(request.id), read_pasted(request.text)
+        path, own_folder = self._store.new_path(request.id), request.script_folder
+        pasted = read_pasted(request.text, Path(own_folder) if own_folder else None)
         if any("\ufffd" in word for word in (*pasted.arguments, pasted.model or "")):
             raise not_utf8("The command")
         empty = Profile(id=path.stem, title="Imported command line", engine=pasted.engine, path=path)
-        self._save(_with_arguments(empty, pasted.arguments, request.caller))
+        caller = structs.replace(
+            request.caller, folder=absolute_path(pasted.folder or "", Path(request.caller.folder))
+        )
+        self._save(profile := _with_arguments(empty, pasted.arguments, caller))
         notices = []
+        if pasted.doubts:
+            notices.append(
+                Notice(Code.IMPORT_DOUBT, " ".join(pasted.doubts), "Check the options.", "warning")
+            )
+        if unknown := [word.partition("=")[0] for word in profile.extra if flag_name(word)]:
+            title = f"Passed on as they are, since the app does not know them: {', '.join(unknown)}."
+            notices.append(Notice(Code.IMPORT_EXTRA, title, "Remove any that is not the engine's."))
         if pasted.dropped:
             title = f"Not imported, because the app decides these itself: {', '.join(pasted.dropped)}."
             notices.append(Notice(Code.IMPORT_DROPPED, title))
         if pasted.model:
-            hint = "Choose it with `ninfer-tray config set model PATH`."
+            hint = "Add it with `ninfer-tray models add PATH`."
             notices.append(
                 Notice(Code.IMPORT_MODEL, f"The model {pasted.model} is no part of a profile.", hint)
             )

@@ -13,7 +13,7 @@ from engine_runner.profiles.profile import Profile
 
 MIB = 2**20
 _PAGE_TOKENS = 64
-_LEAST_MODEL_BYTES = 2**30
+LEAST_MODEL_BYTES = 2**30
 # For each cached value. The block formats hold 32 values in 34 or 18 bytes.
 _LLAMA_CACHE_BYTES = {"f32": 4, "q8_0": 34 / 32, "q4_0": 18 / 32}
 
@@ -145,8 +145,8 @@ def workload_of(
     if not vocabulary(profile.engine).kv_pool or key is None:
         return None
     costs = memory_model().models[key]
-    size, bundle = (base.model_bytes if base else None), "plain"
-    if model and model.size_bytes >= _LEAST_MODEL_BYTES:
+    size, bundle = (base.model_bytes, base.model_bundle) if base else (None, "plain")
+    if model and model.size_bytes >= LEAST_MODEL_BYTES:
         size, bundle = model.size_bytes, "dflash2" if "dflash2" in model.components else "plain"
     offset = size - costs.file_bytes.get(bundle, costs.file_bytes["plain"]) if size else 0
     build = build or (

@@ -215,6 +215,8 @@ def _checked(name: str, option: Option, text: str) -> str | None:
 def _checked_number(name: str, option: Option, text: str) -> str:
     whole = option.type == "integer"
     digits = re.sub(r"[,_](?=\d{3}\b)", "", text) if whole else text
+    if whole and (thousands := re.fullmatch(r"(\d{1,9}) ?[kK]", text, re.ASCII)):
+        digits = str(int(thousands[1]) * 1024)
     shape = r"-?\d{1,20}" if whole else r"-?(\d{1,20}\.?\d{0,20}|\.\d{1,20})"
     if re.fullmatch(shape, digits, re.ASCII):
         amount = Decimal(digits)

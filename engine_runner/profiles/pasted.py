@@ -1,39 +1,20 @@
-"""Command lines as they stand in sh, cmd and PowerShell scripts. Nothing in them is ever run."""
+"""Finds the engine's own command among a script's, inside whatever launches it."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import PureWindowsPath
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
 
 from engine_runner.catalogue.builds import kind_for_model, vocabulary
 from engine_runner.profiles.options import flag_name
+from engine_runner.profiles.recipes import commands_in_data
+from engine_runner.profiles.scripts import Script, read_script, split_words, unresolved
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import ENGINE_KINDS, USUAL_KIND, EngineKind
 
-MAX_PASTE_CHARACTERS = 100_000
-_MAX_EXPANDED_CHARACTERS = 1_000_000
-
-# Web pages and word processors put these in place of the plain ones.
-_TYPOGRAPHY = str.maketrans(
-    {"“": '"', "”": '"', "‘": "'", "’": "'", "\u00a0": " ", "\ufeff": "", "–": "--", "—": "--"}
-)
-_CONTINUATION = re.compile(r"(?:[\^`]|(?<!\S)\\|\\(?=\n[ \t]+-))[ \t]*\n")
-_COMMENT = re.compile(r"^[ \t]*(?:#|::|@?rem\b).*\n?", re.IGNORECASE | re.MULTILINE)
-_ASSIGNMENT = re.compile(
-    r"""\s*(?:set\s+"(?P<a>\w+)=(?P<x>.*)"|set\s+(?P<b>\w+)=(?P<y>.*)"""
-    r"""|(?:export\s+|\$(?:env:)?)?(?P<c>\w+)\s*=\s*+(?P<z>"[^"]*"|'[^']*'|[^\s"']*))\s*""",
-    re.IGNORECASE,
-)
-_VARIABLE = re.compile(r"%(\w+)%|!(\w+)!|\$\{(\w+)(?::?-((?:(?!\$\{)[^}])*))?\}|\$(?:env:)?([A-Za-z_]\w*)")
-_ARRAY = re.compile(r"^[ \t]*\$?(\w+)[ \t]*(\+?)=[ \t]*@?\(([^()]*)\)", re.MULTILINE)
-_ARRAY_USE = re.compile(r""""?\$\{(\w+)\[[@*]\]\}"?|(?<= )@(\w+)""")
-_PRINTING = re.compile(r"\s*@?(echo|printf|write-\w+)\b", re.IGNORECASE)
-_WORD = re.compile(
-    r"""\s*(?:(?P<end>\#.*|\d?[<>]+&?\s*\S*|[|;&]+)"""
-    r"""|(?P<word>(?:"(?:\\"|[^"])*"|'[^']*'|\\ |[^\s"'|;&<>])+))"""
-)
-_QUOTED = re.compile(r""""((?:\\"|[^"])*)"|'([^']*)'|\\( )""")
+_DOCKER_SWITCHES = re.compile(r"-[dit]+|--(rm|init|detach|privileged|interactive|tty|read-only)|-.*=.*")
 _FORWARDED = ("$@", "$*", "%*", "%args%", "$args")
 
 
@@ -45,22 +26,34 @@ class Pasted:
     dropped: list[str]
     """The flags that were taken out, without their values, one of which may be a key."""
     model: str | None
+    doubts: tuple[str, ...] = ()
+    """What the text leaves open, and what was taken."""
+    folder: str | None = None
+    """Where the script's relative paths start, if it says."""
 
 
-def split_words(text: str) -> list[str]:
-    """The words of one command. A backslash is part of a Windows path, not an escape."""
-    return [word for command in _commands(" ".join(_lines(text))) for word in command]
-
-
-def read_pasted(text: str) -> Pasted:
+def read_pasted(text: str, own_folder: Path | None = None) -> Pasted:
     """Find the engine's command in a pasted script, or take the text for a bare list of options."""
-    commands = list(_script_commands(text))
-    named = [words for words in commands if _program_at(words) is not None and _first_flag(words) is not None]
+    script = Script(commands) if (commands := commands_in_data(text)) else read_script(text, own_folder)
+    commands = [inner for words in script.commands for inner in _unwrapped(words)]
+    doubts = [
+        f"The script branches on {name}. It was read with {value or 'nothing'}."
+        for name, value in script.branching.items()
+        if "key" not in name.lower()
+    ]
+    starts = [at for at, words in enumerate(commands) if _program_at(words) is not None]
+    named = [words for at in starts if _first_flag(words := _with_wrapped_lines(commands, at)) is not None]
     flag_led = [index for index, words in enumerate(commands) if flag_name(words[0]) is not None]
     if not named and flag_led:  # one option, or one word, on each line
         last = flag_led[-1] + (1 if len(commands[flag_led[-1]]) == 1 else 0)
         named = [[word for words in commands[: last + 1] for word in words]]
-    words = max(named or commands, key=lambda words: sum(word.startswith("--") for word in words), default=[])
+    named = [words for words in named if {"--help", "--version"}.isdisjoint(words)]
+    words = max(named or commands, key=lambda words: sum(flag_name(w) is not None for w in words), default=[])
+    if len(named) > 1:
+        which = next(filter(kind_for_model, words), "the most options")
+        doubts.append(
+            f"The text has {len(named)} commands. Number {named.index(words) + 1} was taken, with {which}."
+        )
     program = _program_at(words)
     engine = _programs()[_stem(words[program])] if program is not None else _guess_engine(words)
     words = [word for word in words[0 if program is None else program + 1 :] if word not in _FORWARDED]
@@ -72,76 +65,47 @@ def read_pasted(text: str) -> Pasted:
         )
     pasted = _without_reserved(engine, words[first:], next(filter(kind_for_model, words), None))
     for word in pasted.arguments:
-        if variable := _VARIABLE.search(word) or re.search(r"\$\(\w*|^`\w+", word):
+        if variable := unresolved(word):
             raise TrayError(
                 Code.UNKNOWN_VARIABLE,
-                f"The command uses {variable[0]}, and the text does not say what that is.",
+                f"The command uses {variable}, and the text does not say what that is.",
                 "Paste the line that sets it too, or write its value in its place.",
             )
-    return pasted
+    return replace(pasted, doubts=tuple(doubts), folder=script.folder)
 
 
-def _require_short(what: str, characters: int, most: int) -> None:
-    if characters > most:
-        raise TrayError(
-            Code.PASTE_TOO_LONG,
-            f"{what} is longer than {most:,} characters.",
-            "Paste only the engine's command.",
+def _with_wrapped_lines(commands: list[list[str]], at: int) -> list[str]:
+    """No command begins with a flag, so such a line belongs to the one above it. So does a flag's value."""
+    words = list(commands[at])
+    for following in commands[at + 1 :]:
+        first, second = [*following, ""][:2]
+        looks_like_value = bool(re.search(r"^\d|[./\\]", first) and not second) or second.startswith("--")
+        is_value = words[-1].startswith("--") and looks_like_value and _program_at(following) is None
+        if flag_name(first) is None and not is_value:
+            break
+        words += following
+    return words
+
+
+def _unwrapped(words: list[str], depth: int = 0) -> Iterator[list[str]]:
+    """Without a launcher's own words: `cmd /k "…"`, `bash -c`, Start-Process, `docker run`."""
+    lowered = [word.lower() for word in words]
+    quoted = [word for word in words if any(re.search(rf"{name}(\.exe)?\W? ", word) for name in _programs())]
+    if quoted and _program_at(words) is None and depth < 3:
+        for inner in read_script(quoted[-1]).commands:
+            yield from _unwrapped(inner, depth + 1)
+    elif "-argumentlist" in lowered and (program := _program_at(words)) is not None:
+        given = takewhile(
+            lambda word: not re.match(r"-[A-Z][a-z]", word), words[lowered.index("-argumentlist") + 1 :]
         )
-
-
-def _lines(text: str) -> list[str]:
-    _require_short("The text", len(text), MAX_PASTE_CHARACTERS)
-    text = text.translate(_TYPOGRAPHY).replace("\r\n", "\n").replace("\r", "\n") + "\n"
-    return _CONTINUATION.sub(" ", _COMMENT.sub("", text)).splitlines()
-
-
-def _script_commands(text: str) -> Iterator[list[str]]:
-    variables: dict[str, str] = {}
-    expanded = 0
-
-    def value_of(found: re.Match[str]) -> str:
-        nonlocal expanded
-        name = found[1] or found[2] or found[3] or found[5]
-        value = variables.get(name.lower(), found[0] if found[4] is None else found[4])
-        expanded += len(value)  # variables made of each other can double at every line
-        _require_short("With its variables filled in, the text", expanded, _MAX_EXPANDED_CHARACTERS)
-        return value
-
-    flattened = _ARRAY.sub(_as_assignment, "\n".join(_lines(text)))
-    for line in _ARRAY_USE.sub(r"%\1\2%", flattened).splitlines():
-        line = _VARIABLE.sub(value_of, line)
-        if assigned := _ASSIGNMENT.fullmatch(line):
-            value = assigned["x"] or assigned["y"] or (assigned["z"] or "").strip("\"'")
-            variables[(assigned["a"] or assigned["b"] or assigned["c"]).lower()] = value
-        elif not _PRINTING.match(line) and ("-" in line or len(line.split()) == 1):
-            yield from _commands(line)
-
-
-def _as_assignment(array: re.Match[str]) -> str:
-    name, appends, items = array.groups()
-    items = re.sub(r"""(?<=["']),|,(?=\s|["'])|\n""", " ", items)
-    return f"set {name}={f'%{name}% ' if appends else ''}{items}"
-
-
-def _commands(line: str) -> Iterator[list[str]]:
-    words: list[str] = []
-    position = 0
-    while found := _WORD.match(line, position):
-        position = found.end()
-        if found["word"]:
-            words.append(
-                _QUOTED.sub(
-                    lambda part: (part[1] or "").replace('\\"', '"') + (part[2] or part[3] or ""),
-                    found["word"],
-                )
-            )
-        elif words:
-            yield words
-            words = []
-    if line[position:].strip():
-        raise TrayError(Code.INVALID_OPTION, "A quotation mark is never closed.", "Close it, or remove it.")
-    if words:
+        line = re.sub(r"(?<!\d),|,(?!\d)|^@?\(|\)$", " ", " ".join(given))
+        yield [words[program], *split_words(line)]
+    elif "run" in words[:4] and {"docker", "podman"} & set(map(_stem, words[:3])):
+        at = words.index("run") + 1
+        while at < len(words) and words[at].startswith("-"):
+            at += 1 if _DOCKER_SWITCHES.fullmatch(words[at]) else 2
+        yield words[at + 1 :] or words[:1]
+    else:
         yield words
 
 

@@ -26,6 +26,8 @@ class Published(Struct, frozen=True, forbid_unknown_fields=True):
     model: str | None = None
     model_bytes: int | None = None
     """The size of its model file, where that is not the official one."""
+    model_bundle: str = "plain"
+    """Which official file has the same parts."""
     vram_correction_mib: int = 0
     variants: dict[str, str] = {}
     max_output_tokens: int | None = None

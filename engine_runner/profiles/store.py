@@ -10,11 +10,13 @@ from msgspec import Struct
 
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.formats.document import newer_format
+from engine_runner.formats.model_header.header import plain_name
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import line_of, load_typed, load_yaml
-from engine_runner.profiles.options import Changes, read_arguments, read_changes
-from engine_runner.profiles.pasted import split_words
+from engine_runner.formats.yaml.splice import remove_key, set_value
+from engine_runner.profiles.options import Changes, option_name, read_arguments, read_changes
 from engine_runner.profiles.profile import Profile, published_profiles
+from engine_runner.profiles.scripts import split_words
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import USUAL_KIND, EngineKind
@@ -91,7 +93,11 @@ class ProfileStore:
 
     def save(self, profile: Profile) -> None:
         assert profile.path is not None
-        write_atomically(profile.path, profile_text(profile).encode())
+        if profile.path.exists():
+            saved = read_text(profile.path, has_comments=True)
+            write_atomically(profile.path, saved.encode(_edited_text(saved.text, profile, profile.path)))
+        else:
+            write_atomically(profile.path, profile_text(profile).encode())
 
     def _files(self) -> dict[str, Path]:
         files = sorted(self.folder.iterdir()) if self.folder.is_dir() else []
@@ -131,7 +137,7 @@ def parse_profile(profile_id: str, text: str, path: Path) -> Profile:
         raise error.reworded(where=f"{path}, line {line_of(text, place)}") from error
     return Profile(
         id=profile_id,
-        title=" ".join(str(file.title or profile_id).split()),
+        title=plain_name(str(file.title or profile_id)),
         engine=engine,
         base=base,
         changes=anchor_paths(engine, changes | extra.changes, path.parent),
@@ -173,6 +179,26 @@ def profile_text(profile: Profile) -> str:
         lines += [f"# From {profile.base.id}, unless changed above:"]
         lines += [f"#   {name}: {value}" for name, value in inherited.items()]
     return "\n".join(lines).rstrip() + "\n"
+
+
+def _edited_text(text: str, new: Profile, path: Path) -> str:
+    """Only what has changed is written, so the user's comments and spellings stay."""
+    old, file = parse_profile(new.id, text, path), load_typed(text, _File, str(path))
+    changed = {
+        name
+        for name in {*old.changes, *new.changes}
+        if old.changes.get(name, "") != new.changes.get(name, "")
+    }
+    written = {name: option_name(new.engine, name) for name in file.options or {}}
+    among_extras = old.changes.keys() - written.values()
+    if new.extra != old.extra or changed & among_extras:
+        text, changed = set_value(text, ("extra_arguments",), list(new.extra)), changed | among_extras
+    for name in sorted(changed & new.changes.keys()):
+        text = set_value(text, ("options", name), _plain(new.changes[name]))
+    for spelling, name in written.items():
+        if name in changed and (spelling != name or name not in new.changes):
+            text = remove_key(text, ("options", spelling))
+    return text if new.title == old.title else set_value(text, ("title",), new.title)
 
 
 def _plain(value: str | None) -> str | int | bool:

@@ -65,6 +65,16 @@ class ConnectionStatus(Struct, frozen=True, kw_only=True):
     """What the last connect chose. None means that there is nothing to undo."""
 
 
+class AgentEntry(Struct, frozen=True, kw_only=True):
+    name: str
+    title: str
+    program: str | None
+    """None if it is not installed."""
+    connection: ConnectionStatus
+    last_seen: float | None = None
+    """When its latest request came, in seconds since the epoch."""
+
+
 class FollowEngine(Operation[None], frozen=True):
     """Bring every connected Oh My Pi folder up to date now, and renew the notice about drift."""
 
@@ -97,6 +107,7 @@ class Receipt(Struct, frozen=True, kw_only=True):
     context_tokens: int
     stateful: bool
     results: tuple[CheckResult, ...]
+    agent: str = "omp"
 
 
 class ClientSettings(Struct, frozen=True, kw_only=True):

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Caller, LongOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
@@ -33,6 +34,9 @@ class ModelEntry(Struct, frozen=True, kw_only=True):
     components: tuple[str, ...] = ()
     problem: str | None = None
     """Why no engine could load it."""
+    served_as: str | None = None
+    """The name that clients ask for; None while no installed engine can serve it."""
+    projector: str | None = None
 
 
 class ListModels(Operation[tuple[ModelEntry, ...]], frozen=True):
@@ -44,6 +48,10 @@ class FoundModel(Struct, frozen=True):
     bytes: int
     catalogue_id: str | None
     """The catalogue's model of the same size. Only a hash can tell for sure."""
+    name: str = ""
+    owner: str = ""
+    """The program that downloaded it."""
+    projector: str | None = None
 
 
 class FindModels(Operation[tuple[FoundModel, ...]], frozen=True):
@@ -193,6 +201,54 @@ class InstallEngine(LongOperation[EngineEntry], frozen=True):
 class Switched(Struct, frozen=True):
     selection: Selection
     changed: bool
+
+
+class UseModel(LongOperation[Switched], frozen=True):
+    """With the engine, lane and profile that it had last. If it does not start, the old one comes back."""
+
+    operation = "models.use"
+    id: str
+    """An id, a path, or the name that clients ask for."""
+    install: bool = False
+    """Install an engine for it if none can serve it. Otherwise that is the error `engine_needed`."""
+    caller: Caller = field(default_factory=Caller.current)
+
+    def job_title(self) -> str:
+        return "Switching the model"
+
+
+class ModelOffer(Struct, frozen=True, kw_only=True):
+    source: str
+    """What `AddModel` takes."""
+    name: str
+    good_for: str = ""
+    download_bytes: int | None = None
+    fits: bool
+    fit: str
+    """The estimate for this computer, in words."""
+    context_tokens: int | None = None
+    speed: str = ""
+    quality: str = ""
+    """Like `speed`, the publisher's own figure with its source."""
+    licence: str = ""
+    gated: bool = False
+    installed: bool = False
+    others: "tuple[ModelOffer, ...]" = ()
+    """The repository's other quantisations."""
+
+
+class ModelOffers(Struct, frozen=True):
+    offers: tuple[ModelOffer, ...]
+    search_problem: Problem | None = None
+    """Why the hub could not be searched. The catalogue's offers are there all the same."""
+
+
+class BrowseModels(Operation[ModelOffers], frozen=True):
+    """What suits this card and, with a `query`, what Hugging Face has."""
+
+    operation = "models.browse"
+    query: str = ""
+    caller: Caller = field(default_factory=Caller.current)
 
 
 class UpgradeEngine(LongOperation[Switched], frozen=True):

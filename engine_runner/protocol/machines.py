@@ -9,7 +9,7 @@ from engine_runner.protocol.operation import Caller, LongOperation, Operation
 LOCAL = "local"
 """The name of this computer among the machines."""
 
-RUNNERS_SETTINGS = ("port", "token_store")
+RUNNERS_SETTINGS = ("port", "allow_from", "token_store")
 """The settings that stay this computer's, whichever machine is active."""
 
 MachineKind = Literal["local", "ssh", "wsl", "attached"]

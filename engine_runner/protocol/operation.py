@@ -14,6 +14,7 @@ PROTOCOL_VERSION = 1
 R = TypeVar("R")
 _NAMES = frozenset(
     {"PATH", "PATHEXT", "LD_LIBRARY_PATH", "XDG_CACHE_HOME", "SSH_AUTH_SOCK", "GITHUB_API_URL"}
+    | {"OLLAMA_MODELS", "LLAMA_CACHE"}
     | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
 )
 _PREFIXES = ("NINFER_", "HF_", "HUGGING", "CUDA", "DOCKER_")
@@ -69,6 +70,9 @@ class Caller(Struct, frozen=True):
             entries = variables["PATH"].split(os.pathsep)
             variables["PATH"] = os.pathsep.join(e for e in entries if Path(e) != Path(qt.__path__[0]))
         return cls(variables, folder)
+
+    def with_hub_token(self, token: str) -> "Caller":
+        return Caller(self.variables | {"HF_TOKEN": token}, self.folder)
 
     def environment(self) -> dict[str, str]:
         """A whole environment for a child process: this process's, with the caller's part swapped in."""

@@ -178,6 +178,21 @@ class ImportProfile(Operation[ProfileDetails], frozen=True):
     id: str
     text: str
     caller: Caller = field(default_factory=Caller.current)
+    script_folder: str | None = None
+    """Where the script was read from."""
+
+
+class Recipe(Struct, frozen=True):
+    name: str
+    about: str
+    text: str
+    """What `ImportProfile` takes."""
+
+
+class ListRecipes(Operation[tuple[Recipe, ...]], frozen=True):
+    """Those in the `configs` folder of the engine in use."""
+
+    operation = "profiles.recipes"
 
 
 class UseProfile(Operation[ProfileDetails], frozen=True):

@@ -62,6 +62,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     profile: str | None = None
     served: Served | None = None
     """What the running engine serves; otherwise what the next start is expected to serve."""
+    other_models: tuple[Served, ...] = ()
+    """Those that a request can name to have them loaded."""
     gpu_uuid: str | None = None
     """The card that the running engine is bound to."""
     load: LoadProgress | None = None

@@ -122,6 +122,7 @@ def _with_connection(view: Snapshot, other: OtherMachine) -> Snapshot:
         error=problem,
         load=None if problem else LoadProgress(f"Connecting to {other.spec.name}"),
         served=view.served,
+        other_models=view.other_models,
         model_id=view.model_id,
         context_tokens=view.context_tokens,
         lane=view.lane,

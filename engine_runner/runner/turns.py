@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Collection
 
 import aiohttp
 
@@ -21,6 +20,7 @@ from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.warming import WORTH_GUARDING_BYTES, Warmer
+from engine_runner.storage.settings import Settings
 
 _RUN_ON_SECONDS = 2.0
 _GARBAGE_TURNS = 3
@@ -48,8 +48,8 @@ class TurnCare:
         self._restart: asyncio.Task[None] | None = None
 
     @property
-    def repairs_off(self) -> Collection[str]:
-        return self._configuration.settings.repairs_off
+    def settings(self) -> Settings:
+        return self._configuration.settings
 
     def arrived(self, request: Request) -> int:
         if not request.generates:
@@ -89,7 +89,7 @@ class TurnCare:
         self.warmer.ended(request, outcome if is_local else "refused", crashed=crashed)
         if is_local and outcome == "done":
             self._garbage_turns = self._garbage_turns + 1 if request.notes.garbage else 0
-            if self._garbage_turns == _GARBAGE_TURNS and "cold_restart" not in self.repairs_off:
+            if self._garbage_turns == _GARBAGE_TURNS and "cold_restart" not in self.settings.repairs_off:
                 request.notes.repaired("cold_restart")
                 self._restart = asyncio.create_task(self._restart_cold())
 

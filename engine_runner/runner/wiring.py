@@ -14,6 +14,7 @@ from engine_runner.formats.log_file import log_path
 from engine_runner.gateway.server import Gateway
 from engine_runner.launch.container import launch
 from engine_runner.launch.plan import Planner
+from engine_runner.library.stores import Stores
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.lifecycle import AnswerNow, CancelRequest, Quit
 from engine_runner.protocol.link import runner_id
@@ -26,9 +27,11 @@ from engine_runner.runner.engine_view import EngineView
 from engine_runner.runner.forwarding import Forwarder
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.handlers import agents, conversations, housekeeping, library, lifecycle, profiles
+from engine_runner.runner.handlers.library.services import Services
 from engine_runner.runner.handlers.machines import MachineServices, MachineSwitch
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import LoopbackListener
+from engine_runner.runner.model_switch import ModelSwitch
 from engine_runner.runner.resume import ResumeFlag
 from engine_runner.runner.routines import keeping_time
 from engine_runner.runner.snapshots import SnapshotFeed
@@ -53,10 +56,13 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         engine_log, spawn = log_path(paths, "engine"), partial(launch, paths)
         services = LaunchServices(configuration.load, planner, monitor, http, engine_log, index, spawn)
         engine = Engine(services, resume.first_state())
-        active = ActiveMachine(feed, shown, engine, monitor)
+        stores = Stores(paths)
+        models = ModelSwitch(engine, configuration, feed, stores, planner)
+        inner.push_async_callback(models.close)
+        active = ActiveMachine(feed, shown, models, monitor)
         turns = TurnCare(engine, configuration, feed, http, monitor)
         inner.push_async_callback(turns.warmer.close)
-        gateway = Gateway(active, http, active, turns)
+        gateway = Gateway(active, http, active, turns, lambda: shown.snapshot)
         for_clients = LoopbackListener(gateway.handle)
         inner.push_async_callback(for_clients.close)
         port = GatewayPort(paths, configuration, for_clients)
@@ -71,7 +77,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         for_control = LoopbackListener(control.handle)
         stack.push_async_callback(for_control.close)  # last, so that a Quit gets its answer
 
-        configuration.listeners.append(engine.expect)
+        configuration.listeners += [engine.expect, models.follow]
         port.listeners.append(active.show_own_problem)
         engine.supervisor.listen(EngineView(feed, configuration, port, engine).publish)
         engine.supervisor.listen(lambda: resume.follow(engine.state))
@@ -123,9 +129,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             keeping_time(engine.supervisor, lambda: configuration.settings),
             profiles.attach(router, paths=paths, configuration=configuration, feed=feed, planner=planner),
             agents.attach(router, paths=paths, configuration=configuration, feed=shown),
-            library.attach(
-                router, paths=paths, configuration=configuration, feed=feed, engine=engine, port=port
-            ),
+            library.attach(router, Services(stores, configuration, feed, engine, port, models)),
         ):
             await inner.enter_async_context(feature)
         inner.push_async_callback(wind_down)

@@ -99,7 +99,7 @@ def _card(findings: Findings, offers: Sequence[LaneOffer]) -> list[Check]:
     least = min((lane.min_vram_gib for lane in catalogue.lanes.values() if lane.min_vram_gib), default=0)
     if gpu.total_bytes and gpu.total_bytes < least * 2**30:
         others = " or ".join(offer.name for offer in offers if not offer.obstacle)
-        title = f"The card has {format_bytes(gpu.total_bytes)} of memory, and NInfer needs a 16 GB card."
+        title = f"The card has {format_bytes(gpu.total_bytes)} of memory, and NInfer needs an 8 GB card."
         rows.append(Check("warning", title, f"Take {others}, with a smaller model."))
     elif gpu.total_bytes:
         rows.append(Check("pass", f"Card memory: {format_bytes(gpu.total_bytes)}"))
@@ -180,7 +180,8 @@ def _recommend(offers: tuple[LaneOffer, ...], findings: Findings) -> LaneOffer:
         return bool(findings.computer.gpu) and not (offer.obstacle or offer.missing or short_of_ram)
 
     ready = list(filter(can_start, offers))
-    stocked = [offer for offer in ready if offer.stocked and not lanes[offer.id].changes_files]
+    last_resort = next((at for at, offer in enumerate(ready) if not lanes[offer.id].min_vram_gib), len(ready))
+    stocked = [offer for offer in ready[:last_resort] if offer.stocked and not lanes[offer.id].changes_files]
     return (stocked or ready or [offer for offer in offers if offer.id == STARTER])[0]
 
 

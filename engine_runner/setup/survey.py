@@ -14,9 +14,9 @@ from engine_runner.catalogue.script_install import script_layout
 from engine_runner.download.disk import drive_of, free_bytes
 from engine_runner.download.partial import length, read_journal
 from engine_runner.launch.fit import fit_profile
+from engine_runner.library.finding import find_model_files
 from engine_runner.library.matching import DESKTOP_GIB, match_lane, read_computer
 from engine_runner.library.model_sources import listed_as, subfolder
-from engine_runner.library.models import find_model_files
 from engine_runner.library.places import caller_path, engines_folder, models_folder, on_path
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.library.stores import Stores, selection_of

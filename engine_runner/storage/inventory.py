@@ -45,6 +45,8 @@ class ModelRecord(Struct, frozen=True, kw_only=True):
     pinned: bool
     """Its hash is one that the catalogue, the hub or the user stated beforehand."""
     damaged: bool = False
+    projector: str | None = None
+    """The file that lets it read images."""
 
     @property
     def path(self) -> str:
@@ -78,6 +80,10 @@ class Holdings(Struct):
     """Set while a new engine has yet to prove itself, so that a crash meanwhile ends in a rollback."""
     hashed: tuple[FileRecord, ...] = ()
     """Other files whose hash a launch has needed, the latest last."""
+    selections: dict[str, Selection] = {}
+    """By a model's path, what it was last served with."""
+    names: dict[str, str] = {}
+    """By path, for each model whose own name another had first."""
 
 
 class Inventory(Document[Holdings]):
@@ -89,6 +95,11 @@ class Inventory(Document[Holdings]):
     def launch_options(self, engine: Path) -> dict[str, str]:
         """The serving options that came with this build, such as a durable release's identity."""
         return next((e.options for e in self.read().engines.values() if Path(e.path) == engine), {})
+
+    def projector_of(self, model: Path) -> str | None:
+        records = self.read().models.values()
+        found = next((record.projector for record in records if Path(record.path) == model), None)
+        return found if found and Path(found).is_file() else None
 
     def require_unchanged(self, model: Path) -> None:
         """Refuse a verified model that has changed since. It reads no more than sizes and times."""

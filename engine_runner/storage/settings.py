@@ -79,6 +79,12 @@ class Settings(Struct, frozen=True, kw_only=True):
     check_for_updates: Annotated[
         bool, Meta(description="Whether to look for a newer engine daily, installing nothing: true or false.")
     ] = False
+    allow_from: Annotated[
+        tuple[Annotated[str, Meta(pattern=r"^([a-zA-Z][\w+.-]*://)?[\w.-]+(:\d{1,5})?/?\Z")], ...],
+        Meta(
+            description="Web pages and host names to let in: [http://localhost:3000, host.docker.internal]."
+        ),
+    ] = ()
     token_store: Annotated[
         Literal["keyring", "file"],
         Meta(description="Where a new token goes: keyring (a file if there is none) or file."),

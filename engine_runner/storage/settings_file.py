@@ -51,7 +51,7 @@ def setting_value(name: str, value: object) -> Any:
         return getattr(Settings(), name)
     if isinstance(getattr(Settings(), name), tuple):  # a list, or its items between commas
         items = value if isinstance(value, list | tuple) else str(value).strip("[]").split(",")
-        return tuple(filter(None, (str(item).strip(" \"'") for item in items if item is not None)))
+        value = tuple(filter(None, (str(item).strip(" \"'") for item in items if item is not None)))
     if isinstance(getattr(Settings(), name), bool):  # the words that YAML takes in the file
         value = {"on": True, "yes": True, "off": False, "no": False}.get(str(value).lower(), value)
     for spelling in (value, str(value).lower()):
@@ -59,7 +59,8 @@ def setting_value(name: str, value: object) -> Any:
             return msgspec.convert(spelling, _TYPES[name], strict=False)
         except msgspec.ValidationError:
             continue
-    raise TrayError(Code.INVALID_SETTING, f"{name} cannot be {str(value)[:80]}.", DESCRIPTIONS[name])
+    given = ", ".join(value) if isinstance(value, tuple) else str(value)
+    raise TrayError(Code.INVALID_SETTING, f"{name} cannot be {given[:80]}.", DESCRIPTIONS[name])
 
 
 class SettingsRead(NamedTuple):

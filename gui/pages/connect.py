@@ -34,7 +34,7 @@ class ConnectPage(Page):
         self._copied = column()
         shell.done.connect(self._acknowledge_copy)
         omp = card(
-            row(label("Oh My Pi", "heading"), STRETCH, Button("Open Oh My Pi…", shell.open_omp)),
+            row(label("Oh My Pi", "heading"), STRETCH, Button("Open Oh My Pi…", shell.open_agent)),
             self._status,
             row(
                 self.action("Connect…", self._connect, "primary"),

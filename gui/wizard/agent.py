@@ -4,7 +4,7 @@ from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox
 
-from engine_runner.flows.run_agent import open_omp, recent_folders
+from engine_runner.flows.run_agent import open_agent, recent_folders
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.library import InstallOmp
 from engine_runner.protocol.setup import SurveySetup
@@ -103,7 +103,7 @@ class AgentStep(Step):
 
     async def _open(self) -> None:
         await in_thread(self._project.mkdir, exist_ok=True)
-        await in_thread(open_omp, self.client, self._project)
+        await in_thread(open_agent, self.client, self._project)
         self.wants.emit(1)
 
     def _set_autostart(self, on: bool) -> None:

@@ -38,9 +38,12 @@ class Conversation:
         self._process.kill()
         self._process.communicate()
 
-    def begin_anew(self):
-        print(json.dumps({"type": "new_session"}), file=self._process.stdin, flush=True)
-        next(line for line in self._process.stdout if json.loads(line).get("command") == "new_session")
+    def command(self, name, **fields):
+        print(json.dumps({"type": name, **fields}), file=self._process.stdin, flush=True)
+        answer = next(
+            event for line in self._process.stdout if (event := json.loads(line)).get("command") == name
+        )
+        assert answer["success"], answer
 
     def say(self, message):
         print(json.dumps({"type": "prompt", "message": message}), file=self._process.stdin, flush=True)

@@ -27,13 +27,13 @@ def test_every_check_passes_on_a_durable_lane(omp, app, tmp_path):
 
 def test_each_check_can_fail_and_says_why(serving, monkeypatch):
     """Oh My Pi is replaced by one that always says Paris, even with the engine stopped."""
-    monkeypatch.setattr(check, "find_program", lambda *_: None)
+    monkeypatch.setattr(check.OMP, "program", lambda *_: None)
     monkeypatch.setattr(check, "omp_version", lambda *_: None)
     monkeypatch.setattr(steps, "local_launch", lambda *_: None)
     monkeypatch.setattr(steps, "run_turn", lambda *_: Turn(0, "Paris", frozenset({"ninfer"}), "", 9, ""))
     receipt = run_checks(serving.client, image=True)
     assert {result.name: (result.status, result.detail.split(".")[0]) for result in receipt.results} == {
-        "connection": ("skipped", "Plain `omp` is not connected"),
+        "connection": ("skipped", "Oh My Pi is not connected"),
         "reply": ("pass", "The local model named the capital of France"),
         "tool_turn": ("fail", "The model did not read the file with a tool"),
         "file_contents": ("fail", "The model did not write the file with a tool"),

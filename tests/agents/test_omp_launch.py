@@ -120,7 +120,7 @@ def test_open_runs_omp_run_in_the_folder_and_remembers_it(desk, launch, tmp_path
     first, second = tmp_path / "a & b's", tmp_path / "second"
     for project in (first, second, first):
         project.mkdir(exist_ok=True)
-        run_agent.open_omp(desk, project)
+        run_agent.open_agent(desk, project)
     wait_until((first / "opened").exists)
     words = (first / "opened").read_text().splitlines()
     assert words[-5:] == ["omp", "run", "--folder", str(first), "--pause-on-error"]
@@ -128,4 +128,4 @@ def test_open_runs_omp_run_in_the_folder_and_remembers_it(desk, launch, tmp_path
 
     os.environ["TERMINAL"] = program(tmp_path / "bin", "term", "exit 3")
     with pytest.raises(TrayError, match="exit code 3"):
-        run_agent.open_omp(desk, first)
+        run_agent.open_agent(desk, first)

@@ -11,6 +11,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.beds.agents import fetch_agents
 from tests.beds.cache import BedMissing, must_fail
 from tests.beds.desktop import Desktop
 from tests.beds.omp import fetch_omp
@@ -19,6 +20,7 @@ from tests.beds.wine import Wine, fetch_windows_python, fetch_wine_prefix
 
 BEDS = {
     "omp": fetch_omp,
+    "agents": fetch_agents,
     "llama-server": fetch_llama_server,
     "starter-model": fetch_starter_model,
     "windows-python": fetch_windows_python,

@@ -1,11 +1,13 @@
 """The beds as pytest fixtures. A missing bed fails under CI, and is skipped with its reason elsewhere."""
 
 import contextlib
+import os
 from pathlib import Path
 
 import pytest
 
 from build_scripts.offline import is_offline
+from tests.beds.agents import agents_environment
 from tests.beds.cache import BedMissing, must_fail
 from tests.beds.desktop import Desktop
 from tests.beds.omp import Omp
@@ -14,6 +16,7 @@ from tests.beds.wine import Wine
 
 _BEDS = {
     "omp": ("omp",),
+    "agents": ("agents",),
     "llama_server": ("llama-server",),
     "starter_model": ("starter-model",),
     "wine": ("windows-python", "wine"),
@@ -34,6 +37,7 @@ def pytest_configure(config):
 
 def pytest_addoption(parser):
     parser.addoption("--network-tests", choices=("only", "none"), help="select by the `network` marker")
+    parser.addoption("--agents", action="store_true", help="only the tests of the five other real agents")
     parser.addoption("--fast", action="store_true", help="only the tests that need no bed")
     parser.addoption("--beds-to", type=Path, help="write the beds that the selected tests need to this file")
 
@@ -41,6 +45,7 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     if choice := config.getoption("--network-tests"):
         items[:] = [item for item in items if bool(item.get_closest_marker("network")) == (choice == "only")]
+    items[:] = [item for item in items if ("agents" in item.fixturenames) == config.getoption("--agents")]
     if config.getoption("--fast"):
         items[:] = [item for item in items if _is_fast(item)]
 
@@ -79,6 +84,12 @@ def omp(tmp_path_factory):
     assert home.is_relative_to(tmp_path_factory.getbasetemp()), "tests must run with a scratch home"
     with bed_or_skip():
         return Omp(home, scratch)
+
+
+@pytest.fixture
+def agents(scratch_home):
+    with bed_or_skip():
+        os.environ.update(agents_environment())
 
 
 @pytest.fixture

@@ -52,6 +52,7 @@ class FileServer(ThreadingHTTPServer):
         self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
         self.files = {}
         self.redirects = {}
+        self.gates = {}
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -68,8 +69,19 @@ class FileServer(ThreadingHTTPServer):
         self.files[f"/{name}"] = content
         return f"{self.url}/{name}"
 
-    def put_repo(self, repo, files):
-        tree = [{"path": n, "size": len(c), "lfs": {"oid": sha256(c)}} for n, c in files.items()]
+    def put_repo(self, repo, files, *, sizes=None, token=None):
+        """`sizes` are stated in place of the real ones. A gated one masks its hashes without the `token`."""
+        tree = [
+            {"path": n, "size": (sizes or {}).get(n, len(c)), "lfs": {"oid": sha256(c)}}
+            for n, c in files.items()
+        ]
+        listing = {"id": repo, "downloads": 1200, "gated": bool(token) and "auto", "tags": ["license:mit"]}
+        self.put(
+            "api/models", json.dumps([*json.loads(self.files.get("/api/models", "[]")), listing]).encode()
+        )
+        self.put(f"api/models/{repo}/tree/main", json.dumps(tree).encode())
+        if token:
+            self.gates[f"/api/models/{repo}/"] = f"Bearer {token}"
         self.put(f"api/models/{repo}/revision/main", json.dumps({"sha": COMMIT}).encode())
         self.put(f"api/models/{repo}/tree/{COMMIT}", json.dumps([{"path": "README.md"}, *tree]).encode())
         for name, content in files.items():
@@ -97,12 +109,19 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(302, b"", Location=server.redirects[path]())
         if path not in server.files:
             return self.reply(404, b"")
+        if any(
+            path.startswith(gate) and self.headers.get("Authorization") != key
+            for gate, key in server.gates.items()
+        ):
+            return self.reply(200, re.sub(rb"[0-9a-f]{64}", b"*" * 64, server.files[path]))
         fault = server.always
         with contextlib.suppress(IndexError):
             fault = server.faults.popleft()
         return self.serve(server.files[path], fault)
 
     def serve(self, content, fault):
+        if fault == "hub_limit":
+            return self.reply(429, b"no", RateLimit=f'"api";r=0;t={self.server.retry_after}')
         if fault in ("429", "500", "403", "416"):
             return self.reply(
                 int(fault), b"no", **{"Retry-After": self.server.retry_after} if fault == "429" else {}
@@ -114,7 +133,9 @@ class Handler(BaseHTTPRequestHandler):
             self.wfile.write(b"\x00nonsense\r\n\r\n" * (fault == "garbage"))
             return self.hang_up()
         if fault == "login_page":
-            return self.reply(200, b"<html>Log in to use this network</html>")
+            return self.reply(
+                200, b"<html>Log in to use this network</html>", **{"Content-Type": "text/html"}
+            )
         if fault in ("other_file", "other_size"):
             content = noise(len(content) + (fault == "other_size"), seed=99)
 

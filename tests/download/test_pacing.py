@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from engine_runner.download.partial import gaps, merged
-from engine_runner.download.transfer import Ramp, RateCap, retry_after
+from engine_runner.download.transfer import Ramp, RateCap
+from engine_runner.download.web import retry_after
 
 
 def simulate(speed_with, seconds=120):

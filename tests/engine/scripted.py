@@ -123,12 +123,14 @@ class Rig:
         self.engine = Engine(services, State())
         self.engine.configured, self.engine._expected = True, SERVED
         self.supervisor = self.engine.supervisor
+        feed = SnapshotFeed(Snapshot(state="stopped"))
         observer = SimpleNamespace(begin=lambda _: SimpleNamespace(end=ignore, output=ignore))
         gateway = Gateway(
             self.engine,
             http,
             observer,
-            TurnCare(self.engine, self, SnapshotFeed(Snapshot(state="stopped")), http, observer),
+            TurnCare(self.engine, self, feed, http, observer),
+            lambda: feed.snapshot,
         )
         gateway.accepted_hash = token_hash("token")
         self.listener = LoopbackListener(gateway.handle)

@@ -11,6 +11,7 @@ from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.setup import Computer, SetupChoice
 from engine_runner.setup.plan import plan, survey
 from engine_runner.setup.survey import Findings
+from tests.docs.pages import DOCS, read
 
 GIB = 2**30
 CATALOGUE = combine([built_in()])
@@ -67,9 +68,9 @@ def problems(found):
         ({"card": "5090"}, "release-27b", "windows-cuda13"),
         ({"system": "linux-x64"}, "release-27b", "linux-cuda13"),
         ({"system": "linux-x64", "models": {"qwen3.8-27b-v2": "here"}}, "release-27b", "cuda13"),
-        ({"system": "linux-x64", "card": "5060 Ti"}, "compact-16gb", "iq3xxs"),
+        ({"system": "linux-x64", "card": "5060 Ti", "glibc": "2.39"}, "compact-16gb", "iq3xxs"),
         ({"system": "linux-x64", "card": "5060 Ti", "glibc": "2.35"}, "llama-cpp", "9b"),
-        ({"card": "3060"}, "llama-cpp", "llama-cpp-cuda qwen3.5-9b"),
+        ({"card": "3060", "driver": "527.56"}, "llama-cpp", "llama-cpp-cuda qwen3.5-9b"),
         ({"card": "4060"}, "llama-cpp", "llama-cpp-cuda qwen3.5-4b"),
         ({"driver": "472.12"}, "llama-cpp", "llama-cpp-cpu"),
         ({"card": None}, "starter", "llama-cpp-cpu"),
@@ -103,7 +104,6 @@ def test_an_offer_has_the_facts_to_choose_by():
         ({"driver": "560.94"}, "Install version 580"),
         ({"system": "linux-x64", "glibc": "2.39"}, "needs glibc 2.41, and this system has 2.39. Use a newer"),
         ({"missing": {"omp-ninfer-4090-v0.20.0": ("A runtime: get-it",)}}, "check again:\nA runtime: get-it"),
-        ({"card": "4060"}, "Take llama.cpp or Starter"),
         ({"model_drive": "D:", "engine_drive": "C:", "free_bytes": {"D:": 9 * GIB}}, "Free 10.0 GiB there"),
     ],
 )
@@ -115,7 +115,7 @@ def test_each_problem_has_a_way_forward(machine, way_forward):
 def test_the_next_lane_reuses_the_model():
     result = survey(findings("linux-x64", "3090"))
     assert next_lane(survey(findings()), ["durable-4090"]).id == "release-27b"
-    assert next_lane(result, ["release-27b"]).id == "kit-3090"  # not another model for the same engine
+    assert next_lane(result, ["release-27b"]).id == "llama-cpp"  # not another model for the same engine
     stocked = survey(findings("linux-x64", "3090", models={"qwen3.6-35b-a3b-v3": "here"}))
     assert next_lane(stocked, ["kit-3090"]).id == "release-35b-a3b"
     no_engine = survey(findings(card="5090", failures={"ninfer-all-windows-cuda13": "It is gone."}))
@@ -178,3 +178,21 @@ def test_refusals_and_which_of_them_force_lifts(lane, machine, code, forced):
         with pytest.raises(TrayError) as caught:
             plan(SetupChoice(lane=lane, force=force), findings(**machine))
         assert caught.value.problem.code == code
+
+
+@pytest.mark.parametrize(
+    ("gib", "card", "windows", "linux"),
+    [
+        (8, "4060", "llama-cpp", "llama-cpp"),
+        (12, "3060", "bonsai-12gb", "bonsai-12gb"),
+        (16, "5060 Ti", "iq3s-16gb", "iq3s-16gb"),
+        (24, "4090", "durable-4090", "release-27b"),
+        (32, "5090", "release-27b", "durable-5090"),
+    ],
+)
+def test_the_recommendation_for_each_size_of_card_is_as_the_manual_says(gib, card, windows, linux):
+    assert [recommended(findings(system, card)).id for system in ("windows-x64", "linux-x64")] == [
+        windows,
+        linux,
+    ]
+    assert f"| {gib} GB | RTX {card} | `{windows}` | `{linux}` |" in read(DOCS / "lanes.md")

@@ -52,6 +52,6 @@ def spoiled_turns(count):
 def finished(conversation, project, turns):
     """For each turn, whether the agent wrote its file exactly."""
     for cue, (path, content, _) in turns.items():
-        conversation.begin_anew()
+        conversation.command("new_session")
         conversation.say(f"Do {cue} now.")
         yield (project / path).is_file() and (project / path).read_text("utf-8") == content

@@ -11,7 +11,6 @@ from pathlib import Path
 from msgspec import structs
 
 from engine_runner.agents.base import (
-    PROVIDER,
     TOKEN_VARIABLE,
     Agent,
     AgentFile,
@@ -21,7 +20,7 @@ from engine_runner.agents.base import (
     Environment,
     Target,
 )
-from engine_runner.agents.edits import Change
+from engine_runner.agents.edits import PROVIDER, Change
 from engine_runner.agents.omp import edits
 from engine_runner.agents.omp.entry import DEFAULT_ROLE, ENTRY, OmpTarget, is_ours, section
 from engine_runner.agents.omp.files import (
@@ -53,6 +52,7 @@ _SETTINGS_SECTIONS = (("modelRoles",), ("providers",), ("providers", "maxInFligh
 class OhMyPi(Agent):
     name = "omp"
     title = "Oh My Pi"
+    clients = ("omp",)
 
     def folder(
         self, environment: Environment, arguments: Sequence[str] = (), project: Path | None = None

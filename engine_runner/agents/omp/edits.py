@@ -28,9 +28,6 @@ _DISABLED = "disabledProviders"
 
 
 class OmpText(EditedText):
-    def is_wholly_ours(self, path: tuple[str, ...]) -> bool:
-        return path == ENTRY
-
     def is_still_ours(self, change: Change, current: Any) -> bool:
         """Also a role that only got another thinking level."""
         return super().is_still_ours(change, current) or (is_ours(change.written) and is_ours(current))
@@ -79,7 +76,7 @@ def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: Co
     if entry is MISSING:
         found = ["The provider ninfer is gone from models.yml, so Oh My Pi will pick another one."]
     for name, role in section(config.values, "modelRoles").items():
-        if _is_dangling(role, target):
+        if _is_gone(role, target):
             found.append(f"The role {name} names {role}, which is not served.")
         elif name in facts().other_roles and is_ours(role) and _was_the_users(config, name):
             found.append(f"The role {name} names our chat model, which cannot serve it.")
@@ -139,11 +136,27 @@ def _carry(old: Any, new: Any, current: Any, insist: bool) -> Any:
             if value is not MISSING and (key in new or key not in old)
         }
     if _is_model_list(new) and _is_model_list(current) and _is_model_list(old):
-        ours = _position(current, old[0])
-        return [
-            _carry(old[0], new[0], model, insist) if i == ours else model for i, model in enumerate(current)
-        ]
+        return _carry_models(old, new, current, insist)
     return new
+
+
+def _carry_models(old: Any, new: Any, current: Any, insist: bool) -> list[Any]:
+    """The user's own models stay. If ours gives way to one that was not listed, their tuning moves to it."""
+    was, wanted = ({model["id"]: model for model in models} for models in (old, new))
+    ours, ids = _position(current, old[0]), [model.get("id") for model in current]
+    is_replaced = new[0]["id"] not in ids and ids[ours] not in list(wanted)
+    carried = []
+    for at, model in enumerate(current):
+        if at == ours and is_replaced:
+            carried.append(_carry(old[0], new[0], model, insist))
+        elif (name := str(model.get("id"))) in wanted:
+            carried.append(_carry(was.get(name, {}), wanted[name], model, insist))
+        elif name not in was:
+            carried.append(model)
+    present = [model.get("id") for model in carried]
+    return carried + [
+        each for name, each in wanted.items() if name not in present and (insist or name not in was)
+    ]
 
 
 def _is_model_list(value: Any) -> bool:
@@ -157,6 +170,10 @@ def _position(models: list[dict[str, Any]], model: dict[str, Any]) -> int:
 def _is_dangling(role: Any, target: OmpTarget) -> bool:
     """A role that names a model which is gone sends its prompts to some other provider."""
     return is_ours(role) and not target.names_our_model(role.partition(",")[0].strip())
+
+
+def _is_gone(role: Any, target: OmpTarget) -> bool:
+    return all(_is_dangling(role, replace(target, served=each)) for each in (target.served, *target.others))
 
 
 def _retarget_roles(config: EditedText, target: OmpTarget) -> None:

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
 from msgspec import Struct
 
-from engine_runner.agents.base import PROVIDER, TOKEN_VARIABLE, Target
+from engine_runner.agents.base import TOKEN_VARIABLE, Target
+from engine_runner.agents.edits import PROVIDER
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.families.known import FAMILIES
 from engine_runner.formats.yaml.splice import MISSING, value_at
@@ -75,7 +77,7 @@ def facts() -> OmpFacts:
 class OmpTarget(Target):
     @classmethod
     def like(cls, target: Target) -> "OmpTarget":
-        return cls(target.served, target.endpoint, target.key_command)
+        return cls(target.served, target.endpoint, target.key_command, target.others)
 
     @property
     def build(self) -> FamilyWires:
@@ -121,8 +123,23 @@ class OmpTarget(Target):
 
     def entry(self, choices: ConnectChoices) -> dict[str, Any]:
         """Our provider in models.yml. Oh My Pi fills any gap from a cloud model of the same name."""
-        served, build = self.served, self.build
-        wire = build.stateful if build.stateful and self.is_stateful(choices) else build.stateless
+        api, models = self._wire(choices).api, [self._model(choices)]
+        for other in (replace(self, served=served) for served in self.others):
+            own_api = other._wire(choices).api
+            models.append(other._model(choices) | ({} if own_api == api else {"api": own_api}))
+        return {
+            "baseUrl": self.endpoint,
+            "api": api,
+            "apiKey": f"!{self.key_command}" if choices.key_form == "command" else TOKEN_VARIABLE,
+            "models": models,
+        }
+
+    def _wire(self, choices: ConnectChoices) -> Wire:
+        build = self.build
+        return build.stateful if build.stateful and self.is_stateful(choices) else build.stateless
+
+    def _model(self, choices: ConnectChoices) -> dict[str, Any]:
+        served, build, wire = self.served, self.build, self._wire(choices)
         model = {
             "id": served.model_id,
             "name": served.model_name or served.model_id,
@@ -140,12 +157,7 @@ class OmpTarget(Target):
             # A summary asks for no tool call, and NInfer then leaves the tools out of the prompt.
             | ({"supportsToolChoice": False} if choices.keep_warm else {}),
         }
-        return {
-            "baseUrl": self.endpoint,
-            "api": wire.api,
-            "apiKey": f"!{self.key_command}" if choices.key_form == "command" else TOKEN_VARIABLE,
-            "models": [{key: value for key, value in model.items() if value is not None}],
-        }
+        return {key: value for key, value in model.items() if value is not None}
 
     def size_warning(self) -> str | None:
         context, prompt = self.served.context_tokens, facts().prompt_tokens

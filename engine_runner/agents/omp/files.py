@@ -1,7 +1,5 @@
 """Oh My Pi's two settings files, read as it reads them, and what would make it drop or hide a provider."""
 
-import json
-import re
 from collections.abc import Callable, Iterator
 from functools import cache
 from itertools import islice
@@ -11,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from engine_runner.agents.base import AgentFile
 from engine_runner.agents.omp.entry import ENTRY
 from engine_runner.catalogue.resource import load_resource
+from engine_runner.formats import jsonc
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml.repeats import MAX_REPEATS, Remedy, Repeat, repeats_in, without_repeats
 from engine_runner.formats.yaml.splice import MISSING, block_lines, read_values, value_at
@@ -21,8 +20,6 @@ from engine_runner.protocol.errors import TrayError
 FileKind = Literal["models", "config"]
 FILE_KINDS: tuple[FileKind, ...] = ("models", "config")
 _OLD_NAMES = {"models": "models.json", "config": "settings.json"}
-# A string, or the rest of the text after an opening that is never closed, so that it is searched only once.
-_JSON_KEPT = r'("(?:[^"\\]|\\.)*"?|/\*(?!.*?\*/).*)'
 _Path = list[str | int]
 # Joining any other list could reorder a choice, or allow a model that the user has since shut out.
 _JOINED_LISTS = ("models", "disabledProviders")
@@ -57,19 +54,11 @@ def _read_yaml(path: Path) -> AgentFile:
 
 
 def _convert(old: Path, path: Path) -> AgentFile:
-    text = read_text(old).text
-    # The old files may have comments and trailing commas. Line breaks stay, for the message's sake.
-    for extra in (r"//[^\n]*|/\*.*?\*/", r",(?=\s*[]}])"):
-        text = re.sub(
-            f"{_JSON_KEPT}|{extra}", lambda found: found[1] or "\n" * found[0].count("\n"), text, flags=re.S
-        )
+    values = _mapping(jsonc.read_values(read_text(old).text, str(old)), old)
     try:
-        values = _mapping(json.loads((text.strip() and text) or "{}"), old)
         converted = "".join(f"{line}\n" for line in block_lines(values))
-    except (ValueError, RecursionError) as error:
-        raise TrayError(
-            Code.INVALID_JSON, f"{old} is not valid JSON: {error}.", "Correct that line."
-        ) from error
+    except RecursionError as error:
+        raise TrayError(Code.INVALID_JSON, f"{old} is nested too deeply.", "Simplify it.") from error
     return AgentFile(path, None, SavedText(converted), read_values(converted, str(old)), old)
 
 

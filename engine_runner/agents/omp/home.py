@@ -7,7 +7,8 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from engine_runner.agents.base import PROVIDER, Environment
+from engine_runner.agents.base import Environment
+from engine_runner.agents.edits import PROVIDER
 from engine_runner.agents.omp.entry import facts
 from engine_runner.formats.text import read_text
 from engine_runner.protocol.codes import Code

@@ -1,14 +1,11 @@
 """Running Oh My Pi on the local engine alone, without touching the user's settings, and what it answers."""
 
 import contextlib
-import hashlib
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import threading
-import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
@@ -17,7 +14,8 @@ from typing import Any
 
 from msgspec import structs
 
-from engine_runner.agents.base import PROVIDER, Environment
+from engine_runner.agents.base import Environment
+from engine_runner.agents.edits import PROVIDER
 from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
     OmpTarget,
@@ -29,19 +27,16 @@ from engine_runner.agents.omp.entry import (
 )
 from engine_runner.agents.omp.files import FileKind, read_omp_file
 from engine_runner.agents.omp.home import find_program
+from engine_runner.agents.running import run_to_its_end
+from engine_runner.agents.writes import keep_for_run
 from engine_runner.formats.text import abridge
 from engine_runner.formats.yaml.splice import block_lines
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices
-from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system.commands import TIMED_OUT, command_line, run_command
-from engine_runner.system.files import make_private_folder, write_atomically
-from engine_runner.system.host import host
+from engine_runner.system.commands import TIMED_OUT, run_command
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import app_command
 
-_UNUSED_FILES_KEPT_SECONDS = 30 * 24 * 3600
-_POLL_SECONDS = 0.1
 _KEY_COMMAND_SECONDS = 10  # Oh My Pi's own limit
 _OMP_SECONDS = 60
 
@@ -84,12 +79,14 @@ def prepare_launch(
     environment: Environment,
 ) -> AgentCommand:
     settings, level = _overlay(target, choices, agent_folder, project)
-    overlay = _keep(paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings)))
+    overlay = keep_for_run(
+        paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings))
+    )
     pinned = option_value(arguments, "--model") is None
     level = option_value(arguments, "--thinking") or level
     bare = facts().starter_prompt if target.served.starter else None
     source = provider_extension(PROVIDER, target.entry(choices), pinned=pinned, level=level, bare=bare)
-    extension = _keep(paths, "provider", ".js", source)
+    extension = keep_for_run(paths, "provider", ".js", source)
 
     ours = ["--config", overlay, "--extension", extension]
     if pinned:
@@ -147,18 +144,6 @@ def _values_if_readable(folder: Path, kind: FileKind) -> dict[str, Any]:
         return {}
 
 
-def _keep(paths: Paths, stem: str, suffix: str, text: str) -> str:
-    """Named by its content, since a run that is still open may read its own files again."""
-    folder = make_private_folder(make_private_folder(paths.state) / "omp-run")
-    content = text.encode()
-    path = folder / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
-    write_atomically(path, content, private=True)
-    for old in folder.glob(f"{stem}-*"):
-        if time.time() - old.stat().st_mtime > _UNUSED_FILES_KEPT_SECONDS:
-            old.unlink(missing_ok=True)
-    return str(path)
-
-
 @dataclass(frozen=True)
 class Turn:
     exit_code: int
@@ -191,47 +176,7 @@ def read_turn(exit_code: int, events: str, complaints: str) -> Turn:
 
 
 def run_turn(launch: AgentCommand, seconds: float, cancel: threading.Event) -> Turn:
-    """Raises TrayError when it takes too long or is cancelled."""
-    with tempfile.TemporaryFile() as events, tempfile.TemporaryFile() as complaints:
-        line, environment = command_line(launch.argv, launch.environment)
-        process = subprocess.Popen(
-            line,
-            env=environment,
-            cwd=launch.folder,
-            stdin=subprocess.DEVNULL,
-            stdout=events,
-            stderr=complaints,
-            creationflags=host.no_window,
-        )
-        deadline = time.monotonic() + seconds
-        try:
-            while process.poll() is None:
-                if cancel.wait(_POLL_SECONDS):
-                    raise TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again.")
-                if time.monotonic() > deadline:
-                    raise TrayError(
-                        Code.OMP_TIMEOUT,
-                        f"Oh My Pi had not finished after {seconds:.0f} s.",
-                        "See `ninfer-tray logs`.",
-                    )
-        finally:
-            _end(process)
-        events.seek(0)
-        complaints.seek(0)
-        return read_turn(
-            process.returncode, *(file.read().decode(errors="replace") for file in (events, complaints))
-        )
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is None:
-        import psutil
-
-        with contextlib.suppress(psutil.Error):
-            for child in psutil.Process(process.pid).children(recursive=True):  # a launcher's real program
-                child.kill()
-        process.kill()
-    process.wait()
+    return read_turn(*run_to_its_end(launch, seconds, cancel))
 
 
 def _text_of(messages: list[dict[str, Any]]) -> str:

@@ -4,7 +4,8 @@ import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 
-from engine_runner.agents.base import PROVIDER, TOKEN_VARIABLE, AgentFile
+from engine_runner.agents.base import TOKEN_VARIABLE, AgentFile
+from engine_runner.agents.edits import PROVIDER
 from engine_runner.agents.omp.entry import DEFAULT_ROLE, ENTRY, IN_FLIGHT, OmpTarget, nested
 from engine_runner.agents.omp.files import hidden_values, read_omp_file
 from engine_runner.formats.yaml.paste import Paste, paste_for

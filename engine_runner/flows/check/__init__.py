@@ -11,10 +11,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
+from msgspec import structs
 
 from engine_runner import __version__
+from engine_runner.agents.known import agent_named
+from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.omp.entry import OmpTarget
-from engine_runner.agents.omp.home import find_program
+from engine_runner.agents.omp.home import find_program as find_program
 from engine_runner.agents.omp.launch import omp_version
 from engine_runner.client import Client
 from engine_runner.flows.check.steps import Checks, Skipped
@@ -36,12 +39,14 @@ _CHECKS: dict[str, tuple[str, Callable[[Checks], str]]] = {
     "restart_survival": ("Restart survival", Checks.restart_survival),
     "fail_closed": ("Fail closed", Checks.fail_closed),
 }
+_FOR_ANY_AGENT = ("connection", "tool_turn")
 _NEED_A_REPLY = ("tool_turn", "file_contents", "continuation", "image", "restart_survival")
 
 
 def run_checks(
     client: Client,
     *,
+    agent: str = "omp",
     long_context: bool = False,
     image: bool = False,
     on_start: Callable[[str], None] | None = None,
@@ -53,7 +58,7 @@ def run_checks(
     Raises TrayError without Oh My Pi or a set-up, and with the code `cancelled` once `cancel` is set.
     """
     current_target(client)
-    find_program(os.environ, client.paths)
+    (adapter := agent_named(agent)).program(os.environ, client.paths)
     cancel = cancel or threading.Event()
     skips = {
         name: f"It was not asked for; `check --{name.replace('_', '-')}` runs it."
@@ -63,8 +68,10 @@ def run_checks(
     found, results = client.status().state, []
     try:
         with tempfile.TemporaryDirectory(prefix="ninfer-tray-check-", ignore_cleanup_errors=True) as scratch:
-            checks = Checks(client, Path(scratch), cancel)
+            checks = Checks(client, Path(scratch), cancel, adapter)
             for name, (title, _) in _CHECKS.items():
+                if adapter is not OMP and name not in _FOR_ANY_AGENT:
+                    continue
                 if on_start:
                     on_start(title)
                 result = _run(checks, name, skips.get(name))
@@ -81,7 +88,7 @@ def run_checks(
         # A start that fails here shows in the engine's state, and must not cost the results.
         with contextlib.suppress(TrayError):
             client.call(PutEngineBack(found), spawn=False)
-    return _receipt(client, results)
+    return structs.replace(_receipt(client, results), agent=adapter.name)
 
 
 def save_receipt(receipt: Receipt, path: Path) -> None:

@@ -13,14 +13,19 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
 
-from engine_runner.agents.base import PROVIDER
+from engine_runner.agents.base import Agent
+from engine_runner.agents.described import DescribedAgent
+from engine_runner.agents.edits import PROVIDER
+from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.omp.entry import OmpTarget, facts
 from engine_runner.agents.omp.launch import Turn, provider_extension, run_turn
+from engine_runner.agents.running import run_to_its_end
 from engine_runner.client import Client
 from engine_runner.families.questions import chat_request
 from engine_runner.flows.asking import Asker
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.flows.run_agent import local_launch
+from engine_runner.formats.text import abridge
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -83,6 +88,7 @@ class Checks:
     client: Client
     scratch: Path
     cancel: threading.Event
+    agent: Agent = OMP
 
     @property
     def target(self) -> OmpTarget:
@@ -90,12 +96,14 @@ class Checks:
         return OmpTarget.like(current_target(self.client))
 
     def connection(self) -> str:
-        status = connection_status(self.client)
+        status = connection_status(self.client, agent=self.agent)
         if status.state == "not_connected":
-            raise Skipped("Plain `omp` is not connected. The other checks go through `ninfer-tray omp run`.")
+            raise Skipped(
+                f"{self.agent.title} is not connected. The other checks run it as the tray's Open does."
+            )
         if status.drift:
-            raise _failed(" ".join(status.drift), "Run `ninfer-tray omp connect`.")
-        return "Oh My Pi's settings match what the engine serves."
+            raise _failed(" ".join(status.drift), "Connect it again.")
+        return f"{self.agent.title}'s settings match what the engine serves."
 
     def reply(self) -> str:
         turn = self._answered("--no-session", "--no-tools", "What is the capital of France?")
@@ -108,6 +116,8 @@ class Checks:
             raise Skipped("The starter model cannot use tools.")
         marker = f"NINFER_TOOL_OK_{secrets.token_hex(4).upper()}"
         (self.scratch / "marker.txt").write_text(f"{marker}\n", "utf-8")
+        if isinstance(self.agent, DescribedAgent):
+            return self._tool_turn_of(self.agent, marker)
         question = "Read marker.txt with your read tool and give me its contents."
         turn = self._answered("--no-session", "--auto-approve", "--tools", "read", question)
         if marker not in turn.tool_results:
@@ -209,6 +219,18 @@ class Checks:
             "--no-session", "--no-tools", "@square.png", "Describe this image in a sentence."
         )
         return f"The model described an image: {turn.text[:120]!r}"
+
+    def _tool_turn_of(self, agent: DescribedAgent, marker: str) -> str:
+        """Only a tool can have given it the marker."""
+        self.client.start()
+        question = f"Read {self.scratch / 'marker.txt'} with a tool and give me its contents."
+        launch = local_launch(self.client, self.target, (*agent.row.one_turn, question), self.scratch, agent)
+        _, answer, complaints = run_to_its_end(launch, _TURN_SECONDS, self.cancel)
+        if marker not in answer:
+            raise _failed(
+                f"{agent.title} did not repeat what the file held. {abridge(answer or complaints, 400)}"
+            )
+        return "The model read a file with a tool and repeated its marker."
 
     def _require_idle(self) -> None:
         if self.client.status().open_requests:

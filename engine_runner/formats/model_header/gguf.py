@@ -118,6 +118,7 @@ def read(path: Path) -> ModelHeader:
         recurrent=any(key.startswith("ssm.") for key in own),
         context_tokens=_count(own.get("context_length")) or None,
         kv_values_per_token=_count(_kv_values(own)) or None,
+        width=_count(own.get("embedding_length", own.get("vision.projection_dim"))) or None,
         tools="tools" in template,
         can_keep_thinking="preserve_thinking" in template,
         thinking="<think>" in template or "enable_thinking" in template or "reasoning_effort" in template,

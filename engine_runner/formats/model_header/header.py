@@ -37,6 +37,20 @@ class ModelHeader:
     """Whether its chat template passes tool definitions on."""
     thinking: bool | None = None
     can_keep_thinking: bool = False
+    width: int | None = None
+    """Of its embeddings; for a projector, of those that it makes."""
+
+    @property
+    def is_projector(self) -> bool:
+        return self.architecture == "clip"
+
+    def require_servable(self) -> None:
+        if self.is_projector:
+            raise TrayError(
+                Code.MODEL_IS_PROJECTOR,
+                f"{self.files[0].name} is an image projector, not a model.",
+                "Choose the model that it came with. The projector is then used by itself.",
+            )
 
 
 def plain_name(text: str) -> str:

@@ -16,6 +16,12 @@ MAX_DEPTH = 64
 MAX_VALUES = 200_000
 """Counted with every alias expanded, which is what stops an alias bomb."""
 _CHARACTERS_PER_VALUE = 64
+_PATH = re.compile(
+    r"^(?:[A-Za-z]:|\.\.?|~)[\x00-\x1f\x85\xa0\u2028\u2029\\]|\.(?:jinja|gguf|ninfer|exe|bat|cmd)\Z"
+)
+_BACKSLASHES = (
+    "Between double quotes a backslash begins an escape. Put the path in 'single quotes', or use slashes."
+)
 
 T = TypeVar("T")
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
@@ -25,6 +31,7 @@ def load_yaml(text: str, name: str) -> Any:
     """The document as plain values; None if it is empty. `name` is the file's, for messages."""
     with _naming_mistakes(text, name):
         _check_size(text, name)
+        _check_backslashes(text, name)
         return yaml.load(masked(text), _Loader)
 
 
@@ -46,7 +53,11 @@ def _naming_mistakes(text: str, name: str) -> Iterator[None]:
         raise TrayError(
             Code.INVALID_YAML,
             f"{name}, line {line}: {error.problem}.",
-            "Indent with spaces: YAML does not allow tabs there." if tabbed else "Correct that line.",
+            _BACKSLASHES
+            if "escap" in f"{error.problem}" or "hexdecimal" in f"{error.problem}"
+            else "Indent with spaces: YAML does not allow tabs there."
+            if tabbed
+            else "Correct that line.",
         ) from error
     except (yaml.YAMLError, ValueError) as error:
         cause = str(error).splitlines()[0]
@@ -95,6 +106,16 @@ def line_of(text: str, path: list[str | int]) -> int:
         start, node = children[str(step)]
         line = start.start_mark.line
     return line + 1
+
+
+def _check_backslashes(text: str, name: str) -> None:
+    for event in yaml.parse(masked(text), _Loader) if "\\" in text else ():
+        quoted = event.value if isinstance(event, yaml.ScalarEvent) and event.style == '"' else ""
+        if not quoted.isprintable() and _PATH.search(quoted) and event.start_mark:
+            where = f"{name}, line {event.start_mark.line + 1}"
+            raise TrayError(
+                Code.INVALID_YAML, f"{where}: this path's backslashes are read as escapes.", _BACKSLASHES
+            )
 
 
 def _check_size(text: str, name: str) -> None:

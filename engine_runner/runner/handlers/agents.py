@@ -34,7 +34,7 @@ class _Follower:
 
     def on_snapshot(self, snapshot: Snapshot) -> None:
         # Each start is also a good moment to look for drift.
-        seen = (snapshot.served, snapshot.endpoint, snapshot.state == "ready")
+        seen = (snapshot.served, snapshot.other_models, snapshot.endpoint, snapshot.state == "ready")
         if seen != self._seen:
             self._seen = seen
             self._due.set()
@@ -46,7 +46,7 @@ class _Follower:
             try:
                 await self.follow()
             except Exception:
-                log.exception("Oh My Pi's settings could not follow the engine")
+                log.exception("An agent's settings could not follow the engine")
 
     def close(self) -> None:
         """`run` ends after one last look, so that a change just before a quit is not lost."""
@@ -61,7 +61,7 @@ class _Follower:
             target = Target.of(snapshot, self._paths)
             changed, drift = await asyncio.to_thread(self._follow_folders, target)
             if changed:
-                self._feed.post(_followed(target))
+                self._feed.post(_followed(target, changed[0]))
             notice = _drifted(drift) if drift else None
             if notice is None:
                 self._feed.withdraw(Code.OMP_DRIFTED)
@@ -69,35 +69,36 @@ class _Follower:
                 self._feed.post(notice)
             self._drift = notice
 
-    def _follow_folders(self, target: Target) -> tuple[bool, list[str]]:
-        changed, drift = False, list[str]()
+    def _follow_folders(self, target: Target) -> tuple[list[str], list[tuple[str, str]]]:
+        changed, drift = list[str](), list[tuple[str, str]]()
         for connections in self._connections:
+            title = connections.agent.title
             for folder in connections.folders():
                 try:
-                    changed |= connections.follow(folder, target)
-                    drift += connections.status(folder, target).drift
-                except TrayError as error:
-                    drift.append(str(error))
+                    changed += [title] if connections.follow(folder, target) else []
+                    drift += ((title, each) for each in connections.status(folder, target).drift)
+                except (TrayError, OSError) as error:
+                    drift.append((title, str(error)))
         return changed, drift
 
 
-def _followed(target: Target) -> Notice:
+def _followed(target: Target, agent: str) -> Notice:
     served = target.served
     return Notice(
         Code.OMP_FOLLOWED,
-        f"Oh My Pi's settings now name {served.model_id} with {served.context_tokens:,} tokens of context, "
+        f"{agent}'s settings now name {served.model_id} with {served.context_tokens:,} tokens of context, "
         f"at {target.endpoint}.",
         OmpTarget.like(target).size_warning()
-        or "Reopen any Oh My Pi that is running; `omp -c` carries on the conversation.",
+        or f"Reopen any {agent} that is running, and carry on the conversation.",
     )
 
 
-def _drifted(drift: list[str]) -> Notice:
+def _drifted(drift: list[tuple[str, str]]) -> Notice:
     more = f" There are {len(drift) - 1} more differences." if len(drift) > 1 else ""
     return Notice(
         Code.OMP_DRIFTED,
-        "Oh My Pi's settings have drifted.",
-        f"{drift[0]}{more} Connect again to fix them; `ninfer-tray omp run` stays local regardless.",
+        f"{drift[0][0]}'s settings have drifted.",
+        f"{drift[0][1]}{more} Connect again to fix them. An agent that the app opens stays local regardless.",
         "warning",
     )
 

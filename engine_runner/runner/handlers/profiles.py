@@ -5,6 +5,7 @@ import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import TypeVar
 
 from msgspec import structs
@@ -14,6 +15,7 @@ from engine_runner.launch.plan import Planner
 from engine_runner.launch.power_cap import PowerCap
 from engine_runner.launch.profile_views import ProfileViews
 from engine_runner.profiles.edits import ProfileEdits
+from engine_runner.profiles.recipes import recipes_of
 from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
@@ -97,6 +99,10 @@ async def attach(
     async def list_options(request: ops.ListOptions) -> tuple[ops.OptionInfo, ...]:
         return await asyncio.to_thread(views.options, await configuration.load(), request.engine)
 
+    async def list_recipes(_: ops.ListRecipes) -> tuple[ops.Recipe, ...]:
+        engine = (await configuration.load()).engine
+        return await asyncio.to_thread(tuple, recipes_of(Path(engine))) if engine else ()
+
     def then_show(edit: Callable[[Edit], list[Notice]]) -> Callable[[Edit], Awaitable[ops.ProfileDetails]]:
         async def handle(request: Edit) -> ops.ProfileDetails:
             async with editing:
@@ -139,6 +145,7 @@ async def attach(
     router.add(ops.ImportProfile, then_show(edits.import_text))
     router.add(ops.WriteProfileText, then_show(edits.write_text))
     router.add(ops.ReadProfileText, lambda request: asyncio.to_thread(edits.read_text, request.id))
+    router.add(ops.ListRecipes, list_recipes)
     router.add(ops.UseProfile, use)
     router.add(ops.RemoveProfile, remove)
     router.add(ops.EstimateFit, estimate)

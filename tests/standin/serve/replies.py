@@ -11,6 +11,7 @@ _REASONING = "The stand-in pretends to think."
 _REMINDER = re.compile(r"<system-reminder>.*?</system-reminder>", re.DOTALL)
 _FILE_NAME = re.compile(r"(?<![\w./\\:-])[\w./\\:-]{1,260}\.[A-Za-z]\w{0,5}\b")
 _TO_WRITE = re.compile(r"write tool .*?(\S+\.txt).*<file>(.*)</file>", re.DOTALL)
+_READERS = ("read", "read_file", "exec_command")
 _WARMING_TOKENS = 16
 _TOKEN_COUNT = re.compile(r"\b(\d{1,7}) tokens\b")
 _QUESTION = re.compile(r"\?|\b(what|which|recall|repeat|return|tell me|report)\b", re.IGNORECASE)
@@ -84,8 +85,8 @@ def _by_rule(turn, behaviour):
     if count := behaviour.output_tokens or (counted and int(counted[1])):
         words = itertools.cycle((" stand", "-in", " text", " goes", " on", "."))
         return Reply([("text", word) for word in itertools.islice(words, min(count, turn.max_tokens + 1))])
-    if turn.messages[-1].role == "tool":
-        return Reply(reasoning + _tokens("text", f"The tool returned: {turn.messages[-1].text[:2000]}"))
+    if (last := [m for m in turn.messages if m.role != "system"][-1]).role == "tool":
+        return Reply(reasoning + _tokens("text", f"The tool returned: {last.text[:2000]}"))
     if call := _write_call(question, turn) or _read_call(question, turn):
         return _calling(reasoning, call)
     return Reply(reasoning + _tokens("text", _answer(question, turn.messages)))
@@ -101,12 +102,14 @@ def _write_call(question, turn):
 
 
 def _read_call(question, turn):
-    tool = next((name for name in turn.tools if name.lower().lstrip("_") == "read"), None)
+    tool = next((name for name in turn.tools if name.lower().lstrip("_") in _READERS), None)
     file_name = _FILE_NAME.search(question)
     if not (tool and file_name and re.search(r"\bread\b", question, re.I)) or turn.tool_choice == "none":
         return None
     required = turn.tools[tool].get("required") or ["path"]
-    return tool, {name: file_name[0] if "path" in name else "Reading the file" for name in required}
+    if "cmd" in required:
+        return tool, {"cmd": f"cat {file_name[0]}"}
+    return tool, {name: file_name[0] if "path" in name.lower() else "Reading the file" for name in required}
 
 
 def _answer(question, messages):

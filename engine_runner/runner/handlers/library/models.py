@@ -3,32 +3,45 @@
 import asyncio
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from msgspec import structs
 
+from engine_runner.catalogue.lanes import look_up
+from engine_runner.download.hub import search
 from engine_runner.download.work import Work
+from engine_runner.formats.model_header import read_model_header
+from engine_runner.formats.units import format_bytes
+from engine_runner.launch.resolve import check_setup
+from engine_runner.library.finding import find_models
 from engine_runner.library.model_move import copy_model, delete_originals, is_in, prepare_folder
-from engine_runner.library.models import describe, find_model_files
+from engine_runner.library.models import describe
 from engine_runner.library.places import caller_path, models_folder
+from engine_runner.library.stores import selection_of
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     AddModel,
+    BrowseModels,
     FindModels,
     FoundModel,
     ListModels,
     ModelEntry,
+    ModelOffers,
     Moved,
     MoveModels,
     Removed,
     RemoveModel,
     Selection,
+    Switched,
+    UseModel,
     VerifyModels,
 )
 from engine_runner.protocol.operation import Report
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.library.services import Services, perform
+from engine_runner.setup.browse import catalogue_offers, hub_offers, match_for
 from engine_runner.storage.inventory import ModelRecord
 
 
@@ -43,11 +56,68 @@ class Models:
         router.add(RemoveModel, self._remove)
         router.add_job(VerifyModels, self._verify)
         router.add_job(MoveModels, self._move)
+        router.add(BrowseModels, self._browse)
         self.downloads.add_job(AddModel, self._add)
+        self.downloads.add_job(UseModel, self._use)
 
     async def _list(self, _: ListModels) -> tuple[ModelEntry, ...]:
         settings = await self.services.configuration.load()
-        return await asyncio.to_thread(self.services.stores.models.entries, settings.model)
+        await self.services.models.take_stock()
+        names = {each.selection.model: name for name, each in self.services.models.servable.items()}
+        entries = await asyncio.to_thread(self.services.stores.models.entries, settings.model)
+        return tuple(structs.replace(entry, served_as=names.get(entry.path)) for entry in entries)
+
+    async def _browse(self, request: BrowseModels) -> ModelOffers:
+        findings, work = await self.services.findings(request.caller), Work(caller=request.caller)
+        records = await asyncio.to_thread(self.services.stores.models.records)
+        offers = catalogue_offers(findings, (record.id for record in records))
+        if not (query := request.query.strip()):
+            return ModelOffers(tuple(offers))
+        try:
+            found = await perform(work, lambda: work.in_child(search, query))
+        except TrayError as error:
+            return ModelOffers(tuple(offers), error.problem)
+        ours = (
+            offer for offer in offers if all(word in offer.name.lower() for word in query.lower().split())
+        )
+        return ModelOffers((*ours, *hub_offers(found, findings)))
+
+    async def _use(self, request: UseModel, work: Work) -> Switched:
+        services, models = self.services, self.services.models
+        entries = await self._list(ListModels())
+        by_name = {name: entry for entry in entries for name in (entry.path, entry.served_as) if name}
+        entry = look_up(by_name | {entry.id: entry for entry in entries}, request.id, "model", "models list")
+        settings = services.configuration.settings
+        if entry.in_use and entry.served_as:
+            return Switched(selection_of(settings), changed=False)
+        header = await asyncio.to_thread(read_model_header, Path(entry.path))
+        await asyncio.to_thread(services.stores.inventory.require_unchanged, header.files[0])
+        find = partial(models.models.for_model, entry.path, settings, request.caller)
+        if not (servable := await asyncio.to_thread(find)):
+            engine = await self._install_engine_for(entry, work, allowed=request.install)
+            await asyncio.to_thread(
+                check_setup, services.stores.paths, engine, header.files[0], None, request.caller
+            )
+            await models.take_stock()
+            servable = await asyncio.to_thread(find)
+        assert servable
+        await models.use(servable.selection, request.caller)
+        await models.take_stock()
+        return Switched(servable.selection, changed=True)
+
+    async def _install_engine_for(self, entry: ModelEntry, work: Work, *, allowed: bool) -> Path:
+        findings = await self.services.findings(work.caller)
+        if (match := match_for(entry.format or "", findings)) is None:
+            title = f"No engine that reads {entry.id} runs on this computer."
+            raise TrayError(Code.MODEL_MISMATCH, title, "`ninfer-tray lanes list` says what each one needs.")
+        pin = match.engine
+        if not allowed and pin.id not in findings.engines:
+            size = f" ({format_bytes(pin.download_bytes)})" if pin.download_bytes else ""
+            hint = f"`ninfer-tray models use {entry.id} --install` installs it."
+            raise TrayError(Code.ENGINE_NEEDED, f"{entry.id} needs {pin.name or pin.id}{size}.", hint)
+        async with self.services.turn(work):
+            engines, gpu = self.services.stores.engines, findings.computer.gpu
+            return Path((await perform(work, lambda: engines.install(pin, work, gpu=gpu))).path)
 
     async def _find(self, request: FindModels) -> tuple[FoundModel, ...]:
         stores, settings = self.services.stores, await self.services.configuration.load()
@@ -56,10 +126,9 @@ class Models:
             catalogue, folder = stores.catalogue(), models_folder(stores.paths, settings)
             listed = {file.path for record in stores.models.records() for file in record.files}
             by_size = {pin.bytes: pin.id for pin in catalogue.models.values()}
-            files = find_model_files(catalogue.model_folders, folder, request.caller).items()
-            return tuple(
-                FoundModel(str(p), size, by_size.get(size)) for p, size in files if str(p) not in listed
-            )
+            found = find_models(catalogue.model_folders, folder, request.caller)
+            unlisted = (each for each in found if each.path not in (*listed, settings.model))
+            return tuple(structs.replace(each, catalogue_id=by_size.get(each.bytes)) for each in unlisted)
 
         return await asyncio.to_thread(find)
 
@@ -70,7 +139,9 @@ class Models:
             record = stores.model_sources(settings, work).add(request.source, request.sha256)
             return describe(record, settings.model)
 
-        return await perform(work, add)
+        entry = await perform(work, add)
+        await self.services.models.take_stock()
+        return entry
 
     async def _verify(self, request: VerifyModels, report: Report) -> tuple[ModelEntry, ...]:
         store, work = self.services.stores.models, Work(report)
@@ -83,6 +154,13 @@ class Models:
         return await perform(work, verify)
 
     async def _remove(self, request: RemoveModel) -> Removed:
+        settings, store = await self.services.configuration.load(), self.services.stores.models
+        removed = await asyncio.to_thread(store.forget_unlisted, request.id, settings.model)
+        removed = removed or await self._remove_listed(request)
+        await self.services.models.take_stock()
+        return removed
+
+    async def _remove_listed(self, request: RemoveModel) -> Removed:
         services, store = self.services, self.services.stores.models
         async with services.turn_now():
             record = await asyncio.to_thread(store.get, request.id)
@@ -95,6 +173,7 @@ class Models:
                     )
                 await services.engine.stop()
                 await services.select(Selection())
+                await services.models.take_stock()
             return await asyncio.to_thread(store.remove, record, even_changed=request.force)
 
     async def _move(self, request: MoveModels, report: Report) -> Moved:

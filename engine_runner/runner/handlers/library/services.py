@@ -15,10 +15,12 @@ from engine_runner.library.stores import Stores
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
-from engine_runner.protocol.operation import Progress
+from engine_runner.protocol.operation import Caller, Progress
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.gateway_port import GatewayPort
+from engine_runner.runner.model_switch import ModelSwitch
 from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.setup.survey import Findings, gather
 
 T = TypeVar("T")
 
@@ -30,6 +32,7 @@ class Services:
     feed: SnapshotFeed
     engine: Engine
     port: GatewayPort
+    models: ModelSwitch
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held by whatever installs, removes or switches what is served."""
 
@@ -56,6 +59,10 @@ class Services:
                 "Wait for it, or pause it with `ninfer-tray downloads pause`.",
             )
         return self.changing
+
+    async def findings(self, caller: Caller) -> Findings:
+        settings = await self.configuration.load()
+        return await asyncio.to_thread(gather, self.stores, settings, caller, self.feed.snapshot)
 
     async def select(self, selection: Selection, **more: Any) -> None:
         await self.configuration.change(structs.asdict(selection) | more)

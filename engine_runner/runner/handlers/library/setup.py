@@ -3,6 +3,8 @@
 import asyncio
 import dataclasses
 
+from msgspec import structs
+
 from engine_runner.agents.omp.home import find_program
 from engine_runner.download.work import Work
 from engine_runner.launch.ascii import require_nameable
@@ -17,9 +19,7 @@ from engine_runner.runner.handlers.library.services import Services, perform
 from engine_runner.setup.apply import carry_out
 from engine_runner.setup.plan import model_place, plan, survey
 from engine_runner.setup.survey import (
-    Findings,
     find_script_install,
-    gather,
     stop_script_server,
     with_absolute_paths,
 )
@@ -41,19 +41,24 @@ class SetupHandlers:
         downloads.add_job(ApplySetup, self._apply, one_at_a_time=True)
 
     async def _survey(self, request: SurveySetup) -> Survey:
-        findings = await self._gather(request.caller)
+        findings = await self.services.findings(request.caller)
         omp = await asyncio.to_thread(_find_omp, request.caller, self.services.stores.paths)
         return survey(dataclasses.replace(findings, omp=omp, failures=dict(self.failures)))
 
-    async def _gather(self, caller: Caller) -> Findings:
-        services = self.services
-        settings = await services.configuration.load()
-        return await asyncio.to_thread(gather, services.stores, settings, caller, services.feed.snapshot)
-
     async def _plan(self, request: PlanSetup | ApplySetup) -> SetupPlan:
-        findings, stores = await self._gather(request.caller), self.services.stores
+        findings, stores = await self.services.findings(request.caller), self.services.stores
         self._require_port(request.choice.port)
         choice = await asyncio.to_thread(with_absolute_paths, request.choice, stores, request.caller)
+        known = (await asyncio.to_thread(stores.inventory.read)).selections.get(choice.model or "")
+        if (
+            known
+            and known.engine in (*findings.sound, *findings.engines.values())
+            and not (choice.engine or choice.lane)
+        ):
+            lane = known.lane if known.lane in findings.catalogue.lanes else None
+            choice = structs.replace(
+                choice, lane=lane, engine=known.engine, profile=choice.profile or known.profile
+            )
         planned = plan(choice, findings)
         await asyncio.to_thread(
             require_nameable, stores.paths, model_place(planned, findings), planned.profile
@@ -76,6 +81,7 @@ class SetupHandlers:
                 work, lambda: carry_out(planned, services.stores, settings, work, self.failures)
             )
             old = selection_of(await services.configuration.load())
+            await services.models.take_stock()
             if new != old:
                 await services.engine.stop()
             more = {"port": planned.port, "gpu": planned.gpu}

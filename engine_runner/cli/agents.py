@@ -1,0 +1,179 @@
+"""`agents`: run and connect any coding agent. `omp` shares these steps."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec import structs
+
+from engine_runner.cli.output import confirm, err, out, print_columns, print_json
+from engine_runner.cli.starting import progress_printer
+from engine_runner.client import Client
+from engine_runner.formats.units import format_age
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectOutcome, ConnectPreview
+from engine_runner.protocol.codes import Code
+from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.system.commands import command_line
+
+app = typer.Typer(
+    name="agents", help="Run or connect Claude Code, Codex and other agents.", no_args_is_help=True
+)
+
+Name = Annotated[str, typer.Argument(help="omp, claude-code, codex, opencode, qwen-code or pi.")]
+
+
+@app.command(name="list")
+def list_them(as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False) -> None:
+    """Say which are installed and connected, and when each was last seen."""
+    from engine_runner.flows.connect import list_agents
+
+    entries = list_agents(Client())
+    if as_json:
+        print_json(entries)
+        return
+    rows = [
+        (
+            each.name,
+            "yes" if each.program else "no",
+            each.connection.state.replace("_", " "),
+            format_age(time.time() - each.last_seen) if each.last_seen else "",
+        )
+        for each in entries
+    ]
+    print_columns([("Agent", "Installed", "Settings", "Last seen"), *rows], text_columns=range(4))
+
+
+@app.command(name="run", context_settings={"ignore_unknown_options": True})
+def run_agent(
+    name: Name,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- ARGS]", help="For the agent.")] = None,
+    folder: Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")] = Path(),
+    pause_on_error: Annotated[
+        bool, typer.Option("--pause-on-error", help="Wait for Enter after a failure, so that it can be read.")
+    ] = False,
+) -> None:
+    """Start the engine and open an agent on it, local only. No settings file is changed."""
+    from engine_runner.flows.connect import find_agent
+    from engine_runner.flows.run_agent import prepare_run
+
+    try:
+        launch, warnings = prepare_run(
+            Client(), arguments or (), folder, progress_printer(), find_agent(name)
+        )
+        _warn(warnings)
+        code = _hand_over(launch, come_back=pause_on_error)
+    except (TrayError, OSError) as error:
+        if not pause_on_error:
+            raise
+        problem = problem_from(error)
+        err.print("\n".join((problem.title, *problem.details, problem.hint)), style="red")
+        code = 1
+    if code and pause_on_error:
+        with contextlib.suppress(EOFError):
+            err.input("Press Enter to close.")
+    raise typer.Exit(code)
+
+
+@app.command()
+def connect(
+    name: Name,
+    default: Annotated[
+        bool | None,
+        typer.Option("--default/--no-default", help="Make it the agent's default. On if it has no other."),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and write nothing.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+) -> None:
+    """Write the local model into an agent's own settings."""
+    from engine_runner.flows.connect import find_agent, preview_connect, saved_choices
+
+    client, agent = Client(), find_agent(name)
+    choices = amended(saved_choices(client, agent=agent), make_default=default)
+    review_and_write(client, name, preview_connect(client, choices, agent=agent), dry_run=dry_run, yes=yes)
+
+
+@app.command()
+def undo(name: Name) -> None:
+    """Take back what connect wrote, and nothing else."""
+    take_back(name, None)
+
+
+def take_back(name: str, folder: Path | None) -> None:
+    from engine_runner.flows.connect import find_agent, undo_connect
+
+    agent = find_agent(name)
+    folder = folder or agent.folder(os.environ)
+    _report(outcome := undo_connect(Client(), folder, agent), "Restored")
+    if not outcome.changed:
+        out.print(f"There is nothing of ours to take back in {folder}.")
+
+
+def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_run: bool, yes: bool) -> None:
+    from engine_runner.flows.connect import apply_connect, find_agent
+
+    agent, command = find_agent(name), "omp {}" if name == "omp" else f"agents {{}} {name}"
+    for line in preview.diff.splitlines():
+        out.print(line, style=_DIFF_STYLES.get(line[:1]))
+    if preview.diff and preview.choices.keep_warm:
+        err.print(f"Keep the cache warm (--no-keep-warm leaves it out): {preview.keep_warm_costs}")
+    _warn(preview.warnings)
+    if dry_run:
+        err.print("Nothing was written." if preview.diff else "There is nothing to change.")
+        return
+    if preview.diff and not yes and not confirm("Write these changes?", default=True):
+        raise TrayError(
+            Code.DECLINED,
+            "Nothing was written.",
+            f"`ninfer-tray {command.format('run')}` works without connecting.",
+        )
+    outcome = apply_connect(client, preview, agent)
+    _report(outcome, "Wrote")
+    out.print(
+        f"{agent.title} is connected. `ninfer-tray {command.format('undo')}` takes this back."
+        if outcome.changed
+        else f"{agent.title} is connected already; nothing was changed."
+    )
+
+
+_DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def _hand_over(launch: AgentCommand, *, come_back: bool) -> int:
+    """Ctrl-C and every other signal belong to the agent from here on."""
+    if sys.platform != "win32" and not come_back:
+        os.chdir(launch.folder)
+        for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
+            signal.signal(ignored_by_python, signal.SIG_DFL)
+        os.execve(launch.argv[0], list(launch.argv), launch.environment | {"PWD": str(launch.folder)})
+    signal.signal(signal.SIGINT, lambda *_: None)
+    try:
+        line, environment = command_line(launch.argv, launch.environment)
+    except OSError as error:
+        title = f"{Path(launch.argv[0]).name} cannot be given an argument with a line break."
+        raise TrayError(Code.OMP_ARGUMENT, title, "Put that text in a file and pass @FILE.") from error
+    code = subprocess.call(line, env=environment, cwd=launch.folder)
+    return code if code >= 0 else 128 - code
+
+
+def amended(choices: ConnectChoices, **given: object) -> ConnectChoices:
+    return structs.replace(choices, **{name: value for name, value in given.items() if value is not None})
+
+
+def _warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        err.print(f"Warning: {warning}", style="yellow")
+
+
+def _report(outcome: ConnectOutcome, verb: str) -> None:
+    for path in outcome.changed:
+        out.print(f"{verb} {path}" if Path(path).exists() else f"Removed {path}")
+    for backup in outcome.backups:
+        out.print(f"Backup: {backup}")
+    _warn(outcome.warnings)

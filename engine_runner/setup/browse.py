@@ -1,0 +1,95 @@
+"""The models on offer for this computer, from the catalogue and from a search of the hub. Pure."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+
+from msgspec import structs
+
+from engine_runner.catalogue.builds import kind_for_model
+from engine_runner.catalogue.pins import Lane, ModelPin
+from engine_runner.download.hub import Repository
+from engine_runner.library.matching import Match, match_lane, memory_gib
+from engine_runner.protocol.library import ModelOffer
+from engine_runner.protocol.serving import USUAL_KIND
+from engine_runner.protocol.setup import LaneOffer
+from engine_runner.setup.plan import survey
+from engine_runner.setup.survey import Findings
+
+_GIB = 2**30
+_UNCOMPRESSED = re.compile(r"(?i)(?<![a-z0-9])b?f(16|32)(?![a-z0-9])")
+
+
+def catalogue_offers(findings: Findings, listed: Iterable[str]) -> list[ModelOffer]:
+    """The recommended one first. `listed` are the ids of the models that are here."""
+    found, here, offers = survey(findings), set(listed), dict[str, ModelOffer]()
+    for offer in sorted(found.lanes, key=lambda offer: offer.id != found.recommended):
+        lane = findings.catalogue.lanes[offer.id]
+        for pin in (findings.catalogue.models[name] for name in lane.models if not offer.obstacle):
+            offers.setdefault(pin.id, _of_lane(pin, lane, offer, findings, installed=pin.id in here))
+    return sorted(offers.values(), key=lambda offer: not offer.fits)
+
+
+def hub_offers(repositories: Iterable[Repository], findings: Findings) -> Iterator[ModelOffer]:
+    """Of each, the largest quantisation that fits; else the smallest."""
+    for repository in repositories:
+        files = sorted(repository.models, key=repository.models.__getitem__, reverse=True)
+        offers = [_of_hub(repository, file, findings) for file in files]
+        best = next(
+            (each for each in offers if each.fits and not _UNCOMPRESSED.search(each.name)), offers[-1]
+        )
+        yield structs.replace(best, others=tuple(each for each in offers if each is not best))
+
+
+def match_for(model_format: str, findings: Findings) -> Match | None:
+    """The first lane that suits this computer and whose engine reads that format."""
+    catalogue, computer = findings.catalogue, findings.computer
+    matches = (match_lane(lane, catalogue, computer) for lane in catalogue.lanes.values())
+    suited = [
+        each for each in matches if model_format in each.engine.reads and not (each.barred or each.unsuited)
+    ]
+    return min(suited, key=lambda each: each.lane.card is not None, default=None)  # those are for one model
+
+
+def _of_lane(
+    pin: ModelPin, lane: Lane, offer: LaneOffer, findings: Findings, *, installed: bool
+) -> ModelOffer:
+    fit = findings.fits.get(lane.profile or "")
+    tokens = (fit.kept_tokens or fit.context_tokens) if fit else None
+    fits = pin.memory_gib <= memory_gib(findings.catalogue.engines[offer.engine], findings.computer)
+    words = f"Fits, with about {tokens:,} tokens of context." if tokens else "Fits."
+    return ModelOffer(
+        source=pin.id,
+        name=pin.name or pin.id,
+        good_for=pin.good_for,
+        download_bytes=pin.download_bytes,
+        fits=fits,
+        fit=f"{words} {offer.note}".strip()
+        if fits
+        else f"It needs about {pin.memory_gib:g} GiB, and would be slow.",
+        context_tokens=tokens if fits else None,
+        speed=offer.published_speed,
+        quality=pin.quality,
+        licence=pin.licence,
+        installed=installed or pin.id in findings.models,
+    )
+
+
+def _of_hub(repository: Repository, file: str, findings: Findings) -> ModelOffer:
+    match = match_for("ninfer-3" if kind_for_model(file) == USUAL_KIND else "gguf", findings)
+    # A fifth of the file and a little more has been enough for a useful context in the catalogue's models.
+    needed = repository.models[file] / _GIB * 1.2 + 1.5
+    fits = match is not None and needed <= memory_gib(match.engine, findings.computer)
+    verdict = "It should fit" if fits else "Too large for this computer"
+    return ModelOffer(
+        source=f"{repository.id}/{file}",
+        name=PurePosixPath(file).stem,
+        good_for=f"From {repository.id}, downloaded {repository.downloads:,} times lately. Not tried by us.",
+        download_bytes=repository.models[file],
+        fits=fits,
+        fit=f"{verdict}: by its size it needs about {needed:.0f} GiB."
+        if match
+        else "No engine for it runs here.",
+        licence=repository.licence,
+        gated=repository.gated,
+    )
