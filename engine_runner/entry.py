@@ -47,6 +47,12 @@ def _dispatch(arguments: list[str]) -> int:
         start_and_report()
         gc.freeze()  # or Python's exit first searches every module for garbage
         return 0
+    if arguments in (["status"], ["ps"], ["status", "--json"]):
+        from engine_runner.cli.status import report_status
+
+        report_status(as_json="--json" in arguments)
+        gc.freeze()
+        return 0
     if arguments[:1] == ["--worker"] and arguments[1:2] and arguments[1].startswith("engine_runner."):
         import importlib
 

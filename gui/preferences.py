@@ -20,7 +20,7 @@ class _Remembered(Struct):
 
 class Preferences:
     def __init__(self, paths: Paths) -> None:
-        self._document = Document(paths.state / "windows.json", _Remembered)
+        self._document = Document(paths.state / "windows.json", _Remembered, is_cache=True)
         self._writer = ThreadPoolExecutor(1)
         self._values = _Remembered()
         with contextlib.suppress(TrayError, OSError):  # no reason not to open

@@ -96,7 +96,7 @@
     --auto-prefix-grid
 
 - id: durable-4090
-  title: Qwen3.8-27B, durable, RTX 4090
+  title: Qwen3.8-27B, remembers across restarts, RTX 4090
   summary: Conversations survive a restart. One request at a time. Needs 32 GB of RAM.
   source: alphastorm/omp-ninfer v0.20.0
   families: [durable]
@@ -117,7 +117,7 @@
     --shutdown-report auto
 
 - id: durable-3090
-  title: Qwen3.8-27B, durable, RTX 3090
+  title: Qwen3.8-27B, remembers across restarts, RTX 3090
   summary: Conversations survive a restart. Two requests share the context. Pins 20 GiB of RAM.
   source: alphastorm/omp-ninfer v0.20.0
   families: [durable]
@@ -139,7 +139,7 @@
     --shutdown-report auto
 
 - id: durable-5090
-  title: Qwen3.8-27B, durable, RTX 5090
+  title: Qwen3.8-27B, remembers across restarts, RTX 5090
   summary: Conversations survive a restart. Two requests, full-precision KV and images. Pins 20 GiB of RAM.
   source: alphastorm/omp-ninfer v0.20.0
   families: [durable]

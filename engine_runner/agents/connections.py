@@ -112,7 +112,12 @@ class Connections:
         with self.locked():
             known = self.find(folder)
             if known is None:
-                return ConnectOutcome()
+                is_clean = self.status(folder, None).state == "not_connected"
+                unrecorded = (
+                    f"{self.agent.title}'s files name the local model, but there is no record of a connect. "
+                    f"Take those lines out by hand. Any earlier copies of the files are in {self._backups}."
+                )
+                return ConnectOutcome(warnings=() if is_clean else (unrecorded,))
             drafts = self.drafts(folder)
             warnings = self.agent.take_back(drafts)
             # Last to first, so that the roles go before their provider does.

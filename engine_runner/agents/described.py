@@ -27,10 +27,10 @@ from engine_runner.agents.writes import keep_for_run
 from engine_runner.formats import jsonc, toml
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml.splice import MISSING, value_at
-from engine_runner.profiles.rules import LEAST_CONTEXT
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.profiles import LEAST_CONTEXT
 from engine_runner.system.paths import Paths
 
 _PLACEHOLDER = re.compile(r"<<(\w+)>>")

@@ -12,6 +12,7 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.paths import Paths
 
+RUN_FOLDER = "omp-run"
 _UNUSED_FILES_KEPT_SECONDS = 30 * 24 * 3600
 
 
@@ -74,7 +75,7 @@ def digest(content: bytes | None) -> str:
 
 def keep_for_run(paths: Paths, stem: str, suffix: str, text: str) -> str:
     """Named by its content, since a run that is still open may read its own files again."""
-    folder = make_private_folder(make_private_folder(paths.state) / "omp-run")
+    folder = make_private_folder(make_private_folder(paths.state) / RUN_FOLDER)
     content = text.encode()
     path = folder / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}{suffix}"
     write_atomically(path, content, private=True)

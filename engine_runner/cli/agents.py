@@ -13,7 +13,8 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from engine_runner.cli.output import confirm, err, out, print_columns, print_json
+from engine_runner.cli.output import confirm, err, out, print_columns
+from engine_runner.cli.plain import print_json
 from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
 from engine_runner.formats.units import format_age
@@ -111,7 +112,7 @@ def take_back(name: str, folder: Path | None) -> None:
     agent = find_agent(name)
     folder = folder or agent.folder(os.environ)
     _report(outcome := undo_connect(Client(), folder, agent), "Restored")
-    if not outcome.changed:
+    if not (outcome.changed or outcome.warnings):
         out.print(f"There is nothing of ours to take back in {folder}.")
 
 

@@ -17,10 +17,32 @@ _MODULES = (
 _EVERYDAY = ("start", "stop", "restart", "sleep", "pause", "resume", "quit", "status", "logs", "token")
 
 
+_ALIASES: dict[tuple[str, ...], tuple[str, ...]] = {
+    ("version",): ("--version",),
+    ("ps",): ("status",),
+    ("list",): ("models", "list"),
+    ("pull",): ("models", "add"),
+    ("config", "list"): ("config", "get"),
+}
+"""What users of Ollama, LM Studio and git try first."""
+
+
+def _in_own_words(arguments: list[str]) -> list[str]:
+    if arguments[0] == "help":
+        return [*arguments[1:], "--help"]
+    for alias, own in _ALIASES.items():
+        if tuple(arguments[: len(alias)]) == alias:
+            return [*own, *arguments[len(alias) :]]
+    return arguments
+
+
 def run(arguments: list[str], become_runner: Callable[[], None]) -> int:
     """`become_runner` is passed in because commands may not import the runner."""
+    arguments = _in_own_words(arguments)
     app = typer.Typer(
-        pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]}
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_options)
     app.add_typer(lifecycle.app)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import err, out, print_json
+from engine_runner.cli.output import err, out
+from engine_runner.cli.plain import print_json
 from engine_runner.system.autostart import Autostart, login_entries, start_at_login
 from engine_runner.system.paths import Paths
 

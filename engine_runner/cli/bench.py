@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import confirm, err, out, print_columns, print_json
+from engine_runner.cli.output import confirm, err, out, print_columns
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client, TrayError
 from engine_runner.flows.bench import tables
 from engine_runner.formats.wording import describe_progress

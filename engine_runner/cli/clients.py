@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import err, out, print_json
+from engine_runner.cli.output import err, out
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 
 app = typer.Typer()

@@ -6,7 +6,8 @@ import msgspec
 import typer
 
 from engine_runner.cli.conversations import confirm_going_cold
-from engine_runner.cli.output import err, out, print_json, show_notices
+from engine_runner.cli.output import err, out, show_notices
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.lifecycle import ChangeSettings

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from engine_runner.cli.output import confirm, err, out, print_columns, print_json, show_notices
+from engine_runner.cli.output import confirm, err, out, print_columns, show_notices
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.formats.units import UNKNOWN, format_age, format_bytes
 from engine_runner.protocol.conversations import (

@@ -6,7 +6,8 @@ from typing import Annotated
 import typer
 
 from engine_runner.cli.models import AsJson
-from engine_runner.cli.output import err, out, print_columns, print_json, run_job
+from engine_runner.cli.output import err, out, print_columns, run_job
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.library import (

@@ -6,7 +6,8 @@ import typer
 
 from engine_runner.cli.conversations import confirm_going_cold
 from engine_runner.cli.models import AsJson, print_removed
-from engine_runner.cli.output import err, out, print_columns, print_json, run_job
+from engine_runner.cli.output import err, out, print_columns, run_job
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
 from engine_runner.formats.wording import NOT_PINNED, describe_update

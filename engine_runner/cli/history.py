@@ -8,7 +8,8 @@ from typing import Annotated, get_args
 
 import typer
 
-from engine_runner.cli.output import confirm, err, out, print_columns, print_json
+from engine_runner.cli.output import confirm, err, out, print_columns
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client, TrayError
 from engine_runner.formats.turns import explain_turn, turn_mark
 from engine_runner.formats.units import UNKNOWN, counted, format_duration, format_rate

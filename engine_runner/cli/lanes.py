@@ -6,7 +6,8 @@ import msgspec
 import typer
 
 from engine_runner.cli.models import AsJson
-from engine_runner.cli.output import err, out, print_columns, print_json
+from engine_runner.cli.output import err, out, print_columns
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.flows.setup import describe_computer
 from engine_runner.formats.units import format_bytes

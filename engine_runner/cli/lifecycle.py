@@ -1,22 +1,20 @@
 """Commands that start, stop and show the engine."""
 
-import re
 import time
 from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import confirm, err, interactive, out, print_json, show_notices
+from engine_runner.cli.output import confirm, err, interactive, out
 from engine_runner.cli.starting import progress_printer, report_ready, start_and_report
+from engine_runner.cli.status import report_status
 from engine_runner.client import Client, Snapshot, TrayError
-from engine_runner.formats.units import format_bytes, format_rate
+from engine_runner.formats.units import seconds_in
 from engine_runner.formats.wording import (
     describe_cut_requests,
     describe_pause,
-    describe_progress,
     describe_save,
-    describe_state,
 )
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import COLD_RESTART
@@ -31,11 +29,6 @@ from engine_runner.protocol.lifecycle import (
 app = typer.Typer()
 
 Force = Annotated[bool, typer.Option("--force", help="Do not wait for running requests to finish.")]
-
-_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = (
-    r"(\d{1,9}(?:[.,]\d{1,9})?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
-)
 
 
 @app.command()
@@ -144,15 +137,12 @@ def status(
     """Show the engine's state, its speed and the GPU's memory."""
     if as_json and watch:
         raise typer.BadParameter("--json prints one object, so it does not go with --watch.")
-    client = Client()
     if watch:
         from engine_runner.cli.watch import watch as watch_live
 
-        watch_live(client)
-    elif as_json:
-        print_json(client.status())
+        watch_live(Client())
     else:
-        print_status(client.status())
+        report_status(as_json=as_json)
 
 
 @app.command()
@@ -184,49 +174,8 @@ def token(
     print(Client().token(rotate=rotate))
 
 
-def print_status(snapshot: Snapshot) -> None:
-    rows = [("State", describe_state(snapshot))]
-    machine = snapshot.machine
-    if machine.kind != "local":
-        rows.append(("Machine", f"{machine.name} ({machine.kind}), {machine.connection}"))
-    if snapshot.model_id:
-        rows.append(("Model", f"{snapshot.model_id}, {snapshot.context_tokens:,} tokens of context"))
-    if snapshot.endpoint:
-        rows.append(("Endpoint", snapshot.endpoint))
-    if snapshot.state == "ready":
-        decode, prefill = format_rate(snapshot.decode_tok_s), format_rate(snapshot.prefill_tok_s)
-        rows.append(("Speed", f"decode {decode} tok/s, prefill {prefill} tok/s"))
-    for gpu in snapshot.gpus:
-        memory = f"{format_bytes(gpu.used_bytes)} of {format_bytes(gpu.total_bytes)}"
-        rows.append(("VRAM", f"{memory} on {gpu.name or gpu.uuid}"))
-    if not snapshot.gpus:
-        rows.append(("VRAM", "no NVIDIA GPU found" if machine.kind == "local" else "not known"))
-    if snapshot.last_save and (saved := describe_save(snapshot.last_save)):
-        rows.append(("Last stop", saved))
-    for job in snapshot.jobs:
-        unfinished = [f"{p.item}: {describe_progress(p)}" for p in job.progress if not p.finished]
-        if job.state == "running":
-            rows.append(("Working", "; ".join([job.title, *unfinished])))
-    if snapshot.error:
-        rows += [("Problem", snapshot.error.title), *(("", f"| {line}") for line in snapshot.error.details)]
-        rows.append(("Remedy", snapshot.error.hint))
-    if snapshot.state == "unconfigured":
-        rows.append(("Next", "run `ninfer-tray setup`"))
-    for label, text in rows:
-        out.print(f"{label:<9} {text}")
-    show_notices(snapshot.notices)
-
-
 def read_duration(text: str) -> float:
-    """In seconds. A bare number is minutes."""
-    words = text.strip().lower()
-    if words[-1:].isdecimal():
-        words += "m"
-    seconds = 0.0
-    if re.fullmatch(f"(?:{_DURATION_PART})+", words, re.ASCII):
-        parts = re.findall(_DURATION_PART, words)
-        seconds = sum(float(count.replace(",", ".")) * _SECONDS_IN[unit[0]] for count, unit in parts)
-    if not 0 < seconds <= LONGEST_PAUSE_SECONDS:
+    if not 0 < (seconds := seconds_in(text)) <= LONGEST_PAUSE_SECONDS:
         raise typer.BadParameter("give a time of up to 7 days, such as 45m, 2h or 1h30m")
     return seconds
 

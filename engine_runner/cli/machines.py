@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import confirm, err, out, print_columns, print_json, run_job, show_notices
+from engine_runner.cli.output import confirm, err, out, print_columns, run_job, show_notices
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.flows.machines import INSTALLABLE, connect_omp_there, install_question, known_machines
 from engine_runner.formats.text import decode_text

@@ -5,19 +5,11 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import (
-    confirm,
-    err,
-    interactive,
-    out,
-    print_columns,
-    print_json,
-    run_job,
-    show_notices,
-)
+from engine_runner.cli.output import confirm, err, interactive, out, print_columns, run_job, show_notices
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
-from engine_runner.formats.wording import offer_facts
+from engine_runner.formats.wording import describe_offer
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
@@ -104,7 +96,7 @@ def browse(
         print_json(found.offers)
         return
     for offer in found.offers:
-        out.print(f"{offer.name}  ({offer_facts(offer)})", style="bold")
+        out.print(f"{offer.name}  ({describe_offer(offer)})", style="bold")
         for line in filter(None, (offer.good_for, offer.fit, offer.speed, offer.quality)):
             out.print(f"  {line}")
         out.print(f"  ninfer-tray models {'use' if offer.installed else 'add'} {offer.source}", style="dim")

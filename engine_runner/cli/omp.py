@@ -10,7 +10,8 @@ import typer
 
 from engine_runner.cli.agents import amended, review_and_write, run_agent, take_back
 from engine_runner.cli.engines import install_omp
-from engine_runner.cli.output import confirm, err, interactive, out, print_json
+from engine_runner.cli.output import confirm, err, interactive, out
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.protocol.agents import ThinkingLevel
 from engine_runner.protocol.codes import Code

@@ -1,36 +1,28 @@
 """Results go to stdout; progress and questions to stderr. No text is ever read as markup."""
 
-import json
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
-import msgspec
 from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from engine_runner.cli.plain import inert
 from engine_runner.client import Client
 from engine_runner.protocol.operation import CancelJob, LongOperation
 from engine_runner.protocol.snapshot import Notice
 
 R = TypeVar("R")
-_CONTROLS = dict.fromkeys({*range(32), *range(127, 160)} - {9, 10}, "\ufffd") | {13: None}
 
 
 class _Console(Console):
     def render_str(self, text: str, **options: Any) -> Text:
-        """A terminal would act on an escape code in a name or a log line."""
-        return super().render_str(text.translate(_CONTROLS), **options)
+        return super().render_str(inert(text), **options)
 
 
 out = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 err = _Console(markup=False, highlight=False, emoji=False, soft_wrap=True, stderr=True)
-
-
-def print_json(value: object) -> None:
-    """In ASCII, which is right in every code page."""
-    print(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2))
 
 
 def interactive() -> bool:

@@ -11,7 +11,8 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.output import confirm, err, interactive, out, print_columns, print_json, show_notices
+from engine_runner.cli.output import confirm, err, interactive, out, print_columns, show_notices
+from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.formats.text import read_text
 from engine_runner.protocol import profiles as ops

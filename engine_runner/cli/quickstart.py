@@ -4,10 +4,10 @@ import os
 
 import typer
 
-from engine_runner.cli.lifecycle import print_status
 from engine_runner.cli.output import err, interactive, out
 from engine_runner.cli.setup import NextLanes
 from engine_runner.cli.starting import progress_printer
+from engine_runner.cli.status import print_status
 from engine_runner.client import Client, TrayError
 from engine_runner.formats.units import format_rate
 from engine_runner.protocol.setup import SetupChoice

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 
-from engine_runner.client.transport import Reply, Subscription, read_contact, request
+from engine_runner.client.transport import Reply, Subscription, read_contact, request, runner_process
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
     CheckGateway,
@@ -53,7 +54,13 @@ class Client:
 
     def status(self) -> Snapshot:
         """Never starts a runner."""
-        return self._if_running(GetStatus())
+        try:
+            return self._if_running(GetStatus())
+        except TrayError as error:
+            if error.problem.code != Code.RUNNER_FROZEN:
+                raise
+            contact = read_contact(self.paths)
+            return Snapshot(state="failed", error=error.problem, runner_pid=contact.pid if contact else None)
 
     def start(self, on_snapshot: OnSnapshot | None = None) -> Snapshot:
         """Return once the engine is ready. `on_snapshot` is called on another thread meanwhile."""
@@ -90,8 +97,10 @@ class Client:
         except TrayError as error:
             if error.problem.code == Code.RUNNER_NOT_RUNNING:
                 return
-            if error.problem.code != Code.RUNNER_LOST:
+            if error.problem.code not in (Code.RUNNER_LOST, Code.RUNNER_FROZEN):
                 raise
+            if error.problem.code == Code.RUNNER_FROZEN and contact:
+                _kill(self.paths, contact)
         if contact:
             _wait_for_exit(contact.pid)
 
@@ -216,6 +225,15 @@ def _encode(operation: Operation[Any]) -> bytes:
         raise TrayError(
             Code.NOT_UNICODE, f"{error.object!a} is not valid Unicode.", "Rename it, or use a UTF-8 locale."
         ) from None
+
+
+def _kill(paths: Paths, contact: Contact) -> None:
+    """Its engine goes with it."""
+    import psutil
+
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if runner := runner_process(paths, contact):
+            runner.kill()
 
 
 def _wait_for_exit(pid: int) -> None:

@@ -20,12 +20,14 @@ from engine_runner.engine.state import BecameReady, Died, Event, Exited, State, 
 from engine_runner.engine.watchdog import Watchdog
 from engine_runner.families.base import LaunchPlan, Listening
 from engine_runner.families.failures import diagnose
+from engine_runner.families.questions import chat_request
 from engine_runner.families.saving import Ask
 from engine_runner.formats.log_file import LogWriter
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.process import EngineProcess
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.request import CHAT
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.storage.conversation_index import ConversationIndex
@@ -38,6 +40,7 @@ _GRACE_ONCE_SAVED_SECONDS = 60.0
 """With nothing left to write, an engine that has not heard the request to stop is not worth minutes."""
 _RESIDENCY_SECONDS = 120
 _TRIES_WHILE_BUSY = 20
+_ONE_TOKEN_SECONDS = 30
 _TRIES_OF_A_PASSING_FAILURE = 3
 """All with one plan, so that what step-down has found is kept."""
 Spawn = Callable[
@@ -226,9 +229,19 @@ class Attempt:
         services = self._services
         ask, model = asking(services.http, plan.url, plan.key), f"/v1/models/{quote(served.model_id)}"
         basis = await asyncio.to_thread(services.planner.basis, settings) if plan.suspends else None
+
+        async def generates() -> bool:
+            status, _ = await ask("POST", CHAT, _ONE_TOKEN_SECONDS, chat_request(served, "Hi", max_tokens=1))
+            return status == 200
+
         while True:
             self.watchdog = Watchdog(
-                services.http, plan.url, settings.stall_seconds, services.watcher.movements, self._on_death
+                services.http,
+                plan.url,
+                settings.stall_seconds,
+                services.watcher.movements,
+                self._on_death,
+                generates,
             )
             self._post(BecameReady(self._number, plan.suspends))
             await self._turns.get()

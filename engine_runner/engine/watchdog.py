@@ -1,9 +1,10 @@
-"""Watches a ready engine for signs of life. It never generates, which would evict the prompt cache."""
+"""Watches a ready engine for signs of life. It hardly ever generates, since that evicts the cache."""
 
 import asyncio
 import contextlib
 import math
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,6 +19,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
+from engine_runner.system.accepting import is_our_shortage
 
 BAD_CHECKS = 2
 FAILED_REQUESTS = 5
@@ -27,6 +29,10 @@ LONGEST_STEP_SECONDS = 25.0
 """More time than this between two checks was not the engine's: the machine slept."""
 _LEAST_BYTES_PER_TOKEN = 3
 _BUSY_CODES = ("request_queue_timeout", "server_overloaded", "model_loading")
+_ABOUT_THE_REQUEST = re.compile(
+    r"(image|audio) input is not supported|Failed to parse (messages|tools)|Jinja"
+)
+"""llama-server gives these a 500."""
 _HINT = "See `ninfer-tray logs`. If it keeps happening, update the driver or try another build."
 Health = Literal["ok", "failing", "closed", "silent"]
 Fault = Literal["request", "busy", "unexplained", "engine"]
@@ -74,10 +80,10 @@ def fault_of(reply: bytes, status: int | None) -> Fault:
         decoded = _Reply()
     error = (decoded.response or decoded).error or _Error()
     status = status or (error.code if isinstance(error.code, int) else 500)
-    if status < 500:
-        return "request"
     # Anthropic's errors have no code.
     message = error.message or ""
+    if status < 500 or _ABOUT_THE_REQUEST.search(message):
+        return "request"
     if error.code in _BUSY_CODES or "waiting for admission" in message:
         return "busy"
     if error.code == "service_unavailable" or message == "inference engine is unavailable":
@@ -136,7 +142,10 @@ class Watchdog:
         stall_seconds: float,
         movements: Callable[[], int],
         died: Callable[[Problem], None],
+        generates: Callable[[], Awaitable[bool]],
     ) -> None:
+        """`generates` asks for one token, with a request that is known to be good."""
+        self._generates = generates
         self.dismissed = False
         """The engine takes no more requests, because it is dead or is being stopped."""
         self._http = http
@@ -165,8 +174,12 @@ class Watchdog:
         self._outputs += 1
         self._symptoms = Symptoms()
 
-    def saw_error(self, fault: Fault, request: int) -> None:
-        self._judge(after_error(self._symptoms, fault, request))
+    async def saw_error(self, fault: Fault, request: int) -> None:
+        failed = after_error(self._symptoms, fault, request).failed_requests
+        if fault == "unexplained" and len(failed) >= FAILED_REQUESTS and await self._generates():
+            self.saw_output()  # so the requests were at fault
+        else:
+            self._judge(after_error(self._symptoms, fault, request))
 
     def check_now(self) -> None:
         self._hurry.set()
@@ -232,8 +245,8 @@ class Watchdog:
                 return "failing" if reply.status >= 500 else "ok"
         except TimeoutError:
             return "silent"
-        except aiohttp.ClientError:
-            return "closed"
+        except aiohttp.ClientError as error:
+            return "ok" if is_our_shortage(error) else "closed"
 
     def _judge(self, symptoms: Symptoms) -> None:
         self._symptoms = symptoms
@@ -278,7 +291,7 @@ class WatchedRequest:
         fault = fault_of(error, status)
         if fault in ("request", "busy"):
             return False
-        self._watchdog.saw_error(fault, hash(self._body))
+        await self._watchdog.saw_error(fault, hash(self._body))
         await self._watchdog.verdict()
         return self._watchdog.dismissed
 

@@ -127,7 +127,7 @@ class Builds:
     """Remembers each binary's answer by its path, size and time. Every method blocks."""
 
     def __init__(self, paths: Paths) -> None:
-        self._document = Document(paths.state / "builds.json", _Answers)
+        self._document = Document(paths.state / "builds.json", _Answers, is_cache=True)
         self._known: dict[Path, tuple[str, Build]] = {}
         self._failed: dict[tuple[Path, str], Problem] = {}
 

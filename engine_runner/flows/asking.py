@@ -3,6 +3,7 @@
 import asyncio
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,6 +12,7 @@ import httpx
 from engine_runner.client import Client, TrayError
 from engine_runner.families.base import decoded
 from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
+from engine_runner.formats.json_values import field_at
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import not_set_up
 from engine_runner.protocol.history import OWN_CLIENT, HistoryFilter, ReadHistory, RequestRecord
@@ -20,6 +22,7 @@ _POLL_SECONDS = 0.05
 PROMPT = "Name the capital of France, then describe it in three sentences."
 _RECORD_PATIENCE_SECONDS = 30
 _ANSWER_SECONDS = 1800
+_TRIAL_TOKENS = 400
 
 
 @dataclass
@@ -38,16 +41,40 @@ class Asker:
         """The decoded reply. Raises TrayError `no_reply`, with the evidence, if there is none."""
         return asyncio.run(self._post(route, request))
 
-    def timed(self, request: dict[str, Any]) -> tuple[Any, RequestRecord | None]:
+    def timed(
+        self, request: dict[str, Any], on_text: Callable[[str], None] | None = None
+    ) -> tuple[Any, RequestRecord | None]:
         """A chat completion and its record, found by order, as another machine's clock may be off."""
         newest = ReadHistory(HistoryFilter(client=self.name), limit=1)
         before = self.client.call(newest, spawn=False).rows
-        reply = self.post("/chat/completions", request)
+        reply = self._stream(request, on_text) if on_text else self.post("/chat/completions", request)
         deadline = time.monotonic() + _RECORD_PATIENCE_SECONDS
         while (rows := self.client.call(newest, spawn=False).rows) == before and time.monotonic() < deadline:
             self.cancel.wait(_POLL_SECONDS)
             check_cancelled(self.cancel)
         return reply, rows[0] if rows and rows != before else None
+
+    def _stream(self, request: dict[str, Any], on_text: Callable[[str], None]) -> str:
+        url, body, text = f"{self._endpoint}/chat/completions", request | {"stream": True}, ""
+        plain: dict[str, Any] = {"timeout": _ANSWER_SECONDS, "trust_env": False, "verify": False}
+        try:
+            with httpx.stream("POST", url, json=body, headers=self._headers, **plain) as response:
+                if not response.is_success:
+                    said = response.read()
+                    raise no_reply(
+                        field_at(decoded(said), "error", "message") or said.decode(errors="replace")
+                    )
+                for line in response.iter_lines():
+                    check_cancelled(self.cancel)
+                    event = decoded(line.removeprefix("data:").encode())
+                    if error := field_at(event, "error", "message"):
+                        raise no_reply(error)
+                    if piece := field_at(event, "choices", 0, "delta", "content"):
+                        text += piece
+                        on_text(piece)
+        except httpx.HTTPError as error:
+            raise no_reply(str(error) or type(error).__name__) from error
+        return text
 
     async def _post(self, route: str, request: dict[str, Any]) -> Any:
         # Plain HTTP on loopback: loading certificates for each request would only cost time.
@@ -92,3 +119,14 @@ def first_reply(client: Client, prompt: str = PROMPT, max_tokens: int = 96) -> F
         raise no_reply(reply)
     require_paris(served, text)
     return FirstReply(prompt, text, record.decode_tok_s if record else None)
+
+
+def try_prompt(
+    client: Client, prompt: str, on_text: Callable[[str], None], cancel: threading.Event
+) -> RequestRecord | None:
+    """Starts the engine if need be. The record has the engine's own figures for the reply."""
+    if (served := client.start().served) is None:
+        raise not_set_up()
+    return Asker(client, cancel=cancel).timed(
+        chat_request(served, prompt, max_tokens=_TRIAL_TOKENS), on_text
+    )[1]

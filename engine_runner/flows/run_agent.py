@@ -81,7 +81,7 @@ def recent_folders(client: Client) -> list[Path]:
 
 
 def _recent(client: Client) -> Document[_Recent]:
-    return Document(client.paths.state / "omp-projects.json", _Recent)
+    return Document(client.paths.state / "omp-projects.json", _Recent, is_cache=True)
 
 
 def _existing(project: Path) -> Path:

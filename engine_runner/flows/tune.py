@@ -19,12 +19,13 @@ from engine_runner.families.known import FAMILIES
 from engine_runner.flows.asking import check_cancelled
 from engine_runner.flows.bench import EVICTION_WARNING, OVERLAP_NOTE, describe_setting, prepare
 from engine_runner.flows.bench.session import Session, wait_unless_cancelled
+from engine_runner.flows.tuning import unused_id
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.bench import BenchPlan, Trial, TrialOptions, TuneResult
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.lifecycle import PutEngineBack, RestartEngine
 from engine_runner.protocol.operation import Caller, Progress, Report
-from engine_runner.protocol.profiles import CopyProfile, ListProfiles, ShowProfile, UseProfile
+from engine_runner.protocol.profiles import CopyProfile, ShowProfile, UseProfile
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import EngineState
 
@@ -167,9 +168,7 @@ def save_winner(client: Client, result: TuneResult, use: bool) -> str:
     source = result.setting.profile
     if result.winner is None or source is None:
         raise TrayError(Code.NOTHING_TO_SAVE, "No options beat the profile.", "Keep it as it is.")
-    taken = {profile.id for profile in client.call(ListProfiles())}
-    names = (f"{source[:30]}-tuned-{number}".removesuffix("-1") for number in itertools.count(1))
-    name = next(name for name in names if name not in taken)
+    name = unused_id(client, f"{source[:30]}-tuned")
     client.call(
         CopyProfile(source, name, dict(result.winner.options), title=f"{source}, tuned on this machine")
     )

@@ -4,6 +4,7 @@ Quit the runner first: these write files that otherwise only it writes.
 """
 
 import re
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,7 +32,7 @@ _RECORDS = (
 )
 IN_CONFIG = (
     r"settings\.yaml",
-    r"machines\.(json|damaged)",
+    r"machines\.(json|damaged|spare)",
     r"profiles/.+\.ya?ml",
     r"imported-lanes/omp-ninfer-.+\.yaml",
 )
@@ -43,10 +44,10 @@ IN_DATA = (
     r"omp/v?\d+\.\d+.*/omp(\.exe)?(\.[0-9a-f]{12}\.part(\.json(\.new)?|\.lock)?)?",
 )
 IN_STATE = (
-    rf"({_RECORDS})\.(json|damaged)",
+    rf"({_RECORDS})\.(json|damaged|spare)",
     rf"token|engine\.key|machine-.+-[0-9a-f]{{8}}\.key|(token|({_AGENTS})-connections)\.lock",
     r"logs/((engine|runner|runner-start|tray|build)\.log(\.1)?|requests\.jsonl|shutdown\.json)",
-    r"run/(runner\.(json|lock)|tray\.lock|engine\.toml|seccomp\.json)",
+    r"run/(runner\.(json|lock)|tray\.lock|reserve|icon\.png|engine\.(toml|json)|seccomp\.json)",
     rf"({_AGENTS})-backups/\d{{8}}-\d{{6}}-[0-9a-f]{{8}}-.+",
     rf"omp-run/((local-only|provider|{_AGENTS})-[0-9a-f]{{12}}\.(yml|js|json)(\.orig)?|Oh My Pi\.command)",
 )
@@ -93,7 +94,9 @@ def _reads_as_ours(path: Path) -> bool:
     """For the names that a file of the user's could have too."""
     if path.parent.name == "profiles" and path.suffix in (".yaml", ".yml") and path.name != "settings.yaml":
         return _PROFILE_HEADING in _text_of(path)
-    if re.fullmatch(rf"({_RECORDS}|machines)\.(json|damaged)", path.name):  # which may have been set aside
+    if re.fullmatch(
+        rf"({_RECORDS}|machines)\.(json|damaged|spare)", path.name
+    ):  # which may have been set aside
         return bool(_VERSIONED.match(_text_of(path)))
     return True
 
@@ -121,6 +124,10 @@ def connected_folders(paths: Paths) -> list[tuple[Agent, Path]]:
 def remove_autostart(paths: Paths) -> None:
     for headless in (False, True):
         Autostart(paths, headless).disable()
+    if sys.platform == "win32":
+        from engine_runner.system.windows.identity import forget_identity
+
+        forget_identity()
 
 
 def downloaded_bytes(paths: Paths) -> int:

@@ -1,7 +1,8 @@
-"""Why a turn was cold or spoiled, and what to do, in words."""
+"""Why a turn was slow, cold, refused or spoiled, and what to do, in words."""
 
 from engine_runner.formats.units import format_duration
-from engine_runner.protocol.history import ColdCause, RequestRecord, Spoiled
+from engine_runner.protocol.codes import Code
+from engine_runner.protocol.history import OWN_CLIENT, ColdCause, RequestRecord, Spoiled
 from engine_runner.protocol.metrics import OpenRequest
 
 _COLD: dict[ColdCause, tuple[str, str]] = {
@@ -49,6 +50,32 @@ _SPOILED: dict[Spoiled, tuple[str, str]] = {
     ),
     "stream_error": ("The engine gave up in the middle of a reply.", "See the engine's log."),
 }
+_TOO_LONG = (
+    "The prompt was longer than the context.",
+    "Compact the conversation, or choose a larger context.",
+)
+_CROWDED = ("More requests were open than the engine takes.", "Run fewer agents at once.")
+_LOST = ("The engine ended while it answered.", "Send it again. The engine's log says why it ended.")
+_ERRORS = {
+    "context_length_exceeded": _TOO_LONG,
+    "exceed_context_size_error": _TOO_LONG,
+    "request_queue_timeout": _CROWDED,
+    "server_overloaded": _CROWDED,
+    "vision_disabled": (
+        "It held an image, which this profile does not read.",
+        "Choose one that reads images.",
+    ),
+    Code.TOO_MANY_REQUESTS: _CROWDED,
+    Code.ENGINE_LOST: _LOST,
+    Code.ENGINE_CRASHED: _LOST,
+    Code.ENGINE_PAUSED: ("The engine was paused.", "Resume it, and send the turn again."),
+    Code.ENGINE_STOPPED: ("The engine was stopped.", "Start it, or let it sleep, from which it wakes."),
+    Code.MODEL_NOT_FOUND: ("It named a model that is not installed.", "Connect the agent again."),
+    Code.SWITCH_FAILED: ("The model that it named did not start.", "See the engine's log."),
+    Code.REQUEST_CANCELLED: ("You cancelled it.", ""),
+    Code.REQUEST_TOO_LARGE: ("The request was too large.", "Send fewer or smaller images."),
+}
+_KINDS = {"side": "Side request", "sub_agent": "Sub-agent", "warm_up": "Warm-up"}
 
 
 def explain_cold(cause: ColdCause, taker: str | None) -> tuple[str, str]:
@@ -68,24 +95,49 @@ def turn_mark(record: RequestRecord) -> str:
     return (fault or "").replace("_", " ")
 
 
-def explain_turn(record: RequestRecord) -> list[str]:
-    """A paragraph for each thing that is worth knowing about it."""
+def turn_kind(record: RequestRecord) -> str:
+    return _KINDS.get(record.kind or "", "Turn")
+
+
+def client_name(client: str) -> str:
+    return "NInfer Tray" if client.startswith(OWN_CLIENT) else client
+
+
+def turn_findings(record: RequestRecord) -> list[tuple[str, str]]:
+    """Each thing that is worth knowing about it, with what to do."""
     told = []
     if record.kind == "warm_up":
-        told.append("The app read the conversation back into the cache, so that you would not wait for it.")
+        told.append(
+            ("The app read the conversation back into the cache, so that you would not wait for it.", "")
+        )
     if record.cold_cause:
         what, remedy = explain_cold(record.cold_cause, record.cold_detail)
         cost = (
             f" Reading it again took {format_duration(record.lost_seconds)}." if record.lost_seconds else ""
         )
-        told.append(f"It was cold. {what}{cost} {remedy}")
+        told.append((f"It was cold. {what}{cost}", remedy))
     if record.spoiled:
-        told.append(" ".join(explain_spoiled(record.spoiled)))
-    if record.error_code and not record.spoiled:
-        told.append(f"It ended with the error {record.error_code}.")
+        told.append(explain_spoiled(record.spoiled))
+    elif code := record.error_code:
+        told.append(_ERRORS.get(code, (f"It ended with the error {code}.", "See the engine's log.")))
+    elif record.outcome == "cancelled" and record.kind != "warm_up":
+        told.append(
+            ("The client stopped waiting for it.", "If you did not cancel it, raise the client's timeout.")
+        )
     if record.repairs:
-        told.append(f"Repairs: {', '.join(record.repairs)}.")
+        told.append((f"Repairs: {', '.join(record.repairs)}.", ""))
     return told
+
+
+def explain_turn(record: RequestRecord) -> list[str]:
+    return [" ".join(finding).strip() for finding in turn_findings(record)]
+
+
+def time_spent(record: RequestRecord) -> dict[str, float]:
+    """Waiting is all that the engine did not count, so it includes a start or a wake."""
+    reading, writing = record.prefill_seconds or 0, record.decode_seconds or 0
+    waiting = max(record.queue_seconds or 0, (record.total_seconds or 0) - reading - writing)
+    return {"Waiting": waiting, "Reading the prompt": reading, "Writing the reply": writing}
 
 
 def describe_open(request: OpenRequest) -> str:

@@ -1,6 +1,12 @@
-"""Figures as people read them. Unknown is a dash."""
+"""Figures as people read and type them. Unknown is a dash."""
+
+import re
 
 UNKNOWN = "–"
+_SECONDS_IN = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = (
+    r"(\d{1,9}(?:[.,]\d{1,9})?) *(s(?:ec(?:ond)?s?)?|m(?:in(?:ute)?s?)?|h(?:(?:ou)?rs?)?|d(?:ays?)?) *"
+)
 
 
 def format_bytes(count: float | None) -> str:
@@ -38,3 +44,27 @@ def format_age(seconds: float) -> str:
         if seconds >= size:
             return f"{seconds // size:.0f} {unit} ago"
     return "just now"
+
+
+def format_tokens(count: int) -> str:
+    """A context's size, in which k is 1,024."""
+    return f"{count / 1024:.0f}k"
+
+
+def whole_number_in(text: str) -> int | None:
+    """As in 65536, 65,536 or 64k."""
+    if thousands := re.fullmatch(r"(\d{1,9}) ?[kK]", text, re.ASCII):
+        return int(thousands[1]) * 1024
+    digits = re.sub(r"[,_](?=\d{3}\b)", "", text)
+    return int(digits) if re.fullmatch(r"-?\d{1,20}", digits, re.ASCII) else None
+
+
+def seconds_in(text: str) -> float:
+    """As in 1h30m. A bare number is minutes, and what is no time gives 0."""
+    words = text.strip().lower()
+    if words[-1:].isdecimal():
+        words += "m"
+    if not re.fullmatch(f"(?:{_DURATION_PART})+", words, re.ASCII):
+        return 0
+    parts = re.findall(_DURATION_PART, words)
+    return sum(float(count.replace(",", ".")) * _SECONDS_IN[unit[0]] for count, unit in parts)

@@ -1,6 +1,7 @@
 """Progress and outcomes in words, for the terminal and the window alike."""
 
 import time
+from collections.abc import Sequence
 
 from engine_runner.formats.units import format_bytes, format_duration
 from engine_runner.protocol.library import EngineUpdate, ModelOffer
@@ -43,15 +44,18 @@ def describe_state(snapshot: Snapshot) -> str:
         return "Saving conversations"
     if snapshot.state == "stopped" and snapshot.pause:
         return f"Paused {describe_pause(snapshot.pause)}"
-    if snapshot.state == "ready" and count:
-        return f"Serving {requests}"
+    if snapshot.state == "failed" and snapshot.waiting_for:
+        return f"Waiting for {snapshot.waiting_for} to free the card"
+    if snapshot.state == "ready":
+        where = ", on the processor" if snapshot.on_processor and snapshot.gpus else ""
+        return (f"Serving {requests}" if count else "Ready") + where
     return "Not set up" if snapshot.state == "unconfigured" else snapshot.state.capitalize()
 
 
 def describe_pause(pause: Pause) -> str:
     """How long it lasts, in words that follow "paused"."""
     if pause.program:
-        return f"while {pause.program} runs"
+        return f"while {pause.program} {'holds the card' if pause.for_memory else 'runs'}"
     if pause.until is None:
         return "until resumed"
     is_today = time.localtime(pause.until)[:3] == time.localtime()[:3]
@@ -96,7 +100,22 @@ def describe_update(update: EngineUpdate) -> tuple[str, str]:
 CHANGES_FILES = "This engine can change what an agent writes to a file: 3.10 becomes 3.1, and indents go."
 
 
-def offer_facts(offer: ModelOffer) -> str:
+def describe_offer(offer: ModelOffer) -> str:
     licence = offer.licence or "licence on its Hugging Face page"
     facts = (format_bytes(offer.download_bytes), licence, offer.gated and "needs a token")
     return " · ".join(fact for fact in facts if fact)
+
+
+def overall_progress(items: Sequence[Progress], expected_bytes: int = 0) -> tuple[str, float | None]:
+    """One line and one share for a whole job. `expected_bytes` covers the downloads that have not begun."""
+    moving = [item for item in items if item.phase == "Downloading" and not item.finished]
+    if not moving:
+        current = next((item for item in reversed(items) if not item.finished), None)
+        return (describe_progress(current), fraction_done(current)) if current else ("Preparing", None)
+    sized = [item for item in items if item.unit == "bytes"]
+    done = sum((item.done if item in moving else item.total) or 0 for item in sized)
+    total = max(expected_bytes, sum(item.total or 0 for item in sized))
+    speed = sum(item.per_second or 0 for item in moving)
+    left = (total - done) / speed if speed else None
+    whole = Progress("", "Downloading", done, total or None, per_second=speed, seconds_left=left)
+    return describe_progress(whole), fraction_done(whole)

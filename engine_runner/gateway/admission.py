@@ -1,6 +1,7 @@
 """What the gateway lets in: which callers, which routes, and how much of a body."""
 
 import asyncio
+import io
 import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -15,6 +16,8 @@ _LOOPBACK_HOST = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d{1,5})?", re.I
 _ID = r"\w[\w.:-]{0,200}"
 MAX_BODY_BYTES = 128 * 2**20
 MAX_HELD_BYTES = 512 * 2**20
+_COPIES = 4
+"""Of one body at the worst moment: as it came, decoded, repaired, and on its way out."""
 MAX_OPEN_REQUESTS = 128
 _UPLOAD_SILENCE_SECONDS = 60.0
 
@@ -94,28 +97,36 @@ class HeldBodies:
     def __init__(self) -> None:
         self._requests = 0
         self._bytes = 0
+        self._freed = asyncio.Event()
 
     @asynccontextmanager
     async def read(self, request: web.BaseRequest) -> AsyncIterator[bytes]:
-        size = 0
+        """A body that would pass the limit waits unread, in its sender's memory."""
+        held, size, stated = 0, 0, request.content_length or 0
         self._requests += 1
         try:
-            self._check(request.content_length or 0)
+            self._check(stated)
+            while self._bytes + stated * _COPIES > MAX_HELD_BYTES:
+                self._freed.clear()
+                await self._freed.wait()
+            held = stated * _COPIES
+            self._bytes += held
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 request.writer.output_size = 0  # or aiohttp takes the reply for begun
-            pieces = []
+            body = io.BytesIO()
             while piece := await _next_piece(request):
                 size += len(piece)
-                self._bytes += len(piece)
+                more = max(0, size * _COPIES - held)  # it is chunked or compressed
+                self._bytes += more
+                held += more
                 self._check(size)
-                pieces.append(piece)
-            body = b"".join(pieces)
-            pieces.clear()
-            yield body
+                body.write(piece)
+            yield body.getvalue()
         finally:
             self._requests -= 1
-            self._bytes -= size
+            self._bytes -= held
+            self._freed.set()
 
     def _check(self, size: int) -> None:
         if size > MAX_BODY_BYTES:

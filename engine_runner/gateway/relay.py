@@ -21,6 +21,7 @@ from engine_runner.gateway.streams import EventStream
 from engine_runner.protocol.backend import Exchange, Lease, Outcome, TurnWatch
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.request import Request
+from engine_runner.system.accepting import is_our_shortage
 
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
 _NOT_FOR_ENGINE = _HOP_BY_HOP | {
@@ -93,6 +94,10 @@ class Relay:
                 with _relaying(lease.watch, cut):
                     reply, error, held = await self._converse(http, lease)
         except (aiohttp.ClientError, TimeoutError, _EngineLost) as failure:
+            if is_our_shortage(failure) and self._response is None:
+                self.outcome = "refused"
+                message = "NInfer Tray has too many connections open. Close some clients, and try again."
+                raise Refusal(429, Code.TOO_MANY_REQUESTS, message) from None
             delivered = not isinstance(failure, aiohttp.ClientConnectorError)
             self._deliveries -= not delivered
             if self._response is not None:

@@ -1,15 +1,17 @@
 """Which card the engine gets, and who else is using it."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu, shown_gpu
+from engine_runner.protocol.snapshot import UNNAMED_PROGRAM
 from engine_runner.system.nvml import GpuProcess
 
 _HOLDERS_NAMED = 4
+_MOST_OF_A_DESKTOP_BYTES = 5 * 2**29
 
 
 def choose_gpu(gpus: Sequence[Gpu], wanted: str | None, visible: str | None = None) -> Gpu | None:
@@ -46,6 +48,15 @@ def who_holds(gpu: Gpu | None, processes: Sequence[GpuProcess] | None) -> str:
     if len(names) > _HOLDERS_NAMED:
         names[_HOLDERS_NAMED:] = [f"{len(names) - _HOLDERS_NAMED} more"]
     return f"{held}: {', '.join(names)}." if names else f"{held}."
+
+
+def heavy_user(gpu: Gpu, processes: Sequence[GpuProcess] | None, own: Collection[int]) -> str | None:
+    """The name of the program that holds most, if more is held than a desktop takes."""
+    ours = sum(each.used_bytes or 0 for each in processes or () if each.pid in own)
+    if (gpu.used_bytes or 0) - ours <= _MOST_OF_A_DESKTOP_BYTES:
+        return None
+    others = (each for each in processes or () if each.used_bytes and each.pid not in own)
+    return next((each.name for each in others), None) or UNNAMED_PROGRAM
 
 
 def _by_uuid(gpus: Sequence[Gpu], text: str) -> Gpu | None:

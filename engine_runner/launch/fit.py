@@ -24,11 +24,11 @@ from engine_runner.profiles.estimate import (
 )
 from engine_runner.profiles.options import Options, number
 from engine_runner.profiles.profile import Profile, published_profiles
-from engine_runner.profiles.rules import LEAST_CONTEXT, check_rules
+from engine_runner.profiles.rules import check_rules
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
-from engine_runner.protocol.profiles import EstimateFit, Fit, FitReport, Verdict
+from engine_runner.protocol.profiles import LEAST_CONTEXT, EstimateFit, Fit, FitReport, Verdict
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
@@ -130,6 +130,7 @@ def _judge(
             profile=profile.id,
             verdict="unknown",
             context_tokens=context,
+            native_context_tokens=native or None,
             free_vram_bytes=free_vram,
             free_ram_bytes=free_ram,
         )
@@ -149,6 +150,7 @@ def _judge(
         verdict=verdict,
         context_tokens=context,
         largest_context_tokens=largest,
+        native_context_tokens=native or None,
         vram_bytes=needs.vram_bytes,
         weights_bytes=needs.weights_bytes,
         runtime_bytes=needs.runtime_bytes,
@@ -173,7 +175,7 @@ def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapsho
             fits[profile.id] = fit_setup(
                 setup, setup.spell(setup.profile.options).options, free_vram, free_ram
             )
-            if _is_made_for(setup, gpu):
+            if is_made_for(setup, gpu):
                 suited.append(profile.id)
         else:
             fits[profile.id] = fit_as_published(profile, free_vram, free_ram)
@@ -253,7 +255,7 @@ def _setup_for(setups: Setups, settings: Settings, profile: Profile, request: Es
     return setup
 
 
-def _is_made_for(setup: Setup, gpu: Gpu | None) -> bool:
+def is_made_for(setup: Setup, gpu: Gpu | None) -> bool:
     if (base := setup.profile.base) is None:
         return True
     card = not base.cards or any(card in ((gpu and gpu.name) or "") for card in base.cards)

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,9 +12,9 @@ from engine_runner.families.builds import file_stamp
 from engine_runner.families.failures import diagnose
 from engine_runner.families.spelling import Spelled
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
-from engine_runner.launch.cards import who_holds
+from engine_runner.launch.cards import heavy_user, who_holds
 from engine_runner.launch.command import Command, LaunchValues, keep_conversations
-from engine_runner.launch.fit import fit_warnings
+from engine_runner.launch.fit import fit_setup, fit_warnings
 from engine_runner.launch.resolve import Setup, Setups, model_cautions
 from engine_runner.launch.step_down import (
     MOST_REFUSALS,
@@ -29,11 +29,12 @@ from engine_runner.launch.step_down import (
 )
 from engine_runner.profiles import variables
 from engine_runner.profiles.options import Options, engine_environment
-from engine_runner.profiles.rules import LEAST_CONTEXT, cautions
+from engine_runner.profiles.rules import cautions
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
+from engine_runner.protocol.profiles import LEAST_CONTEXT
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversations import Store
@@ -261,6 +262,16 @@ class Planner:
         # It may be that only the caller's variables made this start work.
         with contextlib.suppress(TrayError):
             self._learned.remember_served(_served_key(self._plain_setup(settings), settings), served)
+
+    def card_holder(self, settings: Settings, caller: Caller, own: Collection[int]) -> str | None:
+        """The program, other than the processes `own`, beside which the whole profile does not fit."""
+        with self._inspecting, contextlib.suppress(TrayError, OSError):
+            setup = self.setups.resolve(settings, caller, nvml.read_gpus(), recheck=False)
+            if gpu := setup.gpu if setup.build.uses_cuda else None:
+                fit = fit_setup(setup, setup.spell(setup.profile.options).options, gpu.free_bytes, None)
+                if fit.verdict not in ("fits", "tight"):
+                    return heavy_user(gpu, nvml.read_processes(gpu.uuid), own)
+        return None
 
     def forget(self) -> None:
         """Let the next start try the whole profile again."""

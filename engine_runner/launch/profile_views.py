@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from engine_runner.catalogue.builds import Option, vocabulary
+from engine_runner.launch.fit import is_made_for
 from engine_runner.launch.plan import Planner, Preview
 from engine_runner.profiles import variables
 from engine_runner.profiles.options import number
@@ -38,8 +39,10 @@ class ProfileViews:
                 )
                 found.append(structs.replace(unreadable, suits_engine=False, problem=problem_from(error)))
             else:
-                problem = engine_problem or self._problem(settings, profile, caller)
-                found.append(_summary(profile, settings, active, problem))
+                problem, suits = (
+                    (engine_problem, False) if engine_problem else self._judge(settings, profile, caller)
+                )
+                found.append(structs.replace(_summary(profile, settings, active, problem), suits_card=suits))
         return tuple(found)
 
     def details(self, settings: Settings, profile_id: str | None, caller: Caller) -> ProfileDetails:
@@ -62,6 +65,8 @@ class ProfileViews:
             source=stored.base.source if stored.base else None,
             path=str(stored.path) if stored.path else None,
             options=_options(stored, preview),
+            context_option=vocabulary(stored.engine).context,
+            concurrency_option=vocabulary(stored.engine).concurrency,
             extra_arguments=stored.extra,
             command=preview.argv if preview else None,
             environment=preview.binding if preview else {},
@@ -89,14 +94,16 @@ class ProfileViews:
             return error.problem
         return None
 
-    def _problem(self, settings: Settings, profile: Profile, caller: Caller) -> Problem | None:
+    def _judge(self, settings: Settings, profile: Profile, caller: Caller) -> tuple[Problem | None, bool]:
+        """Why it cannot start, and whether it suits the card."""
         try:
             check_rules(profile)
-            if settings.configured:
-                self._setups.resolve(structs.replace(settings, profile=profile.id), caller, recheck=False)
+            if not settings.configured:
+                return None, True
+            setup = self._setups.resolve(structs.replace(settings, profile=profile.id), caller, recheck=False)
         except TrayError as error:
-            return error.problem
-        return None
+            return error.problem, False
+        return None, profile.path is not None or is_made_for(setup, setup.gpu)
 
 
 def _summary(

@@ -23,7 +23,7 @@ from engine_runner.profiles.estimate import (
 )
 from engine_runner.profiles.options import HYBRID_CACHE, Options, number
 from engine_runner.profiles.profile import Profile
-from engine_runner.profiles.rules import LEAST_CONTEXT
+from engine_runner.protocol.profiles import LEAST_CONTEXT
 from engine_runner.protocol.serving import Served
 from engine_runner.system.paths import Paths
 
@@ -320,7 +320,7 @@ def setup_key(setup: Setup, *more: object) -> str:
 
 class Learned:
     def __init__(self, paths: Paths) -> None:
-        self._document = Document(paths.state / "launches.json", _Lessons)
+        self._document = Document(paths.state / "launches.json", _Lessons, is_cache=True)
 
     def served(self, key: str) -> Served | None:
         return self._document.read().served.get(key)

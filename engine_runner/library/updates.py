@@ -28,7 +28,7 @@ class LastCheck:
     """Kept so that a restart neither forgets an update nor asks again. Both methods block."""
 
     def __init__(self, paths: Paths) -> None:
-        self._document = Document(paths.state / "engine-update.json", _Stored)
+        self._document = Document(paths.state / "engine-update.json", _Stored, is_cache=True)
 
     def of(self, engine: str | None) -> EngineUpdate | None:
         last = self._document.read().last

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.system import nvml
+from engine_runner.system.programs import process_tree
 from engine_runner.system.windows.gpu_counters import read_shared_bytes
 
 _FREE_WHEN_FULL_BYTES = 2**30
@@ -166,7 +167,7 @@ def _read(engine: _Engine | None, interval: float | None) -> tuple[Gpu, ...]:
     if engine is None or not gpus:
         return tuple(map(without_engine, gpus))
     if engine.loading:
-        engine.pids = _process_tree(engine.pid)
+        engine.pids = process_tree(engine.pid)
     due = interval == LIVE_SECONDS and time.monotonic() - engine.counters_read >= _COUNTER_SECONDS
     if was_ready and (engine.loading or due):
         engine.shared_bytes, engine.counters_read = read_shared_bytes(engine.pids), time.monotonic()
@@ -182,13 +183,3 @@ def _read(engine: _Engine | None, interval: float | None) -> tuple[Gpu, ...]:
     )
     engine.loading = not was_ready
     return split
-
-
-def _process_tree(pid: int) -> frozenset[int]:
-    """The engine may be the child of a wrapper script."""
-    import psutil
-
-    try:
-        return frozenset({pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))})
-    except (psutil.Error, OSError):
-        return frozenset({pid})

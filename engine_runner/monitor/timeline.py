@@ -39,11 +39,11 @@ class Timeline:
         self._levels, self._levels_time = {name: getattr(gpu, name, None) for name in _LEVELS}, now
         self._points[-1] = structs.replace(self._points[-1], **self._levels)
 
-    def mark(self, now: float, kind: Literal["start", "stop"]) -> None:
-        """A start within a minute of a stop makes one restart of the two."""
+    def mark(self, now: float, kind: Literal["start", "stop", "sleep", "pause"]) -> None:
+        """What comes within a minute of a stop tells what that was: a restart, a sleep or a pause."""
         last = self._marks[-1] if self._marks else None
-        if kind == "start" and last and last.kind == "stop" and now - last.time < 60:
-            self._marks[-1] = Mark(now, "restart")
+        if kind != "stop" and last and last.kind == "stop" and now - last.time < 60:
+            self._marks[-1] = Mark(now, "restart" if kind == "start" else kind)
         else:
             self._marks.append(Mark(now, kind))
 

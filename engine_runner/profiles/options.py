@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 
 from engine_runner.catalogue.builds import Option, Spelling, vocabulary
+from engine_runner.formats.units import whole_number_in
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import EngineKind
@@ -214,9 +215,7 @@ def _checked(name: str, option: Option, text: str) -> str | None:
 
 def _checked_number(name: str, option: Option, text: str) -> str:
     whole = option.type == "integer"
-    digits = re.sub(r"[,_](?=\d{3}\b)", "", text) if whole else text
-    if whole and (thousands := re.fullmatch(r"(\d{1,9}) ?[kK]", text, re.ASCII)):
-        digits = str(int(thousands[1]) * 1024)
+    digits = str(whole_number_in(text)) if whole else text
     shape = r"-?\d{1,20}" if whole else r"-?(\d{1,20}\.?\d{0,20}|\.\d{1,20})"
     if re.fullmatch(shape, digits, re.ASCII):
         amount = Decimal(digits)

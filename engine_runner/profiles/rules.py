@@ -9,10 +9,8 @@ from engine_runner.profiles.options import Options, broken_tie, holds, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.profiles import short_context
 from engine_runner.protocol.snapshot import Notice
-
-LEAST_CONTEXT = 49_152
-"""Oh My Pi's first request is about 17,000 tokens, and with 24,576 it tries to compact on every turn."""
 
 _WIDEST_ROUND = 32
 _PAGE_TOKENS = 64
@@ -57,14 +55,8 @@ def cautions(profile: Profile, options: Options) -> list[Notice]:
             )
         )
     context = number(options, vocabulary(profile.engine).context)
-    if 0 < context < LEAST_CONTEXT and not (profile.base and profile.base.starter_for):
-        notices.append(
-            Notice(
-                Code.SHORT_CONTEXT,
-                f"A context of {context:,} tokens is short for a coding agent.",
-                f"Oh My Pi's first request is about 17,000 tokens; it works well from {LEAST_CONTEXT:,}.",
-            )
-        )
+    if (short := short_context(context)) and not (profile.base and profile.base.starter_for):
+        notices.append(short)
     return notices
 
 

@@ -29,6 +29,9 @@ class SavedConversation(Struct, frozen=True, kw_only=True):
     """Whether the present set-up can resume it."""
     differs_in: tuple[str, ...] = ()
     """What has changed since it was saved, such as "engine" or "kv-dtype"."""
+    client: str | None = None
+    """With `used_at`, from the turn in the history that has this length."""
+    used_at: float | None = None
 
 
 class SavedConversations(Struct, frozen=True, kw_only=True):

@@ -1,5 +1,8 @@
 """Errors that a user can act on."""
 
+import errno
+import os
+from pathlib import Path
 from typing import cast
 
 from msgspec import Struct
@@ -43,6 +46,20 @@ def problem_from(error: BaseException) -> Problem:
     """Words for any exception, so that a fault of ours or of the disk is still explained."""
     if isinstance(error, TrayError):
         return error.problem
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        file = (
+            Path(os.fsdecode(error.filename)).absolute()
+            if isinstance(error.filename, str | bytes | Path)
+            else None
+        )
+        disk = next(filter(os.path.ismount, file.parents), file.anchor) if file else None
+        return Problem(
+            Code.DISK_FULL,
+            f"The disk at {disk} is full, so nothing can be written in {file.parent}."
+            if file
+            else "A disk is full.",
+            "Free some space there. `ninfer-tray models remove` and `conversations delete` still work.",
+        )
     if isinstance(error, OSError) and error.filename:
         return Problem(
             Code.FILE_ERROR,

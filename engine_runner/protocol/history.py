@@ -141,6 +141,23 @@ class ReadHistory(Operation[RecordPage], frozen=True):
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ROWS)] = 200
 
 
+class Happening(Struct, frozen=True):
+    """Something that befell the engine, and explains the turns around it."""
+
+    time: float
+    kind: Literal["start", "sleep", "pause", "stop", "crash", "failure", "step_down"]
+    title: str
+    hint: str = ""
+
+
+class ReadHappenings(Operation[tuple[Happening, ...]], frozen=True):
+    """Newest first."""
+
+    operation = "history.happenings"
+    since: float = 0
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ROWS)] = 200
+
+
 class ReadDailyTotals(Operation[tuple[DayTotal, ...]], frozen=True):
     """The latest days that had a request, newest first. Totals outlive the requests that they count."""
 

@@ -58,6 +58,12 @@ class PauseEngine(Operation[Snapshot], frozen=True):
     force: bool = False
 
 
+class ListPrograms(Operation[tuple[str, ...]], frozen=True):
+    """The names of the running programs, to pause for. The likeliest come first."""
+
+    operation = "programs.list"
+
+
 class ResumeEngine(Operation[Snapshot], frozen=True):
     """End a pause: the engine is ready, asleep or stopped again, as it was before."""
 

@@ -109,7 +109,7 @@ class Point(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Mark(Struct, frozen=True):
     time: float
-    kind: Literal["start", "restart", "stop"]
+    kind: Literal["start", "restart", "stop", "sleep", "pause"]
 
 
 class Series(Struct, frozen=True, kw_only=True):

@@ -4,10 +4,14 @@ from typing import Literal
 
 from msgspec import Struct, field
 
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Caller, Operation
 from engine_runner.protocol.serving import EngineKind
 from engine_runner.protocol.snapshot import Notice
+
+LEAST_CONTEXT = 49_152
+"""Oh My Pi's first request is about 17,000 tokens, and with 24,576 it tries to compact on every turn."""
 
 OptionValue = str | int | float | bool | None
 """`off`, False and None remove an option."""
@@ -18,6 +22,16 @@ Verdict = Literal["fits", "tight", "steps_down", "too_large", "unknown"]
 """`tight` fits by less than the estimate's error. `steps_down` fits only with less context or concurrency."""
 
 
+def short_context(tokens: int) -> Notice | None:
+    if not 0 < tokens < LEAST_CONTEXT:
+        return None
+    return Notice(
+        Code.SHORT_CONTEXT,
+        f"A context of {tokens:,} tokens is short for a coding agent.",
+        f"Oh My Pi's first request is about 17,000 tokens; it works well from {LEAST_CONTEXT:,}.",
+    )
+
+
 class Fit(Struct, frozen=True, kw_only=True):
     """An estimate of a profile's memory against what is free. Unknown is None."""
 
@@ -25,6 +39,8 @@ class Fit(Struct, frozen=True, kw_only=True):
     verdict: Verdict
     context_tokens: int | None = None
     largest_context_tokens: int | None = None
+    native_context_tokens: int | None = None
+    """The most that the model takes."""
     vram_bytes: int | None = None
     weights_bytes: int | None = None
     runtime_bytes: int | None = None
@@ -84,6 +100,8 @@ class ProfileSummary(Struct, frozen=True, kw_only=True):
     """Whether it can start with the engine and model that are set up; None before set-up."""
     problem: Problem | None = None
     """Why it cannot."""
+    suits_card: bool = True
+    """False for one that was published for another card or model."""
 
 
 class OptionInfo(Struct, frozen=True, kw_only=True):
@@ -106,6 +124,8 @@ class ProfileDetails(Struct, frozen=True, kw_only=True):
     source: str | None = None
     path: str | None = None
     options: tuple[OptionInfo, ...] = ()
+    context_option: str = "max-context"
+    concurrency_option: str = "max-concurrency"
     extra_arguments: tuple[str, ...] = ()
     command: tuple[str, ...] | None = None
     """What the next start would run, with placeholders for the port and the secrets."""

@@ -20,6 +20,11 @@ class Notice(Struct, frozen=True):
     title: str
     hint: str = ""
     level: Literal["info", "warning"] = "info"
+    time: float | None = None
+    """When the runner posted it, in seconds since the epoch."""
+
+
+UNNAMED_PROGRAM = "another program"
 
 
 class Pause(Struct, frozen=True):
@@ -28,7 +33,9 @@ class Pause(Struct, frozen=True):
     until: float | None = None
     """In seconds since the epoch."""
     program: str | None = None
-    """The listed program that is running."""
+    """The listed program that is running, or the one that holds the card."""
+    for_memory: bool = False
+    """It would be over, but the engine does not fit beside `program`."""
 
 
 class SaveReport(Struct, frozen=True, kw_only=True):
@@ -72,6 +79,10 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     open_requests: int = 0
     pause: Pause | None = None
     """Set while the state is `stopped`, or on its way there, to leave the GPU to something else."""
+    waiting_for: str | None = None
+    """The program that holds the card. The engine comes back by itself once that lets go."""
+    on_processor: bool = False
+    """The running engine does not use the card."""
     saving: bool = False
     """Conversations are being written to disk."""
     last_save: SaveReport | None = None

@@ -1,7 +1,10 @@
 """Puts the engine's and the settings' part into the snapshot."""
 
+import asyncio
+
 from engine_runner.engine.local import Engine
 from engine_runner.families.base import LaunchPlan
+from engine_runner.formats.document import damage_notices
 from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.codes import PORT_CODES, Code
 from engine_runner.protocol.serving import LoadProgress
@@ -10,6 +13,7 @@ from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings_file import MISTAKE
+from engine_runner.system.paths import Paths
 
 
 class EngineView:
@@ -38,6 +42,17 @@ class EngineView:
             launch.load if launch and state.phase == "loading" else LoadProgress("Restarting after a crash")
         )
         restarted = state.restarts > self._feed.snapshot.restarts
+        if restarted and state.first_cause:
+            cause = state.first_cause
+            self._feed.post(
+                Notice(
+                    Code.ENGINE_CRASHED,
+                    "The engine crashed and was restarted.",
+                    f"{cause.title} {cause.hint}",
+                )
+            )
+        elif not state.restarts or state.error:
+            self._feed.withdraw(Code.ENGINE_CRASHED)
         last_save, earlier_save = self._supervisor.last_save, self._feed.snapshot.last_save
         self._feed.update(
             state=name,
@@ -54,6 +69,7 @@ class EngineView:
             restarts=state.restarts,
             open_requests=state.leases,
             pause=state.pause,
+            on_processor=bool(launch and launch.plan and _is_on_processor(launch.plan)),
             saving=bool(launch and launch.is_saving),
             last_save=last_save,
         )
@@ -63,17 +79,6 @@ class EngineView:
             self._feed.withdraw(MISTAKE)
         if last_save != earlier_save:
             self._tell_of_refusals(last_save)
-        if restarted and state.first_cause:
-            cause = state.first_cause
-            self._feed.post(
-                Notice(
-                    Code.ENGINE_CRASHED,
-                    "The engine crashed and was restarted.",
-                    f"{cause.title} {cause.hint}",
-                )
-            )
-        elif not state.restarts or state.error:
-            self._feed.withdraw(Code.ENGINE_CRASHED)
         if launch and launch.plan and launch.plan is not self._plan:
             self._replace_plan_notices(launch.plan)
 
@@ -94,3 +99,23 @@ class EngineView:
         for notice in plan.notices:
             self._feed.post(notice)
         self._plan = plan
+
+
+def _is_on_processor(plan: LaunchPlan) -> bool:
+    fell_back = any(notice.code == Code.WITHOUT_CUDA for notice in plan.notices)
+    return not plan.family.needs_card and (plan.gpu_uuid is None or fell_back)
+
+
+class DamageWatch:
+    """Tells once of each file that was set aside, so that the notice can be dismissed."""
+
+    def __init__(self, paths: Paths, feed: SnapshotFeed) -> None:
+        self._paths, self._feed = paths, feed
+        self._told: tuple[Notice, ...] = ()
+
+    async def look(self, _: object) -> None:
+        if (notices := await asyncio.to_thread(damage_notices, self._paths)) != self._told:
+            self._told = notices
+            self._feed.withdraw(Code.FILE_DAMAGED)
+            for notice in notices:
+                self._feed.post(notice)

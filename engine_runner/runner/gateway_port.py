@@ -27,7 +27,7 @@ class GatewayPort:
         self.listeners: list[Callable[[Problem | None], None]] = []
         self._configuration = configuration
         self._listener = listener
-        self._override = Document(paths.state / "port.json", _PortOverride)
+        self._override = Document(paths.state / "port.json", _PortOverride, is_cache=True)
         self._moving = asyncio.Lock()
         configuration.checks.append(self._try_new_port)
         configuration.listeners.append(self._follow)

@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Coroutine, Iterable
 from contextlib import asynccontextmanager
+from typing import Any
 
 from msgspec import structs
 
@@ -13,13 +14,14 @@ from engine_runner.families.events import ratio
 from engine_runner.monitor.cache_use import CacheUse
 from engine_runner.monitor.engine_monitor import EngineMonitor
 from engine_runner.monitor.gpu_monitor import GpuMonitor, is_nearly_full
+from engine_runner.monitor.happenings import happenings_between
 from engine_runner.monitor.insights import Advisor, is_steady
 from engine_runner.monitor.timeline import Timeline
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol.backend import Exchange
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
-from engine_runner.protocol.history import RequestRecord
+from engine_runner.protocol.history import Happening, RequestRecord
 from engine_runner.protocol.metrics import Gpu, ReadSeries, Series, shown_gpu
 from engine_runner.protocol.request import Notes
 from engine_runner.protocol.serving import Served
@@ -36,7 +38,7 @@ class Monitoring:
     """The supervisor's `EngineWatcher` and the gateway's `GatewayObserver`."""
 
     def __init__(self, router: Router, paths: Paths, feed: SnapshotFeed) -> None:
-        self._feed = feed
+        self._feed, self._seen = feed, feed.snapshot
         self._engine = EngineMonitor(self._on_reading, self._on_request)
         self._gpus = GpuMonitor(self._on_gpus)
         self._timeline = Timeline()
@@ -112,8 +114,24 @@ class Monitoring:
     async def _read_series(self, request: ReadSeries) -> Series:
         return self._timeline.read(time.time(), request.seconds, request.since)
 
-    def _on_snapshot(self, _: Snapshot) -> None:
+    def _on_snapshot(self, snapshot: Snapshot) -> None:
         self._gpus.set_demand(watched=self._feed.watchers > 0, busy=self._busy)
+        before, self._seen = self._seen, snapshot
+        for happening in happenings_between(before, snapshot, time.time()):
+            if happening.kind in ("sleep", "pause") and before.state == "stopping":
+                self._timeline.mark(happening.time, happening.kind)
+            self._in_background(self._note(happening))
+
+    def _in_background(self, saving: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(saving)
+        self._saving.add(task)
+        task.add_done_callback(self._saving.discard)
+
+    async def _note(self, happening: Happening) -> None:
+        try:
+            await self._history.use(lambda store: store.note([happening]))
+        except (TrayError, OSError) as error:
+            self._on_history_failure(error)
 
     def _on_gpus(self, gpus: tuple[Gpu, ...]) -> None:
         self._feed.update(gpus=gpus)
@@ -155,9 +173,7 @@ class Monitoring:
             profile=None if self._attached else snapshot.profile,
             shared_bytes=gpu.shared_bytes if gpu else None,
         )
-        task = asyncio.create_task(self._save(record, served, gpu))
-        self._saving.add(task)
-        task.add_done_callback(self._saving.discard)
+        self._in_background(self._save(record, served, gpu))
 
     async def _save(self, record: RequestRecord, served: Served | None, gpu: Gpu | None) -> None:
         may_spill = gpu is not None and is_nearly_full(gpu) and is_steady(record)

@@ -1,12 +1,15 @@
 """The runner as a process: one for each installation, with its log and its contact file."""
 
 import asyncio
+import contextlib
 import logging
 import os
 import sys
+import threading
+from collections.abc import Callable
 
 import msgspec
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from engine_runner import __version__
 from engine_runner.formats.log_file import LogHandler, log_path
@@ -14,11 +17,12 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.accepting import client_left
-from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.files import keep_reserve, make_private_folder, write_atomically
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
+_LOOK_SECONDS = 2.0
 
 
 def main(_: list[str]) -> int:
@@ -34,6 +38,17 @@ def main(_: list[str]) -> int:
 
 def serve(paths: Paths, *, foreground: bool) -> None:
     """Run until told to quit, or until the session ends."""
+    lock = _claim(paths)
+    try:
+        keep_reserve(paths.run / "reserve")
+        _start_logging(paths, foreground)
+        _keep_large_buffers()
+        asyncio.run(_serve(paths))
+    finally:
+        lock.release()
+
+
+def _claim(paths: Paths) -> BaseFileLock:
     for folder in (paths.state, paths.run, paths.logs):
         make_private_folder(folder)
     lock = FileLock(paths.run / "runner.lock")
@@ -45,13 +60,30 @@ def serve(paths: Paths, *, foreground: bool) -> None:
             "NInfer Tray's runner is already running.",
             "End it first with `ninfer-tray quit`.",
         ) from None
-    try:
-        os.chdir(paths.run)
-        _start_logging(paths, foreground)
-        _keep_large_buffers()
-        asyncio.run(_serve(paths))
-    finally:
-        lock.release()
+    os.chdir(paths.run)
+    return lock
+
+
+def _stay_reachable(
+    paths: Paths, contact: bytes, ending: threading.Event, finish: Callable[[], None]
+) -> None:
+    """If its files are deleted it writes them again, or ends: nobody could tell it to free the card."""
+    contact_file, lock_file = paths.run / CONTACT_FILE, paths.run / "runner.lock"
+    with contextlib.ExitStack() as locks:
+        while not ending.wait(_LOOK_SECONDS):
+            try:
+                if contact_file.exists() and contact_file.read_bytes() == contact:
+                    continue
+                if contact_file.exists() or not paths.config.exists():  # replaced, or uninstalled
+                    return finish()
+                if not lock_file.exists():
+                    locks.callback(_claim(paths).release)
+                write_atomically(contact_file, contact, private=True)
+            except TrayError:
+                return finish()
+            except OSError as error:
+                log.warning("The contact file cannot be written again: %s", error)
+    return None
 
 
 async def _serve(paths: Paths) -> None:
@@ -66,11 +98,15 @@ async def _serve(paths: Paths) -> None:
     host.on_session_end(finish)
     contact_file = paths.run / CONTACT_FILE
     async with running(paths, finished) as contact:
-        await asyncio.to_thread(write_atomically, contact_file, msgspec.json.encode(contact), private=True)
+        written, ending = msgspec.json.encode(contact), threading.Event()
+        await asyncio.to_thread(write_atomically, contact_file, written, private=True)
+        threading.Thread(target=_stay_reachable, args=(paths, written, ending, finish), daemon=True).start()
         log.info("NInfer Tray %s is running as process %d", __version__, contact.pid)
         await finished.wait()
+        ending.set()
     try:
-        contact_file.unlink(missing_ok=True)
+        if contact_file.exists() and contact_file.read_bytes() == written:
+            contact_file.unlink(missing_ok=True)
     except PermissionError:
         log.info("The contact file is being read and stays; clients can tell that it is stale")
     log.info("The runner has ended")

@@ -24,7 +24,7 @@ class _Resume(Struct, frozen=True):
 
 class ResumeFlag:
     def __init__(self, paths: Paths) -> None:
-        self._document = Document(paths.state / "resume.json", _Resume)
+        self._document = Document(paths.state / "resume.json", _Resume, is_cache=True)
         self._writer: ThreadPoolExecutor | None = ThreadPoolExecutor(1)  # one thread keeps the order
         self._stored = self._document.read()
 

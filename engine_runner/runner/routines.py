@@ -6,9 +6,10 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
-from engine_runner.engine.state import Asked, Paused, Resumed, Woke, idle_seconds
+from engine_runner.engine.state import Asked, Paused, Woke, idle_seconds
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.protocol.snapshot import Pause
+from engine_runner.runner.card_wait import CardWait
 from engine_runner.storage.settings import Settings
 from engine_runner.system.programs import RunningPrograms
 
@@ -36,8 +37,10 @@ def next_pause(
 
 
 class Routines:
-    def __init__(self, supervisor: Supervisor, settings: Callable[[], Settings], wall_time: float) -> None:
-        self._supervisor = supervisor
+    def __init__(
+        self, supervisor: Supervisor, settings: Callable[[], Settings], card: CardWait, wall_time: float
+    ) -> None:
+        self._supervisor, self._card = supervisor, card
         self._settings = settings
         self._wall_time = wall_time
         self._programs = RunningPrograms()
@@ -52,14 +55,17 @@ class Routines:
             supervisor.post(Woke())
         listed = settings.pause_for_programs
         running = await asyncio.to_thread(self._programs.among, listed) if listed else frozenset()
-        self._follow_pause(running, wall_time)
+        await self._follow_pause(running, wall_time)
+        await self._card.follow_failure()
         self._rest(settings)
 
-    def _follow_pause(self, running: frozenset[str], wall_time: float) -> None:
+    async def _follow_pause(self, running: frozenset[str], wall_time: float) -> None:
         state, before, self._running = self._supervisor.state, self._running, running
         pause = next_pause(state.pause, wanted=state.wanted, running=running, before=before, now=wall_time)
-        if pause != state.pause:
-            self._supervisor.post(Paused(pause) if pause else Resumed())
+        if pause and pause != state.pause:
+            self._supervisor.post(Paused(pause))
+        elif state.pause and not pause:
+            await self._card.end_pause()
 
     def _rest(self, settings: Settings) -> None:
         state, launch = self._supervisor.state, self._supervisor.launch
@@ -73,9 +79,11 @@ class Routines:
 
 
 @asynccontextmanager
-async def keeping_time(supervisor: Supervisor, settings: Callable[[], Settings]) -> AsyncIterator[None]:
+async def keeping_time(
+    supervisor: Supervisor, settings: Callable[[], Settings], card: CardWait
+) -> AsyncIterator[None]:
     async def run() -> None:
-        routines = Routines(supervisor, settings, time.time())
+        routines = Routines(supervisor, settings, card, time.time())
         while not supervisor.closed:
             try:
                 await routines.tick(time.time())

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import AsyncGenerator, Callable
 from typing import Any
 
@@ -37,8 +38,9 @@ class SnapshotFeed:
             self._announce()
 
     def post(self, notice: Notice) -> None:
-        if notice not in self.snapshot.notices:
-            self.update(notices=(*self._notices_but(notice.code), notice))
+        if all(structs.replace(each, time=notice.time) != notice for each in self.snapshot.notices):
+            stamped = structs.replace(notice, time=notice.time or time.time())
+            self.update(notices=(*self._notices_but(notice.code), stamped))
 
     def withdraw(self, code: str) -> None:
         self.update(notices=self._notices_but(code))

@@ -13,6 +13,7 @@ from engine_runner.engine.questions import engine_session
 from engine_runner.formats.log_file import log_path
 from engine_runner.gateway.server import Gateway
 from engine_runner.launch.container import launch
+from engine_runner.launch.orphans import Orphans
 from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.control import Contact
@@ -21,9 +22,11 @@ from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner import monitoring
 from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
+from engine_runner.runner.awake import keeping_awake
+from engine_runner.runner.card_wait import CardWait
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import ControlApi, Router
-from engine_runner.runner.engine_view import EngineView
+from engine_runner.runner.engine_view import DamageWatch, EngineView
 from engine_runner.runner.forwarding import Forwarder
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.handlers import agents, conversations, housekeeping, library, lifecycle, profiles
@@ -38,6 +41,7 @@ from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.system.paths import Paths
+from engine_runner.system.programs import process_tree
 
 
 @asynccontextmanager
@@ -49,6 +53,9 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
     configuration, planner = Configuration(paths), Planner(paths)
     index, resume = ConversationIndex(paths), ResumeFlag(paths)
     proof = secrets.token_urlsafe(32)
+    orphans = Orphans(paths)
+    await asyncio.to_thread(orphans.end_any)
+    feed.listen(lambda snapshot: orphans.follow(snapshot.engine_pid))
 
     async with AsyncExitStack() as stack, AsyncExitStack() as inner:
         http = await inner.enter_async_context(engine_session())
@@ -77,7 +84,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         for_control = LoopbackListener(control.handle)
         stack.push_async_callback(for_control.close)  # last, so that a Quit gets its answer
 
-        configuration.listeners += [engine.expect, models.follow]
+        configuration.listeners += [engine.expect, models.follow, DamageWatch(paths, feed).look]
         port.listeners.append(active.show_own_problem)
         engine.supervisor.listen(EngineView(feed, configuration, port, engine).publish)
         engine.supervisor.listen(lambda: resume.follow(engine.state))
@@ -99,6 +106,10 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
                 await wind_down()
             finally:
                 finished.set()
+
+        def card_holder() -> str | None:
+            own = process_tree(pid) if (pid := feed.snapshot.engine_pid) else ()
+            return planner.card_holder(configuration.settings, engine.supervisor.caller, own)
 
         async def cancel_request(request: CancelRequest) -> None:
             gateway.cancel(request.number)
@@ -126,7 +137,12 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         )
         for feature in (
             configuration.following_edits(),
-            keeping_time(engine.supervisor, lambda: configuration.settings),
+            keeping_time(
+                engine.supervisor,
+                lambda: configuration.settings,
+                CardWait(engine.supervisor, feed, card_holder),
+            ),
+            keeping_awake(shown),
             profiles.attach(router, paths=paths, configuration=configuration, feed=feed, planner=planner),
             agents.attach(router, paths=paths, configuration=configuration, feed=shown),
             library.attach(router, Services(stores, configuration, feed, engine, port, models)),

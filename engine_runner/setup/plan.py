@@ -68,7 +68,14 @@ def describe_fit(fit: Fit | None) -> str:
 def _card(findings: Findings, offers: Sequence[LaneOffer]) -> list[Check]:
     computer, catalogue = findings.computer, findings.catalogue
     if problem := findings.card_problem:
-        return [Check("fail", problem.title, "Choose the card that should run the model.")]
+        is_gone = problem.code != Code.DRIVER_NEEDS_RESTART
+        return [
+            Check(
+                "fail",
+                problem.title,
+                "Choose the card that should run the model." if is_gone else problem.hint,
+            )
+        ]
     if not (gpu := computer.gpu):
         where = " in Windows, and none in Linux," if computer.wsl else ""
         title = "No NVIDIA card or driver was found."

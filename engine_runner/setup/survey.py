@@ -31,6 +31,7 @@ from engine_runner.protocol.profiles import Fit
 from engine_runner.protocol.setup import Computer, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.settings import Settings
+from engine_runner.system import nvml
 from engine_runner.system.nvml import read_gpus
 
 _UNPACKING_ROOM = 3
@@ -47,7 +48,7 @@ class Findings:
     gpus: tuple[Gpu, ...] = ()
     card_in_settings: bool = False
     card_problem: Problem | None = None
-    """The card in the settings is gone. `computer` then has the one that would be taken without it."""
+    """The driver needs a restart, or the card in the settings is gone and `computer` has another."""
     free_ram_bytes: int | None = None
     current: Selection | None = None
     sound: frozenset[str] = frozenset()
@@ -138,6 +139,8 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
         computer = read_computer(settings.gpu, caller)
     except TrayError as error:
         computer, card_problem = read_computer(None, caller), error.problem
+    if not (computer.gpu and computer.gpu.total_bytes):
+        card_problem = nvml.trouble() or card_problem
     folder, records = models_folder(stores.paths, settings), stores.models.records()
     matches = [match_lane(lane, catalogue, computer) for lane in catalogue.lanes.values()]
     hopeful = [match for match in matches if not match.barred and not match.unsuited]

@@ -20,6 +20,7 @@ from engine_runner.protocol.history import (
     BENCH_CLIENT,
     DayTotal,
     ExportHistory,
+    Happening,
     HistoryFilter,
     ReadHistory,
     RecordPage,
@@ -31,6 +32,7 @@ from engine_runner.system.host import host
 MOST_REQUESTS = 100_000
 MOST_DAYS = 3660
 _MOST_CLIENTS = 100
+_MOST_HAPPENINGS = 5000
 _SCHEMA = """
 BEGIN;
 CREATE TABLE requests (
@@ -66,6 +68,7 @@ ALTER TABLE requests ADD energy_wh REAL;
 ALTER TABLE days ADD saved_seconds REAL DEFAULT 0;
 ALTER TABLE days ADD lost_seconds REAL DEFAULT 0;
 ALTER TABLE days ADD energy_wh REAL DEFAULT 0;
+CREATE TABLE happenings (id INTEGER PRIMARY KEY, time REAL, kind TEXT, title TEXT, hint TEXT);
 PRAGMA user_version = 2;
 COMMIT;
 """
@@ -107,6 +110,23 @@ class HistoryStore:
             return last
 
         return self._use(insert)
+
+    def note(self, happenings: Sequence[Happening]) -> None:
+        def insert(database: sqlite3.Connection) -> None:
+            database.executemany(
+                "INSERT INTO happenings VALUES (NULL, ?, ?, ?, ?)", map(structs.astuple, happenings)
+            )
+            database.execute(
+                "DELETE FROM happenings WHERE id <= last_insert_rowid() - ?", (_MOST_HAPPENINGS,)
+            )
+
+        self._use(insert)
+
+    def happenings(self, since: float, limit: int) -> tuple[Happening, ...]:
+        query = "SELECT time, kind, title, hint FROM happenings WHERE time >= ? ORDER BY id DESC LIMIT ?"
+        return self._use(
+            lambda database: tuple(Happening(*row) for row in database.execute(query, (since, limit)))
+        )
 
     def page(self, query: ReadHistory) -> RecordPage:
         if query.sort not in _FIELDS:
@@ -157,6 +177,7 @@ class HistoryStore:
         def erase(database: sqlite3.Connection) -> int:
             count = database.execute("DELETE FROM requests").rowcount
             database.execute("DELETE FROM days")
+            database.execute("DELETE FROM happenings")
             database.commit()
             database.execute("VACUUM")
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")

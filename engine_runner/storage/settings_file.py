@@ -86,7 +86,7 @@ class SettingsFile:
 
     def __init__(self, paths: Paths) -> None:
         self.path = paths.settings
-        self._last_good = Document(paths.state / "last-good-settings.json", _LastGood)
+        self._last_good = Document(paths.state / "last-good-settings.json", _LastGood, is_cache=True)
 
     def read(self) -> Settings:
         return self.examine().settings

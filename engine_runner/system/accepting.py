@@ -5,6 +5,7 @@ is accepted is enough (python/cpython#93821).
 """
 
 import asyncio
+import errno
 import logging
 import socket
 from collections.abc import Awaitable, Callable
@@ -59,3 +60,13 @@ class Acceptor:
 
 def client_left(error: BaseException | None) -> bool:
     return isinstance(error, ConnectionError) or getattr(error, "winerror", None) in _CLIENT_LEFT
+
+
+def is_our_shortage(error: BaseException) -> bool:
+    """This process is out of files or buffers, which says nothing about the other end."""
+    return isinstance(error, OSError) and error.errno in (
+        errno.EMFILE,
+        errno.ENFILE,
+        errno.ENOBUFS,
+        errno.ENOMEM,
+    )

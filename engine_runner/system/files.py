@@ -1,10 +1,15 @@
 """Writes that survive a crash, and folders that only their owner can read."""
 
+import contextlib
+import errno
 import os
 import stat
 from pathlib import Path
 
 from engine_runner.system.host import host
+
+_RESERVE_BYTES = 2**19
+_reserves: list[Path] = []
 
 
 def make_private_folder(folder: Path) -> Path:
@@ -14,8 +19,27 @@ def make_private_folder(folder: Path) -> Path:
     return folder
 
 
+def keep_reserve(path: Path) -> None:
+    """Set a little disk aside, which this process gives up to write the files that freeing more needs."""
+    _reserves.append(path)
+    with contextlib.suppress(OSError):
+        if not path.exists() or path.stat().st_size < _RESERVE_BYTES:
+            path.write_bytes(os.urandom(_RESERVE_BYTES))
+
+
 def write_atomically(path: Path, content: bytes, *, private: bool = False) -> None:
     """Replace a file whole or not at all. A symlink stays a symlink, and the file keeps its mode."""
+    try:
+        _write(path, content, private)
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        if error.errno != errno.ENOSPC or not _reserves:
+            raise
+        _reserves.pop().unlink(missing_ok=True)
+        write_atomically(path, content, private=private)
+
+
+def _write(path: Path, content: bytes, private: bool) -> None:
     target = path.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     draft = target.with_name(f".{target.name}.{os.urandom(4).hex()}.tmp")

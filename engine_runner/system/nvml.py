@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.metrics import Gpu, Throttle
 from engine_runner.system.windows.gpu_counters import read_dedicated_bytes
 
@@ -21,6 +21,11 @@ WSL_LIBRARY = Path("/usr/lib/wsl/lib/libnvidia-ml.so.1")
 _TEMPERATURE_OF_DIE = 0
 _CLOCK_OF_PROCESSORS = 1
 _NO_PERMISSION = 4
+_NEED_A_RESTART = {
+    15: "The graphics card has stopped answering its driver.",
+    16: "The graphics card needs a reset.",
+    18: "NVIDIA's driver was updated, and the old one is still running.",
+}
 # Drivers mark a missing reading by setting every bit of it.
 _NO_VALUE = (2**32 - 1, 2**64 - 1)
 _MOST_BYTES = 2**48
@@ -49,10 +54,11 @@ class _Library:
     def __init__(self) -> None:
         self.lock = threading.RLock()
         self.binding: Any = None
+        self.fault: str | None = None
 
     def open(self) -> bool:
         if self.binding is None:
-            with contextlib.suppress(Exception):
+            try:
                 import pynvml
 
                 if WSL_LIBRARY.exists():
@@ -61,6 +67,8 @@ class _Library:
                         ctypes.CDLL(str(WSL_LIBRARY))
                 pynvml.nvmlInit()
                 self.binding = pynvml
+            except Exception as error:
+                self._note(error)
         return self.binding is not None
 
     def close(self) -> None:
@@ -71,8 +79,12 @@ class _Library:
         """The function's answer, or None. The binding also raises errors that are not its own."""
         try:
             return getattr(self.binding, function)(*arguments, **named)
-        except Exception:
+        except Exception as error:
+            self._note(error)
             return None
+
+    def _note(self, error: Exception) -> None:
+        self.fault = _NEED_A_RESTART.get(getattr(error, "value", 0), self.fault)
 
     def card(self, uuid: str) -> Any:
         return self.ask("nvmlDeviceGetHandleByUUID", uuid) if self.open() else None
@@ -84,6 +96,7 @@ _library = _Library()
 def read_gpus() -> tuple[Gpu, ...]:
     """Every card. Never raises."""
     with _library.lock:
+        _library.fault = None
         if not _library.open():
             return ()
         count = _library.ask("nvmlDeviceGetCount")
@@ -92,6 +105,12 @@ def read_gpus() -> tuple[Gpu, ...]:
             return ()
         cards = (_library.ask("nvmlDeviceGetHandleByIndex", index) for index in range(count))
         return tuple(gpu for card in cards if card is not None and (gpu := _read_card(card)))
+
+
+def trouble() -> Problem | None:
+    """What kept the last `read_gpus` from a card that is there. It does not block."""
+    fault = _library.fault
+    return Problem(Code.DRIVER_NEEDS_RESTART, fault, "Restart the computer.") if fault else None
 
 
 def read_process_memory(uuid: str) -> dict[int, int | None] | None:

@@ -5,6 +5,7 @@ import csv
 import re
 import shutil
 import subprocess
+from collections import Counter
 from collections.abc import Iterable
 
 import psutil
@@ -50,6 +51,19 @@ class RunningPrograms:
         return frozenset(program for program in programs if plain_name(program) in names)
 
 
+def largest_programs() -> list[str]:
+    """This user's programs, those with the most memory first, as a game is. Blocks."""
+    me, sizes = psutil.Process(), Counter[str]()
+    user, ours = me.username(), process_tree(me.pid)
+    for process in psutil.process_iter(["name", "username", "memory_info"]):
+        facts = process.info
+        if facts["name"] and facts["memory_info"] and facts["username"] == user and process.pid not in ours:
+            sizes[facts["name"]] += facts["memory_info"].rss
+    with contextlib.suppress(OSError, subprocess.SubprocessError, csv.Error):
+        sizes.update(dict.fromkeys(_windows_programs() if inside_wsl() else (), 1))
+    return [name for name, size in sizes.most_common() if size]
+
+
 def _windows_programs() -> set[str]:
     listing = run_command([shutil.which("tasklist.exe") or _USUAL_TASKLIST, "/FO", "CSV", "/NH"], seconds=10)
     listing.check_returncode()
@@ -61,3 +75,11 @@ def _name(pid: int) -> str:
     with contextlib.suppress(psutil.Error, OSError):
         return plain_name(psutil.Process(pid).name())
     return ""
+
+
+def process_tree(pid: int) -> frozenset[int]:
+    """The engine may be the child of a wrapper script."""
+    try:
+        return frozenset({pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))})
+    except (psutil.Error, OSError):
+        return frozenset({pid})

@@ -54,7 +54,9 @@ def write_hybrid(starter, path):
     noise("token_embd.weight", len(tokens), _WIDTH)
     # It writes only plain words, since llama-server fails a reply that is no valid UTF-8.
     is_word = np.array([[token.isascii() and token.isalpha()] for token in tokens])
-    model.add_tensor("output.weight", (dice.normal(0, 0.5, (len(tokens), _WIDTH)) * is_word).astype(np.float32))
+    model.add_tensor(
+        "output.weight", (dice.normal(0, 0.5, (len(tokens), _WIDTH)) * is_word).astype(np.float32)
+    )
     constant("output_norm.weight", _WIDTH)
     for layer in range(_LAYERS):
         rows, norms = {"ffn_gate": _WIDTH, "ffn_up": _WIDTH, "ffn_down": _WIDTH}, {}

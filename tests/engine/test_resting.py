@@ -10,8 +10,10 @@ import pytest
 import typer
 
 from engine_runner.cli.lifecycle import read_duration
-from engine_runner.protocol.snapshot import Pause
+from engine_runner.protocol.snapshot import Pause, Snapshot
+from engine_runner.runner.card_wait import CardWait
 from engine_runner.runner.routines import Routines
+from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.programs import RunningPrograms, plain_name
 from tests.engine.scripted import DONE, OPENING, SILENCE, WORD
 from tests.support.waiting import alive
@@ -26,7 +28,12 @@ def games(monkeypatch):
 
 @pytest.fixture
 def tick(rig):
-    routines = Routines(rig.supervisor, lambda: rig.settings, 0)
+    routines = Routines(
+        rig.supervisor,
+        lambda: rig.settings,
+        CardWait(rig.supervisor, SnapshotFeed(Snapshot(state="stopped")), lambda: None),
+        0,
+    )
 
     async def tick(wall_time=0):
         await routines.tick(wall_time)

@@ -22,6 +22,7 @@ _CODES = {
     "LibraryNotFound": 12,
     "FunctionNotFound": 13,
     "GpuIsLost": 15,
+    "LibRmVersionMismatch": 18,
     "Unknown": 999,
 }
 _opened = 0

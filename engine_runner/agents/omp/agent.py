@@ -33,12 +33,14 @@ from engine_runner.agents.omp.files import (
 )
 from engine_runner.agents.omp.home import agent_folder, find_program, has_credentials
 from engine_runner.agents.omp.launch import omp_loads, option_value, prepare_launch
-from engine_runner.agents.writes import Write, content_of
+from engine_runner.agents.writes import RUN_FOLDER, Write, content_of
+from engine_runner.formats.text import read_text
+from engine_runner.formats.yaml.read import load_yaml
 from engine_runner.formats.yaml.repeats import repeats_in
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.paths import Paths
 
 LOCAL_ONLY_LIMITS = (
@@ -132,7 +134,7 @@ class OhMyPi(Agent):
         if target:
             choices = known.choices if known else edits.choices_in(entry)
             found += edits.drift(models.edited, config.edited, OmpTarget.like(target), choices)
-        return found
+        return [*found, *_overridden(config.edited.changes)]
 
     def launch(
         self,
@@ -163,6 +165,22 @@ class OhMyPi(Agent):
 
 
 OMP = OhMyPi()
+
+
+def _overridden(ours: Sequence[Change]) -> Iterator[str]:
+    """The files that PI_CONFIG_FILES names win over config.yml."""
+    for name in filter(None, os.environ.get("PI_CONFIG_FILES", "").split(os.pathsep)):
+        path = Path(name).expanduser()
+        if path.parent.name == RUN_FOLDER:  # `omp run` itself put it there
+            continue
+        try:
+            overlay = load_yaml(read_text(path, has_comments=True).text, name)
+        except (TrayError, OSError) as error:
+            yield f"PI_CONFIG_FILES names a file that cannot be read. {problem_from(error).title}"
+            continue
+        for change in ours:
+            if change.written != {} and value_at(overlay, change.path) not in (MISSING, change.written):
+                yield f"{name}, which PI_CONFIG_FILES names, overrides {'.'.join(change.path)}."
 
 
 def _wake_extension(folder: Path, target: Target | None) -> Write:

@@ -45,6 +45,10 @@ _LINUX_DRIVER = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
 
 
 def driver(facts: Facts) -> Finding:
+    if notice := next(
+        (each for each in facts.snapshot.notices if each.code == Code.DRIVER_NEEDS_RESTART), None
+    ):
+        return Finding("fail", notice.title, notice.hint)
     if not facts.snapshot.gpus:
         if facts.needs_card:
             return Finding("fail", "No NVIDIA driver answers, and NInfer needs one.", _UPDATE_DRIVER)

@@ -108,6 +108,7 @@ def last_run(facts: Facts) -> Finding:
             "ggml_cuda_init" not in line
             and not line.startswith((" ", "usage:"))
             and (known := recognise_line(line))
+            and known.problem.code != Code.KEY_REFUSED  # each start asks once with no key, on purpose
         ):
             return Finding("warn", f"In the engine's log: {known.problem.title}", known.problem.hint)
     return Finding("pass", "The engine's latest run logged no known trouble.")

@@ -1,6 +1,8 @@
 """The operations on saved conversations."""
 
 import asyncio
+import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,6 +22,7 @@ from engine_runner.protocol.conversations import (
     SavedConversations,
 )
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.history import MAX_PAGE_ROWS, ReadHistory, RequestRecord
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
@@ -27,6 +30,8 @@ from engine_runner.storage import conversations
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.conversations import Store
 from engine_runner.storage.settings_file import setting_name, setting_value
+
+_TEMPLATE_TOKENS = 8
 
 
 def attach(
@@ -60,8 +65,13 @@ def attach(
         except TrayError:
             store = None
         saved = await asyncio.to_thread(index.conversations, store)
+        turns: Sequence[RequestRecord] = ()
+        with contextlib.suppress(TrayError):
+            turns = (await router.call(ReadHistory(limit=MAX_PAGE_ROWS))).rows if saved else ()
         return SavedConversations(
-            conversations=tuple(saved), keeping=store.kind if store else None, unsaved=len(unsaved())
+            conversations=tuple(_with_last_turn(each, turns) for each in saved),
+            keeping=store.kind if store else None,
+            unsaved=len(unsaved()),
         )
 
     async def delete(request: DeleteConversations) -> tuple[SavedConversation, ...]:
@@ -86,6 +96,18 @@ def attach(
     router.add(ListConversations, list_conversations)
     router.add(DeleteConversations, delete)
     router.add(PreviewChange, preview)
+
+
+def _with_last_turn(saved: SavedConversation, turns: Sequence[RequestRecord]) -> SavedConversation:
+    """An engine's files name no client. What it saved is a turn's prompt and some or all of its reply."""
+    for turn in turns if saved.tokens else ():
+        least, most = (
+            (turn.prompt_tokens or 0) - _TEMPLATE_TOKENS,
+            (turn.context_tokens or 0) + _TEMPLATE_TOKENS,
+        )
+        if turn.time <= saved.saved_at and turn.kind != "warm_up" and least <= (saved.tokens or 0) <= most:
+            return structs.replace(saved, client=turn.client, used_at=turn.time)
+    return saved
 
 
 def _find(name: str, known: tuple[SavedConversation, ...]) -> SavedConversation:

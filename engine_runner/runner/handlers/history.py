@@ -6,7 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from engine_runner.protocol.history import ClearHistory, ExportHistory, ReadDailyTotals, ReadHistory
+from engine_runner.protocol.history import (
+    ClearHistory,
+    ExportHistory,
+    ReadDailyTotals,
+    ReadHappenings,
+    ReadHistory,
+)
 from engine_runner.runner.control_api import Router
 from engine_runner.storage.history import HistoryStore, export
 
@@ -26,6 +32,9 @@ class History:
 
         router.add(ReadHistory, lambda query: self.use(lambda store: store.page(query)))
         router.add(ReadDailyTotals, lambda query: self.use(lambda store: store.days(query.limit)))
+        router.add(
+            ReadHappenings, lambda query: self.use(lambda store: store.happenings(query.since, query.limit))
+        )
         router.add(ExportHistory, lambda request: self.use(lambda store: export(store, request)))
         router.add(ClearHistory, clear)
 

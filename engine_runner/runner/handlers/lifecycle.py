@@ -1,13 +1,16 @@
 """Handlers that start, stop and describe the engine."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
 from engine_runner.engine.local import Engine
 from engine_runner.profiles.variables import gateway_port
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import not_set_up
 from engine_runner.protocol.lifecycle import (
     GetStatus,
+    ListPrograms,
     PauseEngine,
     PutEngineBack,
     RestartEngine,
@@ -17,11 +20,13 @@ from engine_runner.protocol.lifecycle import (
     StopEngine,
 )
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.snapshot import Pause, Snapshot
+from engine_runner.protocol.snapshot import Notice, Pause, Snapshot
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.system import nvml
+from engine_runner.system.programs import largest_programs
 
 
 def attach(
@@ -45,6 +50,10 @@ def attach(
     async def status(_: GetStatus) -> Snapshot:
         await configuration.refresh()
         await refresh_figures()
+        if trouble := nvml.trouble():
+            feed.post(Notice(trouble.code, trouble.title, trouble.hint, "warning"))
+        else:
+            feed.withdraw(Code.DRIVER_NEEDS_RESTART)
         return feed.snapshot
 
     async def start(request: StartEngine) -> Snapshot:
@@ -82,6 +91,10 @@ def attach(
         await engine.put_back(request.state, request.caller, anew=request.anew)
         return feed.snapshot
 
+    async def list_programs(_: ListPrograms) -> tuple[str, ...]:
+        return tuple(await asyncio.to_thread(largest_programs))
+
+    router.add(ListPrograms, list_programs)
     router.add(PutEngineBack, put_back)
     router.add(GetStatus, status)
     router.add(StartEngine, start)

@@ -1,0 +1,31 @@
+"""What befell the engine between two snapshots."""
+
+from collections.abc import Iterator
+
+from engine_runner.formats.wording import describe_state
+from engine_runner.protocol.codes import Code
+from engine_runner.protocol.history import Happening
+from engine_runner.protocol.snapshot import Snapshot
+
+
+def happenings_between(before: Snapshot, after: Snapshot, now: float) -> Iterator[Happening]:
+    if after.notices is not before.notices:
+        for notice in after.notices:
+            if notice.code == Code.STEPPED_DOWN and notice not in before.notices:
+                yield Happening(now, "step_down", notice.title, notice.hint)
+    if after.restarts > before.restarts:
+        cause = next((each.hint for each in after.notices if each.code == Code.ENGINE_CRASHED), "")
+        yield Happening(now, "crash", "The engine crashed and was restarted.", cause)
+    if (before.state, before.pause) == (after.state, after.pause):
+        return
+    was_up = before.state in ("starting", "ready", "stopping")
+    if after.state == "ready" and after.served:
+        yield Happening(now, "start", f"{after.served.model_name} became ready.")
+    elif after.state == "failed" and after.error:
+        yield Happening(now, "failure", after.error.title, after.error.hint)
+    elif after.state == "stopped" and after.pause:
+        yield Happening(now, "pause", f"{describe_state(after)}.")
+    elif after.state == "sleeping" and was_up:
+        yield Happening(now, "sleep", "The engine went to sleep.")
+    elif after.state == "stopped" and was_up:
+        yield Happening(now, "stop", "The engine was stopped.")
