@@ -20,7 +20,15 @@ from engine_runner.protocol.conversations import Keeping
 from engine_runner.protocol.serving import ShutdownRoute, StopRecipe
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversation_index import ConversationIndex, with_capacity
-from engine_runner.storage.conversations import AUTOMATIC, CAPACITY, EXACT, RELEASED, Identity, Store
+from engine_runner.storage.conversations import (
+    AUTOMATIC,
+    CACHE_FILE,
+    CAPACITY,
+    EXACT,
+    RELEASED,
+    Identity,
+    Store,
+)
 from engine_runner.storage.inventory import Inventory
 from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.host import host
@@ -180,7 +188,7 @@ class Command:
             "artifact-sha256": values.model_sha256,
             # A build cannot read another's checkpoints, and going back to it should find its own again.
             "session-checkpoint-dir": str(self._paths.data / "checkpoints" / values.binary_sha256[:16]),
-            "prefix-cache-file": str(self._paths.data / "prefix-cache" / "cache.bin"),
+            "prefix-cache-file": str(self._paths.data / CACHE_FILE),
             "shutdown-report": str(self._paths.logs / "shutdown.json"),
         }
         options = {

@@ -7,8 +7,9 @@ from msgspec import Struct, field
 from engine_runner.protocol.operation import Caller, Operation
 from engine_runner.protocol.snapshot import Notice
 
-Keeping = Literal["checkpoints", "slots"]
-"""omp-ninfer's engine saves each conversation; llama.cpp saves what each of its slots last held."""
+Keeping = Literal["checkpoints", "slots", "cache_file"]
+"""omp-ninfer's engine saves each conversation, llama.cpp what each of its slots last held, and ninfer-all
+its whole cache in one file."""
 
 NOT_ENCRYPTED = "Saved conversations are not encrypted. Whoever can read your files can recover their text."
 COLD_RESTART = (

@@ -107,7 +107,10 @@ class ConversationIndex:
     def _with_origins(
         self, record: _Record, store: Store | None
     ) -> list[tuple[SavedConversation, Store | None]]:
-        folders: dict[Path, Keeping] = {self._paths.data / "slots": "slots"}
+        folders: dict[Path, Keeping] = {
+            self._paths.data / "slots": "slots",
+            self._paths.data / files.CACHE_FILE.parent: "cache_file",
+        }
         folders |= dict.fromkeys((self._paths.data / "checkpoints").glob("*"), "checkpoints")
         folders |= {Path(epoch.folder): epoch.kind for epoch in record.epochs}
         folders |= {store.folder: store.kind} if store else {}

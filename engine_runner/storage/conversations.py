@@ -27,6 +27,7 @@ RELEASED = "smaller"
 EXACT = "exact prompt"
 """In the identity of a store that can resume only a prompt which was read to its very end and no further."""
 SESSION = re.compile(r"[0-9a-f]{64}")
+CACHE_FILE = Path("prefix-cache", "cache.bin")
 _SLOT_FILE = re.compile(r"[0-9a-f]{12}-\d{1,4}\.bin")
 _SLOT_HEADER = struct.Struct("<4sII")
 """The magic, the format's version and the number of tokens."""
@@ -71,6 +72,13 @@ def saved_in(kind: Keeping, folder: Path) -> list[SavedConversation]:
                 found.append(_checkpoint(path))
             elif kind == "slots" and _SLOT_FILE.fullmatch(path.name):
                 found.append(_slot(path))
+            elif kind == "cache_file" and path.name == CACHE_FILE.name:
+                facts = path.stat()
+                found.append(
+                    SavedConversation(
+                        id="cache", kind=kind, path=str(path), bytes=facts.st_size, saved_at=facts.st_mtime
+                    )
+                )
     return found
 
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
+from engine_runner.protocol.conversations import ListConversations
 from engine_runner.protocol.history import WARM_CLIENT
 from engine_runner.protocol.lifecycle import AnswerNow
 from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES
@@ -126,6 +127,10 @@ def test_ninfer_all_stays_warm_through_sleep_pause_and_restart_unless_that_is_co
         assert not is_warm(app, chat, 5)
         app.client.sleep()
         assert (app.client.stop().engine_pid, len(engine.stops())) == (None, 2)
+    listed = app.client.call(ListConversations())
+    assert (listed.keeping, [saved.id for saved in listed.conversations]) == ("cache_file", ["cache"])
+    app.cli("conversations", "delete", "--all")
+    assert not list(app.paths.data.rglob("cache.bin"))
 
 
 def test_answer_now_ends_the_thinking_and_the_engine_concludes_a_loop(app, tmp_path):

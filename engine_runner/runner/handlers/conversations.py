@@ -16,6 +16,7 @@ from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import (
     DeleteConversations,
+    Keeping,
     ListConversations,
     PreviewChange,
     SavedConversation,
@@ -23,6 +24,7 @@ from engine_runner.protocol.conversations import (
 )
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import MAX_PAGE_ROWS, ReadHistory, RequestRecord
+from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
@@ -70,9 +72,13 @@ def attach(
             turns = (await router.call(ReadHistory(limit=MAX_PAGE_ROWS))).rows if saved else ()
         return SavedConversations(
             conversations=tuple(_with_last_turn(each, turns) for each in saved),
-            keeping=store.kind if store else None,
+            keeping=store.kind if store else await other_keeping(),
             unsaved=len(unsaved()),
         )
+
+    async def other_keeping() -> Keeping | None:
+        served = (await router.call(GetStatus())).served
+        return "cache_file" if served and served.cache_file else None
 
     async def delete(request: DeleteConversations) -> tuple[SavedConversation, ...]:
         known = (await list_conversations(ListConversations())).conversations
