@@ -99,7 +99,8 @@ def browse(
         out.print(f"{offer.name}  ({describe_offer(offer)})", style="bold")
         for line in filter(None, (offer.good_for, offer.fit, offer.speed, offer.quality)):
             out.print(f"  {line}")
-        out.print(f"  ninfer-tray models {'use' if offer.installed else 'add'} {offer.source}", style="dim")
+        step = f"use {offer.installed_as}" if offer.installed_as else f"add {offer.source}"
+        out.print(f"  ninfer-tray models {step}", style="dim")
     if not found.offers:
         err.print("Nothing was found.")
 

@@ -232,7 +232,8 @@ class ModelOffer(Struct, frozen=True, kw_only=True):
     """Like `speed`, the publisher's own figure with its source."""
     licence: str = ""
     gated: bool = False
-    installed: bool = False
+    installed_as: str | None = None
+    """Its id, if it is here already."""
     others: "tuple[ModelOffer, ...]" = ()
     """The repository's other quantisations."""
 

@@ -1,8 +1,9 @@
 """The models on offer for this computer, from the catalogue and from a search of the hub. Pure."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import PurePosixPath
+from urllib.parse import unquote
 
 from msgspec import structs
 
@@ -17,6 +18,7 @@ from engine_runner.setup.plan import survey
 from engine_runner.setup.survey import Findings
 
 _GIB = 2**30
+_HUB_ADDRESS = re.compile(r"^https://[^/]+/(.+?)/resolve/[^/]+/")
 _UNCOMPRESSED = re.compile(r"(?i)(?<![a-z0-9])b?f(16|32)(?![a-z0-9])")
 
 
@@ -30,11 +32,14 @@ def catalogue_offers(findings: Findings, listed: Iterable[str]) -> list[ModelOff
     return sorted(offers.values(), key=lambda offer: not offer.fits)
 
 
-def hub_offers(repositories: Iterable[Repository], findings: Findings) -> Iterator[ModelOffer]:
+def hub_offers(
+    repositories: Iterable[Repository], findings: Findings, ids_by_address: Mapping[str, str]
+) -> Iterator[ModelOffer]:
     """Of each, the largest quantisation that fits; else the smallest."""
+    here = {_HUB_ADDRESS.sub(r"\1/", unquote(address)): name for address, name in ids_by_address.items()}
     for repository in repositories:
         files = sorted(repository.models, key=repository.models.__getitem__, reverse=True)
-        offers = [_of_hub(repository, file, findings) for file in files]
+        offers = [_of_hub(repository, file, findings, here) for file in files]
         best = next(
             (each for each in offers if each.fits and not _UNCOMPRESSED.search(each.name)), offers[-1]
         )
@@ -71,11 +76,11 @@ def _of_lane(
         speed=offer.published_speed,
         quality=pin.quality,
         licence=pin.licence,
-        installed=installed or pin.id in findings.models,
+        installed_as=pin.id if installed or pin.id in findings.models else None,
     )
 
 
-def _of_hub(repository: Repository, file: str, findings: Findings) -> ModelOffer:
+def _of_hub(repository: Repository, file: str, findings: Findings, here: Mapping[str, str]) -> ModelOffer:
     match = match_for("ninfer-3" if kind_for_model(file) == USUAL_KIND else "gguf", findings)
     # A fifth of the file and a little more has been enough for a useful context in the catalogue's models.
     needed = repository.models[file] / _GIB * 1.2 + 1.5
@@ -92,4 +97,5 @@ def _of_hub(repository: Repository, file: str, findings: Findings) -> ModelOffer
         else "No engine for it runs here.",
         licence=repository.licence,
         gated=repository.gated,
+        installed_as=here.get(f"{repository.id}/{file}"),
     )

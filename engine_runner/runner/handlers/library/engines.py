@@ -90,7 +90,7 @@ class Updates:
         self._due = min(update.checked_at, now) + _DAY_SECONDS
         # One that is here already was rolled back from, or has failed its trial.
         if update.available and update.download_bytes != 0:
-            hint = "Install it under Models and engines, or with `ninfer-tray engines upgrade`."
+            hint = "Install it with `ninfer-tray engines upgrade`."
             services.feed.post(Notice(Code.ENGINE_UPDATE, describe_update(update)[0], hint))
         else:
             services.feed.withdraw(Code.ENGINE_UPDATE)

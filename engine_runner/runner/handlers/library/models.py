@@ -80,7 +80,7 @@ class Models:
         ours = (
             offer for offer in offers if all(word in offer.name.lower() for word in query.lower().split())
         )
-        return ModelOffers((*ours, *hub_offers(found, findings)))
+        return ModelOffers((*ours, *hub_offers(found, findings, {each.source: each.id for each in records})))
 
     async def _use(self, request: UseModel, work: Work) -> Switched:
         services, models = self.services, self.services.models
