@@ -10,6 +10,10 @@ from gui.state_icons import state_icon
 
 
 def main(paths: Paths, *, by_hand: bool) -> int:
+    if sys.platform == "win32":
+        from engine_runner.system.windows.identity import take_identity
+
+        take_identity()
     app = QApplication(sys.argv[:1])
     app.setApplicationName("NInfer Tray")
     app.setDesktopFileName("ninfer-tray")

@@ -1,19 +1,21 @@
 """Labels, buttons and boxes in the app's style. A label's text is never read as markup."""
 
-import re
-from collections.abc import Callable
-from typing import Literal, TypeVar
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Literal, Self, TypeVar
 
 from PySide6.QtCore import QEvent, QRectF, QSize, Qt, QTimer
-from PySide6.QtGui import QFont, QFontDatabase, QKeyEvent, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtGui import QFont, QFontDatabase, QIcon, QKeyEvent, QPainter, QPaintEvent, QWheelEvent
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
+    QButtonGroup,
     QComboBox,
     QFrame,
     QGridLayout,
     QLabel,
     QLayout,
+    QListWidget,
     QPlainTextEdit,
     QPushButton,
     QScrollArea,
@@ -21,6 +23,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from gui.remedies import go_to, places_in, window_words
 from gui.theme import colours, icon, paint_icon
 
 Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
@@ -157,6 +160,10 @@ class Button(QPushButton):
         self.clicked.connect(lambda: on_click())
         self._colour_icon()
 
+    def show_icon(self, name: str) -> None:
+        self._icon_name = name
+        self._colour_icon()
+
     def acknowledge(self, text: str = "Copied") -> None:
         """Show for a moment that the click has worked."""
         usual = self.text()
@@ -196,6 +203,13 @@ class Picker(QComboBox):
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()
 
+    def offer(self, choices: Mapping[str, object], chosen: object = None) -> Self:
+        self.clear()
+        for text, value in choices.items():
+            self.addItem(text, value)
+        self.setCurrentIndex(max(0, self.findData(chosen)))
+        return self
+
 
 def copy_button(text: str, source: Callable[[], str]) -> Button:
     def copy() -> None:
@@ -204,6 +218,40 @@ def copy_button(text: str, source: Callable[[], str]) -> Button:
 
     button = Button(text, copy)
     return button
+
+
+def place_buttons(text: str) -> list[Button]:
+    """In place of the commands that it names."""
+    return [Button(place.button_text, partial(go_to, place.target)) for place in places_in(text)[:2]]
+
+
+def tabs(parent: QWidget, actions: dict[str, Callable[[], object]], role: str = "quiet") -> list[Button]:
+    """Buttons of which one is down, at first the first."""
+    group, buttons = QButtonGroup(parent), [Button(text, action, role) for text, action in actions.items()]
+    for button in buttons:
+        button.setCheckable(True)
+        group.addButton(button)
+    buttons[0].setChecked(True)
+    return buttons
+
+
+class OneLine(QLabel):
+    """Takes the width that is left, and ends in dots if that is too little."""
+
+    def __init__(self, text: str = "", role: str = "") -> None:
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
+        self.setProperty("role", role)
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setText(text)
+
+    def setText(self, text: str) -> None:
+        super().setText(" ".join(text.split()))
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        fitted = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
+        with QPainter(self) as painter:
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, fitted)
 
 
 class Glyph(QWidget):
@@ -223,6 +271,23 @@ class Glyph(QWidget):
 
 def finding(verdict: Verdict, title: str, *lines: str) -> QBoxLayout:
     """An icon, a title, and quieter lines under it."""
-    title, *rest = (re.sub(r"`([^`]+)`", r"“\1”", text) for text in (title, *lines))  # the terminal's quotes
+    title, *rest = map(window_words, (title, *lines))
     texts = [label(title, "strong", wrap=True), *(label(line, "muted", wrap=True) for line in rest if line)]
     return row(column(Glyph(verdict), STRETCH), column(*texts, spacing=2), spacing=10, grow=1)
+
+
+def fit_on_screen(window: QWidget, width: int, height: int) -> None:
+    """With room for the title bar."""
+    window.resize(QSize(width, height).boundedTo(window.screen().availableSize() - QSize(20, 50)))
+
+
+def verdict_icon(verdict: Verdict) -> QIcon:
+    return icon(verdict, getattr(colours(), _TONES.get(verdict, "faint")))
+
+
+def text_list(name: str, texts: Iterable[str], role: str = "") -> QListWidget:
+    rows = named(QListWidget(), name)
+    rows.setProperty("role", role)
+    rows.ensurePolished()  # or the rows are placed before the style sheet has padded them
+    rows.addItems(list(texts))
+    return rows

@@ -4,14 +4,13 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QWidget
 
-from engine_runner.formats.units import format_rate
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import Button, column, label, row
 from gui.shell import Shell
 from gui.summary import vram_line
 from gui.widgets.chart import Chart, Line, SeriesFeed
-from gui.widgets.live_figures import MemoryBar, Stat, decode_caption
+from gui.widgets.live_figures import MemoryBar, Stat, show_decode
 from gui.widgets.state_badge import StateBadge
 
 
@@ -46,6 +45,6 @@ class CompactView(QWidget):
 
     def _show_snapshot(self, snapshot: Snapshot) -> None:
         self._state.show_snapshot(snapshot)
-        self.decode.show_value(format_rate(snapshot.decode_tok_s), decode_caption(snapshot))
+        show_decode(self.decode, snapshot)
         self._bar.show_gpu(shown_gpu(snapshot.gpus, snapshot.gpu_uuid))
         self._vram.setText(f"VRAM: {vram_line(snapshot)}")

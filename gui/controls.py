@@ -1,12 +1,15 @@
-"""Which of Start, Stop, Restart and Pause make sense now. The tray menu and the window share the answer."""
+"""Which of Start, Stop, Restart, Sleep and Pause make sense now, for the tray and the window alike."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
-from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QMenu
-
+from engine_runner.protocol.metrics import Activity, OpenRequest
 from engine_runner.protocol.snapshot import Snapshot
+
+
+def can_answer_now(snapshot: Snapshot, request: OpenRequest) -> bool:
+    return bool(
+        snapshot.served and snapshot.served.answers_now and request.thinking and not request.answering
+    )
 
 
 @dataclass(frozen=True)
@@ -14,7 +17,9 @@ class Controls:
     start: bool
     stop: bool
     restart: bool
+    sleep: bool
     pause: bool
+    answer_now: bool
     start_text: str
     stop_text: str
 
@@ -26,16 +31,12 @@ class Controls:
             start=state in ("unconfigured", "stopped", "sleeping", "failed"),
             stop=draining or state in ("starting", "ready", "sleeping"),
             restart=ours and state == "ready",
-            pause=ours and state in ("starting", "ready", "sleeping"),
+            sleep=ours and state == "ready",
+            pause=ours
+            and (state in ("starting", "ready", "sleeping") or bool(snapshot.pause or snapshot.waiting_for)),
+            answer_now=any(
+                can_answer_now(snapshot, each) for each in (snapshot.activity or Activity()).requests
+            ),
             start_text="&Set up" if state == "unconfigured" else "Re&sume" if snapshot.pause else "&Start",
             stop_text="S&top now" if draining else "S&top",
         )
-
-
-PAUSES = {"For an hour": 3600.0, "For three hours": 3 * 3600.0, "Until I resume": None}
-
-
-def add_action(menu: QMenu, text: str, action: Callable[[], object]) -> QAction:
-    item = menu.addAction(text)
-    item.triggered.connect(lambda: action())
-    return item

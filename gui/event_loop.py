@@ -1,6 +1,7 @@
 """Runs asyncio on Qt's event loop until the app quits."""
 
 import asyncio
+import contextlib
 import logging
 import signal
 import sys
@@ -12,9 +13,11 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 from engine_runner.client import Client
 from engine_runner.formats.log_file import LogHandler
 from engine_runner.protocol.errors import problem_from
+from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
 from gui.shell import Shell, WindowName
 from gui.single_instance import SingleInstance
+from gui.theme import app_icon
 from gui.tray import Tray
 
 log = logging.getLogger(__name__)
@@ -32,6 +35,7 @@ def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, insta
                 loop.add_signal_handler(number, app.exit)  # the tray alone: the runner serves on
         shell = Shell(app, Client(paths), app.exit, make_window)
         tray = Tray(icon, shell)
+        loop.call_soon(_register_identity, paths)
         instance.listen(shell.launched_by_hand)
         loop.call_soon(shell.link.connect_runner)
         loop.run_forever()
@@ -40,7 +44,7 @@ def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, insta
         loop.run_until_complete(_cancel_other_tasks())
 
 
-def make_window(shell: Shell, name: WindowName, subject: str | None) -> QWidget:
+def make_window(shell: Shell, name: WindowName) -> QWidget:
     """Each is imported when it is first opened, which keeps the idle tray small."""
     if name == "main":
         from gui.main_window import MainWindow
@@ -49,7 +53,7 @@ def make_window(shell: Shell, name: WindowName, subject: str | None) -> QWidget:
     if name == "wizard":
         from gui.wizard.window import Wizard
 
-        return Wizard(shell, subject)
+        return Wizard(shell)
     if name == "compact":
         from gui.compact_view import CompactView
 
@@ -57,6 +61,17 @@ def make_window(shell: Shell, name: WindowName, subject: str | None) -> QWidget:
     from gui.dialogs.connect import ConnectDialog
 
     return ConnectDialog(shell.windows.get("main"), shell.link.client)
+
+
+def _register_identity(paths: Paths) -> None:
+    if sys.platform == "win32":
+        from engine_runner.system.windows.identity import register_identity
+
+        picture = paths.state / "icon.png"
+        with contextlib.suppress(OSError):  # the notifications then only look plainer
+            make_private_folder(paths.state)
+            app_icon().pixmap(128).save(str(picture))
+            register_identity(picture)
 
 
 async def _cancel_other_tasks() -> None:

@@ -9,7 +9,20 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialo
 
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
-from gui.basics import ENTER_KEYS, STRETCH, Button, Part, code_view, column, finding, label, named, row
+from gui.basics import (
+    ENTER_KEYS,
+    STRETCH,
+    Button,
+    Part,
+    code_view,
+    column,
+    finding,
+    label,
+    named,
+    place_buttons,
+    row,
+)
+from gui.remedies import window_words
 
 
 class Dialog(QDialog):
@@ -62,7 +75,10 @@ def show_problem(parent: QWidget | None, problem: Problem) -> None:
     dialog.setAccessibleDescription(problem.title)
     parts = [finding("fail", problem.title, problem.hint), *_evidence("\n".join(problem.details))]
     close = Button("Close", dialog.reject, "primary")
-    dialog.arrange(*parts, buttons=[STRETCH, close], focus=close)
+    remedies = place_buttons(problem.hint)
+    for remedy in remedies:
+        remedy.clicked.connect(dialog.accept)
+    dialog.arrange(*parts, buttons=[STRETCH, *remedies, close], focus=close)
     dialog.open()
 
 
@@ -79,8 +95,8 @@ async def confirm(
     dialog = Dialog(parent, "NInfer Tray", 700 if details else 480)
     cancel = Button("Cancel", dialog.reject)
     dialog.arrange(
-        label(question, "heading", wrap=True),
-        label(explanation, "muted", wrap=True),
+        label(window_words(question), "heading", wrap=True),
+        label(window_words(explanation), "muted", wrap=True),
         *_evidence(details),
         buttons=[STRETCH, cancel, Button(action, dialog.accept, "danger" if loses else "primary")],
         focus=cancel,
@@ -88,12 +104,21 @@ async def confirm(
     return await outcome(dialog)
 
 
-async def ask_texts(parent: QWidget, title: str, action: str, fields: dict[str, str]) -> list[str] | None:
+async def ask_texts(
+    parent: QWidget | None,
+    title: str,
+    action: str,
+    fields: dict[str, str],
+    *,
+    lead: str = "",
+    secret: bool = False,
+) -> list[str] | None:
     """One line of text for each field's label; the value is its placeholder."""
     dialog, answers = Dialog(parent, title), list[str]()
-    edits, parts = [], list[Part]()
+    edits, parts = [], list[Part]([label(window_words(lead), wrap=True)] if lead else [])
     for name, placeholder in fields.items():
         edits.append(edit := named(QLineEdit(placeholderText=placeholder), name))
+        edit.setEchoMode(QLineEdit.EchoMode.Password if secret else QLineEdit.EchoMode.Normal)
         parts.append(column(label(name, "strong"), edit, spacing=5))
     dialog.accepted.connect(lambda: answers.extend(edit.text().strip() for edit in edits))
     dialog.arrange(

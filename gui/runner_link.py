@@ -15,8 +15,8 @@ R = TypeVar("R")
 
 RUNNER_LOST = Problem(
     Code.RUNNER_LOST,
-    "NInfer Tray's background runner has ended unexpectedly, and the engine with it.",
-    "Restart it to carry on. The runner's log may say why.",
+    "The background service has ended unexpectedly, and the engine with it.",
+    "Start it again to carry on. The app's log may say why.",
 )
 _LOOK_AGAIN_SECONDS = 2.0
 
@@ -32,12 +32,22 @@ class RunnerLink(QObject):
         self.connected = False
         self._tasks = Tasks(self)
         self._viewers: set[int] = set()
-        self._closed = False
+        self._closed = self._is_frozen = False
 
     def connect_runner(self, *, spawn: bool = True) -> None:
         """Follow the runner, starting it if need be."""
         if not self._closed:
             self._tasks.start(self._follow(spawn), replacing="follow")
+
+    def revive(self) -> None:
+        """A frozen runner is ended first."""
+
+        async def replace() -> None:
+            if self._is_frozen:
+                await in_thread(self.client.quit)
+            self.connect_runner()
+
+        self._tasks.start(replace(), replacing="revive")
 
     def close(self) -> None:
         self._closed = True
@@ -66,6 +76,7 @@ class RunnerLink(QObject):
             try:
                 await self._listen(spawn)
             except TrayError as error:
+                self._is_frozen = error.problem.code == Code.RUNNER_FROZEN
                 if spawn or error.problem.code == Code.VERSION_MISMATCH:
                     problem = error.problem
             if self.snapshot.closing:

@@ -1,8 +1,9 @@
 """What the tray and the windows can do, and which windows are open. A closed window is deleted."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, cast
 
 from PySide6.QtCore import QObject, Qt, QTimer, Signal
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
@@ -10,21 +11,22 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.formats.wording import describe_cut_requests
 from engine_runner.protocol.codes import Code, PageName
-from engine_runner.protocol.lifecycle import ChangeSettings, PauseEngine, SleepEngine
-from engine_runner.protocol.operation import Operation
+from engine_runner.protocol.lifecycle import AnswerNow, ChangeSettings, PauseEngine, SleepEngine
 from gui.background import Tasks, in_thread
 from gui.preferences import Preferences
+from gui.remedies import Target, wishes
 from gui.runner_link import RunnerLink
 from gui.theme import Appearance, Theme, app_icon
 
 WindowName = Literal["main", "wizard", "compact", "connect"]
-MakeWindow = Callable[["Shell", WindowName, str | None], QWidget]
+MakeWindow = Callable[["Shell", WindowName], QWidget]
 
 
 class Shell(QObject):
     page_wanted = Signal(str)
     done = Signal(str)
     """An action with no window of its own has worked."""
+    copied = Signal(str)
 
     def __init__(
         self, app: QApplication, client: Client, leave: Callable[[], None], make: MakeWindow
@@ -40,6 +42,10 @@ class Shell(QObject):
         self._greeted = self._wants_window = self._wants_serving = self._quitting = False
         self.link.changed.connect(self._greet)
         self.link.runner_quit.connect(leave)
+        wishes().made.connect(self._grant)
+
+    def active_window(self) -> QWidget | None:
+        return self._app.activeWindow()
 
     def open_window(self, page: PageName | None = None) -> QWidget:
         window = self._raise("main")
@@ -47,8 +53,8 @@ class Shell(QObject):
             self.page_wanted.emit(page)
         return window
 
-    def open_wizard(self, lane: str | None = None) -> QWidget:
-        return self._raise("wizard", lane)
+    def open_wizard(self) -> QWidget:
+        return self._raise("wizard")
 
     def open_compact(self) -> None:
         self._raise("compact")
@@ -78,35 +84,52 @@ class Shell(QObject):
         else:
             self.tasks.start(self._engine_call(self._client.start))
 
-    def restart(self) -> None:
-        self.tasks.start(self._restart())
+    def restart(self, *, has_agreed: bool = False) -> None:
+        """`has_agreed` to the conversations that go cold by it."""
+        self.tasks.start(self._engine_call(self._client.restart) if has_agreed else self._restart())
 
     def stop(self) -> None:
         """A second Stop does not wait for running requests."""
         force = self.link.snapshot.state == "stopping"
         self.tasks.start(self._engine_call(lambda: self._client.stop(force=force)))
 
-    def use_profile(self, profile: str) -> None:
-        from engine_runner.protocol.profiles import UseProfile
+    def use_profile(self, profile: str, context_tokens: int | None) -> None:
+        self.tasks.start(self._use_profile(profile, context_tokens))
 
-        self.tasks.start(self._switch(UseProfile(profile), {"profile": profile}))
+    def use_model(self, model: str) -> None:
+        from gui.switching import switch_model
+
+        self.tasks.start(switch_model(self.active_window(), self.link, model))
+
+    def use_context(self, tokens: int) -> None:
+        self.tasks.start(self._use_context(tokens))
 
     def use_gpu(self, uuid: str) -> None:
-        self.tasks.start(self._switch(ChangeSettings({"gpu": uuid}), {"gpu": uuid}))
+        self.tasks.start(self._use_gpu(uuid))
 
     def use_machine(self, name: str) -> None:
         from gui.switching import switch_machine
 
-        self.tasks.start(switch_machine(self._app.activeWindow(), self.link, name))
+        self.tasks.start(switch_machine(self.active_window(), self.link, name))
 
     def pause(self, seconds: float | None) -> None:
         self.tasks.start(self.link.call(PauseEngine(seconds=seconds)))
 
+    def pause_for(self, program: str | None = None) -> None:
+        """From now on. With no program, it asks which."""
+        self.tasks.start(self._pause_for(program))
+
+    def sleep(self) -> None:
+        self.tasks.start(self._engine_call(self._client.sleep))
+
+    def answer_now(self) -> None:
+        self.tasks.start(self.link.call(AnswerNow()))
+
     def copy_omp_config(self) -> None:
         self.tasks.start(self._copy_omp_config())
 
-    def open_agent(self, project: Path | None = None) -> None:
-        self.tasks.start(self._open_agent(project))
+    def open_agent(self, name: str = "omp", project: Path | None = None) -> None:
+        self.tasks.start(self._open_agent(name, project))
 
     def quit(self) -> None:
         if not self._quitting:
@@ -124,40 +147,73 @@ class Shell(QObject):
 
     async def _restart(self) -> None:
         from engine_runner.flows.settings import restart_warning
-        from gui.switching import accepts_going_cold
+        from gui.switching import accepts
 
-        if await accepts_going_cold(self._app.activeWindow(), await in_thread(restart_warning, self._client)):
+        if await accepts(self.active_window(), await in_thread(restart_warning, self._client)):
             await self._engine_call(self._client.restart)
 
-    async def _switch(self, change: Operation[Any], settings: dict[str, Any]) -> None:
-        from engine_runner.protocol.conversations import PreviewChange
-        from gui.switching import may_go_cold
+    async def _use_profile(self, profile: str, context_tokens: int | None) -> None:
+        from gui.switching import switch_profile
 
-        if not await may_go_cold(self._app.activeWindow(), self.link, PreviewChange(settings)):
-            return
-        await self.link.call(change)
-        if self.link.snapshot.state in ("ready", "starting", "failed"):
+        await self._take_effect(
+            await switch_profile(self.active_window(), self.link, profile, context_tokens)
+        )
+
+    async def _use_context(self, tokens: int) -> None:
+        from gui.switching import switch_context
+
+        await self._take_effect(await switch_context(self.active_window(), self.link, tokens))
+
+    async def _use_gpu(self, uuid: str) -> None:
+        from gui.switching import switch_card
+
+        await self._take_effect(await switch_card(self.active_window(), self.link, uuid))
+
+    async def _take_effect(self, has_changed: bool) -> None:
+        if has_changed and self.link.snapshot.state in ("ready", "starting", "failed"):
             await self._engine_call(self._client.restart)
+
+    async def _pause_for(self, program: str | None) -> None:
+        from gui.programs import choose_program
+
+        if program := program or await choose_program(self.active_window(), self.link):
+            listed = (await in_thread(self._client.settings)).pause_for_programs
+            await self.link.call(
+                ChangeSettings({"pause_for_programs": list(dict.fromkeys((*listed, program)))})
+            )
+            self.done.emit(f"The engine pauses whenever {program} runs.")
+
+    def _grant(self, wish: Target) -> None:
+        actions: dict[str, Callable[[], object]] = {
+            "wizard": self.open_wizard,
+            "start": self.start,
+            "stop": self.stop,
+            "restart": self.restart,
+        }
+        actions.get(wish, partial(self.open_window, cast(PageName, wish)))()
 
     async def _copy_omp_config(self) -> None:
         from gui.clipboard import copy_omp_config
 
-        self.done.emit(await copy_omp_config(self._client))
+        self.done.emit(told := await copy_omp_config(self._client))
+        self.copied.emit(told)
 
-    async def _open_agent(self, project: Path | None) -> None:
+    async def _open_agent(self, name: str, project: Path | None) -> None:
+        from engine_runner.flows.connect import find_agent
         from engine_runner.flows.run_agent import open_agent
         from gui.messages import choose_path
 
-        title = "Choose the project folder for Oh My Pi"
-        if project := project or await choose_path(self._app.activeWindow(), title, folder=True):
-            await in_thread(open_agent, self._client, project)
+        agent = find_agent(name)
+        title = f"Choose the project folder for {agent.title}"
+        if project := project or await choose_path(self.active_window(), title, folder=True):
+            await in_thread(open_agent, self._client, project, agent)
 
     async def _quit(self) -> None:
         if count := self.link.snapshot.open_requests:
             from gui.messages import confirm
 
             effect = f"{describe_cut_requests(count)} Stop lets running requests finish first."
-            if not await confirm(self._app.activeWindow(), "Quit NInfer Tray?", effect, "Quit anyway"):
+            if not await confirm(self.active_window(), "Quit NInfer Tray?", effect, "Quit anyway"):
                 self._quitting = False
                 return
         for window in tuple(self.windows.values()):
@@ -185,10 +241,10 @@ class Shell(QObject):
             ):
                 self.tasks.start(self.link.call(SleepEngine(only_if_stopped=True)))
 
-    def _raise(self, name: WindowName, subject: str | None = None) -> QWidget:
+    def _raise(self, name: WindowName) -> QWidget:
         if name not in self.windows:
             self._app.setWindowIcon(app_icon())
-            window = self.windows[name] = self._make(self, name, subject)
+            window = self.windows[name] = self._make(self, name)
             window.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
             window.setProperty("shell_name", name)
             window.destroyed.connect(self._closed)

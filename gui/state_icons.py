@@ -6,7 +6,9 @@ from typing import Literal
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QIcon, QPainter, QPainterPath, QPen, QPixmap
 
-Look = Literal["unconfigured", "stopped", "starting", "ready", "busy", "sleeping", "stopping", "failed"]
+Look = Literal[
+    "unconfigured", "stopped", "paused", "starting", "ready", "busy", "sleeping", "stopping", "failed"
+]
 
 # Middle tones, which show on a light task bar and on a dark one.
 _GREY, _GREEN, _AMBER, _BLUE, _RED, _WHITE = "#8a919e", "#12a06a", "#e19a1f", "#5b8def", "#e5484d", "#ffffff"
@@ -58,6 +60,8 @@ def _strokes(look: Look) -> list[tuple[QPainterPath, str, float]]:
         bite.addEllipse(QRectF(12, -2, 22, 22))
         shape.addEllipse(_DISC)
         return [(shape.subtracted(bite), _BLUE, 0)]
+    if look == "paused":
+        return [(_line(x, 7, x, 25), _BLUE, 7) for x in (10, 22)]
     if look == "stopped":
         shape.addRoundedRect(QRectF(5, 5, 22, 22), 4, 4)
         return [(shape, _GREY, 3.6)]

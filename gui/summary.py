@@ -10,7 +10,23 @@ STARTER_CAVEAT = "The starter model is for trying things out, and too small for 
 
 
 def look_of(snapshot: Snapshot) -> Look:
+    if snapshot.waiting_for or (snapshot.pause and snapshot.state == "stopped"):
+        return "paused"
     return "busy" if snapshot.state == "ready" and snapshot.open_requests else snapshot.state
+
+
+def headline_speed(snapshot: Snapshot) -> tuple[float | None, bool]:
+    """The decode rate to show, and whether it is live. Between replies it is the last turn's."""
+    if snapshot.decode_tok_s:
+        return snapshot.decode_tok_s, True
+    return snapshot.activity.last_decode_tok_s if snapshot.activity else None, False
+
+
+def speed_line(snapshot: Snapshot) -> str:
+    rate, is_live = headline_speed(snapshot)
+    if snapshot.prefill_tok_s and not is_live:
+        return f"Reading: {format_rate(snapshot.prefill_tok_s)} tok/s"
+    return f"{'Writing' if is_live else 'Last turn'}: {format_rate(rate)} tok/s" if rate else "No turn yet"
 
 
 def model_line(snapshot: Snapshot) -> str:
@@ -30,8 +46,7 @@ def tooltip(snapshot: Snapshot) -> str:
     """Windows shows at most 127 characters."""
     lines = [f"NInfer Tray: {describe_state(snapshot)}", f"VRAM: {vram_line(snapshot)}"]
     if snapshot.state == "ready":
-        decode, prefill = format_rate(snapshot.decode_tok_s), format_rate(snapshot.prefill_tok_s)
-        lines.append(f"Decode {decode} tok/s · prefill {prefill} tok/s")
+        lines.append(speed_line(snapshot))
     return inert("\n".join(lines))
 
 

@@ -8,22 +8,20 @@ Only `starter-*` show a real engine.
 """
 
 import contextlib
+import functools
 import os
 import sys
 import time
-import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from PySide6.QtWidgets import QDialog, QScrollArea
 
-from engine_runner.protocol.codes import PageName
 from gui.preferences import Preferences
 from tests.beds.cache import USER_ENVIRONMENT
-from tests.library.loopback_catalogue import LoopbackCatalogue
-from tests.support.cards import CARDS, NINFER_LANES
+from tests.support.layout import layout_faults
 from tests.support.screen import Screen
+from tests.support.tour import tour
 from tests.support.turns import CHAT, question
 from tests.support.windows import Windows
 
@@ -50,24 +48,11 @@ def linger(windows, seconds):
 
 
 def shoot(windows, window, name):
+    """Gives what is wrong with its layout."""
     FOLDER.mkdir(parents=True, exist_ok=True)
-    linger(windows, 0.4)
-    # A change of theme lays everything out again, and so hides faults of the first layout.
-    assert window.grab().save(str(FOLDER / f"{name}-as-opened.png"))
-    for appearance in ("dark", "light"):
-        windows.shell.set_appearance(appearance)
-        linger(windows, 0.4)
-        assert window.grab().save(str(FOLDER / f"{name}-{appearance}.png"))
-    cut_off = [a for a in windows.visible(QScrollArea) if a.widget().width() > a.viewport().width()]
-    assert not cut_off, f"{name} is wider than its window"
-
-
-def shoot_dialog(windows, button, name):
-    windows.click(button)
-    (dialog,) = windows.until(lambda: windows.visible(QDialog))
-    windows.settle()
-    shoot(windows, dialog, name)
-    dialog.reject()
+    linger(windows, 0.3)
+    assert window.grab().save(str(FOLDER / f"{name}.png"))
+    return [f"{name}: {fault}" for fault in layout_faults(window)]
 
 
 def talk(app, prompts, **fields):
@@ -94,64 +79,22 @@ def test_a_fresh_start(app, standin, fake_nvml, desktop, tmp_path, appearance):
         settings.write_text(settings.read_text().replace("sleep_minutes: null", "sleep_minutes: 30 min"))
         screen.see("30 min")
         screen.click("Connect")
+        screen.click("Other clients")
         screen.click("Replace token…")
         screen.button("Cancel")
         capture("question")
 
 
-def test_every_page_with_the_standin(app, fake_nvml, tmp_path, windows_of):
-    fake_nvml.configure(cards=[CARDS["4090"]])
-    app.env.update(fake_nvml.env)
-    with contextlib.closing(LoopbackCatalogue(app.paths, tmp_path, NINFER_LANES)) as catalogue:
-        engine = catalogue.standins["release-27b"]
-        engine.configure(decode_tok_s=120)
-        windows = windows_of(app)
-        wizard = windows.until(lambda: windows.shell.windows.get("wizard"))
-        catalogue.hold_midway()
-        for step, button in (("computer", "Continue"), ("lane", "Download and set up")):
-            windows.button(button)
-            shoot(windows, wizard, f"wizard-{step}")
-            windows.click(button)
-        windows.see("Downloading")
-        shoot(windows, wizard, "wizard-download")
-        catalogue.fix()
-        windows.see("It works")
-        shoot(windows, wizard, "wizard-start")
-        windows.click("Continue")
-        windows.see("coding agent")
-        windows.settle()
-        shoot(windows, wizard, "wizard-agent")
-        window = windows.shell.open_window()
-        wizard.close()
-
-    usual = window.size()
-    with ThreadPoolExecutor() as pool:
-        talking = pool.submit(talk, app, ["Write 200 tokens", "Write 600 tokens"])
-        linger(windows, 5)
-        shoot(windows, window, "performance")
-        windows.shell.open_compact()
-        shoot(windows, windows.shell.windows["compact"], "compact")
-        windows.shell.windows["compact"].close()
-        windows.until(talking.done)
-    shoot_dialog(windows, "Benchmark", "bench")
-    dialogs = {"connect": "Check…", "machines": "Add…"}
-    for name in typing.get_args(PageName)[1:]:
-        window.open_page(name)
-        windows.settle()
-        shoot(windows, window, name)
-        if name in dialogs:
-            shoot_dialog(windows, dialogs[name], f"{name}-dialog")
-
-    window.resize(window.minimumSize())
-    for name in typing.get_args(PageName):
-        window.open_page(name)
-        shoot(windows, window, f"smallest-{name}")
-    window.resize(usual)
-    window.open_page("performance")
-    engine.configure(fail="old_driver")
-    windows.click("Restart")
-    windows.until(lambda: windows.shell.link.snapshot.error)
-    shoot(windows, window, "failed")
+@pytest.mark.parametrize("appearance", ["light", "dark"])
+def test_every_page_with_the_standin(app, fake_nvml, tmp_path, windows_of, appearance):
+    Preferences(app.paths).set_appearance(appearance)
+    windows = functools.cache(lambda: windows_of(app))
+    faults = [
+        fault
+        for name, window in tour(app, fake_nvml, tmp_path, windows)
+        for fault in shoot(windows(), window, f"{appearance}-{name}")
+    ]
+    assert not faults, "\n".join(faults)
 
 
 def test_the_panel_with_the_real_starter(app, llama_server, starter_model, windows_of):
@@ -169,6 +112,6 @@ def test_the_panel_with_the_real_starter(app, llama_server, starter_model, windo
         windows.until(lambda: windows.shell.link.snapshot.decode_tok_s)
         shoot(windows, window, "starter-performance")
         windows.until(talking.done, 300)
-    window.open_page("history")
+    window.open_page("activity")
     windows.settle()
-    shoot(windows, window, "starter-history")
+    shoot(windows, window, "starter-activity")

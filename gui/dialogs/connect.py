@@ -1,17 +1,35 @@
-"""Connect Oh My Pi: see the diff, then one click."""
+"""Connect an agent: see the diff, then one click."""
 
+from msgspec import structs
 from PySide6.QtCore import QEvent, Signal
 from PySide6.QtGui import QColor, QSyntaxHighlighter
 from PySide6.QtWidgets import QCheckBox, QWidget
 
 from engine_runner.client import Client, TrayError
-from engine_runner.flows.connect import apply_connect, preview_connect
+from engine_runner.flows.connect import apply_connect, find_agent, preview_connect
 from engine_runner.protocol.agents import ConnectChoices, ConnectOutcome, ConnectPreview
 from gui.background import Tasks, in_thread
-from gui.basics import STRETCH, Button, clear, code_view, column, label, named, row
+from gui.basics import (
+    STRETCH,
+    Button,
+    Part,
+    Picker,
+    clear,
+    code_view,
+    column,
+    fit_on_screen,
+    frame,
+    label,
+    named,
+    row,
+    scrolled,
+)
 from gui.messages import Dialog
 from gui.theme import colours
 from gui.widgets.banner import ProblemSlot, banner
+from gui.widgets.fields import Fold
+
+_THINKING = {"As it is": None, "None": "off", "A little": "low", "Medium": "medium", "A lot": "xhigh"}
 
 
 class _DiffColours(QSyntaxHighlighter):
@@ -27,27 +45,43 @@ class ConnectForm(QWidget):
     previewed = Signal(bool)
     """Whether there is a preview to apply."""
 
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, name: str = "omp", *, folded: bool = False) -> None:
         super().__init__()
         self.preview: ConnectPreview | None = None
-        self._client = client
-        self._tasks = Tasks(self)
-        self._chosen_stateful: bool | None = None
+        self._client, self._agent, self._tasks = client, find_agent(name), Tasks(self)
+        self._choices, title = ConnectChoices(), self._agent.title
         self.trouble = ProblemSlot()
-        self._summary = label("Reading Oh My Pi's files…", "muted", wrap=True)
-        self.diff = code_view("The changes to Oh My Pi's files")
-        self.diff.setMinimumHeight(110)
+        self._summary = label(f"Reading {title}'s settings…", wrap=True)
+        self.diff = code_view(f"The changes to {title}'s files")
+        self.diff.setMinimumHeight(150)
         self._diff_colours = _DiffColours(self.diff.document())
         self._warnings = column(spacing=6)
-        self._default = _option("Default model", "Oh My Pi opens with this model.")
-        self.local_only = _option("Local only", "Plain omp never falls back to a cloud provider.")
-        self._stateful = _option("Stateful Responses", "Each turn sends only what is new.")
-        self._variable = _option("Key from a variable", "For where Oh My Pi cannot run the token command.")
-        options = (self._default, self.local_only, self._stateful, self._variable)
-        for option in options:
-            option.clicked.connect(self._choose)
-        choices = row(*options, STRETCH, spacing=16)
-        self.setLayout(column(self.trouble, self._summary, self.diff, choices, self._warnings, grow=2))
+        self.options = {
+            choice: self._option(choice, *words)
+            for choice, words in {
+                "keep_warm": (
+                    "Keep the cache warm",
+                    "Turns off what makes the model read a conversation again.",
+                ),
+                "make_default": ("Default model", f"{title} opens with this model."),
+                "local_only": ("Local only", "Plain omp never falls back to a cloud provider."),
+                "stateful": ("Stateful Responses", "Each turn sends only what is new."),
+                "key_form": ("Key from a variable", "For where Oh My Pi cannot run the token command."),
+            }.items()
+        }
+        self._costs = label(role="muted", wrap=True)
+        self._thinking = Picker("Thinking").offer(_THINKING)
+        self._thinking.activated.connect(lambda: self._choose(thinking=self._thinking.currentData()))
+        self._thinking_row = frame(row(label("Thinking before it answers"), self._thinking, STRETCH))
+        warm, default, *of_omp = self.options.values()
+        parts: list[Part] = [self.trouble, self._summary]
+        if name == "omp":
+            parts += [column(warm, self._costs, spacing=2), self._thinking_row]
+        options = row(default, *(of_omp if name == "omp" else ()), STRETCH, spacing=14)
+        details = Fold(
+            "What changes, and more options", options, self.diff, self._warnings, is_open=not folded, grow=1
+        )
+        self.setLayout(column(*parts, details))
 
     def load(self, choices: ConnectChoices | None = None) -> None:
         self.preview = None
@@ -66,7 +100,7 @@ class ConnectForm(QWidget):
             return None
         self.previewed.emit(False)
         try:
-            return await in_thread(apply_connect, self._client, preview)
+            return await in_thread(apply_connect, self._client, preview, self._agent)
         except TrayError as error:
             self.trouble.show_problem(error.problem)
             await self._load(preview.choices)  # the files may have changed since the diff
@@ -76,28 +110,32 @@ class ConnectForm(QWidget):
         if event.type() == QEvent.Type.StyleChange:
             self._diff_colours.rehighlight()
 
-    def _choose(self) -> None:
-        self.load(
-            ConnectChoices(
-                local_only=self.local_only.isChecked(),
-                stateful=self._stateful.isChecked()
-                if self.sender() is self._stateful
-                else self._chosen_stateful,
-                key_form="variable" if self._variable.isChecked() else "command",
-                make_default=self._default.isChecked(),
-            )
-        )
+    def _option(self, choice: str, text: str, explanation: str) -> QCheckBox:
+        option = named(QCheckBox(text), text, explanation)
+        option.setToolTip(explanation)
+        values: tuple[object, object] = ("command", "variable") if choice == "key_form" else (False, True)
+        option.clicked.connect(lambda on: self._choose(**{choice: values[int(on)]}))
+        return option
+
+    def _choose(self, **changed: object) -> None:
+        self._choices = structs.replace(self._choices, **changed)
+        self.load(self._choices)
 
     async def _load(self, choices: ConnectChoices | None) -> None:
-        preview = self.preview = await in_thread(preview_connect, self._client, choices)
-        self._chosen_stateful = preview.choices.stateful
-        self._default.setChecked(preview.choices.make_default)
-        self.local_only.setChecked(preview.choices.local_only)
-        self._variable.setChecked(preview.choices.key_form == "variable")
-        self._stateful.setChecked(preview.stateful)
-        self._stateful.setEnabled(preview.stateful_available)
-        changes = f"These lines change in {preview.folder}. Everything else stays, and a backup is kept."
-        self._summary.setText(changes if preview.diff else f"The files in {preview.folder} are up to date.")
+        preview = self.preview = await in_thread(preview_connect, self._client, choices, None, self._agent)
+        self._choices = preview.choices
+        chosen = structs.asdict(preview.choices)
+        chosen |= {"stateful": preview.stateful, "key_form": preview.choices.key_form == "variable"}
+        for choice, option in self.options.items():
+            option.setChecked(chosen[choice])
+        self.options["stateful"].setEnabled(preview.stateful_available)
+        self._costs.setText(preview.keep_warm_costs)
+        self._thinking.offer(_THINKING, preview.choices.thinking)
+        self._thinking.setEnabled(preview.thinking_available)
+        changes = (
+            f"This adds your model to {self._agent.title}. Its other settings stay, and you can undo it."
+        )
+        self._summary.setText(changes if preview.diff else f"{self._agent.title}'s settings are up to date.")
         self.diff.setPlainText(preview.diff)
         clear(self._warnings)
         if preview.warnings:
@@ -105,30 +143,28 @@ class ConnectForm(QWidget):
         self.previewed.emit(True)
 
 
-def _option(text: str, explanation: str) -> QCheckBox:
-    option = named(QCheckBox(text), text, explanation)
-    option.setToolTip(explanation)
-    return option
-
-
 class ConnectDialog(Dialog):
-    def __init__(self, parent: QWidget | None, client: Client) -> None:
-        super().__init__(parent, "Connect Oh My Pi", 700)
+    connected = Signal(object)
+
+    def __init__(self, parent: QWidget | None, client: Client, name: str = "omp") -> None:
+        title = f"Connect {find_agent(name).title}"
+        super().__init__(parent, title, 740)
         self._tasks = Tasks(self)
-        self.form = ConnectForm(client)
+        self.form = ConnectForm(client, name)
         self._connect = Button("&Connect", lambda: self._tasks.start(self._apply()), "primary")
         self.form.previewed.connect(self._connect.setEnabled)
         cancel = Button("Cancel", self.reject)
         self.arrange(
-            label("Connect Oh My Pi", "title"),
-            self.form,
+            label(title, "title"),
+            scrolled(column(self.form)),
             buttons=[STRETCH, cancel, self._connect],
             focus=cancel,
             grow=1,
         )
-        self.resize(780, 620)
+        fit_on_screen(self, 780, 640)
         self.form.load()
 
     async def _apply(self) -> None:
-        if await self.form.apply():
+        if done := await self.form.apply():
+            self.connected.emit(done)
             self.accept()

@@ -11,19 +11,23 @@ from engine_runner.client import Client
 from engine_runner.flows.bench import EVICTION_WARNING, run_bench
 from engine_runner.flows.bench.tables import result_markdown, result_paragraphs, result_table, setting_line
 from engine_runner.flows.check import run_checks, save_receipt
+from engine_runner.flows.connect import find_agent
 from engine_runner.flows.tune import TUNE_WARNING, run_tune, save_winner
+from engine_runner.formats.units import format_tokens
 from engine_runner.protocol.agents import CheckResult, Receipt
 from engine_runner.protocol.bench import BenchPlan, BenchResult, TuneResult
 from gui.background import Tasks, in_thread, on_gui_thread
 from gui.basics import (
     STRETCH,
     Button,
+    Picker,
     Verdict,
     card,
     clear,
     column,
     copy_button,
     finding,
+    fit_on_screen,
     label,
     row,
     scrolled,
@@ -35,6 +39,7 @@ from gui.widgets.progress_list import ProgressList
 from gui.widgets.table import Column, Table
 
 _VERDICTS: dict[str, Verdict] = {"pass": "pass", "fail": "fail", "skipped": "skip"}
+_DEPTHS = tuple(1024 * k for k in (1, 4, 16, 32, 64, 96, 128))
 
 
 class LongTaskDialog(Dialog):
@@ -82,6 +87,9 @@ class BenchDialog(LongTaskDialog):
         self._progress = ProgressList()
         nothing = "Decode on code and on prose, prefill, and time to first token, cold and warm."
         self.results: Table[list[str]] = Table("Results", [], empty_text=nothing)
+        self.results.setMinimumHeight(190)
+        depths = {f"{format_tokens(depth)} tokens": depth for depth in _DEPTHS}
+        self._depth = Picker("Length of the prompt").offer({"A few that suit the context": None, **depths})
         self.verdict, self._method = label(role="strong", wrap=True), label(role="muted", wrap=True)
         self._copy = copy_button("Copy result", lambda: self._markdown)
         self._save = Button("Save and use it", lambda: self.tasks.start(self._use_winner()))
@@ -91,23 +99,32 @@ class BenchDialog(LongTaskDialog):
         ]
         self.arrange(
             label("Benchmark", "title"),
-            banner("info", "This disturbs running conversations.", EVICTION_WARNING),
-            self.trouble,
-            self._progress,
-            self.results,
-            self.verdict,
-            self._method,
+            scrolled(
+                column(
+                    banner("info", "This disturbs running conversations.", EVICTION_WARNING),
+                    row(label("Length of the prompt"), self._depth, STRETCH),
+                    self.trouble,
+                    self._progress,
+                    self.results,
+                    self.verdict,
+                    self._method,
+                    grow=4,
+                )
+            ),
             buttons=[self._copy, self._save, STRETCH, self.close_button, *starters],
             focus=self.close_button,
-            grow=4,
+            grow=1,
         )
         self._show(None)
-        self.resize(820, 620)
+        fit_on_screen(self, 820, 620)
+
+    def _plan(self) -> BenchPlan:
+        return BenchPlan(depths=tuple(filter(None, [self._depth.currentData()])))
 
     async def _bench(self) -> None:
         report = on_gui_thread(self._progress.advance)
         self._show(None)
-        result = await in_thread(run_bench, self._client, BenchPlan(), report, self.cancel)
+        result = await in_thread(run_bench, self._client, self._plan(), report, self.cancel)
         self._show(result)
 
     async def _tune(self) -> None:
@@ -115,7 +132,7 @@ class BenchDialog(LongTaskDialog):
             return
         report = on_gui_thread(self._progress.advance)
         self._show(None)
-        result = self._tuned = await in_thread(run_tune, self._client, BenchPlan(), report, self.cancel)
+        result = self._tuned = await in_thread(run_tune, self._client, self._plan(), report, self.cancel)
         self._show(result)
 
     async def _use_winner(self) -> None:
@@ -138,9 +155,10 @@ class BenchDialog(LongTaskDialog):
 
 
 class CheckDialog(LongTaskDialog):
-    def __init__(self, parent: QWidget, client: Client) -> None:
-        super().__init__(parent, "Check Oh My Pi", 620)
-        self._client = client
+    def __init__(self, parent: QWidget, client: Client, name: str = "omp") -> None:
+        title = find_agent(name).title
+        super().__init__(parent, f"Check {title}", 620)
+        self._client, self._agent = client, name
         self.receipt: Receipt | None = None
         self._long, self._image = QCheckBox("Also long-context retrieval (slow)"), QCheckBox("Also an image")
         self._results, self._now = column(), label(role="strong", wrap=True)
@@ -151,8 +169,12 @@ class CheckDialog(LongTaskDialog):
             "Oh My Pi runs in a scratch folder: a tool turn, a continued session, a restart, and a stopped "
             "engine. The engine is restarted and stopped on the way, so finish your own turns first."
         )
+        if name != "omp":
+            about = f"{title} runs in a scratch folder, and must read a file there with a tool."
+            self._long.hide()
+            self._image.hide()
         self.arrange(
-            label("Check Oh My Pi", "title"),
+            label(f"Check {title}", "title"),
             label(about, "muted", wrap=True),
             row(self._long, self._image, STRETCH, spacing=16),
             self.trouble,
@@ -161,13 +183,14 @@ class CheckDialog(LongTaskDialog):
             focus=self.close_button,
             grow=4,
         )
-        self.resize(660, 490)
+        fit_on_screen(self, 660, 490)
 
     async def _check(self) -> None:
         clear(self._results)
         self.receipt = await in_thread(
             run_checks,
             self._client,
+            agent=self._agent,
             long_context=self._long.isChecked(),
             image=self._image.isChecked(),
             on_start=on_gui_thread(lambda title: self._now.setText(f"{title}…")),

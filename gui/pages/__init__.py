@@ -1,14 +1,16 @@
 """The pages of the main window, and what they have in common."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
 
+from engine_runner.protocol.operation import LongOperation, Operation
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks
-from gui.basics import STRETCH, Button, Part, column, label, row, scrolled
+from gui.basics import STRETCH, Button, Part, column, frame, row, scrolled
+from gui.basics import label as label
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot
 
@@ -20,20 +22,33 @@ class Page(QWidget):
         super().__init__()
         self.shell, self.link, self.client = shell, shell.link, shell.link.client
         self.tasks = Tasks(self)
-        self.trouble = ProblemSlot()
+        self.trouble, self.tools = ProblemSlot(), QWidget()
         self._source = (self.link.snapshot.runner_pid, self.link.snapshot.machine.name)
         self.link.changed.connect(self._on_snapshot)
 
-    def arrange(self, title: str, tools: list[Part], *parts: Part, grow: int | None = None) -> None:
-        heading = row(label(title, "title"), STRETCH, *tools, spacing=6)
-        body = column(
-            heading, self.trouble, *parts, spacing=12, margin=20, grow=None if grow is None else grow + 2
-        )
-        self.setLayout(column(scrolled(body)))
+    def arrange(
+        self, *parts: Part, tools: Sequence[Part] = (), footer: Sequence[Part] = (), grow: int | None = None
+    ) -> None:
+        """`tools` go into the window's heading. Neither they nor the `footer` scroll out of view."""
+        self.tools.setLayout(row(STRETCH, *tools, spacing=6))
+        body = column(self.trouble, *parts, spacing=12, grow=None if grow is None else grow + 1)
+        body.setContentsMargins(20, 2, 20, 16)
+        page = column(scrolled(body), spacing=0, grow=0)
+        if footer:
+            line = row(*footer, grow=0)
+            line.setContentsMargins(20, 9, 20, 9)
+            page.addWidget(frame(line, "footer"))
+        self.setLayout(page)
 
     def action(self, text: str, work: Callable[[], Coroutine[Any, Any, object]], role: str = "") -> Button:
         """A button for work that may fail or take a while."""
         return Button(text, lambda: self.tasks.start(work()), role)
+
+    async def perform(self, operation: Operation[Any]) -> None:
+        await (
+            self.link.run(operation) if isinstance(operation, LongOperation) else self.link.call(operation)
+        )
+        self.reload()
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         """Show what the runner pushes."""

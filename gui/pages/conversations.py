@@ -2,7 +2,8 @@
 
 import time
 
-from engine_runner.formats.units import format_bytes, format_duration
+from engine_runner.formats.turns import client_name
+from engine_runner.formats.units import format_age, format_bytes
 from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.conversations import (
     COLD_RESTART,
@@ -31,10 +32,12 @@ def _resumes(saved: SavedConversation) -> str:
 
 
 _COLUMNS: list[Column[SavedConversation]] = [
-    Column("Conversation", lambda c: c.id[:16]),
+    Column(
+        "Client", lambda c: "All of them" if c.kind == "cache_file" else client_name(c.client or "Not known")
+    ),
+    Column("Last used", lambda c: format_age(time.time() - (c.used_at or c.saved_at))),
     Column("Tokens", lambda c: count(c.tokens), True),
     Column("Size", lambda c: format_bytes(c.bytes), True),
-    Column("Age", lambda c: format_duration(max(1, round(time.time() - c.saved_at))), True),
     Column("Resumes", _resumes),
 ]
 
@@ -52,9 +55,7 @@ class ConversationsPage(Page):
         )
         self._enable_actions()
         buttons = row(self._total, self._delete, self._delete_all, grow=0)
-        self.arrange(
-            "Conversations", [], self._about, banner("info", NOT_ENCRYPTED, ""), self.saved, buttons, grow=2
-        )
+        self.arrange(self._about, banner("info", NOT_ENCRYPTED, ""), self.saved, buttons, grow=2)
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         if (seen := (snapshot.state, snapshot.saving, snapshot.last_save)) != self._seen:

@@ -3,7 +3,7 @@
 from engine_runner.flows.doctor import Diagnostic, examine
 from engine_runner.flows.report import default_report_name, write_report
 from gui.background import in_thread, on_gui_thread
-from gui.basics import STRETCH, Button, Verdict, card, clear, column, finding, label
+from gui.basics import STRETCH, Button, Verdict, card, clear, column, finding, label, place_buttons, row
 from gui.messages import choose_path
 from gui.pages import Page
 from gui.shell import Shell
@@ -19,10 +19,9 @@ class DoctorPage(Page):
         self._failures, self._warnings, self._checks = (column(spacing=12) for _ in range(3))
         report = self.action("Save a support bundle…", self._save_report)
         self.arrange(
-            "Doctor",
-            [report, Button("Check again", self.reload)],
             card(self.summary, self._failures, self._warnings, self._checks, spacing=12),
             STRETCH,
+            footer=[STRETCH, report, Button("Check again", self.reload)],
         )
 
     def reload(self) -> None:
@@ -39,7 +38,8 @@ class DoctorPage(Page):
     def _add(self, check: Diagnostic) -> None:
         title = _TITLES.get(check.name, check.name.replace("_", " ").capitalize())
         place = {"fail": self._failures, "warn": self._warnings}.get(check.status, self._checks)
-        place.addLayout(finding(_VERDICTS[check.status], title, check.detail, check.remedy or ""))
+        words = finding(_VERDICTS[check.status], title, check.detail, check.remedy or "")
+        place.addLayout(row(words, *place_buttons(check.remedy or "")[:1], grow=0))
 
     async def _save_report(self) -> None:
         if path := await choose_path(self, "Save the support bundle", save_as=default_report_name()):

@@ -1,24 +1,23 @@
-"""Past requests and daily totals."""
+"""Every request as a table: sort, filter, export."""
 
 import time
+from functools import partial
+from typing import get_args
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QButtonGroup, QStackedWidget
 
 from engine_runner.formats.units import format_duration, format_rate
 from engine_runner.protocol.history import (
     ClearHistory,
-    DayTotal,
     ExportFormat,
     ExportHistory,
     HistoryFilter,
-    ReadDailyTotals,
     ReadHistory,
     RequestRecord,
     SortKey,
 )
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import STRETCH, Button, Picker, column, frame, label, row
+from gui.basics import STRETCH, Button, OneLine, Picker, row
 from gui.messages import choose_path, confirm
 from gui.pages import Page
 from gui.shell import Shell
@@ -38,17 +37,6 @@ _REQUEST_COLUMNS: dict[SortKey, Column[RequestRecord]] = {
     "decode_tok_s": Column("tok/s", lambda r: format_rate(r.decode_tok_s), True),
     "outcome": Column("Outcome", lambda r: r.outcome),
 }
-_DAY_COLUMNS: list[Column[DayTotal]] = [
-    Column("Day", lambda d: d.day),
-    Column("Requests", lambda d: count(d.requests), True),
-    Column("Unfinished", lambda d: count(d.unfinished), True),
-    Column("Prompt", lambda d: count(d.prompt_tokens), True),
-    Column("Cached", lambda d: count(d.cached_tokens), True),
-    Column("Output", lambda d: count(d.output_tokens), True),
-    Column("Prefill", lambda d: format_duration(d.prefill_seconds), True),
-    Column("Decode", lambda d: format_duration(d.decode_seconds), True),
-    Column("tok/s", lambda d: format_rate(d.decode_tok_s), True),
-]
 
 
 class HistoryPage(Page):
@@ -58,7 +46,6 @@ class HistoryPage(Page):
         self._latest: RequestRecord | None = None
         nothing = "No requests yet. Only counts and times are kept, never a prompt or an answer."
         self.requests = Table("Requests", list(_REQUEST_COLUMNS.values()), empty_text=nothing, grow=1)
-        self.days = Table("Daily totals", _DAY_COLUMNS, empty_text=nothing)
         header = self.requests.horizontalHeader()
         header.setSortIndicatorShown(True)
         header.setSortIndicator(0, Qt.SortOrder.DescendingOrder)
@@ -76,29 +63,22 @@ class HistoryPage(Page):
             self.outcomes.addItem(outcome.capitalize(), outcome)
         for box in (self.clients, self.outcomes):
             box.activated.connect(self._from_the_top)
-        self.position = label(role="muted")
+        self.position = OneLine(role="muted")
         self._back, self._on = (
             Button("Previous", lambda: self._turn(-1)),
             Button("Next", lambda: self._turn(1)),
         )
 
-        views, tabs = QStackedWidget(), QButtonGroup(self)
-        filters = row(self.clients, self.outcomes, self._sorts, STRETCH)
-        views.addWidget(
-            frame(column(filters, self.requests, row(self.position, STRETCH, self._back, self._on)))
-        )
-        views.addWidget(self.days)
-        for index, text in enumerate(("Requests", "Days")):
-            tab = Button(text, lambda: views.setCurrentIndex(tabs.checkedId()), "quiet")
-            tab.setCheckable(True)
-            tab.setChecked(index == 0)
-            tabs.addButton(tab, index)
-        tools = [
-            Button("Export CSV", lambda: self.tasks.start(self._export("csv"))),
-            Button("Export JSON", lambda: self.tasks.start(self._export("json"))),
-            self.action("Clear", self._clear),
+        exports = [
+            self.action(f"Export {form.upper()}", partial(self._export, form))
+            for form in get_args(ExportFormat)
         ]
-        self.arrange("History", [row(*tabs.buttons(), spacing=0), *tools], views, grow=0)
+        self.arrange(
+            row(self.clients, self.outcomes, self._sorts, STRETCH, self.action("Clear", self._clear)),
+            self.requests,
+            footer=[self.position, *exports, self._back, self._on],
+            grow=1,
+        )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         latest = snapshot.activity.last_request if snapshot.activity else None
@@ -120,7 +100,6 @@ class HistoryPage(Page):
         for client in page.clients:
             if self.clients.findData(client) < 0:
                 self.clients.addItem(client, client)
-        self.days.show_records(await self.link.call(ReadDailyTotals(366)))
 
     def _filter(self) -> HistoryFilter:
         return HistoryFilter(client=self.clients.currentData(), outcome=self.outcomes.currentData())

@@ -43,7 +43,7 @@ _KINDS = {"local": "This computer", "ssh": "Over SSH", "wsl": "WSL", "attached":
 _COLUMNS: list[Column[MachineEntry]] = [
     Column("Name", lambda m: m.name),
     Column("Kind", lambda m: _KINDS[m.kind]),
-    Column("Address", lambda m: "" if m.kind == "local" else m.address),
+    Column("Address", lambda m: "" if m.kind == "local" else m.address, is_path=True),
     Column("State", lambda m: "active" if m.active else ""),
 ]
 
@@ -120,12 +120,10 @@ class MachinesPage(Page):
         self._doing = label(role="muted", wrap=True)
         about = "One is active at a time. Clients keep the same address and token wherever it is."
         self.arrange(
-            "Machines",
-            [self.action("Add…", self._add)],
             label(about, "muted", wrap=True),
             self.machines,
             self._doing,
-            row(self._use, self._connect_there, self._remove, STRETCH),
+            row(self._use, self._connect_there, self._remove, STRETCH, self.action("Add…", self._add)),
             grow=1,
         )
         self._doing.hide()

@@ -2,15 +2,16 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QButtonGroup, QFrame
+from PySide6.QtWidgets import QFrame
 
 from engine_runner.protocol.metrics import Series, shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import Button, column, frame, row
+from gui.basics import Button, column, frame, row, tabs
 from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.chart import Chart, Line, SeriesFeed
 from gui.widgets.live_figures import EngineFigures, GpuFigures
+from gui.widgets.requests import RunningRequests
 
 _SPANS = {"1 min": 60, "5 min": 300, "15 min": 900, "1 h": 3600}
 _GIB = 2**30
@@ -35,28 +36,27 @@ class PerformancePage(Page):
             Line("Engine", "engine_bytes", "memory", _GIB),
         )
         self._feed = SeriesFeed(self, self.link, self._show_series)
-        spans = QButtonGroup(self)
-        for text, seconds in _SPANS.items():
-            span = Button(text, partial(self._feed.set_span, seconds), "quiet")
-            span.setAccessibleName(f"Chart the last {text}")
-            span.setCheckable(True)
-            span.setChecked(seconds == 60)
-            spans.addButton(span)
+        self.requests = RunningRequests(shell)
+        spans = tabs(self, {text: partial(self._feed.set_span, seconds) for text, seconds in _SPANS.items()})
+        for span in spans:
+            span.setAccessibleName(f"Chart the last {span.text()}")
         tools = [
             Button("Benchmark", self._open_bench, icon_name="bench"),
             Button("Compact", shell.open_compact, icon_name="compact"),
         ]
         self.arrange(
-            "Performance",
-            [row(*spans.buttons(), spacing=0), *tools],
             self.figures,
+            self.requests,
             self.gpu,
             _chart_card(self.decode_chart),
             row(_chart_card(self.prefill_chart), _chart_card(self.vram_chart), spacing=12),
+            tools=[row(*spans, spacing=0), *tools],
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         self.figures.show_snapshot(snapshot)
+        self.requests.show_snapshot(snapshot)
+        self.gpu.setVisible(self.link.connected)
         self.gpu.show_gpu(shown_gpu(snapshot.gpus, snapshot.gpu_uuid))
 
     def _show_series(self, series: Series | None) -> None:
@@ -64,7 +64,9 @@ class PerformancePage(Page):
         for chart in (self.decode_chart, self.prefill_chart):
             chart.show_series(series, empty_text="The engine is not running")
         ceiling = gpu.total_bytes / _GIB if gpu and gpu.total_bytes else None
-        self.vram_chart.show_series(series, ceiling=ceiling, empty_text="" if gpu else "No NVIDIA GPU")
+        self.vram_chart.show_series(
+            series, ceiling=ceiling, empty_text="No NVIDIA GPU" if self.link.connected and not gpu else ""
+        )
 
     def _open_bench(self) -> None:
         from gui.dialogs.long_tasks import BenchDialog

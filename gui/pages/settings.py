@@ -5,22 +5,70 @@ from functools import partial
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QBoxLayout, QCheckBox, QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from engine_runner.protocol.lifecycle import ChangeSettings, GetStatus
 from engine_runner.system.autostart import start_at_login, starts_at_login
 from gui.background import in_thread
-from gui.basics import STRETCH, Button, Picker, card, column, label, row
+from gui.basics import STRETCH, Button, Picker, card, label, row
 from gui.pages import Page
 from gui.shell import Shell
+from gui.widgets.fields import Field, Switch
 
-
-def _setting(title: str, explanation: str, editor: QWidget) -> QBoxLayout:
-    editor.setAccessibleName(title)
-    editor.setAccessibleDescription(explanation)
-    editor.setFixedWidth(190)
-    texts = column(label(title, "strong"), label(explanation, "muted", wrap=True), spacing=1)
-    return row(texts, editor, spacing=20, grow=0)
+_NAMES = "Put commas between them."
+_GROUPS: dict[str, dict[str, tuple[str, str, str]]] = {
+    "The graphics card": {
+        "gpu": ("Graphics card", "Used from the engine's next start.", ""),
+        "idle_sleep_minutes": (
+            "Sleep when idle",
+            "Free the card after this many minutes. A request wakes the engine.",
+            "never",
+        ),
+        "pause_for_programs": (
+            "Pause for these programs",
+            f"Free the card while one runs. {_NAMES}",
+            "game.exe, blender",
+        ),
+        "step_down": ("Step down", "Shrink the context when VRAM is short, rather than fail.", ""),
+        "power_cap_watts": ("Power cap", "In watts, while serving. It needs administrator rights.", "none"),
+    },
+    "Conversations": {
+        "keep_warm": ("Warm them up", "Read a cold conversation back in while you read or type.", ""),
+        "save_slots": (
+            "Save llama.cpp's conversations",
+            "So that a restart is warm. They are not encrypted.",
+            "",
+        ),
+        "idle_save_minutes": ("Save when idle", "After this many minutes. With 0, only at a stop.", ""),
+        "stall_seconds": ("Restart a stalled engine", "After this many seconds with no progress.", ""),
+        "repairs_off": ("Repairs to leave out", f"By their names in the manual. {_NAMES}", "none"),
+    },
+    "Downloads": {
+        "models_dir": (
+            "Folder for new models",
+            "My models can also move those that you have.",
+            "the app's own",
+        ),
+        "download_cap_mb_s": ("Download limit", "In MB/s.", "no limit"),
+        "check_for_updates": (
+            "Check for engine updates",
+            "Asks the engine's publisher once a day, and installs nothing.",
+            "",
+        ),
+    },
+    "Clients": {
+        "port": ("Port", "Where clients connect, on this computer only. Connected agents follow it.", ""),
+        "allow_from": (
+            "Web pages and containers to let in",
+            f"They still need the token. {_NAMES}",
+            "http://localhost:3000",
+        ),
+        "token_store": ("Token store", "Where the next new token is kept.", ""),
+    },
+}
+"""Each setting's title, explanation and placeholder."""
+_SWITCHES = ("step_down", "keep_warm", "save_slots", "check_for_updates")
+_CHOICES = {"gpu": {}, "token_store": {"The system keyring": "keyring", "An owner-only file": "file"}}
 
 
 def _as_typed(value: object) -> str:
@@ -32,129 +80,89 @@ def _as_typed(value: object) -> str:
 class SettingsPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self.editors: dict[str, QLineEdit | QCheckBox | Picker] = {}
-        self.at_login = QCheckBox("On")
-        self.at_login.clicked.connect(
-            lambda on: self._apply(partial(start_at_login, self.client.paths, "tray" if on else None))
+        self.fields: dict[str, Field] = {}
+        self.at_login = Switch()
+        login = Field(
+            "Start at login",
+            "The tray starts with your session. The engine waits until it is needed.",
+            self.at_login,
         )
-        appearance = Picker("Appearance")
-        for text, value in (("Follow the system", "system"), ("Light", "light"), ("Dark", "dark")):
-            appearance.addItem(text, value)
-        appearance.setCurrentIndex(appearance.findData(shell.preferences.appearance))
+        self.at_login.clicked.connect(
+            lambda on: self._apply(login, partial(start_at_login, self.client.paths, "tray" if on else None))
+        )
+        looks = {"Follow the system": "system", "Light": "light", "Dark": "dark"}
+        appearance = Picker("Appearance").offer(looks, shell.preferences.appearance)
         appearance.activated.connect(lambda: shell.set_appearance(appearance.currentData()))
-        self._cards = self._picker("gpu", {})
-        stores = self._picker("token_store", {"The system keyring": "keyring", "An owner-only file": "file"})
         general = card(
             label("General", "heading"),
-            _setting(
-                "Start at login",
-                "The tray starts with your session. The engine waits until it is needed.",
-                self.at_login,
-            ),
-            _setting("Appearance", "Light or dark colours.", appearance),
-            _setting(
-                "Port",
-                "Where clients connect, on this computer only. Oh My Pi's entry follows it.",
-                self._line("port"),
-            ),
-            _setting("Token store", "Where the next new token is kept.", stores),
-            _setting("Download limit", "In MB/s.", self._line("download_cap_mb_s", "no limit")),
-            _setting(
-                "Check for engine updates",
-                "Asks the engine's publisher once a day. Nothing is installed until you say so.",
-                self._switch("check_for_updates"),
-            ),
+            login,
+            Field("Appearance", "Light or dark colours.", appearance),
             spacing=14,
         )
-        engine = card(
-            label("Engine", "heading"),
-            _setting("Graphics card", "Used from the engine's next start.", self._cards),
-            _setting(
-                "Step down",
-                "Shrink the context when VRAM is short, rather than fail.",
-                self._switch("step_down"),
-            ),
-            _setting(
-                "Power cap",
-                "In watts, while serving. It needs administrator rights.",
-                self._line("power_cap_watts", "none"),
-            ),
-            _setting(
-                "Sleep when idle",
-                "Free the GPU after this many minutes. The next request wakes the engine.",
-                self._line("idle_sleep_minutes", "never"),
-            ),
-            _setting(
-                "Pause for these programs",
-                "Free the GPU while one of them runs. Put commas between the names.",
-                self._line("pause_for_programs", "game.exe, blender"),
-            ),
-            _setting(
-                "Save llama.cpp's conversations",
-                "So that a restart is warm. They are not encrypted.",
-                self._switch("save_slots"),
-            ),
-            spacing=14,
+        groups = [
+            card(
+                label(title, "heading"),
+                *(self._field(name, *words) for name, words in group.items()),
+                spacing=14,
+            )
+            for title, group in _GROUPS.items()
+        ]
+        shell.done.connect(self.reload)
+        others = row(
+            self.action("Open the file", self._open_file),
+            Button("Run set-up again…", shell.open_wizard),
+            STRETCH,
         )
-        tools = [self.action("Open the file", self._open_file)]
-        self.arrange(
-            "Settings", [*tools, Button("Run set-up again…", shell.open_wizard)], general, engine, STRETCH
-        )
+        self.arrange(general, *groups, others, STRETCH)
 
     async def load(self) -> None:
         self.at_login.setChecked(await in_thread(starts_at_login, self.client.paths))
         settings = await in_thread(self.client.settings)
         gpus = (await self.link.call(GetStatus())).gpus
-        self._cards.clear()
-        self._cards.addItem("Automatic", None)
-        for gpu in gpus:
-            self._cards.addItem(
-                f"{(gpu.name or '').removeprefix('NVIDIA GeForce ')} ({gpu.uuid[:12]})", gpu.uuid
-            )
-        for name, editor in self.editors.items():
-            value = getattr(settings, name)
-            if isinstance(editor, QCheckBox):
+        cards = {
+            f"{(gpu.name or '').removeprefix('NVIDIA GeForce ')} ({gpu.uuid[:12]})": gpu.uuid for gpu in gpus
+        }
+        for name, field in self.fields.items():
+            value, editor = getattr(settings, name), field.editor
+            if isinstance(editor, Switch):
                 editor.setChecked(value)
             elif isinstance(editor, Picker):
-                editor.setCurrentIndex(max(0, editor.findData(value)))
-            elif not editor.isModified():
+                editor.offer(_CHOICES[name] or {"Automatic": None, **cards}, value)
+            elif isinstance(editor, QLineEdit) and not editor.isModified():
                 editor.setText(_as_typed(value))
 
-    def _line(self, name: str, placeholder: str = "") -> QLineEdit:
-        line = self.editors[name] = QLineEdit(placeholderText=placeholder)
+    def _field(self, name: str, title: str, explanation: str, placeholder: str) -> Field:
+        editor: QWidget
+        if name in _SWITCHES:
+            editor = switch = Switch()
+            switch.clicked.connect(lambda: self._change(name, switch.isChecked()))
+        elif name in _CHOICES:
+            editor = picker = Picker(title)
+            picker.activated.connect(lambda: self._change(name, picker.currentData()))
+        else:
+            editor = line = QLineEdit(placeholderText=placeholder)
+            line.editingFinished.connect(partial(self._take_line, name, line))
+        beside = [Button("Pick…", self.shell.pause_for)] if name == "pause_for_programs" else []
+        self.fields[name] = Field(title, explanation, editor, *beside)
+        return self.fields[name]
 
-        def finished() -> None:
-            if line.isModified():
-                line.setModified(False)
-                self._change(name, line.text())
-
-        line.editingFinished.connect(finished)
-        return line
-
-    def _switch(self, name: str) -> QCheckBox:
-        box = self.editors[name] = QCheckBox("On")
-        box.clicked.connect(lambda: self._change(name, box.isChecked()))
-        return box
-
-    def _picker(self, name: str, choices: dict[str, str]) -> Picker:
-        picker = self.editors[name] = Picker(name)
-        for text, value in choices.items():
-            picker.addItem(text, value)
-        picker.activated.connect(lambda: self._change(name, picker.currentData()))
-        return picker
+    def _take_line(self, name: str, line: QLineEdit) -> None:
+        if line.isModified():
+            line.setModified(False)
+            self._change(name, line.text() or None)
 
     def _change(self, name: str, value: object) -> None:
-        self._apply(partial(self.client.call, ChangeSettings({name: value})))
+        self._apply(self.fields[name], partial(self.client.call, ChangeSettings({name: value})))
 
-    def _apply(self, change: Callable[[], object]) -> None:
+    def _apply(self, field: Field, change: Callable[[], object]) -> None:
         async def apply() -> None:
             try:
                 await in_thread(change)
             finally:
                 await self.load()  # a refused value goes back to what is stored
 
-        self.trouble.show_problem(None)
-        self.tasks.start(apply(), on_problem=self.trouble.show_problem)
+        field.show_problem(None)
+        self.tasks.start(apply(), on_problem=field.show_problem)
 
     async def _open_file(self) -> None:
         path = self.client.paths.settings

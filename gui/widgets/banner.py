@@ -5,13 +5,15 @@ from collections.abc import Callable, Sequence
 from PySide6.QtWidgets import QFrame, QWidget
 
 from engine_runner.protocol.errors import Problem
-from gui.basics import Button, Verdict, clear, code_view, column, finding, frame, row
+from gui.basics import STRETCH, Button, Verdict, clear, code_view, column, finding, frame, place_buttons, row
 
 Remedy = tuple[str, Callable[[], object]]
 
 
 def banner(verdict: Verdict, title: str, hint: str, *buttons: QWidget, details: Sequence[str] = ()) -> QFrame:
-    box = column(row(finding(verdict, title, hint), *buttons, grow=0), spacing=8, margin=11)
+    words = finding(verdict, title, hint)
+    parts = [row(words, *buttons, grow=0)] if len(buttons) < 2 else [words, row(STRETCH, *buttons)]
+    box = column(*parts, spacing=8, margin=11)
     if details:
         evidence = code_view("Details")
         evidence.setPlainText("\n".join(details))
@@ -36,7 +38,7 @@ class ProblemSlot(QWidget):
         self.problem = problem
         clear(self._box)
         if problem:
-            buttons = [Button(text, action) for text, action in remedies]
+            buttons = [Button(text, action) for text, action in remedies] or place_buttons(problem.hint)
             self._box.addWidget(
                 banner("fail", problem.title, problem.hint, *buttons, details=problem.details)
             )

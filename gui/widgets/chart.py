@@ -21,9 +21,6 @@ from gui.theme import colours
 _Align = Qt.AlignmentFlag
 
 
-# A line chart over time, painted with QPainter: Qt Charts is GPL, and pyqtgraph is heavy.
-
-
 @dataclass(frozen=True)
 class Line:
     name: str
@@ -58,7 +55,7 @@ class Chart(QWidget):
         self._pointer: float | None = None
         self._font = sized_font(11)
         self.setMouseTracking(not bare)
-        self.setMinimumSize(160, 30 if bare else 104)
+        self.setMinimumSize(160, 30 if bare else 94)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
         self.setAccessibleName(f"{title} chart")
 
@@ -168,11 +165,13 @@ class Chart(QWidget):
                     QColor(tones.warning if mark.kind == "restart" else tones.faint), 1, Qt.PenStyle.DashLine
                 )
             )
-            painter.drawLine(QPointF(x, plot.top() - 10), QPointF(x, plot.bottom()))
+            painter.drawLine(
+                QPointF(x, plot.top() - (10 if labelled_to <= x else 0)), QPointF(x, plot.bottom())
+            )
             end = x + 4 + painter.fontMetrics().horizontalAdvance(mark.kind)
             if labelled_to <= x and end < plot.right():
                 painter.drawText(QPointF(x + 4, plot.top() - 3), mark.kind)
-                labelled_to = end
+                labelled_to = end + 4
 
     def _paint_line(self, painter: QPainter, plot: QRectF, top: float, line: Line, series: Series) -> None:
         runs: list[list[QPointF]] = [[]]

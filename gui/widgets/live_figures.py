@@ -8,6 +8,7 @@ from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, 
 from engine_runner.protocol.metrics import Activity, Gpu, PrefillProgress
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import STRETCH, column, grid_layout, label, row, set_text, sized_font
+from gui.summary import headline_speed
 from gui.theme import colours
 
 _Part = tuple[str, int | None, str]
@@ -15,10 +16,9 @@ _Part = tuple[str, int | None, str]
 _THROTTLES = {"power": "at its power limit", "heat": "throttled by heat", "hardware": "throttled by hardware"}
 
 
-# One live figure. It paints itself, because a label that changes would lay the page out again.
-
-
 class Stat(QWidget):
+    """It paints itself, because a label that changes would lay the page out again."""
+
     def __init__(self, title: str, unit: str = "", *, size: int = 22, explanation: str = "") -> None:
         super().__init__()
         self._title, self._unit, self._size = title, unit, size
@@ -132,22 +132,15 @@ def count(number: int | None) -> str:
     return UNKNOWN if number is None else f"{number:,}"
 
 
-def decode_caption(snapshot: Snapshot) -> str:
-    activity = snapshot.activity
-    if activity is None:
-        return ""
-    if activity.decode_window_seconds:
-        return f"over the last {activity.decode_window_seconds:.1f} s"
-    if activity.phase in ("prefill", "waiting"):
-        return "reading the prompt" if activity.phase == "prefill" else "waiting its turn"
-    last = activity.last_request
-    return f"last request {format_rate(last.decode_tok_s)} tok/s" if last and last.decode_tok_s else "idle"
+def show_decode(stat: Stat, snapshot: Snapshot) -> None:
+    rate, is_live = headline_speed(snapshot)
+    window = snapshot.activity and snapshot.activity.decode_window_seconds
+    live = f"over the last {window:.1f} s" if window else "now"
+    idle = "last turn" if rate else "no turn yet" if snapshot.state == "ready" else ""
+    stat.show_value(format_rate(rate), live if is_live else idle)
 
 
-def _prefill_caption(progress: PrefillProgress | None, activity: Activity) -> str:
-    if progress is None:
-        last = activity.last_request
-        return f"last {format_rate(last.prefill_tok_s)} tok/s" if last and last.prefill_tok_s else ""
+def prefill_caption(progress: PrefillProgress) -> str:
     if progress.fraction is None:
         return f"{progress.done_tokens:,} tokens read"
     left = "" if progress.seconds_left is None else f", {format_duration(round(progress.seconds_left))} left"
@@ -180,17 +173,28 @@ class EngineFigures(QFrame):
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         now = snapshot.activity or Activity()
-        self.decode.show_value(format_rate(snapshot.decode_tok_s), decode_caption(snapshot))
-        reading = now.prefill.fraction if now.prefill else None
-        self.prefill.show_value(
-            format_rate(snapshot.prefill_tok_s), _prefill_caption(now.prefill, now), reading
-        )
-        self.first_token.show_value(format_duration(now.first_token_seconds))
+        show_decode(self.decode, snapshot)
+        if now.prefill:
+            self.prefill.show_value(
+                format_rate(snapshot.prefill_tok_s), prefill_caption(now.prefill), now.prefill.fraction
+            )
+        else:
+            rate = snapshot.prefill_tok_s or (now.last_request and now.last_request.prefill_tok_s)
+            self.prefill.show_value(
+                format_rate(rate or None), "last turn" if rate and not snapshot.prefill_tok_s else ""
+            )
+        # A turn's own figures come only as it ends, and those of the one before would pass for them.
+        is_busy = now.phase != "idle" or snapshot.open_requests > 0
+        for stat, text in (
+            (self.first_token, format_duration(now.first_token_seconds)),
+            (self.cache, percent(now.cache_reuse)),
+            (self.drafts, percent(now.draft_acceptance)),
+        ):
+            is_shown = not is_busy and text != UNKNOWN
+            stat.show_value(text if is_shown else UNKNOWN, "last turn" if is_shown else "")
         used, limit = now.context_used_tokens, snapshot.context_tokens
         share = used / limit if used is not None and limit else None
         self.context.show_value(count(used), "" if share is None else f"{share:.0%} of {limit:,}", share)
-        self.cache.show_value(percent(now.cache_reuse))
-        self.drafts.show_value(percent(now.draft_acceptance))
         self.requests.show_value(count(now.running), "" if now.waiting is None else f"{now.waiting} waiting")
 
 

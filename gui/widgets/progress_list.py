@@ -1,12 +1,13 @@
 """A bar and a line of words for each item of a job."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
 
-from engine_runner.formats.wording import describe_progress, fraction_done
-from engine_runner.protocol.operation import Progress
-from gui.basics import clear, column, label, named, row
+from engine_runner.formats.wording import describe_progress, fraction_done, overall_progress
+from engine_runner.protocol.operation import Job, Progress
+from gui.basics import Button, OneLine, clear, column, label, named, row
+from gui.remedies import window_words
 
 _STEPS = 1000
 
@@ -46,5 +47,33 @@ class ProgressList(QWidget):
             self._rows[title] = (detail, bar)
         detail, bar = self._rows[title]
         detail.setText(words)
-        bar.setMaximum(0 if fraction is None else _STEPS)
-        bar.setValue(round((fraction or 0) * _STEPS))
+        fill_bar(bar, fraction)
+
+
+class JobCorner(QWidget):
+    """The job under way, small enough for the sidebar."""
+
+    def __init__(self, cancel: Callable[[str], object]) -> None:
+        super().__init__()
+        self._job_id = ""
+        self._title, self._words = OneLine(role="strong"), label(role="muted", wrap=True)
+        self._bar = named(QProgressBar(textVisible=False), "The job under way")
+        stop = named(Button("", lambda: cancel(self._job_id), "quiet", "pause"), "Pause the job")
+        stop.setToolTip("Stop for now. What has arrived is kept.")
+        self.setLayout(column(row(self._title, stop, spacing=2, grow=0), self._bar, self._words, spacing=4))
+        self.hide()
+
+    def show_jobs(self, jobs: Iterable[Job]) -> None:
+        job = next((job for job in jobs if job.state == "running"), None)
+        self.setHidden(job is None)
+        if job:
+            self._job_id = job.id
+            words, fraction = overall_progress(job.progress)
+            self._title.setText(window_words(job.title))
+            self._words.setText(words)
+            fill_bar(self._bar, fraction)
+
+
+def fill_bar(bar: QProgressBar, fraction: float | None) -> None:
+    bar.setMaximum(0 if fraction is None else _STEPS)
+    bar.setValue(round((fraction or 0) * _STEPS))

@@ -1,86 +1,154 @@
-"""Above every page: the engine's problem, the runner's notices and the jobs under way."""
+"""Above a page: one slim banner, for the gravest thing that concerns it. Details has the rest."""
 
+import time
+from dataclasses import dataclass, field
 from functools import partial
 
 from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QLabel, QWidget
+from PySide6.QtWidgets import QWidget
 
-from engine_runner.protocol.codes import Code, remedy_page
+from engine_runner.protocol.codes import Code, PageName, remedy_page
 from engine_runner.protocol.lifecycle import DismissNotice
-from engine_runner.protocol.operation import CancelJob, Operation
-from engine_runner.protocol.snapshot import Notice, Snapshot
-from gui.background import Tasks
-from gui.basics import Button, card, clear, column, label, named, row
+from engine_runner.protocol.snapshot import UNNAMED_PROGRAM, Notice, Snapshot
+from gui.basics import (
+    STRETCH,
+    Button,
+    Glyph,
+    OneLine,
+    Verdict,
+    clear,
+    column,
+    fit_on_screen,
+    frame,
+    label,
+    named,
+    row,
+    scrolled,
+)
+from gui.messages import Dialog
+from gui.remedies import go_to, page_place, places_in, window_words
+from gui.sections import section_of
 from gui.shell import Shell
-from gui.widgets.banner import ProblemSlot, Remedy, banner
-from gui.widgets.progress_list import ProgressList
+from gui.widgets.banner import Remedy, banner
 
-_NOTICES_SHOWN = 2
+_ABOUT_THE_ENGINE = ("activity", "logs", "doctor")
+"""Their notices also stand on Performance, where the window opens."""
+
+
+@dataclass(frozen=True)
+class _Message:
+    verdict: Verdict
+    title: str
+    hint: str
+    time: float | None = None
+    remedy: Remedy | None = field(default=None, compare=False)
+    details: tuple[str, ...] = ()
+    dismisses: str = ""
 
 
 class StatusArea(QWidget):
     def __init__(self, shell: Shell) -> None:
         super().__init__()
         self._shell = shell
-        self._tasks = Tasks(self)
-        self._notices: tuple[Notice, ...] = ()
-        self._job_id = ""
-        self.problem = ProblemSlot()
-        self._notice_box = column(spacing=6)
-        self._job_title: QLabel = label(role="heading", wrap=True)
-        self._job_items = ProgressList()
-        pause = Button("Pause", lambda: self._send(CancelJob(self._job_id)))
-        self._job = card(row(self._job_title, pause, grow=0), self._job_items)
-        box = column(self.problem, self._notice_box, self._job, spacing=6)
-        box.setContentsMargins(20, 12, 20, 0)
-        self.setLayout(box)
+        self._messages: list[_Message] = []
+        self._page: PageName | None = None
+        self._failed = ("", 0.0)
+        self._box = column()
+        self._box.setContentsMargins(20, 10, 20, 0)
+        self.setLayout(self._box)
+        self.hide()
 
-    def show_snapshot(self, snapshot: Snapshot, *, insights: bool) -> None:
-        """`insights` are about speed, so only the pages about speed show them."""
-        if snapshot.error != self.problem.problem:
-            self.problem.show_problem(snapshot.error, *self._remedies(snapshot))
-        wanted = [n for n in snapshot.notices if insights or remedy_page(n.code) != "performance"]
-        by_weight = sorted(wanted, key=lambda n: (n.code == Code.SETTINGS_MISTAKE, n.level == "warning"))[
-            ::-1
-        ]
-        notices = tuple(by_weight[: 0 if snapshot.error else _NOTICES_SHOWN])
-        if notices != self._notices:
-            self._notices = notices
-            clear(self._notice_box)
-            for notice in notices:
-                buttons = self._buttons(notice, snapshot)
-                self._notice_box.addWidget(banner(notice.level, notice.title, notice.hint, *buttons))
-        job = next((job for job in snapshot.jobs if job.state == "running"), None)
-        self._job.setHidden(job is None)
-        if job:
-            self._job_id = job.id
-            self._job_title.setText(job.title)
-            self._job_items.show_items(item for item in job.progress if not item.finished)
-        self.setHidden(not (snapshot.error or notices or job))
+    def show_snapshot(self, snapshot: Snapshot, page: PageName) -> None:
+        notices = sorted(
+            (notice for notice in snapshot.notices if _concerns(notice, page)),
+            key=lambda notice: (
+                notice.code == Code.SETTINGS_MISTAKE,
+                notice.level == "warning",
+                notice.time or 0,
+            ),
+            reverse=True,
+        )
+        messages = [*self._trouble(snapshot, page), *(self._told(n, snapshot, page) for n in notices)]
+        if (messages, page) != (self._messages, self._page):
+            self._messages, self._page = messages, page
+            clear(self._box)
+            if messages:
+                self._box.addWidget(self._slim_banner(messages[0], len(messages) - 1))
+            self.setHidden(not messages)
 
-    def _buttons(self, notice: Notice, snapshot: Snapshot) -> list[Button]:
-        if notice.code != Code.SETTINGS_MISTAKE:  # which goes only when it is fixed
-            dismiss = Button("", partial(self._send, DismissNotice(notice.code)), "quiet", "close")
-            if notice.code == Code.ENGINE_UPDATE:
-                return [
-                    Button("Show the update", partial(self._shell.open_window, "library")),
-                    named(dismiss, "Dismiss"),
-                ]
-            return [named(dismiss, "Dismiss")]
-        if snapshot.machine.kind in ("ssh", "wsl"):  # the file may be over there
+    def _trouble(self, snapshot: Snapshot, page: PageName) -> list[_Message]:
+        """That the engine does not run concerns every page."""
+        error, holder = snapshot.error, snapshot.waiting_for
+        if (cause := holder or (error.title if error else "")) != self._failed[0]:
+            self._failed = (cause, time.time())
+        remedy: Remedy | None = None
+        if holder:
+            if holder != UNNAMED_PROGRAM:
+                remedy = ("Always pause for this", partial(self._shell.pause_for, holder))
+            hint = "The engine comes back by itself when the card is free."
+            return [_Message("info", f"Waiting for {holder}.", hint, self._failed[1], remedy)]
+        if error is None:
             return []
-        file = QUrl.fromLocalFile(self._shell.link.client.paths.settings)
-        return [Button("Open the file", lambda: QDesktopServices.openUrl(file))]
-
-    def _remedies(self, snapshot: Snapshot) -> list[Remedy]:
-        if snapshot.error is None:
-            return []
+        remedy = _remedy(error.code, error.hint, page)
         if not self._shell.link.connected:
-            return [("Restart the runner", self._shell.link.connect_runner)]
-        page = remedy_page(snapshot.error.code)
-        text = "Open models" if page == "library" else f"Open {page}"
-        return [(text, partial(self._shell.open_window, page))]
+            remedy = ("Start it again", self._shell.link.revive)
+        return [_Message("fail", error.title, error.hint, self._failed[1], remedy, details=error.details)]
 
-    def _send(self, operation: Operation[None]) -> None:
-        self._tasks.start(self._shell.link.call(operation))
+    def _told(self, notice: Notice, snapshot: Snapshot, page: PageName) -> _Message:
+        remedy, dismisses = _remedy(notice.code, notice.hint, page), notice.code
+        if notice.code == Code.SETTINGS_MISTAKE:  # which goes only when it is fixed
+            remedy, dismisses = None, ""
+            if snapshot.machine.kind not in ("ssh", "wsl"):  # or the file may be over there
+                file = QUrl.fromLocalFile(self._shell.link.client.paths.settings)
+                remedy = ("Open the file", partial(QDesktopServices.openUrl, file))
+        return _Message(notice.level, notice.title, notice.hint, notice.time, remedy, dismisses=dismisses)
+
+    def _slim_banner(self, message: _Message, others: int) -> QWidget:
+        texts = column(OneLine(window_words(message.title), "strong"), spacing=0)
+        if message.hint:
+            texts.addWidget(OneLine(window_words(message.hint), "muted"))
+        line = row(Glyph(message.verdict), texts, label(_clock(message), "muted"), spacing=8, grow=1)
+        line.setContentsMargins(11, 7, 7, 7)
+        if message.remedy:
+            line.addWidget(Button(*message.remedy))
+        line.addWidget(Button(f"{others} more" if others else "Details", self._show_all, "quiet"))
+        if message.dismisses:
+            dismiss = Button("", partial(self._dismiss, message.dismisses), "quiet", "close")
+            line.addWidget(named(dismiss, "Dismiss"))
+        return frame(line, message.verdict)
+
+    def _show_all(self) -> None:
+        dialog, banners = Dialog(self, "NInfer Tray", 600), column()
+        for each in self._messages:
+            buttons = [Button(*each.remedy)] if each.remedy else []
+            for button in buttons:
+                button.clicked.connect(dialog.accept)
+            hint = f"{each.hint}\n{_clock(each)}".strip()
+            banners.addWidget(banner(each.verdict, each.title, hint, *buttons, details=each.details))
+        banners.addStretch()
+        close = Button("Close", dialog.reject, "primary")
+        dialog.arrange(scrolled(banners), buttons=[STRETCH, close], focus=close)
+        fit_on_screen(dialog, 680, 220 + 110 * len(self._messages))
+        dialog.open()
+
+    def _dismiss(self, code: str) -> None:
+        self._shell.tasks.start(self._shell.link.call(DismissNotice(code)))
+
+
+def _concerns(notice: Notice, page: PageName) -> bool:
+    home = remedy_page(notice.code)
+    if notice.code in (Code.SETTINGS_MISTAKE, Code.ENGINE_UPDATE):
+        return page != "engines" or notice.code != Code.ENGINE_UPDATE  # that page has its own word on it
+    is_of_the_engine = home in _ABOUT_THE_ENGINE or notice.code == Code.STEPPED_DOWN
+    return section_of(home) == section_of(page) or (page == "performance" and is_of_the_engine)
+
+
+def _remedy(code: str, hint: str, page: PageName) -> Remedy | None:
+    places = (*places_in(hint), page_place(remedy_page(code)))
+    place = next((place for place in places if place.target != page), None)
+    return (place.button_text, partial(go_to, place.target)) if place else None
+
+
+def _clock(message: _Message) -> str:
+    return time.strftime("%H:%M", time.localtime(message.time)) if message.time else ""

@@ -15,7 +15,7 @@ _Index = QModelIndex | QPersistentModelIndex
 _DISPLAY, _ALIGNMENT = int(Qt.ItemDataRole.DisplayRole), int(Qt.ItemDataRole.TextAlignmentRole)
 _LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 _RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
-_ROWS_MEASURED = 12
+_ROWS_MEASURED = 30
 _WIDEST_COLUMN = 340
 
 
@@ -24,6 +24,8 @@ class Column(Generic[T]):
     title: str
     text: Callable[[T], str]
     numeric: bool = False
+    is_path: bool = False
+    """It may lose its middle where room is short."""
 
 
 class _Model(QAbstractTableModel):
@@ -91,7 +93,7 @@ class Table(QTableView, Generic[T]):
         self._model.endResetModel()
         advance = self.fontMetrics().horizontalAdvance
         self._widths = [
-            min(_WIDEST_COLUMN, 24 + max(map(advance, [c.title, *map(c.text, records[:_ROWS_MEASURED])])))
+            min(_WIDEST_COLUMN, 28 + max(map(advance, [c.title, *map(c.text, records[:_ROWS_MEASURED])])))
             for c in self._model.columns
         ]
         self._fit_columns()
@@ -120,4 +122,5 @@ class Table(QTableView, Generic[T]):
     def _fit_columns(self) -> None:
         spare = self.viewport().width() - sum(self._widths)
         for index, width in enumerate(self._widths):
-            self.setColumnWidth(index, max(min(width, 90), width + spare) if index == self._grow else width)
+            least = min(width, 90) if self._model.columns[index].is_path else width
+            self.setColumnWidth(index, max(least, width + spare) if index == self._grow else width)

@@ -11,9 +11,10 @@ from engine_runner.protocol.setup import SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.autostart import start_at_login, starts_at_login
 from gui.background import in_thread
-from gui.basics import STRETCH, Button, card, column, finding, frame, label, row
+from gui.basics import STRETCH, Button, card, column, finding, frame, label, row, set_text
 from gui.dialogs.connect import ConnectForm
 from gui.messages import choose_path
+from gui.remedies import window_words
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
 from gui.widgets.progress_list import ProgressList
@@ -29,7 +30,7 @@ class AgentStep(Step):
         super().__init__(shell, answers)
         self._missing = False
         self._project = Path.home() / _FIRST_PROJECT
-        self.form, self._installing = ConnectForm(self.client), ProgressList()
+        self.form, self._installing = ConnectForm(self.client, folded=True), ProgressList()
         self.form.previewed.connect(self._offer_to_connect)
         self._folder = label(wrap=True)
         change = Button("Change…", lambda: self.tasks.start(self._choose_project()))
@@ -46,13 +47,19 @@ class AgentStep(Step):
         self.at_login = QCheckBox("Start NInfer Tray when I log in")
         self.at_login.clicked.connect(self._set_autostart)
         self._installing.hide()
-        body = column(self.form, self._done)
+        body = column(self.form, self._done, STRETCH)
+        self._copy, self._copied = (
+            Button("Copy OMP config", shell.copy_omp_config),
+            label(role="muted", wrap=True),
+        )
+        self._copied.hide()
+        shell.copied.connect(self._acknowledge_copy)
         self.arrange(
             "Connect Oh My Pi",
             "",
             self._installing,
             body,
-            column(self.token_place, self.at_login, spacing=8),
+            column(self.token_place, row(self.at_login, STRETCH, self._copy), self._copied, spacing=8),
             grow=1,
         )
 
@@ -75,6 +82,10 @@ class AgentStep(Step):
 
     def other_ways(self, problem: Problem) -> list[Remedy]:
         return [("Connect without installing", self._skip_install)] if self._missing else []
+
+    def _acknowledge_copy(self, told: str) -> None:
+        self._copy.acknowledge()
+        set_text(self._copied, window_words(told))
 
     def _offer_to_connect(self, ready: bool) -> None:
         text = "Install and connect" if self._missing else "Connect"

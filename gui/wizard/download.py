@@ -2,18 +2,22 @@
 
 import contextlib
 
+from PySide6.QtWidgets import QProgressBar
+
 from engine_runner.client import TrayError
 from engine_runner.flows.setup import lane_at_fault
+from engine_runner.formats.wording import overall_progress
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.operation import CancelJob, Job, Progress
+from engine_runner.protocol.operation import CancelJob, Job
 from engine_runner.protocol.setup import ApplySetup, SetupChoice, SetupDone, SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
-from gui.basics import STRETCH, card, label, set_text
+from gui.basics import STRETCH, card, label, named, set_text
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
-from gui.widgets.progress_list import ProgressList
+from gui.widgets.fields import Fold
+from gui.widgets.progress_list import ProgressList, fill_bar
 from gui.wizard.step import Answers, Step
 
 
@@ -30,7 +34,11 @@ class DownloadStep(Step):
         super().__init__(shell, answers)
         self._job_id: str | None = None
         self.items, self.state = ProgressList(), label(role="heading")
-        self._progress = card(self.state, self.items, spacing=14)
+        self._words, self._bar = (
+            label(role="strong", wrap=True),
+            named(QProgressBar(textVisible=False), "In all"),
+        )
+        self._progress = card(self.state, self._words, self._bar, Fold("Each file", self.items), spacing=12)
         self.arrange(
             "Getting the files",
             "Each file is checked before it is used. You can close this window: the download goes on, "
@@ -86,7 +94,12 @@ class DownloadStep(Step):
                 self.offer_next_lane(survey, failed, self.enter)
 
     def _show_job(self, job: Job) -> None:
-        self.items.show_items(job.progress or [Progress("Preparing", "")])
+        survey, choice = self.answers.survey, self.answers.choice
+        sizes = {lane.id: lane.download_bytes for lane in survey.lanes} if survey else {}
+        words, fraction = overall_progress(job.progress, sizes.get((choice and choice.lane) or "", 0))
+        self._words.setText(words)
+        fill_bar(self._bar, fraction)
+        self.items.show_items(job.progress)
 
     def _pause(self) -> None:
         if self._job_id:

@@ -10,6 +10,7 @@ from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.setup import STARTER, LaneOffer, SetupChoice, Survey, SurveySetup
 from gui.basics import STRETCH, Button, card, clear, column, finding, frame, grid_layout, label, named, row
 from gui.messages import choose_engine_side_path
+from gui.remedies import window_words
 from gui.shell import Shell
 from gui.summary import menu_text
 from gui.switching import may_go_cold
@@ -92,7 +93,6 @@ class LaneStep(Step):
             facts = {
                 "Engine": survey.current.engine,
                 "Model": survey.current.model,
-                "Profile": survey.current.profile,
             }
             self._show("The present set-up", "Only what is missing or damaged is fetched again.", facts)
             self.offers.emit("Repair", partial(self._take, SetupChoice()))
@@ -135,7 +135,9 @@ class LaneStep(Step):
         for line, (name, value) in enumerate((name, value) for name, value in facts.items() if value):
             button = (buttons or {}).get(name)
             grid.addLayout(column(label(name, "muted"), *([] if button else [STRETCH])), line, 0)
-            grid.addLayout(row(label(value, wrap=True), *([button] if button else []), grow=0), line, 1)
+            grid.addLayout(
+                row(label(window_words(value), wrap=True), *([button] if button else []), grow=0), line, 1
+            )
         self._details.addLayout(
             column(column(label(title, "heading", wrap=True), label(summary, wrap=True), spacing=3), grid)
         )

@@ -6,8 +6,7 @@ from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QLabel, QWidget
 
-from engine_runner.protocol.setup import SetupChoice
-from gui.basics import STRETCH, Button, Glyph, clear, column, frame, label, row
+from gui.basics import STRETCH, Button, Glyph, clear, column, fit_on_screen, frame, label, row
 from gui.shell import Shell
 from gui.theme import app_icon
 from gui.wizard.agent import AgentStep
@@ -21,11 +20,10 @@ _STEPS: list[type[Step]] = [ComputerStep, LaneStep, DownloadStep, FirstStartStep
 
 
 class Wizard(QWidget):
-    def __init__(self, shell: Shell, lane: str | None = None) -> None:
-        """With `lane`, it opens on that one."""
+    def __init__(self, shell: Shell) -> None:
         super().__init__()
         self._shell = shell
-        self._answers = Answers(choice=SetupChoice(lane=lane) if lane else None)
+        self._answers = Answers()
         self._action: Callable[[], object] | None = None
         self.step: Step
         self.setWindowTitle("Set up NInfer Tray")
@@ -41,11 +39,9 @@ class Wizard(QWidget):
             row(Button("Close", self.close), STRETCH, self.back, self.forward, margin=14), "footer"
         )
         self.setLayout(row(sidebar, column(self._stage, footer, spacing=0, grow=0), spacing=0, grow=1))
-        self.setMinimumSize(760, 480)
-        self.resize(QSize(900, 680).boundedTo(self.screen().availableSize() - QSize(20, 50)))
-        self._open(
-            DownloadStep if running_set_up(shell.link.snapshot) else LaneStep if lane else ComputerStep
-        )
+        self.setMinimumSize(860, 440)
+        fit_on_screen(self, 920, 680)
+        self._open(DownloadStep if running_set_up(shell.link.snapshot) else ComputerStep)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):

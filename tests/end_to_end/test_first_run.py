@@ -28,11 +28,11 @@ def walk_through(screen, opened, last_clicks=("Connect", "Open Oh My Pi")):
     screen.see("Paris")
     assert float(screen.text_of("Measured here").split()[0]) > 0
     screen.click("Continue")
-    screen.see("+  ninfer:")
+    screen.see("This adds your model to Oh My Pi")
     screen.see("The token is kept in the system keyring")
     for text in last_clicks:
         screen.click(text)
-    wait_until(lambda: opened.exists() and "omp run" in opened.read_text())
+    wait_until(lambda: opened.exists() and "agents run" in opened.read_text())
     wait_until(lambda: not screen.desktop.windows("Set up NInfer Tray"))
     assert screen.clicks == 5
 

@@ -29,7 +29,7 @@ def start_and_connect(app, screen, omp):
     wait_until(lambda: "Sleeping" in screen.tooltip())
     screen.pick("s")
     wait_until(lambda: "Ready" in screen.tooltip(), 120)
-    screen.pick("o")
+    screen.pick("r", "o")
     screen.see("+  ninfer:")
     screen.click("Connect")
     wait_until(lambda: not screen.desktop.windows("Connect Oh My Pi"))
@@ -48,7 +48,7 @@ def last_message(output):
 def see_speed_and_stop(app, screen, fake_nvml):
     fake_nvml.change(used_bytes=9 * GIB)
     wait_until(lambda: re.match(r"[1-9]", screen.text_of("Decode chart")), what="a peak above zero")
-    wait_until(lambda: screen.text_of("Decode").startswith("0.0 tok/s"), what="the rate to fall to zero")
+    wait_until(lambda: "last turn" in screen.text_of("Decode"), what="the last turn's speed")
     wait_until(lambda: "VRAM: 9.0 GiB of 24.0 GiB" in screen.tooltip())
     wait_until(lambda: screen.text_of("VRAM chart") == "9.0 GiB at most")
     engine = app.client.status().engine_pid

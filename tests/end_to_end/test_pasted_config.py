@@ -35,8 +35,8 @@ def test_real_oh_my_pi_answers_with_the_pasted_config_and_keeps_its_other_provid
     wait_until(lambda: "Ready" in screen.tooltip(), 120)
     screen.pick("p")
     screen.button("Benchmark")
-    desktop.press("ctrl+6")
-    screen.click("Copy config")
+    desktop.press("ctrl+5")
+    screen.click("Copy OMP config")
     screen.see(f"Paste it into {models}, at the very end.")
     models.write_text(OTHER_PROVIDER + clipboard(app))
 

@@ -23,6 +23,7 @@ def test_cancel_keeps_the_token_and_the_turn_and_a_new_launch_serves(serving, st
     token = serving.client.token()
     screen = launch()
     screen.click("Connect")
+    screen.click("Other clients")
     for keys in (["Return"], ["KP_Enter"], ["Tab", "Escape"], ["Tab", "Return"]):
         assert serving.client.token() == token
         screen.click("Replace token…")

@@ -23,7 +23,7 @@ def test_while_the_keyring_hangs_the_tray_starts_and_quits_and_the_token_stays(a
     token, runner = app.client.token(), windows.shell.link.snapshot.runner_pid
     backend.before_each_call = lambda: (asked.set(), released.wait())
     try:
-        windows.page("connect")
+        windows.page("clients")
         windows.click("Copy token")
         windows.until(asked.is_set)
         windows.pick("Start")

@@ -12,10 +12,10 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog
 
 import gui
 from engine_runner.protocol.errors import Problem
+from gui.dialogs.importing import ask_command_line
 from gui.dialogs.long_tasks import BenchDialog, CheckDialog
 from gui.messages import ask_texts, confirm, show_problem
 from gui.pages.machines import AddMachineDialog
-from gui.pages.profiles import ask_command_line
 
 KEYS = Qt.Key
 
@@ -87,7 +87,7 @@ def test_every_dialog_is_left_by_escape_and_by_enter_on_its_way_out(windows, app
         lambda: CheckDialog(window, app.client).open(),
         windows.shell.open_connect,
         lambda: show_problem(window, Problem("x", "It failed.", "Try again.")),
-        lambda: waiting.append(asyncio.ensure_future(ask_command_line(window))),
+        lambda: waiting.append(asyncio.ensure_future(ask_command_line(window, ()))),
         lambda: waiting.append(asyncio.ensure_future(ask_texts(window, "Name", "Go", {"Name": ""}))),
     )
     for open_dialog, key in itertools.product(openers, (KEYS.Key_Return, KEYS.Key_Escape)):

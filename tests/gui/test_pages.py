@@ -1,4 +1,5 @@
 import json
+import typing
 import zipfile
 
 from PySide6.QtCore import Qt
@@ -8,9 +9,13 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QLineEdit, 
 from engine_runner.agents.omp.launch import Turn
 from engine_runner.flows import check
 from engine_runner.flows.check import steps
+from engine_runner.protocol.codes import PageName
+from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile
 from gui.theme import DARK, LIGHT, colours
+from tests.library.test_browse import write_gguf
 from tests.standin import write_model
+from tests.support.tour import install_an_agent
 
 
 def type_into(line, text):
@@ -25,6 +30,9 @@ def test_every_page_opens_by_keyboard_has_names_and_shows_text_as_text(windows):
         QTest.keyClick(window.navigation, Qt.Key.Key_Down)
         windows.settle()
     assert len(window.pages) == window.navigation.count()
+    for name in typing.get_args(PageName):
+        window.open_page(name)
+        windows.settle()
     for widget in window.findChildren(QWidget):
         if isinstance(widget, QLabel) and widget.text():
             assert widget.textFormat() == Qt.TextFormat.PlainText
@@ -49,12 +57,14 @@ def test_the_window_remembers_its_size_and_the_appearance(windows, app, open_win
 
 def test_a_setting_is_saved_and_a_wrong_one_refused(windows, app):
     page = windows.page("settings")
-    windows.until(lambda: page.editors["port"].text() == str(app.port))
-    type_into(page.editors["download_cap_mb_s"], "12.5")
+    port = page.fields["port"]
+    windows.until(lambda: port.editor.text() == str(app.port))
+    type_into(page.fields["download_cap_mb_s"].editor, "12.5")
     windows.until(lambda: SettingsFile(app.paths).read().download_cap_mb_s == 12.5)
-    type_into(page.editors["port"], "99999")
-    windows.see("1 to 65535")
-    assert page.editors["port"].text() == str(app.port)
+    type_into(port.editor, "99999")
+    windows.until(lambda: "1 to 65535" in port.error.text())
+    assert port.editor.text() == str(app.port)
+    assert set(Settings.__struct_fields__) - set(page.fields) == {"engine", "model", "profile", "lane"}
 
 
 def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nvml, open_windows):
@@ -64,17 +74,21 @@ def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nv
     page = windows.page("profiles")
     windows.until(lambda: page.fit.fit and page.fit.fit.verdict == "fits")
     assert "--max-context 114688" in page.command.toPlainText()
-    for context, verdicts in (("262144", ("steps_down", "too_large")), ("65536", ("fits",))):
-        for name in ("max-context", "kv-capacity"):
-            type_into(windows.field(name), context)
+    for context, verdicts in ((262144, ("steps_down", "too_large")), (65536, ("fits",))):
+        type_into(windows.field("Context"), f"{context // 1024}k")
         windows.until(
-            lambda c=context, v=verdicts: page.fit.fit.context_tokens == int(c) and page.fit.fit.verdict in v
+            lambda c=context, v=verdicts: page.fit.fit.context_tokens == c and page.fit.fit.verdict in v
         )
+    windows.page("logs")
+    windows.page("profiles")
+    windows.settle()
+    assert windows.field("Context").text() == "65,536"
     windows.click("Apply and restart")
     windows.until(lambda: windows.shell.link.snapshot.state == "ready")
     assert (windows.shell.link.snapshot.profile, app.client.status().context_tokens) == ("my-wsl-4090", 65536)
 
     windows.until(lambda: "--max-context 65536" in page.command.toPlainText())
+    windows.click("Advanced")
     type_into(page.extra, "--host 0.0.0.0")
     windows.click("Save")
     windows.see("--host")
@@ -111,18 +125,19 @@ def test_connect_shows_the_diff_notices_a_change_and_undoes(windows, app, scratc
     models.write_text("# mine\n")
     windows.page("connect")
     windows.see("Not connected")
-    windows.click("Connect…")
-    windows.see("These lines change")
+    windows.click("Connect… Oh My Pi")
+    windows.see("This adds your model")
     models.write_text("# mine, edited meanwhile\n")
     windows.click("Connect")
     windows.see("changed")
     assert "ninfer" not in models.read_text()
     windows.click("Connect")
-    windows.see("Connected")
-    windows.click("Undo")
-    windows.see("Not connected")
+    windows.button("Options… Oh My Pi")
+    windows.click("Disconnect")
+    windows.button("Connect… Oh My Pi")
     assert models.read_text() == "# mine, edited meanwhile\n"
 
+    windows.page("clients")
     windows.click("Copy token")
     windows.until(lambda: windows.clipboard().startswith("nt-"))
     assert windows.clipboard() == app.client.token()
@@ -135,6 +150,7 @@ def test_a_check_shows_each_verdict_and_saves_a_receipt(serving, open_windows, m
     for module, name in ((check, "find_program"), (check, "omp_version"), (steps, "local_launch")):
         monkeypatch.setattr(module, name, lambda *_: None)
     monkeypatch.setattr(steps, "run_turn", lambda *_: turn)
+    install_an_agent(serving, tmp_path)
     windows = open_windows()
     windows.page("connect")
     windows.click("Check…")
@@ -165,3 +181,33 @@ def test_the_doctor_examines_and_saves_a_bundle(windows, tmp_path):
     windows.choose_file(tmp_path / "bundle.zip")
     windows.see("Saved bundle.zip")
     assert zipfile.ZipFile(tmp_path / "bundle.zip").namelist()
+
+
+def test_a_profile_gets_the_largest_context_a_name_and_its_own_values_back(
+    app, standin, fake_nvml, open_windows
+):
+    app.env.update(fake_nvml.env)
+    app.configure(standin.executable, standin.model)
+    windows = open_windows()
+    page = windows.page("profiles")
+    windows.until(lambda: page.fit.fit)
+    type_into(context := windows.field("Context"), "plenty")
+    windows.until(lambda: "plenty" in context.parent().error.text())
+    windows.click("Largest that fits")
+    windows.until(lambda: page.fit.fit.context_tokens > 114688 and page.fit.fit.verdict == "fits")
+    assert page.options.slider.value() * 1024 == page.fit.fit.context_tokens
+    windows.click("Name…")
+    type_into(windows.field("Name"), "Long: <b>days</b>")
+    windows.until(lambda: page.picker.currentText() == "Long: <b>days</b>")
+    windows.click("Reset…")
+    windows.click("Reset")
+    windows.until(lambda: windows.field("Context").text() == "114,688")
+
+
+def test_what_was_found_in_lm_studio_is_added_in_place(windows, scratch_home):
+    file = write_gguf(scratch_home / ".lmstudio/models/maker/repo/Coder-Q4.gguf")
+    page = windows.page("library")
+    windows.click("Find models")
+    windows.see("Found in LM Studio")
+    windows.click("Add it")
+    windows.until(lambda: str(file) in [model.path for model in page.models.records])

@@ -11,6 +11,7 @@ from engine_runner.protocol.snapshot import Snapshot
 from gui.widgets.chart import Chart, Line, axis_top
 from gui.widgets.live_figures import EngineFigures, GpuFigures, Stat
 from tests.fake_nvml import GIB
+from tests.support.chats import Chat, rows_of
 
 
 def ask(app, prompt, client="test"):
@@ -77,16 +78,13 @@ def test_the_panel_and_the_compact_view_move_during_a_request(windows, app, stan
     compact = windows.shell.windows["compact"]
     assert compact.windowFlags() & Qt.WindowType.WindowStaysOnTopHint
     windows.click("Start")
-    windows.until(lambda: page.figures.decode.value == "0.0")
+    windows.until(lambda: windows.shell.link.snapshot.state == "ready")
     with ThreadPoolExecutor() as pool:
         pool.submit(ask, app, "Write 300 tokens")
-        windows.until(lambda: float(page.figures.decode.value) > 0 and float(compact.decode.value) > 0)
+        windows.until(lambda: "–" not in (page.figures.decode.value, compact.decode.value))
         assert "Serving 1 request" in windows.icon.toolTip()
-    windows.until(
-        lambda: (
-            page.figures.decode.value == "0.0" and page.decode_chart.peak and "%" in page.figures.drafts.value
-        )
-    )
+    windows.until(lambda: page.figures.decode.caption == "last turn" and page.decode_chart.peak)
+    assert (float(page.figures.decode.value) > 0, "%" in page.figures.drafts.value) == (True, True)
     assert page.gpu.name.text() == "No NVIDIA GPU found"
 
 
@@ -105,7 +103,9 @@ def test_history_sorts_filters_exports_and_clears(windows, app, tmp_path):
     page.clients.setCurrentText("two")
     page.clients.activated.emit(page.clients.currentIndex())
     windows.until(lambda: outputs() == [40, 50])
-    windows.until(lambda: [day.output_tokens for day in page.days.records] == [120])
+    days = windows.page("days")
+    windows.until(lambda: [day.output_tokens for day in days.days.records] == [120])
+    windows.page("history")
 
     windows.click("Export CSV")
     windows.choose_file(tmp_path / "out.csv")
@@ -116,7 +116,9 @@ def test_history_sorts_filters_exports_and_clears(windows, app, tmp_path):
     windows.click("Clear")
     windows.see("Clear the history?")
     windows.click("Clear")
-    windows.until(lambda: outputs() == [] and not page.days.records)
+    windows.until(lambda: outputs() == [])
+    windows.page("days")
+    windows.until(lambda: not days.days.records)
 
 
 def test_the_benchmark_button_measures(windows, standin):
@@ -127,3 +129,19 @@ def test_the_benchmark_button_measures(windows, standin):
     windows.click("Run")
     windows.click("Copy result")
     assert "tok/s" in windows.clipboard()
+
+
+def test_a_cold_prompt_is_a_row_that_can_be_cancelled_and_hides_the_last_turns_reuse(windows, app, standin):
+    standin.configure(prefill_tok_s=4000)
+    app.client.start()
+    page = windows.page("performance")
+    with app.http() as http, ThreadPoolExecutor() as pool:
+        (chat := Chat(http, "one")).turn()
+        chat.turn()
+        windows.until(lambda: page.figures.cache.value in ("99%", "100%"))
+        cold = pool.submit(Chat(http, "another", size=400_000).turn)
+        windows.see("Reading it all")
+        assert page.figures.cache.value not in ("99%", "100%")
+        windows.click("Cancel")
+        windows.until(cold.done)
+    assert rows_of(app, 3)[-1].outcome == "cancelled"

@@ -44,8 +44,8 @@ def test_only_what_needs_the_user_is_announced_and_only_once():
 def test_the_menu_starts_restarts_copies_stops_and_quits(windows, app, standin):
     windows.pick("Start")
     windows.until(lambda: "Ready" in windows.icon.toolTip())
-    assert "Decode 0.0 tok/s" in windows.icon.toolTip()
-    windows.pick("Restart")
+    assert "No turn yet" in windows.icon.toolTip()
+    windows.pick("Restart", windows.tray.menu.more)
     windows.until(lambda: len(standin.launches()) == 2 and "Ready" in windows.icon.toolTip())
     windows.pick("Copy OMP config")
     windows.until(lambda: "contextWindow: 114688" in QApplication.clipboard().text())
@@ -66,11 +66,12 @@ def test_quit_from_a_terminal_ends_the_tray_too(windows, app):
 def test_a_dead_runner_is_reported_and_can_be_restarted(windows, app):
     windows.page("performance")
     app.kill_runner()
-    windows.see("background runner has ended")
+    windows.see("background service has ended")
+    assert "No NVIDIA GPU found" not in windows.texts()
     assert not windows.quits
-    windows.pick("Restart the runner")
+    windows.pick("Start the background service")
     windows.until(lambda: windows.shell.link.snapshot.state == "stopped")
-    assert not any("runner has ended" in text for text in windows.texts())
+    assert not any("service has ended" in text for text in windows.texts())
 
 
 def test_a_click_on_a_notification_opens_the_remedy(windows, standin):
@@ -84,23 +85,27 @@ def test_a_click_on_a_notification_opens_the_remedy(windows, standin):
     windows.see(windows.shell.link.snapshot.error.hint)
 
 
-def test_profiles_and_cards_switch_from_the_menu(app, standin, fake_nvml, open_windows):
+def test_contexts_and_cards_switch_from_the_menu(app, standin, fake_nvml, open_windows):
     fake_nvml.configure(cards=[card(0), card(1, name="R&D card")])
     app.env.update(fake_nvml.env)
     app.configure(standin.executable, standin.model)
     app.client.start()
     windows = open_windows()
     menu = windows.tray.menu
-    menu.aboutToShow.emit()
     windows.pick("RD card", menu.cards)
     windows.until(lambda: windows.shell.link.snapshot.gpu_uuid == fake_nvml.uuid(1))
-    windows.pick("3090", menu.profiles)
+    menu.aboutToShow.emit()
+    windows.pick("64k tokens", menu.contexts)
     windows.until(
         lambda: windows.shell.link.snapshot.context_tokens == 65536 and "Ready" in windows.icon.toolTip()
     )
     assert standin.launches()[-1]["env"]["CUDA_VISIBLE_DEVICES"] == fake_nvml.uuid(1)
-    windows.pick("Starter", menu.lanes)
-    windows.see("too small for real coding")
+    assert not [action for action in menu.contexts.actions() if "3090" in action.text()]
+    windows.pick("32k tokens", menu.contexts)
+    windows.see("short for a coding agent")
+    windows.click("Cancel")
+    windows.settle()
+    assert app.client.status().context_tokens == 65536
 
 
 def test_the_window_warns_of_a_slip_in_the_settings_until_it_is_fixed(windows, app):

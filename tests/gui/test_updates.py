@@ -12,10 +12,10 @@ def test_an_update_is_announced_installed_and_rolled_back(app, catalogue, github
     page = windows.page("settings")
     windows.settle()
     assert not github.requests
-    page.editors["check_for_updates"].click()
+    page.fields["check_for_updates"].editor.click()
     assert "KiB" in windows.see(f"Update available: {SECOND}")
 
-    windows.click("Show the update")
+    windows.click("Open Engines")
     windows.see("not pinned by NInfer Tray")
     windows.click("Update now")
     windows.until(second.launches)

@@ -49,7 +49,7 @@ def test_with_no_driver_the_starter_is_preselected(open_windows):
     ("machine", "said"),
     [
         ({"driver": "470.10"}, "Install version 580 or newer"),
-        ({"cards": [CARDS["4060"]]}, "NInfer needs a 16 GB card"),
+        ({"cards": [CARDS["4060"] | {"total_bytes": 6144 * 2**20}]}, "NInfer needs an 8 GB card"),
     ],
 )
 def test_an_old_driver_or_a_small_card_gets_llama_cpp(app, fake_nvml, open_windows, machine, said):
@@ -121,7 +121,7 @@ def test_a_download_pauses_resumes_and_outlives_its_window_and_its_runner(app, c
     windows.until(lambda: "wizard" not in windows.shell.windows)
     runner = windows.shell.link.snapshot.runner_pid
     app.kill_runner()
-    windows.pick("Restart the runner")
+    windows.pick("Start the background service")
     windows.until(lambda: windows.shell.link.snapshot.runner_pid != runner and downloading())
     windows.shell.open_wizard()
     windows.button("Pause")
@@ -179,9 +179,9 @@ def test_a_failed_first_start_offers_the_next_lane_and_reuses_the_model(
         catalogue.standins["durable-4090"].configure(fail="wrong_gpu")
         windows = open_windows()
         windows.click("Continue")
-        windows.click("Durable, RTX 4090")
+        windows.click("Remembers across restarts, RTX 4090")
         windows.click("Download and set up")
-        windows.click(windows.see("Try Release archive, Qwen3.8-27B"))
+        windows.click(windows.see("Try Fast, and reads images"))
         windows.see("It works")
     assert len(list(app.paths.data.rglob("*.ninfer"))) == 1
 
@@ -194,12 +194,12 @@ def test_an_engine_that_is_gone_offers_the_next_lane_and_a_long_first_start_is_e
     catalogue.standins["release-27b"].configure(hang="load")
     windows = open_windows()
     windows.click("Continue")
-    windows.click("Durable, RTX 4090")
+    windows.click("Remembers across restarts, RTX 4090")
     windows.click("Download and set up")
     windows.see("HTTP 404")
     windows.see("It uses the same model.")
     assert not list(app.paths.data.rglob("*.ninfer*"))
-    windows.click("Try Release archive, Qwen3.8-27B")
+    windows.click("Try Fast, and reads images")
     windows.see("up to six minutes")
     catalogue.standins["release-27b"].configure(hang=None)
     windows.see("It works")

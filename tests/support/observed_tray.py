@@ -9,7 +9,17 @@ from pathlib import Path
 
 import psutil
 from PySide6.QtCore import QPoint, QTimer
-from PySide6.QtWidgets import QAbstractButton, QApplication, QLabel, QListWidget, QPlainTextEdit, QWidget
+from PySide6.QtGui import QAction
+from PySide6.QtWidgets import (
+    QAbstractButton,
+    QApplication,
+    QLabel,
+    QLineEdit,
+    QListWidget,
+    QMenu,
+    QPlainTextEdit,
+    QWidget,
+)
 
 import gui.event_loop
 from engine_runner import entry
@@ -28,10 +38,16 @@ def _describe(widget):
     if isinstance(widget, QAbstractButton):
         facts |= {"text": widget.text().replace("&", ""), "clickable": True}
         centre = QPoint(12, centre.y())
+    elif isinstance(widget, QLineEdit):
+        facts["clickable"] = True
     elif isinstance(widget, QLabel):
         facts["text"] = widget.text()
     elif isinstance(widget, QPlainTextEdit):
         facts["text"] = widget.toPlainText()
+    elif isinstance(widget, QMenu):
+        for action in filter(QAction.isVisible, widget.actions()):
+            item = {"text": action.text().replace("&", ""), "clickable": True, "enabled": action.isEnabled()}
+            yield facts | item | _place(widget, widget.actionGeometry(action).center())
     elif isinstance(widget, QListWidget):
         for item in map(widget.item, range(widget.count())):
             where = _place(widget.viewport(), widget.visualItemRect(item).center())
@@ -42,6 +58,8 @@ def _describe(widget):
 
 def _observe(file, icon):
     visible = [w for w in QApplication.allWidgets() if isinstance(w, QWidget) and w.isVisible()]
+    if front := QApplication.activePopupWidget() or QApplication.activeWindow():
+        visible.sort(key=lambda widget: widget.window() is not front)  # it is what a user would click
     seen = {"tooltip": icon.toolTip(), "widgets": [facts for w in visible for facts in _describe(w)]}
     draft = file.with_suffix(".draft")
     draft.write_text(json.dumps(seen))

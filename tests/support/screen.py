@@ -32,7 +32,9 @@ class Screen:
         return self._find(lambda widget: text in widget["text"], text, timeout)
 
     def button(self, text, timeout=PATIENCE):
-        return self._find(lambda w: w["clickable"] and w["enabled"] and w["text"] == text, text, timeout)
+        return self._find(
+            lambda w: w["clickable"] and w["enabled"] and text in (w["text"], w["name"]), text, timeout
+        )
 
     def click(self, text, timeout=PATIENCE):
         self.button(text, timeout)
@@ -42,10 +44,18 @@ class Screen:
         self.clicks += 1
         self._next_look()
 
-    def pick(self, letter):
-        """The tray menu's item with this mnemonic."""
+    def pick(self, *letters):
+        """The tray menu's item with these mnemonics."""
         self.desktop.open_tray_menu()
-        self.desktop.press(letter)
+        self.desktop.press(*letters)
+
+    def click_through_menu(self, *texts):
+        """Gives the number of clicks, that on the icon among them."""
+        before = self.clicks
+        self.desktop.open_tray_menu()
+        for text in texts:
+            self.click(text)
+        return 1 + self.clicks - before
 
     def close(self):
         self.process.kill()

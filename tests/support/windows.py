@@ -52,6 +52,11 @@ class Windows:
         except AssertionError:
             raise AssertionError(f"gave up waiting; on screen: {self.texts()}") from None
 
+    def pump(self):
+        """Until layouts that wait for each other have all been worked out."""
+        rounds = iter(range(5, -1, -1))
+        self.until(lambda: not next(rounds))
+
     def page(self, name):
         return self.shell.open_window(name).pages[name]
 
@@ -61,15 +66,16 @@ class Windows:
     def texts(self):
         return [widget.text() for widget in self.visible(QLabel | QAbstractButton) if widget.text()]
 
-    def see(self, text):
-        return self.until(lambda: next((shown for shown in self.texts() if text in shown), None))
+    def see(self, *texts):
+        """The first on screen that holds one of them."""
+        return self.until(lambda: next((s for s in self.texts() if any(text in s for text in texts)), None))
 
     def button(self, text):
         def find():
             buttons = [
                 b
                 for b in self.visible(QAbstractButton)
-                if b.isEnabled() and b.text().replace("&", "") == text
+                if b.isEnabled() and text in (b.text().replace("&", ""), b.accessibleName())
             ]
             return max(buttons, key=lambda button: button.window().isModal(), default=None)
 
@@ -108,8 +114,9 @@ class Windows:
         quiet = []  # several looks in a row, since one call's answer may lead to the next
 
         def calm():
-            busy = {"call", "run", "examine", "connection_status", "client_settings"}
-            quiet.append(not any(thread.name in busy for thread in threading.enumerate()))
+            threads = (thread for thread in threading.enumerate() if thread.name != "pump")  # the snapshots
+            targets = (getattr(thread, "_target", None) for thread in threads)
+            quiet.append(not any("in_thread" in getattr(target, "__qualname__", "") for target in targets))
             return quiet[-20:] == [True] * 20
 
         self.until(calm)

@@ -1,0 +1,128 @@
+"""The installed engines, and their updates."""
+
+from functools import partial
+
+from PySide6.QtGui import QHideEvent
+from PySide6.QtWidgets import QWidget
+
+from engine_runner.formats.units import format_bytes
+from engine_runner.formats.wording import describe_update
+from engine_runner.protocol.conversations import PreviewChange
+from engine_runner.protocol.library import (
+    CheckEngine,
+    EngineEntry,
+    EngineUpdate,
+    InstallEngine,
+    ListEngines,
+    RemoveEngine,
+    RollBackEngine,
+    UpgradeEngine,
+)
+from engine_runner.protocol.snapshot import Snapshot
+from gui.basics import STRETCH, Button, clear, column, label, row
+from gui.messages import ask_texts, confirm
+from gui.pages import Page
+from gui.shell import Shell
+from gui.switching import may_go_cold
+from gui.widgets.banner import banner
+from gui.widgets.table import Column, Table
+
+_ENGINE_COLUMNS: list[Column[EngineEntry]] = [
+    Column("Engine", lambda e: e.id),
+    Column("Size", lambda e: format_bytes(e.bytes), True),
+    Column(
+        "State",
+        lambda e: "missing" if e.missing else "in use" if e.in_use else "previous" if e.previous else "",
+    ),
+    Column("File", lambda e: e.path, is_path=True),
+]
+
+
+class EnginesPage(Page):
+    def __init__(self, shell: Shell) -> None:
+        super().__init__(shell)
+        self._seen: object = None
+        self._banners = column(spacing=6)
+        self._just_checked = False
+        """That there is no update is said only in answer to the button."""
+        self.engines = Table("Engines", _ENGINE_COLUMNS, empty_text="No engines yet.", grow=3)
+        self.engines.selectionModel().selectionChanged.connect(self._enable_actions)
+        self._disk = label(role="muted")
+        self._for_engine = [self.action("Use", self._use_engine), self.action("Remove…", self._remove_engine)]
+        self._roll_back = self.action("Roll back", partial(self._change_engine, RollBackEngine()))
+        self._check = self.action("Check for updates", self._check_for_update)
+        self._enable_actions()
+        self.arrange(
+            self._banners,
+            row(self._disk, STRETCH, self._roll_back, self._check),
+            self.engines,
+            row(*self._for_engine, STRETCH, self.action("Install…", self._install)),
+            tools=[Button("Change the set-up…", shell.open_wizard)],
+            grow=2,
+        )
+
+    def show_snapshot(self, snapshot: Snapshot) -> None:
+        seen = [(job.id, job.state) for job in snapshot.jobs], snapshot.notices  # a daily check is no job
+        if seen != self._seen:
+            self._seen = seen
+            self.reload()
+
+    async def load(self) -> None:
+        self.engines.show_records(engines := await self.link.call(ListEngines()))
+        self._disk.setText(f"{format_bytes(sum(e.bytes or 0 for e in engines if e.installed))} installed")
+        self._enable_actions()
+        clear(self._banners)
+        update = next((engine.update for engine in engines if engine.in_use), None)
+        if update and (update.available or self._just_checked) and not self._busy:
+            self._banners.addWidget(self._update_banner(update))
+
+    def _enable_actions(self) -> None:
+        chosen = self.engines.selected()
+        for button in self._for_engine:
+            button.setEnabled(chosen is not None and not chosen.in_use)
+        self._roll_back.setEnabled(any(engine.previous for engine in self.engines.records))
+        self._check.setEnabled(any(engine.in_use for engine in self.engines.records) and not self._busy)
+
+    @property
+    def _busy(self) -> bool:
+        ours = (CheckEngine.operation, UpgradeEngine.operation, RollBackEngine.operation)
+        return any(job.state == "running" and job.operation in ours for job in self.link.snapshot.jobs)
+
+    def _update_banner(self, update: EngineUpdate) -> QWidget:
+        if not update.available:
+            return banner("pass" if update.source else "info", *describe_update(update))
+        install = self.action("Update now", partial(self._change_engine, UpgradeEngine()), "primary")
+        return banner("info", *describe_update(update), install)
+
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._just_checked = False
+
+    async def _check_for_update(self) -> None:
+        self._just_checked = False  # a check that fails must not leave "up to date" standing
+        await self.link.run(CheckEngine())
+        self._just_checked = True
+        self.reload()
+
+    async def _change_engine(self, operation: UpgradeEngine | RollBackEngine) -> None:
+        if await may_go_cold(self, self.link, PreviewChange(other_engine=True)):
+            await self.perform(operation)
+
+    async def _install(self) -> None:
+        fields = {
+            "Engine": "A catalogue id, or an archive's path or address",
+            "SHA-256": "Needed for an address",
+        }
+        if answers := await ask_texts(self, "Install an engine", "Install", fields):
+            await self.perform(InstallEngine(answers[0], tuple(answers[1].split())))
+
+    async def _use_engine(self) -> None:
+        if engine := self.engines.selected():
+            await self._change_engine(UpgradeEngine(engine.id if engine.installed else engine.path))
+
+    async def _remove_engine(self) -> None:
+        engine = self.engines.selected()
+        effect = "Its files are deleted. Any of your own beside them stay."
+        if engine and engine.release:
+            effect += " Its publisher may no longer offer this release."
+        if engine and await confirm(self, f"Remove {engine.id}?", effect, "Remove"):
+            await self.perform(RemoveEngine(engine.id))
