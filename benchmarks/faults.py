@@ -17,7 +17,7 @@ def faults() -> Iterator[Row]:
         found = fault_run.run_faults(app.client, engine, requests=1000, clients=8, faults=100, seed=1)
     for kind, count in sorted(found.faults.items()):
         yield figure(f"Faults: {kind}", count)
-    yield figure("Restarts that no fault called for", found.launches - found.faults.total(), limit=0)
+    yield figure("Restarts that no fault called for", found.needless_launches, limit=0)
     yield figure("Turns answered whole", found.whole)
     yield figure("Turns that met exactly one fault before their first output", found.met_one_fault)
     yield figure("Turns cut after output had begun, with an error", found.cut_with_error)

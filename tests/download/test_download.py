@@ -136,6 +136,15 @@ def test_a_resume_fetches_only_the_rest_and_hashes_the_kept_part_with_progress(s
     assert reports[0].phase == "Checking the part already here"
 
 
+def test_a_networks_login_page_costs_none_of_the_bytes_that_are_here(server, tmp_path):
+    url = leave_partial(server, tmp_path)
+    server.always = "login_page"
+    assert "log in" in str(refused(url, tmp_path))
+    server.reset()
+    get(url, tmp_path)
+    assert min(starts(server)) > 0
+
+
 def test_after_a_reboot_only_synced_bytes_are_trusted(server, tmp_path):
     url = leave_partial(server, tmp_path)
     (journal,) = tmp_path.glob("*.part.json")

@@ -1,4 +1,4 @@
-"""Clients send requests through a real runner while its engine is killed, hung, put to sleep and restarted.
+"""Clients send requests through a real runner while its engine is killed, hung, restarted and made to err.
 
 The suite makes a small run, and benchmarks/faults.py the full one.
 """
@@ -16,13 +16,20 @@ import httpx
 import psutil
 
 from engine_runner.protocol.history import ReadHistory
+from engine_runner.protocol.library import AddModel, UseModel
+from tests.standin import write_model
+from tests.support.chats import Chat, side_request
+from tests.support.spoiled import markup
 from tests.support.waiting import alive, wait_until
 
 ANSWER = " ".join(f"word{number}" for number in range(40))
 SETTINGS = {"stall_seconds": 4}
 BEHAVIOUR = {"reply": ANSWER, "decode_tok_s": 800, "silent_prefill_seconds": 0.03}
 HARMFUL = ("kill", "freeze", "hang", "refuse", "forced restart")
-PLANNED = ("sleep", "restart")
+PLANNED = ("sleep", "restart", "switch of model")
+MILD = ("warm-up", "call as text")
+"""The engine goes on through these."""
+KINDS = HARMFUL + PLANNED + MILD
 
 _ROUTES = ("chat/completions", "responses", "messages")
 _FINAL = ("response.completed", "message_stop")
@@ -60,14 +67,21 @@ class Findings:
     passed_as_whole: list = field(default_factory=list)
     left_over: list = field(default_factory=list)
 
+    @property
+    def needless_launches(self):
+        """A switch calls for two, there and back."""
+        called_for = sum(self.faults[kind] for kind in HARMFUL + PLANNED) + self.faults["switch of model"]
+        return max(0, self.launches - called_for)
+
 
 def run_faults(client, engine, *, requests, clients, faults, seed):
     """`client` has `engine`, a stand-in, set up with SETTINGS. Each kind of fault comes equally often."""
     dice = random.Random(seed)
-    kinds = [(HARMFUL + PLANNED)[number % len(HARMFUL + PLANNED)] for number in range(faults)]
+    kinds = [KINDS[number % len(KINDS)] for number in range(faults)]
     dice.shuffle(kinds)
     shapes = [(dice.choice(_ROUTES), dice.random() < 0.75) for _ in range(requests)]
     engine.configure(**BEHAVIOUR)
+    client.run(AddModel(str(write_model(engine.model.with_name("other.ninfer"), model_id="qwen3.6-35b-a3b"))))
     status = client.start()
     runner = psutil.Process(status.runner_pid)
     headers = {"Authorization": f"Bearer {client.token()}"}
@@ -97,7 +111,7 @@ def run_faults(client, engine, *, requests, clients, faults, seed):
                     due = number * share + 1
                     wait_until(lambda due=due: len(turns) >= due, 300)
                     time.sleep(dice.uniform(0, 0.1))
-                    injected.append(_inject(kind, client, engine, lambda: http.post("messages", json=_PROBE)))
+                    injected.append((_disturb if kind in MILD else _inject)(kind, client, engine, http))
                     wait_until(lambda due=due: len(turns) >= due - 1 + share - clients // 2, 300)
             finally:
                 allowed.release(requests)
@@ -112,7 +126,7 @@ def run_faults(client, engine, *, requests, clients, faults, seed):
 _PROBE = {"model": "any", "max_tokens": 1, "messages": [{"role": "user", "content": "Wake up"}]}
 
 
-def _inject(kind, client, engine, nudge):
+def _inject(kind, client, engine, http):
     pid = wait_until(lambda: (status := client.status()).state == "ready" and status.engine_pid, 120)
     process = psutil.Process(engine.launches()[-1]["pid"])
     fault = Fault(kind, time.monotonic())
@@ -124,6 +138,8 @@ def _inject(kind, client, engine, nudge):
         engine.configure_latest(**({"hang": "generation"} if kind == "hang" else {"engine_fault": True}))
     elif kind == "sleep":
         client.sleep()
+    elif kind == "switch of model":  # the clients' next request switches back
+        client.run(UseModel(client.status().other_models[0].model_id))
     else:
         client.restart(force=kind == "forced restart")
 
@@ -135,12 +151,37 @@ def _inject(kind, client, engine, nudge):
             and kind in ("hang", "refuse", "sleep")
             and status.engine_pid in (pid, None)
         ):
-            nudge()  # these three show only to a request, and the clients may have had all their answers
+            # These three show only to a request, and the clients may have had all their answers.
+            http.post("messages", json=_PROBE)
         return status.state == "ready" and status.engine_pid != pid
 
     wait_until(is_replaced, 120, f"the engine to come back after {kind}")
     fault.ended = time.monotonic()
     return fault
+
+
+def _disturb(kind, client, engine, http):
+    """An agent's conversation among the other clients' requests. What it should come to is asserted."""
+    fault = Fault(kind, time.monotonic())
+    with httpx.Client(
+        base_url=http.base_url.copy_with(path=""), headers=http.headers, timeout=300, trust_env=False
+    ) as own:
+        chat = Chat(own, f"agent {fault.began}", model=client.status().model_id)
+        if kind == "warm-up":
+            chat.turn()
+            chat.turn()
+            before = _warm_ups(client)
+            wait_until(lambda: side_request(own) or time.sleep(3) or _warm_ups(client) > before, 120)
+        else:
+            cue = chat.messages[-1]["content"]
+            engine.configure(script={cue: [{"text": markup("a.py", "3.10")}]})
+            assert chat.turn()["choices"][0]["message"]["tool_calls"]
+    fault.ended = time.monotonic()
+    return fault
+
+
+def _warm_ups(client):
+    return sum(row.kind == "warm_up" for row in client.call(ReadHistory(limit=1000)).rows)
 
 
 def _ask(http, model, route, stream):

@@ -3,7 +3,7 @@ from tests.engine.fault_run import SETTINGS, run_faults
 
 def test_no_turn_is_lost_to_one_fault_and_nothing_is_left_over(app, standin):
     app.configure(standin.executable, standin.model, **SETTINGS)
-    found = run_faults(app.client, standin, requests=70, clients=8, faults=7, seed=1)
+    found = run_faults(app.client, standin, requests=100, clients=8, faults=10, seed=1)
     assert (found.lost, found.passed_as_whole, found.left_over) == ([], [], [])
-    assert len(found.faults) == 7
+    assert (len(found.faults), found.needless_launches) == (10, 0)
     assert found.met_one_fault

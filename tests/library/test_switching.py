@@ -97,7 +97,7 @@ def test_a_model_with_no_engine_offers_to_install_one(serving, tmp_path):
 def test_oh_my_pi_changes_between_two_real_models_in_one_conversation(
     app, omp, llama_server, starter_model, tmp_path
 ):
-    app.env.update(omp.env | {"NINFER_OPTIONS": '{"n-predict": 6, "threads": 1}'})
+    app.env.update(omp.env | {"NINFER_OPTIONS": '{"n-predict": 6}'})
     app.configure(llama_server, starter_model, "starter")
     app.client.run(AddModel(str(write_hybrid(starter_model, tmp_path / "hybrid.gguf"))))
     app.cli("omp", "connect")
