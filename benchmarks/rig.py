@@ -8,6 +8,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -77,6 +78,10 @@ def process(*argv: str) -> Iterator[psutil.Process]:
             yield psutil.Process(child.pid)
         finally:
             child.terminate()
+            try:
+                child.wait(10)
+            except subprocess.TimeoutExpired:
+                child.kill()
 
 
 @contextlib.contextmanager
@@ -117,3 +122,17 @@ def percent_of_a_core(during: Callable[[], object], *processes: psutil.Process) 
 def pss_megabytes(*processes: psutil.Process) -> float:
     """Only Linux has this figure."""
     return sum(float(each.memory_full_info()._asdict()["pss"]) for each in processes) / 1e6
+
+
+def timed(*argv: str) -> float:
+    """In milliseconds."""
+    began = time.perf_counter()
+    subprocess.run(argv, check=True, capture_output=True)
+    return (time.perf_counter() - began) * 1000
+
+
+def answers_at(port: int, path: str) -> bool:
+    with contextlib.suppress(OSError), contextlib.closing(HTTPConnection("127.0.0.1", port)) as link:
+        link.request("GET", path)
+        return link.getresponse().status == 200
+    return False

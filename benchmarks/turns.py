@@ -110,7 +110,8 @@ def _terminal(command: list[str], omp: Any, variables: dict[str, str], standin: 
     overlay = Path(omp.env["PI_CONFIG_FILES"])
     recap = {"recap": {"idleSeconds": round(THOUGHT_SECONDS * 1.5)}}  # in place of four minutes
     overlay.write_text(json.dumps(json.loads(overlay.read_text()) | recap))
-    assert sys.platform != "win32"
+    if sys.platform == "win32":
+        raise RuntimeError("This needs a POSIX terminal.")
     keyboard, screen = os.openpty()
 
     def discard_screen() -> None:

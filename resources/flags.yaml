@@ -198,3 +198,5 @@ llama.cpp:
     seed: {type: integer, least: -1, short: [s], about: A fixed sampling seed.}
     no-ui: {also: [{flag: no-webui}], about: Serves no web page.}
     offline: {about: Downloads nothing.}
+    fit: {type: text, words: ["on", "off"], about: Whether to shrink what is not set until it fits the card.}
+    no-warmup: {about: Skips the empty run after loading.}

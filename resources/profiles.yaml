@@ -330,4 +330,5 @@
   starter_for: smollm2-135m
   max_output_tokens: 1024
   # llama-server reports progress only between batches, and a full one takes a slow processor half a minute.
-  arguments: --ctx-size 8192 --parallel 1 --batch-size 256 --jinja --no-ui --offline
+  # Fitting and warming up would be a third of its load, and so small a model needs neither.
+  arguments: --ctx-size 8192 --parallel 1 --batch-size 256 --jinja --no-ui --offline --fit off --no-warmup

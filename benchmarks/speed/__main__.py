@@ -5,17 +5,10 @@ import sys
 from benchmarks.speed import commands, gateway, soak, tray
 from benchmarks.table import run_parts
 
-sys.exit(
-    run_parts(
-        __doc__,
-        *(
-            gateway.added_time,
-            gateway.reading_and_guarding,
-            gateway.eight_streams,
-            gateway.ready_to_relayed,
-            commands.start,
-            tray.icon,
-        ),
-        *(tray.at_rest, commands.token, tray.live_panel, soak.requests, soak.engine_log, soak.windows),
-    )
+_PARTS = (
+    *(gateway.added_time, gateway.reading_and_guarding, gateway.eight_streams, gateway.ready_to_relayed),
+    *(gateway.large_bodies, commands.start, commands.switch, commands.token),
+    *(tray.icon, tray.at_rest, tray.after_work, tray.live_panel),
+    *(soak.requests, soak.engine_log, soak.windows),
 )
+sys.exit(run_parts(__doc__, *_PARTS))

@@ -1,36 +1,19 @@
-"""How long `start` and `token` take, beside the least that could do their work."""
+"""How long `start`, a switch and `token` take, beside the least that could do their work."""
 
-import http.client
+import shutil
 import statistics
-import subprocess
 import sys
 import time
 from collections.abc import Iterator
 
 import psutil
 
-from benchmarks.rig import COMMAND, process, scratch_app
+from benchmarks.rig import COMMAND, answers_at, process, scratch_app, timed
 from benchmarks.table import Row
+from engine_runner.protocol.library import AddModel, UseModel
 from tests.beds.desktop import Desktop
 from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.support.waiting import wait_until
-
-
-def timed(*argv: str) -> float:
-    began = time.perf_counter()
-    subprocess.run(argv, check=True, capture_output=True)
-    return (time.perf_counter() - began) * 1000
-
-
-def _healthy(port: int) -> bool:
-    link = http.client.HTTPConnection("127.0.0.1", port)
-    try:
-        link.request("GET", "/health")
-        return link.getresponse().status == 200
-    except OSError:
-        return False
-    finally:
-        link.close()
 
 
 def start() -> Iterator[Row]:
@@ -44,7 +27,7 @@ def start() -> Iterator[Row]:
             app.client.stop()
             began = time.perf_counter()
             with process(*argv):
-                wait_until(lambda port=port: _healthy(port), pause=0.005)
+                wait_until(lambda port=port: answers_at(port, "/health"), pause=0.005)
                 bare.append((time.perf_counter() - began) * 1000)
             ours.append(timed(COMMAND, "start"))
     mine, theirs = statistics.median(ours), statistics.median(bare)
@@ -54,6 +37,39 @@ def start() -> Iterator[Row]:
         f"the bare engine: {theirs:.0f} ms",
         "+150 ms",
         mine <= theirs + 150,
+    )
+
+
+def switch() -> Iterator[Row]:
+    """Between two copies of the starter, so that both loads cost the same."""
+    ours, bare = [], []
+    with scratch_app() as app:
+        app.configure(fetch_llama_server(), fetch_starter_model(), "starter")
+        app.client.run(AddModel(str(shutil.copy(fetch_starter_model(), app.paths.home / "copy.gguf"))))
+        for _ in range(11):
+            status = app.client.start()
+            time.sleep(0.3)
+            argv = psutil.Process(status.engine_pid).cmdline()
+            port = int(argv[argv.index("--port") + 1])
+            began = time.perf_counter()
+            app.client.run(UseModel(status.other_models[0].model_id))
+            ours.append((time.perf_counter() - began) * 1000)
+            app.client.stop()
+            with process(*argv):
+                wait_until(lambda port=port: answers_at(port, "/health"), pause=0.005)
+                time.sleep(0.3)  # it answers before it listens for the signal to stop
+                began = time.perf_counter()
+            with process(*argv):
+                wait_until(lambda port=port: answers_at(port, "/health"), pause=0.005)
+                bare.append((time.perf_counter() - began) * 1000)
+                time.sleep(0.3)
+    mine, theirs = statistics.median(ours), statistics.median(bare)
+    yield Row(
+        "A switch of model on real llama-server",
+        f"{mine:.0f} ms, {mine - theirs:+.0f} ms",
+        f"the bare engine's stop and load: {theirs:.0f} ms",
+        "+200 ms",
+        mine <= theirs + 200,
     )
 
 

@@ -9,7 +9,10 @@ import time
 import tracemalloc
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
+
+import psutil
 
 from benchmarks.rig import COMMAND, MODEL, nginx, process, scratch_app, serve_standin
 from benchmarks.table import Row, figure
@@ -167,3 +170,15 @@ def ready_to_relayed() -> Iterator[Row]:
         "under 50 ms",
         worst < 50,
     )
+
+
+def large_bodies() -> Iterator[Row]:
+    with scratch_app() as app, ThreadPoolExecutor(5) as pool:
+        serve_standin(app)
+        runner, door = psutil.Process(app.client.status().runner_pid), (app.port, app.client.token())
+        before = runner.memory_info().rss / 2**20
+        body = chat("Say pong", 100 * 2**20)
+        list(pool.map(output_times, [door] * 5, [body] * 5))
+        report = Path(f"/proc/{runner.pid}/status").read_text()
+    peak = int(report.partition("VmHWM:")[2].split()[0]) / 1024
+    yield figure("Gateway: memory for five bodies of 100 MiB at once", peak - before, "MiB", 512)

@@ -2,6 +2,7 @@
 
 import statistics
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -11,8 +12,10 @@ import psutil
 
 from benchmarks.rig import COMMAND, percent_of_a_core, process, pss_megabytes, scratch_app, serve_standin
 from benchmarks.speed.gateway import chat, output_times
-from benchmarks.table import Row
+from benchmarks.table import Row, figure
+from engine_runner.protocol.history import ReadHistory
 from tests.beds.desktop import Desktop
+from tests.fake_nvml import FakeNvml
 from tests.support.waiting import wait_until
 
 _BARE = """
@@ -109,6 +112,18 @@ def at_rest() -> Iterator[Row]:
     )
     yield Row(
         "Idle CPU, both, engine ready, window closed", f"{idle:.2f}% of a core", "", "under 0.2%", idle < 0.2
+    )
+
+
+def after_work() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder, scratch_app(**FakeNvml(folder).env) as app:
+        serve_standin(app, decode_tok_s=100_000)
+        for _ in range(300):
+            output_times((app.port, app.client.token()), chat("Say pong"))
+        wait_until(lambda: app.client.call(ReadHistory(limit=1)).total == 300)
+        idle = percent_of_a_core(lambda: time.sleep(30), psutil.Process(app.client.status().runner_pid))
+    yield figure(
+        "The runner with a card, in the idle half minute after 300 requests", idle, "% of a core", 0.2
     )
 
 

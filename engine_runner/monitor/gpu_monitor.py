@@ -17,7 +17,7 @@ from engine_runner.system.windows.gpu_counters import read_shared_bytes
 _FREE_WHEN_FULL_BYTES = 2**30
 log = logging.getLogger(__name__)
 LIVE_SECONDS = 1.0
-IDLE_SECONDS = 5.0
+IDLE_SECONDS = 10.0
 NO_GPU_SECONDS = 30.0
 _COUNTER_SECONDS = 5.0
 _PATIENCE_SECONDS = 5.0

@@ -11,7 +11,7 @@ from msgspec import structs
 from engine_runner.protocol.metrics import LONGEST_SERIES_SECONDS, Gpu, Mark, Point, Series
 
 _MOST_POINTS = 300
-_GPU_STANDS_SECONDS = 8
+_GPU_STANDS_SECONDS = 13
 _RATES = ("decode_tok_s", "prefill_tok_s")
 _LEVELS = ("used_bytes", "engine_bytes", "load_percent", "temperature_c", "power_watts")
 

@@ -29,7 +29,7 @@ async def keeping_awake(feed: SnapshotFeed) -> AsyncIterator[None]:
             await changed.wait()
             changed.clear()
             await asyncio.sleep(SETTLE_SECONDS)
-            if not (changed.is_set() or is_working(feed.snapshot)):
+            if not is_working(feed.snapshot):
                 continue
             done = threading.Event()
             threading.Thread(target=_hold, args=(done,), daemon=True, name="keep awake").start()
