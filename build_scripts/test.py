@@ -1,7 +1,8 @@
 """Install what the tests need, then run every check: `python build_scripts/test.py`.
 
 With arguments, only pytest runs, and gets them; only the beds of the tests that they name are fetched.
-`--fast` runs the static checks and the tests that need no bed. `--yes` answers the question before sudo.
+`--fast` runs the static checks and the tests that need no bed. `--with-agents` adds the step with the five
+other real agents. `--yes` answers the question before sudo.
 """
 
 import os
@@ -106,7 +107,7 @@ def _beds_needed(python: Path, arguments: list[str]) -> Collection[str]:
 def _preparations(
     steps: Steps, python: Path, beds: Collection[str], assume_yes: bool
 ) -> list[Callable[[], object]]:
-    late = ["wine"] if shutil.which("npm") else ["wine", "omp"]
+    late = ["wine"] if shutil.which("npm") else ["wine", "omp", "agents"]
     early = [bed for bed in _BEDS if bed not in ("system", *late)]
     command = install_command(python) if {"system", *late}.intersection(beds) else []
     reason = "The tests need system packages; without them some are skipped. To install:"
@@ -131,7 +132,7 @@ def _check_statically(steps: Steps, environment: Environment) -> None:
         steps.run(check.partition(" --cache-dir")[0], [environment.scripts / program, *options])
 
 
-def _test(steps: Steps, python: Path, arguments: list[str]) -> None:
+def _test(steps: Steps, python: Path, arguments: list[str], with_agents: bool) -> None:
     offline: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python]
     # One worker more than there are cores: most tests spend their time waiting for other processes.
     options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 1, 8)), "--dist", "worksteal"]
@@ -147,6 +148,8 @@ def _test(steps: Steps, python: Path, arguments: list[str]) -> None:
     else:
         online = with_network(live=True)
     steps.run("pytest, loopback only", [*offline, *pytest, "none"], live=True, fine=(0,) if online else fine)
+    if with_agents:
+        steps.run("pytest, the other agents", [*offline, *pytest, "none", "--agents"], live=True)
 
 
 def _side_by_side(*tasks: Callable[[], object]) -> None:
@@ -157,8 +160,8 @@ def _side_by_side(*tasks: Callable[[], object]) -> None:
 
 def main(arguments: list[str]) -> int:
     started, steps, environment = time.monotonic(), Steps(), Environment()
-    assume_yes = "--yes" in arguments
-    arguments = [argument for argument in arguments if argument != "--yes"]
+    assume_yes, with_agents = "--yes" in arguments, "--with-agents" in arguments
+    arguments = [argument for argument in arguments if argument not in ("--yes", "--with-agents")]
     environment.ensure("dev")
     steps.record("environment", True, started)
 
@@ -167,12 +170,11 @@ def main(arguments: list[str]) -> int:
         quick: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python, "-m", "pytest"]
         _side_by_side(check, partial(steps.run, "pytest, with no bed", [*quick, "-q", "--fast"], live=True))
     else:
-        tasks = _preparations(
-            steps, python, _beds_needed(python, arguments) if arguments else _BEDS, assume_yes
-        )
+        beds = _beds_needed(python, arguments) if arguments else set(_BEDS) - {"agents"}
+        tasks = _preparations(steps, python, {*beds, "agents"} if with_agents else beds, assume_yes)
         say("Preparing the test beds. The first time, this takes a few minutes...")
         _side_by_side(*(tasks if arguments else (*tasks, check)))
-        _test(steps, python, arguments)
+        _test(steps, python, arguments, with_agents)
 
     passed = all(result[1] for result in steps.results)
     say("\n== Summary")

@@ -1,11 +1,14 @@
 """The installer changes its user's registry and PATH, so it is tried only in a Windows of our own: Wine."""
 
 import json
+import os
 import re
 import sys
 import zipfile
+from pathlib import Path
 
 import pytest
+import yaml
 
 from engine_runner import __version__
 from tests.packages.installed import (
@@ -34,6 +37,8 @@ import json, sys, winreg
 key = winreg.CreateKey(winreg.HKEY_CURRENT_USER, sys.argv[1])
 print(json.dumps(dict(winreg.EnumValue(key, n)[:2] for n in range(winreg.QueryInfoKey(key)[1]))))
 """
+EARLIER_INSTALLER = os.environ.get("TRAY_EARLIER_INSTALLER")
+RUN_IN_A_SHELL = "import subprocess, sys; subprocess.run(sys.argv[1], shell=True, check=True)"
 CREDENTIALS = """
 from win32ctypes.pywin32 import win32cred
 print(win32cred.CredRead("ninfer-tray", win32cred.CRED_TYPE_GENERIC)["CredentialBlob"].decode("utf-16"))
@@ -174,3 +179,37 @@ def test_a_busy_program_is_left_whole_and_the_switches_delete_only_what_they_nam
     assert "not found" in computer.run(wine.python_folder / "python.exe", "-c", CREDENTIALS).stderr.lower()
     assert b"ninfer" in app.omp_models.read_bytes()
     assert app.engine.model.exists()
+
+
+@under_wine
+@pytest.mark.skipif(
+    not EARLIER_INSTALLER, reason="TRAY_EARLIER_INSTALLER names no earlier release's installer"
+)
+def test_it_upgrades_the_last_release_and_all_that_it_stored_works(computer, wine):
+    succeeded(computer.run(Path(EARLIER_INSTALLER), "/S"))
+    folder = only(wine.drive_c, "users/*/AppData/Local/Programs/ninfer-tray")
+    app, data = Installed(computer, folder / "ninfer-tray.exe"), folder.parents[1] / "ninfer-tray"
+    assert __version__ not in app.cli("--version").stdout
+    app.set_up()
+    token, model = app.token(), app.download_model()
+    app.cli("config", "set", "idle_sleep_minutes", "45")
+    app.connect_omp()
+    app.cli("start")
+    assert app.answers(token)
+    turns = wait_until(lambda: json.loads(app.cli("history", "--json").stdout))
+    key_command = yaml.safe_load(app.omp_models.read_text("utf-8"))["providers"]["ninfer"]["apiKey"]
+    settings = (data / "settings.yaml").read_bytes()
+
+    succeeded(computer.run(package("*.exe"), "/S"))
+    assert __version__ in app.cli("--version").stdout
+    assert (data / "settings.yaml").read_bytes() == settings
+    assert app.cli("config", "get", "idle_sleep_minutes").stdout.startswith("45")
+    assert model in [each["path"] for each in json.loads(app.cli("models", "list", "--json").stdout)]
+    kept = json.loads(app.cli("history", "--json").stdout)
+    assert turns[0].items() <= next(row for row in kept if row["id"] == turns[0]["id"]).items()
+    assert computer.python(RUN_IN_A_SHELL, key_command.removeprefix("!")).strip() == token
+    app.cli("start")
+    assert app.answers(token)
+    wait_until(lambda: json.loads(app.cli("omp", "status", "--json").stdout)["state"] == "connected")
+    uninstall(computer, folder)
+    assert app.omp_models.read_bytes() == USERS_OMP_MODELS
