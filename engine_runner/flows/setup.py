@@ -1,6 +1,6 @@
 """Set-up as any front end does it. Every function that takes a client blocks."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from engine_runner.catalogue.lanes import find
@@ -10,15 +10,12 @@ from engine_runner.families.known import FAMILIES
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.operation import Job
 from engine_runner.protocol.setup import (
     STARTER,
-    ApplySetup,
     Computer,
     LaneOffer,
     PlannedStep,
     SetupChoice,
-    SetupDone,
     Survey,
     SurveySetup,
 )
@@ -98,14 +95,6 @@ def first_start_note(snapshot: Snapshot) -> str:
     if not (snapshot.served and FAMILIES[snapshot.served.family].calibrates):
         return ""
     return "The first start may also measure the card, which takes up to six minutes and happens once."
-
-
-def set_up(
-    client: Client, choice: SetupChoice, on_progress: Callable[[Job], None] | None = None
-) -> SetupDone:
-    done = client.run(ApplySetup(choice), on_progress)
-    client.token()  # here, because it is the caller's session that has the keyring
-    return done
 
 
 def describe_computer(computer: Computer) -> str:

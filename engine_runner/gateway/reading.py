@@ -179,7 +179,8 @@ def _asides() -> dict[str, tuple[str, ...]]:
 
 
 def _oddities(parts: _Body, messages: Sequence[Message]) -> Iterator[str]:
-    if any(message.role == "tool" and _opening_of(message).startswith(b"[") for message in messages):
+    results = (each.content if each.role == "tool" else each.output for each in messages)
+    if any(bytes(memoryview(result)[:1]) == b"[" for result in results):
         yield "tool_text"
     instructions = sum(message.role in INSTRUCTING for message in messages[:2])
     if instructions + (bytes(parts.instructions)[:1] == b'"') > 1:

@@ -1,5 +1,6 @@
 """Applies resources/repairs.yaml. What a repair does not name keeps its bytes, so the cache holds."""
 
+import zlib
 from collections.abc import Callable, Collection
 from functools import cache, partial
 from typing import Any
@@ -98,7 +99,9 @@ def raw(value: object) -> Raw:
 
 
 def flat_name(namespace: str, name: str) -> str:
-    return f"{namespace}__{name}"
+    """NInfer takes 64 characters at most. A longer one keeps its end, which says most."""
+    whole = f"{namespace}__{name}"
+    return whole if len(whole) <= 64 else f"{zlib.crc32(whole.encode()):08x}_{whole[-55:]}"
 
 
 def _drop(fields: Fields, field: tuple[str, ...], only: Any) -> bool:
@@ -136,16 +139,16 @@ def _flatten_namespaces(fields: Fields) -> bool:
 
 
 def _join_tool_text(fields: Fields) -> bool:
-    def join(message: dict[str, Any]) -> None:
-        parts = message.get("content")
-        if (
-            message.get("role") == "tool"
-            and isinstance(parts, list)
-            and all(p["type"] == "text" for p in parts)
-        ):
-            message["content"] = _text_of(parts)
+    name, sign, part = (
+        ("input", "function_call_output", "output") if "input" in fields else ("messages", "tool", "content")
+    )
 
-    return _change_items(fields, "messages", b'"tool"', join)
+    def join(item: dict[str, Any]) -> None:
+        is_result = sign in (item.get("role"), item.get("type")) and isinstance(item[part], list)
+        if is_result and all(each["type"] in ("text", "input_text") for each in item[part]):
+            item[part] = _text_of(item[part])
+
+    return _change_items(fields, name, f'"{sign}"'.encode(), join)
 
 
 def _merge_leading_system(fields: Fields) -> bool:

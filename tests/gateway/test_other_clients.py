@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 from engine_runner.client.transport import read_contact
+from engine_runner.gateway.repairs import flat_name
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.request import CHAT, RESPONSES
 from tests.support.chats import tools_for
@@ -43,19 +44,20 @@ def test_what_the_august_engine_refuses_is_adapted_to_the_same_bytes_each_time(s
         assert [send(*shape).json()["error"]["code"] for shape in SHAPES.values()] == list(SHAPES)
 
 
-@pytest.mark.parametrize("stream", [True, False])
-def test_a_call_of_a_flattened_tool_gets_its_namespace_back(serving, standin, stream):
-    standin.configure(script={"pong": [{"call": ["mcp__files__write", {"path": "a"}]}]})
-    body = {"model": "qwen3.8-27b", "input": ASKED, "tools": [NAMESPACE], "stream": stream}
+@pytest.mark.parametrize(("stream", "space"), [(True, "mcp__files"), (False, "mcp__" + "long" * 20)])
+def test_a_call_of_a_flattened_tool_gets_its_namespace_back(serving, standin, stream, space):
+    standin.configure(script={"pong": [{"call": [flat := flat_name(space, "write"), {"path": "a"}]}]})
+    body = {"model": "qwen3.8-27b", "input": ASKED, "tools": [NAMESPACE | {"name": space}], "stream": stream}
     with serving.http() as http:
         text = http.post(RESPONSES, json=body).text
         call = (json.loads(text.rpartition("data: ")[2])["response"] if stream else json.loads(text))[
             "output"
         ][-1]
-        assert (call["namespace"], call["name"]) == ("mcp__files", "write")
-        result = {"type": "function_call_output", "call_id": call["call_id"], "output": "done"}
+        assert (call["namespace"], call["name"]) == (space, "write")
+        parts = [{"type": "input_text", "text": "done"}]
+        result = {"type": "function_call_output", "call_id": call["call_id"], "output": parts}
         assert http.post(RESPONSES, json=body | {"input": [*ASKED, call, result]}).status_code == 200
-    assert standin.requests(RESPONSES)[-1]["body"]["input"][2]["name"] == "mcp__files__write"
+    assert standin.requests(RESPONSES)[-1]["body"]["input"][2]["name"] == flat
 
 
 def test_only_listed_pages_and_hosts_get_in_and_only_with_the_token(serving):

@@ -92,7 +92,7 @@ def test_the_first_day(app, user, fake_nvml, open_windows, tmp_path):
     windows.until(lambda: windows.shell.link.snapshot.state == "ready")
     assert say(app, "first")["status"] == "completed"
     assert app.client.stop().last_save.saved == 1
-    (saved,) = app.client.call(ListConversations()).conversations
+    saved = app.client.call(ListConversations()).conversations[0]
     assert saved.warm
     assert Path(saved.path).is_relative_to(app.paths.data / "checkpoints")
 

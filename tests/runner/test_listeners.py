@@ -29,7 +29,8 @@ def test_the_gateway_and_the_control_port_outlive_clients_that_reset_unaccepted(
     finally:
         runner.resume()
     for _ in range(2):
-        assert serving.http().get("/v1/models").status_code == 200
+        with serving.http() as http:
+            assert http.get("/v1/models").status_code == 200
         assert serving.status()["runner_pid"] == contact.pid
     log = (serving.paths.logs / "runner.log").read_text()
     assert "Traceback" not in log, log

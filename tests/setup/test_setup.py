@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from engine_runner.flows.setup import next_lane, recommend, set_up
+from engine_runner.flows.setup import next_lane, recommend
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     ListDownloads,
@@ -69,8 +69,8 @@ def test_own_files_by_relative_path(app, standin, scratch_home):
             (SetupChoice(lane="durable"), "unknown_lane"),
             (SetupChoice(port=stranger.getsockname()[1]), "port_in_use"),
         ):
-            assert failure(lambda choice=choice: set_up(app.client, choice)).code == code
-    set_up(app.client, SetupChoice())
+            assert failure(lambda choice=choice: app.client.run(ApplySetup(choice))).code == code
+    app.client.run(ApplySetup(SetupChoice()))
     assert settings(app) == chosen
 
 
@@ -81,7 +81,7 @@ def test_a_lane_survives_a_wrong_hash_a_pause_and_a_crash_and_is_repaired(app, c
     assert next_lane(advice.survey, {"release-27b"}).id != "release-27b"
 
     catalogue.spoil_hashes()
-    assert failure(lambda: set_up(app.client, RELEASE)).code == "download_mismatch"
+    assert failure(lambda: app.client.run(ApplySetup(RELEASE))).code == "download_mismatch"
     assert app.client.call(ListDownloads()) == ()
     catalogue.fix()
     catalogue.hold_midway()
@@ -109,7 +109,7 @@ def test_a_lane_survives_a_wrong_hash_a_pause_and_a_crash_and_is_repaired(app, c
     Path(chosen.engine).unlink()
     own = write_model(Path(chosen.engine).with_name("mine.ninfer"))
     catalogue.server.reset()
-    set_up(app.client, SetupChoice())
+    app.client.run(ApplySetup(SetupChoice()))
     assert {request["target"] for request in catalogue.server.requests} == {"/release-27b-standin-1.tar.gz"}
     assert own.exists()
     assert Path(chosen.engine).exists()
@@ -117,7 +117,7 @@ def test_a_lane_survives_a_wrong_hash_a_pause_and_a_crash_and_is_repaired(app, c
 
 def test_upgrades_count_only_once_they_have_answered(app, catalogue):
     first = catalogue.standins["release-27b"]
-    old = set_up(app.client, RELEASE).selection
+    old = app.client.run(ApplySetup(RELEASE)).selection
     app.client.start()
     assert not app.client.run(UpgradeEngine()).changed
 

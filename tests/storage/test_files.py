@@ -16,8 +16,11 @@ def test_a_damaged_document_is_set_aside_and_a_newer_one_left_alone(tmp_path):
     assert document.read() == Learned(7)
 
     document.path.write_bytes(b'{"version": 1, "cont')
-    assert document.read() == Learned()
+    assert document.read() == Learned(7)
     assert (tmp_path / "learned.damaged").read_bytes() == b'{"version": 1, "cont'
+    for file in (document.path, tmp_path / "learned.spare"):
+        file.write_bytes(b"")
+    assert document.read() == Learned()
 
     document.path.write_text('{"version": 2, "context": "many"}')
     with pytest.raises(TrayError, match="newer release"):

@@ -29,7 +29,8 @@ BREAKAWAY_ALLOWED = 0x800
 # Stands for an agent or a terminal that keeps all it starts in a job, and is then closed.
 AGENT = """
 import os, pathlib, sys, time
-from engine_runner.system.host import host, win32, windows_job
+from engine_runner.system.host import host
+from engine_runner.system.windows import api as win32, job as windows_job
 job = windows_job.create_job(windows_job.KILL_ON_JOB_CLOSE | int(sys.argv[1]))
 win32.checked(win32.AssignProcessToJobObject(job, win32.GetCurrentProcess()))
 with open(os.devnull, "wb") as output:
@@ -164,7 +165,8 @@ def test_ctrl_c_is_pressed_without_a_helper_while_windows_shuts_down():
     script = """
 import os, pathlib, sys
 from engine_runner.protocol.serving import StopRecipe
-from engine_runner.system.host import host, win32, windows_job
+from engine_runner.system.host import host
+from engine_runner.system.windows import api as win32, job as windows_job
 win32.GetSystemMetrics = lambda _: 1
 windows_job.worker_command = None
 tree = host.spawn_tree([sys.executable, "-S", "-c", sys.argv[1], "1"], os.environ, pathlib.Path.cwd())

@@ -7,7 +7,7 @@ from tests.beds.cache import CHECKOUT
 SPAWNERS = {"run", "Popen", "call", "check_call", "check_output"}
 EXEMPT = {
     "engine_runner/system/posix.py",
-    "engine_runner/cli/omp.py",  # hands the user's own terminal to Oh My Pi
+    "engine_runner/cli/agents.py",  # hands the user's own terminal to an agent
     "engine_runner/cli/profiles.py",  # and to an editor
 }
 

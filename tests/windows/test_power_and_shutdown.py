@@ -57,6 +57,7 @@ def test_an_engine_behind_a_wrapper_is_opted_out_of_throttling(tmp_path, monkeyp
             wait_until(lambda: opted_out.get(engine) == opted_out.get(tree.pid) == expected)
         finally:
             tree.kill()
+            tree.wait()
     wait_until(lambda: "full speed" not in [thread.name for thread in threading.enumerate()])
 
 

@@ -45,7 +45,8 @@ def test_log_off_stops_the_engine_cleanly_and_it_comes_back_asleep(serving, stan
 
     assert user32.SendMessageW(window, session.WM_QUERYENDSESSION, 0, 0)
     user32.SendMessageW(window, session.WM_ENDSESSION, False, 0)  # someone cancelled the log-off
-    assert serving.http().get("/v1/models").status_code == 200
+    with serving.http() as http:
+        assert http.get("/v1/models").status_code == 200
     assert standin.stops() == []
 
     # Windows would kill the process once this returns, so the engine must have stopped by then.

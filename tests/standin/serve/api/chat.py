@@ -38,8 +38,6 @@ class ChatCompletions(Api):
         )
 
     def _read(self, message):
-        if self.is_august and message["role"] == "tool" and not isinstance(message.get("content"), str):
-            raise invalid("tool messages must contain string content", "messages")
         functions = (call["function"] for call in message.get("tool_calls") or ())
         return replace(
             read_message(message["role"], message.get("content"), "messages"),

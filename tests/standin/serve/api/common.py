@@ -5,6 +5,7 @@ import random
 import time
 
 from ..records import ApiError, Message, Turn, wire_json
+from .august_limits import check_limits
 
 _EFFORTS = ("none", "low", "medium", "xhigh")
 _IMAGE_PARTS = ("image", "image_url", "input_image")
@@ -58,6 +59,8 @@ class Api:
             raise invalid("missing required field: model", "model")
         if self.checks_model and body["model"] != engine.model_id:
             raise ApiError(404, "model_not_found", f"model '{body['model']}' not found", "model")
+        if self.is_august:
+            check_limits(body, self.protocol)
 
     def finished(self, result):
         """Called when generation has succeeded, before the end of the answer is sent."""
@@ -66,7 +69,8 @@ class Api:
         options = self.engine.run.options
         allowed = options["structured-output"] or options["unconstrained-response-format"]
         if wanted and wanted["type"] != "text" and not allowed:
-            raise invalid("only text format is supported", param, code)
+            kind = "text.format {type:'text'}" if param == "text" else "response_format {type:text}"
+            raise invalid(f"only {kind} is supported", param, code)
 
     def make_turn(self, messages, tools, limit, effort, thinking=None):
         body, options = self.body, self.engine.run.options
