@@ -13,6 +13,7 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, out, print_columns
 from engine_runner.cli.plain import print_json
 from engine_runner.cli.starting import progress_printer
@@ -31,7 +32,7 @@ Name = Annotated[str, typer.Argument(help="omp, claude-code, codex, opencode, qw
 
 
 @app.command(name="list")
-def list_them(as_json: Annotated[bool, typer.Option("--json", help="Print a JSON array.")] = False) -> None:
+def list_them(as_json: AsJson = False) -> None:
     """Say which are installed and connected, and when each was last seen."""
     from engine_runner.flows.connect import list_agents
 

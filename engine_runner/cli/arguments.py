@@ -1,8 +1,11 @@
-"""Checks of arguments that several commands take."""
+"""Arguments that several commands take."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 def output_path(path: Path | None) -> Path | None:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import err, out
 from engine_runner.cli.plain import print_json
 from engine_runner.system.autostart import Autostart, login_entries, start_at_login
@@ -37,7 +38,7 @@ def disable() -> None:
 
 
 @app.command()
-def status(as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False) -> None:
+def status(as_json: AsJson = False) -> None:
     """Show what starts at login."""
     entries = login_entries(Paths.current())
     if as_json:

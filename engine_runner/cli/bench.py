@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, out, print_columns
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client, TrayError
@@ -32,7 +33,7 @@ def bench(
     output_tokens: Annotated[int | None, typer.Option(help="The length of each answer.")] = None,
     save: Annotated[bool, typer.Option("--save", help="Save a winner of --tune as a new profile.")] = False,
     use: Annotated[bool, typer.Option("--use", help="Save it, and serve it from the next start.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Print Markdown, to share.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before evicting the cache.")] = False,
 ) -> None:

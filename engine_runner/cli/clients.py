@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import err, out
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
@@ -14,7 +15,7 @@ app = typer.Typer()
 @app.command()
 def clients(
     name: Annotated[str | None, typer.Argument(help="A client's id. Without one, they are listed.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print an array of objects.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print settings to paste into an editor, a chat page, an agent or a program."""
     from engine_runner.flows.connect import client_settings

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.conversations import confirm_going_cold
 from engine_runner.cli.output import err, out, show_notices
 from engine_runner.cli.plain import print_json
@@ -19,7 +20,7 @@ app = typer.Typer(name="config", help="Read and change settings.", no_args_is_he
 @app.command()
 def get(
     name: Annotated[str | None, typer.Argument(help="One setting; all of them if left out.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Print settings."""
     from engine_runner.flows.settings import read_settings

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, out, print_columns, show_notices
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
@@ -20,8 +21,6 @@ from engine_runner.protocol.conversations import (
 from engine_runner.protocol.snapshot import Notice
 
 app = typer.Typer(name="conversations", help="Conversations saved on disk across restarts.")
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
 
 @app.command(name="list")

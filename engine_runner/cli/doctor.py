@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from engine_runner.cli.arguments import output_path
+from engine_runner.cli.arguments import AsJson, output_path
 from engine_runner.cli.output import err, out
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
@@ -19,7 +19,7 @@ _STYLES = {"pass": "green", "warn": "yellow", "fail": "red", "skipped": "dim"}
 
 
 @app.command()
-def doctor(as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+def doctor(as_json: AsJson = False) -> None:
     """Check the driver, card, memory, ports, engine, model and Oh My Pi. Exits 1 if a check fails."""
     from engine_runner.flows.doctor import examine
 

@@ -8,6 +8,7 @@ from typing import Annotated, get_args
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, out, print_columns
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client, TrayError
@@ -36,7 +37,6 @@ ClientOption = Annotated[str | None, typer.Option("--client", help="Only clients
 OutcomeOption = Annotated[RequestOutcome | None, typer.Option("--outcome", case_sensitive=False)]
 SinceOption = Annotated[str | None, typer.Option("--since", metavar="WHEN", help=_WHEN)]
 UntilOption = Annotated[str | None, typer.Option("--until", metavar="WHEN", help="Like --since.")]
-JsonOption = Annotated[bool, typer.Option("--json", help="Print a JSON array.")]
 
 
 @app.command("list")
@@ -51,7 +51,7 @@ def list_requests(
     ascending: Annotated[bool, typer.Option("--ascending", help="Smallest first.")] = False,
     limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=MAX_PAGE_ROWS)] = 20,
     offset: Annotated[int, typer.Option(min=0, max=10**9, help="Skip this many.")] = 0,
-    as_json: JsonOption = False,
+    as_json: AsJson = False,
 ) -> None:
     """List requests, newest first. Plain `history` does the same."""
     matching = _filter(client, outcome, since, until)
@@ -72,14 +72,14 @@ def list_requests(
 
 
 @app.callback(invoke_without_command=True)
-def _list_by_default(context: typer.Context, as_json: JsonOption = False) -> None:
+def _list_by_default(context: typer.Context, as_json: AsJson = False) -> None:
     if context.invoked_subcommand is None:
         list_requests(as_json=as_json)
 
 
 @app.command()
 def days(
-    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=10**6)] = 14, as_json: JsonOption = False
+    limit: Annotated[int, typer.Option("--limit", "-n", min=1, max=10**6)] = 14, as_json: AsJson = False
 ) -> None:
     """Show the totals of each day."""
     totals = Client().call(ReadDailyTotals(limit))

@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from engine_runner.cli.models import AsJson
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import err, out, print_columns
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client

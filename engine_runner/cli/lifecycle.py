@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, interactive, out
 from engine_runner.cli.starting import progress_printer, report_ready, start_and_report
 from engine_runner.cli.status import report_status
@@ -131,7 +132,7 @@ def serve(context: typer.Context) -> None:
 
 @app.command()
 def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     watch: Annotated[bool, typer.Option("--watch", help="Keep showing live figures.")] = False,
 ) -> None:
     """Show the engine's state, its speed and the GPU's memory."""

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, out, print_columns, run_job, show_notices
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
@@ -31,13 +32,12 @@ app = typer.Typer(
 )
 
 Name = Annotated[str, typer.Argument(metavar="NAME")]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 _MAX_KEY_BYTES = 64 * 1024
 
 
 @app.command(name="list")
-def list_machines(as_json: Json = False) -> None:
+def list_machines(as_json: AsJson = False) -> None:
     """List the machines. A star marks the active one."""
     machines = known_machines(Client())
     if as_json:
@@ -168,7 +168,7 @@ def connect_omp(
 
 
 @app.command()
-def distributions(as_json: Json = False) -> None:
+def distributions(as_json: AsJson = False) -> None:
     """List WSL's distributions."""
     found = Client().call(ListDistributions())
     if as_json:

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, interactive, out, print_columns, run_job, show_notices
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
@@ -27,8 +28,6 @@ from engine_runner.protocol.library import (
 from engine_runner.protocol.operation import Caller
 
 app = typer.Typer(name="models", help="Browse, download, switch and remove models.", no_args_is_help=True)
-
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 
 @app.command(name="list")

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from engine_runner.cli.agents import amended, review_and_write, run_agent, take_back
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.engines import install_omp
 from engine_runner.cli.output import confirm, err, interactive, out
 from engine_runner.cli.plain import print_json
@@ -126,7 +127,7 @@ def undo(profile: Profile = None) -> None:
 
 @app.command()
 def status(
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     profile: Profile = None,
 ) -> None:
     """Say whether Oh My Pi is connected, and whether its settings have drifted."""

@@ -11,6 +11,7 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, interactive, out, print_columns, show_notices
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
@@ -23,7 +24,6 @@ from engine_runner.protocol.serving import ENGINE_KINDS
 app = typer.Typer(
     name="profiles", help="Choose and change the engine's serving options.", no_args_is_help=True
 )
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Id = Annotated[str, typer.Argument(metavar="ID", help="A profile from `profiles list`.")]
 NewId = Annotated[str, typer.Argument(metavar="NEW_ID", help="A name for the new profile.")]
 Values = Annotated[
@@ -58,7 +58,7 @@ def open_in_editor(draft: Path) -> str:
 
 
 @app.command(name="list")
-def list_profiles(as_json: Json = False) -> None:
+def list_profiles(as_json: AsJson = False) -> None:
     """List the profiles, and which of them suit your engine and model."""
     from engine_runner.cli.profiles_text import print_list
 
@@ -70,7 +70,7 @@ def list_profiles(as_json: Json = False) -> None:
 def show(
     profile: Annotated[str | None, typer.Argument(metavar="[ID]", help="The one in use if left out.")] = None,
     command: Annotated[bool, typer.Option("--command", help="Print only the command line.")] = False,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Explain each option, and print the exact command line."""
     from engine_runner.cli.profiles_text import command_line, print_details
@@ -94,7 +94,7 @@ def show(
 def options(
     llama: Annotated[bool, typer.Option("--llama-cpp", help="List llama.cpp's.")] = False,
     ninfer: Annotated[bool, typer.Option("--ninfer", help="List NInfer's.")] = False,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """List the options that a profile for your engine can hold."""
     from engine_runner.cli.profiles_text import print_options
@@ -211,7 +211,7 @@ def fit(
     words: Annotated[
         list[str] | None, typer.Argument(metavar="[ID] [OPTION=VALUE]...", help="All profiles if left out.")
     ] = None,
-    as_json: Json = False,
+    as_json: AsJson = False,
 ) -> None:
     """Estimate memory against what is free now, and recommend what fits."""
     from engine_runner.cli.profiles_text import print_fit

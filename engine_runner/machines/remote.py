@@ -22,6 +22,7 @@ from engine_runner.protocol.machines import MachineSpec
 from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller, Job, Operation
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.system.background import alongside
 
 R = TypeVar("R")
 
@@ -108,14 +109,14 @@ class RemoteBackend(OtherMachine):
     async def _hold(self, wanted: bool) -> None:
         shell = await asyncio.to_thread(shell_for, self.spec, self.caller)
         # Somebody's Quit over there is not undone until somebody here needs the engine.
-        async with linked(shell, start=wanted or not self.latest.closing) as link:
-            watching = asyncio.create_task(self._pass_on_watching(link))
+        async with (
+            linked(shell, start=wanted or not self.latest.closing) as link,
+            alongside(self._pass_on_watching(link)),
+        ):
             try:
                 await self._follow(link)
             finally:
                 self._link = None
-                watching.cancel()
-                await asyncio.wait([watching])
         if self.latest.closing:
             raise TrayError(
                 Code.RUNNER_NOT_RUNNING,
@@ -159,11 +160,8 @@ class RemoteBackend(OtherMachine):
 
         while True:
             await self._until_watched(True)
-            stream = asyncio.create_task(watch())
-            try:
+            async with alongside(watch()):
                 await self._until_watched(False)
-            finally:
-                stream.cancel()
 
     async def _until_watched(self, watched: bool) -> None:
         while self.watched != watched:

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.system.background import alongside
 
 log = logging.getLogger(__name__)
 
@@ -40,11 +41,8 @@ async def keeping_awake(feed: SnapshotFeed) -> AsyncIterator[None]:
             finally:
                 done.set()
 
-    task = asyncio.create_task(follow())
-    try:
+    async with alongside(follow()):
         yield
-    finally:
-        task.cancel()
 
 
 def _hold(done: threading.Event) -> None:

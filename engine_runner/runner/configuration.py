@@ -13,6 +13,7 @@ from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile, SettingsRead, setting_name, setting_value
+from engine_runner.system.background import alongside
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -68,11 +69,8 @@ class Configuration:
     @contextlib.asynccontextmanager
     async def following_edits(self) -> AsyncIterator[None]:
         """So that an open window's warning comes and goes with the mistake."""
-        task = asyncio.create_task(self._follow_edits())
-        try:
+        async with alongside(self._follow_edits()):
             yield
-        finally:
-            task.cancel()
 
     async def _follow_edits(self) -> None:
         loaded = seen = None

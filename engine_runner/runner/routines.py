@@ -11,6 +11,7 @@ from engine_runner.engine.supervisor import Supervisor
 from engine_runner.protocol.snapshot import Pause
 from engine_runner.runner.card_wait import CardWait
 from engine_runner.storage.settings import Settings
+from engine_runner.system.background import alongside
 from engine_runner.system.programs import RunningPrograms
 
 log = logging.getLogger(__name__)
@@ -92,8 +93,5 @@ async def keeping_time(
                     log.exception("A routine failed")
             await asyncio.sleep(TICK_SECONDS)
 
-    task = asyncio.create_task(run())
-    try:
+    async with alongside(run()):
         yield
-    finally:
-        task.cancel()

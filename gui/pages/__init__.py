@@ -24,6 +24,7 @@ class Page(QWidget):
         self.tasks = Tasks(self)
         self.trouble, self.tools = ProblemSlot(), QWidget()
         self._source = (self.link.snapshot.runner_pid, self.link.snapshot.machine.name)
+        self._facts_seen: object = None
         self.link.changed.connect(self._on_snapshot)
 
     def arrange(
@@ -60,6 +61,11 @@ class Page(QWidget):
         self.trouble.show_problem(None)
         if self.link.connected:
             self.tasks.start(self.load(), replacing="load", on_problem=self.trouble.show_problem)
+
+    def reload_if_changed(self, *facts: object) -> None:
+        if facts != self._facts_seen:
+            self._facts_seen = facts
+            self.reload()
 
     def showEvent(self, event: QShowEvent) -> None:
         self.show_snapshot(self.link.snapshot)

@@ -64,7 +64,6 @@ def grouped(
 class ActivityPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._seen: object = None
         self._groups: list[Conversation | Happening] = []
         self._entries: list[Entry] = []
         self._chosen: Entry | None = None
@@ -96,10 +95,9 @@ class ActivityPage(Page):
             self._show_groups()
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        seen = (snapshot.activity and snapshot.activity.last_request, snapshot.state, snapshot.pause)
-        if seen != self._seen:
-            self._seen = seen
-            self.reload()
+        self.reload_if_changed(
+            snapshot.activity and snapshot.activity.last_request, snapshot.state, snapshot.pause
+        )
 
     async def load(self) -> None:
         page = await self.link.call(ReadHistory(limit=_TURNS_SHOWN))

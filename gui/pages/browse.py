@@ -72,7 +72,6 @@ class _OfferCard(QFrame):
 class BrowsePage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._seen: object = None
         self._query = ""
         self.search = named(
             QLineEdit(placeholderText="Search Hugging Face", clearButtonEnabled=True), "Search Hugging Face"
@@ -82,11 +81,7 @@ class BrowsePage(Page):
         self.arrange(row(self.search, Button("Search", self._search)), self._status, self._offers, STRETCH)
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        if (
-            seen := ([job.id for job in snapshot.jobs if job.state == "done"], snapshot.model_id)
-        ) != self._seen:
-            self._seen = seen
-            self.reload()
+        self.reload_if_changed([job.id for job in snapshot.jobs if job.state == "done"], snapshot.model_id)
 
     async def load(self) -> None:
         found, models = await self.link.call(BrowseModels(self._query)), await self.link.call(ListModels())

@@ -45,7 +45,6 @@ _COLUMNS: list[Column[SavedConversation]] = [
 class ConversationsPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._seen: object = None
         self._about, self._total = label(role="muted", wrap=True), label(role="muted", wrap=True)
         self.saved = Table("Saved conversations", _COLUMNS, empty_text="No conversation is saved.", grow=4)
         self.saved.selectionModel().selectionChanged.connect(self._enable_actions)
@@ -58,9 +57,7 @@ class ConversationsPage(Page):
         self.arrange(self._about, banner("info", NOT_ENCRYPTED, ""), self.saved, buttons, grow=2)
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        if (seen := (snapshot.state, snapshot.saving, snapshot.last_save)) != self._seen:
-            self._seen = seen
-            self.reload()
+        self.reload_if_changed(snapshot.state, snapshot.saving, snapshot.last_save)
 
     async def load(self) -> None:
         listed, report = await self.link.call(ListConversations()), self.link.snapshot.last_save

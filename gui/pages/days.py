@@ -82,7 +82,6 @@ class DayChart(QWidget):
 class DaysPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._latest: object = None
         self.charts = (
             DayChart("Tokens written", "accent", lambda d: d.output_tokens, lambda n: count(round(n))),
             DayChart(
@@ -101,9 +100,7 @@ class DaysPage(Page):
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        if (latest := snapshot.activity and snapshot.activity.last_request) != self._latest:
-            self._latest = latest
-            self.reload()
+        self.reload_if_changed(snapshot.activity and snapshot.activity.last_request)
 
     async def load(self) -> None:
         self.days.show_records(days := await self.link.call(ReadDailyTotals(366)))

@@ -41,7 +41,6 @@ _ENGINE_COLUMNS: list[Column[EngineEntry]] = [
 class EnginesPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._seen: object = None
         self._banners = column(spacing=6)
         self._just_checked = False
         """That there is no update is said only in answer to the button."""
@@ -62,10 +61,8 @@ class EnginesPage(Page):
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        seen = [(job.id, job.state) for job in snapshot.jobs], snapshot.notices  # a daily check is no job
-        if seen != self._seen:
-            self._seen = seen
-            self.reload()
+        # A daily check is no job, and shows only in the notices.
+        self.reload_if_changed([(job.id, job.state) for job in snapshot.jobs], snapshot.notices)
 
     async def load(self) -> None:
         self.engines.show_records(engines := await self.link.call(ListEngines()))

@@ -43,7 +43,6 @@ _MODEL_COLUMNS: list[Column[ModelEntry]] = [
 class LibraryPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._seen: object = None
         self._banners, self._found = column(spacing=6), column(spacing=6)
         self.models = Table("Models", _MODEL_COLUMNS, empty_text="No models yet. Browse has some.", grow=3)
         self.models.setMinimumHeight(130)
@@ -73,9 +72,7 @@ class LibraryPage(Page):
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         self.trial.setEnabled(snapshot.served is not None)
-        if (seen := ([(job.id, job.state) for job in snapshot.jobs], snapshot.model_id)) != self._seen:
-            self._seen = seen
-            self.reload()
+        self.reload_if_changed([(job.id, job.state) for job in snapshot.jobs], snapshot.model_id)
 
     async def load(self) -> None:
         self.models.show_records(models := await self.link.call(ListModels()))

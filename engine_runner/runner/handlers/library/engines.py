@@ -37,6 +37,7 @@ from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.library.services import Services, perform
 from engine_runner.setup.apply import checked, prepare_upgrade
+from engine_runner.system.background import alongside
 
 log = logging.getLogger(__name__)
 _TICK_SECONDS = 2.0
@@ -67,12 +68,8 @@ class Updates:
                     log.exception("The check for a newer engine failed")
                 await asyncio.sleep(_TICK_SECONDS)
 
-        task = asyncio.create_task(run())
-        try:
+        async with alongside(run()):
             yield
-        finally:
-            task.cancel()
-            await asyncio.wait([task])
 
     async def tick(self, now: float) -> None:
         services = self._services
