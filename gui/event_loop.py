@@ -67,9 +67,9 @@ def _register_identity(paths: Paths) -> None:
     if sys.platform == "win32":
         from engine_runner.system.windows.identity import register_identity
 
-        picture = paths.state / "icon.png"
+        picture = paths.run / "icon.png"
         with contextlib.suppress(OSError):  # the notifications then only look plainer
-            make_private_folder(paths.state)
+            make_private_folder(paths.run)
             app_icon().pixmap(128).save(str(picture))
             register_identity(picture)
 

@@ -126,7 +126,7 @@ def test_open_runs_omp_run_in_the_folder_and_remembers_it(desk, launch, tmp_path
         run_agent.open_agent(desk, project)
     wait_until((first / "opened").exists)
     words = (first / "opened").read_text().splitlines()
-    assert words[-5:] == ["omp", "run", "--folder", str(first), "--pause-on-error"]
+    assert words[-6:] == ["agents", "run", "omp", "--folder", str(first), "--pause-on-error"]
     assert run_agent.recent_folders(desk) == [first, second]
 
     os.environ["TERMINAL"] = program(tmp_path / "bin", "term", "exit 3")

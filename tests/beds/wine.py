@@ -129,6 +129,7 @@ class Wine(contextlib.AbstractContextManager):
     def __init__(self, display: str):
         template = fetch_wine_prefix()
         self.python_folder = fetch_windows_python()
+        self._started = contextlib.ExitStack()
         self._prefix = Path(tempfile.mkdtemp(prefix="wine-"))
         self.drive_c = self._prefix / "drive_c"
         shutil.copytree(
@@ -157,6 +158,7 @@ class Wine(contextlib.AbstractContextManager):
     def __exit__(self, *_):
         self._control("wineserver", "--kill")
         self._server_ended.wait()
+        self._started.close()
         shutil.rmtree(self._prefix, ignore_errors=True)
 
     def wait(self, process: subprocess.Popen) -> int:
@@ -178,7 +180,9 @@ class Wine(contextlib.AbstractContextManager):
         python = python or self.python_folder / ("pythonw.exe" if windowed else "python.exe")
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": CHECKOUT, **pipes, **options}
-        return subprocess.Popen(["wine", python, *arguments], env=self.env | (env or {}), **options)
+        process = subprocess.Popen(["wine", python, *arguments], env=self.env | (env or {}), **options)
+        self._started.callback(self._started.enter_context(process).kill)
+        return process
 
     def python(self, *arguments, check=True, timeout=180, **options) -> subprocess.CompletedProcess[str]:
         """Run `python.exe ARGUMENTS` to its end."""

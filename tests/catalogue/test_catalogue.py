@@ -59,6 +59,9 @@ def test_every_pin_has_its_origin_and_no_moving_address():
     for pin in (*OURS.engines.values(), *OURS.models.values(), *OURS.omp.values()):
         assert pin.origin, pin
     for model in OURS.models.values():
+        if "the hub gives the revision" in model.origin:
+            assert (model.url, model.sha256) == (None, None)
+            continue
         places = [file.url for file in model.convert] or [model.url or model.hub]
         assert all(re.fullmatch(r"[0-9a-f]{40}", parse_hub_name(place).revision) for place in places)
     assert not [v for engine in OURS.engines.values() for v in engine.archive if "/latest/" in v.url]

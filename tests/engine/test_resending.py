@@ -97,7 +97,7 @@ async def test_a_full_queue_or_one_bad_request_is_passed_on_and_restarts_nothing
 
 
 async def test_an_engine_that_fails_every_request_is_restarted(rig):
-    rig.scripts = [[(500, "internal_error")]] * 5
+    rig.scripts = [[(500, "internal_error")]] * 6  # the last is for the watchdog's own request
     assert [(await rig.ask(f"prompt {number}"))[0] for number in range(5)] == [500, 500, 500, 500, 200]
     assert len(rig.processes) == 2
 
@@ -130,3 +130,9 @@ async def test_a_request_that_only_expired_in_the_queue_is_sent_again_a_few_time
     assert await rig.ask() == (200, ANSWER)
     rig.scripts = [[(503, "request_queue_timeout")]] * 20
     assert ((await rig.ask())[0], len(rig.deliveries), len(rig.processes)) == (503, 3 + 6, 1)
+
+
+async def test_requests_that_fail_where_a_plain_one_works_restart_nothing(rig):
+    rig.scripts = [[(500, "internal_error")]] * 5
+    assert [(await rig.ask(f"prompt {number}"))[0] for number in range(6)] == [500] * 5 + [200]
+    assert len(rig.processes) == 1

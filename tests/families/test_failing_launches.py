@@ -40,7 +40,8 @@ def test_every_line_that_ends_a_launch_gives_its_cause_and_remedy(app, standin):
     for line, code in REQUESTS.items():
         assert failed_start(app, standin, line).code == "engine_exited", f"{code} explains no exit"
         found = last_run(SimpleNamespace(snapshot=app.client.stop(), client=app.client))
-        assert recognise_line(line).problem.title in found.detail
+        is_told = recognise_line(line).problem.title in found.detail
+        assert is_told == (code != "key_refused")  # which each start leaves in the log, on purpose
 
 
 def test_the_terminal_shows_a_long_line_whole_with_its_remedy(app, standin):

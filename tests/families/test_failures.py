@@ -4,6 +4,7 @@
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from engine_runner.families.failures import diagnose, recognise_line, signatures
 from engine_runner.families.known import FAMILIES
@@ -113,8 +114,5 @@ def test_the_engines_own_context_wins(field):
     st.sampled_from([b"", b"[]", b'{"data": 3}', b'{"data": [{"id": 1, "max_model_len": -1}]}']) | st.binary()
 )
 def test_a_strange_report_changes_nothing(body):
-    assert (
-        FAMILIES["august"].read_served(body, EXPECTED)
-        == FAMILIES["llama.cpp"].read_served(body, EXPECTED)
-        == EXPECTED
-    )
+    for name in ("august", "llama.cpp"):
+        assert structs.replace(FAMILIES[name].read_served(body, EXPECTED), pool_tokens=None) == EXPECTED

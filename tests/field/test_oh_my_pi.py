@@ -4,7 +4,7 @@ from tests.agents.real_omp import QUICK, generations
 
 
 def test_earlier_thinking_stays_in_the_prompt_on_a_profile_without_the_flag(omp, serving, standin):
-    assert "--preserve-thinking" not in standin.launches()[0]["argv"]
+    assert "--preserve-thinking" in standin.launches()[0]["argv"]  # for clients that cannot ask for it
     serving.cli("omp", "connect")
     omp.run("-p", *QUICK, "Say ping", "Say pong")
     first, second = (request["body"] for request in generations(standin))

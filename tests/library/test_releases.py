@@ -260,7 +260,7 @@ async def test_automatic_checks_are_opt_in_daily_and_tried_again_after_an_hour(m
 
     monkeypatch.setattr(library_updates, "check_for_update", check)
     configuration = SimpleNamespace(settings=Settings(engine="e", model="m"), load=load)
-    services = Services(stores, configuration, SnapshotFeed(Snapshot(state="stopped")), None, None)
+    services = Services(stores, configuration, SnapshotFeed(Snapshot(state="stopped")), None, None, None)
     updates = library_updates.Updates(services)
     for now in (0, 10**6):
         await updates.tick(now)

@@ -97,8 +97,12 @@ def test_a_model_with_no_engine_offers_to_install_one(serving, tmp_path):
 def test_oh_my_pi_changes_between_two_real_models_in_one_conversation(
     app, omp, llama_server, starter_model, tmp_path
 ):
-    app.env.update(omp.env | {"NINFER_OPTIONS": '{"n-predict": 6}'})
-    app.configure(llama_server, starter_model, "starter")
+    # The hybrid's weights are noise, and it would write on to its limit.
+    wrapper = tmp_path / "llama-server"
+    wrapper.write_text(f"""#!/bin/sh\nexec "{llama_server}" "$@" --grammar 'root ::= "Paris."'\n""")
+    wrapper.chmod(0o755)
+    app.env.update(omp.env)
+    app.configure(wrapper, starter_model, "starter")
     app.client.run(AddModel(str(write_hybrid(starter_model, tmp_path / "hybrid.gguf"))))
     app.cli("omp", "connect")
     starter = app.client.start().model_id

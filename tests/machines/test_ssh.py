@@ -64,7 +64,7 @@ def test_both_machines_work_at_once_and_quit_leaves_the_engine(app, login, sshd,
     # Set-up is that machine's, but for the port.
     app.port, seen = free_port(), []
     choice = SetupChoice(engine=str(standin.executable), model=str(standin.model), port=app.port)
-    assert app.client.run(ApplySetup(choice), seen.append).selection.profile == "wsl-4090"
+    assert app.client.run(ApplySetup(choice), seen.append).selection.profile == "agent-august"
     assert seen[-1].state == "done"
     app.client.call(ChangeSettings({"step-down": False}))
     here, there = app.client.settings(), login.app.client.settings()

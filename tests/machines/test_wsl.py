@@ -142,7 +142,8 @@ def test_a_reused_process_id_is_not_taken_for_the_scripts_server(scratch_home):
 @pytest.mark.desktop(keyring=False, tray=False)
 @pytest.mark.timeout(600)
 def test_from_windows(wsl, login, standin, wine):
-    variables, port = wsl.install_for_windows(wine), free_port()
+    # Below the ports that connections get, since the next one must be free too.
+    variables, port = wsl.install_for_windows(wine), 20_000 + free_port() % 10_000
     wsl.become_placeholder("absent")
     wine.python("-c", WITHOUT_WSL, env=variables)
     assert not wsl.offers()

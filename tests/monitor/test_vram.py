@@ -32,7 +32,7 @@ def test_another_card_holds_nothing_of_the_engine():
 
 def test_nothing_is_read_with_no_engine_and_no_watcher():
     assert reading_interval(watched=False, engine=False, busy=False, any_gpu=True) is None
-    assert reading_interval(watched=False, engine=True, busy=False, any_gpu=True) == 5
+    assert reading_interval(watched=False, engine=True, busy=False, any_gpu=True) == 10
     assert reading_interval(watched=True, engine=False, busy=False, any_gpu=True) == 1
 
 

@@ -171,7 +171,7 @@ def test_the_terminal_wizard_offers_the_next_lane_after_a_failed_start(app, cata
         ("Which set-up", "Release-27B"),
         ("Go ahead?", ""),
         ("Start the engine", ""),
-        ("Try Durable, RTX 4090", ""),
+        ("Try Remembers across restarts", ""),
         ("Start the engine", ""),
         ("Connect Oh My Pi?", "n"),
     )
