@@ -134,8 +134,8 @@ def _check_statically(steps: Steps, environment: Environment) -> None:
 
 def _test(steps: Steps, python: Path, arguments: list[str], with_agents: bool) -> None:
     offline: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python]
-    # One worker more than there are cores: most tests spend their time waiting for other processes.
-    options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 1, 8)), "--dist", "worksteal"]
+    # Two workers more than there are cores: most tests spend their time waiting for other processes.
+    options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 2, 8)), "--dist", "worksteal"]
     pytest = ["-m", "pytest", *options, "--network-tests"]
     fine = (0, _NO_TESTS_COLLECTED)
     with_network = partial(steps.run, "pytest, with the network", [python, *pytest, "only"], fine=fine)

@@ -17,14 +17,17 @@ from pathlib import Path
 
 import pytest
 
+from engine_runner.storage.settings_file import SettingsFile
 from gui.preferences import Preferences
 from tests.beds.cache import USER_ENVIRONMENT
+from tests.support.chats import Chat
 from tests.support.layout import layout_faults
 from tests.support.screen import Screen
 from tests.support.tour import tour
 from tests.support.turns import CHAT, question
 from tests.support.windows import Windows
 
+pytestmark = pytest.mark.qt_log_ignore("^EnableNonClientDpiScaling", extend=True)  # which Wine lacks
 FOLDER = Path("build", "screenshots", f"{sys.platform}-{os.environ.get('QT_SCALE_FACTOR', 1)}x")
 TOPICS = ("a lighthouse", "the history of Paris", "how a compiler works", "a journey by train", "bread")
 
@@ -75,6 +78,9 @@ def test_a_fresh_start(app, standin, fake_nvml, desktop, tmp_path, appearance):
     with contextlib.closing(Screen(app, desktop, tmp_path)) as screen:
         screen.see("Sleeping")
         capture("window")
+        desktop.open_tray_menu()
+        capture("menu")
+        desktop.press("Escape")
         settings = app.paths.settings
         settings.write_text(settings.read_text().replace("sleep_minutes: null", "sleep_minutes: 30 min"))
         screen.see("30 min")
@@ -97,6 +103,15 @@ def test_every_page_with_the_standin(app, fake_nvml, tmp_path, windows_of, appea
     assert not faults, "\n".join(faults)
 
 
+def test_the_recommendation_for_a_stand_in_card(app, fake_nvml, windows_of):
+    app.env.update(fake_nvml.env)
+    SettingsFile(app.paths).change({"models_dir": str(Path("/models").absolute())})  # nothing is downloaded
+    windows = windows_of(app)
+    windows.click("Continue")
+    windows.button("Download and set up")
+    assert not shoot(windows, windows.shell.windows["wizard"], "recommendation")
+
+
 def test_the_panel_with_the_real_starter(app, llama_server, starter_model, windows_of):
     app.configure(llama_server, starter_model, "starter")
     windows = windows_of(app)
@@ -112,6 +127,11 @@ def test_the_panel_with_the_real_starter(app, llama_server, starter_model, windo
         windows.until(lambda: windows.shell.link.snapshot.decode_tok_s)
         shoot(windows, window, "starter-performance")
         windows.until(talking.done, 300)
+    with app.http() as http:
+        chat = Chat(http, "a helpful assistant", size=100, tools=(), model=app.client.status().model_id)
+        for day in range(6):
+            chat.system = f"Today is day {day // 5}. " + "Answer briefly, and say when you are unsure. " * 60
+            chat.turn()
     window.open_page("activity")
     windows.settle()
     shoot(windows, window, "starter-activity")

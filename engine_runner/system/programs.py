@@ -55,13 +55,13 @@ def largest_programs() -> list[str]:
     """This user's programs, those with the most memory first, as a game is. Blocks."""
     me, sizes = psutil.Process(), Counter[str]()
     user, ours = me.username(), process_tree(me.pid)
-    for process in psutil.process_iter(["name", "username", "memory_info"]):
-        facts = process.info
-        if facts["name"] and facts["memory_info"] and facts["username"] == user and process.pid not in ours:
-            sizes[facts["name"]] += facts["memory_info"].rss
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            if process.pid not in ours and process.username() == user:
+                sizes[process.name()] += process.memory_info().rss
     with contextlib.suppress(OSError, subprocess.SubprocessError, csv.Error):
         sizes.update(dict.fromkeys(_windows_programs() if inside_wsl() else (), 1))
-    return [name for name, size in sizes.most_common() if size]
+    return [name for name, size in sizes.most_common() if name and size]
 
 
 def _windows_programs() -> set[str]:

@@ -120,5 +120,6 @@ def _dialog(windows, button, name):
     windows.click(button)
     (dialog,) = windows.until(lambda: windows.visible(QDialog))
     windows.settle()
+    assert not dialog.accessibleDescription(), "an error came instead"
     yield name, dialog
     dialog.reject()

@@ -12,11 +12,12 @@ CHOSEN = """
 tests/windows
 tests/system
 tests/storage
-tests/runner
+tests/runner/test_control.py
+tests/runner/test_listeners.py
+tests/runner/test_reachable.py
+tests/runner/test_token.py
 tests/gui/test_any_user_name.py
-tests/gui/test_keys.py
 tests/gui/test_local_server.py
-tests/gui/test_tray.py
 tests/agents/test_omp_home.py
 tests/agents/test_omp_launch.py
 tests/launch/test_commands.py::test_each_builds_own_way_to_stop_is_used
