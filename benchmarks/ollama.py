@@ -75,7 +75,7 @@ def _compared(what: str, pairs: list[tuple[float, float]], most: float) -> Row:
 
 
 def turns() -> Iterator[Row]:
-    cold, warm = [], []
+    cold, warm = [], list[tuple[float, float]]()
     with _both() as (app, ours), _ollama_serving() as theirs:
         app.client.start()
         for door in (ours, theirs):
@@ -83,12 +83,13 @@ def turns() -> Iterator[Row]:
         for number in range(3):
             talks = [(door, _asking(f"Log {number}. {_NOTES} Who wrote this?")) for door in (ours, theirs)]
             cold.append((_first_token_ms(*talks[0]), _first_token_ms(*talks[1])))
-            for day in range(5):
+            for day in range(6):
                 for _, messages in talks:
-                    messages += _asking(f"And what did he write down on day {day}?")
+                    messages += _asking(f"{_NOTES[: day % 2 * 400]}And what did he write down on day {day}?")
                 warm.append((_first_token_ms(*talks[0]), _first_token_ms(*talks[1])))
     yield _compared("A cold turn of 3,000 tokens, to its first token", cold, 1)
-    yield _compared("A warm turn, to its first token", warm, 1.5)
+    yield _compared("A warm turn of about 25 new tokens", warm[::2], 1.5)
+    yield _compared("A warm turn of about 100 new tokens", warm[1::2], 1.5)
 
 
 def cold_start() -> Iterator[Row]:

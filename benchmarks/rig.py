@@ -30,7 +30,8 @@ COMMAND = str(Path(sys.executable).with_name("ninfer-tray"))
 _NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr error; events {{}}
 http {{
-  access_log off; client_body_buffer_size 2m; client_body_temp_path .; proxy_temp_path .;
+  access_log off; client_max_body_size 8m; client_body_buffer_size 8m;
+  client_body_temp_path .; proxy_temp_path .;
   fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
   server {{
     listen 127.0.0.1:{port}; root {root}; sendfile on;

@@ -27,7 +27,7 @@ from tests.support.tour import tour
 from tests.support.turns import CHAT, question
 from tests.support.windows import Windows
 
-pytestmark = pytest.mark.qt_log_ignore("^EnableNonClientDpiScaling", extend=True)  # which Wine lacks
+pytestmark = pytest.mark.qt_log_ignore("DpiScaling|DpiAwareness", extend=True)  # which Wine lacks
 FOLDER = Path("build", "screenshots", f"{sys.platform}-{os.environ.get('QT_SCALE_FACTOR', 1)}x")
 TOPICS = ("a lighthouse", "the history of Paris", "how a compiler works", "a journey by train", "bread")
 
