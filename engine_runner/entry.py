@@ -48,6 +48,7 @@ def _dispatch(arguments: list[str]) -> int:
         gc.freeze()  # or Python's exit first searches every module for garbage
         return 0
     if arguments in (["status"], ["ps"], ["status", "--json"]):
+        gc.disable()
         from engine_runner.cli.status import report_status
 
         report_status(as_json="--json" in arguments)

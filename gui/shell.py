@@ -12,6 +12,7 @@ from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.formats.wording import describe_cut_requests
 from engine_runner.protocol.codes import Code, PageName
 from engine_runner.protocol.lifecycle import AnswerNow, ChangeSettings, PauseEngine, SleepEngine
+from engine_runner.system import memory
 from gui.background import Tasks, in_thread
 from gui.preferences import Preferences
 from gui.remedies import Target, wishes
@@ -258,6 +259,7 @@ class Shell(QObject):
     def _closed(self, window: QObject) -> None:
         name = window.property("shell_name")
         del self.windows[name]
+        QTimer.singleShot(1000, self, memory.give_back)  # once its parts have gone too
         if self.windows or QSystemTrayIcon.isSystemTrayAvailable() or self._app.closingDown():
             return
         if name == "wizard":

@@ -24,7 +24,7 @@ from engine_runner.agents.base import (
 )
 from engine_runner.agents.edits import PROVIDER, Change, EditedText, Syntax
 from engine_runner.agents.writes import keep_for_run
-from engine_runner.formats import jsonc, toml
+from engine_runner.formats import jsonc
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml.splice import MISSING, value_at
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview
@@ -221,6 +221,8 @@ class DescribedAgent(Agent):
         path = next(
             (folder / name for name in file.names if (folder / name).exists()), folder / file.names[0]
         )
+        from engine_runner.formats import toml  # few users need it, and the runner would carry it all day
+
         syntax: Syntax = toml if path.suffix == ".toml" else jsonc
         saved = read_text(path, has_comments=True) if path.exists() else SavedText("")
         if saved.encoding != "utf-8":

@@ -1,5 +1,6 @@
 """The runner's own requests to an engine."""
 
+import ssl
 from typing import Any
 
 import aiohttp
@@ -10,6 +11,8 @@ from engine_runner.families.saving import Ask
 from engine_runner.protocol.backend import Backend
 
 _ANSWER_SECONDS = 180
+AUTHORITIES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+"""Trusts nobody until a server on HTTPS is attached, which loads the system's."""
 
 
 def engine_session() -> aiohttp.ClientSession:
@@ -19,7 +22,7 @@ def engine_session() -> aiohttp.ClientSession:
     43 ms a request where a fresh one costs 0.3 ms.
     """
     return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(force_close=True, limit=0),
+        connector=aiohttp.TCPConnector(force_close=True, limit=0, ssl=AUTHORITIES),
         timeout=aiohttp.ClientTimeout(total=None),
         cookie_jar=aiohttp.DummyCookieJar(),
         auto_decompress=False,

@@ -10,6 +10,7 @@ import aiohttp
 import msgspec
 from msgspec import structs
 
+from engine_runner.engine.questions import AUTHORITIES
 from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.probe import Described, Figures, Server
 from engine_runner.machines.reach.forward import Forward, accepts, forwarded
@@ -117,6 +118,8 @@ class AttachedBackend(OtherMachine):
         return (Notice(Code.CONTEXT_ASSUMED, title, hint, "warning"),)
 
     async def _hold(self, wanted: bool) -> None:
+        if urlsplit(self.spec.url or "").scheme == "https":
+            await asyncio.to_thread(AUTHORITIES.load_default_certs)
         if self._key is None:
             self._key = await asyncio.to_thread(self._read_key)
         url = self.spec.url or ""

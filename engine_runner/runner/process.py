@@ -16,6 +16,7 @@ from engine_runner.formats.log_file import LogHandler, log_path
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
 from engine_runner.protocol.errors import TrayError
+from engine_runner.system import memory
 from engine_runner.system.accepting import client_left
 from engine_runner.system.files import keep_reserve, make_private_folder, write_atomically
 from engine_runner.system.host import host
@@ -23,6 +24,7 @@ from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
 _LOOK_SECONDS = 2.0
+_SETTLED_SECONDS = 5.0
 
 
 def main(_: list[str]) -> int:
@@ -87,7 +89,8 @@ def _stay_reachable(
 
 
 async def _serve(paths: Paths) -> None:
-    from engine_runner.runner.wiring import running  # after the lock, so that a second runner gives up fast
+    with memory.importing():  # after the lock, so that a second runner gives up fast
+        from engine_runner.runner.wiring import running
 
     loop, finished = asyncio.get_running_loop(), asyncio.Event()
 
@@ -102,6 +105,7 @@ async def _serve(paths: Paths) -> None:
         await asyncio.to_thread(write_atomically, contact_file, written, private=True)
         threading.Thread(target=_stay_reachable, args=(paths, written, ending, finish), daemon=True).start()
         log.info("NInfer Tray %s is running as process %d", __version__, contact.pid)
+        loop.call_later(_SETTLED_SECONDS, memory.give_back)
         await finished.wait()
         ending.set()
     try:

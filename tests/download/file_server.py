@@ -6,7 +6,9 @@ import json
 import random
 import re
 import socket
+import ssl
 import struct
+import subprocess
 import threading
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -37,6 +39,17 @@ def noise(size, seed=0):
 
 def sha256(content):
     return hashlib.sha256(content).hexdigest()
+
+
+def self_signed(folder):
+    """A server's context, and the file of its certificate."""
+    certificate, key = folder / "cert.pem", folder / "key.pem"
+    options = "-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test -addext"
+    command = ["openssl", "req", *options.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate]
+    subprocess.run([*command, "-keyout", key], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    return tls, certificate
 
 
 class FileServer(ThreadingHTTPServer):

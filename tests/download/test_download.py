@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import ssl
-import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -18,7 +17,7 @@ from hypothesis import strategies as st
 from engine_runner.download import disk, partial, run, transfer, web
 from engine_runner.download.partial import Download, Patience
 from engine_runner.protocol.errors import TrayError
-from tests.download.file_server import FAULTS, noise, sha256
+from tests.download.file_server import FAULTS, noise, self_signed, sha256
 
 CONTENT = noise(300_000)
 QUICK = Patience(stall=20, first_pause=0)
@@ -252,12 +251,7 @@ def test_a_proxy_is_used_but_not_for_loopback(server, make_server, tmp_path):
 @pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_certificates_are_checked_and_encryption_is_never_dropped(server, make_server, tmp_path, monkeypatch):
     monkeypatch.setattr(web, "_certificates", REAL_CERTIFICATES)
-    certificate, key, folder = tmp_path / "cert.pem", tmp_path / "key.pem", tmp_path / "models"
-    options = "-x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -subj /CN=test -addext"
-    command = ["openssl", "req", *options.split(), "subjectAltName=IP:127.0.0.1", "-out", certificate]
-    subprocess.run([*command, "-keyout", key], check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(certificate, key)
+    (tls, certificate), folder = self_signed(tmp_path), tmp_path / "models"
     secure = make_server(tls=tls)
     for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
         os.environ.pop(name, None)

@@ -1,6 +1,7 @@
 """Servers that somebody else started."""
 
 import contextlib
+import shutil
 
 import pytest
 from aiohttp import web
@@ -13,6 +14,7 @@ from engine_runner.protocol.lifecycle import PauseEngine
 from engine_runner.protocol.machines import AddMachine, MachineSpec, RemoveMachine, UseMachine
 from engine_runner.protocol.operation import Caller
 from engine_runner.runner.listener import LoopbackListener
+from tests.download.file_server import self_signed
 from tests.machines.their_server import KEY, their_server
 from tests.standin import install_standin
 from tests.support.turns import CHAT, answer, ask, cut_short, failure, question
@@ -150,3 +152,17 @@ async def test_vllm_behind_a_path_with_several_models():
                     await backend.check()
     finally:
         await listener.close()
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+def test_a_server_on_https_is_used_only_with_a_trusted_certificate(app, make_server, tmp_path):
+    tls, certificate = self_signed(tmp_path)
+    server = make_server(tls=tls)
+    server.put("v1/models", b'{"data": [{"id": "theirs", "max_model_len": 65536}]}')
+    app.client.call(AddMachine(MachineSpec(name="box", url=server.url), None))
+    failure(app.client.call, UseMachine("box"))
+    assert not server.requests
+    app.client.quit()
+    app.env["SSL_CERT_FILE"] = str(certificate)
+    app.client.call(UseMachine("box"))
+    assert app.client.status().model_id == "theirs"
