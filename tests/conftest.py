@@ -3,6 +3,7 @@
 import os
 import sys
 
+import keyring.backends.fail
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -45,6 +46,8 @@ def scratch_home(tmp_path_factory):
         PYTHON_KEYRING_BACKEND="keyring.backends.fail.Keyring",
         GITHUB_API_URL="unset-by-this-test",  # no address, so that no test asks the real GitHub
     )
+    # The library keeps the first backend that it finds, which could be an earlier test's desktop's.
+    keyring.set_keyring(keyring.backends.fail.Keyring())
     yield home
     os.environ.clear()
     os.environ.update(before)

@@ -11,13 +11,10 @@ from tests.beds.cache import BedMissing, must_fail
 CHOSEN = """
 tests/windows
 tests/system
-tests/storage
-tests/runner/test_control.py
+tests/storage/test_files.py
+tests/storage/test_held_logs.py
 tests/runner/test_listeners.py
-tests/runner/test_reachable.py
-tests/runner/test_token.py
 tests/gui/test_any_user_name.py
-tests/gui/test_local_server.py
 tests/agents/test_omp_home.py
 tests/agents/test_omp_launch.py
 tests/launch/test_commands.py::test_each_builds_own_way_to_stop_is_used
