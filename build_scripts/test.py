@@ -1,8 +1,8 @@
 """Install what the tests need, then run every check: `python build_scripts/test.py`.
 
 With arguments, only pytest runs, and gets them; only the beds of the tests that they name are fetched.
-`--fast` runs the static checks and the tests that need no bed. `--with-agents` adds the step with the five
-other real agents. `--yes` answers the question before sudo.
+`--fast` runs the static checks and the tests that need no bed. `--everything` adds the suite under Wine and
+the five other real agents. `--yes` answers the question before sudo.
 """
 
 import os
@@ -132,14 +132,14 @@ def _check_statically(steps: Steps, environment: Environment) -> None:
         steps.run(check.partition(" --cache-dir")[0], [environment.scripts / program, *options])
 
 
-def _test(steps: Steps, python: Path, arguments: list[str], with_agents: bool) -> None:
+def _test(steps: Steps, python: Path, arguments: list[str], everything: bool) -> None:
     offline: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python]
     # Two workers more than there are cores: most tests spend their time waiting for other processes.
     options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 2, 8)), "--dist", "worksteal"]
     pytest = ["-m", "pytest", *options, "--network-tests"]
     fine = (0, _NO_TESTS_COLLECTED)
     with_network = partial(steps.run, "pytest, with the network", [python, *pytest, "only"], fine=fine)
-    if not arguments and _has_wine_bed():
+    if everything and _has_wine_bed():
         # Side by side: one waits for downloads and the other for Wine's server, so neither fills the cores.
         with ThreadPoolExecutor() as pool:
             running = pool.submit(with_network)
@@ -148,7 +148,7 @@ def _test(steps: Steps, python: Path, arguments: list[str], with_agents: bool) -
     else:
         online = with_network(live=True)
     steps.run("pytest, loopback only", [*offline, *pytest, "none"], live=True, fine=(0,) if online else fine)
-    if with_agents:
+    if everything:
         steps.run("pytest, the other agents", [*offline, *pytest, "none", "--agents"], live=True)
 
 
@@ -160,8 +160,8 @@ def _side_by_side(*tasks: Callable[[], object]) -> None:
 
 def main(arguments: list[str]) -> int:
     started, steps, environment = time.monotonic(), Steps(), Environment()
-    assume_yes, with_agents = "--yes" in arguments, "--with-agents" in arguments
-    arguments = [argument for argument in arguments if argument not in ("--yes", "--with-agents")]
+    assume_yes, everything = "--yes" in arguments, "--everything" in arguments
+    arguments = [argument for argument in arguments if argument not in ("--yes", "--everything")]
     environment.ensure("dev")
     steps.record("environment", True, started)
 
@@ -171,10 +171,10 @@ def main(arguments: list[str]) -> int:
         _side_by_side(check, partial(steps.run, "pytest, with no bed", [*quick, "-q", "--fast"], live=True))
     else:
         beds = _beds_needed(python, arguments) if arguments else set(_BEDS) - {"agents"}
-        tasks = _preparations(steps, python, {*beds, "agents"} if with_agents else beds, assume_yes)
+        tasks = _preparations(steps, python, {*beds, "agents"} if everything else beds, assume_yes)
         say("Preparing the test beds. The first time, this takes a few minutes...")
         _side_by_side(*(tasks if arguments else (*tasks, check)))
-        _test(steps, python, arguments, with_agents)
+        _test(steps, python, arguments, everything)
 
     passed = all(result[1] for result in steps.results)
     say("\n== Summary")

@@ -128,10 +128,8 @@ class Windows:
         for part in (self.tray, self.shell):
             part.deleteLater()
         QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
-        tasks = asyncio.all_tasks(self.loop)
-        for task in tasks:
-            task.cancel()
-        self.until(lambda: all(task.done() for task in tasks))
+        self.until(lambda: not [task.cancel() for task in asyncio.all_tasks(self.loop)])
+        self.pump()  # a task that never began closes its coroutine in a callback, after it is done
         self.loop.stop()
         self.loop.close()
         asyncio._set_running_loop(None)
