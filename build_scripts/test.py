@@ -168,7 +168,9 @@ def main(arguments: list[str]) -> int:
     python, check = environment.python, partial(_check_statically, steps, environment)
     if arguments == ["--fast"]:
         quick: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python, "-m", "pytest"]
-        _side_by_side(check, partial(steps.run, "pytest, with no bed", [*quick, "-q", "--fast"], live=True))
+        _side_by_side(
+            check, partial(steps.run, "pytest, with no bed", [*quick, "-q", "--fast", "-n", "3"], live=True)
+        )
     else:
         beds = _beds_needed(python, arguments) if arguments else set(_BEDS) - {"agents"}
         tasks = _preparations(steps, python, {*beds, "agents"} if everything else beds, assume_yes)
