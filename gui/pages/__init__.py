@@ -10,7 +10,6 @@ from engine_runner.protocol.operation import LongOperation, Operation
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks
 from gui.basics import STRETCH, Button, Part, column, frame, row, scrolled
-from gui.basics import label as label
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot
 

@@ -181,7 +181,7 @@ class Handler(BaseHTTPRequestHandler):
             while self.server.hold_at is not None and position + offset >= self.server.hold_at:
                 threading.Event().wait(0.02)
             self.wfile.write(piece := body[offset : offset + 65536])
-            self.server.sent += len(piece)
+            self.server.sent += len(piece) if status < 300 else 0  # an error may come late, after a reset
         if fault == "stall":
             self.rfile.read(1)  # until the client gives up
         if fault == "reset":

@@ -153,7 +153,7 @@ def test_after_a_reboot_only_synced_bytes_are_trusted(server, tmp_path):
     journal.with_suffix("").write_bytes(CONTENT[:70_000] + bytes(30_000))
     get(url, tmp_path)
     assert min(starts(server)) == 70_000
-    assert server.sent == pytest.approx(len(CONTENT) - 70_000, abs=50)  # the first try may get a late error
+    assert server.sent == len(CONTENT) - 70_000
 
 
 @pytest.mark.parametrize("damaged", ["*.part", "*.part.json"])
