@@ -1,5 +1,6 @@
 """`Agent`: all that differs between coding agents. Connect, follow and undo are the same for each."""
 
+import os
 import shlex
 import sys
 from abc import ABC, abstractmethod
@@ -32,6 +33,18 @@ def key_command(paths: Paths) -> str:
     if sys.platform == "win32":
         words = [word.replace("\\", "/") for word in words]
     return shlex.join(words)
+
+
+def search_path(program: Path, environment: Environment) -> str:
+    """The npm launcher needs `bun`, which is installed beside it."""
+    return os.pathsep.join(filter(None, [environment.get("PATH"), str(program.parent)]))
+
+
+def find_executable(folders: Iterable[Path], name: str) -> Path | None:
+    """A relative folder would run a file of that name from whichever project is open."""
+    suffixes = (".exe", ".cmd", ".bat") if sys.platform == "win32" else ("",)
+    places = (folder / f"{name}{each}" for folder in folders if folder.is_absolute() for each in suffixes)
+    return next((place for place in places if os.access(place, os.X_OK) and place.is_file()), None)
 
 
 @dataclass(frozen=True)
@@ -118,6 +131,18 @@ class Connection(Struct, frozen=True):
     writing: dict[str, Writing] = {}
 
 
+@dataclass(frozen=True)
+class AgentRun:
+    """What `Agent.launch` makes a command of."""
+
+    paths: Paths
+    target: Target
+    choices: ConnectChoices
+    arguments: Sequence[str]
+    project: Path
+    environment: Environment
+
+
 class Agent(ABC):
     """Every method may block, and raises TrayError for a file that the agent could not read either."""
 
@@ -175,15 +200,7 @@ class Agent(ABC):
         """How the files differ from what the engine needs; None if they hold nothing of ours."""
 
     @abstractmethod
-    def launch(
-        self,
-        paths: Paths,
-        target: Target,
-        choices: ConnectChoices,
-        arguments: Sequence[str],
-        project: Path,
-        environment: Environment,
-    ) -> AgentCommand:
+    def launch(self, run: AgentRun) -> AgentCommand:
         """The command that runs it on the local engine alone, and changes none of the user's settings."""
 
     def launch_warnings(self, target: Target, arguments: Sequence[str]) -> Iterable[str]:

@@ -16,11 +16,14 @@ from engine_runner.agents.base import (
     TOKEN_VARIABLE,
     Agent,
     AgentFile,
+    AgentRun,
     Connection,
     Draft,
     Drafts,
     Environment,
     Target,
+    find_executable,
+    search_path,
 )
 from engine_runner.agents.edits import PROVIDER, Change, EditedText, Syntax
 from engine_runner.agents.writes import keep_for_run
@@ -102,15 +105,9 @@ class DescribedAgent(Agent):
 
     def program(self, environment: Environment, paths: Paths) -> Path:
         """A desktop's PATH is often shorter than a shell's."""
-        folders = [
-            _path(each, environment)
-            for each in (*environment.get("PATH", "").split(os.pathsep), *_USUAL_FOLDERS)
-        ]
-        # A relative one would run a file of that name from whichever project is open.
-        for folder in filter(Path.is_absolute, folders):
-            for suffix in (".exe", ".cmd") if os.name == "nt" else ("",):
-                if os.access(found := folder / f"{self.row.program}{suffix}", os.X_OK) and found.is_file():
-                    return found
+        folders = (*environment.get("PATH", "").split(os.pathsep), *_USUAL_FOLDERS)
+        if found := find_executable((_path(each, environment) for each in folders), self.row.program):
+            return found
         hint = f"Install it, for example with `npm install -g {self.row.package}`."
         raise TrayError(Code.AGENT_MISSING, f"{self.title} is not installed.", hint)
 
@@ -186,32 +183,18 @@ class DescribedAgent(Agent):
             if not _holds(value_at(draft.edited.values, path), value)
         ]
 
-    def launch(
-        self,
-        paths: Paths,
-        target: Target,
-        choices: ConnectChoices,
-        arguments: Sequence[str],
-        project: Path,
-        environment: Environment,
-    ) -> AgentCommand:
-        run, facts, program = self.row.run, self._facts(target), self.program(environment, paths)
-        if file := run.file:
+    def launch(self, run: AgentRun) -> AgentCommand:
+        how, facts, program = self.row.run, self._facts(run.target), self.program(run.environment, run.paths)
+        if file := how.file:
             facts["file_text"] = file.wrapper % json.dumps(_filled(file.values, facts))
-            facts["file"] = keep_for_run(paths, self.name, file.suffix, facts["file_text"])
-        ours = _filled(run.arguments, facts)
-        for path, value in (
-            _leaves(_filled(run.overrides.values, facts), whole=False) if run.overrides else ()
-        ):
-            ours += [
-                run.overrides and run.overrides.flag,
-                f"{'.'.join(path)}={json.dumps(value, ensure_ascii=False)}",
-            ]
-        variables = {name: value for name, value in environment.items() if name not in run.unset}
-        variables["PATH"] = os.pathsep.join([variables.get("PATH", ""), str(program.parent)])
-        return AgentCommand(
-            (str(program), *ours, *arguments), variables | _filled(run.variables, facts), project
-        )
+            facts["file"] = keep_for_run(run.paths, self.name, file.suffix, facts["file_text"])
+        ours = _filled(how.arguments, facts)
+        if how.overrides:
+            for path, value in _leaves(_filled(how.overrides.values, facts), whole=False):
+                ours += [how.overrides.flag, f"{'.'.join(path)}={json.dumps(value, ensure_ascii=False)}"]
+        variables = {name: value for name, value in run.environment.items() if name not in how.unset}
+        variables |= {"PATH": search_path(program, variables)} | _filled(how.variables, facts)
+        return AgentCommand((str(program), *ours, *run.arguments), variables, run.project)
 
     def launch_warnings(self, target: Target, arguments: Sequence[str]) -> Iterator[str]:
         if (context := target.served.context_tokens) < LEAST_CONTEXT:

@@ -56,7 +56,7 @@ def add(
             raise
         err.print(str(error))
         token = typer.prompt("Token (it is not stored)", hide_input=True, err=True)
-        entry = run_job(Client(), AddModel(source, sha256, Caller.current().with_hub_token(token)))
+        entry = run_job(Client(), AddModel(source, sha256, caller=Caller.current().with_hub_token(token)))
     if as_json:
         print_json(entry)
         return

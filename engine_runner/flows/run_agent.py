@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from engine_runner.agents.base import TOKEN_VARIABLE, Agent, Target
+from engine_runner.agents.base import TOKEN_VARIABLE, Agent, AgentRun, Target
 from engine_runner.agents.connections import Connections
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.terminal import open_terminal
@@ -58,7 +58,7 @@ def local_launch(
     environment = dict(os.environ)
     if choices.key_form == "variable" or agent.takes_token_from_variable:
         environment[TOKEN_VARIABLE] = client.token()
-    return agent.launch(client.paths, target, choices, arguments, project, environment)
+    return agent.launch(AgentRun(client.paths, target, choices, arguments, project, environment))
 
 
 def open_agent(client: Client, project: Path, agent: Agent = OMP) -> None:

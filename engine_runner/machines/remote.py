@@ -19,7 +19,7 @@ from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.machines import MachineSpec
-from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller, Job, Operation
+from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller, CallersOperation, Job, Operation
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.background import alongside
@@ -87,8 +87,8 @@ class RemoteBackend(OtherMachine):
     async def pass_on(self, request: Operation[Any]) -> bytes:
         """The reply as it came."""
         link = await self._linked()
-        if isinstance(caller := getattr(request, "caller", None), Caller):
-            request = structs.replace(request, caller=caller_there(caller, link.caller))
+        if isinstance(request, CallersOperation):
+            request = structs.replace(request, caller=caller_there(request.caller, link.caller))
         async with self._ask(link, f"/operations/{request.operation}", msgspec.json.encode(request)) as reply:
             return await reply.read()
 

@@ -67,6 +67,7 @@ class Code(StrEnum):
     PLAIN_HTTP_KEY = "plain_http_key", "machines"
     PYTHON_MISSING = "python_missing", "machines"
     RUNNER_BROKEN = "runner_broken", "machines"
+    RUNNER_OUTDATED = "runner_outdated", "machines"
     RUNNER_MISSING = "runner_missing", "machines"
     SERVER_CERTIFICATE = "server_certificate", "machines"
     SERVER_KEY_MISSING = "server_key_missing", "machines"

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from engine_runner.protocol.operation import Caller, Operation
+from engine_runner.protocol.operation import CallersOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
 Keeping = Literal["checkpoints", "slots", "cache_file"]
@@ -45,9 +45,8 @@ class SavedConversations(Struct, frozen=True, kw_only=True):
     encrypted: bool = False
 
 
-class ListConversations(Operation[SavedConversations], frozen=True):
+class ListConversations(CallersOperation[SavedConversations], frozen=True):
     operation = "conversations.list"
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class DeleteConversations(Operation[tuple[SavedConversation, ...]], frozen=True):
@@ -58,7 +57,7 @@ class DeleteConversations(Operation[tuple[SavedConversation, ...]], frozen=True)
     """Each is an id, or enough of its beginning to be unique."""
 
 
-class PreviewChange(Operation[Notice | None], frozen=True):
+class PreviewChange(CallersOperation[Notice | None], frozen=True):
     """A warning if the next start, after this change, would make conversations go cold. Changes nothing."""
 
     operation = "conversations.preview_change"
@@ -68,4 +67,3 @@ class PreviewChange(Operation[Notice | None], frozen=True):
     """On top of the profile, as for ChangeProfile."""
     other_engine: bool = False
     """Another build, which need not be installed yet."""
-    caller: Caller = field(default_factory=Caller.current)

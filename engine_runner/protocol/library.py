@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.operation import Caller, LongOperation, Operation
+from engine_runner.protocol.operation import CallersOperation, LongOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
 
@@ -54,11 +54,10 @@ class FoundModel(Struct, frozen=True):
     projector: str | None = None
 
 
-class FindModels(Operation[tuple[FoundModel, ...]], frozen=True):
+class FindModels(CallersOperation[tuple[FoundModel, ...]], frozen=True):
     """Model files in the usual places that are not listed yet."""
 
     operation = "models.find"
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class AddModel(LongOperation[ModelEntry], frozen=True):
@@ -66,7 +65,6 @@ class AddModel(LongOperation[ModelEntry], frozen=True):
     source: str
     """A catalogue id, a Hugging Face name, an address or a path."""
     sha256: str | None = None
-    caller: Caller = field(default_factory=Caller.current)
 
     def job_title(self) -> str:
         return f"Adding {self.source.partition('?')[0].rpartition('/')[2]}"
@@ -104,11 +102,8 @@ class Moved(Struct, frozen=True):
 
 class MoveModels(LongOperation[Moved], frozen=True):
     operation = "models.move"
+    doing = "Moving the models"
     folder: str
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Moving the models"
 
 
 class Asset(Struct, frozen=True, kw_only=True):
@@ -155,10 +150,7 @@ class CheckEngine(LongOperation[EngineUpdate], frozen=True):
     """Look for a newer engine than the one in use, and install nothing."""
 
     operation = "engines.check"
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Checking for a newer engine"
+    doing = "Checking for a newer engine"
 
 
 class EngineEntry(Struct, frozen=True, kw_only=True):
@@ -186,16 +178,13 @@ class InstallEngine(LongOperation[EngineEntry], frozen=True):
     """Install beside the others, without switching to it."""
 
     operation = "engines.install"
+    doing = "Installing an engine"
     source: str
     """A catalogue id, a lane, an archive's path or address, or with `commit` a git repository."""
     sha256: tuple[str, ...] = ()
     """One for each volume."""
     commit: str | None = None
     cmake: tuple[str, ...] = ()
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Installing an engine"
 
 
 class Switched(Struct, frozen=True):
@@ -207,14 +196,11 @@ class UseModel(LongOperation[Switched], frozen=True):
     """With the engine, lane and profile that it had last. If it does not start, the old one comes back."""
 
     operation = "models.use"
+    doing = "Switching the model"
     id: str
     """An id, a path, or the name that clients ask for."""
     install: bool = False
     """Install an engine for it if none can serve it. Otherwise that is the error `engine_needed`."""
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Switching the model"
 
 
 class ModelOffer(Struct, frozen=True, kw_only=True):
@@ -244,32 +230,25 @@ class ModelOffers(Struct, frozen=True):
     """Why the hub could not be searched. The catalogue's offers are there all the same."""
 
 
-class BrowseModels(Operation[ModelOffers], frozen=True):
+class BrowseModels(CallersOperation[ModelOffers], frozen=True):
     """What suits this card and, with a `query`, what Hugging Face has."""
 
     operation = "models.browse"
     query: str = ""
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class UpgradeEngine(LongOperation[Switched], frozen=True):
     """Switch to an engine that answers a real request. If it does not, the old one comes back."""
 
     operation = "engines.upgrade"
+    doing = "Upgrading the engine"
     target: str | None = None
     """An installed engine, a catalogue id or an executable. None takes the lane's newest."""
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Upgrading the engine"
 
 
 class RollBackEngine(LongOperation[Switched], frozen=True):
     operation = "engines.rollback"
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Rolling the engine back"
+    doing = "Rolling the engine back"
 
 
 class RemoveEngine(Operation[Removed], frozen=True):
@@ -281,11 +260,8 @@ class InstallOmp(LongOperation[str], frozen=True):
     """Download the pinned Oh My Pi and give its path."""
 
     operation = "omp.install"
+    doing = "Installing Oh My Pi"
     scope = "runner"
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Installing Oh My Pi"
 
 
 class Imported(Struct, frozen=True):
@@ -301,11 +277,10 @@ class ShowLane(Operation[dict[str, Any]], frozen=True):
     id: str
 
 
-class ImportManifest(Operation[Imported], frozen=True):
+class ImportManifest(CallersOperation[Imported], frozen=True):
     operation = "lanes.import"
     source: str
     """An omp-ninfer manifest's path or address, or its release tag."""
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class DownloadEntry(Struct, frozen=True, kw_only=True):
@@ -332,11 +307,8 @@ class ResumeDownloads(LongOperation[tuple[str, ...]], frozen=True):
     """Finish whatever the download was part of. Gives the titles."""
 
     operation = "downloads.resume"
+    doing = "Resuming downloads"
     id: str | None = None
-    caller: Caller = field(default_factory=Caller.current)
-
-    def job_title(self) -> str:
-        return "Resuming downloads"
 
 
 class CancelDownloads(Operation[tuple[DownloadEntry, ...]], frozen=True):

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
 
-from engine_runner.protocol.operation import Caller, Operation
+from engine_runner.protocol.operation import CallersOperation, Operation
 from engine_runner.protocol.snapshot import EngineState, Snapshot
 
 LONGEST_PAUSE_SECONDS = 7 * 86400
@@ -14,9 +14,8 @@ class GetStatus(Operation[Snapshot], frozen=True):
     operation = "status"
 
 
-class StartEngine(Operation[Snapshot], frozen=True):
+class StartEngine(CallersOperation[Snapshot], frozen=True):
     operation = "engine.start"
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class StopEngine(Operation[Snapshot], frozen=True):
@@ -24,10 +23,9 @@ class StopEngine(Operation[Snapshot], frozen=True):
     force: bool = False
 
 
-class RestartEngine(Operation[Snapshot], frozen=True):
+class RestartEngine(CallersOperation[Snapshot], frozen=True):
     operation = "engine.restart"
     force: bool = False
-    caller: Caller = field(default_factory=Caller.current)
     cold: bool = False
     """Restore and warm nothing."""
 
@@ -70,14 +68,13 @@ class ResumeEngine(Operation[Snapshot], frozen=True):
     operation = "engine.resume"
 
 
-class PutEngineBack(Operation[Snapshot], frozen=True):
+class PutEngineBack(CallersOperation[Snapshot], frozen=True):
     """Leave the engine ready, asleep or stopped, as some work found it."""
 
     operation = "engine.put_back"
     state: EngineState
     anew: bool = False
     """The work started it with other options."""
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class Quit(Operation[None], frozen=True):

@@ -2,9 +2,9 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
-from engine_runner.protocol.operation import Caller, LongOperation, Operation
+from engine_runner.protocol.operation import CallersOperation, LongOperation, Operation
 
 LOCAL = "local"
 """The name of this computer among the machines."""
@@ -83,7 +83,7 @@ class ListMachines(Operation[tuple[MachineEntry, ...]], frozen=True):
     scope = "runner"
 
 
-class AddMachine(Operation[MachineEntry], frozen=True):
+class AddMachine(CallersOperation[MachineEntry], frozen=True):
     """Checks the description and stores it. It connects to nothing."""
 
     operation = "machines.add"
@@ -93,7 +93,6 @@ class AddMachine(Operation[MachineEntry], frozen=True):
     allow_plain_http: bool = False
     """Without it, a key for plain HTTP beyond loopback is refused with the code `plain_http_key`."""
     replace: bool = False
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class RemoveMachine(Operation[None], frozen=True):
@@ -104,7 +103,7 @@ class RemoveMachine(Operation[None], frozen=True):
     name: str
 
 
-class UseMachine(Operation[None], frozen=True):
+class UseMachine(CallersOperation[None], frozen=True):
     """Connect first, and switch only if that worked. An engine on this computer's card is stopped."""
 
     operation = "machines.use"
@@ -112,7 +111,6 @@ class UseMachine(Operation[None], frozen=True):
     name: str
     force: bool = False
     """Do not wait for running requests."""
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class InstallOnMachine(LongOperation[str], frozen=True):
@@ -121,7 +119,6 @@ class InstallOnMachine(LongOperation[str], frozen=True):
     operation = "machines.install"
     scope = "runner"
     name: str
-    caller: Caller = field(default_factory=Caller.current)
 
     def job_title(self) -> str:
         return f"Installing NInfer Tray on {self.name}"
@@ -133,14 +130,13 @@ class CommandResult(Struct, frozen=True):
     errors: str
 
 
-class RunOnMachine(Operation[CommandResult], frozen=True):
+class RunOnMachine(CallersOperation[CommandResult], frozen=True):
     """`ninfer-tray ARGUMENTS` there, with no terminal."""
 
     operation = "machines.run"
     scope = "runner"
     name: str
     arguments: tuple[str, ...]
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class Distribution(Struct, frozen=True, kw_only=True):
@@ -151,14 +147,13 @@ class Distribution(Struct, frozen=True, kw_only=True):
     """Whether pojans/ninfer-4090-setup has been run in it. None unless it was looked for."""
 
 
-class ListDistributions(Operation[tuple[Distribution, ...]], frozen=True):
+class ListDistributions(CallersOperation[tuple[Distribution, ...]], frozen=True):
     """Empty where there is no WSL. Docker Desktop's own distributions are left out."""
 
     operation = "machines.distributions"
     scope = "runner"
     look_inside: bool = False
     """Starts each distribution, which takes seconds."""
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class ScriptInstall(Struct, frozen=True, kw_only=True):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, TypeVar, get_args
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, field
 
 from engine_runner.protocol.errors import Problem
 
@@ -35,13 +35,6 @@ class Operation(Struct, Generic[R], frozen=True):
     def result_type(cls) -> Any:
         (result,) = get_args(cls.__orig_bases__[0])  # type: ignore[attr-defined]
         return result
-
-
-class LongOperation(Operation[R], frozen=True):
-    """An operation that runs as a job: it reports progress, can be cancelled and outlives its client."""
-
-    def job_title(self) -> str:
-        return self.operation
 
 
 # The caller's own context. The runner's environment is that of whoever happened to start it.
@@ -78,6 +71,21 @@ class Caller(Struct, frozen=True):
         """A whole environment for a child process: this process's, with the caller's part swapped in."""
         own = {name: value for name, value in os.environ.items() if not belongs_to_caller(name)}
         return own | self.variables
+
+
+class CallersOperation(Operation[R], frozen=True, kw_only=True):
+    """One whose result depends on who asks, since it reads variables or relative paths."""
+
+    caller: Caller = field(default_factory=Caller.current)
+
+
+class LongOperation(CallersOperation[R], frozen=True):
+    """An operation that runs as a job: it reports progress, can be cancelled and outlives its client."""
+
+    doing: ClassVar[str]
+
+    def job_title(self) -> str:
+        return self.doing
 
 
 class Progress(Struct, frozen=True):

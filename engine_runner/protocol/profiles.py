@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.operation import Caller, Operation
+from engine_runner.protocol.operation import CallersOperation, Operation
 from engine_runner.protocol.serving import EngineKind
 from engine_runner.protocol.snapshot import Notice
 
@@ -134,17 +134,15 @@ class ProfileDetails(Struct, frozen=True, kw_only=True):
     notices: tuple[Notice, ...] = ()
 
 
-class ListProfiles(Operation[tuple[ProfileSummary, ...]], frozen=True):
+class ListProfiles(CallersOperation[tuple[ProfileSummary, ...]], frozen=True):
     operation = "profiles.list"
-    caller: Caller = field(default_factory=Caller.current)
 
 
-class ShowProfile(Operation[ProfileDetails], frozen=True):
+class ShowProfile(CallersOperation[ProfileDetails], frozen=True):
     """The profile with that id, or the active one."""
 
     operation = "profiles.show"
     id: str | None = None
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class ListOptions(Operation[tuple[OptionInfo, ...]], frozen=True):
@@ -154,16 +152,15 @@ class ListOptions(Operation[tuple[OptionInfo, ...]], frozen=True):
     engine: EngineKind | None = None
 
 
-class CopyProfile(Operation[ProfileDetails], frozen=True):
+class CopyProfile(CallersOperation[ProfileDetails], frozen=True):
     operation = "profiles.copy"
     source: str
     id: str
     options: dict[str, OptionValue] = field(default_factory=dict)
     title: str | None = None
-    caller: Caller = field(default_factory=Caller.current)
 
 
-class ChangeProfile(Operation[ProfileDetails], frozen=True):
+class ChangeProfile(CallersOperation[ProfileDetails], frozen=True):
     operation = "profiles.change"
     id: str
     options: dict[str, OptionValue] = field(default_factory=dict)
@@ -172,7 +169,6 @@ class ChangeProfile(Operation[ProfileDetails], frozen=True):
     extra_arguments: str | None = None
     """Replaces the old ones. Written as on a command line."""
     title: str | None = None
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class ReadProfileText(Operation[str], frozen=True):
@@ -182,22 +178,20 @@ class ReadProfileText(Operation[str], frozen=True):
     id: str
 
 
-class WriteProfileText(Operation[ProfileDetails], frozen=True):
+class WriteProfileText(CallersOperation[ProfileDetails], frozen=True):
     """Replace that file, if the text is a valid profile."""
 
     operation = "profiles.write"
     id: str
     text: str
-    caller: Caller = field(default_factory=Caller.current)
 
 
-class ImportProfile(Operation[ProfileDetails], frozen=True):
+class ImportProfile(CallersOperation[ProfileDetails], frozen=True):
     """Make a profile from a command line or a script. Nothing in it is run."""
 
     operation = "profiles.import"
     id: str
     text: str
-    caller: Caller = field(default_factory=Caller.current)
     script_folder: str | None = None
     """Where the script was read from."""
 
@@ -215,12 +209,11 @@ class ListRecipes(Operation[tuple[Recipe, ...]], frozen=True):
     operation = "profiles.recipes"
 
 
-class UseProfile(Operation[ProfileDetails], frozen=True):
+class UseProfile(CallersOperation[ProfileDetails], frozen=True):
     """Serve with this profile from the next start, at its full size. A running engine is left alone."""
 
     operation = "profiles.use"
     id: str
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class RemoveProfile(Operation[None], frozen=True):
@@ -228,10 +221,9 @@ class RemoveProfile(Operation[None], frozen=True):
     id: str
 
 
-class EstimateFit(Operation[FitReport], frozen=True):
+class EstimateFit(CallersOperation[FitReport], frozen=True):
     """For one profile, perhaps with changed options, or for all."""
 
     operation = "profiles.fit"
     id: str | None = None
     options: dict[str, OptionValue] = field(default_factory=dict)
-    caller: Caller = field(default_factory=Caller.current)

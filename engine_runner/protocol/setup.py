@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct
 
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu
-from engine_runner.protocol.operation import Caller, LongOperation, Operation
+from engine_runner.protocol.operation import CallersOperation, LongOperation
 from engine_runner.protocol.snapshot import Notice
 
 STARTER = "starter"
@@ -75,11 +75,10 @@ class Survey(Struct, frozen=True, kw_only=True):
     omp: str | None = None
 
 
-class SurveySetup(Operation[Survey], frozen=True):
+class SurveySetup(CallersOperation[Survey], frozen=True):
     """For the card that a launch by this caller would take."""
 
     operation = "setup.survey"
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class SetupChoice(Struct, frozen=True, kw_only=True):
@@ -121,12 +120,11 @@ class SetupPlan(Struct, frozen=True, kw_only=True):
         return (self.engine.download_bytes or 0) + (self.model.download_bytes or 0)
 
 
-class PlanSetup(Operation[SetupPlan], frozen=True):
+class PlanSetup(CallersOperation[SetupPlan], frozen=True):
     """Changes nothing."""
 
     operation = "setup.plan"
     choice: SetupChoice
-    caller: Caller = field(default_factory=Caller.current)
 
 
 class SetupDone(Struct, frozen=True):
@@ -139,7 +137,6 @@ class ApplySetup(LongOperation[SetupDone], frozen=True):
 
     operation = "setup.apply"
     choice: SetupChoice
-    caller: Caller = field(default_factory=Caller.current)
 
     def job_title(self) -> str:
         return f"Setting up {self.choice.lane}" if self.choice.lane else "Setting up"

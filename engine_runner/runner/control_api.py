@@ -48,6 +48,12 @@ class Router:
 
         self.add(kind, begin)
 
+    def serve(self, *handlers: Callable[..., Awaitable[Any]]) -> None:
+        """Each for the operation that its first parameter is annotated with."""
+        for handler in handlers:
+            kind = next(iter(handler.__annotations__.values()))
+            (self.add_job if issubclass(kind, LongOperation) else self.add)(kind, handler)
+
     async def call(self, request: Operation[Any]) -> Any:
         """Run an operation here, whichever machine is active. A long one gives its Job."""
         return await self._routes[request.operation][1](request)

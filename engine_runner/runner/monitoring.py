@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Coroutine, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Coroutine, Iterable
 from typing import Any
 
 from msgspec import structs
@@ -27,7 +26,7 @@ from engine_runner.protocol.request import Notes
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.handlers.history import History
+from engine_runner.runner.history import History
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
@@ -54,7 +53,7 @@ class Monitoring:
         self._expiry: asyncio.TimerHandle | None = None
         self._tasks = [asyncio.create_task(monitor.run()) for monitor in (self._engine, self._gpus)]
         self._history.add_routes(router, self._on_cleared)
-        router.add(ReadSeries, self._read_series)
+        router.serve(self._read_series)
         feed.listen(self._on_snapshot)
 
     def launched(self, plan: LaunchPlan, pid: int) -> None:
@@ -93,7 +92,7 @@ class Monitoring:
     async def refresh(self) -> None:
         await self._gpus.refresh()
 
-    async def close(self) -> None:
+    async def aclose(self) -> None:
         for task in self._tasks:
             task.cancel()
         await asyncio.wait(self._tasks)
@@ -222,12 +221,3 @@ class Monitoring:
             self._expiry.cancel()
         if (delay := self._advisor.seconds_to_next_expiry(time.time())) is not None:
             self._expiry = asyncio.get_running_loop().call_later(max(1, delay), self._withdraw_expired)
-
-
-@asynccontextmanager
-async def attach(router: Router, *, paths: Paths, feed: SnapshotFeed) -> AsyncIterator[Monitoring]:
-    monitoring = Monitoring(router, paths, feed)
-    try:
-        yield monitoring
-    finally:
-        await monitoring.close()

@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager
 from functools import partial
 
 from engine_runner.engine.attempt import LaunchServices
@@ -17,10 +17,9 @@ from engine_runner.launch.orphans import Orphans
 from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.control import Contact
-from engine_runner.protocol.lifecycle import AnswerNow, CancelRequest, Quit
+from engine_runner.protocol.lifecycle import CancelRequest, Quit
 from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.snapshot import Snapshot
-from engine_runner.runner import monitoring
 from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
 from engine_runner.runner.awake import keeping_awake
 from engine_runner.runner.card_wait import CardWait
@@ -30,11 +29,12 @@ from engine_runner.runner.engine_view import DamageWatch, EngineView
 from engine_runner.runner.forwarding import Forwarder
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.handlers import agents, conversations, housekeeping, library, lifecycle, profiles
-from engine_runner.runner.handlers.library.services import Services
-from engine_runner.runner.handlers.machines import MachineServices, MachineSwitch
+from engine_runner.runner.handlers.machines import MachineSwitch
+from engine_runner.runner.handlers.services import Services
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import LoopbackListener
 from engine_runner.runner.model_switch import ModelSwitch
+from engine_runner.runner.monitoring import Monitoring
 from engine_runner.runner.resume import ResumeFlag
 from engine_runner.runner.routines import keeping_time
 from engine_runner.runner.snapshots import SnapshotFeed
@@ -59,10 +59,10 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
 
     async with AsyncExitStack() as stack, AsyncExitStack() as inner:
         http = await inner.enter_async_context(engine_session())
-        monitor = await inner.enter_async_context(monitoring.attach(router, paths=paths, feed=feed))
+        monitor = await inner.enter_async_context(aclosing(Monitoring(router, paths, feed)))
         engine_log, spawn = log_path(paths, "engine"), partial(launch, paths)
-        services = LaunchServices(configuration.load, planner, monitor, http, engine_log, index, spawn)
-        engine = Engine(services, resume.first_state())
+        launching = LaunchServices(configuration.load, planner, monitor, http, engine_log, index, spawn)
+        engine = Engine(launching, resume.first_state())
         stores = Stores(paths)
         models = ModelSwitch(engine, configuration, feed, stores, planner)
         inner.push_async_callback(models.close)
@@ -73,12 +73,8 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         for_clients = LoopbackListener(gateway.handle)
         inner.push_async_callback(for_clients.close)
         port = GatewayPort(paths, configuration, for_clients)
-        machines = MachineSwitch(
-            active,
-            MachineServices(
-                paths, feed, configuration, engine, http, runner_id(proof), monitor.show_attached
-            ),
-        )
+        services = Services(stores, configuration, feed, engine, port, models, planner)
+        machines = MachineSwitch(active, services, http, runner_id(proof), monitor)
         forwarder = Forwarder(active, machines, configuration, port, router)
         control = ControlApi(router, shown, forwarder.call, partial(gateway.handle, trusted=True), proof)
         for_control = LoopbackListener(control.handle)
@@ -114,38 +110,18 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         async def cancel_request(request: CancelRequest) -> None:
             gateway.cancel(request.number)
 
-        router.add(Quit, quit_runner)
-        router.add(CancelRequest, cancel_request)
-        router.add(AnswerNow, turns.answer_now)
-        lifecycle.attach(
-            router,
-            feed=feed,
-            configuration=configuration,
-            engine=engine,
-            port=port,
-            refresh_figures=monitor.refresh,
-        )
-        conversations.attach(router, configuration=configuration, planner=planner, index=index, engine=engine)
-        housekeeping.attach(
-            router,
-            paths=paths,
-            feed=feed,
-            configuration=configuration,
-            port=port,
-            jobs=jobs,
-            reload_token=reload_token,
-        )
+        router.serve(quit_runner, cancel_request, turns.answer_now)
+        lifecycle.attach(router, services, monitor.refresh)
+        conversations.attach(router, services, index)
+        housekeeping.attach(router, services, jobs, reload_token)
+        card = CardWait(engine.supervisor, feed, card_holder)
         for feature in (
             configuration.following_edits(),
-            keeping_time(
-                engine.supervisor,
-                lambda: configuration.settings,
-                CardWait(engine.supervisor, feed, card_holder),
-            ),
+            keeping_time(engine.supervisor, lambda: configuration.settings, card),
             keeping_awake(shown),
-            profiles.attach(router, paths=paths, configuration=configuration, feed=feed, planner=planner),
-            agents.attach(router, paths=paths, configuration=configuration, feed=shown),
-            library.attach(router, Services(stores, configuration, feed, engine, port, models)),
+            profiles.attach(router, services),
+            agents.attach(router, services, shown),
+            library.attach(router, services),
         ):
             await inner.enter_async_context(feature)
         inner.push_async_callback(wind_down)

@@ -27,7 +27,7 @@ async def fetch_model(shell: Shell, source: str, sha256: str | None = None) -> N
         if answers := await ask_texts(
             shell.active_window(), "Sign in", "Get", fields, lead=lead, secret=True
         ):
-            await shell.link.run(AddModel(source, sha256, Caller.current().with_hub_token(answers[0])))
+            await shell.link.run(AddModel(source, sha256, caller=Caller.current().with_hub_token(answers[0])))
 
 
 class _OfferCard(QFrame):

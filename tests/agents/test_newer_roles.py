@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
+from engine_runner.agents.base import AgentRun
 from engine_runner.agents.omp import entry
-from engine_runner.agents.omp.entry import OmpTarget, facts
+from engine_runner.agents.omp.entry import facts
 from engine_runner.agents.omp.launch import option_value, prepare_launch
 from engine_runner.flows.connect import current_target
 from engine_runner.protocol.agents import ConnectChoices
@@ -30,16 +31,8 @@ def by_connect(desk):
 
 
 def by_run(desk):
-    launch = prepare_launch(
-        desk.paths,
-        OmpTarget.like(current_target(desk)),
-        ConnectChoices(),
-        (),
-        program=Path("omp"),
-        agent_folder=desk.folder,
-        project=desk.folder,
-        environment={},
-    )
+    run = AgentRun(desk.paths, current_target(desk), ConnectChoices(), (), desk.folder, {})
+    launch = prepare_launch(run, Path("omp"), desk.folder)
     user, overlay = desk.values(desk.config), desk.values(Path(option_value(launch.argv, "--config")))
     return overlay | {"modelRoles": user.get("modelRoles", {}) | overlay["modelRoles"]}
 

@@ -22,7 +22,7 @@ from engine_runner.protocol.library import (
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.handlers.library import engines as library_updates
-from engine_runner.runner.handlers.library.services import Services
+from engine_runner.runner.handlers.services import Services
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings import Settings
 from tests.download.file_server import sha256
@@ -260,7 +260,9 @@ async def test_automatic_checks_are_opt_in_daily_and_tried_again_after_an_hour(m
 
     monkeypatch.setattr(library_updates, "check_for_update", check)
     configuration = SimpleNamespace(settings=Settings(engine="e", model="m"), load=load)
-    services = Services(stores, configuration, SnapshotFeed(Snapshot(state="stopped")), None, None, None)
+    services = Services(
+        stores, configuration, SnapshotFeed(Snapshot(state="stopped")), None, None, None, None
+    )
     updates = library_updates.Updates(services)
     for now in (0, 10**6):
         await updates.tick(now)

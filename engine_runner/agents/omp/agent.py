@@ -8,12 +8,11 @@ from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
-from msgspec import structs
-
 from engine_runner.agents.base import (
     TOKEN_VARIABLE,
     Agent,
     AgentFile,
+    AgentRun,
     Connection,
     Draft,
     Drafts,
@@ -136,25 +135,9 @@ class OhMyPi(Agent):
             found += edits.drift(models.edited, config.edited, OmpTarget.like(target), choices)
         return [*found, *_overridden(config.edited.changes)]
 
-    def launch(
-        self,
-        paths: Paths,
-        target: Target,
-        choices: ConnectChoices,
-        arguments: Sequence[str],
-        project: Path,
-        environment: Environment,
-    ) -> AgentCommand:
-        return prepare_launch(
-            paths,
-            OmpTarget.like(target),
-            structs.replace(choices, keep_warm=True),
-            arguments,
-            program=self.program(environment, paths),
-            agent_folder=self.folder(environment, arguments, project),
-            project=project,
-            environment=environment,
-        )
+    def launch(self, run: AgentRun) -> AgentCommand:
+        folder = self.folder(run.environment, run.arguments, run.project)
+        return prepare_launch(run, self.program(run.environment, run.paths), folder)
 
     def launch_warnings(self, target: Target, arguments: Sequence[str]) -> Iterator[str]:
         target = OmpTarget.like(target)

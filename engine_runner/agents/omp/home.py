@@ -7,7 +7,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from engine_runner.agents.base import Environment
+from engine_runner.agents.base import Environment, find_executable
 from engine_runner.agents.edits import PROVIDER
 from engine_runner.agents.omp.entry import facts
 from engine_runner.formats.text import read_text
@@ -36,16 +36,10 @@ def find_program(environment: Environment, paths: Paths | None = None) -> Path:
     home = _home(environment)
     folders = [Path(entry) for entry in environment.get("PATH", "").split(os.pathsep)]
     folders += [Path(environment.get("BUN_INSTALL") or home / ".bun") / "bin", home / ".local" / "bin"]
-    names = ["omp"]
     if sys.platform == "win32":
         folders.append(Path(environment.get("LOCALAPPDATA", "")) / "OMP")
-        names = ["omp.exe", "omp.cmd", "omp.bat"]
-    # Relative entries would run a file named omp from whichever project is open.
-    for candidate in (folder / name for folder in folders if folder.is_absolute() for name in names):
-        if os.access(candidate, os.X_OK) and candidate.is_file():
-            return candidate
-    if installed := Inventory(paths or Paths.current()).installed_omp():
-        return installed
+    if found := find_executable(folders, "omp") or Inventory(paths or Paths.current()).installed_omp():
+        return found
     raise TrayError(
         Code.OMP_MISSING,
         "Oh My Pi is not installed, or `omp` is not on your PATH.",

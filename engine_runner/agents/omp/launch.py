@@ -14,7 +14,7 @@ from typing import Any
 
 from msgspec import structs
 
-from engine_runner.agents.base import Environment
+from engine_runner.agents.base import AgentRun, Environment, search_path
 from engine_runner.agents.edits import PROVIDER
 from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
@@ -41,11 +41,6 @@ _KEY_COMMAND_SECONDS = 10  # Oh My Pi's own limit
 _OMP_SECONDS = 60
 
 
-# The command that runs Oh My Pi on the local engine alone, without touching the user's settings. An
-# extension declares the provider, an overlay outranks the user's and the project's settings, and `--model`
-# outranks a resumed session. Any one of them alone leaves a way out to another provider.
-
-
 def option_value(arguments: Sequence[str], name: str) -> str | None:
     """The last value that Oh My Pi's arguments give to an option."""
     options = list(arguments[: _end_of_options(arguments)])
@@ -62,22 +57,12 @@ def provider_extension(provider: str, entry: dict[str, Any], **options: object) 
     return files("resources").joinpath("omp_extension.js").read_text("utf-8").replace("RUN", run)
 
 
-def search_path(program: Path, environment: Environment) -> str:
-    """The npm launcher needs `bun`, which is installed beside it."""
-    return os.pathsep.join(filter(None, [environment.get("PATH"), str(program.parent)]))
-
-
-def prepare_launch(
-    paths: Paths,
-    target: OmpTarget,
-    choices: ConnectChoices,
-    arguments: Sequence[str],
-    *,
-    program: Path,
-    agent_folder: Path,
-    project: Path,
-    environment: Environment,
-) -> AgentCommand:
+def prepare_launch(run: AgentRun, program: Path, agent_folder: Path) -> AgentCommand:
+    """An extension declares the provider, an overlay outranks the user's and the project's settings, and
+    `--model` outranks a resumed session. Any one of them alone leaves a way out to another provider.
+    """
+    paths, arguments, project, environment = run.paths, run.arguments, run.project, run.environment
+    target, choices = OmpTarget.like(run.target), structs.replace(run.choices, keep_warm=True)
     settings, level = _overlay(target, choices, agent_folder, project)
     overlay = keep_for_run(
         paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings))

@@ -123,10 +123,9 @@ def _read_greeting(message: bytes, spec: MachineSpec, *, any_release: bool) -> G
         greeting = msgspec.json.decode(message, type=Greeting)
     except UNREADABLE as error:
         raise _broken(spec, (str(error),)) from None
-    if greeting.problem and greeting.problem.code == Code.VERSION_MISMATCH:
-        raise TrayError.of(structs.replace(from_machine(spec.name, greeting.problem), code="runner_outdated"))
-    if greeting.problem:
-        raise TrayError.of(from_machine(spec.name, greeting.problem))
+    if problem := greeting.problem:
+        code = Code.RUNNER_OUTDATED if problem.code == Code.VERSION_MISMATCH else problem.code
+        raise TrayError.of(structs.replace(from_machine(spec.name, problem), code=code))
     if not (greeting.contact or greeting.result):
         raise _broken(spec, ())
     return greeting

@@ -13,8 +13,8 @@ from engine_runner.protocol.agents import FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice, Snapshot
-from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
+from engine_runner.runner.handlers.services import Services
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
@@ -104,16 +104,14 @@ def _drifted(drift: list[tuple[str, str]]) -> Notice:
 
 
 @asynccontextmanager
-async def attach(
-    router: Router, *, paths: Paths, configuration: Configuration, feed: SnapshotFeed
-) -> AsyncIterator[None]:
-    follower = _Follower(paths, feed)
+async def attach(router: Router, services: Services, feed: SnapshotFeed) -> AsyncIterator[None]:
+    follower = _Follower(services.stores.paths, feed)
 
     async def follow_now(_: FollowEngine) -> None:
-        await configuration.refresh()
+        await services.configuration.refresh()
         await follower.follow()
 
-    router.add(FollowEngine, follow_now)
+    router.serve(follow_now)
     feed.listen(follower.on_snapshot)
     follower.on_snapshot(feed.snapshot)
     task = asyncio.create_task(follower.run())

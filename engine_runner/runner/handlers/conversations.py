@@ -9,9 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from engine_runner.engine.local import Engine
 from engine_runner.engine.saving import Saving
-from engine_runner.launch.plan import Planner
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import (
@@ -26,8 +24,8 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import MAX_PAGE_ROWS, ReadHistory, RequestRecord
 from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.protocol.snapshot import Notice
-from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
+from engine_runner.runner.handlers.services import Services
 from engine_runner.storage import conversations
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.conversations import Store
@@ -36,14 +34,9 @@ from engine_runner.storage.settings_file import setting_name, setting_value
 _TEMPLATE_TOKENS = 8
 
 
-def attach(
-    router: Router,
-    *,
-    configuration: Configuration,
-    planner: Planner,
-    index: ConversationIndex,
-    engine: Engine,
-) -> None:
+def attach(router: Router, services: Services, index: ConversationIndex) -> None:
+    configuration, planner, engine = services.configuration, services.planner, services.engine
+
     def running() -> Saving | None:
         return launch.saving if (launch := engine.supervisor.launch) else None
 
@@ -99,9 +92,7 @@ def attach(
             store = replace(store, identity=store.identity | {"engine": "another"})
         return await asyncio.to_thread(index.cold_warning, store, unsaved())
 
-    router.add(ListConversations, list_conversations)
-    router.add(DeleteConversations, delete)
-    router.add(PreviewChange, preview)
+    router.serve(list_conversations, delete, preview)
 
 
 def _with_last_turn(saved: SavedConversation, turns: Sequence[RequestRecord]) -> SavedConversation:

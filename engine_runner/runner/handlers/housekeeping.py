@@ -21,25 +21,17 @@ from engine_runner.protocol.lifecycle import (
 )
 from engine_runner.protocol.machines import ReadSettings
 from engine_runner.protocol.operation import CancelJob, JobResult
-from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.gateway_port import GatewayPort
+from engine_runner.runner.handlers.services import Services
 from engine_runner.runner.jobs import Jobs
-from engine_runner.runner.snapshots import SnapshotFeed
-from engine_runner.system.paths import Paths
 from engine_runner.system.wsl import inside_wsl
 
 
 def attach(
-    router: Router,
-    *,
-    paths: Paths,
-    feed: SnapshotFeed,
-    configuration: Configuration,
-    port: GatewayPort,
-    jobs: Jobs,
-    reload_token: Callable[[], Awaitable[None]],
+    router: Router, services: Services, jobs: Jobs, reload_token: Callable[[], Awaitable[None]]
 ) -> None:
+    paths, configuration, port = services.stores.paths, services.configuration, services.port
+
     async def ping(_: Ping) -> None:
         """Answering is all."""
 
@@ -61,7 +53,7 @@ def attach(
         )
 
     async def dismiss(request: DismissNotice) -> None:
-        feed.withdraw(request.code)
+        services.feed.withdraw(request.code)
 
     async def job_result(request: JobResult) -> Any:
         return await jobs.result(request.id)
@@ -69,15 +61,8 @@ def attach(
     async def cancel_job(request: CancelJob) -> None:
         await jobs.cancel(request.id)
 
+    router.serve(ping, check_gateway, change_settings, read_settings, read, dismiss, job_result, cancel_job)
     router.add(DescribeComputer, lambda _: asyncio.to_thread(_this_computer))
-    router.add(Ping, ping)
-    router.add(CheckGateway, check_gateway)
-    router.add(ChangeSettings, change_settings)
-    router.add(ReadSettings, read_settings)
-    router.add(ReadLog, read)
-    router.add(DismissNotice, dismiss)
-    router.add(JobResult, job_result)
-    router.add(CancelJob, cancel_job)
 
 
 def _this_computer() -> ComputerFacts:

@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from engine_runner.engine.local import Engine
 from engine_runner.profiles.variables import gateway_port
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import not_set_up
@@ -21,23 +20,15 @@ from engine_runner.protocol.lifecycle import (
 )
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Notice, Pause, Snapshot
-from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.gateway_port import GatewayPort
-from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.runner.handlers.services import Services
 from engine_runner.system import nvml
 from engine_runner.system.programs import largest_programs
 
 
-def attach(
-    router: Router,
-    *,
-    feed: SnapshotFeed,
-    configuration: Configuration,
-    engine: Engine,
-    port: GatewayPort,
-    refresh_figures: Callable[[], Awaitable[None]],
-) -> None:
+def attach(router: Router, services: Services, refresh_figures: Callable[[], Awaitable[None]]) -> None:
+    feed, configuration, engine, port = services.feed, services.configuration, services.engine, services.port
+
     async def require_set_up() -> None:
         if not (await configuration.load()).configured:
             raise not_set_up()
@@ -94,12 +85,4 @@ def attach(
     async def list_programs(_: ListPrograms) -> tuple[str, ...]:
         return tuple(await asyncio.to_thread(largest_programs))
 
-    router.add(ListPrograms, list_programs)
-    router.add(PutEngineBack, put_back)
-    router.add(GetStatus, status)
-    router.add(StartEngine, start)
-    router.add(RestartEngine, restart)
-    router.add(StopEngine, stop)
-    router.add(SleepEngine, sleep)
-    router.add(PauseEngine, pause)
-    router.add(ResumeEngine, resume)
+    router.serve(list_programs, put_back, status, start, restart, stop, sleep, pause, resume)

@@ -4,13 +4,11 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
-import aiohttp
+from aiohttp import ClientSession
 from msgspec import structs
 
-from engine_runner.engine.local import Engine
 from engine_runner.machines.attached import AttachedBackend
 from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.reach.distributions import exact_name, list_distributions
@@ -34,31 +32,21 @@ from engine_runner.protocol.machines import LOCAL, CommandResult, Distribution, 
 from engine_runner.protocol.operation import Caller, Report
 from engine_runner.protocol.serving import Served
 from engine_runner.runner.active_machine import ActiveMachine
-from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.runner.handlers.services import Services
+from engine_runner.runner.monitoring import Monitoring
 from engine_runner.storage.machines import MachineRecord, Machines, ServerKey, entries, machines_file
-from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class MachineServices:
-    paths: Paths
-    feed: SnapshotFeed
-    configuration: Configuration
-    engine: Engine
-    http: aiohttp.ClientSession
-    runner_id: str
-    show_attached: Callable[[Served | None, Reading], None]
-
-
 class MachineSwitch:
-    def __init__(self, active: ActiveMachine, services: MachineServices) -> None:
-        self._active = active
-        self._services = services
-        self._file = machines_file(services.paths)
+    def __init__(
+        self, active: ActiveMachine, services: Services, http: ClientSession, own_id: str, monitor: Monitoring
+    ) -> None:
+        self._active, self._services, self._paths = active, services, services.stores.paths
+        self._http, self._own_id, self._monitor = http, own_id, monitor
+        self._file = machines_file(self._paths)
         self._switching = asyncio.Lock()
         self._shown: tuple[Served | None, Reading] = (None, Reading())
 
@@ -67,13 +55,8 @@ class MachineSwitch:
         machines = await self._store(None)
         if record := machines.find(machines.active):
             self._activate(self._connect(record, Caller.current()))
-        router.add(operations.ListMachines, self._list)
-        router.add(operations.AddMachine, self._add)
-        router.add(operations.RemoveMachine, self._remove)
-        router.add(operations.UseMachine, self._use)
-        router.add(operations.RunOnMachine, self._run)
-        router.add(operations.ListDistributions, self._distributions)
-        router.add_job(operations.InstallOnMachine, self._install)
+        router.serve(self._list, self._add, self._remove, self._use, self._run, self._distributions)
+        router.serve(self._install)
 
     async def close(self) -> None:
         if other := self._active.other:
@@ -88,7 +71,7 @@ class MachineSwitch:
 
     async def _add(self, request: operations.AddMachine) -> MachineEntry:
         spec = await asyncio.to_thread(_resolved, checked_spec(request.spec), request.caller)
-        key, paths = checked_key(request.key, spec), self._services.paths
+        key, paths = checked_key(request.key, spec), self._paths
         if key and spec.url and travels_in_clear(spec.url) and not request.allow_plain_http:
             raise TrayError(
                 Code.PLAIN_HTTP_KEY,
@@ -168,14 +151,14 @@ class MachineSwitch:
         return await asyncio.to_thread(list_distributions, request.caller, look_inside=request.look_inside)
 
     def _connect(self, record: MachineRecord, caller: Caller) -> OtherMachine:
-        spec, services = record.spec, self._services
+        spec = record.spec
         if spec.kind != "attached":
-            return RemoteBackend(spec, caller, self._changed, services.http, services.runner_id)
+            return RemoteBackend(spec, caller, self._changed, self._http, self._own_id)
 
         def read_key() -> str:
-            return ServerKey(services.paths, spec).require(record.key_store) if record.key_store else ""
+            return ServerKey(self._paths, spec).require(record.key_store) if record.key_store else ""
 
-        other = AttachedBackend(spec, caller, self._changed, services.http, read_key)
+        other = AttachedBackend(spec, caller, self._changed, self._http, read_key)
         other.stopped = record.stopped
         return other
 
@@ -220,7 +203,7 @@ class MachineSwitch:
             figures = (other.described.served, other.reading)
         if figures != self._shown:
             self._shown = figures
-            self._services.show_attached(*figures)
+            self._monitor.show_attached(*figures)
         self._active.publish()
 
     def _refuse_own_gateway(self, spec: MachineSpec) -> None:
@@ -253,7 +236,7 @@ class MachineSwitch:
 
     async def _forget_key(self, record: MachineRecord) -> None:
         if record.key_store:
-            await asyncio.to_thread(ServerKey(self._services.paths, record.spec).delete, record.key_store)
+            await asyncio.to_thread(ServerKey(self._paths, record.spec).delete, record.key_store)
 
     async def _amend(self, name: str, change: Callable[[MachineRecord], MachineRecord]) -> Machines:
         return await self._store(lambda old: old.with_record(change(r)) if (r := old.find(name)) else old)

@@ -11,7 +11,6 @@ from typing import TypeVar
 from msgspec import structs
 
 from engine_runner.launch.fit import fit_report, lane_fit
-from engine_runner.launch.plan import Planner
 from engine_runner.launch.power_cap import PowerCap
 from engine_runner.launch.profile_views import ProfileViews
 from engine_runner.profiles.edits import ProfileEdits
@@ -22,8 +21,8 @@ from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.protocol.setup import Survey, SurveySetup
 from engine_runner.protocol.snapshot import Notice
-from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import Router
+from engine_runner.runner.handlers.services import Services
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
@@ -84,9 +83,8 @@ async def capping(
 
 
 @asynccontextmanager
-async def attach(
-    router: Router, *, paths: Paths, configuration: Configuration, feed: SnapshotFeed, planner: Planner
-) -> AsyncIterator[None]:
+async def attach(router: Router, services: Services) -> AsyncIterator[None]:
+    paths, configuration, planner = services.stores.paths, services.configuration, services.planner
     views, edits = ProfileViews(planner), ProfileEdits(paths)
     editing = asyncio.Lock()
 
@@ -108,19 +106,19 @@ async def attach(
             async with editing:
                 notices = await asyncio.to_thread(edit, request)
             await configuration.refresh()
-            details = await show(ops.ShowProfile(request.id, request.caller))
+            details = await show(ops.ShowProfile(request.id, caller=request.caller))
             return structs.replace(details, notices=(*notices, *details.notices))
 
         return handle
 
     async def use(request: ops.UseProfile) -> ops.ProfileDetails:
-        profile = (await show(ops.ShowProfile(request.id, request.caller))).profile
+        profile = (await show(ops.ShowProfile(request.id, caller=request.caller))).profile
         if profile.problem:
             raise TrayError.of(profile.problem)
         await asyncio.to_thread(planner.forget)
         await configuration.change({"profile": profile.id})
         await configuration.refresh()
-        return await show(ops.ShowProfile(profile.id, request.caller))
+        return await show(ops.ShowProfile(profile.id, caller=request.caller))
 
     async def remove(request: ops.RemoveProfile) -> None:
         async with editing:
@@ -132,22 +130,16 @@ async def attach(
         report = await asyncio.to_thread(fit_report, planner.setups, settings, request, snapshot)
         if request.id or request.options:
             return report
-        survey: Survey = await router.call(SurveySetup(request.caller))
+        survey: Survey = await router.call(SurveySetup(caller=request.caller))
         lane = next(lane for lane in survey.lanes if lane.id == survey.recommended)
         fit = await asyncio.to_thread(lane_fit, lane.profile, report)
         return structs.replace(report, best_lane=lane.id, best_lane_fit=fit)
 
-    router.add(ops.ListProfiles, list_profiles)
-    router.add(ops.ShowProfile, show)
-    router.add(ops.ListOptions, list_options)
+    router.serve(list_profiles, show, list_options, list_recipes, use, remove, estimate)
     router.add(ops.CopyProfile, then_show(edits.copy))
     router.add(ops.ChangeProfile, then_show(edits.change))
     router.add(ops.ImportProfile, then_show(edits.import_text))
     router.add(ops.WriteProfileText, then_show(edits.write_text))
     router.add(ops.ReadProfileText, lambda request: asyncio.to_thread(edits.read_text, request.id))
-    router.add(ops.ListRecipes, list_recipes)
-    router.add(ops.UseProfile, use)
-    router.add(ops.RemoveProfile, remove)
-    router.add(ops.EstimateFit, estimate)
-    async with capping(paths, feed, lambda: configuration.settings.power_cap_watts):
+    async with capping(paths, services.feed, lambda: configuration.settings.power_cap_watts):
         yield

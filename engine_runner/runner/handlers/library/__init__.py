@@ -20,8 +20,8 @@ from engine_runner.runner.gateway_port import GatewayPort as GatewayPort
 from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.library.engines import Engines, Updates
 from engine_runner.runner.handlers.library.models import Models
-from engine_runner.runner.handlers.library.services import Services, perform
 from engine_runner.runner.handlers.library.setup import SetupHandlers
+from engine_runner.runner.handlers.services import Services, perform
 from engine_runner.runner.snapshots import SnapshotFeed as SnapshotFeed
 from engine_runner.system.paths import Paths as Paths
 
@@ -56,8 +56,7 @@ async def attach(router: Router, services: Services) -> AsyncIterator[None]:
             "models": [catalogue.models[name] for name in lane.models],
         }
 
-    router.add(ShowLane, show_lane)
-    router.add(ImportManifest, import_lanes)
+    router.serve(show_lane, import_lanes)
     downloads.add_job(InstallOmp, get_omp)
     try:
         await engines.undo_interrupted_trial()

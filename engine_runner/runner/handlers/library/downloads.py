@@ -21,7 +21,7 @@ from engine_runner.protocol.operation import Caller, Report
 from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.control_api import LongOp, Router
-from engine_runner.runner.handlers.library.services import Services
+from engine_runner.runner.handlers.services import Services
 
 
 class _Kind(NamedTuple):
@@ -38,10 +38,7 @@ class Downloads:
         self._handlers: dict[str, _Kind] = {}
         self._running: dict[asyncio.Task[Any], tuple[UnfinishedDownload, Any]] = {}
         self._carried_on: Any = None
-        router.add(ListDownloads, self._list)
-        router.add(PauseDownloads, self._pause)
-        router.add(CancelDownloads, self._cancel)
-        router.add_job(ResumeDownloads, self._resume)
+        router.serve(self._list, self._pause, self._cancel, self._resume)
 
     def add_job(
         self,

@@ -35,7 +35,7 @@ from engine_runner.protocol.operation import Caller, Progress, Report
 from engine_runner.protocol.snapshot import EngineState, Notice
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.library.downloads import Downloads
-from engine_runner.runner.handlers.library.services import Services, perform
+from engine_runner.runner.handlers.services import Services, perform
 from engine_runner.setup.apply import checked, prepare_upgrade
 from engine_runner.system.background import alongside
 
@@ -54,7 +54,7 @@ class Updates:
         self._due = 0.0
 
     def attach(self, router: Router) -> None:
-        router.add_job(CheckEngine, self._asked)
+        router.serve(self._asked)
 
     @contextlib.asynccontextmanager
     async def watching(self) -> AsyncIterator[None]:
@@ -113,9 +113,7 @@ class Engines:
     _restarts: set[asyncio.Task[None]] = field(default_factory=set)
 
     def attach(self, router: Router, downloads: Downloads) -> None:
-        router.add(ListEngines, self._list)
-        router.add(RemoveEngine, self._remove)
-        router.add_job(RollBackEngine, self._roll_back)
+        router.serve(self._list, self._remove, self._roll_back)
         downloads.add_job(InstallEngine, self._install)
         downloads.add_job(UpgradeEngine, self._upgrade)
 

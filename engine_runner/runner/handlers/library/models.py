@@ -40,7 +40,7 @@ from engine_runner.protocol.library import (
 from engine_runner.protocol.operation import Report
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.library.downloads import Downloads
-from engine_runner.runner.handlers.library.services import Services, perform
+from engine_runner.runner.handlers.services import Services, perform
 from engine_runner.setup.browse import catalogue_offers, hub_offers, match_for
 from engine_runner.storage.inventory import ModelRecord
 
@@ -51,12 +51,7 @@ class Models:
     downloads: Downloads
 
     def attach(self, router: Router) -> None:
-        router.add(ListModels, self._list)
-        router.add(FindModels, self._find)
-        router.add(RemoveModel, self._remove)
-        router.add_job(VerifyModels, self._verify)
-        router.add_job(MoveModels, self._move)
-        router.add(BrowseModels, self._browse)
+        router.serve(self._list, self._find, self._remove, self._verify, self._move, self._browse)
         self.downloads.add_job(AddModel, self._add)
         self.downloads.add_job(UseModel, self._use)
 

@@ -15,7 +15,7 @@ from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupDone, SetupPlan, Survey, SurveySetup
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.library.downloads import Downloads
-from engine_runner.runner.handlers.library.services import Services, perform
+from engine_runner.runner.handlers.services import Services, perform
 from engine_runner.setup.apply import carry_out
 from engine_runner.setup.plan import model_place, plan, survey
 from engine_runner.setup.survey import (
@@ -34,7 +34,7 @@ class SetupHandlers:
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def attach(self, router: Router, downloads: Downloads) -> None:
-        router.add(SurveySetup, self._survey)
+        router.serve(self._survey)
         router.add(PlanSetup, self._plan)
         router.add(FindScriptInstall, lambda _: asyncio.to_thread(find_script_install))
         router.add(StopScriptServer, lambda _: asyncio.to_thread(stop_script_server))

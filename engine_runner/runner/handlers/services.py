@@ -1,4 +1,4 @@
-"""What the library's handlers share."""
+"""What the handlers share."""
 
 import asyncio
 import contextlib
@@ -11,6 +11,7 @@ from msgspec import structs
 
 from engine_runner.download.work import Work
 from engine_runner.engine.local import Engine
+from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -33,6 +34,7 @@ class Services:
     engine: Engine
     port: GatewayPort
     models: ModelSwitch
+    planner: Planner
     changing: asyncio.Lock = field(default_factory=asyncio.Lock)
     """Held by whatever installs, removes or switches what is served."""
 

@@ -35,8 +35,8 @@ class History:
         router.add(
             ReadHappenings, lambda query: self.use(lambda store: store.happenings(query.since, query.limit))
         )
+        router.serve(clear)
         router.add(ExportHistory, lambda request: self.use(lambda store: export(store, request)))
-        router.add(ClearHistory, clear)
 
     async def use(self, work: Callable[[HistoryStore], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work, self._store)
