@@ -20,11 +20,9 @@ class CompactView(QWidget):
         self._shell = shell
         self.setObjectName("compact")
         self.setWindowTitle("NInfer Tray: live")
-        self._state, self._bar, self._vram = (
-            StateBadge(small=True),
-            MemoryBar(legend=False),
-            label(role="muted"),
-        )
+        self._state = StateBadge(small=True)
+        self._bar = MemoryBar(legend=False)
+        self._vram = label(role="muted")
         self.decode = Stat("Decode", "tok/s", size=32)
         self.decode.setFixedWidth(150)
         chart = Chart("Decode", "tok/s", Line("Decode", "decode_tok_s", "accent"), bare=True)

@@ -13,6 +13,7 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 from engine_runner.client import Client
 from engine_runner.formats.log_file import LogHandler
 from engine_runner.protocol.errors import problem_from
+from engine_runner.system.background import end_tasks
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
 from gui.shell import Shell, WindowName
@@ -41,7 +42,7 @@ def run_until_quit(app: QApplication, icon: QSystemTrayIcon, paths: Paths, insta
         loop.run_forever()
         tray.hide()
         shell.link.close()
-        loop.run_until_complete(_cancel_other_tasks())
+        loop.run_until_complete(end_tasks(*asyncio.all_tasks(loop)))
 
 
 def make_window(shell: Shell, name: WindowName) -> QWidget:
@@ -72,13 +73,6 @@ def _register_identity(paths: Paths) -> None:
             make_private_folder(paths.run)
             app_icon().pixmap(128).save(str(picture))
             register_identity(picture)
-
-
-async def _cancel_other_tasks() -> None:
-    others = asyncio.all_tasks() - {asyncio.current_task()}
-    for task in others:
-        task.cancel()
-    await asyncio.gather(*others, return_exceptions=True)
 
 
 def _report_fault(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

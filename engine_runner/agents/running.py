@@ -1,6 +1,5 @@
 """Runs an agent for one turn, with no terminal."""
 
-import contextlib
 import subprocess
 import tempfile
 import threading
@@ -8,9 +7,10 @@ import time
 
 from engine_runner.protocol.agents import AgentCommand
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import TrayError, cancelled
 from engine_runner.system.commands import command_line
 from engine_runner.system.host import host
+from engine_runner.system.processes import kill_tree
 
 _POLL_SECONDS = 0.1
 
@@ -32,7 +32,7 @@ def run_to_its_end(launch: AgentCommand, seconds: float, cancel: threading.Event
         try:
             while process.poll() is None:
                 if cancel.wait(_POLL_SECONDS):
-                    raise TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again.")
+                    raise cancelled()
                 if time.monotonic() > deadline:
                     raise TrayError(
                         Code.OMP_TIMEOUT,
@@ -40,22 +40,10 @@ def run_to_its_end(launch: AgentCommand, seconds: float, cancel: threading.Event
                         "See `ninfer-tray logs`.",
                     )
         finally:
-            _end(process)
+            if process.poll() is None:
+                kill_tree(process.pid)
+            process.wait()
         events.seek(0)
         complaints.seek(0)
-        return (
-            process.returncode,
-            events.read().decode(errors="replace"),
-            complaints.read().decode(errors="replace"),
-        )
-
-
-def _end(process: subprocess.Popen[bytes]) -> None:
-    if process.poll() is None:
-        import psutil
-
-        with contextlib.suppress(psutil.Error):
-            for child in psutil.Process(process.pid).children(recursive=True):  # a launcher's real program
-                child.kill()
-        process.kill()
-    process.wait()
+        output, errors = (file.read().decode(errors="replace") for file in (events, complaints))
+        return process.returncode, output, errors

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
@@ -12,7 +11,6 @@ import msgspec
 
 from engine_runner.client.transport import Reply, Subscription, read_contact, request, runner_process
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
     CheckGateway,
@@ -91,6 +89,10 @@ class Client:
 
     def quit(self) -> None:
         """End the engine and the runner, and return once both are gone."""
+        import psutil
+
+        from engine_runner.system.processes import ends_within
+
         contact = read_contact(self.paths)
         try:
             self.call(Quit(), spawn=False)
@@ -100,9 +102,12 @@ class Client:
             if error.problem.code not in (Code.RUNNER_LOST, Code.RUNNER_FROZEN):
                 raise
             if error.problem.code == Code.RUNNER_FROZEN and contact:
-                _kill(self.paths, contact)
-        if contact:
-            _wait_for_exit(contact.pid)
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    if runner := runner_process(self.paths, contact):
+                        runner.kill()  # alone: its guards then end the engine and lift the power cap
+        if contact and not ends_within(contact.pid, 30):
+            title = "The engine has stopped but the runner has not ended."
+            raise TrayError(Code.RUNNER_STUCK, title, f"End process {contact.pid}.")
 
     def token(self, *, rotate: bool = False) -> str:
         """The clients' token, given only while our runner holds the gateway's port."""
@@ -225,28 +230,3 @@ def _encode(operation: Operation[Any]) -> bytes:
         raise TrayError(
             Code.NOT_UNICODE, f"{error.object!a} is not valid Unicode.", "Rename it, or use a UTF-8 locale."
         ) from None
-
-
-def _kill(paths: Paths, contact: Contact) -> None:
-    """Its engine goes with it."""
-    import psutil
-
-    with contextlib.suppress(psutil.NoSuchProcess):
-        if runner := runner_process(paths, contact):
-            runner.kill()
-
-
-def _wait_for_exit(pid: int) -> None:
-    import psutil
-
-    deadline = time.monotonic() + 30
-    with contextlib.suppress(psutil.Error):
-        runner = psutil.Process(pid)
-        while runner.is_running() and runner.status() != psutil.STATUS_ZOMBIE:
-            if time.monotonic() > deadline:
-                raise TrayError(
-                    Code.RUNNER_STUCK,
-                    "The engine has stopped but the runner has not ended.",
-                    f"End process {pid}.",
-                )
-            time.sleep(0.02)

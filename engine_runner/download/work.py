@@ -21,7 +21,7 @@ from msgspec import Struct
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller, Progress, Report
-from engine_runner.system.host import host
+from engine_runner.system.host import ProcessTree, host
 from engine_runner.system.relaunch import worker_command
 
 _WINDOW_SECONDS = 5.0
@@ -103,6 +103,13 @@ class Work:
             left.set()
             kill()
         self.check()
+
+    def follow(self, tree: ProcessTree, on_line: Callable[[str], None]) -> int:
+        """Read a tool's output to its end, and give its exit code."""
+        with tree.output, self.ending(tree.kill):
+            for line in tree.output:
+                on_line(line.decode(errors="replace").rstrip())
+            return tree.wait()
 
     def in_child(self, function: Callable[[Task, Report], Result], task: Task) -> Result:
         """Run `function` at low priority in a process that has the caller's proxies and certificates.

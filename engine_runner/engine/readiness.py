@@ -1,7 +1,6 @@
 """Ready means an authenticated answer. Every build opens its port long before that."""
 
 import asyncio
-import contextlib
 
 import aiohttp
 
@@ -9,6 +8,7 @@ from engine_runner.families.base import LaunchPlan
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
+from engine_runner.system.background import wait_at_most
 
 LOAD_SECONDS = 900.0
 # Some builds leave a request unanswered while they load, and queue only six connections.
@@ -23,8 +23,7 @@ async def wait_until_ready(http: aiohttp.ClientSession, plan: LaunchPlan, listen
         async with asyncio.timeout(LOAD_SECONDS):
             pause = 0.02
             while (body := await _probe(http, plan)) is None:
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(listening.wait(), pause)
+                await wait_at_most(pause, listening)
                 listening.clear()
                 pause = min(pause * 1.1, 0.5)
     except TimeoutError:

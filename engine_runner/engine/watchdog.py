@@ -20,6 +20,7 @@ from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.system.accepting import is_our_shortage
+from engine_runner.system.background import wait_at_most
 
 BAD_CHECKS = 2
 FAILED_REQUESTS = 5
@@ -218,9 +219,7 @@ class Watchdog:
         then, progress = clock(), self._progress()
         while True:
             pause = _CHECK_SECONDS if self._symptoms.health == "ok" and not self._doubts else _RECHECK_SECONDS
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(min(pause, self._stall_seconds / 4)):
-                    await self._hurry.wait()
+            await wait_at_most(min(pause, self._stall_seconds / 4), self._hurry)
             self._hurry.clear()
             doubts = list(self._doubts)
             health = await self._probe()

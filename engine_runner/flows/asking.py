@@ -9,12 +9,11 @@ from typing import Any
 
 import httpx
 
-from engine_runner.client import Client, TrayError
+from engine_runner.client import Client
 from engine_runner.families.base import decoded
 from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
 from engine_runner.formats.json_values import field_at
-from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import not_set_up
+from engine_runner.protocol.errors import cancelled, not_set_up
 from engine_runner.protocol.history import OWN_CLIENT, HistoryFilter, ReadHistory, RequestRecord
 from engine_runner.protocol.lifecycle import CheckGateway
 
@@ -37,9 +36,19 @@ class Asker:
         self._headers = {"Authorization": f"Bearer {self.client.token()}", "User-Agent": self.name}
         self._endpoint = self.client.call(CheckGateway())
 
-    def post(self, route: str, request: dict[str, Any]) -> Any:
-        """The decoded reply. Raises TrayError `no_reply`, with the evidence, if there is none."""
-        return asyncio.run(self._post(route, request))
+    def post(self, route: str, request: dict[str, Any], on_text: Callable[[str], None] | None = None) -> Any:
+        """The decoded reply, unless it is streamed to `on_text`. Raises TrayError `no_reply` for none."""
+
+        async def unless_cancelled() -> Any:
+            posting = asyncio.create_task(self._post(route, request, on_text))
+            try:
+                while not (await asyncio.wait([posting], timeout=_POLL_SECONDS))[0]:
+                    check_cancelled(self.cancel)
+                return posting.result()
+            except httpx.HTTPError as error:
+                raise no_reply(str(error) or type(error).__name__) from error
+
+        return asyncio.run(unless_cancelled())
 
     def timed(
         self, request: dict[str, Any], on_text: Callable[[str], None] | None = None
@@ -47,58 +56,38 @@ class Asker:
         """A chat completion and its record, found by order, as another machine's clock may be off."""
         newest = ReadHistory(HistoryFilter(client=self.name), limit=1)
         before = self.client.call(newest, spawn=False).rows
-        reply = self._stream(request, on_text) if on_text else self.post("/chat/completions", request)
+        reply = self.post("/chat/completions", request, on_text)
         deadline = time.monotonic() + _RECORD_PATIENCE_SECONDS
         while (rows := self.client.call(newest, spawn=False).rows) == before and time.monotonic() < deadline:
             self.cancel.wait(_POLL_SECONDS)
             check_cancelled(self.cancel)
         return reply, rows[0] if rows and rows != before else None
 
-    def _stream(self, request: dict[str, Any], on_text: Callable[[str], None]) -> str:
-        url, body, text = f"{self._endpoint}/chat/completions", request | {"stream": True}, ""
-        plain: dict[str, Any] = {"timeout": _ANSWER_SECONDS, "trust_env": False, "verify": False}
-        try:
-            with httpx.stream("POST", url, json=body, headers=self._headers, **plain) as response:
-                if not response.is_success:
-                    said = response.read()
-                    raise no_reply(
-                        field_at(decoded(said), "error", "message") or said.decode(errors="replace")
-                    )
-                for line in response.iter_lines():
-                    check_cancelled(self.cancel)
+    async def _post(self, route: str, request: dict[str, Any], on_text: Callable[[str], None] | None) -> Any:
+        body = request | {"stream": True} if on_text else request
+        async with (
+            # Plain HTTP on loopback: loading certificates for each request would only cost time.
+            httpx.AsyncClient(timeout=_ANSWER_SECONDS, trust_env=False, verify=False) as http,
+            http.stream("POST", self._endpoint + route, json=body, headers=self._headers) as response,
+        ):
+            if on_text and response.is_success:
+                async for line in response.aiter_lines():
                     event = decoded(line.removeprefix("data:").encode())
                     if error := field_at(event, "error", "message"):
                         raise no_reply(error)
                     if piece := field_at(event, "choices", 0, "delta", "content"):
-                        text += piece
                         on_text(piece)
-        except httpx.HTTPError as error:
-            raise no_reply(str(error) or type(error).__name__) from error
-        return text
-
-    async def _post(self, route: str, request: dict[str, Any]) -> Any:
-        # Plain HTTP on loopback: loading certificates for each request would only cost time.
-        async with httpx.AsyncClient(timeout=_ANSWER_SECONDS, trust_env=False, verify=False) as http:
-            posting = asyncio.ensure_future(
-                http.post(self._endpoint + route, json=request, headers=self._headers)
-            )
-            try:
-                while not (await asyncio.wait([posting], timeout=_POLL_SECONDS))[0]:
-                    check_cancelled(self.cancel)
-                response = posting.result()
-            except httpx.HTTPError as error:
-                raise no_reply(str(error) or type(error).__name__) from error
-            finally:
-                posting.cancel()
-                await asyncio.gather(posting, return_exceptions=True)
-        if not response.is_success or (reply := decoded(response.content)) is None:
-            raise no_reply(f"HTTP {response.status_code}: {response.text}")
+                return None
+            reply = decoded(await response.aread())
+        if not response.is_success or reply is None:
+            said = field_at(reply, "error", "message") or response.text
+            raise no_reply(f"HTTP {response.status_code}: {said}")
         return reply
 
 
 def check_cancelled(cancel: threading.Event) -> None:
     if cancel.is_set():
-        raise TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again.")
+        raise cancelled()
 
 
 @dataclass(frozen=True)

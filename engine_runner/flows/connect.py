@@ -89,11 +89,9 @@ def preview_connect(
 
 def apply_connect(client: Client, preview: ConnectPreview, agent: Agent = OMP) -> ConnectOutcome:
     """Write exactly what `preview` showed, or raise TrayError `omp_file_changed`."""
-    folder, target, connections = (
-        Path(preview.folder),
-        current_target(client),
-        Connections(client.paths, agent),
-    )
+    folder = Path(preview.folder)
+    target = current_target(client)
+    connections = Connections(client.paths, agent)
     with connections.locked():
         drafts, own = connections.drafts(folder), agent.own_files(folder, target)
         connection, _ = agent.connect(folder, drafts, target, preview.choices, connections.find(folder))

@@ -238,10 +238,8 @@ class Relay:
 
     async def _run_on(self, reply: aiohttp.ClientResponse) -> None:
         """A reply that ends by itself leaves its conversation in the cache. A dropped one does not."""
-        ending, limit = (
-            asyncio.ensure_future(reply.content.read()),
-            asyncio.ensure_future(self._care.run_on()),
-        )
+        ending = asyncio.ensure_future(reply.content.read())
+        limit = asyncio.ensure_future(self._care.run_on())
         try:
             await asyncio.wait([ending, limit], return_when=asyncio.FIRST_COMPLETED)
             self.ran_on = ending.done() and not ending.exception()

@@ -1,8 +1,10 @@
 """Which profiles fit the memory that is free. It informs and warns; it never blocks a start."""
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 
+import psutil
 from msgspec import structs
 
 from engine_runner.catalogue.builds import vocabulary
@@ -32,14 +34,12 @@ from engine_runner.protocol.profiles import LEAST_CONTEXT, EstimateFit, Fit, Fit
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
+from engine_runner.system.processes import process_tree, with_descendants
 
 TOLERANCE_BYTES = 512 * MIB
 """How far the published measurements of the same card disagree with each other."""
 _STEP_TOKENS = 1024
 _AMPLE_SHARE = 0.75
-
-
-# A profile's estimate against the memory that is free. It informs and warns; it never blocks a start.
 
 
 def fit_profile(profile_id: str, gpu: Gpu | None, free_ram: int | None) -> Fit:
@@ -166,7 +166,7 @@ def _judge(
 def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapshot: Snapshot) -> FitReport:
     """Blocks. The lane is left for the caller: it is the one that set-up recommends."""
     gpu = choose_gpu(snapshot.gpus, settings.gpu, request.caller.variables.get("CUDA_VISIBLE_DEVICES"))
-    gpu, free_ram, engine_pids = without_engine(gpu, snapshot.engine_pid)
+    gpu, free_ram, engine_pids = as_for_a_restart(gpu, snapshot.engine_pid)
     free_vram = gpu.free_bytes if gpu else None
     fits: dict[str, Fit] = {}
     suited = []
@@ -191,23 +191,18 @@ def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapsho
     )
 
 
-def without_engine(gpu: Gpu | None, engine_pid: int | None) -> tuple[Gpu | None, int, set[int]]:
-    """The card and the free RAM as a restart would find them, and the running engine's processes."""
-    import psutil
+def free_ram_without(engine_pid: int | None) -> int:
+    memory, held = psutil.virtual_memory(), 0
+    with contextlib.suppress(psutil.Error):  # it has just ended
+        held = sum(each.memory_info().rss for each in with_descendants(engine_pid)) if engine_pid else 0
+    return min(memory.available + held, memory.total)
 
-    free_ram, pids = psutil.virtual_memory().available, set()
-    if engine_pid is None:
-        return gpu, free_ram, set()
-    try:
-        engine = psutil.Process(engine_pid)
-        for process in (engine, *engine.children(recursive=True)):
-            pids.add(process.pid)
-            free_ram += process.memory_info().rss
-    except psutil.Error:
-        pass  # it has just ended
-    if gpu and gpu.engine_bytes and gpu.free_bytes is not None:
+
+def as_for_a_restart(gpu: Gpu | None, engine_pid: int | None) -> tuple[Gpu | None, int, frozenset[int]]:
+    """The card and the free RAM without the running engine, and that engine's processes."""
+    if engine_pid and gpu and gpu.engine_bytes and gpu.free_bytes is not None:
         gpu = structs.replace(gpu, free_bytes=gpu.free_bytes + gpu.engine_bytes, used_bytes=gpu.other_bytes)
-    return gpu, min(free_ram, psutil.virtual_memory().total), pids
+    return gpu, free_ram_without(engine_pid), process_tree(engine_pid) if engine_pid else frozenset()
 
 
 def lane_fit(profile: str | None, report: FitReport) -> Fit | None:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from engine_runner.formats.document import Document
 from engine_runner.system.paths import Paths
+from engine_runner.system.processes import ends_within, kill_tree
 
 log = logging.getLogger(__name__)
 _CLOCK_SLACK_SECONDS = 1.0
@@ -38,11 +39,8 @@ class Orphans:
             engine = psutil.Process(last.pid) if last.pid else None
             if engine and abs(engine.create_time() - last.created) < _CLOCK_SLACK_SECONDS:
                 log.warning("Ending process %d, an engine that an earlier runner left behind", last.pid)
-                tree = [*engine.children(recursive=True), engine]
-                for process in tree:
-                    with contextlib.suppress(psutil.Error):
-                        process.kill()
-                psutil.wait_procs([each for each in tree if each.status() != psutil.STATUS_ZOMBIE], timeout=5)
+                for pid in kill_tree(last.pid):
+                    ends_within(pid, 5)
 
     def _record(self, pid: int) -> None:
         with contextlib.suppress(psutil.Error, OSError):

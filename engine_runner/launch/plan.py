@@ -14,7 +14,7 @@ from engine_runner.families.spelling import Spelled
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
 from engine_runner.launch.cards import heavy_user, who_holds
 from engine_runner.launch.command import Command, LaunchValues, keep_conversations
-from engine_runner.launch.fit import fit_setup, fit_warnings
+from engine_runner.launch.fit import fit_setup, fit_warnings, free_ram_without
 from engine_runner.launch.resolve import Setup, Setups, model_cautions
 from engine_runner.launch.step_down import (
     MOST_REFUSALS,
@@ -289,7 +289,7 @@ class Planner:
         # With `devices` the profile picks several cards by number, and needs to see them all.
         gpu = None if "devices" in setup.profile.options else setup.gpu
         key, subject = setup_key(setup, gpu.uuid if gpu else None), Subject(setup.profile, setup.load)
-        now = Conditions(time.time(), gpu.free_bytes if gpu else None, _free_ram())
+        now = Conditions(time.time(), gpu.free_bytes if gpu else None, free_ram_without(None))
         may_step_down = settings.step_down and variables.allows_step_down(caller)
         reduction, refusals = Reduction(), 0
         if may_step_down and pending and pending.key == key:
@@ -337,9 +337,3 @@ class Planner:
 
 def _served_key(setup: Setup, settings: Settings) -> str:
     return setup_key(setup, settings.gpu, settings.step_down)
-
-
-def _free_ram() -> int:
-    import psutil
-
-    return psutil.virtual_memory().available

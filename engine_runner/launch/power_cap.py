@@ -1,6 +1,5 @@
 """A power limit that is always put back: the old one is written down before anything changes."""
 
-import contextlib
 import os
 import subprocess
 from pathlib import Path
@@ -13,6 +12,7 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.system import nvml
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.host import host
+from engine_runner.system.processes import ends_within
 from engine_runner.system.relaunch import worker_command
 
 
@@ -42,7 +42,7 @@ class PowerCap:
         """A cap only ever lowers the limit. Raises TrayError, with the limit as it was."""
         make_private_folder(self._folder)
         with self._lock:
-            earlier = nvml.read_power_limits(uuid).current_watts
+            earlier = nvml.read_power_limit(uuid)
             if earlier is None:
                 raise TrayError(
                     Code.POWER_LIMIT_UNKNOWN,
@@ -58,7 +58,7 @@ class PowerCap:
             except (TrayError, OSError):
                 self._release()
                 raise
-        if not _same(nvml.read_power_limits(uuid).current_watts, watts):
+        if not _same(nvml.read_power_limit(uuid), watts):
             self.restore()
             raise TrayError(
                 Code.POWER_LIMIT_REFUSED,
@@ -74,7 +74,7 @@ class PowerCap:
             lease = self._record.read().lease
             if lease is None or owner_pid not in (None, lease.owner_pid):
                 return
-            current = nvml.read_power_limits(lease.uuid).current_watts
+            current = nvml.read_power_limit(lease.uuid)
             # Any other limit is newer than ours: a reboot's, or one that the user has set since.
             if current is None or _same(current, lease.capped_watts):
                 nvml.set_power_limit(lease.uuid, lease.earlier_watts)
@@ -99,14 +99,8 @@ def _same(watts: float | None, other: float) -> bool:
 
 def main(arguments: list[str]) -> int:
     """The guard: outlives the runner, so that the limit is put back even if that is killed."""
-    import psutil
-
     folder, owner_pid = Path(arguments[0]), int(arguments[1])
-    with contextlib.suppress(psutil.NoSuchProcess):
-        owner = psutil.Process(owner_pid)
-        while owner.is_running() and owner.status() != psutil.STATUS_ZOMBIE:
-            with contextlib.suppress(psutil.TimeoutExpired):
-                owner.wait(0.5)
+    ends_within(owner_pid)
     try:
         PowerCap(folder).restore(owner_pid)
     except TrayError:

@@ -275,10 +275,8 @@ class Setups:
                 chosen = variables.with_graft(chosen, caller, model_key(model))
             if own := self._inventory.launch_options(engine):
                 chosen = dataclasses.replace(chosen, build_options=read_changes(chosen.engine, own))
-            name, projector = (
-                self._inventory.read().names.get(str(model_path)),
-                self._inventory.projector_of(model_path),
-            )
+            name = self._inventory.read().names.get(str(model_path))
+            projector = self._inventory.projector_of(model_path)
             setup = Setup(engine, build, model, chosen, gpu, name, projector)
             setup.check()
             return setup

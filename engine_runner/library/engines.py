@@ -148,11 +148,9 @@ class EngineStore:
         folder, name = self._folder / pin.id, pin.name or pin.id
         if pin.conda:
             package = install_conda(pin.conda, pin.executable, folder, work)
-            folder, program, name = (
-                Path(package.folder),
-                Path(package.executable),
-                f"{name} {package.version}",
-            )
+            folder = Path(package.folder)
+            program = Path(package.executable)
+            name = f"{name} {package.version}"
         elif pin.source:
             program = _find_server(build(pin, folder, self._paths.logs / "build.log", work), pin)
         elif pin.archive:

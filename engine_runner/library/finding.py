@@ -88,10 +88,8 @@ def _sized(known_folders: Iterable[str], ours: Path, caller: Caller) -> Iterator
     seen: set[str] = set()
     for file in (*map(ModelFile, _candidates(known_folders, ours, caller)), *_of_others(caller)):
         with contextlib.suppress(OSError):
-            real, is_named = (
-                os.path.realpath(file.path),
-                file.name or file.path.suffix.lower() in MODEL_SUFFIXES,
-            )
+            real = os.path.realpath(file.path)
+            is_named = file.name or file.path.suffix.lower() in MODEL_SUFFIXES
             if is_named and real not in seen and file.path.is_file():
                 seen.add(real)
                 yield file, file.path.stat().st_size

@@ -177,10 +177,9 @@ class ModelSources:
         except TrayError as error:
             if not expected or error.problem.code != Code.MODEL_UNRECOGNISED:
                 raise
-            parts, projector = (
-                (path,),
-                None,
-            )  # the user vouches for it, and its format may be newer than this release
+            # The user vouches for it, and its format may be newer than this release.
+            parts = (path,)
+            projector = None
         files = [hashed(part, self.work) for part in parts]
         if expected and expected != files[0].sha256:
             raise _not_as_stated(str(path), files[0].sha256, expected)

@@ -1,7 +1,6 @@
 """What the backends for other machines have in common, and how each stays connected."""
 
 import asyncio
-import contextlib
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -15,6 +14,7 @@ from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.system.background import end_tasks, wait_at_most
 
 log = logging.getLogger(__name__)
 _FIRST_DELAY_SECONDS = 1.0
@@ -80,8 +80,7 @@ class KeptConnection:
         return await waiter
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        await end_tasks(self._task)
         self._settle("closed", Problem(Code.MACHINE_LEFT, "That machine is no longer in use.", "Try again."))
 
     async def _run(self) -> None:
@@ -99,8 +98,7 @@ class KeptConnection:
                 self._settle("lost", problem)
                 held = loop.time() - self._since if self._since else 0.0
                 delay = retry_delay(problem, delay, held, self._longest_delay)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), delay)
+            await wait_at_most(delay, self._wanted)
 
     def _settle(self, state: Connection, problem: Problem | None) -> None:
         self.state, self.problem = state, problem

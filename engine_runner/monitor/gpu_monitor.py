@@ -1,7 +1,6 @@
 """Reads the cards as often as someone can use the figures, and otherwise leaves them asleep."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Callable, Collection, Mapping
@@ -11,7 +10,8 @@ from msgspec import structs
 
 from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.system import nvml
-from engine_runner.system.programs import process_tree
+from engine_runner.system.background import wait_at_most
+from engine_runner.system.processes import process_tree
 from engine_runner.system.windows.gpu_counters import read_shared_bytes
 
 _FREE_WHEN_FULL_BYTES = 2**30
@@ -123,9 +123,7 @@ class GpuMonitor:
 
     async def run(self) -> None:
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._interval()):
-                    await self._wake.wait()
+            await wait_at_most(self._interval(), self._wake)
             if self._reading:
                 await asyncio.wait([self._reading])  # it may have begun before the news
             self._wake.clear()

@@ -75,3 +75,7 @@ def problem_from(error: BaseException) -> Problem:
 
 def not_set_up() -> TrayError:
     return TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+
+
+def cancelled() -> TrayError:
+    return TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again.")

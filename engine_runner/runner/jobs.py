@@ -10,9 +10,10 @@ from typing import Any
 from msgspec import structs
 
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.errors import TrayError, cancelled, problem_from
 from engine_runner.protocol.operation import Job, LongOperation, Progress, Report
 from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.system.background import end_tasks
 
 log = logging.getLogger(__name__)
 
@@ -54,17 +55,14 @@ class Jobs:
         task = self._find(job_id).task
         await asyncio.wait([task])
         if task.cancelled():
-            raise TrayError(Code.CANCELLED, "It was stopped before it finished.", "Run it again to carry on.")
+            raise cancelled()
         return task.result()
 
     async def cancel(self, job_id: str) -> None:
-        task = self._find(job_id).task
-        if not task.cancelling():
-            task.cancel()
-        await asyncio.wait([task])
+        await end_tasks(self._find(job_id).task, patiently=True)
 
     async def close(self) -> None:
-        await asyncio.gather(*(self.cancel(job_id) for job_id in tuple(self._entries)))
+        await end_tasks(*(entry.task for entry in self._entries.values()), patiently=True)
 
     def _find(self, job_id: str) -> _Entry:
         if job_id not in self._entries:

@@ -23,6 +23,7 @@ from engine_runner.protocol.serving import Served
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings import Settings
+from engine_runner.system.background import end_tasks, wait_at_most
 
 log = logging.getLogger(__name__)
 
@@ -100,9 +101,7 @@ class ModelSwitch:
             self._publish()
 
     async def close(self) -> None:
-        for task in (tasks := [*self._tasks, *filter(None, [self._arbiter])]):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end_tasks(*self._tasks, self._arbiter)
 
     async def use(self, new: Selection, caller: Caller, *, load: bool = False) -> None:
         """An engine that is stopped or asleep stays so, unless the model is to `load`."""
@@ -172,8 +171,7 @@ class ModelSwitch:
                 wait = min(self._seconds_left(), self._expected_back - time.monotonic())
                 if self._running or wait > 0:
                     self._moved.clear()
-                    with contextlib.suppress(TimeoutError):
-                        await asyncio.wait_for(self._moved.wait(), None if self._running else wait)
+                    await wait_at_most(None if self._running else wait, self._moved)
                     continue
                 try:
                     await self.use(self.servable[name].selection, self._engine.supervisor.caller, load=True)

@@ -28,6 +28,7 @@ from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.history import History
 from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.system.background import end_tasks
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -93,9 +94,7 @@ class Monitoring:
         await self._gpus.refresh()
 
     async def aclose(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        await asyncio.wait(self._tasks)
+        await end_tasks(*self._tasks)
         await self._engine.close()
         await asyncio.gather(*self._saving)
         await self._history.close()

@@ -21,6 +21,7 @@ from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.warming import WORTH_GUARDING_BYTES, Warmer
 from engine_runner.storage.settings import Settings
+from engine_runner.system.background import wait_at_most
 
 _RUN_ON_SECONDS = 2.0
 _GARBAGE_TURNS = 3
@@ -77,8 +78,7 @@ class TurnCare:
         is_worth_it = request.notes.kind == "main" and request.notes.size >= WORTH_GUARDING_BYTES
         if is_worth_it and len(self._open) == 1 and self._configuration.settings.keep_warm:
             self._newcomer.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._newcomer.wait(), _RUN_ON_SECONDS)
+            await wait_at_most(_RUN_ON_SECONDS, self._newcomer)
 
     def ended(self, request: Request, outcome: Outcome, *, crashed: bool) -> None:
         if request not in self._open:

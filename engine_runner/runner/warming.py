@@ -21,6 +21,7 @@ from engine_runner.protocol.backend import GatewayObserver, Lease, Outcome
 from engine_runner.protocol.history import WARM_CLIENT
 from engine_runner.protocol.request import CHAT, RESPONSES, Notes, Request
 from engine_runner.runner.configuration import Configuration
+from engine_runner.system.background import end_tasks
 
 log = logging.getLogger(__name__)
 
@@ -113,9 +114,7 @@ class Warmer:
 
     async def close(self) -> None:
         self._kept = None
-        for task in (tasks := [*self._placeholders, *filter(None, [self._warming])]):
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+        await end_tasks(*self._placeholders, self._warming)
 
     @property
     def _is_on(self) -> bool:

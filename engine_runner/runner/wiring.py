@@ -41,7 +41,7 @@ from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.system.paths import Paths
-from engine_runner.system.programs import process_tree
+from engine_runner.system.processes import process_tree
 
 
 @asynccontextmanager

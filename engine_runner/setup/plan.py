@@ -263,11 +263,9 @@ def _card_to_keep(findings: Findings) -> Gpu | None:
 def _offer(lane: Lane, findings: Findings) -> LaneOffer:
     match = match_lane(lane, findings.catalogue, findings.computer)
     steps = (_engine_step(match.engine, findings), _model_step(match.model, findings))
-    fit, gpu, speeds = (
-        findings.fits.get(lane.profile or ""),
-        findings.computer.gpu,
-        lane.published_speed.items(),
-    )
+    fit = findings.fits.get(lane.profile or "")
+    gpu = findings.computer.gpu
+    speeds = lane.published_speed.items()
     licences = {"Engine": match.engine.licence, "Model": match.model.licence}
     return LaneOffer(
         id=lane.id,

@@ -13,7 +13,7 @@ from engine_runner.catalogue.pins import ModelPin
 from engine_runner.catalogue.script_install import script_layout
 from engine_runner.download.disk import drive_of, free_bytes
 from engine_runner.download.partial import length, read_journal
-from engine_runner.launch.fit import fit_profile
+from engine_runner.launch.fit import fit_profile, free_ram_without
 from engine_runner.library.finding import find_model_files
 from engine_runner.library.matching import DESKTOP_GIB, match_lane, read_computer
 from engine_runner.library.model_sources import listed_as, subfolder
@@ -33,6 +33,7 @@ from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
 from engine_runner.system.nvml import read_gpus
+from engine_runner.system.processes import ends_within
 
 _UNPACKING_ROOM = 3
 """An archive and its contents are on the disk together."""
@@ -102,24 +103,12 @@ def find_script_install() -> ScriptInstall | None:
 
 
 def stop_script_server() -> None:
-    if not ((engine := script_engine()) and (server := _its_server(engine))):
-        return
-    try:
-        with contextlib.suppress(psutil.NoSuchProcess):
+    if (engine := script_engine()) and (server := _its_server(engine)):
+        with contextlib.suppress(psutil.Error):
             server.terminate()
-            for _ in range(_STOP_SECONDS * 10):  # its parent may never reap it
-                if server.status() == psutil.STATUS_ZOMBIE:
-                    return
-                with contextlib.suppress(psutil.TimeoutExpired):
-                    server.wait(0.1)
-                    return
-            raise psutil.TimeoutExpired(_STOP_SECONDS)
-    except psutil.Error:
-        raise TrayError(
-            Code.SCRIPT_SERVER_RUNNING,
-            f"The script's server, process {server.pid}, did not stop.",
-            "Run `ninfer stop` there.",
-        ) from None
+        if not ends_within(server.pid, _STOP_SECONDS):
+            title = f"The script's server, process {server.pid}, did not stop."
+            raise TrayError(Code.SCRIPT_SERVER_RUNNING, title, "Run `ninfer stop` there.")
 
 
 def _its_server(engine: Path) -> psutil.Process | None:
@@ -169,7 +158,10 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
 
     doubtful = {record.path for record in records if not record.intact()}
     drives = {place: str(drive_of(place)) for place in (folder, engines_folder(stores.paths))}
-    free_ram, driver = _free_ram(running), computer.gpu.driver_version if computer.gpu else None
+    free_ram, driver = (
+        free_ram_without(running.engine_pid),
+        computer.gpu.driver_version if computer.gpu else None,
+    )
     return Findings(
         catalogue=catalogue,
         computer=computer,
@@ -227,17 +219,8 @@ def _kept(pin: ModelPin, folder: Path) -> int:
     return sum(length(read_journal(partial).written) for partial in partials)
 
 
-def _free_ram(running: Snapshot) -> int:
-    """What our own engine holds counts as free, here and below: a set-up replaces it."""
-    free = psutil.virtual_memory().available
-    with contextlib.suppress(psutil.Error):
-        if running.engine_pid:
-            engine = psutil.Process(running.engine_pid)
-            free += sum(process.memory_info().rss for process in (engine, *engine.children(recursive=True)))
-    return min(free, psutil.virtual_memory().total)
-
-
 def _fits(computer: Computer, running: Snapshot, free_ram: int) -> dict[str, Fit]:
+    """What our own engine holds counts as free: a set-up replaces it."""
     gpu = computer.gpu
     if gpu and gpu.free_bytes is not None:
         ours = sum(card.engine_bytes or 0 for card in running.gpus if card.uuid == gpu.uuid)

@@ -1,8 +1,8 @@
-"""Work that runs beside a block of code, and ends with it."""
+"""Tasks that run in the background, and waiting for news of them."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 
@@ -12,5 +12,19 @@ async def alongside(work: Coroutine[Any, Any, object]) -> AsyncIterator[None]:
     try:
         yield
     finally:
-        task.cancel()
-        await asyncio.wait([task])
+        await end_tasks(task)
+
+
+async def end_tasks(*tasks: asyncio.Task[Any] | None, patiently: bool = False) -> None:
+    """`patiently` lets one that is cleaning up after an earlier cancel finish that."""
+    if running := [task for task in tasks if task]:
+        for task in running:
+            if not (patiently and task.cancelling()):
+                task.cancel()
+        await asyncio.wait(running)
+
+
+async def wait_at_most(seconds: float | None, event: asyncio.Event) -> None:
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()

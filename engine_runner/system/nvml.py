@@ -40,14 +40,6 @@ class GpuProcess:
     """Never known in WSL. On Windows it comes from the performance counters."""
 
 
-@dataclass(frozen=True)
-class PowerLimits:
-    current_watts: float | None
-    default_watts: float | None
-    min_watts: float | None
-    max_watts: float | None
-
-
 class _Library:
     """Opened on first use, and again after `close`."""
 
@@ -139,17 +131,10 @@ def read_processes(uuid: str) -> tuple[GpuProcess, ...] | None:
     return tuple(sorted(processes, key=lambda process: -(process.used_bytes or 0)))
 
 
-def read_power_limits(uuid: str) -> PowerLimits:
+def read_power_limit(uuid: str) -> float | None:
     with _library.lock:
-        if (card := _library.card(uuid)) is None:
-            return PowerLimits(None, None, None, None)
-        least, most = _library.ask("nvmlDeviceGetPowerManagementLimitConstraints", card) or (None, None)
-        return PowerLimits(
-            _watts(_library.ask("nvmlDeviceGetPowerManagementLimit", card)),
-            _watts(_library.ask("nvmlDeviceGetPowerManagementDefaultLimit", card)),
-            _watts(least),
-            _watts(most),
-        )
+        card = _library.card(uuid)
+        return None if card is None else _watts(_library.ask("nvmlDeviceGetPowerManagementLimit", card))
 
 
 def set_power_limit(uuid: str, watts: float) -> None:

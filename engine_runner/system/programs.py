@@ -11,6 +11,7 @@ from collections.abc import Iterable
 import psutil
 
 from engine_runner.system.commands import run_command
+from engine_runner.system.processes import process_tree
 from engine_runner.system.wsl import inside_wsl
 
 _YOUNG_LOOKS = 3
@@ -75,11 +76,3 @@ def _name(pid: int) -> str:
     with contextlib.suppress(psutil.Error, OSError):
         return plain_name(psutil.Process(pid).name())
     return ""
-
-
-def process_tree(pid: int) -> frozenset[int]:
-    """The engine may be the child of a wrapper script."""
-    try:
-        return frozenset({pid, *(child.pid for child in psutil.Process(pid).children(recursive=True))})
-    except (psutil.Error, OSError):
-        return frozenset({pid})

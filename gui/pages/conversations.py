@@ -48,10 +48,8 @@ class ConversationsPage(Page):
         self._about, self._total = label(role="muted", wrap=True), label(role="muted", wrap=True)
         self.saved = Table("Saved conversations", _COLUMNS, empty_text="No conversation is saved.", grow=4)
         self.saved.selectionModel().selectionChanged.connect(self._enable_actions)
-        self._delete, self._delete_all = (
-            self.action("Delete", self._delete_one),
-            self.action("Delete all…", self._delete_every),
-        )
+        self._delete = self.action("Delete", self._delete_one)
+        self._delete_all = self.action("Delete all…", self._delete_every)
         self._enable_actions()
         buttons = row(self._total, self._delete, self._delete_all, grow=0)
         self.arrange(self._about, banner("info", NOT_ENCRYPTED, ""), self.saved, buttons, grow=2)

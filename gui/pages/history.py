@@ -64,10 +64,8 @@ class HistoryPage(Page):
         for box in (self.clients, self.outcomes):
             box.activated.connect(self._from_the_top)
         self.position = OneLine(role="muted")
-        self._back, self._on = (
-            Button("Previous", lambda: self._turn(-1)),
-            Button("Next", lambda: self._turn(1)),
-        )
+        self._back = Button("Previous", lambda: self._turn(-1))
+        self._on = Button("Next", lambda: self._turn(1))
 
         exports = [
             self.action(f"Export {form.upper()}", partial(self._export, form))

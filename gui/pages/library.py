@@ -48,10 +48,8 @@ class LibraryPage(Page):
         self.models.setMinimumHeight(130)
         self.models.selectionModel().selectionChanged.connect(self._enable_actions)
         self._disk, action = label(role="muted"), self.action
-        self._use, self._remove = (
-            action("Use", self._use_model, "primary"),
-            action("Remove…", self._remove_model),
-        )
+        self._use = action("Use", self._use_model, "primary")
+        self._remove = action("Remove…", self._remove_model)
         self._check = action("Verify", self._verify)
         self._enable_actions()
         models = card(

@@ -112,10 +112,8 @@ class MachinesPage(Page):
         self._active = ""
         self.machines = Table("Machines", _COLUMNS, grow=2)
         self.machines.selectionModel().selectionChanged.connect(self._enable_actions)
-        self._use, self._remove = (
-            self.action("Use", self._use_machine, "primary"),
-            self.action("Remove…", self._remove_machine),
-        )
+        self._use = self.action("Use", self._use_machine, "primary")
+        self._remove = self.action("Remove…", self._remove_machine)
         self._connect_there = self.action("Connect Oh My Pi there…", self._connect_omp)
         self._doing = label(role="muted", wrap=True)
         about = "One is active at a time. Clients keep the same address and token wherever it is."

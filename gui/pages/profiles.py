@@ -76,10 +76,8 @@ class ProfilesPage(Page):
             lambda: self.tasks.start(self._apply(), on_problem=self._show_problem),
             "primary",
         )
-        self._reset, self._remove = (
-            self.action("Reset…", self._reset_profile),
-            self.action("Remove…", self._remove_profile),
-        )
+        self._reset = self.action("Reset…", self._reset_profile)
+        self._remove = self.action("Remove…", self._remove_profile)
         advanced = Fold(
             "Advanced",
             card(row(label("Every option", "heading"), STRETCH, self._more), self.options.raw, self.extra),

@@ -64,10 +64,8 @@ class RunningRequests(QFrame):
         super().__init__()
         self._shell = shell
         self._rows: dict[int, _Row] = {}
-        self._last, self._why = (
-            OneLine(role="muted"),
-            Button("Explain it", partial(shell.open_window, "activity")),
-        )
+        self._last = OneLine(role="muted")
+        self._why = Button("Explain it", partial(shell.open_window, "activity"))
         self._idle = frame(row(self._last, self._why, grow=0))
         self._box = column(self._idle, spacing=6)
         self._box.setContentsMargins(14, 8, 8, 8)

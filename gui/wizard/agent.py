@@ -48,10 +48,8 @@ class AgentStep(Step):
         self.at_login.clicked.connect(self._set_autostart)
         self._installing.hide()
         body = column(self.form, self._done, STRETCH)
-        self._copy, self._copied = (
-            Button("Copy OMP config", shell.copy_omp_config),
-            label(role="muted", wrap=True),
-        )
+        self._copy = Button("Copy OMP config", shell.copy_omp_config)
+        self._copied = label(role="muted", wrap=True)
         self._copied.hide()
         shell.copied.connect(self._acknowledge_copy)
         self.arrange(

@@ -34,10 +34,8 @@ class DownloadStep(Step):
         super().__init__(shell, answers)
         self._job_id: str | None = None
         self.items, self.state = ProgressList(), label(role="heading")
-        self._words, self._bar = (
-            label(role="strong", wrap=True),
-            named(QProgressBar(textVisible=False), "In all"),
-        )
+        self._words = label(role="strong", wrap=True)
+        self._bar = named(QProgressBar(textVisible=False), "In all")
         self._progress = card(self.state, self._words, self._bar, Fold("Each file", self.items), spacing=12)
         self.arrange(
             "Getting the files",

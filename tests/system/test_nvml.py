@@ -75,7 +75,7 @@ def test_processes_come_with_names_and_without_false_sizes(fake_nvml):
 
 def test_the_power_limit_is_set_and_read_back(fake_nvml):
     nvml.set_power_limit(fake_nvml.uuid(), 300)
-    assert nvml.read_power_limits(fake_nvml.uuid()) == nvml.PowerLimits(300, 450, 150, 600)
+    assert nvml.read_power_limit(fake_nvml.uuid()) == 300
     assert fake_nvml.power_limit_watts() == 300
 
 

@@ -20,11 +20,13 @@ from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.agents.omp.home import find_program as find_program
 from engine_runner.agents.omp.launch import omp_version
 from engine_runner.client import Client
+from engine_runner.flows.asking import check_cancelled
 from engine_runner.flows.check.steps import Checks, Skipped
 from engine_runner.flows.connect import current_target, saved_choices
 from engine_runner.protocol.agents import CheckResult, Receipt
-from engine_runner.protocol.codes import Code
+from engine_runner.protocol.codes import Code as Code
 from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.errors import cancelled as cancelled
 from engine_runner.protocol.lifecycle import PutEngineBack
 from engine_runner.system.files import write_atomically
 
@@ -75,10 +77,7 @@ def run_checks(
                 if on_start:
                     on_start(title)
                 result = _run(checks, name, skips.get(name))
-                if cancel.is_set():
-                    raise TrayError(
-                        Code.CANCELLED, "The checks were stopped before they finished.", "Run them again."
-                    )
+                check_cancelled(cancel)
                 if name == "reply" and result.status == "fail":
                     skips = dict.fromkeys(_NEED_A_REPLY, "Oh My Pi got no plain reply.") | skips
                 results.append(result)

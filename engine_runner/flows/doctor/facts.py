@@ -12,7 +12,7 @@ from engine_runner.catalogue.pins import EnginePin
 from engine_runner.client import Client
 from engine_runner.families.builds import Build
 from engine_runner.launch.cards import choose_gpu
-from engine_runner.launch.fit import fit_setup, without_engine
+from engine_runner.launch.fit import as_for_a_restart, fit_setup
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.resolve import Setup
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
@@ -52,7 +52,7 @@ class Facts:
     gpu: Gpu | None = None
     """As a restart would find it, like `free_ram`."""
     free_ram: int = 0
-    engine_pids: set[int] = field(default_factory=set)
+    engine_pids: frozenset[int] = frozenset()
     fit: Fit | None = None
     notices: tuple[Notice, ...] = ()
     problems: dict[str, Problem] = field(default_factory=dict)
@@ -87,7 +87,7 @@ def gather(client: Client) -> Facts:
         facts.gpu = choose_gpu(
             facts.snapshot.gpus, settings.gpu, facts.caller.variables.get("CUDA_VISIBLE_DEVICES")
         )
-    facts.gpu, facts.free_ram, facts.engine_pids = without_engine(facts.gpu, facts.snapshot.engine_pid)
+    facts.gpu, facts.free_ram, facts.engine_pids = as_for_a_restart(facts.gpu, facts.snapshot.engine_pid)
     if settings.engine:
         with reading("engine"):
             # Afresh, because a library or the binary behind a wrapper may have gone since it last answered.

@@ -209,7 +209,7 @@ def keyring(facts: Facts) -> Finding:
     return Finding("pass", ClientToken(paths).location())
 
 
-def _exposed_address(pids: set[int]) -> str | None:
+def _exposed_address(pids: frozenset[int]) -> str | None:
     for pid in pids:
         with contextlib.suppress(psutil.Error):
             for link in psutil.Process(pid).net_connections("tcp"):

@@ -28,13 +28,12 @@ from engine_runner.formats.yaml.tree import (
 )
 from engine_runner.protocol.errors import TrayError
 
-Place = Literal["end", "below", "bracket", "over_lines", "over_part"]
-_NAME = "The file"
+Where = Literal["end", "below", "bracket", "over_lines", "over_part"]
 
 
 @dataclass(frozen=True)
 class Paste:
-    place: Place
+    place: Where
     start: int
     end: int
     """With `start`, the characters that it replaces. `over_lines` takes whole lines."""
@@ -53,10 +52,10 @@ class Paste:
 def paste_for(text: str, path: tuple[str, ...], value: Any) -> Paste | None:
     """At the end of the file where that works, which is where people paste unless told otherwise."""
     wanted = with_value(read_values(text), path, value)
-    for paste in _ways(text, parse_tree(text, _NAME), path, wanted):
+    for paste in _ways(text, parse_tree(text), path, wanted):
         pasted = text[: paste.start] + paste.text(["a comment"], ["another"]) + text[paste.end :]
         try:
-            require_strict_layout(pasted, _NAME)
+            require_strict_layout(pasted)
         except TrayError:
             continue
         if means(pasted, wanted):
@@ -73,7 +72,7 @@ def _ways(text: str, root: Node | None, path: tuple[str, ...], wanted: Any) -> I
         return
     nodes, step = written_nodes(root, path), indent_step(text, root)
     depth, node = len(nodes) - 1, nodes[-1]
-    key = nodes[-2].children[nodes[-2].children.index(node) - 1] if depth else None
+    key = nodes[-2].key_of(node) if depth else None
     if depth < len(path):
         entry = {path[depth]: value_at(wanted, path[: depth + 1])}
         indent = column_of(text, key.start) + step if key else 0

@@ -24,7 +24,7 @@ _BACKSLASHES = (
 )
 
 T = TypeVar("T")
-_Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def load_yaml(text: str, name: str) -> Any:
@@ -32,14 +32,14 @@ def load_yaml(text: str, name: str) -> Any:
     with _naming_mistakes(text, name):
         _check_size(text, name)
         _check_backslashes(text, name)
-        return yaml.load(masked(text), _Loader)
+        return yaml.load(masked(text), Loader)
 
 
 def check_yaml(text: str, name: str) -> None:
     """Like `load_yaml` without building values, so an unknown tag or an impossible date passes."""
     with _naming_mistakes(text, name):
         _check_size(text, name)
-        yaml.compose(masked(text), _Loader)
+        yaml.compose(masked(text), Loader)
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def load_typed(text: str, kind: type[T], name: str) -> T:
 
 def line_of(text: str, path: list[str | int]) -> int:
     """The line of the key or item at `path`, or of its nearest parent. The text must have loaded."""
-    node = yaml.compose(masked(text), _Loader)
+    node = yaml.compose(masked(text), Loader)
     line = 0
     for step in path:
         if isinstance(node, yaml.MappingNode):
@@ -109,7 +109,7 @@ def line_of(text: str, path: list[str | int]) -> int:
 
 
 def _check_backslashes(text: str, name: str) -> None:
-    for event in yaml.parse(masked(text), _Loader) if "\\" in text else ():
+    for event in yaml.parse(masked(text), Loader) if "\\" in text else ():
         quoted = event.value if isinstance(event, yaml.ScalarEvent) and event.style == '"' else ""
         if not quoted.isprintable() and _PATH.search(quoted) and event.start_mark:
             where = f"{name}, line {event.start_mark.line + 1}"
@@ -122,7 +122,7 @@ def _check_size(text: str, name: str) -> None:
     total = 0
     anchored: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []
-    for event in yaml.parse(masked(text), _Loader):
+    for event in yaml.parse(masked(text), Loader):
         if isinstance(event, yaml.AliasEvent):
             inside_itself = any(anchor == event.anchor for anchor, _ in opened)
             total += MAX_VALUES + 1 if inside_itself else anchored.get(event.anchor, 1)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from engine_runner.formats.yaml.splice import MISSING, block_lines, inline, value_at
+from engine_runner.formats.yaml.splice import MISSING, block_lines, inline, spelled_out, value_at
 from engine_runner.formats.yaml.tree import (
     Node,
     column_of,
@@ -22,7 +22,6 @@ from engine_runner.protocol.errors import TrayError
 Remedy = Literal["join", "rename", "retire"]
 """For the earlier key: share one key with the later, take another name, or become a comment."""
 
-_NAME = "The file"
 _EMPTY: tuple[Any, ...] = (None, {}, [])
 MAX_REPEATS = 50
 
@@ -57,7 +56,7 @@ class Repeat:
 
 def repeats_in(text: str) -> list[Repeat]:
     """The outermost first."""
-    root = parse_tree(text, _NAME)
+    root = parse_tree(text)
     return list(_repeats(root)) if root else []
 
 
@@ -119,7 +118,7 @@ def _retired(text: str, root: Node, key: Node, value: Node) -> tuple[str, bool]:
     going = {key, *value.walk()}
     aliases = [node for node in root.walk() if node.target in going and node not in going]
     if aliases:
-        return _spelled_out(text, aliases), False
+        return spelled_out(text, aliases), False
     indent, end = column_of(text, key.start), line_end(text, value.end)
     lines = re.sub(rf"(\r\n|\n|\r(?!\n)) {{0,{indent}}}", rf"\1{' ' * indent}# ", text[key.start : end])
     retired = f"{text[: key.start]}# {lines}{text[end:]}"
@@ -137,7 +136,7 @@ def _joined(text: str, root: Node, repeat: Repeat) -> tuple[str, bool]:
         or (node in moving and node.target and first.end <= node.target.start < key.start)
     ]
     if aliases:
-        return _spelled_out(text, aliases), False
+        return spelled_out(text, aliases), False
     siblings, newline = repeat.holders[-1].children, newline_of(text)
     previous = siblings[siblings.index(key) - 1]
     place, start, end = line_end(text, first.end), line_end(text, previous.end), line_end(text, value.end)
@@ -162,7 +161,7 @@ def _unfolded(text: str, root: Node, node: Node) -> str:
     """Brackets or an alias, written as lines. Their comments go first."""
     inside = set(node.walk())
     if aliases := [other for other in root.walk() if other.target in inside and other not in inside]:
-        return _spelled_out(text, aliases)
+        return spelled_out(text, aliases)
     parent = next((other for other in root.walk() if node in other.children), None)
     head, indent = text[: node.start], column_of(text, node.start)
     if parent is None:
@@ -204,12 +203,6 @@ def _comments_in(text: str, node: Node, end: int) -> list[str]:
     ]
 
 
-def _spelled_out(text: str, aliases: list[Node]) -> str:
-    for alias in reversed(aliases):
-        text = text[: alias.start] + inline(alias.value) + text[alias.end :]
-    return text
-
-
 def _leaves(node: Node, path: tuple[str, ...] = (), without: Node | None = None) -> set[tuple[str, ...]]:
     """Every value with the keys above it, the hidden ones too."""
     if node is without:
@@ -226,7 +219,7 @@ def _leaves(node: Node, path: tuple[str, ...] = (), without: Node | None = None)
 
 
 def _checked(text: str, leaves: set[tuple[str, ...]]) -> str:
-    root = parse_tree(text, _NAME)
+    root = parse_tree(text)
     if root is None or _leaves(root) != leaves:
         raise TrayError(Code.CANNOT_SPLICE, "The edit would change other values.", "")
     return text

@@ -10,7 +10,15 @@ from typing import Any
 
 import yaml
 
-from engine_runner.formats.yaml.tree import Node, column_of, line_end, line_start, newline_of, parse_tree
+from engine_runner.formats.yaml.tree import (
+    UNNAMED,
+    Node,
+    column_of,
+    line_end,
+    line_start,
+    newline_of,
+    parse_tree,
+)
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -21,7 +29,6 @@ _NEVER_FOLD = 2**30
 KeyPath = Sequence[str | int]
 """Mapping keys and list positions, from the top down."""
 MISSING: Any = object()
-_NAME = "The file"
 
 
 def inline(value: Any) -> str:
@@ -59,7 +66,7 @@ def block_lines(value: Any, step: int = 2) -> list[str]:
     return lines
 
 
-def read_values(text: str, name: str = _NAME) -> Any:
+def read_values(text: str, name: str = UNNAMED) -> Any:
     """The document as YAML 1.2 reads it; an empty one is an empty mapping."""
     return _values(parse_tree(text, name))
 
@@ -76,7 +83,7 @@ def value_at(values: Any, path: KeyPath) -> Any:
 
 def set_value(text: str, path: KeyPath, value: Any) -> str:
     """Missing parents are added. Inside a mapping or list, only the parts that differ are rewritten."""
-    root = parse_tree(text, _NAME)
+    root = parse_tree(text)
     current = value_at(_values(root), path)
     if _same(current, value):
         return text
@@ -99,7 +106,7 @@ def set_value(text: str, path: KeyPath, value: Any) -> str:
 
 def remove_key(text: str, path: KeyPath) -> str:
     """A key that is not there is no error. A nested mapping that loses its last key becomes `{}`."""
-    root = parse_tree(text, _NAME)
+    root = parse_tree(text)
     if value_at(_values(root), path) is MISSING:
         return text
     wanted = with_value(_values(root), path, MISSING)
@@ -126,7 +133,7 @@ def restore_value(text: str, path: KeyPath, value: Any, source: str | None) -> s
 
 
 def _source_span(text: str, path: KeyPath) -> tuple[int, int] | None:
-    nodes = written_nodes(parse_tree(text, _NAME), path)
+    nodes = written_nodes(parse_tree(text), path)
     if len(nodes) <= len(path) or nodes[-2].kind != "mapping":
         return None
     key, node = nodes[-2].entry(str(path[-1])) or nodes[-2:]
@@ -181,13 +188,18 @@ def written_nodes(root: Node | None, path: KeyPath) -> list[Node]:
     return nodes
 
 
+def spelled_out(text: str, aliases: list[Node]) -> str:
+    for alias in reversed(aliases):
+        text = text[: alias.start] + inline(alias.value) + text[alias.end :]
+    return text
+
+
 def _spell_out_aliases(text: str, root: Node | None, path: KeyPath) -> tuple[str, Node | None]:
     nodes = written_nodes(root, path)
     changing = set(nodes) | set(nodes[-1].walk() if len(nodes) > len(path) else ())
     aliases = [node for node in root.walk() if node.target in changing] if root else []
-    for alias in reversed(aliases):
-        text = text[: alias.start] + inline(alias.value) + text[alias.end :]
-    return text, parse_tree(text, _NAME) if aliases else root
+    text = spelled_out(text, aliases)
+    return text, parse_tree(text) if aliases else root
 
 
 def means(text: str, wanted: Any) -> bool:
@@ -293,7 +305,7 @@ def _ways_to_replace(text: str, nodes: list[Node], value: Any) -> Iterator[str]:
     if parent is None and as_block:
         yield before + newline_of(text).join(block_lines(value)) + after
     if parent and parent.kind == "mapping":
-        key = parent.children[parent.children.index(node) - 1]
+        key = parent.key_of(node)
         if parent.block and (as_block or node.block):
             colon = text.find(":", key.end) + 1
             remark = re.search(r"[ \t]+#.*", text[colon : line_end(text, colon)]) if node.block else None
@@ -332,7 +344,7 @@ def _ways_to_drop_lines(text: str, nodes: list[Node], key: Node, node: Node) -> 
     yield shorter
     yield text[:start] + text[end:]
     if len(nodes) > 1 and nodes[-2].kind == "mapping":
-        holder = nodes[-2].children[nodes[-2].children.index(nodes[-1]) - 1]
+        holder = nodes[-2].key_of(nodes[-1])
         colon = text.find(":", holder.end) + 1
         yield shorter[:colon] + " {}" + shorter[colon:]
 

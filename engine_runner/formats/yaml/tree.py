@@ -12,12 +12,12 @@ from typing import Any, Literal, NoReturn
 import yaml
 
 from engine_runner.formats.text import masked
-from engine_runner.formats.yaml.read import check_yaml
+from engine_runner.formats.yaml.read import Loader, check_yaml
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 _LINE_END = re.compile(r"\r\n|\n|\r|\Z")
-_Parser = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+UNNAMED = "The file"
 _WORDS = {"": None, "~": None} | {
     spelling: value
     for word, value in (("null", None), ("true", True), ("false", False))
@@ -73,18 +73,21 @@ class Node:
         """Of repeated keys the last counts."""
         return next((pair for pair in reversed(self.entries()) if str(pair[0].value) == key), None)
 
+    def key_of(self, value: "Node") -> "Node":
+        return self.children[self.children.index(value) - 1]
+
     def walk(self) -> Iterator["Node"]:
         yield self
         for child in self.children:
             yield from child.walk()
 
 
-def parse_tree(text: str, name: str) -> Node | None:
+def parse_tree(text: str, name: str = UNNAMED) -> Node | None:
     """None for a text with no document. Raises TrayError for a mistake, or past the size limits."""
     check_yaml(text, name)
     anchors: dict[str | None, Node] = {}
     opened = [Node("sequence", 0, 0)]
-    for event in yaml.parse(masked(text), _Parser):
+    for event in yaml.parse(masked(text), Loader):
         assert event.start_mark
         assert event.end_mark
         start, end = event.start_mark.index, event.end_mark.index
@@ -112,7 +115,7 @@ def parse_tree(text: str, name: str) -> Node | None:
     return next(iter(opened[0].children), None)
 
 
-def require_strict_layout(text: str, name: str) -> None:
+def require_strict_layout(text: str, name: str = UNNAMED) -> None:
     """PyYAML forgives two things that the standard, and so other readers, do not."""
     root = parse_tree(text, name)
     for parent in root.walk() if root else ():

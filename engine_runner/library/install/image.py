@@ -1,7 +1,6 @@
 """Installing an engine that is a container image: pull it by digest, and look at what is in it."""
 
 import re
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from engine_runner.catalogue.pins import EnginePin
@@ -54,28 +53,17 @@ def install_image(pin: EnginePin, folder: Path, work: Work) -> Path:
     return engine
 
 
-def pull_steps(lines: Iterable[str]) -> Iterator[tuple[int, int]]:
-    """Steps done and in all. Off a terminal Docker counts no bytes, so each layer makes two steps."""
-    layers: dict[str, int] = {}
-    for found in filter(None, map(_LAYER.fullmatch, lines)):
-        layers[found[1]] = max(layers.get(found[1], 0), _STEPS_DONE.get(found[2], 0))
-        yield sum(layers.values()), 2 * len(layers)
-
-
 def _pull(docker: Docker, image: str, item: str, folder: Path, work: Work) -> None:
     """Docker keeps the layers that are whole, so a pull that was stopped carries on."""
     work.report(Progress(item, "Pulling"))
-    tree = host.spawn_tree([docker.program, "pull", image], docker.environment, folder)
-    said: list[str] = []
+    said, layers = list[str](), dict[str, int]()
 
-    def lines() -> Iterator[str]:
-        for raw in tree.output:
-            said.append(raw.decode(errors="replace").strip())
-            yield said[-1]
+    def count(line: str) -> None:
+        """Off a terminal Docker counts no bytes, so each layer makes two steps."""
+        said.append(line)
+        if found := _LAYER.fullmatch(line):
+            layers[found[1]] = max(layers.get(found[1], 0), _STEPS_DONE.get(found[2], 0))
+            work.report(Progress(item, "Pulling", sum(layers.values()), 2 * len(layers), "steps"))
 
-    with tree.output, work.ending(tree.kill):
-        for done, total in pull_steps(lines()):
-            work.report(Progress(item, "Pulling", done, total, "steps"))
-        code = tree.wait()
-    if code:
+    if work.follow(host.spawn_tree([docker.program, "pull", image], docker.environment, folder), count):
         raise TrayError.of(docker.explain("pull", said))

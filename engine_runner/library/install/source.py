@@ -22,21 +22,14 @@ _BYTES_A_COMPILER = 3 * 2**30
 """What one nvcc can take. More jobs than RAM allows end in the out-of-memory killer."""
 
 
-def lacking(name: str, missing: tuple[str, ...]) -> TrayError:
-    return TrayError(
-        Code.MISSING_PREREQUISITES,
-        f"Building {name} needs what this machine lacks.",
-        "Install what is listed, then run the command again.",
-        missing,
-    )
-
-
 def build(pin: EnginePin, folder: Path, log: Path, work: Work) -> Path:
     """Gives the build folder, where the program stays. Run again, it compiles only what is left."""
     source = pin.source
     assert source
     if missing := missing_prerequisites(pin, work.caller):
-        raise lacking(pin.name or pin.id, missing)
+        title = f"Building {pin.name or pin.id} needs what this machine lacks."
+        hint = "Install what is listed, then run the command again."
+        raise TrayError(Code.MISSING_PREREQUISITES, title, hint, missing)
     checkout, output = folder / "source", folder / "build"
     work.on_download(folder)
     checkout.mkdir(parents=True, exist_ok=True)
@@ -49,7 +42,22 @@ def build(pin: EnginePin, folder: Path, log: Path, work: Work) -> Path:
     } | {"GIT_TERMINAL_PROMPT": "0", "NINJA_STATUS": "[%f/%t] "}
 
     def step(phase: str, *command: str) -> None:
-        _run(pin.id, phase, list(command), environment, checkout, log, work)
+        work.report(Progress(pin.id, phase))
+        program = shutil.which(command[0], path=environment["PATH"]) or command[0]
+        tree, last = host.spawn_tree([program, *command[1:]], environment, checkout), deque[str](maxlen=15)
+        lower_priority(tree.pid)
+
+        def note(line: str) -> None:
+            file.write(f"{line}\n".encode())
+            last.append(abridge(line))
+            if counted := _NINJA_STEP.match(line):
+                work.report(Progress(pin.id, phase, int(counted[1]), int(counted[2]), unit="steps"))
+
+        with log.open("ab", buffering=0) as file:
+            if code := work.follow(tree, note):
+                title = f"{phase} failed for {pin.id} (exit code {code})."
+                hint = f"The whole output is in {log}. Put the cause right and run the command again."
+                raise TrayError(Code.BUILD_FAILED, title, hint, tuple(last))
 
     fetched, fetching = folder / f"fetched-{source.commit}", "Fetching the source"
     if not fetched.exists():
@@ -66,33 +74,3 @@ def build(pin: EnginePin, folder: Path, log: Path, work: Work) -> Path:
     step("Compiling", "cmake", "--build", str(output), "--parallel", str(jobs), *target)
     work.report(Progress(pin.id, "Built", 1, 1, unit="steps", finished=True))
     return output
-
-
-def _run(
-    item: str,
-    phase: str,
-    command: list[str],
-    environment: dict[str, str],
-    folder: Path,
-    log: Path,
-    work: Work,
-) -> None:
-    work.report(Progress(item, phase))
-    program = shutil.which(command[0], path=environment["PATH"]) or command[0]
-    tree = host.spawn_tree([program, *command[1:]], environment, folder)
-    lower_priority(tree.pid)
-    last: deque[str] = deque(maxlen=15)
-    with log.open("ab", buffering=0) as file, tree.output, work.ending(tree.kill):
-        for line in tree.output:
-            file.write(line)
-            last.append(abridge(line.decode(errors="replace").rstrip()))
-            if counted := _NINJA_STEP.match(last[-1]):
-                work.report(Progress(item, phase, int(counted[1]), int(counted[2]), unit="steps"))
-        code = tree.wait()
-    if code != 0:
-        raise TrayError(
-            Code.BUILD_FAILED,
-            f"{phase} failed for {item} (exit code {code}).",
-            f"The whole output is in {log}. Put the cause right and run the command again.",
-            tuple(last),
-        )

@@ -17,7 +17,7 @@ from typing import IO, Any
 from msgspec import Struct
 
 from engine_runner.download.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, require_room, sha256_of
-from engine_runner.download.work import Meter
+from engine_runner.download.work import Meter, Work
 from engine_runner.formats.text import MAX_TEXT_BYTES
 from engine_runner.formats.units import format_bytes
 from engine_runner.library.install.checksums import parse_checksums
@@ -274,13 +274,9 @@ def _unpack_with_system_tool(archive: IO[bytes], volumes: list[Path], folder: Pa
                 f"{volumes[0].name} is compressed in a way that needs 7-Zip.",
                 "Install it (winget install 7zip.7zip, or sudo apt-get install 7zip) and try again.",
             )
-        tree = host.spawn_tree(command, os.environ, folder)
-        with tree.output:
-            output = tree.output.read()
-        code = tree.wait()
-        tree.kill()
-    if code != 0:
-        raise subprocess.SubprocessError(" ".join(output.decode(errors="replace").split()[-30:]))
+        said: list[str] = []
+        if Work().follow(host.spawn_tree(command, os.environ, folder), said.append):
+            raise subprocess.SubprocessError(" ".join(" ".join(said).split()[-30:]))
 
 
 def _check_listed(listing: Path, root: Path) -> None:

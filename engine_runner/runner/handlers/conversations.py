@@ -98,10 +98,8 @@ def attach(router: Router, services: Services, index: ConversationIndex) -> None
 def _with_last_turn(saved: SavedConversation, turns: Sequence[RequestRecord]) -> SavedConversation:
     """An engine's files name no client. What it saved is a turn's prompt and some or all of its reply."""
     for turn in turns if saved.tokens else ():
-        least, most = (
-            (turn.prompt_tokens or 0) - _TEMPLATE_TOKENS,
-            (turn.context_tokens or 0) + _TEMPLATE_TOKENS,
-        )
+        least = (turn.prompt_tokens or 0) - _TEMPLATE_TOKENS
+        most = (turn.context_tokens or 0) + _TEMPLATE_TOKENS
         if turn.time <= saved.saved_at and turn.kind != "warm_up" and least <= (saved.tokens or 0) <= most:
             return structs.replace(saved, client=turn.client, used_at=turn.time)
     return saved

@@ -24,6 +24,7 @@ from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.services import Services
 from engine_runner.runner.snapshots import SnapshotFeed
+from engine_runner.system.background import wait_at_most
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -69,8 +70,7 @@ async def capping(
             if (target := wanted()) != applied:
                 await apply(applied := target)
                 continue
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(changed.wait(), _SETTINGS_SECONDS if bound_card() else None)
+            await wait_at_most(_SETTINGS_SECONDS if bound_card() else None, changed)
 
     feed.listen(lambda _: changed.set())
     follower = asyncio.create_task(follow())

@@ -9,7 +9,7 @@ import msgspec
 from engine_runner.download.work import Work
 from engine_runner.library.unfinished import Outcome, UnfinishedDownload
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import TrayError, cancelled
 from engine_runner.protocol.library import (
     CancelDownloads,
     DownloadEntry,
@@ -22,6 +22,7 @@ from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.control_api import LongOp, Router
 from engine_runner.runner.handlers.services import Services
+from engine_runner.system.background import end_tasks
 
 
 class _Kind(NamedTuple):
@@ -70,7 +71,7 @@ class Downloads:
             )
 
     async def require_none_running(self) -> None:
-        if any(entry.state == "running" for entry in await self._entries(None)):
+        if any(entry.state == "running" for entry in await self._list(ListDownloads())):
             raise TrayError(Code.BUSY, "A download is running.", "Pause it: `ninfer-tray downloads pause`.")
 
     async def _run(self, request: Any, report: Report) -> Any:
@@ -86,17 +87,13 @@ class Downloads:
             on_download=lambda partial: self._unfinished.note(begun, partial),
         )
         if kind.one_at_a_time:
-            await _end(
-                [
-                    task
-                    for task, (other, its_request) in self._running.items()
-                    if other.operation == begun.operation
-                    and (its_request is self._carried_on or not other.same_request(begun))
-                ]
-            )
-        task = asyncio.current_task()
-        assert task
-        self._running[task] = (begun, request)
+            for task, (other, its_request) in tuple(self._running.items()):
+                is_stale = its_request is self._carried_on or not other.same_request(begun)
+                if other.operation == begun.operation and is_stale:
+                    await end_tasks(task, patiently=True)
+        own = asyncio.current_task()
+        assert own
+        self._running[own] = (begun, request)
         if request is not self._carried_on:
             feed.withdraw(Code.UNFINISHED_DOWNLOADS)
         outcome: Outcome = "failed"
@@ -108,7 +105,7 @@ class Downloads:
             outcome = "interrupted" if feed.snapshot.closing else "paused"
             raise
         finally:
-            del self._running[task]
+            del self._running[own]
             if not self._tasks_of(begun):
                 await asyncio.to_thread(self._unfinished.settle, begun, outcome)
 
@@ -130,30 +127,20 @@ class Downloads:
             )
         return {key: begun for key, begun in held.items() if wanted in (None, key)}
 
-    async def _entries(self, wanted: str | None) -> tuple[DownloadEntry, ...]:
-        return tuple(
-            [
-                await asyncio.to_thread(
-                    self._unfinished.entry, key, begun, running=bool(self._tasks_of(begun))
-                )
-                for key, begun in (await self._chosen(wanted)).items()
-            ]
-        )
-
     async def _list(self, _: ListDownloads) -> tuple[DownloadEntry, ...]:
-        return await self._entries(None)
+        held, entry = await self._chosen(None), self._unfinished.entry
+        running = {key for key, begun in held.items() if self._tasks_of(begun)}
+        return await asyncio.to_thread(tuple, (entry(k, b, running=k in running) for k, b in held.items()))
 
-    async def _stop(self, wanted: str | None) -> tuple[DownloadEntry, ...]:
-        chosen = await self._chosen(wanted)
-        await _end([task for begun in chosen.values() for task in self._tasks_of(begun)])
+    async def _pause(self, request: PauseDownloads) -> tuple[DownloadEntry, ...]:
+        chosen = await self._chosen(request.id)
+        tasks = [task for begun in chosen.values() for task in self._tasks_of(begun)]
+        await end_tasks(*tasks, patiently=True)
         entry = self._unfinished.entry
         return await asyncio.to_thread(lambda: tuple(entry(k, b, running=False) for k, b in chosen.items()))
 
-    async def _pause(self, request: PauseDownloads) -> tuple[DownloadEntry, ...]:
-        return await self._stop(request.id)
-
     async def _cancel(self, request: CancelDownloads) -> tuple[DownloadEntry, ...]:
-        entries = await self._stop(request.id)
+        entries = await self._pause(PauseDownloads(request.id))
         for entry in entries:
             await asyncio.to_thread(self._unfinished.clear, entry.id)
         self._services.feed.withdraw(Code.UNFINISHED_DOWNLOADS)
@@ -168,17 +155,7 @@ class Downloads:
         )
         for outcome in outcomes:
             if isinstance(outcome, asyncio.CancelledError):
-                raise TrayError(
-                    Code.CANCELLED, "It was stopped before it finished.", "Run it again to carry on."
-                )
+                raise cancelled()
             if isinstance(outcome, BaseException):
                 raise outcome
         return tuple(begun.title for begun in paused)
-
-
-async def _end(tasks: list[asyncio.Task[Any]]) -> None:
-    for task in tasks:
-        if not task.cancelling():
-            task.cancel()
-    if tasks:
-        await asyncio.wait(tasks)
