@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QComboBox,
     QFrame,
     QGridLayout,
+    QHBoxLayout,
     QLabel,
     QLayout,
     QListWidget,
@@ -20,11 +21,12 @@ from PySide6.QtWidgets import (
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QVBoxLayout,
     QWidget,
 )
 
 from gui.remedies import go_to, places_in, window_words
-from gui.theme import colours, icon, paint_icon
+from gui.theme import app_icon, colours, icon, paint_icon
 
 Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
 _TONES = {"pass": "accent", "current": "accent", "info": "info", "warning": "warning", "fail": "danger"}
@@ -32,6 +34,8 @@ W = TypeVar("W", bound=QWidget)
 STRETCH = None
 ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 Part = QWidget | QLayout | None
+Margin = int | tuple[int, int, int, int]
+"""All round, or left, top, right and bottom."""
 
 
 def label(text: str = "", role: str = "", *, wrap: bool = False) -> QLabel:
@@ -59,10 +63,11 @@ def set_text(target: QLabel, text: str) -> None:
     target.setHidden(not text)
 
 
-def _box(direction: QBoxLayout.Direction, parts: tuple[Part, ...], spacing: int, margin: int) -> QBoxLayout:
-    box = QBoxLayout(direction)
+def _box(
+    box: QBoxLayout, parts: tuple[Part, ...], spacing: int, margin: Margin, grow: int | None
+) -> QBoxLayout:
     box.setSpacing(spacing)
-    box.setContentsMargins(margin, margin, margin, margin)
+    box.setContentsMargins(*((margin,) * 4 if isinstance(margin, int) else margin))
     for part in parts:
         if part is STRETCH:
             box.addStretch(1)
@@ -70,22 +75,18 @@ def _box(direction: QBoxLayout.Direction, parts: tuple[Part, ...], spacing: int,
             box.addLayout(part)
         else:
             box.addWidget(part)
+    if grow is not None:
+        box.setStretch(grow, 1)
     return box
 
 
-def row(*parts: Part, spacing: int = 8, margin: int = 0, grow: int | None = None) -> QBoxLayout:
+def row(*parts: Part, spacing: int = 8, margin: Margin = 0, grow: int | None = None) -> QBoxLayout:
     """`grow` is the index of the part that takes the spare room."""
-    box = _box(QBoxLayout.Direction.LeftToRight, parts, spacing, margin)
-    if grow is not None:
-        box.setStretch(grow, 1)
-    return box
+    return _box(QHBoxLayout(), parts, spacing, margin, grow)
 
 
-def column(*parts: Part, spacing: int = 10, margin: int = 0, grow: int | None = None) -> QBoxLayout:
-    box = _box(QBoxLayout.Direction.TopToBottom, parts, spacing, margin)
-    if grow is not None:
-        box.setStretch(grow, 1)
-    return box
+def column(*parts: Part, spacing: int = 10, margin: Margin = 0, grow: int | None = None) -> QBoxLayout:
+    return _box(QVBoxLayout(), parts, spacing, margin, grow)
 
 
 def grid_layout(across: int, down: int) -> QGridLayout:
@@ -104,6 +105,16 @@ def frame(layout: QLayout, role: str = "") -> QFrame:
 
 def card(*parts: Part, spacing: int = 10, grow: int | None = None) -> QFrame:
     return frame(column(*parts, spacing=spacing, margin=16, grow=grow), "card")
+
+
+def sidebar(*parts: Part, spacing: int, margin: int, grow: int | None = None) -> QFrame:
+    """Under the app's name."""
+    logo = QLabel()
+    logo.setPixmap(app_icon().pixmap(QSize(24, 24), logo.devicePixelRatio()))
+    brand = row(logo, label("NInfer Tray", "heading"), margin=8, grow=1)
+    result = frame(column(brand, *parts, spacing=spacing, margin=margin, grow=grow), "sidebar")
+    result.setFixedWidth(184)
+    return result
 
 
 def scrolled(layout: QLayout) -> QScrollArea:

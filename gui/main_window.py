@@ -5,20 +5,20 @@ from functools import partial
 
 from PySide6.QtCore import QEvent, QSignalBlocker, QSize
 from PySide6.QtGui import QCloseEvent, QKeySequence, QShortcut
-from PySide6.QtWidgets import QBoxLayout, QLabel, QStackedWidget, QWidget
+from PySide6.QtWidgets import QBoxLayout, QStackedWidget, QWidget
 
 from engine_runner import __version__
 from engine_runner.protocol.codes import PageName
 from engine_runner.protocol.operation import CancelJob
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import Button, column, fit_on_screen, frame, label, row, set_text, tabs, text_list
+from gui.basics import Button, column, fit_on_screen, frame, label, row, set_text, sidebar, tabs, text_list
 from gui.controls import Controls
 from gui.pages import Page
 from gui.pausing import PauseMenu
 from gui.sections import SECTIONS, first_page, section_of
 from gui.shell import Shell
 from gui.summary import STARTER_CAVEAT
-from gui.theme import app_icon, colours, icon
+from gui.theme import colours, icon
 from gui.widgets.progress_list import JobCorner
 from gui.widgets.state_badge import StateBadge
 from gui.widgets.status_area import StatusArea
@@ -49,8 +49,7 @@ class MainWindow(QWidget):
         self._pause = Button("&Pause", lambda: None, icon_name="pause")
         self._pause.setToolTip("Free the GPU, for a game for example")
         self._pause.setMenu(PauseMenu(shell, self))
-        header = row(self._badge, self._pause, self._restart, self._stop, self._start)
-        header.setContentsMargins(20, 9, 20, 9)
+        header = row(self._badge, self._pause, self._restart, self._stop, self._start, margin=(20, 9, 20, 9))
         content = column(
             frame(header, "header"), self.status, self._heading(), self._stack, spacing=0, grow=3
         )
@@ -102,23 +101,18 @@ class MainWindow(QWidget):
         self._tabs = dict(zip(titles, buttons, strict=True))
         self._title, self._tools = label(role="title"), row()
         self._title.setFixedHeight(34)
-        heading = row(self._title, row(*buttons, spacing=2), self._tools, spacing=16, grow=2)
-        heading.setContentsMargins(20, 10, 20, 8)
+        heading = row(
+            self._title, row(*buttons, spacing=2), self._tools, spacing=16, grow=2, margin=(20, 10, 20, 8)
+        )
         return heading
 
     def _sidebar(self) -> QWidget:
         self.navigation.setIconSize(QSize(18, 18))
         self._colour_icons()
-        logo = QLabel(pixmap=app_icon().pixmap(QSize(24, 24), self.devicePixelRatio()))
-        brand = row(logo, label("NInfer Tray", "heading"), margin=8, grow=1)
-        foot = row(
-            label(f"Version {__version__}", "muted"), Button("Quit", self._shell.quit, "quiet"), grow=0
-        )
-        notes = column(self._job, self._caveat, foot)
-        notes.setContentsMargins(8, 0, 0, 0)
-        sidebar = frame(column(brand, self.navigation, notes, margin=10, grow=1), "sidebar")
-        sidebar.setFixedWidth(184)
-        return sidebar
+        version = label(f"Version {__version__}", "muted")
+        foot = row(version, Button("Quit", self._shell.quit, "quiet"), grow=0)
+        notes = column(self._job, self._caveat, foot, margin=(8, 0, 0, 0))
+        return sidebar(self.navigation, notes, spacing=10, margin=10, grow=1)
 
     def _colour_icons(self) -> None:
         for index, section in zip(range(self.navigation.count()), SECTIONS, strict=False):

@@ -47,6 +47,10 @@ class Dialog(QDialog):
         self._submit = buttons[-1]
         focus.setFocus()
 
+    def choices(self, action: str) -> list[Part]:
+        """The buttons of a question."""
+        return [STRETCH, Button("Cancel", self.reject), Button(action, self.accept, "primary")]
+
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() not in ENTER_KEYS:
             super().keyPressEvent(event)
@@ -123,7 +127,7 @@ async def ask_texts(
     dialog.accepted.connect(lambda: answers.extend(edit.text().strip() for edit in edits))
     dialog.arrange(
         *parts,
-        buttons=[STRETCH, Button("Cancel", dialog.reject), Button(action, dialog.accept, "primary")],
+        buttons=dialog.choices(action),
         focus=edits[0],
     )
     return answers if await outcome(dialog) and answers[0] else None

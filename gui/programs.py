@@ -3,7 +3,7 @@
 from PySide6.QtWidgets import QWidget
 
 from engine_runner.protocol.lifecycle import ListPrograms
-from gui.basics import STRETCH, Button, fit_on_screen, label, text_list
+from gui.basics import fit_on_screen, label, text_list
 from gui.messages import Dialog, outcome
 from gui.runner_link import RunnerLink
 
@@ -18,11 +18,7 @@ async def choose_program(parent: QWidget | None, link: RunnerLink) -> str | None
         label("Which program should have the card?", "heading"),
         label("The engine pauses whenever it runs. If it is not listed, start it first.", "muted", wrap=True),
         programs,
-        buttons=[
-            STRETCH,
-            Button("Cancel", dialog.reject),
-            Button("Always pause for it", dialog.accept, "primary"),
-        ],
+        buttons=dialog.choices("Always pause for it"),
         focus=programs,
         grow=2,
     )

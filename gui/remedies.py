@@ -12,7 +12,7 @@ from gui.sections import page_title
 Target = PageName | Literal["wizard", "start", "stop", "restart", "quit"]
 
 
-class Place(NamedTuple):
+class Destination(NamedTuple):
     name: str
     target: Target
     is_button: bool = False
@@ -22,17 +22,17 @@ class Place(NamedTuple):
         return self.name if self.is_button else f"Open {self.name}"
 
 
-def page_place(page: PageName) -> Place:
-    return Place(page_title(page), page)
+def page_place(page: PageName) -> Destination:
+    return Destination(page_title(page), page)
 
 
-_PLACES: dict[str, Place | None] = {
+_PLACES: dict[str, Destination | None] = {
     "machines run": None,  # it exists to be typed
-    "setup|lanes": Place("Set-up", "wizard"),
-    "start|resume": Place("Start", "start", True),
-    "stop": Place("Stop", "stop", True),
-    "restart": Place("Restart", "restart", True),
-    "quit": Place("Quit", "quit", True),
+    "setup|lanes": Destination("Set-up", "wizard"),
+    "start|resume": Destination("Start", "start", True),
+    "stop": Destination("Stop", "stop", True),
+    "restart": Destination("Restart", "restart", True),
+    "quit": Destination("Quit", "quit", True),
     "models|downloads|config set model": page_place("library"),
     "engines": page_place("engines"),
     "profiles": page_place("profiles"),
@@ -42,7 +42,7 @@ _PLACES: dict[str, Place | None] = {
     "machines": page_place("machines"),
     "doctor|report": page_place("doctor"),
     "logs": page_place("logs"),
-    "conversations": Place("Saved conversations", "conversations"),
+    "conversations": Destination("Saved conversations", "conversations"),
     "status": page_place("performance"),
 }
 _COMMAND = re.compile(r"(?:\b([Rr]un|with|the output of) )?`ninfer-tray ([^`]+)`")
@@ -58,11 +58,11 @@ _JARGON_WORD = re.compile(rf"(?<![\w/\\.=-])({'|'.join(_JARGON)})(?![\w/\\=-]|\.
 _PROFILE_ID = re.compile(r"(?<![\w/\\.=-])(?:my-)?durable-(\d{4})(?![\w/\\-]|\.\w)")
 
 
-def _place_of(command: str) -> Place | None:
+def _place_of(command: str) -> Destination | None:
     return next((place for words, place in _PLACES.items() if re.match(rf"({words})\b", command)), None)
 
 
-def places_in(text: str) -> list[Place]:
+def places_in(text: str) -> list[Destination]:
     """Quit is left out: it is never the whole remedy."""
     places = (_place_of(found[2]) for found in _COMMAND.finditer(text))
     return list(dict.fromkeys(place for place in places if place and place.target != "quit"))

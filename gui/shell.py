@@ -1,6 +1,6 @@
 """What the tray and the windows can do, and which windows are open. A closed window is deleted."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from pathlib import Path
 from typing import Literal, cast
@@ -95,7 +95,11 @@ class Shell(QObject):
         self.tasks.start(self._engine_call(lambda: self._client.stop(force=force)))
 
     def use_profile(self, profile: str, context_tokens: int | None) -> None:
-        self.tasks.start(self._use_profile(profile, context_tokens))
+        from gui.switching import switch_profile
+
+        self.tasks.start(
+            self._take_effect(switch_profile(self.active_window(), self.link, profile, context_tokens))
+        )
 
     def use_model(self, model: str) -> None:
         from gui.switching import switch_model
@@ -103,10 +107,14 @@ class Shell(QObject):
         self.tasks.start(switch_model(self.active_window(), self.link, model))
 
     def use_context(self, tokens: int) -> None:
-        self.tasks.start(self._use_context(tokens))
+        from gui.switching import switch_context
+
+        self.tasks.start(self._take_effect(switch_context(self.active_window(), self.link, tokens)))
 
     def use_gpu(self, uuid: str) -> None:
-        self.tasks.start(self._use_gpu(uuid))
+        from gui.switching import switch_card
+
+        self.tasks.start(self._take_effect(switch_card(self.active_window(), self.link, uuid)))
 
     def use_machine(self, name: str) -> None:
         from gui.switching import switch_machine
@@ -153,25 +161,8 @@ class Shell(QObject):
         if await accepts(self.active_window(), await in_thread(restart_warning, self._client)):
             await self._engine_call(self._client.restart)
 
-    async def _use_profile(self, profile: str, context_tokens: int | None) -> None:
-        from gui.switching import switch_profile
-
-        await self._take_effect(
-            await switch_profile(self.active_window(), self.link, profile, context_tokens)
-        )
-
-    async def _use_context(self, tokens: int) -> None:
-        from gui.switching import switch_context
-
-        await self._take_effect(await switch_context(self.active_window(), self.link, tokens))
-
-    async def _use_gpu(self, uuid: str) -> None:
-        from gui.switching import switch_card
-
-        await self._take_effect(await switch_card(self.active_window(), self.link, uuid))
-
-    async def _take_effect(self, has_changed: bool) -> None:
-        if has_changed and self.link.snapshot.state in ("ready", "starting", "failed"):
+    async def _take_effect(self, change: Awaitable[bool]) -> None:
+        if await change and self.link.snapshot.state in ("ready", "starting", "failed"):
             await self._engine_call(self._client.restart)
 
     async def _pause_for(self, program: str | None) -> None:

@@ -6,15 +6,14 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from msgspec import structs
 
-from engine_runner.cli.arguments import AsJson
-from engine_runner.cli.output import confirm, err, out, print_columns
+from engine_runner.cli.arguments import AsJson, Yes
+from engine_runner.cli.output import confirm, err, out, print_columns, warn
 from engine_runner.cli.plain import print_json
 from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
@@ -29,6 +28,11 @@ app = typer.Typer(
 )
 
 Name = Annotated[str, typer.Argument(help="omp, claude-code, codex, opencode, qwen-code or pi.")]
+Folder = Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Show the diff and write nothing.")]
+PauseOnError = Annotated[
+    bool, typer.Option("--pause-on-error", help="Wait for Enter after a failure, so that it can be read.")
+]
 
 
 @app.command(name="list")
@@ -56,10 +60,8 @@ def list_them(as_json: AsJson = False) -> None:
 def run_agent(
     name: Name,
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- ARGS]", help="For the agent.")] = None,
-    folder: Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")] = Path(),
-    pause_on_error: Annotated[
-        bool, typer.Option("--pause-on-error", help="Wait for Enter after a failure, so that it can be read.")
-    ] = False,
+    folder: Folder = Path(),
+    pause_on_error: PauseOnError = False,
 ) -> None:
     """Start the engine and open an agent on it, local only. No settings file is changed."""
     from engine_runner.flows.connect import find_agent
@@ -69,7 +71,7 @@ def run_agent(
         launch, warnings = prepare_run(
             Client(), arguments or (), folder, progress_printer(), find_agent(name)
         )
-        _warn(warnings)
+        warn(*warnings)
         code = _hand_over(launch, come_back=pause_on_error)
     except (TrayError, OSError) as error:
         if not pause_on_error:
@@ -90,8 +92,8 @@ def connect(
         bool | None,
         typer.Option("--default/--no-default", help="Make it the agent's default. On if it has no other."),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and write nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
 ) -> None:
     """Write the local model into an agent's own settings."""
     from engine_runner.flows.connect import find_agent, preview_connect, saved_choices
@@ -125,7 +127,7 @@ def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_
         out.print(line, style=_DIFF_STYLES.get(line[:1]))
     if preview.diff and preview.choices.keep_warm:
         err.print(f"Keep the cache warm (--no-keep-warm leaves it out): {preview.keep_warm_costs}")
-    _warn(preview.warnings)
+    warn(*preview.warnings)
     if dry_run:
         err.print("Nothing was written." if preview.diff else "There is nothing to change.")
         return
@@ -168,14 +170,9 @@ def amended(choices: ConnectChoices, **given: object) -> ConnectChoices:
     return structs.replace(choices, **{name: value for name, value in given.items() if value is not None})
 
 
-def _warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        err.print(f"Warning: {warning}", style="yellow")
-
-
 def _report(outcome: ConnectOutcome, verb: str) -> None:
     for path in outcome.changed:
         out.print(f"{verb} {path}" if Path(path).exists() else f"Removed {path}")
     for backup in outcome.backups:
         out.print(f"Backup: {backup}")
-    _warn(outcome.warnings)
+    warn(*outcome.warnings)

@@ -6,6 +6,8 @@ from typing import Annotated
 import typer
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")]
+Force = Annotated[bool, typer.Option("--force", help="Do not wait for running requests to finish.")]
 
 
 def output_path(path: Path | None) -> Path | None:

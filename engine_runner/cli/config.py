@@ -7,7 +7,7 @@ import typer
 
 from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.conversations import confirm_going_cold
-from engine_runner.cli.output import err, out, show_notices
+from engine_runner.cli.output import err, out, show_notices, warn
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.protocol.conversations import PreviewChange
@@ -49,7 +49,7 @@ def set_setting(
     client.call(ChangeSettings({name: checked}))
     out.print(f"{name}: {_spell(checked)}")
     if checked and (doubt := doubt_about(client, name, checked)):
-        err.print(f"Warning: {doubt}", style="yellow")
+        warn(doubt)
     elif name in SERVING_SETTINGS and client.status().state == "ready":
         err.print("The engine takes this up at its next start: `ninfer-tray restart`.")
 

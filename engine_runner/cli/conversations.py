@@ -10,7 +10,7 @@ from engine_runner.cli.arguments import AsJson
 from engine_runner.cli.output import confirm, err, out, print_columns, show_notices
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
-from engine_runner.formats.units import UNKNOWN, format_age, format_bytes
+from engine_runner.formats.units import UNKNOWN, format_age, format_bytes, format_count
 from engine_runner.protocol.conversations import (
     COLD_RESTART,
     NOT_ENCRYPTED,
@@ -78,6 +78,5 @@ def confirm_going_cold(warning: Notice | None, condition: str = "") -> None:
 
 def _row(saved: SavedConversation) -> tuple[str, ...]:
     next_turn = {True: "warm", False: f"cold (changed: {', '.join(saved.differs_in)})", None: UNKNOWN}
-    tokens = UNKNOWN if saved.tokens is None else f"{saved.tokens:,}"
     age = format_age(time.time() - saved.saved_at)
-    return saved.id, tokens, format_bytes(saved.bytes), age, next_turn[saved.warm]
+    return saved.id, format_count(saved.tokens), format_bytes(saved.bytes), age, next_turn[saved.warm]

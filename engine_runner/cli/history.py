@@ -13,7 +13,7 @@ from engine_runner.cli.output import confirm, err, out, print_columns
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client, TrayError
 from engine_runner.formats.turns import explain_turn, turn_mark
-from engine_runner.formats.units import UNKNOWN, counted, format_duration, format_rate
+from engine_runner.formats.units import counted, format_count, format_duration, format_rate, seconds_in
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import (
     MAX_PAGE_ROWS,
@@ -30,7 +30,6 @@ from engine_runner.protocol.history import (
 
 app = typer.Typer(name="history", help="Past requests: counts and times, never their text.")
 
-_SECONDS_IN = {"m": 60, "h": 3600, "d": 86400}
 _WHEN = "A local date or time (2026-12-24, 2026-12-24T09:30), or an age (30m, 12h, 7d)."
 
 ClientOption = Annotated[str | None, typer.Option("--client", help="Only clients whose name has this in it.")]
@@ -91,7 +90,7 @@ def days(
         for day in totals:
             counts = (day.requests, day.unfinished, day.prompt_tokens, day.cached_tokens, day.output_tokens)
             times = map(format_duration, (day.prefill_seconds, day.decode_seconds))
-            rows.append([day.day, *map(_count, counts), *times, format_rate(day.decode_tok_s)])
+            rows.append([day.day, *map(format_count, counts), *times, format_rate(day.decode_tok_s)])
             rows[-1] += map(format_duration, (day.saved_seconds, day.lost_seconds))
         print_columns(rows)
     else:
@@ -116,7 +115,9 @@ def export(
     if path.is_file() and not (force or confirm(f"Replace {path}?", default=False)):
         raise TrayError(Code.FILE_EXISTS, f"{path} exists already.", "Name another file, or add --force.")
     kind: ExportFormat = file_format or ("json" if path.suffix.lower() == ".json" else "csv")
-    out.print(f"Wrote {_requests(Client().call(ExportHistory(str(path), kind, matching)))} to {path}.")
+    out.print(
+        f"Wrote {counted(Client().call(ExportHistory(str(path), kind, matching)), 'request')} to {path}."
+    )
 
 
 @app.command()
@@ -124,7 +125,7 @@ def clear(yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] 
     """Erase every request and daily total."""
     if not (yes or confirm("Erase the whole history?", default=False)):
         raise TrayError(Code.NOT_CONFIRMED, "The history was left as it is.", "Add --yes to erase it.")
-    out.print(f"Erased {_requests(Client().call(ClearHistory()))}.")
+    out.print(f"Erased {counted(Client().call(ClearHistory()), 'request')}.")
 
 
 def _filter(
@@ -136,8 +137,8 @@ def _filter(
 def _moment(text: str | None) -> float | None:
     if text is None:
         return None
-    if age := re.fullmatch(r"(\d{1,9}) ?([mhd])", text.strip().lower()):
-        return time.time() - int(age[1]) * _SECONDS_IN[age[2]]
+    if age := re.fullmatch(r"\d{1,9} ?[mhd]", text.strip().lower()):
+        return time.time() - seconds_in(age[0])
     try:
         return datetime.fromisoformat(text.strip()).timestamp()
     except (ValueError, OverflowError, OSError):
@@ -148,17 +149,9 @@ def _request_row(record: RequestRecord) -> list[str]:
     return [
         f"{datetime.fromtimestamp(record.time):%m-%d %H:%M:%S}",
         record.client,
-        *map(_count, (record.prompt_tokens, record.cached_tokens, record.output_tokens)),
+        *map(format_count, (record.prompt_tokens, record.cached_tokens, record.output_tokens)),
         *map(format_duration, (record.queue_seconds, record.prefill_seconds, record.decode_seconds)),
         format_rate(record.decode_tok_s),
         f"{record.outcome} ({record.status})" if (record.status or 0) >= 400 else record.outcome,
         turn_mark(record),
     ]
-
-
-def _count(count: int | None) -> str:
-    return UNKNOWN if count is None else f"{count:,}"
-
-
-def _requests(count: int) -> str:
-    return counted(count, "request")

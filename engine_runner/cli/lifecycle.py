@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.arguments import AsJson
+from engine_runner.cli.arguments import AsJson, Force
 from engine_runner.cli.output import confirm, err, interactive, out
 from engine_runner.cli.starting import progress_printer, report_ready, start_and_report
 from engine_runner.cli.status import report_status
@@ -28,8 +28,6 @@ from engine_runner.protocol.lifecycle import (
 )
 
 app = typer.Typer()
-
-Force = Annotated[bool, typer.Option("--force", help="Do not wait for running requests to finish.")]
 
 
 @app.command()

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from engine_runner.cli.arguments import AsJson
-from engine_runner.cli.output import confirm, err, out, print_columns, run_job, show_notices
+from engine_runner.cli.arguments import AsJson, Force
+from engine_runner.cli.output import confirm, err, out, print_columns, run_job, show_notices, warn
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.flows.machines import INSTALLABLE, connect_omp_there, install_question, known_machines
@@ -102,7 +102,7 @@ def add(
     except TrayError as error:
         if error.problem.code != Code.PLAIN_HTTP_KEY:
             raise
-        err.print(f"Warning: {error}", style="yellow")
+        warn(error)
         if not confirm("Add it all the same?", default=True):
             raise typer.Abort from None
         added = client.call(AddMachine(spec, key, allow_plain_http=True, replace=replace))
@@ -121,7 +121,7 @@ def use(
     install: Annotated[
         bool, typer.Option("--install", help="Install NInfer Tray there if need be, without asking.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Do not wait for running requests.")] = False,
+    force: Force = False,
 ) -> None:
     """Switch to a machine. Clients keep their address and token."""
     client = Client()

@@ -6,7 +6,16 @@ from typing import Annotated
 import typer
 
 from engine_runner.cli.arguments import AsJson
-from engine_runner.cli.output import confirm, err, interactive, out, print_columns, run_job, show_notices
+from engine_runner.cli.output import (
+    confirm,
+    err,
+    interactive,
+    out,
+    print_columns,
+    run_job,
+    show_notices,
+    warn,
+)
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
@@ -90,7 +99,7 @@ def browse(
     """Show the models that suit this computer."""
     found = Client().call(BrowseModels(" ".join(words or ())))
     if problem := found.search_problem:
-        err.print(f"Warning: Hugging Face was not searched. {problem.title} {problem.hint}", style="yellow")
+        warn(f"Hugging Face was not searched. {problem.title} {problem.hint}")
     if as_json:
         print_json(found.offers)
         return
@@ -181,6 +190,4 @@ def _print_models(entries: Sequence[ModelEntry]) -> None:
         for entry in entries
     ]
     print_columns([("Model", "Size", "Status", "Format", "Path"), *rows], text_columns=(0, 2, 3, 4))
-    for entry in entries:
-        if entry.problem:
-            err.print(f"Warning: {entry.problem}", style="yellow")
+    warn(*(entry.problem for entry in entries if entry.problem))

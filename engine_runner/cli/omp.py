@@ -2,28 +2,30 @@
 
 import os
 import sys
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from engine_runner.cli.agents import amended, review_and_write, run_agent, take_back
-from engine_runner.cli.arguments import AsJson
+from engine_runner.cli.agents import (
+    DryRun,
+    Folder,
+    PauseOnError,
+    amended,
+    review_and_write,
+    run_agent,
+    take_back,
+)
+from engine_runner.cli.arguments import AsJson, Yes
 from engine_runner.cli.engines import install_omp
 from engine_runner.cli.output import confirm, err, interactive, out
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
-from engine_runner.protocol.agents import ThinkingLevel
+from engine_runner.protocol.agents import KeyForm, ThinkingLevel
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
 app = typer.Typer(name="omp", help="Connect Oh My Pi to the engine, and run it.", no_args_is_help=True)
-
-
-class _KeyForm(StrEnum):
-    command = "command"
-    variable = "variable"
 
 
 Profile = Annotated[str | None, typer.Option(metavar="NAME", help="One of Oh My Pi's own profiles.")]
@@ -34,7 +36,7 @@ Stateful = Annotated[
     ),
 ]
 Key = Annotated[
-    _KeyForm | None, typer.Option(help="Where the key comes from: `ninfer-tray token`, or NINFER_TRAY_TOKEN.")
+    KeyForm | None, typer.Option(help="Where the key comes from: `ninfer-tray token`, or NINFER_TRAY_TOKEN.")
 ]
 
 
@@ -55,7 +57,7 @@ def config(
     from engine_runner.flows.connect import config_to_paste, saved_choices
 
     client, folder = Client(), _folder(profile)
-    choices = amended(saved_choices(client, folder), stateful=stateful, key_form=key and key.value)
+    choices = amended(saved_choices(client, folder), stateful=stateful, key_form=key)
     pasteable = config_to_paste(client, choices, folder)
     if _is_our_output(pasteable.file):
         if pasteable.present:
@@ -83,8 +85,8 @@ def connect(
         bool | None,
         typer.Option("--local-only/--no-local-only", help="Keep plain `omp` from using any other provider."),
     ] = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the diff and write nothing.")] = False,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    dry_run: DryRun = False,
+    yes: Yes = False,
     default: Annotated[
         bool | None, typer.Option("--default/--no-default", help="Make it Oh My Pi's default model.")
     ] = None,
@@ -108,7 +110,7 @@ def connect(
         keep_warm=keep_warm,
         thinking=thinking,
         stateful=stateful,
-        key_form=key and key.value,
+        key_form=key,
     )
     preview = preview_connect(client, choices, folder)
     if preview.suggest_local_only and local_only is None:
@@ -148,10 +150,8 @@ def status(
 @app.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
 def run(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="[-- ARGS]", help="For Oh My Pi.")] = None,
-    folder: Annotated[Path, typer.Option(metavar="DIR", help="The project's folder.")] = Path(),
-    pause_on_error: Annotated[
-        bool, typer.Option("--pause-on-error", help="Wait for Enter after a failure, so that it can be read.")
-    ] = False,
+    folder: Folder = Path(),
+    pause_on_error: PauseOnError = False,
 ) -> None:
     """Start the engine and open Oh My Pi on it, local only. No settings file is changed."""
     run_agent("omp", arguments, folder, pause_on_error)

@@ -36,6 +36,11 @@ def confirm(question: str, default: bool) -> bool:
     return typer.confirm(question, default=default, err=True) if interactive() else default
 
 
+def warn(*warnings: object) -> None:
+    for warning in warnings:
+        err.print(f"Warning: {warning}", style="yellow")
+
+
 def show_notices(notices: Iterable[Notice]) -> None:
     for notice in notices:
         label, style = ("Warning", "yellow") if notice.level == "warning" else ("Note", "")

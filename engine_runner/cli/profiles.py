@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from engine_runner.cli.arguments import AsJson
-from engine_runner.cli.output import confirm, err, interactive, out, print_columns, show_notices
+from engine_runner.cli.output import confirm, err, interactive, out, print_columns, show_notices, warn
 from engine_runner.cli.plain import print_json
 from engine_runner.client import Client
 from engine_runner.formats.text import read_text
@@ -20,6 +20,7 @@ from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import ENGINE_KINDS
+from engine_runner.system.commands import as_typed
 
 app = typer.Typer(
     name="profiles", help="Choose and change the engine's serving options.", no_args_is_help=True
@@ -73,7 +74,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Explain each option, and print the exact command line."""
-    from engine_runner.cli.profiles_text import command_line, print_details
+    from engine_runner.cli.profiles_text import print_details
 
     details = Client().call(ops.ShowProfile(profile))
     if as_json:
@@ -81,7 +82,7 @@ def show(
     elif not command:
         print_details(details)
     elif details.command:
-        out.print(command_line(details.command))
+        out.print(as_typed(details.command))
     elif details.profile.problem:
         raise TrayError.of(details.profile.problem)
     else:
@@ -236,7 +237,7 @@ def _saved(client: Client, details: ops.ProfileDetails) -> None:
     out.print(f"Saved {profile.id} in {details.path}.")
     show_notices(details.notices)
     if profile.problem:
-        err.print(f"Warning: it cannot start as things are. {profile.problem.title}", style="yellow")
+        warn(f"it cannot start as things are. {profile.problem.title}")
     elif profile.active:
         _mention_restart(client)
     else:

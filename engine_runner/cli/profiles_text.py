@@ -1,15 +1,13 @@
 """Profiles and their fit, as text for a terminal."""
 
-import shlex
-import subprocess
-import sys
 from collections.abc import Iterable, Sequence
 
 from rich.table import Table
 
 from engine_runner.cli.output import out, show_notices
-from engine_runner.formats.units import UNKNOWN, format_bytes
+from engine_runner.formats.units import UNKNOWN, format_bytes, format_count
 from engine_runner.protocol.profiles import Fit, FitReport, OptionInfo, ProfileDetails, ProfileSummary
+from engine_runner.system.commands import as_typed
 
 _VERDICTS = {
     "fits": "fits",
@@ -25,10 +23,6 @@ _ORIGINS = {
 }
 
 
-def command_line(words: Sequence[str]) -> str:
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
-
-
 def print_list(profiles: Sequence[ProfileSummary]) -> None:
     suits = {True: "yes", False: "no", None: UNKNOWN}
     _print_table(
@@ -36,7 +30,7 @@ def print_list(profiles: Sequence[ProfileSummary]) -> None:
         (
             (
                 f"{'*' if each.active else ' '} {each.id}",
-                _count(each.context_tokens),
+                format_count(each.context_tokens),
                 suits[each.suits_engine],
                 each.title,
             )
@@ -60,10 +54,10 @@ def print_details(details: ProfileDetails) -> None:
     rows = [(option.name, option.value or "", _explanation(option)) for option in details.options]
     _print_table(("Option", "Value", "What it does"), rows)
     if details.extra_arguments:
-        out.print(f"\nExtra arguments: {command_line(details.extra_arguments)}")
+        out.print(f"\nExtra arguments: {as_typed(details.extra_arguments)}")
     if details.command:
         out.print("\nCommand line:", style="bold")
-        out.print(command_line(details.command))
+        out.print(as_typed(details.command))
         for name, value in details.environment.items():
             out.print(f"with {name}={value}")
     elif profile.problem:
@@ -90,11 +84,11 @@ def print_fit(report: FitReport) -> None:
         (
             (
                 fit.profile,
-                _count(fit.context_tokens),
+                format_count(fit.context_tokens),
                 format_bytes(fit.vram_bytes),
                 format_bytes(fit.pinned_ram_bytes) + (" short" if fit.ram_fits is False else ""),
                 _VERDICTS[fit.verdict],
-                _count(fit.largest_context_tokens),
+                format_count(fit.largest_context_tokens),
             )
             for fit in report.fits
         ),
@@ -138,10 +132,6 @@ def _takes(option: OptionInfo) -> str:
         return "on, off"
     span = f"{option.least} to {option.most}" if option.most is not None else option.type
     return ", ".join(option.words if option.type == "text" and option.words else (span, *option.words))
-
-
-def _count(tokens: int | None) -> str:
-    return UNKNOWN if tokens is None else f"{tokens:,}"
 
 
 def _print_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

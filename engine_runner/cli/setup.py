@@ -6,8 +6,18 @@ from typing import Annotated, TypeVar
 import typer
 from msgspec import structs
 
+from engine_runner.cli.arguments import Yes
 from engine_runner.cli.machines import switch
-from engine_runner.cli.output import confirm, err, interactive, out, print_columns, run_job, show_notices
+from engine_runner.cli.output import (
+    confirm,
+    err,
+    interactive,
+    out,
+    print_columns,
+    run_job,
+    show_notices,
+    warn,
+)
 from engine_runner.cli.starting import progress_printer, report_ready
 from engine_runner.client import Client
 from engine_runner.flows.machines import wsl_machine
@@ -66,7 +76,7 @@ def adopt_script_install(client: Client, choice: SetupChoice, assume_yes: bool) 
         if asks and confirm(f"{running} Stop it?", default=True):
             client.call(StopScriptServer())
         else:
-            err.print(f"Warning: {running} Run `ninfer stop` before `ninfer-tray start`.", style="yellow")
+            warn(f"{running} Run `ninfer stop` before `ninfer-tray start`.")
     print_columns([("Instead of", "Run"), *found.commands], (0, 1))
     return structs.replace(choice, lane=found.lane)
 
@@ -172,7 +182,7 @@ class NextLanes:
 
 @app.command()
 def setup(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    yes: Yes = False,
     lane: Annotated[str | None, typer.Option(metavar="ID", help="A lane from `lanes list`.")] = None,
     engine: Annotated[
         str | None, typer.Option(metavar="PATH", help="Your own server, or a script that runs one.")

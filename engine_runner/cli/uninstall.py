@@ -6,8 +6,9 @@ from typing import Annotated
 
 import typer
 
+from engine_runner.cli.arguments import Yes
 from engine_runner.cli.lifecycle import requests_at_stake
-from engine_runner.cli.output import confirm, err, interactive, out
+from engine_runner.cli.output import confirm, err, interactive, out, warn
 from engine_runner.client import Client
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.codes import Code
@@ -20,7 +21,7 @@ _KEPT_LISTED = 40
 
 @app.command()
 def uninstall(
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Ask nothing.")] = False,
+    yes: Yes = False,
     keep_omp: Annotated[
         bool, typer.Option("--keep-omp", help="Leave the agents' settings as they are.")
     ] = False,
@@ -97,8 +98,7 @@ def _undo(client: Client, name: str, folder: Path) -> None:
     except TrayError as error:
         raise error.reworded(more="To uninstall without undoing, add --keep-omp.") from error
     out.print(f"Undid the changes to {agent.title} in {folder}")
-    for warning in outcome.warnings:
-        err.print(f"Warning: {warning}", style="yellow")
+    warn(*outcome.warnings)
 
 
 def _how_to_remove() -> str:

@@ -13,7 +13,7 @@ from rich.text import Text
 from engine_runner.cli.output import out
 from engine_runner.client import Client, Gpu, Snapshot, TrayError
 from engine_runner.formats.turns import describe_open
-from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate
+from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate, format_share
 from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.metrics import Activity, PrefillProgress, ReadSeries, Series, shown_gpu
 
@@ -92,8 +92,8 @@ def panel(snapshot: Snapshot, series: Series | None, width: int, *, plain: bool 
         ("Prefill", _prefill(snapshot.prefill_tok_s, activity.prefill)),
         ("First token", format_duration(activity.first_token_seconds)),
         ("Context", _context(activity.context_used_tokens, snapshot.context_tokens)),
-        ("Cache reuse", _percent(activity.cache_reuse)),
-        ("Drafts kept", _percent(activity.draft_acceptance)),
+        ("Cache reuse", format_share(activity.cache_reuse)),
+        ("Drafts kept", format_share(activity.draft_acceptance)),
         ("Requests", _requests(activity)),
         *(("", f"{each.client}: {describe_open(each)}") for each in activity.requests),
     ]
@@ -137,10 +137,6 @@ def _requests(activity: Activity) -> str:
 
 def _context(used: int | None, total: int | None) -> str:
     return f"{used:,} of {total:,} tokens ({used / total:.0%})" if used is not None and total else UNKNOWN
-
-
-def _percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.0%}"
 
 
 def _card(gpu: Gpu) -> str:

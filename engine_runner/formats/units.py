@@ -35,6 +35,14 @@ def format_duration(seconds: float | None) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def format_count(count: int | None) -> str:
+    return UNKNOWN if count is None else f"{count:,}"
+
+
+def format_share(share: float | None) -> str:
+    return UNKNOWN if share is None else f"{share:.0%}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

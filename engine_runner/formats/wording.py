@@ -3,7 +3,7 @@
 import time
 from collections.abc import Sequence
 
-from engine_runner.formats.units import format_bytes, format_duration
+from engine_runner.formats.units import counted, format_bytes, format_duration
 from engine_runner.protocol.library import EngineUpdate, ModelOffer
 from engine_runner.protocol.operation import Progress
 from engine_runner.protocol.snapshot import Pause, SaveReport, Snapshot
@@ -37,9 +37,8 @@ def describe_state(snapshot: Snapshot) -> str:
         phase = snapshot.load.phase[:1].upper() + snapshot.load.phase[1:]
         return phase + ("" if fraction is None else f" ({fraction:.0%})")
     count = snapshot.open_requests
-    requests = f"{count} request" + ("" if count == 1 else "s")
     if snapshot.state == "stopping" and count:
-        return f"Stopping after {requests}"
+        return f"Stopping after {counted(count, 'request')}"
     if snapshot.state == "stopping" and snapshot.saving:
         return "Saving conversations"
     if snapshot.state == "stopped" and snapshot.pause:
@@ -48,7 +47,7 @@ def describe_state(snapshot: Snapshot) -> str:
         return f"Waiting for {snapshot.waiting_for} to free the card"
     if snapshot.state == "ready":
         where = ", on the processor" if snapshot.on_processor and snapshot.gpus else ""
-        return (f"Serving {requests}" if count else "Ready") + where
+        return (f"Serving {counted(count, 'request')}" if count else "Ready") + where
     return "Not set up" if snapshot.state == "unconfigured" else snapshot.state.capitalize()
 
 

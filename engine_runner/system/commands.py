@@ -3,6 +3,7 @@
 import errno
 import os
 import re
+import shlex
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,11 @@ from pathlib import Path
 _PLAIN = re.compile(r"[\w\-.:/\\@+]+")
 NOT_RUN = 127
 TIMED_OUT = 124
+
+
+def as_typed(words: Sequence[str]) -> str:
+    """A command for the user's own shell."""
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def is_batch_file(program: str) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from PySide6.QtWidgets import QLineEdit, QWidget
 
 from engine_runner.protocol.profiles import Recipe
-from gui.basics import STRETCH, Button, Picker, code_view, label, named, row
+from gui.basics import Picker, code_view, label, named, row
 from gui.messages import Dialog, outcome
 
 
@@ -26,7 +26,7 @@ async def ask_command_line(parent: QWidget, recipes: Sequence[Recipe] = ()) -> t
         pasted,
         *([ready_made] if recipes else []),
         row(label("Save it as"), name),
-        buttons=[STRETCH, Button("Cancel", dialog.reject), Button("Import", dialog.accept, "primary")],
+        buttons=dialog.choices("Import"),
         focus=pasted,
     )
     return answers[0] if await outcome(dialog) else None

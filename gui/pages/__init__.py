@@ -17,6 +17,8 @@ from gui.widgets.banner import ProblemSlot
 class Page(QWidget):
     """A hidden page does no work: it catches up when it is shown."""
 
+    needs_runner = True
+
     def __init__(self, shell: Shell) -> None:
         super().__init__()
         self.shell, self.link, self.client = shell, shell.link, shell.link.client
@@ -31,13 +33,12 @@ class Page(QWidget):
     ) -> None:
         """`tools` go into the window's heading. Neither they nor the `footer` scroll out of view."""
         self.tools.setLayout(row(STRETCH, *tools, spacing=6))
-        body = column(self.trouble, *parts, spacing=12, grow=None if grow is None else grow + 1)
-        body.setContentsMargins(20, 2, 20, 16)
+        body = column(
+            self.trouble, *parts, spacing=12, grow=None if grow is None else grow + 1, margin=(20, 2, 20, 16)
+        )
         page = column(scrolled(body), spacing=0, grow=0)
         if footer:
-            line = row(*footer, grow=0)
-            line.setContentsMargins(20, 9, 20, 9)
-            page.addWidget(frame(line, "footer"))
+            page.addWidget(frame(row(*footer, grow=0, margin=(20, 9, 20, 9)), "footer"))
         self.setLayout(page)
 
     def action(self, text: str, work: Callable[[], Coroutine[Any, Any, object]], role: str = "") -> Button:
@@ -58,7 +59,7 @@ class Page(QWidget):
 
     def reload(self) -> None:
         self.trouble.show_problem(None)
-        if self.link.connected:
+        if self.link.connected or not self.needs_runner:
             self.tasks.start(self.load(), replacing="load", on_problem=self.trouble.show_problem)
 
     def reload_if_changed(self, *facts: object) -> None:

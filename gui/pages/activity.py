@@ -25,7 +25,7 @@ _NOTHING = "No turns yet. Only counts and times are kept, never a prompt or an a
 
 
 @dataclass
-class Conversation:
+class TurnGroup:
     key: str
     client: str
     entries: list[Entry] = field(default_factory=list)
@@ -36,19 +36,17 @@ class Conversation:
         return self.entries[0].time
 
 
-def grouped(
-    records: Sequence[RequestRecord], happenings: Sequence[Happening]
-) -> list[Conversation | Happening]:
+def grouped(records: Sequence[RequestRecord], happenings: Sequence[Happening]) -> list[TurnGroup | Happening]:
     """Newest first. A title or a sub-agent's turn stands in the conversation that its client was having."""
-    conversations: dict[str, Conversation] = {}
+    conversations: dict[str, TurnGroup] = {}
     latest: dict[str, str] = {}
     for record in sorted(records, key=lambda record: record.time):
         key = record.conversation or latest.get(record.client, record.client)
         if record.kind in ("side", "sub_agent"):
             key = latest.get(record.client, key)
         latest[record.client] = key
-        conversations.setdefault(key, Conversation(key, record.client)).entries.insert(0, record)
-    top: list[Conversation | Happening] = [*conversations.values()]
+        conversations.setdefault(key, TurnGroup(key, record.client)).entries.insert(0, record)
+    top: list[TurnGroup | Happening] = [*conversations.values()]
     for happening in happenings:
         around = (
             each for each in conversations.values() if each.entries[-1].time < happening.time < each.time
@@ -64,7 +62,7 @@ def grouped(
 class ActivityPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._groups: list[Conversation | Happening] = []
+        self._groups: list[TurnGroup | Happening] = []
         self._entries: list[Entry] = []
         self._chosen: Entry | None = None
         """By the user. Until then the last turn is open."""
@@ -130,7 +128,7 @@ class ActivityPage(Page):
         self.turns.verticalScrollBar().setValue(position)
         self._show_detail(shown)
 
-    def _add_heading(self, conversation: Conversation) -> QTreeWidgetItem:
+    def _add_heading(self, conversation: TurnGroup) -> QTreeWidgetItem:
         turns = counted(sum(isinstance(entry, RequestRecord) for entry in conversation.entries), "turn")
         item = QTreeWidgetItem(
             self.turns, [client_name(conversation.client), turns, _clock(conversation.time)]

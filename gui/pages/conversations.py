@@ -3,7 +3,7 @@
 import time
 
 from engine_runner.formats.turns import client_name
-from engine_runner.formats.units import format_age, format_bytes
+from engine_runner.formats.units import format_age, format_bytes, format_count
 from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.conversations import (
     COLD_RESTART,
@@ -18,7 +18,6 @@ from gui.messages import confirm
 from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.banner import banner
-from gui.widgets.live_figures import count
 from gui.widgets.table import Column, Table
 
 _WARM_RESTART = (
@@ -36,7 +35,7 @@ _COLUMNS: list[Column[SavedConversation]] = [
         "Client", lambda c: "All of them" if c.kind == "cache_file" else client_name(c.client or "Not known")
     ),
     Column("Last used", lambda c: format_age(time.time() - (c.used_at or c.saved_at))),
-    Column("Tokens", lambda c: count(c.tokens), True),
+    Column("Tokens", lambda c: format_count(c.tokens), True),
     Column("Size", lambda c: format_bytes(c.bytes), True),
     Column("Resumes", _resumes),
 ]
@@ -72,11 +71,9 @@ class ConversationsPage(Page):
 
     async def _delete_one(self) -> None:
         if saved := self.saved.selected():
-            await self.link.call(DeleteConversations((saved.id,)))
-            self.reload()
+            await self.perform(DeleteConversations((saved.id,)))
 
     async def _delete_every(self) -> None:
         effect = "Oh My Pi keeps its own history. Each one's next turn is slower."
         if await confirm(self, "Delete every saved conversation?", effect, "Delete"):
-            await self.link.call(DeleteConversations(tuple({saved.id for saved in self.saved.records})))
-            self.reload()
+            await self.perform(DeleteConversations(tuple({saved.id for saved in self.saved.records})))

@@ -7,14 +7,14 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QWidget
 
-from engine_runner.formats.units import UNKNOWN, format_duration, format_rate
+from engine_runner.formats.units import UNKNOWN, format_count, format_duration, format_rate
 from engine_runner.protocol.history import DayTotal, ReadDailyTotals
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import card, row, sized_font
 from gui.pages import Page
 from gui.shell import Shell
 from gui.theme import colours
-from gui.widgets.live_figures import Stat, count
+from gui.widgets.live_figures import Stat
 from gui.widgets.table import Column, Table
 
 _DAYS_CHARTED = 14
@@ -26,11 +26,11 @@ def _energy(watt_hours: float) -> str:
 
 _COLUMNS: list[Column[DayTotal]] = [
     Column("Day", lambda d: d.day),
-    Column("Requests", lambda d: count(d.requests), True),
-    Column("Unfinished", lambda d: count(d.unfinished), True),
-    Column("Prompt", lambda d: count(d.prompt_tokens), True),
-    Column("Cached", lambda d: count(d.cached_tokens), True),
-    Column("Output", lambda d: count(d.output_tokens), True),
+    Column("Requests", lambda d: format_count(d.requests), True),
+    Column("Unfinished", lambda d: format_count(d.unfinished), True),
+    Column("Prompt", lambda d: format_count(d.prompt_tokens), True),
+    Column("Cached", lambda d: format_count(d.cached_tokens), True),
+    Column("Output", lambda d: format_count(d.output_tokens), True),
     Column("tok/s", lambda d: format_rate(d.decode_tok_s), True),
     Column("Lost to cold turns", lambda d: format_duration(d.lost_seconds or None), True),
 ]
@@ -83,7 +83,7 @@ class DaysPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self.charts = (
-            DayChart("Tokens written", "accent", lambda d: d.output_tokens, lambda n: count(round(n))),
+            DayChart("Tokens written", "accent", lambda d: d.output_tokens, lambda n: format_count(round(n))),
             DayChart(
                 "Time saved by the cache",
                 "info",

@@ -13,6 +13,8 @@ _TITLES = {"vram": "VRAM", "ram": "RAM", "omp": "Oh My Pi"}
 
 
 class DoctorPage(Page):
+    needs_runner = False  # the doctor is for when things are broken
+
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self.summary = label(role="heading", wrap=True)
@@ -23,10 +25,6 @@ class DoctorPage(Page):
             STRETCH,
             footer=[STRETCH, report, Button("Check again", self.reload)],
         )
-
-    def reload(self) -> None:
-        """With or without a runner: the doctor is for when things are broken."""
-        self.tasks.start(self.load(), replacing="load", on_problem=self.trouble.show_problem)
 
     async def load(self) -> None:
         self.summary.setText("Checking…")

@@ -6,13 +6,14 @@ from typing import get_args
 
 from PySide6.QtCore import Qt
 
-from engine_runner.formats.units import format_duration, format_rate
+from engine_runner.formats.units import format_count, format_duration, format_rate
 from engine_runner.protocol.history import (
     ClearHistory,
     ExportFormat,
     ExportHistory,
     HistoryFilter,
     ReadHistory,
+    RequestOutcome,
     RequestRecord,
     SortKey,
 )
@@ -21,16 +22,15 @@ from gui.basics import STRETCH, Button, OneLine, Picker, row
 from gui.messages import choose_path, confirm
 from gui.pages import Page
 from gui.shell import Shell
-from gui.widgets.live_figures import count
 from gui.widgets.table import Column, Table
 
 _PAGE_ROWS = 200
 _REQUEST_COLUMNS: dict[SortKey, Column[RequestRecord]] = {
     "time": Column("Time", lambda r: time.strftime("%b %d %H:%M:%S", time.localtime(r.time))),
     "client": Column("Client", lambda r: r.client),
-    "prompt_tokens": Column("Prompt", lambda r: count(r.prompt_tokens), True),
-    "cached_tokens": Column("Cached", lambda r: count(r.cached_tokens), True),
-    "output_tokens": Column("Output", lambda r: count(r.output_tokens), True),
+    "prompt_tokens": Column("Prompt", lambda r: format_count(r.prompt_tokens), True),
+    "cached_tokens": Column("Cached", lambda r: format_count(r.cached_tokens), True),
+    "output_tokens": Column("Output", lambda r: format_count(r.output_tokens), True),
     "queue_seconds": Column("Queue", lambda r: format_duration(r.queue_seconds), True),
     "prefill_seconds": Column("Prefill", lambda r: format_duration(r.prefill_seconds), True),
     "decode_seconds": Column("Decode", lambda r: format_duration(r.decode_seconds), True),
@@ -43,7 +43,6 @@ class HistoryPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self._offset = 0
-        self._latest: RequestRecord | None = None
         nothing = "No requests yet. Only counts and times are kept, never a prompt or an answer."
         self.requests = Table("Requests", list(_REQUEST_COLUMNS.values()), empty_text=nothing, grow=1)
         header = self.requests.horizontalHeader()
@@ -58,9 +57,9 @@ class HistoryPage(Page):
         )
         self.clients.addItem("All clients")
         self.clients.setMinimumWidth(130)
-        self.outcomes.addItem("All outcomes")
-        for outcome in ("done", "cancelled", "refused", "failed"):
-            self.outcomes.addItem(outcome.capitalize(), outcome)
+        self.outcomes.offer(
+            {"All outcomes": None} | {each.title(): each for each in get_args(RequestOutcome)}
+        )
         for box in (self.clients, self.outcomes):
             box.activated.connect(self._from_the_top)
         self.position = OneLine(role="muted")
@@ -79,10 +78,8 @@ class HistoryPage(Page):
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        latest = snapshot.activity.last_request if snapshot.activity else None
-        if latest and latest != self._latest and not self._offset:
-            self._latest = latest
-            self.reload()
+        if snapshot.activity and snapshot.activity.last_request and not self._offset:
+            self.reload_if_changed(snapshot.activity.last_request)
 
     async def load(self) -> None:
         header = self.requests.horizontalHeader()

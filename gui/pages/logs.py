@@ -34,15 +34,15 @@ class _LevelColours(QSyntaxHighlighter):
 
 
 class LogsPage(Page):
+    needs_runner = False  # the log matters most when that is gone
+
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self._lines: deque[str] = deque(maxlen=_LINES_KEPT)
         self.view = code_view("Log", wrap=True)
         self._colours = _LevelColours(self.view.document())
         self.view.setMaximumBlockCount(_LINES_KEPT)
-        self.source = Picker("Which log")
-        self.source.addItem("Engine", "engine")
-        self.source.addItem("The app", "runner")
+        self.source = Picker("Which log").offer({"Engine": "engine", "The app": "runner"})
         self.source.activated.connect(self.reload)
         self.search = named(QLineEdit(placeholderText="Search", clearButtonEnabled=True), "Search")
         self.search.textChanged.connect(self._show_all)
@@ -61,11 +61,6 @@ class LogsPage(Page):
             tools=[copy],
             grow=1,
         )
-
-    def reload(self) -> None:
-        """With or without a runner: the log matters most when that is gone."""
-        self.trouble.show_problem(None)
-        self.tasks.start(self.load(), replacing="load", on_problem=self.trouble.show_problem)
 
     def changeEvent(self, event: QEvent) -> None:
         if event.type() == QEvent.Type.StyleChange:

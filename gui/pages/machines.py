@@ -109,7 +109,6 @@ class AddMachineDialog(Dialog):
 class MachinesPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._active = ""
         self.machines = Table("Machines", _COLUMNS, grow=2)
         self.machines.selectionModel().selectionChanged.connect(self._enable_actions)
         self._use = self.action("Use", self._use_machine, "primary")
@@ -128,9 +127,7 @@ class MachinesPage(Page):
         self._enable_actions()
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        if snapshot.machine.name != self._active:
-            self._active = snapshot.machine.name
-            self.reload()
+        self.reload_if_changed(snapshot.machine.name)
 
     async def load(self) -> None:
         self.machines.show_records(await self.link.call(ListMachines()))
@@ -160,8 +157,7 @@ class MachinesPage(Page):
         if machine and await confirm(
             self, f"Remove {machine.name}?", "Nothing on that machine changes.", "Remove"
         ):
-            await self.link.call(RemoveMachine(machine.name))
-            self.reload()
+            await self.perform(RemoveMachine(machine.name))
 
     async def _connect_omp(self) -> None:
         if machine := self.machines.selected():

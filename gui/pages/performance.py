@@ -18,9 +18,7 @@ _GIB = 2**30
 
 
 def _chart_card(chart: Chart) -> QFrame:
-    box = column(chart)
-    box.setContentsMargins(14, 10, 14, 8)
-    return frame(box, "card")
+    return frame(column(chart, margin=(14, 10, 14, 8)), "card")
 
 
 class PerformancePage(Page):

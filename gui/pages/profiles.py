@@ -1,9 +1,6 @@
 """Tuning: change a profile against a live fit bar, and apply it."""
 
 import asyncio
-import shlex
-import subprocess
-import sys
 
 from PySide6.QtWidgets import QLineEdit
 
@@ -12,6 +9,7 @@ from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.system.commands import as_typed
 from gui.background import in_thread
 from gui.basics import (
     STRETCH,
@@ -41,7 +39,6 @@ from gui.widgets.fit import FitView
 from gui.widgets.options import OptionEditors
 
 _TYPING_PAUSE_SECONDS = 0.25
-_join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
 
 
 class ProfilesPage(Page):
@@ -134,7 +131,7 @@ class ProfilesPage(Page):
         self.options.show_draft(draft, known)
         self._more.offer({"Add an option": None} | {option.name: option for option in known})
         self.extra.setText(
-            _join(details.extra_arguments) if draft.extra_arguments is None else draft.extra_arguments
+            as_typed(details.extra_arguments) if draft.extra_arguments is None else draft.extra_arguments
         )
         self._form.setEnabled(True)
         self._on_edited(0)
@@ -151,7 +148,7 @@ class ProfilesPage(Page):
             self._notices.addWidget(banner("warning", profile.problem.title, profile.problem.hint))
         for notice in dict.fromkeys((*self._import_notices, *details.notices)):
             self._notices.addWidget(banner(notice.level, notice.title, notice.hint))
-        self.command.setPlainText(_join(details.command or ()))
+        self.command.setPlainText(as_typed(details.command or ()))
         self.command.setPlaceholderText(
             "There is no command line until an engine that suits this profile is set up."
         )
@@ -166,7 +163,7 @@ class ProfilesPage(Page):
     def _on_extra_edited(self, text: str) -> None:
         if self.draft:
             self.draft.extra_arguments = (
-                None if text.strip() == _join(self.draft.details.extra_arguments) else text
+                None if text.strip() == as_typed(self.draft.details.extra_arguments) else text
             )
             self._on_edited()
 

@@ -4,7 +4,14 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QFrame, QSizePolicy, QWidget
 
-from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate
+from engine_runner.formats.units import (
+    UNKNOWN,
+    format_bytes,
+    format_count,
+    format_duration,
+    format_rate,
+    format_share,
+)
 from engine_runner.protocol.metrics import Activity, Gpu, PrefillProgress
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import STRETCH, column, grid_layout, label, row, set_text, sized_font
@@ -124,14 +131,6 @@ class MemoryBar(QWidget):
                 left += painter.fontMetrics().horizontalAdvance(text) + 30
 
 
-def percent(share: float | None) -> str:
-    return UNKNOWN if share is None else f"{share:.0%}"
-
-
-def count(number: int | None) -> str:
-    return UNKNOWN if number is None else f"{number:,}"
-
-
 def show_decode(stat: Stat, snapshot: Snapshot) -> None:
     rate, is_live = headline_speed(snapshot)
     window = snapshot.activity and snapshot.activity.decode_window_seconds
@@ -165,8 +164,7 @@ class EngineFigures(QFrame):
         small = (self.prefill, self.first_token, self.context, self.cache, self.drafts, self.requests)
         for index, stat in enumerate(small):
             grid.addWidget(stat, *divmod(index, 3))
-        box = row(column(STRETCH, self.decode, STRETCH), grid)
-        box.setContentsMargins(18, 14, 8, 4)
+        box = row(column(STRETCH, self.decode, STRETCH), grid, margin=(18, 14, 8, 4))
         box.setStretch(0, 2)
         box.setStretch(1, 4)
         self.setLayout(box)
@@ -187,15 +185,19 @@ class EngineFigures(QFrame):
         is_busy = now.phase != "idle" or snapshot.open_requests > 0
         for stat, text in (
             (self.first_token, format_duration(now.first_token_seconds)),
-            (self.cache, percent(now.cache_reuse)),
-            (self.drafts, percent(now.draft_acceptance)),
+            (self.cache, format_share(now.cache_reuse)),
+            (self.drafts, format_share(now.draft_acceptance)),
         ):
             is_shown = not is_busy and text != UNKNOWN
             stat.show_value(text if is_shown else UNKNOWN, "last turn" if is_shown else "")
         used, limit = now.context_used_tokens, snapshot.context_tokens
         share = used / limit if used is not None and limit else None
-        self.context.show_value(count(used), "" if share is None else f"{share:.0%} of {limit:,}", share)
-        self.requests.show_value(count(now.running), "" if now.waiting is None else f"{now.waiting} waiting")
+        self.context.show_value(
+            format_count(used), "" if share is None else f"{share:.0%} of {limit:,}", share
+        )
+        self.requests.show_value(
+            format_count(now.running), "" if now.waiting is None else f"{now.waiting} waiting"
+        )
 
 
 class GpuFigures(QFrame):
@@ -222,7 +224,7 @@ class GpuFigures(QFrame):
         limit = f" of {gpu.power_limit_watts:.0f}" if gpu.power_limit_watts else ""
         readings = [
             f"Load {UNKNOWN if gpu.load_percent is None else f'{gpu.load_percent}%'}",
-            f"{count(gpu.temperature_c)} °C",
+            f"{format_count(gpu.temperature_c)} °C",
             f"{UNKNOWN if gpu.power_watts is None else f'{gpu.power_watts:.0f}{limit}'} W",
             *(_THROTTLES[reason] for reason in (gpu.throttled_by or ())[-1:]),
         ]

@@ -67,8 +67,7 @@ class RunningRequests(QFrame):
         self._last = OneLine(role="muted")
         self._why = Button("Explain it", partial(shell.open_window, "activity"))
         self._idle = frame(row(self._last, self._why, grow=0))
-        self._box = column(self._idle, spacing=6)
-        self._box.setContentsMargins(14, 8, 8, 8)
+        self._box = column(self._idle, spacing=6, margin=(14, 8, 8, 8))
         self.setProperty("role", "card")
         self.setLayout(self._box)
 

@@ -54,8 +54,7 @@ class StatusArea(QWidget):
         self._messages: list[_Message] = []
         self._page: PageName | None = None
         self._failed = ("", 0.0)
-        self._box = column()
-        self._box.setContentsMargins(20, 10, 20, 0)
+        self._box = column(margin=(20, 10, 20, 0))
         self.setLayout(self._box)
         self.hide()
 
@@ -108,8 +107,14 @@ class StatusArea(QWidget):
         texts = column(OneLine(window_words(message.title), "strong"), spacing=0)
         if message.hint:
             texts.addWidget(OneLine(window_words(message.hint), "muted"))
-        line = row(Glyph(message.verdict), texts, label(_clock(message), "muted"), spacing=8, grow=1)
-        line.setContentsMargins(11, 7, 7, 7)
+        line = row(
+            Glyph(message.verdict),
+            texts,
+            label(_clock(message), "muted"),
+            spacing=8,
+            grow=1,
+            margin=(11, 7, 7, 7),
+        )
         if message.remedy:
             line.addWidget(Button(*message.remedy))
         line.addWidget(Button(f"{others} more" if others else "Details", self._show_all, "quiet"))

@@ -7,7 +7,7 @@ from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from engine_runner.formats.turns import client_name, time_spent, turn_findings, turn_kind
-from engine_runner.formats.units import format_duration, format_rate
+from engine_runner.formats.units import format_count, format_duration, format_rate
 from engine_runner.protocol.history import Happening, RequestRecord
 from gui.basics import (
     STRETCH,
@@ -22,7 +22,7 @@ from gui.basics import (
     sized_font,
 )
 from gui.theme import colours
-from gui.widgets.live_figures import count, paint_bar
+from gui.widgets.live_figures import paint_bar
 
 _TONES = ("warning", "info", "accent")
 _LINE = 21
@@ -106,9 +106,9 @@ def _findings(record: RequestRecord) -> list[Part]:
 
 def _facts(record: RequestRecord) -> Part:
     facts = {
-        "Prompt": record.prompt_tokens and f"{count(record.prompt_tokens)} tokens",
+        "Prompt": record.prompt_tokens and f"{format_count(record.prompt_tokens)} tokens",
         "Read at": record.prefill_tok_s and f"{format_rate(record.prefill_tok_s)} tok/s",
-        "Reply": record.output_tokens and f"{count(record.output_tokens)} tokens",
+        "Reply": record.output_tokens and f"{format_count(record.output_tokens)} tokens",
         "Written at": record.decode_tok_s and f"{format_rate(record.decode_tok_s)} tok/s",
         "Energy": record.energy_wh and f"{record.energy_wh:.2f} Wh",
         "Model": record.model_id,

@@ -2,13 +2,24 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import QSize, Qt
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QLabel, QWidget
+from PySide6.QtWidgets import QWidget
 
-from gui.basics import STRETCH, Button, Glyph, clear, column, fit_on_screen, frame, label, row
+from gui.basics import (
+    ENTER_KEYS,
+    STRETCH,
+    Button,
+    Glyph,
+    clear,
+    column,
+    fit_on_screen,
+    frame,
+    label,
+    row,
+    sidebar,
+)
 from gui.shell import Shell
-from gui.theme import app_icon
 from gui.wizard.agent import AgentStep
 from gui.wizard.computer import ComputerStep
 from gui.wizard.download import DownloadStep, running_set_up
@@ -31,20 +42,17 @@ class Wizard(QWidget):
         self.back = Button("&Back", self._go_back)
         self.forward = Button("Continue", self._act, "primary")
         self.forward.setMinimumWidth(130)
-        logo = QLabel(pixmap=app_icon().pixmap(QSize(24, 24), self.devicePixelRatio()))
-        brand = row(logo, label("NInfer Tray", "heading"), margin=8, grow=1)
-        sidebar = frame(column(brand, self._trail, STRETCH, spacing=16, margin=12), "sidebar")
-        sidebar.setFixedWidth(184)
-        footer = frame(
-            row(Button("Close", self.close), STRETCH, self.back, self.forward, margin=14), "footer"
+        steps = sidebar(self._trail, STRETCH, spacing=16, margin=12)
+        buttons = row(Button("Close", self.close), STRETCH, self.back, self.forward, margin=14)
+        self.setLayout(
+            row(steps, column(self._stage, frame(buttons, "footer"), spacing=0, grow=0), spacing=0, grow=1)
         )
-        self.setLayout(row(sidebar, column(self._stage, footer, spacing=0, grow=0), spacing=0, grow=1))
         self.setMinimumSize(860, 440)
         fit_on_screen(self, 920, 680)
         self._open(DownloadStep if running_set_up(shell.link.snapshot) else ComputerStep)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        if event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if event.key() in ENTER_KEYS:
             focused = self.focusWidget()
             (focused if isinstance(focused, Button) else self.forward).click()
         elif event.key() == Qt.Key.Key_Escape:

@@ -9,7 +9,7 @@ from typing import Literal
 from engine_runner import __version__
 from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.families.known import FAMILIES
-from engine_runner.flows.bench.session import Conversation, Session, wait_unless_cancelled
+from engine_runner.flows.bench.session import Session, TurnPair, wait_unless_cancelled
 from engine_runner.formats.units import counted
 from engine_runner.protocol.bench import BenchPlan, BenchResult, BenchSetting, Figure, Measure
 from engine_runner.protocol.codes import Code
@@ -46,7 +46,7 @@ def run_bench(
     session = Session(client, served, cancel)
     report(Progress("Benchmark", "warming up"))
     session.warm_up()
-    results: dict[int, list[Conversation]] = {depth: [] for depth in plan.depths}
+    results: dict[int, list[TurnPair]] = {depth: [] for depth in plan.depths}
     # Depths take turns, so that a card that heats up, or a busy minute, touches them all alike.
     steps = [(run, depth) for run in range(plan.runs) for depth in plan.depths]
     for done, (run, depth) in enumerate(steps):
@@ -125,7 +125,7 @@ def describe_setting(client: Client, snapshot: Snapshot, served: Served) -> Benc
     )
 
 
-def summarise(depth: int, runs: Sequence[Conversation]) -> list[Figure]:
+def summarise(depth: int, runs: Sequence[TurnPair]) -> list[Figure]:
     cold, warm = [run.cold for run in runs], [run.warm for run in runs]
     figures = (
         _figure("decode_code", depth, [r for r in warm if _long_enough(r)], "decode_tok_s"),
@@ -173,7 +173,7 @@ def _method(plan: BenchPlan) -> str:
     )
 
 
-def _notes(figures: Sequence[Figure], runs: Sequence[Conversation], plan: BenchPlan) -> tuple[str, ...]:
+def _notes(figures: Sequence[Figure], runs: Sequence[TurnPair], plan: BenchPlan) -> tuple[str, ...]:
     records = [record for run in runs for record in (run.cold, run.warm)]
     rates = [figure for figure in figures if figure.unit == "tok/s"]
     warm = [figure for figure in figures if figure.measure == "first_token_warm"]

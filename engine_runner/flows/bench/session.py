@@ -60,7 +60,7 @@ def _length(output_tokens: int) -> str:
 
 
 @dataclass(frozen=True)
-class Conversation:
+class TurnPair:
     cold: RequestRecord
     """A prompt that the engine has never seen, answered in prose."""
     warm: RequestRecord
@@ -106,14 +106,14 @@ class Session:
             self._tokens_per_character = (many - few) / (long - short)
             self._fixed_tokens = few - short * self._tokens_per_character
 
-    def converse(self, depth: int, output_tokens: int, run: int) -> Conversation:
+    def converse(self, depth: int, output_tokens: int, run: int) -> TurnPair:
         background = notes(round((depth - self._fixed_tokens) / self._tokens_per_character), seed=run)
         question = prose_prompt(_label(), background, output_tokens)
         answer, cold = self._ask([question], output_tokens)
         if len(background) > _WARM_UP_CHARACTERS[-1] and (cold.prompt_tokens or 0) > self._fixed_tokens:
             self._tokens_per_character = ((cold.prompt_tokens or 0) - self._fixed_tokens) / len(background)
         _, warm = self._ask([question, answer, code_prompt(output_tokens)], output_tokens)
-        return Conversation(cold, warm)
+        return TurnPair(cold, warm)
 
     def _ask(self, turns: list[str], output_tokens: int) -> tuple[str, RequestRecord]:
         check_cancelled(self._asker.cancel)

@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,6 +16,7 @@ from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.link import LINK_ARGUMENTS, MARK
 from engine_runner.protocol.machines import MachineSpec
 from engine_runner.protocol.operation import Caller
+from engine_runner.system.commands import as_typed
 
 _DISTRIBUTIONS_KEY = r"Software\Microsoft\Windows\CurrentVersion\Lxss"
 # The offer itself is translated, and may go to the console alone. These come just before it.
@@ -111,7 +111,7 @@ class Ssh:
     def own_failure(self, code: int, lines: Sequence[str]) -> Problem | None:
         if code != _SSH_FAILED:
             return None
-        login = _for_terminal(["ssh", *self._config, self._destination])
+        login = as_typed(["ssh", *self._config, self._destination])
         known = tool_failure("ssh", lines, name=self.spec.name, address=self._destination, login=login)
         return known or Problem(
             Code.MACHINE_UNREACHABLE,
@@ -150,7 +150,7 @@ class Wsl:
         return [self.running(["sh", "-c", _PYTHON_SCRIPT])]
 
     def own_failure(self, code: int, lines: Sequence[str]) -> Problem | None:
-        login = _for_terminal(["wsl", "--distribution", self._distribution])
+        login = as_typed(["wsl", "--distribution", self._distribution])
         return tool_failure("wsl", lines, name=self.spec.name, address=self._distribution, login=login)
 
     def running(self, words: Sequence[str]) -> list[str]:
@@ -182,7 +182,3 @@ def _link_words(program: str | None) -> list[str]:
     if program and not program.startswith("/"):
         program = f"./{program.removeprefix('~/')}"
     return ["sh", "-c", _LINK_SCRIPT, "sh", program or "ninfer-tray"]
-
-
-def _for_terminal(words: Sequence[str]) -> str:
-    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
