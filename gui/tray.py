@@ -1,10 +1,13 @@
-"""The tray icon: its look, its tooltip and its notifications."""
+"""The tray icon: its look, its tooltip, and a notification for each change that needs the user."""
+
+from dataclasses import dataclass
 
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
+from engine_runner.protocol.codes import PageName, remedy_page
+from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Snapshot
-from gui.alerts import Alert, new_alerts
 from gui.remedies import window_words
 from gui.shell import Shell
 from gui.state_icons import Look, state_icon
@@ -12,6 +15,30 @@ from gui.summary import inert, look_of, tooltip
 from gui.tray_menu import TrayMenu
 
 _LATE_TRAY_CHECK_MS = 2000
+
+
+@dataclass(frozen=True)
+class Alert:
+    title: str
+    hint: str
+    page: PageName | None
+    """None stands for the set-up wizard."""
+
+
+def new_alerts(before: Snapshot | None, now: Snapshot) -> list[Alert]:
+    """The gravest first. Nothing is said twice, and nothing that has gone well."""
+    alerts = []
+    if now.error and (before is None or now.error != before.error):
+        alerts.append(Alert(now.error.title, now.error.hint, remedy_page(now.error.code)))
+    if before is None:
+        return alerts
+    for job in now.jobs:
+        if job.error and job not in before.jobs:
+            page: PageName | None = None if job.operation == ApplySetup.operation else "library"
+            alerts.append(Alert(job.error.title, job.error.hint, page))
+    said = {notice.code for notice in before.notices}
+    warnings = (notice for notice in now.notices if notice.level == "warning" and notice.code not in said)
+    return alerts + [Alert(notice.title, notice.hint, remedy_page(notice.code)) for notice in warnings]
 
 
 class Tray(QObject):

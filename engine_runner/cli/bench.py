@@ -39,7 +39,7 @@ def bench(
 ) -> None:
     """Measure decode, prefill and first-token time. This evicts the engine's cache."""
     from engine_runner.flows.bench import EVICTION_WARNING, run_bench
-    from engine_runner.flows.tune import TUNE_WARNING, run_tune
+    from engine_runner.flows.bench.tune import TUNE_WARNING, run_tune
 
     if as_json and markdown:
         raise typer.BadParameter("Give --json or --markdown, not both.")
@@ -96,7 +96,7 @@ def _cancel_on_signal() -> Iterator[threading.Event]:
 
 
 def _offer(client: Client, result: TuneResult, *, save: bool, use: bool, ask: bool) -> None:
-    from engine_runner.flows.tune import save_winner
+    from engine_runner.flows.bench.tune import save_winner
 
     if result.winner is None:
         return

@@ -11,9 +11,9 @@ from msgspec import structs
 from engine_runner import __version__
 from engine_runner.client.core import Client
 from engine_runner.client.transport import read_contact
+from engine_runner.protocol.control import MARK, Greeting, Opening
 from engine_runner.protocol.errors import problem_from
 from engine_runner.protocol.lifecycle import Ping
-from engine_runner.protocol.link import MARK, Greeting, Opening
 from engine_runner.protocol.machines import CommandResult
 from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller
 from engine_runner.system.commands import run_command

@@ -13,8 +13,7 @@ from urllib.parse import quote
 import aiohttp
 from msgspec import structs
 
-from engine_runner.engine.questions import asking
-from engine_runner.engine.readiness import wait_until_ready
+from engine_runner.engine.questions import asking, wait_until_ready
 from engine_runner.engine.saving import BeforeSave, Saving, discard_saved
 from engine_runner.engine.state import BecameReady, Died, Event, Exited, State, Suspended
 from engine_runner.engine.watchdog import Watchdog

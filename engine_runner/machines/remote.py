@@ -15,9 +15,8 @@ from engine_runner.machines.reach.link import Link, from_machine, linked
 from engine_runner.machines.reach.shells import shell_for
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER
+from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER, runner_id
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.machines import MachineSpec
 from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller, CallersOperation, Job, Operation
 from engine_runner.protocol.serving import Served

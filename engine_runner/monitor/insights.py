@@ -1,8 +1,10 @@
-"""Why a turn was slow. Each rule is a pure function that gives evidence and a remedy, said once."""
+"""Whether a turn was cold, and why it was slow. Each rule gives evidence and a remedy, said once."""
 
 from collections import deque
 from collections.abc import Sequence
 from statistics import median
+
+from msgspec import structs
 
 from engine_runner.formats.turns import explain_cold, explain_spoiled
 from engine_runner.formats.units import format_bytes, format_duration, format_rate
@@ -13,6 +15,9 @@ from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice
 
+_CONVERSATIONS_KEPT = 256
+_TELLING_TOKENS = 512
+"""A shorter prefill is mostly overhead, so its rate says little."""
 _NOTICEABLE_SECONDS = 2.0
 _RECURRING = 3
 _NEARLY_FULL = 0.9
@@ -26,6 +31,39 @@ SHOWN_SECONDS = 600.0
 """How long an insight stays up after it last held."""
 QUIET_SECONDS = 3600.0
 """How long it must not have held before it is said again."""
+
+
+class CacheUse:
+    def __init__(self) -> None:
+        self._read: dict[str, int] = {}
+        """For each conversation, the tokens of its last prompt."""
+        self._prefill_tok_s: float | None = None
+
+    def judged(self, record: RequestRecord) -> RequestRecord:
+        """The gateway has said why it would be cold. The engine's figures say whether it was."""
+        prompt, cached = record.prompt_tokens, record.cached_tokens
+        if not prompt or cached is None or not record.output_tokens:
+            return structs.replace(record, cold_cause=None, cold_detail=None)
+        if prompt - cached >= _TELLING_TOKENS or self._prefill_tok_s is None:
+            self._prefill_tok_s = record.prefill_tok_s or self._prefill_tok_s
+        if record.kind == "warm_up" or record.conversation is None:
+            return structs.replace(record, cold_cause=None, cold_detail=None)
+        known = self._read.pop(record.conversation, 0)
+        self._read[record.conversation] = known if record.kind == "side" and known else prompt
+        if len(self._read) > _CONVERSATIONS_KEPT:
+            del self._read[next(iter(self._read))]
+        could_be_cached, rate = min(known, prompt), self._prefill_tok_s
+        is_cold = cached < (could_be_cached or prompt) / 2
+        return structs.replace(
+            record,
+            cold_cause=record.cold_cause or "unknown" if is_cold else None,
+            cold_detail=record.cold_detail if is_cold else None,
+            lost_seconds=(could_be_cached - cached) / rate if is_cold and known and rate else None,
+            saved_seconds=cached / rate if cached and rate else None,
+        )
+
+
+# Why a turn was slow. Each rule is a pure function that gives evidence and a remedy, said once.
 
 
 def cold_turn(record: RequestRecord) -> Notice | None:

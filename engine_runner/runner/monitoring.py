@@ -10,11 +10,10 @@ from msgspec import structs
 
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.events import ratio
-from engine_runner.monitor.cache_use import CacheUse
 from engine_runner.monitor.engine_monitor import EngineMonitor
 from engine_runner.monitor.gpu_monitor import GpuMonitor, is_nearly_full
 from engine_runner.monitor.happenings import happenings_between
-from engine_runner.monitor.insights import Advisor, is_steady
+from engine_runner.monitor.insights import Advisor, CacheUse, is_steady
 from engine_runner.monitor.timeline import Timeline
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol.backend import Exchange

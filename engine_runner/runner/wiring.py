@@ -16,13 +16,11 @@ from engine_runner.launch.container import launch
 from engine_runner.launch.orphans import Orphans
 from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
-from engine_runner.protocol.control import Contact
+from engine_runner.protocol.control import Contact, runner_id
 from engine_runner.protocol.lifecycle import CancelRequest, Quit
-from engine_runner.protocol.link import runner_id
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
 from engine_runner.runner.awake import keeping_awake
-from engine_runner.runner.card_wait import CardWait
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.control_api import ControlApi, Router
 from engine_runner.runner.engine_view import DamageWatch, EngineView
@@ -36,7 +34,7 @@ from engine_runner.runner.listener import LoopbackListener
 from engine_runner.runner.model_switch import ModelSwitch
 from engine_runner.runner.monitoring import Monitoring
 from engine_runner.runner.resume import ResumeFlag
-from engine_runner.runner.routines import keeping_time
+from engine_runner.runner.routines import CardWait, keeping_time
 from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex

@@ -10,9 +10,9 @@ from PySide6.QtWidgets import QCheckBox, QWidget
 from engine_runner.client import Client
 from engine_runner.flows.bench import EVICTION_WARNING, run_bench
 from engine_runner.flows.bench.tables import result_markdown, result_paragraphs, result_table, setting_line
+from engine_runner.flows.bench.tune import TUNE_WARNING, run_tune, save_winner
 from engine_runner.flows.check import run_checks, save_receipt
 from engine_runner.flows.connect import find_agent
-from engine_runner.flows.tune import TUNE_WARNING, run_tune, save_winner
 from engine_runner.formats.units import format_tokens
 from engine_runner.protocol.agents import CheckResult, Receipt
 from engine_runner.protocol.bench import BenchPlan, BenchResult, TuneResult

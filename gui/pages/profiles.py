@@ -1,13 +1,15 @@
-"""Tuning: change a profile against a live fit bar, and apply it."""
+"""Tuning: change or import a profile against a live fit bar, and apply it."""
 
 import asyncio
+from collections.abc import Sequence
 
-from PySide6.QtWidgets import QLineEdit
+from PySide6.QtWidgets import QLineEdit, QWidget
 
 from engine_runner.flows import tuning
 from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
+from engine_runner.protocol.profiles import Recipe
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.system.commands import as_typed
 from gui.background import in_thread
@@ -27,8 +29,7 @@ from gui.basics import (
     row,
     set_text,
 )
-from gui.dialogs.importing import ask_command_line
-from gui.messages import ask_texts, confirm
+from gui.messages import Dialog, ask_texts, confirm, outcome
 from gui.pages import Page
 from gui.remedies import window_words
 from gui.shell import Shell
@@ -39,6 +40,29 @@ from gui.widgets.fit import FitView
 from gui.widgets.options import OptionEditors
 
 _TYPING_PAUSE_SECONDS = 0.25
+
+
+async def ask_command_line(parent: QWidget, recipes: Sequence[Recipe] = ()) -> tuple[str, str] | None:
+    """The new profile's id and the pasted text."""
+    dialog, answers = Dialog(parent, "Import a command line", 620), list[tuple[str, str]]()
+    name, pasted = named(QLineEdit("imported"), "The profile's id"), code_view("The command line")
+    pasted.setReadOnly(False)
+    ready_made = Picker("Recipe").offer(
+        {"Or take one of the engine's recipes": ""} | {r.name: r.text for r in recipes}
+    )
+    ready_made.activated.connect(lambda: pasted.setPlainText(ready_made.currentData()))
+    dialog.accepted.connect(lambda: answers.append((name.text().strip(), pasted.toPlainText())))
+    dialog.arrange(
+        label(
+            "Paste the line from your sh, cmd or PowerShell script. Nothing in it is run.", "muted", wrap=True
+        ),
+        pasted,
+        *([ready_made] if recipes else []),
+        row(label("Save it as"), name),
+        buttons=dialog.choices("Import"),
+        focus=pasted,
+    )
+    return answers[0] if await outcome(dialog) else None
 
 
 class ProfilesPage(Page):

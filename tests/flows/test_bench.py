@@ -4,10 +4,9 @@ import threading
 import msgspec
 import pytest
 
-from engine_runner.flows import tune
-from engine_runner.flows.bench import run_bench
+from engine_runner.flows.bench import run_bench, tune
 from engine_runner.flows.bench.tables import result_markdown
-from engine_runner.flows.tune import Axis
+from engine_runner.flows.bench.tune import Axis
 from engine_runner.protocol.bench import BenchPlan, BenchResult, Trial
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import ReadHistory

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from engine_runner.flows.bench import complete_plan
-from engine_runner.flows.tune import candidates, load_axes, search
+from engine_runner.flows.bench.tune import candidates, load_axes, search
 from engine_runner.protocol.bench import BenchPlan, Trial
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served

@@ -8,9 +8,9 @@ from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import Job
 from engine_runner.protocol.serving import LoadProgress
 from engine_runner.protocol.snapshot import Notice, Snapshot
-from gui.alerts import new_alerts
 from gui.state_icons import Look, state_icon
 from gui.summary import tooltip
+from gui.tray import new_alerts
 from tests.fake_nvml import card
 from tests.support.waiting import alive
 

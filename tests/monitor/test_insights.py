@@ -2,8 +2,7 @@ import pytest
 from msgspec import structs
 
 from engine_runner.monitor import insights
-from engine_runner.monitor.cache_use import CacheUse
-from engine_runner.monitor.insights import QUIET_SECONDS, SHOWN_SECONDS, Advisor
+from engine_runner.monitor.insights import QUIET_SECONDS, SHOWN_SECONDS, Advisor, CacheUse
 from engine_runner.protocol.history import BENCH_CLIENT, RequestRecord
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.serving import Served

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import IO
 
 from engine_runner.machines.reach.shells import is_about_to_wait
-from engine_runner.protocol.link import MARK
+from engine_runner.protocol.control import MARK
 from engine_runner.system.host import host
 
 _MAX_LINE_BYTES = 8 * 2**20

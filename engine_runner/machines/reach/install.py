@@ -20,8 +20,8 @@ from engine_runner.machines.reach.command import FarCommand
 from engine_runner.machines.reach.link import from_machine
 from engine_runner.machines.reach.shells import FarShell
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.control import MARK
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.link import MARK
 from engine_runner.protocol.operation import Progress, Report
 
 _DISTRIBUTION = "ninfer-tray"

@@ -16,9 +16,8 @@ from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.machines.reach.command import FarCommand
 from engine_runner.machines.reach.shells import MISSING, FarShell
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.control import Contact
+from engine_runner.protocol.control import Contact, Greeting, Opening
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.link import Greeting, Opening
 from engine_runner.protocol.machines import CommandResult, MachineSpec
 from engine_runner.protocol.operation import PROTOCOL_VERSION, Caller
 from engine_runner.system import ports

@@ -12,8 +12,8 @@ from typing import Protocol
 from engine_runner.catalogue.places import evidence, tool_failure
 from engine_runner.machines.specs import is_windows_path
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.control import LINK_ARGUMENTS, MARK
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.link import LINK_ARGUMENTS, MARK
 from engine_runner.protocol.machines import MachineSpec
 from engine_runner.protocol.operation import Caller
 from engine_runner.system.commands import as_typed
