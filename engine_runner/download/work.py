@@ -186,7 +186,7 @@ def lower_priority(pid: int) -> None:
         if sys.platform == "win32":
             psutil.Process(pid).nice(psutil.BELOW_NORMAL_PRIORITY_CLASS)
         else:
-            psutil.Process(pid).nice(10)
+            psutil.Process(pid).nice(psutil.Process().nice() + 10)  # the system holds it at 19
 
 
 def _end_with_parent() -> None:

@@ -182,7 +182,8 @@ def test_pause_crash_move_resume_and_cancel(app, server, standin, tmp_path):
         return worker
 
     worker = begin(request)
-    assert worker.nice() != psutil.Process().nice()
+    lowered = psutil.BELOW_NORMAL_PRIORITY_CLASS if psutil.WINDOWS else min(psutil.Process().nice() + 10, 19)
+    assert worker.nice() == lowered
     (paused,) = app.client.call(PauseDownloads())
     assert (paused.state, paused.total_bytes) == ("paused", len(content))
     assert not alive(worker.pid)
