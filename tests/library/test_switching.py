@@ -1,6 +1,7 @@
 """Switching models, by a command and by a request that names one."""
 
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +15,7 @@ from tests.library.test_browse import write_gguf
 from tests.standin import write_model
 from tests.support.chats import rows_of
 from tests.support.turns import failure, question
+from tests.support.waiting import PATIENCE
 
 FIRST, SECOND = "qwen3.8-27b", "qwen3.6-35b-a3b"
 
@@ -70,13 +72,15 @@ def test_a_switch_waits_for_a_running_turn_and_a_failed_one_brings_the_old_model
 
 
 def test_two_clients_take_turns_without_thrashing_or_starving(two, standin):
-    answered = {FIRST: 0, SECOND: 0}
+    answered, first_is_at_work = {FIRST: 0, SECOND: 0}, threading.Event()
 
     def keep_asking(model):
         with two.http() as http:
+            assert model == FIRST or first_is_at_work.wait(PATIENCE)
             while min(answered.values()) < 5:
                 assert asked(two, http, model).status_code == 200
                 answered[model] += 1
+                first_is_at_work.set()
                 time.sleep(0.05)
 
     with ThreadPoolExecutor() as pool:
