@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import msgspec
 from filelock import BaseFileLock, FileLock, Timeout
@@ -88,9 +89,23 @@ def _stay_reachable(
     return None
 
 
+@contextlib.contextmanager
+def _without_certificates() -> Iterator[None]:
+    """aiohttp reads every certificate authority twice as it is imported. No thread or child may exist yet."""
+    own = os.environ.get("SSL_CERT_FILE")
+    os.environ["SSL_CERT_FILE"] = os.devnull
+    try:
+        yield
+    finally:
+        del os.environ["SSL_CERT_FILE"]
+        os.environ.update({"SSL_CERT_FILE": own} if own else {})
+
+
 async def _serve(paths: Paths) -> None:
-    with memory.importing():  # after the lock, so that a second runner gives up fast
-        from engine_runner.runner.wiring import running
+    gc.disable()  # a large import makes no garbage, but sets off many searches for it
+    with _without_certificates():
+        from engine_runner.runner.wiring import running  # after the lock, so that a second runner ends fast
+    gc.enable()
 
     loop, finished = asyncio.get_running_loop(), asyncio.Event()
 

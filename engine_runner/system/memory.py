@@ -1,27 +1,7 @@
-"""Keeps a process that lives all day small, and quick to start."""
+"""Keeps a process that lives all day small."""
 
-import contextlib
 import ctypes
-import gc
-import os
 import sys
-from collections.abc import Iterator
-
-
-@contextlib.contextmanager
-def importing() -> Iterator[None]:
-    """Leaves out two costs of a large import: searches for garbage, and aiohttp's reading of every
-    certificate authority, twice. Call it before any thread or child can see the environment.
-    """
-    own = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
-        del os.environ["SSL_CERT_FILE"]
-        os.environ.update({"SSL_CERT_FILE": own} if own else {})
 
 
 def give_back() -> None:
