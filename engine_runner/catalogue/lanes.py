@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
-from importlib.resources import files
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec import structs
 
 from engine_runner.catalogue.pins import CatalogueFile, EnginePin, Lane, ModelPin, OmpPin
+from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import load_typed
 from engine_runner.protocol.codes import Code
@@ -67,8 +67,7 @@ def imports_folder(paths: Paths) -> Path:
 
 @functools.cache
 def built_in() -> CatalogueFile:
-    text = files("resources").joinpath("lanes.yaml").read_text(encoding="utf-8")
-    return load_typed(text, CatalogueFile, "resources/lanes.yaml")
+    return load_resource("lanes.yaml", CatalogueFile)
 
 
 def present_id(engine_id: str) -> str:

@@ -20,7 +20,7 @@ def quickstart() -> None:
     """Set up if need be, start the engine, get a first reply and show how to go on."""
     from engine_runner.cli.setup import run_setup
     from engine_runner.flows.asking import first_reply
-    from engine_runner.flows.connect import config_text
+    from engine_runner.flows.connect import config_to_paste
 
     client = Client()
     others = NextLanes(client, may_ask=True)
@@ -45,7 +45,7 @@ def quickstart() -> None:
     _heading("Now")
     print_status(client.status())
     _heading("Oh My Pi's configuration")
-    out.print(config_text(client).rstrip())
+    out.print(config_to_paste(client).text.rstrip())
     _heading("Next")
     command = os.environ.get("NINFER_TRAY_COMMAND", "ninfer-tray")  # run.py names itself here
     for arguments, purpose in (

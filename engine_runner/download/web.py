@@ -8,6 +8,7 @@ import os
 import re
 import ssl
 import time
+from collections.abc import Iterator
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from pathlib import Path
@@ -82,38 +83,29 @@ class Web:
             raise
         raise _bad_address(url, "it redirects in a loop")
 
-    def read(self, url: str) -> tuple[bytes, str | None]:
-        """A small document, and the address of its next page."""
+    @contextlib.contextmanager
+    def opened(self, url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
+        """Like `open`, and a connection that fails is a TrayError."""
         try:
-            response = self._open_in_turn(url)
-            try:
-                if response.status_code != httpx.codes.OK:
-                    raise refusal(url, response.status_code)
-                return document(url, response), response.links.get("next", {}).get("url")
-            finally:
-                response.close()
+            with contextlib.closing(self.open(url, headers)) as response:
+                yield response
         except httpx.HTTPError as error:
             raise unreachable(url, describe(error)) from error
 
-    def _open_in_turn(self, url: str) -> httpx.Response:
-        for is_last in (False, False, True):
-            response = self.open(url, {})
-            if (
-                response.status_code != httpx.codes.TOO_MANY_REQUESTS
-                or (pause := asked_pause(response)) is None
-            ):
-                break
-            response.close()
-            if is_last or not self._report or pause > _LONGEST_PAUSE_SECONDS:
-                raise TrayError(
-                    Code.HUB_RATE_LIMIT,
-                    f"{httpx.URL(url).host} has had too many requests from this address.",
-                    f"Try again in {format_duration(max(1, pause))}.",
-                )
-            self._report(Progress("Rate limit", f"Waiting {format_duration(pause)}"))
-            time.sleep(pause)
-            self._report(Progress("Rate limit", "Over", finished=True))
-        return response
+    def read(self, url: str, tries: int = 3) -> tuple[bytes, str | None]:
+        """A small document, and the address of its next page."""
+        with self.opened(url, {}) as response:
+            if response.status_code == httpx.codes.OK:
+                return document(url, response), response.links.get("next", {}).get("url")
+        if response.status_code != httpx.codes.TOO_MANY_REQUESTS or (pause := asked_pause(response)) is None:
+            raise refusal(url, response.status_code)
+        if tries == 1 or not self._report or pause > _LONGEST_PAUSE_SECONDS:
+            title = f"{httpx.URL(url).host} has had too many requests from this address."
+            raise TrayError(Code.HUB_RATE_LIMIT, title, f"Try again in {format_duration(max(1, pause))}.")
+        self._report(Progress("Rate limit", f"Waiting {format_duration(pause)}"))
+        time.sleep(pause)
+        self._report(Progress("Rate limit", "Over", finished=True))
+        return self.read(url, tries - 1)
 
 
 def retry_after(header: str | None, wall_clock: float) -> float | None:

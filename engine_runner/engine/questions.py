@@ -6,9 +6,10 @@ from typing import Any
 
 import aiohttp
 
-from engine_runner.families.base import LaunchPlan, decoded
+from engine_runner.families.base import LaunchPlan
 from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
 from engine_runner.families.saving import Ask
+from engine_runner.formats.json_values import decoded
 from engine_runner.protocol.backend import Backend
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError

@@ -7,13 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Protocol
 
-import msgspec
 from msgspec import structs
 
 from engine_runner.families.events import Event, SlotReader
 from engine_runner.families.failures import explain_exit
 from engine_runner.families.saving import Ask, Saver
-from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options
 from engine_runner.profiles.profile import Profile
@@ -189,10 +187,3 @@ def with_context(served: Served, tokens: Any) -> Served:
 
 def is_count(value: object) -> bool:
     return type(value) is int and value > 0
-
-
-def decoded(body: bytes) -> Any:
-    try:
-        return msgspec.json.decode(body)
-    except UNREADABLE:
-        return None

@@ -10,9 +10,8 @@ from typing import Any
 import httpx
 
 from engine_runner.client import Client
-from engine_runner.families.base import decoded
 from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
-from engine_runner.formats.json_values import field_at
+from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.protocol.errors import cancelled, not_set_up
 from engine_runner.protocol.history import OWN_CLIENT, HistoryFilter, ReadHistory, RequestRecord
 from engine_runner.protocol.lifecycle import CheckGateway

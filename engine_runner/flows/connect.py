@@ -70,11 +70,6 @@ def config_to_paste(
     )
 
 
-def config_text(client: Client, choices: ConnectChoices | None = None, folder: Path | None = None) -> str:
-    """Fitted to the user's file. Its comments say where it goes."""
-    return config_to_paste(client, choices, folder).text
-
-
 def preview_connect(
     client: Client, choices: ConnectChoices | None = None, folder: Path | None = None, agent: Agent = OMP
 ) -> ConnectPreview:

@@ -20,11 +20,11 @@ from msgspec import structs
 
 from engine_runner import __version__
 from engine_runner.client import Client
-from engine_runner.families.base import decoded
 from engine_runner.families.failures import LISTENING, recognise_line
 from engine_runner.families.known import usual_family
 from engine_runner.flows.doctor import examine
 from engine_runner.flows.doctor.setup import LAUNCH_MARK
+from engine_runner.formats.json_values import decoded
 from engine_runner.formats.text import read_text
 from engine_runner.launch.plan import Planner
 from engine_runner.protocol.errors import TrayError, problem_from

@@ -21,7 +21,7 @@ from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.machines import ServerKey, machines_file
 from engine_runner.storage.secrets import Secret, token_record
 from engine_runner.storage.settings_file import HEADING, SettingsFile
-from engine_runner.system.autostart import Autostart
+from engine_runner.system.autostart import start_at_login
 from engine_runner.system.paths import Paths
 
 # Each pattern is a path whose parts are regular expressions. `**` is everything below, but for models.
@@ -122,8 +122,7 @@ def connected_folders(paths: Paths) -> list[tuple[Agent, Path]]:
 
 
 def remove_autostart(paths: Paths) -> None:
-    for headless in (False, True):
-        Autostart(paths, headless).disable()
+    start_at_login(paths, None)
     if sys.platform == "win32":
         from engine_runner.system.windows.identity import forget_identity
 

@@ -16,3 +16,11 @@ def field_at(value: Any, *path: str | int) -> Any:
     except (LookupError, TypeError):
         return None
     return value
+
+
+def decoded(body: bytes) -> Any:
+    """None for what is no JSON."""
+    try:
+        return msgspec.json.decode(body)
+    except UNREADABLE:
+        return None

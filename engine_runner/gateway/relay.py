@@ -10,8 +10,8 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from engine_runner.families.base import decoded
 from engine_runner.families.known import FAMILIES
+from engine_runner.formats.json_values import decoded
 from engine_runner.gateway.crashes import Crashed, Crashes, engine_lost
 from engine_runner.gateway.guard import Guard
 from engine_runner.gateway.guard.apis import error_code_in

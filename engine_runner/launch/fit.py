@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import psutil
 from msgspec import structs
@@ -61,9 +61,8 @@ def fit_setup(setup: Setup, options: Options, free_vram: int | None, free_ram: i
     return _fit_ninfer(setup.profile, options, setup.load, free_vram, free_ram)
 
 
-def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: str) -> list[Notice]:
+def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: str) -> Iterator[Notice]:
     fit = fit_setup(setup, options, setup.gpu.free_bytes if setup.gpu else None, free_ram)
-    notices = []
     if fit.verdict in ("steps_down", "too_large") and "devices" not in options:
         if not setup.build.family.needs_card:
             outcome = (
@@ -73,26 +72,21 @@ def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: 
             outcome = f"It should fit with {fit.kept_in_words}."
         else:
             outcome = "Too little may be left for a useful context."
-        notices.append(
-            Notice(
-                Code.VRAM_ESTIMATE,
-                f"{fit.profile} needs about {format_bytes(fit.vram_bytes)} of VRAM, "
-                f"and {format_bytes(fit.free_vram_bytes)} is free.",
-                f"{outcome} {holders}".strip(),
-                "warning",
-            )
+        yield Notice(
+            Code.VRAM_ESTIMATE,
+            f"This profile needs about {format_bytes(fit.vram_bytes)} of VRAM, "
+            f"and {format_bytes(fit.free_vram_bytes)} is free.",
+            f"{outcome} {holders}".strip(),
+            "warning",
         )
     if fit.ram_fits is False:
-        notices.append(
-            Notice(
-                Code.RAM_ESTIMATE,
-                f"{fit.profile} pins about {format_bytes(fit.pinned_ram_bytes)} of RAM, "
-                f"and {format_bytes(free_ram)} is free.",
-                "Close other programs, or make the host cache smaller in a copy of the profile.",
-                "warning",
-            )
+        yield Notice(
+            Code.RAM_ESTIMATE,
+            f"This profile pins about {format_bytes(fit.pinned_ram_bytes)} of RAM, "
+            f"and {format_bytes(free_ram)} is free.",
+            "Close other programs, or make the host cache smaller in a copy of the profile.",
+            "warning",
         )
-    return notices
 
 
 def _fit_ninfer(

@@ -3,7 +3,7 @@
 import contextlib
 import threading
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,20 +57,15 @@ _SHRINKABLE = {
 }
 
 
-def setup_notices(setup: Setup, spelled: Spelled) -> list[Notice]:
-    notices = [
-        *cautions(setup.profile, spelled.options),
-        *model_cautions(setup.profile, setup.model, setup.gpu),
-    ]
+def setup_notices(setup: Setup, spelled: Spelled) -> Iterator[Notice]:
+    yield from cautions(setup.profile, spelled.options)
+    yield from model_cautions(setup.profile, setup.model, setup.gpu)
     if spelled.left_out:
-        notices.append(
-            Notice(
-                Code.OPTIONS_LEFT_OUT,
-                f"Left out, because this build does not have them: {', '.join(spelled.left_out)}.",
-                f"The engine runs without them. The rest of {setup.profile.id} applies.",
-            )
+        yield Notice(
+            Code.OPTIONS_LEFT_OUT,
+            f"Left out, because this build does not have them: {', '.join(spelled.left_out)}.",
+            f"The engine runs without them. The rest of {setup.profile.id} applies.",
         )
-    return notices
 
 
 def lowered_options(full: Options, actual: Options) -> tuple[str, ...]:
@@ -202,7 +197,7 @@ class Planner:
             make_private_folder(preview.store.folder)
         # Once the engine itself has said what fits, an estimate has nothing to add.
         options, free_ram = preview.spelled.options, draft.conditions.free_ram
-        estimates = [] if preview.lowered else fit_warnings(setup, options, free_ram, draft.holders)
+        estimates = () if preview.lowered else fit_warnings(setup, options, free_ram, draft.holders)
         plan = LaunchPlan(
             argv=run.argv,
             environment=engine_environment(caller.environment()) | run.variables | preview.binding,

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -130,28 +131,22 @@ def check_components(options: Options, model: ModelHeader) -> None:
         raise _lacks(f"{name} has no draft head", "lm-head-draft=off")
 
 
-def model_cautions(profile: Profile, model: ModelHeader, gpu: Gpu | None) -> list[Notice]:
-    notices = []
+def model_cautions(profile: Profile, model: ModelHeader, gpu: Gpu | None) -> Iterator[Notice]:
     if model.blackwell_only and gpu and gpu.compute_capability and gpu.compute_capability < _BLACKWELL:
-        notices.append(
-            Notice(
-                Code.MODEL_NEEDS_BLACKWELL,
-                f"{model.name} has NVFP4 weights, which are made for RTX 50 cards.",
-                f"If it does not start on the {gpu.name or 'card'}, use the model's groupwise file.",
-                "warning",
-            )
+        yield Notice(
+            Code.MODEL_NEEDS_BLACKWELL,
+            f"{model.name} has NVFP4 weights, which are made for RTX 50 cards.",
+            f"If it does not start on the {gpu.name or 'card'}, use the model's groupwise file.",
+            "warning",
         )
     starter = profile.base and profile.base.starter_for
     if model.tools is False and not starter and "chat-template-file" not in profile.options:
-        notices.append(
-            Notice(
-                Code.MODEL_WITHOUT_TOOLS,
-                f"The chat template of {model.name} has no place for tools.",
-                "A coding agent needs them. Choose a tool-capable model, or set chat-template-file.",
-                "warning",
-            )
+        yield Notice(
+            Code.MODEL_WITHOUT_TOOLS,
+            f"The chat template of {model.name} has no place for tools.",
+            "A coding agent needs them. Choose a tool-capable model, or set chat-template-file.",
+            "warning",
         )
-    return notices
 
 
 def _mismatch(title: str, hint: str) -> TrayError:

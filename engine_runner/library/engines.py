@@ -1,6 +1,5 @@
 """Installed engines, side by side."""
 
-import os
 import re
 import shutil
 import sys
@@ -13,19 +12,16 @@ from engine_runner.catalogue.lanes import look_up, present_id
 from engine_runner.catalogue.pins import EnginePin, FilePin
 from engine_runner.download.addresses import is_address
 from engine_runner.download.disk import folder_bytes, hash_with_progress
-from engine_runner.download.fetch import fetch
+from engine_runner.download.fetch import fetch, read_address
 from engine_runner.download.work import Work
-from engine_runner.library.install.checksums import read_checksums
+from engine_runner.library.install.checksums import by_file_name, require_stated_server
 from engine_runner.library.install.conda import install_conda
 from engine_runner.library.install.image import install_image
 from engine_runner.library.install.source import build
 from engine_runner.library.install.unpack import Unpack, unpack
 from engine_runner.library.places import (
     clear_all_but_models,
-    delete_file,
     engines_folder,
-    is_model,
-    remove_if_empty,
     walk_unlinked,
 )
 from engine_runner.library.releases import as_pin, find_release, is_release
@@ -48,28 +44,12 @@ _SIGNS_OF_REPLACEMENT = (
 )
 
 
-def clear_installed(record: EngineRecord) -> tuple[int, list[Path]]:
-    """Gives the bytes freed and the files kept."""
-    tree = list(walk_unlinked(Path(record.folder)))
-    files = {path: path.lstat() for _, paths in tree for path in paths}
-    installed = set(_installed(files, record))
-    freed, kept = 0, []
-    for folder, paths in tree:
-        for path in paths:
-            if path in installed and not is_model(path):
-                freed += files[path].st_size
-                delete_file(path)
-            else:
-                kept.append(path)
-        remove_if_empty(folder)
-    return freed, kept
-
-
-def _installed(files: dict[Path, os.stat_result], record: EngineRecord) -> Iterable[Path]:
+def _installed(record: EngineRecord) -> Iterable[Path]:
     """The record has the install's size but no list, so this goes by when each file came to be there.
 
     They are the unbroken run of arrivals, the program among them, that adds up to that size.
     """
+    files = {path: path.lstat() for _, paths in walk_unlinked(Path(record.folder)) for path in paths}
     arrivals = sorted(files, key=lambda path: (files[path].st_ctime_ns, files[path].st_mtime_ns))
     sizes = [0 if path.is_dir() else files[path].st_size for path in arrivals]  # a link to a folder had none
     if sum(sizes) == record.bytes or not arrivals:
@@ -216,7 +196,7 @@ class EngineStore:
                 f"{record.id} is the engine in use.",
                 "Switch to another first, with `ninfer-tray setup` or `ninfer-tray engines upgrade`.",
             )
-        freed, kept = clear_installed(record)
+        freed, kept = clear_all_but_models(Path(record.folder), set(_installed(record)))
 
         def forget(held: Holdings) -> Holdings:
             del held.engines[record.id]
@@ -238,12 +218,8 @@ class EngineStore:
         try:
             work.in_child(unpack, Unpack(tuple(volumes), str(draft), pin.id))
             inside = _find_server(draft, pin).relative_to(draft)
-            if pin.server_sha256 and hash_with_progress(draft / inside, work) != pin.server_sha256.lower():
-                raise TrayError(
-                    Code.ARCHIVE_CHECKSUM,
-                    f"{inside.name} in {pin.id} does not have the SHA-256 that its release states.",
-                    "Nothing was installed. Check the lane against the release.",
-                )
+            if pin.server_sha256:
+                require_stated_server(pin, hash_with_progress(draft / inside, work))
             (draft / inside).chmod(0o755)  # zip files made on Windows carry no modes
             clear_all_but_models(folder)  # what is left of a damaged install
             _move_into(draft, folder)
@@ -279,8 +255,8 @@ def _move_into(source: Path, target: Path) -> None:
 
 def _with_hashes(pin: EnginePin, work: Work) -> list[FilePin]:
     """Each volume with its hash in lower case. One that is on this disk has been checked against it."""
-    unknown = pin.checksums and not all(volume.sha256 for volume in pin.archive)
-    listed = work.in_child(read_checksums, pin.checksums) if pin.checksums and unknown else {}
+    address = None if all(volume.sha256 for volume in pin.archive) else pin.checksums
+    listed = by_file_name(work.in_child(read_address, address)) if address else {}
     volumes = []
     for volume in pin.archive:
         if not (sha256 := volume.sha256 or listed.get(volume.name) or listed.get("")):

@@ -46,6 +46,10 @@ class ModelFile:
     name: str = ""
     projector: Path | None = None
 
+    @property
+    def shown_name(self) -> str:
+        return self.name or (self.path.parent.name if self.path.stem == "model" else self.path.stem)
+
 
 def find_model_files(known_folders: Iterable[str], ours: Path, caller: Caller) -> dict[Path, int]:
     """Each file with its size. Names say nothing here: one name has held four different models."""
@@ -57,16 +61,9 @@ def find_models(known_folders: Iterable[str], ours: Path, caller: Caller) -> Ite
     for file, _ in _sized(known_folders, ours, caller):
         with contextlib.suppress(TrayError):
             if not (header := read_model_header(file.path)).is_projector:
-                projector = file.projector or projector_beside(header)
-                name = file.name or (file.path.parent.name if file.path.stem == "model" else file.path.stem)
-                yield FoundModel(
-                    str(file.path),
-                    header.size_bytes,
-                    None,
-                    name,
-                    file.owner,
-                    str(projector) if projector else None,
-                )
+                projector = str(file.projector or projector_beside(header) or "") or None
+                size = header.size_bytes
+                yield FoundModel(str(file.path), size, None, file.shown_name, file.owner, projector)
 
 
 def named_by_ollama(path: Path, caller: Caller) -> ModelFile | None:
@@ -153,12 +150,7 @@ def _in_manifests(folder: Path, owner: str) -> Iterator[ModelFile]:
     for manifest in sorted(folder.glob("manifests/*/*/*/*")):
         with contextlib.suppress(*_NOT_THERE):
             layers = field_at(msgspec.json.decode(read_text(manifest).text), "layers")
-            blobs = {
-                str(layer["mediaType"]).rpartition(".")[2]: folder
-                / "blobs"
-                / Path(str(layer["digest"]).replace(":", "-")).name
-                for layer in layers
-            }
-            yield ModelFile(
-                blobs["model"], owner, f"{manifest.parent.name}:{manifest.name}", blobs.get("projector")
-            )
+            digests = {str(layer["mediaType"]).rpartition(".")[2]: str(layer["digest"]) for layer in layers}
+            blobs = {kind: folder / "blobs" / Path(d.replace(":", "-")).name for kind, d in digests.items()}
+            name = f"{manifest.parent.name}:{manifest.name}"
+            yield ModelFile(blobs["model"], owner, name, blobs.get("projector"))

@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from urllib.parse import quote, unquote
 
@@ -15,8 +15,9 @@ from msgspec import Struct
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.catalogue.pins import ReleaseLookup, ReleasePin, Size
 from engine_runner.download.addresses import is_address, shown
-from engine_runner.download.web import Web, describe, document, refusal, retry_after, unreachable
+from engine_runner.download.web import Web, document, refusal, retry_after
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.formats.text import decode_text
 from engine_runner.formats.units import format_duration
 from engine_runner.library.install.checksums import by_file_name
 from engine_runner.protocol.codes import Code
@@ -133,7 +134,7 @@ class _GitHub:
 
     def _from_api(self) -> _Listing:
         url = f"{self._api}/repos/{self._repository}/releases/latest"
-        with self._opened(url, _API_HEADERS) as response:
+        with self._web.opened(url, _API_HEADERS) as response:
             if (seconds := _limited_for(response)) is not None:
                 raise _RateLimit(seconds)
             if response.status_code == httpx.codes.NOT_FOUND:
@@ -153,7 +154,7 @@ class _GitHub:
     def _from_site(self) -> _Listing:
         """The web pages have no share in the API's limit of 60 requests an hour."""
         url = f"{self._home}/releases/latest"
-        with self._opened(url, {}) as response:
+        with self._web.opened(url, {}) as response:
             tag = response.url.path.partition("/releases/tag/")[2]
         if not tag:
             raise _bad_answer(f"{shown(url)} leads to no release.")
@@ -231,22 +232,14 @@ class _GitHub:
         return url
 
     def _checksums(self, url: str) -> dict[str, str]:
-        return by_file_name(self._web.read(url)[0], shown(url))
+        return by_file_name(decode_text(self._web.read(url)[0], shown(url)).text)
 
     def _size(self, url: str) -> int | None:
-        with self._opened(url, {"Range": "bytes=0-0"}) as response:
+        with self._web.opened(url, {"Range": "bytes=0-0"}) as response:
             if not response.is_success:
                 raise refusal(url, response.status_code)
             stated = re.search(r"/([0-9]{1,15})$", response.headers.get("Content-Range", ""))
         return int(stated[1]) if stated else None
-
-    @contextlib.contextmanager
-    def _opened(self, url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
-        try:
-            with contextlib.closing(self._web.open(url, headers)) as response:
-                yield response
-        except httpx.HTTPError as error:
-            raise unreachable(url, describe(error)) from error
 
 
 def _digest(file: _File) -> str | None:

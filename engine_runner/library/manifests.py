@@ -1,6 +1,5 @@
 """Importing a newer omp-ninfer release into the catalogue."""
 
-import contextlib
 import re
 
 import msgspec
@@ -9,13 +8,13 @@ import yaml
 from engine_runner.catalogue.lanes import FORMAT_VERSION, built_in, combine, imports_folder, without_outdated
 from engine_runner.catalogue.lanes_import import rows_from_manifest
 from engine_runner.download.addresses import is_address, shown
+from engine_runner.download.fetch import read_address
 from engine_runner.download.work import Work
-from engine_runner.formats.text import decode_text, read_text
+from engine_runner.formats.text import read_text
 from engine_runner.library.places import caller_path
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Imported
-from engine_runner.protocol.operation import Report
 from engine_runner.system.files import write_atomically
 from engine_runner.system.paths import Paths
 
@@ -28,7 +27,7 @@ def import_manifest(paths: Paths, source: str, work: Work) -> Imported:
     if re.fullmatch(r"v\d+\.\d+\.\d+[\w.-]*", source) and not source.endswith(".json"):
         source = f"{_RELEASES}/{source}/releases/{source}/manifest.json"
     if is_address(source):
-        name, text = shown(source), work.in_child(_read_address, source)
+        name, text = shown(source), work.in_child(read_address, source)
     else:
         path = caller_path(source, work.caller)
         name, text = str(path), read_text(path).text
@@ -45,10 +44,3 @@ def import_manifest(paths: Paths, source: str, work: Work) -> Imported:
     fields = {"version": FORMAT_VERSION, **msgspec.json.decode(msgspec.json.encode(rows))}
     write_atomically(target, yaml.safe_dump(fields, sort_keys=False).encode())
     return Imported(release, tuple(lane.id for lane in rows.lanes), str(target))
-
-
-def _read_address(task: str, report: Report) -> str:
-    from engine_runner.download.web import Web
-
-    with contextlib.closing(Web()) as web:
-        return decode_text(web.read(task)[0], shown(task)).text

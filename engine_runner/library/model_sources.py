@@ -185,40 +185,22 @@ class ModelSources:
             raise _not_as_stated(str(path), files[0].sha256, expected)
         known = self._in_catalogue(files[0].sha256)
         tagged = named_by_ollama(path, self.work.caller) or ModelFile(path, projector=projector)
-        return self._save(
-            known.id
-            if known
-            else as_id(tagged.name or (path.parent.name if path.stem == "model" else path.stem)),
-            files,
-            str(path),
+        record = ModelRecord(
+            id=known.id if known else as_id(tagged.shown_name),
+            files=tuple(files),
+            source=str(path),
             downloaded=bool(old and old.downloaded and old.files[0].sha256 == files[0].sha256),
             pinned=bool(expected or known),
-            projector=tagged.projector,
+            projector=str(tagged.projector) if tagged.projector else None,
         )
+        return self.store.save(record)
 
     def _in_catalogue(self, sha256: str) -> ModelPin | None:
         return next((p for p in self.catalogue.models.values() if (p.sha256 or "").lower() == sha256), None)
 
-    def _save(
-        self,
-        name: str,
-        files: list[FileRecord],
-        source: str,
-        *,
-        downloaded: bool,
-        pinned: bool = True,
-        projector: Path | None = None,
-    ) -> ModelRecord:
-        return self.store.save(
-            ModelRecord(
-                id=name,
-                files=tuple(files),
-                source=source,
-                downloaded=downloaded,
-                pinned=pinned,
-                projector=str(projector) if projector else None,
-            )
-        )
+    def _save(self, name: str, files: list[FileRecord], source: str, *, downloaded: bool) -> ModelRecord:
+        record = ModelRecord(id=name, files=tuple(files), source=source, downloaded=downloaded, pinned=True)
+        return self.store.save(record)
 
 
 def _meant_as_path(source: str, path: Path) -> bool:

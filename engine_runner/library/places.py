@@ -3,7 +3,7 @@
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
 
 from engine_runner.protocol.operation import Caller
@@ -34,15 +34,15 @@ def on_path(program: str, caller: Caller) -> Path | None:
     return caller_path(found, caller) if found else None
 
 
-def clear_all_but_models(folder: Path) -> tuple[int, list[Path]]:
+def clear_all_but_models(folder: Path, only: Container[Path] | None = None) -> tuple[int, list[Path]]:
     """Gives the bytes freed and the files kept. Release archives invite models into their own folder."""
     freed, kept = 0, []
     for parent, paths in walk_unlinked(folder):
         for path in paths:
-            if is_model(path):
+            if is_model(path) or (only is not None and path not in only):
                 kept.append(path)
             else:
-                freed += 0 if is_link(path) else path.stat().st_size
+                freed += path.lstat().st_size
                 delete_file(path)
         remove_if_empty(parent)
     return freed, kept

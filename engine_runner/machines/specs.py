@@ -1,6 +1,5 @@
 """Checks a machine's description as a user typed it. Pure."""
 
-import ipaddress
 import re
 from urllib.parse import urlsplit
 
@@ -9,6 +8,7 @@ from msgspec import structs
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import LOCAL, MachineSpec
+from engine_runner.system import ports
 
 _MAX_KEY_CHARACTERS = 4096
 _MAX_FIELD_CHARACTERS = 1000
@@ -64,11 +64,7 @@ def is_windows_path(path: str) -> bool:
 
 
 def is_loopback(url: str) -> bool:
-    name = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(name).is_loopback
-    except ValueError:
-        return name == "localhost"
+    return ports.is_loopback(urlsplit(url).hostname or "")
 
 
 def travels_in_clear(url: str) -> bool:

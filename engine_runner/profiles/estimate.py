@@ -163,6 +163,10 @@ def workload_of(
     )
 
 
+def pages(tokens: int) -> int:
+    return -(-tokens // _PAGE_TOKENS)
+
+
 def pool_tokens(options: Options) -> int:
     """An automatic pool must hold at least one whole context."""
     return number(options, "kv-capacity", number(options, "max-context", 8192))
@@ -184,7 +188,7 @@ def estimate(options: Options, load: Workload) -> Estimate | None:
         return None
     tokens, lanes = pool_tokens(options), number(options, "max-concurrency", 1)
     per_token = kv_bytes * drafter.kv_factor
-    runtime = per_token * (-(-tokens // _PAGE_TOKENS) * _PAGE_TOKENS) + drafter.state_per_token * tokens
+    runtime = per_token * (pages(tokens) * _PAGE_TOKENS) + drafter.state_per_token * tokens
     runtime += lanes * _request_bytes(options, load, drafter) + _graph_bytes(options, load, drafter)
     runtime += _workspace_bytes(options, load)
 

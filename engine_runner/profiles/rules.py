@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from engine_runner.catalogue.builds import BuildKind, vocabulary
-from engine_runner.profiles.estimate import memory_model
+from engine_runner.profiles.estimate import memory_model, pages
 from engine_runner.profiles.options import Options, broken_tie, holds, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.protocol.codes import Code
@@ -13,7 +13,6 @@ from engine_runner.protocol.profiles import short_context
 from engine_runner.protocol.snapshot import Notice
 
 _WIDEST_ROUND = 32
-_PAGE_TOKENS = 64
 
 
 def check_rules(profile: Profile, build: BuildKind | None = None) -> None:
@@ -40,24 +39,20 @@ def check_files(profile: Profile) -> None:
             )
 
 
-def cautions(profile: Profile, options: Options) -> list[Notice]:
+def cautions(profile: Profile, options: Options) -> Iterator[Notice]:
     """What will work, but badly. `options` are those that the engine gets."""
-    notices = []
     lanes, drafts = number(options, "max-concurrency", 1), number(options, "draft-tokens")
     if lanes * (drafts + 1) > _WIDEST_ROUND:
-        notices.append(
-            Notice(
-                Code.WIDE_ROUNDS,
-                f"{lanes} requests with {drafts} drafts each make rounds of {lanes * (drafts + 1)} tokens.",
-                f"Past {_WIDEST_ROUND}, a round was measured to take about 30 ms longer. "
-                "Lower draft-tokens or max-concurrency.",
-                "warning",
-            )
+        yield Notice(
+            Code.WIDE_ROUNDS,
+            f"{lanes} requests with {drafts} drafts each make rounds of {lanes * (drafts + 1)} tokens.",
+            f"Past {_WIDEST_ROUND}, a round was measured to take about 30 ms longer. "
+            "Lower draft-tokens or max-concurrency.",
+            "warning",
         )
     context = number(options, vocabulary(profile.engine).context)
     if (short := short_context(context)) and not (profile.base and profile.base.starter_for):
-        notices.append(short)
-    return notices
+        yield short
 
 
 def _general_rules(profile: Profile) -> Iterator[str]:
@@ -69,7 +64,7 @@ def _general_rules(profile: Profile) -> Iterator[str]:
     pool, native = number(options, "kv-capacity", context), memory_model().native_context
     if pool < context:
         yield f"kv-capacity ({pool:,}) must be at least max-context ({context:,})"
-    if _pages(pool) > _pages(context) * lanes:
+    if pages(pool) > pages(context) * lanes:
         yield f"kv-capacity ({pool:,}) must not pass max-context times max-concurrency ({context * lanes:,})"
     if context > native and not any(word.startswith("--rope-") for word in profile.extra):
         yield f"max-context ({context:,}) must be at most the model's {native:,}"
@@ -92,7 +87,3 @@ def _build_rules(options: Options, build: BuildKind) -> Iterator[str]:
     for one, other in build.conflicts:
         if holds(one, options) and holds(other, options):
             yield f"{one} cannot go with {other} on {build.name}"
-
-
-def _pages(tokens: int) -> int:
-    return -(-tokens // _PAGE_TOKENS)

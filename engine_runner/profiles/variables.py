@@ -1,7 +1,6 @@
 """The NINFER_* variables of NInfer's Windows launcher, read from the caller's environment."""
 
 import dataclasses
-import ipaddress
 from pathlib import Path
 
 import msgspec
@@ -16,6 +15,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.system.ports import is_loopback
 
 _TUNING = {
     "NINFER_CONTEXT": "max-context",
@@ -39,7 +39,7 @@ def graft_files(model: str | None) -> dict[str, str]:
 
 def gateway_port(caller: Caller) -> int | None:
     """NINFER_PORT. Raises TrayError if it is no port, or if NINFER_HOST asks for more than loopback."""
-    if (address := _value(caller, "NINFER_HOST")) and not _is_loopback(address):
+    if (address := _value(caller, "NINFER_HOST")) and not is_loopback(address):
         raise TrayError(
             Code.HOST_NOT_LOOPBACK,
             f"NINFER_HOST is {address}, but NInfer Tray serves this machine only.",
@@ -194,10 +194,3 @@ def _read(profile: Profile, caller: Caller, variable: str, values: dict[str, obj
 def _value(caller: Caller, name: str) -> str:
     # cmd keeps the space in `set NINFER_SPEC=mtp && run`, and the quotes in `set X="a b"`.
     return caller.variables.get(name, "").strip().strip('"')
-
-
-def _is_loopback(address: str) -> bool:
-    try:
-        return ipaddress.ip_address(address.strip("[]")).is_loopback
-    except ValueError:
-        return address.lower() == "localhost"

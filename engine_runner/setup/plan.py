@@ -1,6 +1,6 @@
 """Set-up's decisions: which lane to recommend, and what a choice takes. Pure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec import structs
@@ -306,7 +306,7 @@ def _unsuited(match: Match, findings: Findings) -> str | None:
     return match.unsuited
 
 
-def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[Notice]:
+def _require_suited(match: Match, findings: Findings, *, force: bool) -> Iterator[Notice]:
     lane, engine = match.lane, match.engine
     unsuited = _unsuited(match, findings)
     if match.barred or (unsuited and not force):
@@ -316,9 +316,8 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[No
             "`ninfer-tray lanes list` shows those that do."
             + ("" if match.barred else " To set it up all the same, add --force."),
         )
-    notices = (
-        [Notice(Code.LANE_FORCED, "The engine may not run here.", unsuited, "warning")] if unsuited else []
-    )
+    if unsuited:
+        yield Notice(Code.LANE_FORCED, "The engine may not run here.", unsuited, "warning")
     if missing := findings.missing.get(engine.id):
         if not force:
             raise TrayError(
@@ -327,26 +326,21 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> list[No
                 "Install what is listed, then try again. `ninfer-tray setup --force` skips this check.",
                 missing,
             )
-        notices.append(Notice(Code.LANE_NEEDS, "The engine also needs:", "; ".join(missing), "warning"))
+        yield Notice(Code.LANE_NEEDS, "The engine also needs:", "; ".join(missing), "warning")
     if engine.release and engine.id not in findings.engines:
-        notices.append(
-            Notice(
-                Code.ENGINE_UNPINNED,
-                f"The engine is the latest release of {engine.release.repository}.",
-                f"{_UNPINNED} That finds damage, but cannot tell who made the release.",
-            )
+        yield Notice(
+            Code.ENGINE_UNPINNED,
+            f"The engine is the latest release of {engine.release.repository}.",
+            f"{_UNPINNED} That finds damage, but cannot tell who made the release.",
         )
     if any(not volume.sha256 for volume in engine.archive):
-        notices.append(
-            Notice(
-                Code.ENGINE_UNPINNED,
-                f"No hash is pinned for {engine.name or engine.id}.",
-                "It is checked against its release's own checksum file, which finds damage but not a "
-                "replaced release. To use a copy of your own, add --engine PATH.",
-                "warning",
-            )
+        yield Notice(
+            Code.ENGINE_UNPINNED,
+            f"No hash is pinned for {engine.name or engine.id}.",
+            "It is checked against its release's own checksum file, which finds damage but not a "
+            "replaced release. To use a copy of your own, add --engine PATH.",
+            "warning",
         )
-    return notices
 
 
 def _engine_step(pin: EnginePin, findings: Findings) -> PlannedStep:

@@ -1,6 +1,7 @@
 """Loopback ports."""
 
 import errno
+import ipaddress
 import socket
 import sys
 
@@ -56,3 +57,10 @@ def _answers(port: int) -> bool:
     with socket.socket() as probe:
         probe.settimeout(0.25)  # a listener accepts at once, while Windows takes two seconds to refuse
         return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

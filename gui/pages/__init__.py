@@ -1,7 +1,7 @@
 """The pages of the main window, and what they have in common."""
 
 from collections.abc import Callable, Coroutine, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QWidget
@@ -12,6 +12,9 @@ from gui.background import Tasks
 from gui.basics import STRETCH, Button, Part, column, frame, row, scrolled
 from gui.shell import Shell
 from gui.widgets.banner import ProblemSlot
+from gui.widgets.table import Table
+
+T = TypeVar("T")
 
 
 class Page(QWidget):
@@ -44,6 +47,25 @@ class Page(QWidget):
     def action(self, text: str, work: Callable[[], Coroutine[Any, Any, object]], role: str = "") -> Button:
         """A button for work that may fail or take a while."""
         return Button(text, lambda: self.tasks.start(work()), role)
+
+    def row_action(
+        self,
+        table: Table[T],
+        text: str,
+        work: Callable[[T], Coroutine[Any, Any, object]],
+        when: Callable[[T], object] = lambda _: True,
+        role: str = "",
+    ) -> Button:
+        """A button for the selected record. It is enabled only `when` that suits it."""
+
+        def enable() -> None:
+            button.setEnabled(bool((chosen := table.selected()) and when(chosen)))
+
+        button = self.action(text, lambda: work(cast(T, table.selected())), role)
+        table.selectionModel().selectionChanged.connect(enable)
+        table.model().modelReset.connect(enable)
+        enable()
+        return button
 
     async def perform(self, operation: Operation[Any]) -> None:
         await (

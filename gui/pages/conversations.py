@@ -46,11 +46,9 @@ class ConversationsPage(Page):
         super().__init__(shell)
         self._about, self._total = label(role="muted", wrap=True), label(role="muted", wrap=True)
         self.saved = Table("Saved conversations", _COLUMNS, empty_text="No conversation is saved.", grow=4)
-        self.saved.selectionModel().selectionChanged.connect(self._enable_actions)
-        self._delete = self.action("Delete", self._delete_one)
+        delete = self.row_action(self.saved, "Delete", lambda c: self.perform(DeleteConversations((c.id,))))
         self._delete_all = self.action("Delete all…", self._delete_every)
-        self._enable_actions()
-        buttons = row(self._total, self._delete, self._delete_all, grow=0)
+        buttons = row(self._total, delete, self._delete_all, grow=0)
         self.arrange(self._about, banner("info", NOT_ENCRYPTED, ""), self.saved, buttons, grow=2)
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
@@ -59,19 +57,11 @@ class ConversationsPage(Page):
     async def load(self) -> None:
         listed, report = await self.link.call(ListConversations()), self.link.snapshot.last_save
         self.saved.show_records(listed.conversations)
+        self._delete_all.setEnabled(bool(listed.conversations))
         self._about.setText(_WARM_RESTART if listed.keeping else COLD_RESTART)
         size = format_bytes(sum(saved.bytes for saved in listed.conversations))
         unsaved = f" {listed.unsaved} not saved yet." if listed.unsaved else ""
         self._total.setText(f"{size} on disk.{unsaved} {describe_save(report) if report else ''}")
-        self._enable_actions()
-
-    def _enable_actions(self) -> None:
-        self._delete.setEnabled(self.saved.selected() is not None)
-        self._delete_all.setEnabled(bool(self.saved.records))
-
-    async def _delete_one(self) -> None:
-        if saved := self.saved.selected():
-            await self.perform(DeleteConversations((saved.id,)))
 
     async def _delete_every(self) -> None:
         effect = "Oh My Pi keeps its own history. Each one's next turn is slower."

@@ -45,17 +45,17 @@ class EnginesPage(Page):
         self._just_checked = False
         """That there is no update is said only in answer to the button."""
         self.engines = Table("Engines", _ENGINE_COLUMNS, empty_text="No engines yet.", grow=3)
-        self.engines.selectionModel().selectionChanged.connect(self._enable_actions)
         self._disk = label(role="muted")
-        self._for_engine = [self.action("Use", self._use_engine), self.action("Remove…", self._remove_engine)]
+        use = self.row_action(self.engines, "Use", self._use, lambda engine: not engine.in_use)
+        remove = self.row_action(self.engines, "Remove…", self._remove, lambda engine: not engine.in_use)
         self._roll_back = self.action("Roll back", partial(self._change_engine, RollBackEngine()))
         self._check = self.action("Check for updates", self._check_for_update)
-        self._enable_actions()
+        self._roll_back.setEnabled(False)
         self.arrange(
             self._banners,
             row(self._disk, STRETCH, self._roll_back, self._check),
             self.engines,
-            row(*self._for_engine, STRETCH, self.action("Install…", self._install)),
+            row(use, remove, STRETCH, self.action("Install…", self._install)),
             tools=[Button("Change the set-up…", shell.open_wizard)],
             grow=2,
         )
@@ -67,18 +67,12 @@ class EnginesPage(Page):
     async def load(self) -> None:
         self.engines.show_records(engines := await self.link.call(ListEngines()))
         self._disk.setText(f"{format_bytes(sum(e.bytes or 0 for e in engines if e.installed))} installed")
-        self._enable_actions()
+        self._roll_back.setEnabled(any(engine.previous for engine in engines))
+        self._check.setEnabled(any(engine.in_use for engine in engines) and not self._busy)
         clear(self._banners)
         update = next((engine.update for engine in engines if engine.in_use), None)
         if update and (update.available or self._just_checked) and not self._busy:
             self._banners.addWidget(self._update_banner(update))
-
-    def _enable_actions(self) -> None:
-        chosen = self.engines.selected()
-        for button in self._for_engine:
-            button.setEnabled(chosen is not None and not chosen.in_use)
-        self._roll_back.setEnabled(any(engine.previous for engine in self.engines.records))
-        self._check.setEnabled(any(engine.in_use for engine in self.engines.records) and not self._busy)
 
     @property
     def _busy(self) -> bool:
@@ -112,14 +106,12 @@ class EnginesPage(Page):
         if answers := await ask_texts(self, "Install an engine", "Install", fields):
             await self.perform(InstallEngine(answers[0], tuple(answers[1].split())))
 
-    async def _use_engine(self) -> None:
-        if engine := self.engines.selected():
-            await self._change_engine(UpgradeEngine(engine.id if engine.installed else engine.path))
+    async def _use(self, engine: EngineEntry) -> None:
+        await self._change_engine(UpgradeEngine(engine.id if engine.installed else engine.path))
 
-    async def _remove_engine(self) -> None:
-        engine = self.engines.selected()
+    async def _remove(self, engine: EngineEntry) -> None:
         effect = "Its files are deleted. Any of your own beside them stay."
-        if engine and engine.release:
+        if engine.release:
             effect += " Its publisher may no longer offer this release."
-        if engine and await confirm(self, f"Remove {engine.id}?", effect, "Remove"):
+        if await confirm(self, f"Remove {engine.id}?", effect, "Remove"):
             await self.perform(RemoveEngine(engine.id))

@@ -46,12 +46,10 @@ class LibraryPage(Page):
         self._banners, self._found = column(spacing=6), column(spacing=6)
         self.models = Table("Models", _MODEL_COLUMNS, empty_text="No models yet. Browse has some.", grow=3)
         self.models.setMinimumHeight(130)
-        self.models.selectionModel().selectionChanged.connect(self._enable_actions)
         self._disk, action = label(role="muted"), self.action
-        self._use = action("Use", self._use_model, "primary")
-        self._remove = action("Remove…", self._remove_model)
-        self._check = action("Verify", self._verify)
-        self._enable_actions()
+        use = self.row_action(self.models, "Use", self._use, lambda model: not model.in_use, "primary")
+        verify = self.row_action(self.models, "Verify", lambda model: self.perform(VerifyModels(model.id)))
+        remove = self.row_action(self.models, "Remove…", self._remove, lambda model: not model.in_use)
         models = card(
             row(
                 self._disk,
@@ -60,7 +58,7 @@ class LibraryPage(Page):
                 action("Add an address…", self._download),
             ),
             self.models,
-            row(self._use, self._check, self._remove, STRETCH, action("Move the folder…", self._move)),
+            row(use, verify, remove, STRETCH, action("Move the folder…", self._move)),
             grow=1,
         )
         self.trial = TrialBox(self.client)
@@ -75,7 +73,6 @@ class LibraryPage(Page):
     async def load(self) -> None:
         self.models.show_records(models := await self.link.call(ListModels()))
         self._disk.setText(f"{format_bytes(sum(m.bytes for m in models if m.downloaded))} downloaded")
-        self._enable_actions()
         downloads = await self.link.call(ListDownloads())
         clear(self._banners)
         for download in downloads:
@@ -110,12 +107,6 @@ class LibraryPage(Page):
             self.action("Delete", partial(self.perform, CancelDownloads(download.id))),
         )
 
-    def _enable_actions(self) -> None:
-        chosen = self.models.selected()
-        self._check.setEnabled(chosen is not None)
-        for button in (self._use, self._remove):
-            button.setEnabled(chosen is not None and not chosen.in_use)
-
     async def _download(self) -> None:
         fields = {
             "Model": "A catalogue id, a Hugging Face name or an address",
@@ -130,23 +121,14 @@ class LibraryPage(Page):
         ):
             await self.perform(AddModel(str(path)))
 
-    async def _use_model(self) -> None:
-        if model := self.models.selected():
-            self.shell.use_model(model.id)
+    async def _use(self, model: ModelEntry) -> None:
+        self.shell.use_model(model.id)
 
-    async def _verify(self) -> None:
-        if model := self.models.selected():
-            await self.perform(VerifyModels(model.id))
-
-    async def _remove_model(self) -> None:
-        if model := self.models.selected():
-            effect = (
-                f"This frees {format_bytes(model.bytes)}."
-                if model.downloaded
-                else "Your file stays where it is."
-            )
-            if await confirm(self, f"Remove {model.id}?", effect, "Remove"):
-                await self.perform(RemoveModel(model.id))
+    async def _remove(self, model: ModelEntry) -> None:
+        frees = f"This frees {format_bytes(model.bytes)}."
+        effect = frees if model.downloaded else "Your file stays where it is."
+        if await confirm(self, f"Remove {model.id}?", effect, "Remove"):
+            await self.perform(RemoveModel(model.id))
 
     async def _move(self) -> None:
         if folder := await choose_engine_side_path(

@@ -1,6 +1,7 @@
 """The places where the engine can run."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
@@ -110,60 +111,45 @@ class MachinesPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
         self.machines = Table("Machines", _COLUMNS, grow=2)
-        self.machines.selectionModel().selectionChanged.connect(self._enable_actions)
-        self._use = self.action("Use", self._use_machine, "primary")
-        self._remove = self.action("Remove…", self._remove_machine)
-        self._connect_there = self.action("Connect Oh My Pi there…", self._connect_omp)
+        action = partial(self.row_action, self.machines)
+        use = action("Use", self._use, lambda machine: not machine.active, "primary")
+        connect = action("Connect Oh My Pi there…", self._connect_omp, lambda m: m.kind in ("ssh", "wsl"))
+        remove = action("Remove…", self._remove, lambda machine: machine.name != LOCAL)
         self._doing = label(role="muted", wrap=True)
         about = "One is active at a time. Clients keep the same address and token wherever it is."
         self.arrange(
             label(about, "muted", wrap=True),
             self.machines,
             self._doing,
-            row(self._use, self._connect_there, self._remove, STRETCH, self.action("Add…", self._add)),
+            row(use, connect, remove, STRETCH, self.action("Add…", self._add)),
             grow=1,
         )
         self._doing.hide()
-        self._enable_actions()
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         self.reload_if_changed(snapshot.machine.name)
 
     async def load(self) -> None:
         self.machines.show_records(await self.link.call(ListMachines()))
-        self._enable_actions()
-
-    def _enable_actions(self) -> None:
-        chosen = self.machines.selected()
-        self._use.setEnabled(chosen is not None and not chosen.active)
-        self._remove.setEnabled(chosen is not None and chosen.name != LOCAL)
-        self._connect_there.setEnabled(chosen is not None and chosen.kind in ("ssh", "wsl"))
 
     async def _add(self) -> None:
         if await outcome(AddMachineDialog(self, self.link, await self.link.call(ListDistributions()))):
             await self.load()
             self.machines.selectRow(len(self.machines.records) - 1)
 
-    async def _use_machine(self) -> None:
-        if machine := self.machines.selected():
-            set_text(self._doing, f"Connecting to {machine.name}…")
-            try:
-                await switch_machine(self, self.link, machine.name)
-            finally:
-                set_text(self._doing, "")
+    async def _use(self, machine: MachineEntry) -> None:
+        set_text(self._doing, f"Connecting to {machine.name}…")
+        try:
+            await switch_machine(self, self.link, machine.name)
+        finally:
+            set_text(self._doing, "")
 
-    async def _remove_machine(self) -> None:
-        machine = self.machines.selected()
-        if machine and await confirm(
-            self, f"Remove {machine.name}?", "Nothing on that machine changes.", "Remove"
-        ):
+    async def _remove(self, machine: MachineEntry) -> None:
+        if await confirm(self, f"Remove {machine.name}?", "Nothing on that machine changes.", "Remove"):
             await self.perform(RemoveMachine(machine.name))
 
-    async def _connect_omp(self) -> None:
-        if machine := self.machines.selected():
-            diff = await in_thread(connect_omp_there, self.client, machine.name, dry_run=True)
-            question = f"Connect Oh My Pi on {machine.name}?"
-            if await confirm(
-                self, question, "These lines change there.", "Connect", details=diff, loses=False
-            ):
-                set_text(self._doing, await in_thread(connect_omp_there, self.client, machine.name))
+    async def _connect_omp(self, machine: MachineEntry) -> None:
+        diff = await in_thread(connect_omp_there, self.client, machine.name, dry_run=True)
+        question = f"Connect Oh My Pi on {machine.name}?"
+        if await confirm(self, question, "These lines change there.", "Connect", details=diff, loses=False):
+            set_text(self._doing, await in_thread(connect_omp_there, self.client, machine.name))

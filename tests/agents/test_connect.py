@@ -10,7 +10,7 @@ import yaml
 
 from engine_runner.agents import writes
 from engine_runner.agents.omp import agent
-from engine_runner.flows.connect import apply_connect, config_text, preview_connect
+from engine_runner.flows.connect import apply_connect, config_to_paste, preview_connect
 from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.errors import TrayError
 from tests.agents.desk import STARTER
@@ -295,7 +295,7 @@ def test_a_small_profile_is_warned_of(desk, context, words):
 
 
 def test_the_copied_config_is_what_connect_writes(desk):
-    text = config_text(desk, ConnectChoices(), desk.folder)
+    text = config_to_paste(desk, ConnectChoices(), desk.folder).text
     desk.connect()
     assert yaml.safe_load(text) == desk.values(desk.models)
     commented = text.partition("in the same folder:\n")[2]

@@ -31,7 +31,7 @@ from tests.library.loopback_catalogue import tar_of
 
 SERVER = "ninfer-serve.exe" if sys.platform == "win32" else "ninfer-serve"
 FILES = {f"top/{SERVER}": b"launcher", f"top/backends/cuda13/{SERVER}": noise(5000)}
-LISTED = FILES | {"top/SHA256SUMS.txt": f"{sha256(b'launcher')}  {SERVER}\n".encode()}
+LISTED = FILES | {"top/SHA256SUMS.txt": f"{sha256(b'launcher')}  {SERVER}\n".encode("utf-16")}
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs symbolic links")
 
 
@@ -156,7 +156,7 @@ def test_what_py7zr_cannot_read_goes_to_7zip(tmp_path):
 
 def test_checksum_lists_as_people_write_them():
     text = f"# release\r\n{'A' * 64} *.\\bin\\a b.exe\r\nSHA256 (./c) = {'b' * 64}\r\n"
-    assert parse_checksums(text.encode("utf-16"), "list") == {"bin/a b.exe": "a" * 64, "c": "b" * 64}
+    assert parse_checksums(text) == {"bin/a b.exe": "a" * 64, "c": "b" * 64}
 
 
 def test_a_release_without_a_pinned_hash_takes_its_own_checksum_file(stores, server):

@@ -14,7 +14,6 @@ from engine_runner.families.base import (
     Family,
     Get,
     Listening,
-    decoded,
     is_count,
     phase_of,
     with_context,
@@ -24,7 +23,7 @@ from engine_runner.families.failures import LISTENING, WITHOUT_CUDA, recognise_l
 from engine_runner.families.llama_cpp.reports import LlamaLines
 from engine_runner.families.llama_cpp.slot_files import SlotSaver
 from engine_runner.families.saving import Ask, Saver
-from engine_runner.formats.json_values import field_at
+from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options, number
 from engine_runner.profiles.profile import Profile

@@ -17,7 +17,6 @@ from engine_runner.families.base import (
     Get,
     Listening,
     ReportFile,
-    decoded,
     is_count,
     phase_of,
     with_context,
@@ -28,7 +27,7 @@ from engine_runner.families.ninfer.checkpoints import CheckpointSaver
 from engine_runner.families.ninfer.reports import read_ninfer_line
 from engine_runner.families.ninfer.request_log import RequestLog
 from engine_runner.families.saving import Ask, Saver
-from engine_runner.formats.json_values import field_at
+from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options
 from engine_runner.protocol.serving import LoadProgress, Served

@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from engine_runner.families.base import decoded
-from engine_runner.formats.json_values import field_at
+from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.gateway.guard.apis import APIS, Event, Piece, encoded, without_ending
 from engine_runner.gateway.guard.calls import Call, CallScanner, Schemas
 from engine_runner.gateway.guard.loops import GarbageFinder, LoopFinder

@@ -7,6 +7,7 @@ from engine_runner.catalogue.pins import EnginePin
 from engine_runner.download.work import Work
 from engine_runner.launch.container.command import container_facts
 from engine_runner.launch.container.docker import CONFINED, Docker
+from engine_runner.library.install.checksums import require_stated_server
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress
@@ -34,12 +35,7 @@ def install_image(pin: EnginePin, folder: Path, work: Work) -> Path:
     work.report(Progress(pin.id, "Checking"))
     throwaway = ("run", "--rm", *CONFINED, "--network", "none")
     sha256 = docker.run(*throwaway, "--entrypoint", "sha256sum", image, program).partition(" ")[0]
-    if pin.server_sha256 and sha256 != pin.server_sha256.lower():
-        raise TrayError(
-            Code.ARCHIVE_CHECKSUM,
-            f"{pin.executable} in {pin.id} does not have the SHA-256 that its release states.",
-            "Nothing was installed. Check the lane against the release.",
-        )
+    require_stated_server(pin, sha256)
     work.check()
     # With the card, since the server links to the driver; so a missing toolkit shows before the model comes.
     asked = docker.attempt(*throwaway, "--gpus", "all", "--entrypoint", program, image, "--help")
