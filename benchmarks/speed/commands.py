@@ -1,5 +1,6 @@
 """How long `start`, a switch and `token` take, beside the least that could do their work."""
 
+import contextlib
 import shutil
 import statistics
 import sys
@@ -16,6 +17,14 @@ from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.support.waiting import wait_until
 
 
+@contextlib.contextmanager
+def _bare_engine(argv: list[str]) -> Iterator[None]:
+    port = int(argv[argv.index("--port") + 1])
+    with process(*argv):
+        wait_until(lambda: answers_at(port, "/health"), pause=0.005)
+        yield
+
+
 def start() -> Iterator[Row]:
     ours, bare = [], []
     with scratch_app() as app:
@@ -23,11 +32,9 @@ def start() -> Iterator[Row]:
         app.client.start()
         for _ in range(15):
             argv = psutil.Process(app.client.status().engine_pid).cmdline()
-            port = int(argv[argv.index("--port") + 1])
             app.client.stop()
             began = time.perf_counter()
-            with process(*argv):
-                wait_until(lambda port=port: answers_at(port, "/health"), pause=0.005)
+            with _bare_engine(argv):
                 bare.append((time.perf_counter() - began) * 1000)
             ours.append(timed(COMMAND, "start"))
     mine, theirs = statistics.median(ours), statistics.median(bare)
@@ -50,17 +57,14 @@ def switch() -> Iterator[Row]:
             status = app.client.start()
             time.sleep(0.3)
             argv = psutil.Process(status.engine_pid).cmdline()
-            port = int(argv[argv.index("--port") + 1])
             began = time.perf_counter()
             app.client.run(UseModel(status.other_models[0].model_id))
             ours.append((time.perf_counter() - began) * 1000)
             app.client.stop()
-            with process(*argv):
-                wait_until(lambda port=port: answers_at(port, "/health"), pause=0.005)
+            with _bare_engine(argv):
                 time.sleep(0.3)  # it answers before it listens for the signal to stop
                 began = time.perf_counter()
-            with process(*argv):
-                wait_until(lambda port=port: answers_at(port, "/health"), pause=0.005)
+            with _bare_engine(argv):
                 bare.append((time.perf_counter() - began) * 1000)
                 time.sleep(0.3)
     mine, theirs = statistics.median(ours), statistics.median(bare)
