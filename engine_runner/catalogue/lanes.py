@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +11,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.pins import CatalogueFile, EnginePin, Lane, ModelPin, OmpPin
 from engine_runner.catalogue.resource import load_resource
+from engine_runner.formats.names import did_you_mean
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import load_typed
 from engine_runner.protocol.codes import Code
@@ -49,11 +49,10 @@ def find(rows: Mapping[str, Row], wanted: str) -> Row | None:
 def look_up(rows: Mapping[str, Row], wanted: str, kind: str, command: str) -> Row:
     if (row := find(rows, wanted)) is not None:
         return row
-    guess = "".join(f"Did you mean {near}? " for near in get_close_matches(wanted.casefold(), rows, 1))
     raise TrayError(
         _UNKNOWN[kind],
         f"There is no {kind} named {wanted}.",
-        f"{guess}`ninfer-tray {command}` shows them.",
+        f"{did_you_mean(wanted.casefold(), rows)}`ninfer-tray {command}` shows them.",
     )
 
 

@@ -3,6 +3,7 @@
 import re
 
 from engine_runner.client import Client
+from engine_runner.formats.names import unused_name
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import (
@@ -34,9 +35,7 @@ def wsl_machine(client: Client, distribution: str) -> str:
             return machine.name
     taken = {LOCAL, *(machine.name.lower() for machine in machines)}
     stem = re.sub(r"[^a-z0-9._-]+", "-", distribution.lower()).strip("._-")[:36] or "wsl"
-    names = (stem, *(f"{stem}-{number}" for number in range(2, len(taken) + 2)))
-    name = next(name for name in names if name not in taken)
-    return client.call(AddMachine(MachineSpec(name=name, wsl=distribution))).name
+    return client.call(AddMachine(MachineSpec(name=unused_name(stem, taken), wsl=distribution))).name
 
 
 def connect_omp_there(client: Client, name: str, *, dry_run: bool = False, local_only: bool = False) -> str:

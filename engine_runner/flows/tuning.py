@@ -1,9 +1,9 @@
 """Changing a profile as the window and the tray do: in a copy if it is built in. Functions block."""
 
-import itertools
 from dataclasses import dataclass, field
 
 from engine_runner.client import Client
+from engine_runner.formats.names import unused_name
 from engine_runner.formats.units import whole_number_in
 from engine_runner.protocol import profiles as ops
 
@@ -106,6 +106,4 @@ def reset(client: Client, profile: ops.ProfileSummary) -> None:
 
 
 def unused_id(client: Client, stem: str) -> str:
-    taken = {profile.id for profile in client.call(ops.ListProfiles())}
-    names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-    return next(name for name in names if name not in taken)
+    return unused_name(stem, {profile.id for profile in client.call(ops.ListProfiles())})

@@ -9,6 +9,7 @@ from engine_runner.catalogue.lanes import look_up
 from engine_runner.download.disk import hash_with_progress
 from engine_runner.download.work import Work
 from engine_runner.formats.model_header import read_model_header
+from engine_runner.formats.names import unused_name
 from engine_runner.library.places import remove_if_empty
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import ModelEntry, Removed
@@ -58,10 +59,7 @@ class ModelStore:
             others = {
                 key: old for key, old in held.models.items() if old.path not in (record.path, replacing)
             }
-            name, number = record.id, 1
-            while name in others and Path(others[name].path).exists():
-                number += 1
-                name = f"{record.id}-{number}"
+            name = unused_name(record.id, {key for key, old in others.items() if Path(old.path).exists()})
             saved = structs.replace(record, id=name)
             moved = {
                 record.path if path == replacing else path: each for path, each in held.selections.items()

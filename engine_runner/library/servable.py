@@ -9,6 +9,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import present_id
 from engine_runner.formats.model_header.header import as_id
+from engine_runner.formats.names import unused_name
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.resolve import check_setup
 from engine_runner.library.matching import match_lane, read_computer
@@ -90,6 +91,5 @@ class ServableModels:
                     yield Selection(engine=engine, model=path, profile=profile)
 
     def _rename(self, path: str, wanted: str, taken: set[str]) -> None:
-        names = (wanted if number == 1 else f"{wanted}-{number}" for number in range(1, len(taken) + 2))
-        name = next(name for name in names if name not in taken)
+        name = unused_name(wanted, taken)
         self._stores.inventory.update(lambda held: structs.replace(held, names=held.names | {path: name}))

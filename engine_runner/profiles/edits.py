@@ -12,14 +12,14 @@ from engine_runner.profiles.pasted import read_pasted
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import check_rules
 from engine_runner.profiles.scripts import split_words
-from engine_runner.profiles.store import ProfileStore, absolute_path, anchor_paths, parse_profile
+from engine_runner.profiles.store import ProfileStore, anchor_paths, parse_profile
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.profiles import ChangeProfile, CopyProfile, ImportProfile, WriteProfileText
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.system.files import write_atomically
-from engine_runner.system.paths import Paths
+from engine_runner.system.paths import Paths, absolute_path
 
 
 class ProfileEdits:

@@ -1,12 +1,12 @@
 """Serving options by name: reading them from any build's spelling, checking them and changing them."""
 
-import difflib
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
 from engine_runner.catalogue.builds import Option, Spelling, vocabulary
+from engine_runner.formats.names import did_you_mean
 from engine_runner.formats.units import whole_number_in
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -235,8 +235,7 @@ def _checked_number(name: str, option: Option, text: str) -> str:
 
 
 def _unknown(kind: EngineKind, given: str) -> TrayError:
-    close = difflib.get_close_matches(given, vocabulary(kind).options, n=1)
-    guess = f"Did you mean {close[0]}? " if close else ""
+    guess = did_you_mean(given, vocabulary(kind).options)
     return TrayError(
         Code.UNKNOWN_OPTION,
         f'There is no option "{given}".',

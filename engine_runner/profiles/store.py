@@ -1,6 +1,5 @@
 """The built-in profiles together with the user's own, which are one YAML file each."""
 
-import difflib
 import re
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from msgspec import Struct
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.formats.document import newer_format
 from engine_runner.formats.model_header.header import plain_name
+from engine_runner.formats.names import did_you_mean
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import line_of, load_typed, load_yaml
 from engine_runner.formats.yaml.splice import remove_key, set_value
@@ -21,7 +21,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import USUAL_KIND, EngineKind
 from engine_runner.system.files import write_atomically
-from engine_runner.system.paths import Paths
+from engine_runner.system.paths import Paths, absolute_path
 
 VERSION = 1
 
@@ -69,11 +69,10 @@ class ProfileStore:
             )
         if path := self._files().get(profile_id):
             return path
-        close = difflib.get_close_matches(profile_id, self.ids(), n=1)
         raise TrayError(
             Code.UNKNOWN_PROFILE,
             f'There is no profile "{profile_id}".',
-            (f"Did you mean {close[0]}? " if close else "") + "`ninfer-tray profiles list` shows them all.",
+            did_you_mean(profile_id, self.ids()) + "`ninfer-tray profiles list` shows them all.",
         )
 
     def new_path(self, profile_id: str) -> Path:
@@ -154,10 +153,6 @@ def anchor_paths(engine: EngineKind, changes: Changes, folder: Path) -> Changes:
         else value
         for name, value in changes.items()
     }
-
-
-def absolute_path(path: str, folder: Path) -> str:
-    return str(Path.home() / path[2:] if path.startswith(("~/", "~\\")) else (folder / path).absolute())
 
 
 def profile_text(profile: Profile) -> str:

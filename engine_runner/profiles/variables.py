@@ -10,11 +10,12 @@ from engine_runner.catalogue.resource import load_resource
 from engine_runner.profiles.estimate import memory_model
 from engine_runner.profiles.options import HYBRID_CACHE, Changes, read_changes, refuse_reserved
 from engine_runner.profiles.profile import Profile, published_profiles
-from engine_runner.profiles.store import absolute_path, anchor_paths
+from engine_runner.profiles.store import anchor_paths
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.system.paths import absolute_path
 from engine_runner.system.ports import is_loopback
 
 _TUNING = {

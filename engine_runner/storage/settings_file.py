@@ -3,15 +3,14 @@
 While it has one, the last good settings stay in force.
 """
 
-import difflib
 import typing
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from engine_runner.formats.document import Document, newer_format
+from engine_runner.formats.names import did_you_mean
 from engine_runner.formats.text import SavedText, read_text
 from engine_runner.formats.yaml.read import line_of, load_yaml
 from engine_runner.formats.yaml.splice import set_value
@@ -20,7 +19,7 @@ from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.settings import Settings
 from engine_runner.system.files import write_atomically
-from engine_runner.system.paths import Paths
+from engine_runner.system.paths import Paths, absolute_path
 
 FORMAT_VERSION = 1
 PATH_SETTINGS = ("engine", "model", "models_dir")
@@ -37,8 +36,7 @@ def setting_name(spelling: object) -> str:
     """The setting meant by a name in any case, with dashes or spaces for underscores."""
     name = _normal(spelling)
     if name not in _TYPES:
-        near = difflib.get_close_matches(name, _TYPES, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"The settings are: {', '.join(_TYPES)}."
+        hint = did_you_mean(name, _TYPES).strip() or f"The settings are: {', '.join(_TYPES)}."
         raise TrayError(Code.UNKNOWN_SETTING, f"There is no setting named {spelling}.", hint)
     return name
 
@@ -162,12 +160,8 @@ class SettingsFile:
                 raise error.reworded(where=where) from None
         for name in PATH_SETTINGS:
             if values.get(name):
-                values[name] = str(self.path.parent / _with_home(values[name]))
+                values[name] = absolute_path(values[name], self.path.parent)
         return Settings(**values)
-
-
-def _with_home(path: str) -> Path:
-    return Path.home() / path[2:] if path[:2] in ("~/", "~\\") else Path(path)
 
 
 def _normal(spelling: object) -> str:

@@ -53,3 +53,7 @@ class Paths:
     def run(self) -> Path:
         """Files that mean something only while their process lives. Also the runner's working folder."""
         return self.state / "run"
+
+
+def absolute_path(path: str, folder: Path) -> str:
+    return str(Path.home() / path[2:] if path.startswith(("~/", "~\\")) else (folder / path).absolute())

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from engine_runner.formats.names import unused_name
 from engine_runner.formats.yaml.splice import MISSING, block_lines, inline, spelled_out, value_at
 from engine_runner.formats.yaml.tree import (
     Node,
@@ -98,9 +99,7 @@ def _step(text: str, repeat: Repeat, remedy: Remedy) -> tuple[str, bool]:
     """One edit, and whether it fixed the repeat rather than only prepared for that."""
     root, (key, earlier), (_, later) = repeat.holders[0], repeat.earlier, repeat.later
     if remedy == "rename":
-        taken = repeat.holders[-1].value
-        names = (f"{key.value}-{number}" for number in range(2, len(taken) + 3))
-        name = next(name for name in names if name not in taken)
+        name = unused_name(str(key.value), {str(key.value), *repeat.holders[-1].value})
         return text[: key.start] + inline(name) + text[key.end :], True
     if bracketed := next((node for node in repeat.holders if not node.block), None):
         return _unfolded(text, root, bracketed), False
