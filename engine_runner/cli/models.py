@@ -136,7 +136,7 @@ def verify(
     as_json: AsJson = False,
 ) -> None:
     """Hash models again. Exits 1 if one is damaged or missing."""
-    entries = run_job(Client(), VerifyModels(model))
+    entries = run_job(Client(), VerifyModels(id=model))
     if as_json:
         print_json(entries)
     else:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.operation import CallersOperation, LongOperation, Operation
+from engine_runner.protocol.operation import Caller, CallersOperation, LongOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
 
@@ -75,6 +75,8 @@ class VerifyModels(LongOperation[tuple[ModelEntry, ...]], frozen=True):
 
     operation = "models.verify"
     id: str | None = None
+    caller: Caller = Caller()
+    """It needs none, so the window and a command share one job."""
 
     def job_title(self) -> str:
         return f"Verifying {self.id or 'the models'}"

@@ -48,7 +48,7 @@ class LibraryPage(Page):
         self.models.setMinimumHeight(130)
         self._disk, action = label(role="muted"), self.action
         use = self.row_action(self.models, "Use", self._use, lambda model: not model.in_use, "primary")
-        verify = self.row_action(self.models, "Verify", lambda model: self.perform(VerifyModels(model.id)))
+        verify = self.row_action(self.models, "Verify", lambda model: self.perform(VerifyModels(id=model.id)))
         remove = self.row_action(self.models, "Remove…", self._remove, lambda model: not model.in_use)
         models = card(
             row(

@@ -9,6 +9,7 @@ import pytest
 from engine_runner import client
 from engine_runner.protocol.control import CONTACT_FILE, Contact
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.library import VerifyModels
 from engine_runner.protocol.operation import LongOperation, Progress
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.jobs import Jobs
@@ -18,6 +19,7 @@ from engine_runner.system.ports import free_port
 
 class Count(LongOperation[int], frozen=True):
     operation = "count"
+    doing = "Counting"
 
 
 def test_the_public_api_is_small():
@@ -104,3 +106,9 @@ async def test_a_job_is_shared_reports_progress_and_can_be_cancelled():
     assert (cleaned, feed.snapshot.jobs[0].state) == ([True], "cancelled")
     with pytest.raises(TrayError, match="stopped before"):
         await jobs.result(job.id)
+
+
+def test_callers_in_two_folders_ask_for_the_same_verification(tmp_path, monkeypatch):
+    from_here = VerifyModels(id="starter")
+    monkeypatch.chdir(tmp_path)
+    assert VerifyModels(id="starter") == from_here

@@ -130,7 +130,7 @@ def test_every_command_takes_the_same_card_and_recommends_the_same_lane(app, cat
     assert failure(lambda: app.client.run(ApplySetup(RELEASE))).code == "gpu_not_found"
     assert not catalogue.server.requests
     app.client.call(ChangeSettings({"gpu": None}))
-    hidden = app.client.call(SurveySetup(Caller({"CUDA_VISIBLE_DEVICES": "-1"})))
+    hidden = app.client.call(SurveySetup(caller=Caller({"CUDA_VISIBLE_DEVICES": "-1"})))
     assert (hidden.recommended, hidden.checks[0].title) == ("starter", "CUDA_VISIBLE_DEVICES names no card.")
 
 
