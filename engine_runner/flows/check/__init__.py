@@ -17,16 +17,13 @@ from engine_runner import __version__
 from engine_runner.agents.known import agent_named
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.omp.entry import OmpTarget
-from engine_runner.agents.omp.home import find_program as find_program
 from engine_runner.agents.omp.launch import omp_version
 from engine_runner.client import Client
 from engine_runner.flows.asking import check_cancelled
 from engine_runner.flows.check.steps import Checks, Skipped
 from engine_runner.flows.connect import current_target, saved_choices
 from engine_runner.protocol.agents import CheckResult, Receipt
-from engine_runner.protocol.codes import Code as Code
 from engine_runner.protocol.errors import TrayError, problem_from
-from engine_runner.protocol.errors import cancelled as cancelled
 from engine_runner.protocol.lifecycle import PutEngineBack
 from engine_runner.system.files import write_atomically
 

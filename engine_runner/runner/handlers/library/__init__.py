@@ -8,22 +8,16 @@ from typing import Any
 
 from engine_runner.catalogue.lanes import FORMAT_VERSION
 from engine_runner.download.work import Work
-from engine_runner.engine.local import Engine as Engine
 from engine_runner.library.manifests import import_manifest
 from engine_runner.library.omp_binary import install_omp
-from engine_runner.library.stores import Stores as Stores
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Imported, ImportManifest, InstallOmp, ShowLane
-from engine_runner.runner.configuration import Configuration as Configuration
 from engine_runner.runner.control_api import Router
-from engine_runner.runner.gateway_port import GatewayPort as GatewayPort
 from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.library.engines import Engines, Updates
 from engine_runner.runner.handlers.library.models import Models
 from engine_runner.runner.handlers.library.setup import SetupHandlers
 from engine_runner.runner.handlers.services import Services, perform
-from engine_runner.runner.snapshots import SnapshotFeed as SnapshotFeed
-from engine_runner.system.paths import Paths as Paths
 
 log = logging.getLogger(__name__)
 
