@@ -16,6 +16,7 @@ import psutil
 
 from benchmarks.rig import COMMAND, MODEL, nginx, process, scratch_app, serve_standin
 from benchmarks.table import Row, figure
+from engine_runner.gateway.admission import MAX_BODY_BYTES
 from engine_runner.gateway.conversations import Conversations
 from engine_runner.gateway.guard import Guard
 from engine_runner.gateway.reading import read_request
@@ -177,8 +178,11 @@ def large_bodies() -> Iterator[Row]:
         serve_standin(app)
         runner, door = psutil.Process(app.client.status().runner_pid), (app.port, app.client.token())
         before = runner.memory_info().rss / 2**20
-        body = chat("Say pong", 100 * 2**20)
+        body = chat("Say pong", MAX_BODY_BYTES - 1000)
         list(pool.map(output_times, [door] * 5, [body] * 5))
         report = Path(f"/proc/{runner.pid}/status").read_text()
+        time.sleep(1)
+        kept = runner.memory_info().rss / 2**20 - before
     peak = int(report.partition("VmHWM:")[2].split()[0]) / 1024
-    yield figure("Gateway: memory for five bodies of 100 MiB at once", peak - before, "MiB", 512)
+    yield figure("Gateway: memory for five bodies of 128 MiB at once", peak - before, "MiB", 512)
+    yield figure("Gateway: memory still held a second later", kept, "MiB", 16)

@@ -94,6 +94,7 @@ class Relay:
                 with _relaying(lease.watch, cut):
                     reply, error, held = await self._converse(http, lease)
         except (aiohttp.ClientError, TimeoutError, _EngineLost) as failure:
+            _forget_frames(failure)
             if is_our_shortage(failure) and self._response is None:
                 self.outcome = "refused"
                 message = "NInfer Tray has too many connections open. Close some clients, and try again."
@@ -229,7 +230,8 @@ class Relay:
                     if stream.finished:
                         self.outcome = "done"
             held += guard.feed(stream.finish()) + guard.release() if guard else stream.finish()
-        except aiohttp.ClientError:
+        except aiohttp.ClientError as failure:
+            _forget_frames(failure)
             if not stream.finished:
                 raise _EngineLost(explained=stream.ended) from None
         if not stream.ended:
@@ -319,6 +321,11 @@ def _relaying(watch: TurnWatch | None, cut: asyncio.Timeout) -> Iterator[None]:
         yield
     finally:
         watch.on_cut, watch.waiting = None, False
+
+
+def _forget_frames(failure: Exception) -> None:
+    """aiohttp keeps its errors, and their frames would keep the request's body after it has ended."""
+    failure.__traceback__ = None
 
 
 def _without(headers: Mapping[str, str], names: set[str]) -> dict[str, str]:

@@ -1,7 +1,9 @@
 """The guard on streams that are cut anywhere."""
 
+import gc
 import json
 import random
+import weakref
 from pathlib import Path
 
 import pytest
@@ -120,3 +122,15 @@ def test_a_loop_is_ended_within_a_thousand_tokens(line):
     assert (b"Retry your request" in passed, notes.spoiled, notes.repairs) == (True, "loop", ["end_loop"])
     passed, notes = guarded(sent, off=["end_loop"])
     assert (passed, notes.spoiled, notes.repairs) == (b"".join(sent), "loop", [])
+
+
+def test_a_body_is_freed_with_its_request_and_waits_for_no_garbage_collection():
+    request = read_request(CHAT, {}, BODY)
+    watched = weakref.ref(request)
+    gc.disable()
+    try:
+        Guard(request, ()).feed(b"".join(events("content", [CALL])))
+        del request
+        assert watched() is None
+    finally:
+        gc.enable()

@@ -1,18 +1,16 @@
 """Watches a reply for a loop or a leaked tool call. A sound one passes byte for byte."""
 
 import contextlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
 
 import msgspec
 
-from engine_runner.formats.json_values import decoded, field_at
+from engine_runner.formats.json_values import decoded
 from engine_runner.gateway.guard.apis import APIS, Event, Piece, encoded, without_ending
-from engine_runner.gateway.guard.calls import Call, CallScanner, Schemas
+from engine_runner.gateway.guard.calls import Call, CallScanner
 from engine_runner.gateway.guard.loops import GarbageFinder, LoopFinder
-from engine_runner.gateway.repairs import flat_name, read_fields
+from engine_runner.gateway.guard.tools import DeclaredTools
 from engine_runner.gateway.streams import data_of, split_events
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.request import RESPONSES, Request
@@ -36,11 +34,12 @@ class Guard:
     def __init__(self, request: Request, off: Collection[str], earlier_loops: int = 0) -> None:
         self.has_cut = False
         """The reply has been ended here, so the engine is to be left."""
-        self._request, self._notes, self._off = request, request.notes, off
+        self._route, self._notes, self._off = request.route, request.notes, off
+        self._tools = DeclaredTools(request)
         self._retry = earlier_loops < MOST_LOOPS
         self._api = APIS[request.route]()
         self._may_call = bool(request.prompt and request.prompt.has_tools)
-        self._scanner, self._kind = CallScanner(lambda: self._schemas), "thinking"
+        self._scanner, self._kind = CallScanner(self._tools), "thinking"
         self._loops, self._garbage = LoopFinder(), GarbageFinder()
         self._held: list[_Held] = []
         self._ending: str | None = None
@@ -58,12 +57,12 @@ class Guard:
         """A reply that was not streamed."""
         reply = decoded(body)
         with contextlib.suppress(*_OTHER_SHAPE):
-            self._notes.response_id = reply.get("id") if self._request.route == RESPONSES else None
+            self._notes.response_id = reply.get("id") if self._route == RESPONSES else None
             self._read(self._api.whole_pieces(reply))
             if calls := self._conclude():
                 reply = self._api.whole_with_calls(without_ending(reply, self._scanner.held), calls)
-            if calls or self._namespaces:
-                return msgspec.json.encode(self._with_namespaces(reply))
+            if calls or self._tools.namespaces:
+                return msgspec.json.encode(self._tools.with_namespaces(reply))
         return body
 
     def _take(self, sent: bytes) -> bytes:
@@ -75,8 +74,8 @@ class Guard:
             if event.get("type") == "response.created":
                 self._notes.response_id = event["response"]["id"]
             lasts = self._read(pieces)
-            if self._namespaces and b"function_call" in sent:
-                sent = encoded(self._with_namespaces(event))
+            if self._tools.namespaces and b"function_call" in sent:
+                sent = encoded(self._tools.with_namespaces(event))
             held = _Held(sent, event, "".join(text for kind, text in pieces if kind == self._kind))
             released = b"" if lasts else self._release_all_but(len(self._scanner.held) - len(held.text))
             if self._ending:
@@ -111,7 +110,7 @@ class Guard:
                 self._ending = kind
                 continue
             if kind != self._kind and (kind == "tool" or text.strip()):
-                self._scanner, self._kind, lasts = CallScanner(lambda: self._schemas), kind, False
+                self._scanner, self._kind, lasts = CallScanner(self._tools), kind, False
             if kind == self._kind and self._may_call and not notes.calls_tool:
                 lasts &= self._scanner.feed(text)
             if kind == "thinking":
@@ -155,7 +154,7 @@ class Guard:
             else:
                 event = without_ending(each.event, markup)
             events = self._api.with_calls(event, calls) if each is ending else [event]
-            sent += (encoded(self._with_namespaces(event)) for event in events)
+            sent += (encoded(self._tools.with_namespaces(event)) for event in events)
         return b"".join(sent)
 
     def _cut(self) -> bytes:
@@ -164,43 +163,3 @@ class Guard:
         notes.repaired("end_loop")
         message = _TRY_AGAIN if self._retry else _GIVE_UP
         return encoded(self._api.failure(Code.THINKING_LOOP, message, retry=self._retry))
-
-    def _tools(self) -> Iterator[tuple[str | None, dict[str, Any]]]:
-        """Each with its namespace."""
-        for tool in decoded(bytes(read_fields(self._request.body).get("tools", b"[]"))) or ():
-            if field_at(tool, "type") == "namespace":
-                yield from ((tool["name"], inner) for inner in tool["tools"])
-            elif isinstance(tool, dict):
-                yield None, tool.get("function") or tool
-
-    @cached_property
-    def _schemas(self) -> Schemas:
-        """Read only once a reply holds something like a call."""
-        return {
-            flat_name(space, tool["name"]) if space and self._namespaces else tool["name"]: tool.get(
-                "parameters"
-            )
-            or tool.get("input_schema")
-            or {}
-            for space, tool in self._tools()
-            if "name" in tool
-        }
-
-    @cached_property
-    def _namespaces(self) -> dict[str, dict[str, str]]:
-        """What each flattened name stands for."""
-        tools = self._tools() if "namespace_tools" in self._notes.repairs else ()
-        return {
-            flat_name(space, t["name"]): {"namespace": space, "name": t["name"]}
-            for space, t in tools
-            if space
-        }
-
-    def _with_namespaces(self, value: Any) -> Any:
-        if not self._namespaces or not isinstance(value, dict | list):
-            return value
-        if isinstance(value, list):
-            return list(map(self._with_namespaces, value))
-        if "function_call" in str(value.get("type")) and value.get("name") in self._namespaces:
-            return value | self._namespaces[value["name"]]
-        return {key: self._with_namespaces(item) for key, item in value.items()}

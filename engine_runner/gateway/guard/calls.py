@@ -2,12 +2,11 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-Schemas = Mapping[str, Mapping[str, Any]]
-"""Each declared tool's JSON schema, by its name."""
+from engine_runner.gateway.guard.tools import DeclaredTools, Schemas
 
 _OF_INTEREST = re.compile(r"`+|~+|<|\n")
 _CLOSED = re.compile(r"(?:</parameter>|<function=[^<>]+>)\s{0,16}</function>|\}\s{0,16}</tool_call>")
@@ -38,9 +37,9 @@ class Call:
 class CallScanner:
     """Follows one text. `held` is the part at its end that may still turn out to be nothing but calls."""
 
-    def __init__(self, schemas: Callable[[], Schemas]) -> None:
+    def __init__(self, tools: DeclaredTools) -> None:
         self.holding = False
-        self._schemas = schemas
+        self._tools = tools
         self._passed: list[str] = []
         """The held text before `_window`."""
         self._window = ""
@@ -67,7 +66,7 @@ class CallScanner:
     def calls(self) -> list[Call]:
         """At the text's end. None at all, unless all that is held is whole calls of declared tools."""
         try:
-            return list(_read_calls(self.held, self._schemas())) if self.holding else []
+            return list(_read_calls(self.held, self._tools.schemas)) if self.holding else []
         except (ValueError, LookupError, TypeError, RecursionError):
             return []
 
@@ -115,7 +114,7 @@ class CallScanner:
 
     def _openings(self, squeezed: str) -> list[str]:
         wrapper = "<tool_call>" if squeezed.startswith("<t") else ""
-        names = self._schemas()
+        names = self._tools.schemas
         tags = [
             f"{wrapper}<function={name}>{then}" for name in names for then in ("<parameter=", "</function>")
         ]
