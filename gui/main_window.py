@@ -12,11 +12,12 @@ from engine_runner.protocol.codes import PageName
 from engine_runner.protocol.operation import CancelJob
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import Button, column, fit_on_screen, frame, label, row, set_text, sidebar, tabs, text_list
-from gui.menus import PauseMenu
+from gui.controls import Controls
 from gui.pages import Page
+from gui.pausing import PauseMenu
 from gui.sections import SECTIONS, first_page, section_of
 from gui.shell import Shell
-from gui.summary import STARTER_CAVEAT, Controls
+from gui.summary import STARTER_CAVEAT
 from gui.theme import colours, icon
 from gui.widgets.progress_list import JobCorner
 from gui.widgets.state_badge import StateBadge
@@ -100,9 +101,10 @@ class MainWindow(QWidget):
         self._tabs = dict(zip(titles, buttons, strict=True))
         self._title, self._tools = label(role="title"), row()
         self._title.setFixedHeight(34)
-        return row(
+        heading = row(
             self._title, row(*buttons, spacing=2), self._tools, spacing=16, grow=2, margin=(20, 10, 20, 8)
         )
+        return heading
 
     def _sidebar(self) -> QWidget:
         self.navigation.setIconSize(QSize(18, 18))

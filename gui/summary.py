@@ -1,10 +1,8 @@
-"""What a snapshot says in a few words, and which controls it allows, for the tray and the window alike."""
-
-from dataclasses import dataclass
+"""A snapshot in a few words, for the tray, the header and the compact view."""
 
 from engine_runner.formats.units import format_bytes, format_rate
 from engine_runner.formats.wording import describe_state
-from engine_runner.protocol.metrics import Activity, OpenRequest, shown_gpu
+from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
 from gui.state_icons import Look
 
@@ -59,39 +57,3 @@ def inert(text: str) -> str:
 
 def menu_text(text: str) -> str:
     return text.replace("&", "&&")
-
-
-def can_answer_now(snapshot: Snapshot, request: OpenRequest) -> bool:
-    return bool(
-        snapshot.served and snapshot.served.answers_now and request.thinking and not request.answering
-    )
-
-
-@dataclass(frozen=True)
-class Controls:
-    start: bool
-    stop: bool
-    restart: bool
-    sleep: bool
-    pause: bool
-    answer_now: bool
-    start_text: str
-    stop_text: str
-
-    @classmethod
-    def of(cls, snapshot: Snapshot) -> "Controls":
-        state, ours = snapshot.state, snapshot.machine.capabilities.supervises
-        draining = state == "stopping" and snapshot.open_requests > 0
-        return cls(
-            start=state in ("unconfigured", "stopped", "sleeping", "failed"),
-            stop=draining or state in ("starting", "ready", "sleeping"),
-            restart=ours and state == "ready",
-            sleep=ours and state == "ready",
-            pause=ours
-            and (state in ("starting", "ready", "sleeping") or bool(snapshot.pause or snapshot.waiting_for)),
-            answer_now=any(
-                can_answer_now(snapshot, each) for each in (snapshot.activity or Activity()).requests
-            ),
-            start_text="&Set up" if state == "unconfigured" else "Re&sume" if snapshot.pause else "&Start",
-            stop_text="S&top now" if draining else "S&top",
-        )

@@ -11,9 +11,11 @@ from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.machines import LOCAL
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks, in_thread
-from gui.menus import Choice, ChoiceMenu, PauseMenu, add_action
+from gui.controls import Controls
+from gui.menus import Choice, ChoiceMenu, add_action
+from gui.pausing import PauseMenu
 from gui.shell import Shell
-from gui.summary import Controls, menu_text, speed_line, vram_line
+from gui.summary import menu_text, speed_line, vram_line
 
 _CONTEXTS = tuple(1024 * k for k in (32, 64, 96, 128, 192, 256))
 

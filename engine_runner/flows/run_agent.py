@@ -9,7 +9,7 @@ from msgspec import Struct
 from engine_runner.agents.base import TOKEN_VARIABLE, Agent, AgentRun, Target
 from engine_runner.agents.connections import Connections
 from engine_runner.agents.omp.agent import OMP
-from engine_runner.agents.running import open_terminal
+from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.formats.document import Document

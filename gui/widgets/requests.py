@@ -12,8 +12,8 @@ from engine_runner.protocol.lifecycle import CancelRequest
 from engine_runner.protocol.metrics import Activity, OpenRequest
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import Button, OneLine, column, frame, label, named, row
+from gui.controls import can_answer_now
 from gui.shell import Shell
-from gui.summary import can_answer_now
 from gui.widgets.live_figures import prefill_caption
 from gui.widgets.progress_list import fill_bar
 

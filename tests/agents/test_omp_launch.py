@@ -9,7 +9,7 @@ import pytest
 
 from engine_runner.agents.omp import agent
 from engine_runner.agents.omp.launch import option_value
-from engine_runner.agents.running import terminal_command
+from engine_runner.agents.terminal import terminal_command
 from engine_runner.flows import run_agent
 from engine_runner.flows.connect import current_target
 from engine_runner.formats.yaml.splice import read_values
