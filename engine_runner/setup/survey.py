@@ -158,10 +158,8 @@ def gather(stores: Stores, settings: Settings, caller: Caller, running: Snapshot
 
     doubtful = {record.path for record in records if not record.intact()}
     drives = {place: str(drive_of(place)) for place in (folder, engines_folder(stores.paths))}
-    free_ram, driver = (
-        free_ram_without(running.engine_pid),
-        computer.gpu.driver_version if computer.gpu else None,
-    )
+    free_ram = free_ram_without(running.engine_pid)
+    driver = computer.gpu.driver_version if computer.gpu else None
     return Findings(
         catalogue=catalogue,
         computer=computer,

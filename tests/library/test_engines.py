@@ -154,6 +154,11 @@ def test_what_py7zr_cannot_read_goes_to_7zip(tmp_path):
     assert unpacked((tmp_path / "made.7z").read_bytes(), tmp_path, 2) == {SERVER: noise(9000)}
 
 
+def test_a_checksum_list_may_be_longer_than_other_texts(tmp_path):
+    listing = f"# {'x' * 2 * 2**20}\n{sha256(b'launcher')}  {SERVER}\n".encode()
+    assert unpacked(zip_of({SERVER: b"launcher", "SHA256SUMS.txt": listing}), tmp_path)[SERVER] == b"launcher"
+
+
 def test_checksum_lists_as_people_write_them():
     text = f"# release\r\n{'A' * 64} *.\\bin\\a b.exe\r\nSHA256 (./c) = {'b' * 64}\r\n"
     assert parse_checksums(text) == {"bin/a b.exe": "a" * 64, "c": "b" * 64}

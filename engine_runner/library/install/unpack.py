@@ -18,7 +18,7 @@ from msgspec import Struct
 
 from engine_runner.download.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, require_room, sha256_of
 from engine_runner.download.work import Meter, Work
-from engine_runner.formats.text import MAX_TEXT_BYTES, read_text
+from engine_runner.formats.text import MAX_TEXT_BYTES, decode_text
 from engine_runner.formats.units import format_bytes
 from engine_runner.library.install.checksums import parse_checksums
 from engine_runner.protocol.codes import Code
@@ -282,7 +282,7 @@ def _unpack_with_system_tool(archive: IO[bytes], volumes: list[Path], folder: Pa
 def _check_listed(listing: Path, root: Path) -> None:
     if listing.stat().st_size > 16 * MAX_TEXT_BYTES:
         raise unsafe(f"its {listing.name} is larger than 16 MiB")
-    for name, expected in parse_checksums(read_text(listing).text).items():
+    for name, expected in parse_checksums(decode_text(listing.read_bytes(), listing.name).text).items():
         path = Path(os.path.realpath(listing.parent / name))
         if not name or path == listing:
             continue
