@@ -101,10 +101,9 @@ class MainWindow(QWidget):
         self._tabs = dict(zip(titles, buttons, strict=True))
         self._title, self._tools = label(role="title"), row()
         self._title.setFixedHeight(34)
-        heading = row(
+        return row(
             self._title, row(*buttons, spacing=2), self._tools, spacing=16, grow=2, margin=(20, 10, 20, 8)
         )
-        return heading
 
     def _sidebar(self) -> QWidget:
         self.navigation.setIconSize(QSize(18, 18))

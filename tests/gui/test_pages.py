@@ -147,7 +147,7 @@ def test_connect_shows_the_diff_notices_a_change_and_undoes(windows, app, scratc
 def test_a_check_shows_each_verdict_and_saves_a_receipt(serving, open_windows, monkeypatch, tmp_path):
     """Oh My Pi is replaced by one that always says Paris."""
     turn = Turn(0, "Paris", frozenset({"ninfer"}), "", 9, "")
-    for module, name in ((check, "find_program"), (check, "omp_version"), (steps, "local_launch")):
+    for module, name in ((check, "omp_version"), (steps, "local_launch")):
         monkeypatch.setattr(module, name, lambda *_: None)
     monkeypatch.setattr(steps, "run_turn", lambda *_: turn)
     install_an_agent(serving, tmp_path)
