@@ -1,6 +1,7 @@
 """The real Hugging Face and conda-forge."""
 
 import contextlib
+import math
 import socket
 import socketserver
 import threading
@@ -14,8 +15,8 @@ from engine_runner.catalogue.lanes import built_in
 from engine_runner.download.disk import sha256_of
 from engine_runner.flows.asking import first_reply
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import AddModel, CheckEngine
-from tests.support.waiting import wait_until
+from engine_runner.protocol.library import AddModel, CheckEngine, ListDownloads
+from tests.support.waiting import alive, wait_until
 
 pytestmark = pytest.mark.network
 
@@ -23,20 +24,30 @@ MIB = 2**20
 
 
 class CountingProxy(socketserver.ThreadingTCPServer):
-    """Tunnels to the hub and its download hosts, and counts the bytes that come back."""
+    """Tunnels to the hub and its download hosts, counts the bytes that come back, and stops at a limit."""
 
     daemon_threads = True
 
-    def __init__(self):
+    def __init__(self, limit=math.inf):
         super().__init__(("127.0.0.1", 0), _Tunnel)
-        self.received, self.limit = 0, 0
-        self.changed = threading.Condition()
-        threading.Thread(target=self.serve_forever, daemon=True).start()
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self.received, self.limit = 0, limit
+        self._counting, self._closed = threading.Lock(), threading.Event()
+        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def allow(self, count):
-        with self.changed:
-            self.limit = count
-            self.changed.notify_all()
+    def admit(self, count):
+        """Past the limit a tunnel is silent until the proxy closes, as a hang-up would be retried."""
+        with self._counting:
+            if self.received < self.limit:
+                self.received += count
+                return True
+        self._closed.wait()
+        return False
+
+    def server_close(self):
+        self.shutdown()
+        self._closed.set()
+        super().server_close()
 
 
 class _Tunnel(socketserver.StreamRequestHandler):
@@ -49,10 +60,7 @@ class _Tunnel(socketserver.StreamRequestHandler):
         with socket.create_connection((host, 443)) as hub, contextlib.suppress(OSError):
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
             threading.Thread(target=self.pass_up, args=[hub], daemon=True).start()
-            while piece := hub.recv(MIB):
-                with self.server.changed:
-                    self.server.changed.wait_for(lambda: self.server.received < self.server.limit)
-                    self.server.received += len(piece)
+            while (piece := hub.recv(MIB)) and self.server.admit(len(piece)):
                 self.wfile.write(piece)
 
     def pass_up(self, hub):
@@ -64,26 +72,33 @@ class _Tunnel(socketserver.StreamRequestHandler):
 @pytest.mark.skipif("https" in urllib.request.getproxies(), reason="needs a direct route to the hub")
 def test_a_real_download_that_is_killed_three_times(app, record_property):
     weights = next(model for model in built_in().models if model.convert).convert[-1]
-    with CountingProxy() as proxy:
-        app.env["HTTPS_PROXY"] = f"http://127.0.0.1:{proxy.server_address[1]}"
-        for kill, mebibytes in enumerate((70, 140, 210)):
-            proxy.allow(mebibytes * MIB)
+    kept, lost = 0, []
+    for victim in ("worker", "runner", "worker"):
+        with CountingProxy(limit=70 * MIB) as proxy:
+            app.env["HTTPS_PROXY"] = proxy.url
             job = app.client.begin(AddModel(weights.url))
             wait_until(lambda: proxy.received >= proxy.limit, timeout=120)
-            if kill == 1:
+            worker = psutil.Process(app.client.status().runner_pid).children()[-1]
+            if victim == "runner":
                 app.kill_runner()
-                wait_until(lambda: not app.client.running())
-                continue
-            psutil.Process(app.client.status().runner_pid).children()[-1].kill()
-            with pytest.raises(TrayError, match="ended early"):
-                app.client.wait(job.id, object)
-        proxy.allow(2**40)
+                wait_until(lambda worker=worker: not alive(worker.pid) and not app.client.running())
+            else:
+                worker.kill()
+                with pytest.raises(TrayError, match="ended early"):
+                    app.client.wait(job.id, object)
+        (entry,) = app.client.call(ListDownloads())
+        lost.append((kept + proxy.received - entry.bytes) / MIB)
+        kept = entry.bytes
+    record_property("mib_lost_to_each_kill", lost)
+    # Most of it waits in the system's socket buffers, so it grows when the disk or the processor is busy.
+    assert all(0 <= mebibytes <= 64 for mebibytes in lost), lost
+
+    with CountingProxy() as proxy:
+        app.env["HTTPS_PROXY"] = proxy.url
         model = app.client.run(AddModel(weights.url))
-        proxy.shutdown()
     assert sha256_of(Path(model.path)) == weights.sha256
-    again = proxy.received - weights.bytes
-    record_property("mib_fetched_again", again / MIB)
-    assert 0 <= again <= 64 * MIB  # for all three together, so for each of them too
+    rest = weights.bytes - kept
+    assert rest <= proxy.received <= rest * 1.05  # what is over is TLS and headers
 
 
 def test_with_no_terminal_set_up_takes_the_starter_and_it_answers(app, fake_nvml):
