@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from engine_runner.catalogue.builds import vocabulary
@@ -13,6 +13,7 @@ from engine_runner.families.spelling import Spelled, missing_flag, spell, takes
 from engine_runner.formats.model_header import ModelHeader, read_model_header
 from engine_runner.launch.ascii import require_nameable
 from engine_runner.launch.cards import choose_gpu
+from engine_runner.launch.starter_cache import starter_cache
 from engine_runner.profiles import variables
 from engine_runner.profiles.estimate import (
     LEAST_MODEL_BYTES,
@@ -33,6 +34,7 @@ from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice
+from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile
@@ -171,6 +173,7 @@ class Setup:
     name: str | None = None
     """In place of one that another model has."""
     projector: str | None = None
+    cache_layout: Options = field(default_factory=dict)
 
     @property
     def load(self) -> Workload | None:
@@ -190,7 +193,7 @@ class Setup:
                 raise missing_flag(self.engine, f"--{flags[0]}", "the app needs to keep the engine private")
 
     def spell(self, options: Options) -> Spelled:
-        options = self.build.family.options_for(options, self.profile, self.model)
+        options = self.build.family.options_for(options | self.cache_layout, self.profile, self.model)
         if self.name:
             options = options | {vocabulary(self.profile.engine).naming: self.name}
         if self.projector and "mmproj" not in self.profile.changes and takes(self.build, "mmproj"):
@@ -234,6 +237,7 @@ class Setups:
         self.builds = Builds(paths)
         self.profiles = ProfileStore(paths)
         self._inventory = Inventory(paths)
+        self._conversations = ConversationIndex(paths)
 
     def inspect(self, engine: str, caller: Caller, *, afresh: bool = False) -> Build:
         environment = caller.environment()
@@ -272,7 +276,8 @@ class Setups:
                 chosen = dataclasses.replace(chosen, build_options=read_changes(chosen.engine, own))
             name = self._inventory.read().names.get(str(model_path))
             projector = self._inventory.projector_of(model_path)
-            setup = Setup(engine, build, model, chosen, gpu, name, projector)
+            layout = starter_cache(chosen, build, model, self._conversations)
+            setup = Setup(engine, build, model, chosen, gpu, name, projector, layout)
             setup.check()
             return setup
 

@@ -84,6 +84,12 @@ class ConversationIndex:
                 return origin.identity[CAPACITY]
         return None
 
+    def slot_identities(self, model: Path) -> list[Identity]:
+        """What each slot was saved with, of those saved with a model file of this name."""
+        origins = (origin for _, origin in self._with_origins(self._document.read(), None))
+        slots = (origin.identity for origin in origins if origin and origin.kind == "slots")
+        return [identity for identity in slots if identity.get("model", "").startswith(f"{model.name}:")]
+
     def cold_warning(self, store: Store | None, unsaved: frozenset[str] = frozenset()) -> Notice | None:
         """For a launch with `store`. `unsaved` are the paths that the running engine has yet to write."""
         record = self._document.read()

@@ -1,6 +1,7 @@
 """Conversations across restarts, through the real runner."""
 
 import json
+import sys
 from itertools import pairwise
 
 import psutil
@@ -61,6 +62,34 @@ def test_oh_my_pi_stays_warm_on_llama_server(app, omp, llama_server, starter_mod
     app.client.call(DeleteConversations((saved.id,)))
     app.client.stop()
     assert app.client.call(ListConversations()).conversations == ()
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="the starter keeps the engine's own cache there")
+def test_the_starter_takes_the_quick_cache_unless_a_saved_conversation_has_the_old(
+    app, llama_server, starter_model
+):
+    def has_quick_cache(status):
+        return "--flash-attn off --cache-type-k q8_0 --cache-type-v f32" in " ".join(
+            psutil.Process(status.engine_pid).cmdline()
+        )
+
+    app.configure(llama_server, starter_model, "starter")
+    app.env["NINFER_OPTIONS"] = '{"threads": 1, "flash-attn": null}'  # the engine's own layout
+    assert not has_quick_cache(app.client.start())
+    with app.http() as http:
+        chat = Chat(http, "one")
+        chat.system, chat.limit = "The crate left the harbour on time. " * 40, 4
+        chat.turn()
+        app.env["NINFER_OPTIONS"] = '{"threads": 1}'
+        assert not has_quick_cache(app.client.restart())
+        chat.turn()
+    first, second = rows_of(app, 2)
+    assert second.cached_tokens >= 0.95 * first.prompt_tokens
+
+    app.client.stop()
+    (saved,) = app.client.call(ListConversations()).conversations
+    app.client.call(DeleteConversations((saved.id,)))
+    assert has_quick_cache(app.client.start())
 
 
 def test_oh_my_pi_stays_warm_and_chained_on_a_durable_build(app, omp, durable):
