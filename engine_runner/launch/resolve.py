@@ -327,7 +327,7 @@ def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | N
     def rank(base: Published) -> tuple[bool, ...]:
         card = any(card in ((gpu and gpu.name) or "") for card in base.cards)
         return (
-            bool(base.starter_for) and model.model_id.startswith(base.starter_for or ""),
+            base.is_starter_for(model.model_id),
             base.model == model_key(model),
             build.family.name in base.families,
             base.model_bytes == model.size_bytes,

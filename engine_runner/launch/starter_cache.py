@@ -15,8 +15,8 @@ _QUICK: Options = {"flash-attn": "off", "cache-type-k": "q8_0", "cache-type-v": 
 
 def starter_cache(profile: Profile, build: Build, model: ModelHeader, index: ConversationIndex) -> Options:
     """Empty where the engine's own layout is to stay. Reads the disk."""
-    starter = profile.base and profile.base.starter_for
-    if not (starter and model.model_id.startswith(starter)) or build.uses_cuda or sys.platform == "darwin":
+    is_starter = profile.base and profile.base.is_starter_for(model.model_id)
+    if not is_starter or build.uses_cuda or sys.platform == "darwin":
         return {}
     # The three depend on each other, so one that the user chose rules out the rest.
     if profile.extra or any(name in profile.changes or not takes(build, name) for name in _QUICK):

@@ -36,6 +36,9 @@ class Published(Struct, frozen=True, forbid_unknown_fields=True):
     starter_for: str | None = None
     """How the id of the starter model begins."""
 
+    def is_starter_for(self, model_id: str) -> bool:
+        return bool(self.starter_for and model_id.startswith(self.starter_for))
+
 
 @cache
 def published_profiles() -> dict[str, Published]:
