@@ -6,13 +6,19 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.formats.json_values import UNREADABLE, field_at
 
 _EVENT_END = re.compile(rb"\r?\n\r?\n")
 _DATA = re.compile(rb"^data: ?(.*?)\r?$", re.MULTILINE)
 _MAY_END = re.compile(rb'\[DONE\]|"error"|response\.(?:completed|incomplete|failed)|message_stop')
 """Spares all but a stream's last events from being decoded."""
 _OPENING = ("response.created", "response.queued", "response.in_progress", "message_start", "ping")
+_ANNOUNCING = (
+    *("response.output_item.added", "response.content_part.added", "response.reasoning_summary_part.added"),
+    "content_block_start",
+)
+"""These come just before the first word, and usually hold none."""
+_CONTENTS = ("text", "thinking", "content", "summary", "name")
 _FINAL = ("response.completed", "response.incomplete", "message_stop")
 _FAILED = ("response.failed", "error")
 _LONGEST_EVENT_BYTES = 32 * 2**20
@@ -27,6 +33,9 @@ class _Event(Struct):
     type: str | None = None
     choices: list[_Choice] | None = None
     error: Any = None
+    item: Any = None
+    part: Any = None
+    content_block: Any = None
     prompt_progress: Any = None
     """llama.cpp's, for a client that asked to see it."""
 
@@ -94,6 +103,9 @@ class EventStream:
 
 
 def _only_opens(event: _Event) -> bool:
+    if event.type in _ANNOUNCING:
+        announced = event.item or event.part or event.content_block
+        return not any(field_at(announced, name) for name in _CONTENTS)
     if event.choices is None or event.prompt_progress:
         return event.type in _OPENING
     return not any(

@@ -9,6 +9,17 @@ from tests.engine.scripted import DIE, DONE, OPENING, SILENCE, WORD
 
 ANSWER = OPENING + WORD + DONE
 UNAVAILABLE = b'data: {"error":{"code":"service_unavailable"}}\n\n'
+EMPTY_BLOCK = (
+    b'data: {"content_block":{"thinking":"","type":"thinking"},"index":0,"type":"content_block_start"}\n\n'
+)
+EMPTY_ITEM = (
+    b'data: {"item":{"content":[],"id":"rs_1","status":"in_progress","summary":[],"type":"reasoning"},'
+    b'"output_index":0,"sequence_number":2,"type":"response.output_item.added"}\n\n'
+)
+EMPTY_PART = (
+    b'data: {"content_index":0,"item_id":"rs_1","output_index":0,"part":{"text":"","type":"reasoning_text"},'
+    b'"sequence_number":3,"type":"response.content_part.added"}\n\n'
+)
 
 
 async def cut_off(rig):
@@ -31,6 +42,9 @@ async def cut_off(rig):
         [OPENING, WORD[:20], DIE],
         [(503, "service_unavailable")],
         [OPENING, UNAVAILABLE],
+        [EMPTY_BLOCK, DIE],
+        [EMPTY_ITEM, DIE],
+        [EMPTY_ITEM, EMPTY_PART, DIE],
     ],
 )
 async def test_a_request_with_no_output_yet_is_sent_again_unseen(rig, script):

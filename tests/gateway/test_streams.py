@@ -33,6 +33,17 @@ STREAMS = [
         named("content_block_delta", text=LOOKALIKE),
         named("message_stop"),
     ),
+    (
+        named("response.output_item.added", item={"type": "message", "content": [], "role": "assistant"})
+        + named("response.content_part.added", part={"type": "output_text", "text": ""}),
+        named("response.output_item.added", item={"type": "function_call", "name": "read", "arguments": ""}),
+        named("response.completed"),
+    ),
+    (
+        named("content_block_start", content_block={"type": "thinking", "thinking": ""}),
+        named("content_block_start", content_block={"type": "tool_use", "name": "read", "input": {}}),
+        named("message_stop"),
+    ),
 ]
 
 
