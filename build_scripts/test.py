@@ -136,6 +136,8 @@ def _test(steps: Steps, python: Path, arguments: list[str], everything: bool) ->
     offline: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python]
     # Two workers more than there are cores: most tests spend their time waiting for other processes.
     options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 2, 8)), "--dist", "worksteal"]
+    if not (arguments or everything):
+        options.append("--quick")
     pytest = ["-m", "pytest", *options, "--network-tests"]
     fine = (0, _NO_TESTS_COLLECTED)
     with_network = partial(steps.run, "pytest, with the network", [python, *pytest, "only"], fine=fine)

@@ -32,12 +32,14 @@ _PROCESSES = {"app", "standin", "rig", "login", "stores", "make_server"}
 def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs package registries or Hugging Face, not just loopback")
     config.addinivalue_line("markers", "slow: starts processes of its own, so --fast leaves it out")
+    config.addinivalue_line("markers", "everything: takes long, so it runs only with --everything")
     config.addinivalue_line("markers", "desktop(tray=True, keyring=True): what the `desktop` bed starts with")
 
 
 def pytest_addoption(parser):
     parser.addoption("--network-tests", choices=("only", "none"), help="select by the `network` marker")
     parser.addoption("--agents", action="store_true", help="only the tests of the five other real agents")
+    parser.addoption("--quick", action="store_true", help="leave out the tests marked `everything`")
     parser.addoption("--fast", action="store_true", help="only the tests that need no bed")
     parser.addoption("--beds-to", type=Path, help="write the beds that the selected tests need to this file")
 
@@ -46,6 +48,8 @@ def pytest_collection_modifyitems(config, items):
     if choice := config.getoption("--network-tests"):
         items[:] = [item for item in items if bool(item.get_closest_marker("network")) == (choice == "only")]
     items[:] = [item for item in items if ("agents" in item.fixturenames) == config.getoption("--agents")]
+    if config.getoption("--quick") or config.getoption("--fast"):
+        items[:] = [item for item in items if not item.get_closest_marker("everything")]
     if config.getoption("--fast"):
         items[:] = [item for item in items if _is_fast(item)]
 
