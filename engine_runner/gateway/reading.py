@@ -90,7 +90,7 @@ def read_request(route: str, headers: Mapping[str, str], body: bytes, *, generat
         return request
     request.model, request.previous_response_id = parts.model, parts.previous_response_id
     request.reply_limit = parts.max_tokens or parts.max_completion_tokens or parts.max_output_tokens
-    request.oddities = frozenset(_oddities(parts, messages))
+    request.needed_repairs = frozenset(_needed_repairs(parts, messages))
     return request
 
 
@@ -178,7 +178,7 @@ def _asides() -> dict[str, tuple[str, ...]]:
     return load_resource("asides.yaml", dict[str, tuple[str, ...]])
 
 
-def _oddities(parts: _Body, messages: Sequence[Message]) -> Iterator[str]:
+def _needed_repairs(parts: _Body, messages: Sequence[Message]) -> Iterator[str]:
     results = (each.content if each.role == "tool" else each.output for each in messages)
     if any(bytes(memoryview(result)[:1]) == b"[" for result in results):
         yield "tool_text"

@@ -16,7 +16,7 @@ from engine_runner.gateway.crashes import Crashed, Crashes, engine_lost
 from engine_runner.gateway.guard import Guard
 from engine_runner.gateway.guard.apis import error_code_in
 from engine_runner.gateway.refusals import Refusal
-from engine_runner.gateway.repairs import repair_error, repair_request
+from engine_runner.gateway.repairs import Repaired, repair_error, repair_request
 from engine_runner.gateway.streams import EventStream
 from engine_runner.protocol.backend import Exchange, Lease, Outcome, TurnWatch
 from engine_runner.protocol.codes import Code
@@ -168,13 +168,14 @@ class Relay:
     ) -> tuple[aiohttp.ClientResponse, bytes | None, bytes]:
         """The reply, the engine's error if it gave one, and what the client has yet to get."""
         client, request, family = self._client, self._request, lease.served.family
-        off, body = self._care.repairs_off, request.body
+        off, repaired = self._care.repairs_off, Repaired(request.body)
         if lease.watch and request.generates:
             await lease.watch.generating(request)
-        if lease.nearest and len(body) > LARGE_BODY_BYTES:
-            body = await asyncio.to_thread(repair_request, request, family, off)
+        if lease.nearest and len(request.body) > LARGE_BODY_BYTES:
+            repaired = await asyncio.to_thread(repair_request, request, family, off)
         elif lease.nearest:
-            body = repair_request(request, family, off)
+            repaired = repair_request(request, family, off)
+        body = self._noted(repaired)
         headers = _without(client.headers, _NOT_FOR_ENGINE)
         if lease.key:
             headers["Authorization"] = f"Bearer {lease.key}"
@@ -189,13 +190,18 @@ class Relay:
                 return (
                     reply,
                     error,
-                    repair_error(request, family, reply.status, error, off) if lease.nearest else error,
+                    self._noted(repair_error(request, family, reply.status, error, off))
+                    if lease.nearest
+                    else error,
                 )
             self._notes.engine_id = reply.headers.get("x-request-id") or reply.headers.get("request-id")
             guard = None
             if lease.nearest and request.generates:
                 guard = Guard(
-                    request, (*off, "end_loop") if lease.served.ends_loops else off, self._care.earlier_loops
+                    request,
+                    (*off, "end_loop") if lease.served.ends_loops else off,
+                    self._care.earlier_loops,
+                    repaired.repairs,
                 )
             if not (request.generates and reply.content_type == "text/event-stream"):
                 return reply, None, await self._relay_whole(reply, lease.watch, guard)
@@ -205,6 +211,21 @@ class Relay:
                 if FAMILIES[family].forgets_at_cancel and self._notes.answering and self.outcome != "done":
                     await self._run_on(reply)
                 raise
+
+    def _noted(self, repaired: Repaired) -> bytes:
+        for name in repaired.repairs:
+            self._notes.repaired(name)
+        return repaired.body
+
+    def _note_findings(self, guard: Guard | None) -> None:
+        if guard is None:
+            return
+        found, notes = guard.findings, self._notes
+        notes.thinking, notes.answering, notes.calls_tool = found.thinking, found.answering, found.calls_tool
+        notes.garbage, notes.spoiled, notes.error_code = found.garbage, found.spoiled, found.error_code
+        notes.response_id = found.response_id
+        for name in found.repairs:
+            notes.repaired(name)
 
     async def _relay_events(
         self, reply: aiohttp.ClientResponse, watch: TurnWatch | None, guard: Guard | None
@@ -216,6 +237,7 @@ class Relay:
             while piece := await reply.content.readany():
                 events = stream.feed(piece)
                 held += guard.feed(events) if guard else events
+                self._note_findings(guard)
                 if events and (self._response is not None or stream.begun or len(held) > _MOST_HELD_BYTES):
                     if watch and stream.error is None:
                         watch.output()
@@ -230,6 +252,7 @@ class Relay:
                     if stream.finished:
                         self.outcome = "done"
             held += guard.feed(stream.finish()) + guard.release() if guard else stream.finish()
+            self._note_findings(guard)
         except aiohttp.ClientError as failure:
             _forget_frames(failure)
             if not stream.finished:
@@ -263,11 +286,10 @@ class Relay:
             self._answered(watch)
         if guard is None or self._response is not None:
             return bytes(held)
-        return (
-            await asyncio.to_thread(guard.whole, bytes(held))
-            if len(held) > _LONG_REPLY_BYTES
-            else guard.whole(bytes(held))
-        )
+        is_long = len(held) > _LONG_REPLY_BYTES
+        whole = await asyncio.to_thread(guard.whole, bytes(held)) if is_long else guard.whole(bytes(held))
+        self._note_findings(guard)
+        return whole
 
     async def _pass_on(
         self, reply: aiohttp.ClientResponse, piece: bytes, watch: TurnWatch | None, *, is_whole: bool = False

@@ -47,41 +47,46 @@ class _Table(Struct, frozen=True, forbid_unknown_fields=True):
     reword: tuple[_Reword, ...]
 
 
+class Repaired(Struct, frozen=True):
+    """A body as it is to be passed on, and the names of the repairs that changed it."""
+
+    body: bytes
+    repairs: tuple[str, ...] = ()
+
+
 @cache
 def repair_table() -> _Table:
     return load_resource("repairs.yaml", _Table)
 
 
-def repair_request(request: Request, family: FamilyName, off: Collection[str] = ()) -> bytes:
+def repair_request(request: Request, family: FamilyName, off: Collection[str] = ()) -> Repaired:
     """The body itself when nothing applies, also when it is no JSON object: the engine words that refusal."""
     table, changes = repair_table(), dict[str, Callable[[Fields], bool]]()
     for drop in table.drop if request.route.startswith(RESPONSES) else ():
-        if family in drop.families and request.notes.client.lower().startswith(drop.client):
+        if family in drop.families and request.client.lower().startswith(drop.client):
             changes[drop.id] = partial(_drop, field=drop.field, only=drop.only)
     changes |= {
         name: _RESHAPE[name]
         for name in table.reshape
-        if name in request.oddities and family in table.reshape[name]
+        if name in request.needed_repairs and family in table.reshape[name]
     }
     if family in table.effort.families and any(
-        f"effort:{name}" in request.oddities for name in table.effort.nearest
+        f"effort:{name}" in request.needed_repairs for name in table.effort.nearest
     ):
         changes["effort"] = _nearest_effort
     if not changes.keys() - off:
-        return request.body
+        return Repaired(request.body)
     try:
         fields = read_fields(request.body)
         made = [name for name, change in changes.items() if name not in off and change(fields)]
     except (*UNREADABLE, LookupError, TypeError, AttributeError):
-        return request.body
-    for name in made:
-        request.notes.repaired(name)
-    return msgspec.json.encode(fields) if made else request.body
+        return Repaired(request.body)
+    return Repaired(msgspec.json.encode(fields) if made else request.body, tuple(made))
 
 
 def repair_error(
     request: Request, family: FamilyName, status: int, body: bytes, off: Collection[str] = ()
-) -> bytes:
+) -> Repaired:
     for reword in repair_table().reword if request.route == RESPONSES else ():
         if reword.status == status and family in reword.families and reword.id not in off:
             try:
@@ -89,9 +94,9 @@ def repair_error(
             except UNREADABLE:
                 break
             if reply.get("error", {}).get("code") == reword.code:
-                request.notes.repaired(reword.id)
-                return msgspec.json.encode(reply | {"error": reply["error"] | reword.to})
-    return body
+                reworded = reply | {"error": reply["error"] | reword.to}
+                return Repaired(msgspec.json.encode(reworded), (reword.id,))
+    return Repaired(body)
 
 
 def raw(value: object) -> Raw:

@@ -82,9 +82,18 @@ class Request:
     """None for a body that is no prompt, or that cannot be read: the engine words that refusal."""
     previous_response_id: str | None = None
     reply_limit: int | None = None
-    oddities: frozenset[str] = frozenset()
+    needed_repairs: frozenset[str] = frozenset()
     """The shapes in it that some builds refuse, by the names that resources/repairs.yaml gives them."""
 
     @property
     def route(self) -> str:
         return self.notes.route
+
+    @property
+    def client(self) -> str:
+        return self.notes.client
+
+    @property
+    def is_own(self) -> bool:
+        """Whether the app itself sent it, as in a check or a benchmark."""
+        return self.notes.is_own

@@ -243,7 +243,7 @@ class Warmer:
         """The same prompt, asking for as little as the API allows."""
         request = kept.request
         body: dict[str, Any] = msgspec.json.decode(
-            repair_request(request, lease.served.family, self._configuration.settings.repairs_off)
+            repair_request(request, lease.served.family, self._configuration.settings.repairs_off).body
         )
         if (
             kept.without_last_turn

@@ -41,7 +41,7 @@ def events(kind, pieces):
 def guarded(sent, off=()):
     request = read_request(CHAT, {}, BODY)
     guard = Guard(request, off)
-    return b"".join(map(guard.feed, sent)) + guard.release(), request.notes
+    return b"".join(map(guard.feed, sent)) + guard.release(), guard.findings
 
 
 def understood(stream):
@@ -76,7 +76,7 @@ def test_a_thousand_sound_replies_pass_byte_for_byte():
     for text in sound_replies(dice):
         sent = events(dice.choice(("content", "reasoning_content")), chopped(text, dice, 60))
         passed, notes = guarded(sent)
-        assert (passed, notes.repairs) == (b"".join(sent), []), text[:300]
+        assert (passed, notes.repairs) == (b"".join(sent), ()), text[:300]
 
 
 PARTS = (
@@ -105,7 +105,7 @@ def test_strings_keep_every_character_and_other_values_get_their_type(content):
     text = markup("7", content).replace("</function>", "<parameter=mode>\n644\n</parameter>\n</function>")
     passed, notes = guarded(events("content", list(f"Now.\n{text}")))
     assert understood(passed) == ("Now.\n", [{"path": "7", "content": content, "mode": 644}])
-    assert (notes.spoiled, notes.repairs) == ("tool_call_as_text", ["tool_call"])
+    assert (notes.spoiled, notes.repairs) == ("tool_call_as_text", ("tool_call",))
 
 
 def test_only_what_may_begin_a_call_is_held_back():
@@ -119,9 +119,9 @@ def test_a_loop_is_ended_within_a_thousand_tokens(line):
     text = "".join(line.replace("{n}", str(n)) for n in range(5000))
     sent = events("reasoning_content", [text[at : at + 4] for at in range(0, 4000, 4)])
     passed, notes = guarded(sent[:1000])
-    assert (b"Retry your request" in passed, notes.spoiled, notes.repairs) == (True, "loop", ["end_loop"])
-    passed, notes = guarded(sent, off=["end_loop"])
-    assert (passed, notes.spoiled, notes.repairs) == (b"".join(sent), "loop", [])
+    assert (b"Retry your request" in passed, notes.spoiled, notes.repairs) == (True, "loop", ("end_loop",))
+    passed, notes = guarded(sent, off=("end_loop",))
+    assert (passed, notes.spoiled, notes.repairs) == (b"".join(sent), "loop", ())
 
 
 def test_a_body_is_freed_with_its_request_and_waits_for_no_garbage_collection():

@@ -13,11 +13,11 @@ LOST = b'{"error":{"code":"response_not_found","param":"response_id","message":"
 
 
 def repair_request(family, route, body):
-    return repairs.repair_request(read_request(route, {}, body), family)
+    return repairs.repair_request(read_request(route, {}, body), family).body
 
 
 def repair_error(family, route, status, body):
-    return repairs.repair_error(read_request(route, {}, b""), family, status, body)
+    return repairs.repair_error(read_request(route, {}, b""), family, status, body).body
 
 
 def test_advisory_fields_go_and_the_prompt_keeps_its_bytes():

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import msgspec
+from msgspec.structs import replace
 
 from engine_runner.formats.json_values import decoded
 from engine_runner.gateway.guard.apis import APIS, Event, Piece, encoded, without_ending
@@ -13,6 +14,7 @@ from engine_runner.gateway.guard.loops import GarbageFinder, LoopFinder
 from engine_runner.gateway.guard.tools import DeclaredTools
 from engine_runner.gateway.streams import data_of, split_events
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.request import RESPONSES, Request
 
 MOST_LOOPS = 3
@@ -31,11 +33,18 @@ class _Held:
 
 
 class Guard:
-    def __init__(self, request: Request, off: Collection[str], earlier_loops: int = 0) -> None:
+    def __init__(
+        self,
+        request: Request,
+        off: Collection[str],
+        earlier_loops: int = 0,
+        request_repairs: Collection[str] = (),
+    ) -> None:
+        self.findings = Findings()
         self.has_cut = False
         """The reply has been ended here, so the engine is to be left."""
-        self._route, self._notes, self._off = request.route, request.notes, off
-        self._tools = DeclaredTools(request)
+        self._route, self._is_own, self._off = request.route, request.is_own, off
+        self._tools = DeclaredTools(request, flattened="namespace_tools" in request_repairs)
         self._retry = earlier_loops < MOST_LOOPS
         self._api = APIS[request.route]()
         self._may_call = bool(request.prompt and request.prompt.has_tools)
@@ -57,13 +66,16 @@ class Guard:
         """A reply that was not streamed."""
         reply = decoded(body)
         with contextlib.suppress(*_OTHER_SHAPE):
-            self._notes.response_id = reply.get("id") if self._route == RESPONSES else None
+            self._note(response_id=reply.get("id") if self._route == RESPONSES else None)
             self._read(self._api.whole_pieces(reply))
             if calls := self._conclude():
                 reply = self._api.whole_with_calls(without_ending(reply, self._scanner.held), calls)
             if calls or self._tools.namespaces:
                 return msgspec.json.encode(self._tools.with_namespaces(reply))
         return body
+
+    def _note(self, **found: object) -> None:
+        self.findings = replace(self.findings, **found)
 
     def _take(self, sent: bytes) -> bytes:
         event = decoded(data_of(sent))
@@ -72,7 +84,7 @@ class Guard:
         try:
             pieces = list(self._api.pieces(event))
             if event.get("type") == "response.created":
-                self._notes.response_id = event["response"]["id"]
+                self._note(response_id=event["response"]["id"])
             lasts = self._read(pieces)
             if self._tools.namespaces and b"function_call" in sent:
                 sent = encoded(self._tools.with_namespaces(event))
@@ -104,38 +116,40 @@ class Guard:
 
     def _read(self, pieces: Iterable[Piece]) -> bool:
         """Whether what was held before may still be a call."""
-        notes, lasts = self._notes, True
+        lasts = True
         for kind, text in pieces:
             if kind in ("stop", "limit"):
                 self._ending = kind
                 continue
             if kind != self._kind and (kind == "tool" or text.strip()):
                 self._scanner, self._kind, lasts = CallScanner(self._tools), kind, False
-            if kind == self._kind and self._may_call and not notes.calls_tool:
+            if kind == self._kind and self._may_call and not self.findings.calls_tool:
                 lasts &= self._scanner.feed(text)
             if kind == "thinking":
                 self._loops.feed(text)
             self._garbage.feed(text)
-            notes.calls_tool |= kind == "tool"
             self._has_text |= kind == "text" and bool(text.strip())
-            notes.thinking, notes.answering = self._kind == "thinking", self._has_text
+            self._note(
+                thinking=self._kind == "thinking",
+                answering=self._has_text,
+                calls_tool=self.findings.calls_tool or kind == "tool",
+            )
         return lasts
 
     def _conclude(self) -> list[Call]:
         """Note what was wrong with the reply, and give the calls to repair it with."""
-        notes, calls = self._notes, self._scanner.calls()
-        answered = self._has_text or notes.calls_tool
-        notes.garbage = self._garbage.found
+        calls = self._scanner.calls()
+        answered = self._has_text or self.findings.calls_tool
+        self._note(garbage=self._garbage.found)
         if calls:
-            notes.spoiled = "tool_call_as_text"
+            self._note(spoiled="tool_call_as_text")
             if "tool_call" in self._off:
                 return []
-            notes.repaired("tool_call")
-            notes.calls_tool = True
-        elif notes.garbage or (self._loops.found and not answered):
-            notes.spoiled = "loop"
-        elif not answered and not notes.is_own:
-            notes.spoiled = "output_limit" if self._ending == "limit" else "empty"
+            self._note(repairs=("tool_call",), calls_tool=True)
+        elif self._garbage.found or (self._loops.found and not answered):
+            self._note(spoiled="loop")
+        elif not answered and not self._is_own:
+            self._note(spoiled="output_limit" if self._ending == "limit" else "empty")
         return calls
 
     def _repaired(self, ending: _Held, calls: list[Call]) -> bytes:
@@ -158,8 +172,9 @@ class Guard:
         return b"".join(sent)
 
     def _cut(self) -> bytes:
-        notes, self.has_cut = self._notes, True
-        notes.spoiled, notes.error_code, notes.garbage = "loop", Code.THINKING_LOOP, self._garbage.found
-        notes.repaired("end_loop")
+        self.has_cut = True
+        self._note(
+            spoiled="loop", error_code=Code.THINKING_LOOP, garbage=self._garbage.found, repairs=("end_loop",)
+        )
         message = _TRY_AGAIN if self._retry else _GIVE_UP
         return encoded(self._api.failure(Code.THINKING_LOOP, message, retry=self._retry))

@@ -13,8 +13,9 @@ Schemas = Mapping[str, Mapping[str, Any]]
 
 
 class DeclaredTools:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, *, flattened: bool) -> None:
         self._request = request
+        self._flattened = flattened
 
     @cached_property
     def schemas(self) -> Schemas:
@@ -28,7 +29,7 @@ class DeclaredTools:
     @cached_property
     def namespaces(self) -> dict[str, dict[str, str]]:
         """What each flattened name stands for."""
-        tools = self._each() if "namespace_tools" in self._request.notes.repairs else ()
+        tools = self._each() if self._flattened else ()
         names = ((space, tool["name"]) for space, tool in tools if space)
         return {flat_name(space, name): {"namespace": space, "name": name} for space, name in names}
 
