@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from engine_runner.protocol.agents import ThinkingLevel
 from engine_runner.protocol.request import Repair
 
 DEFAULT_PORT = 18080
@@ -43,6 +44,13 @@ class Settings(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Meta(description="Pause while one of these programs runs: a list such as [eldenring.exe, blender]."),
     ] = ()
+    thinking: Annotated[
+        ThinkingLevel | None,
+        Meta(
+            description="How hard the model thinks when a request does not say: off, low, medium or xhigh; "
+            "null leaves it to the engine."
+        ),
+    ] = "medium"
     keep_warm: Annotated[
         bool,
         Meta(description="Whether a cold conversation is read again while you think: true or false."),

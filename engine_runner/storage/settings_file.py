@@ -42,9 +42,13 @@ def setting_name(spelling: object) -> str:
 
 
 def setting_value(name: str, value: object) -> Any:
-    """The value in the setting's own type. None, or nothing at all, stands for the default."""
+    """The value in the setting's own type. None stands for the default, unless the setting takes null."""
     if isinstance(value, str):
         value = value.strip()
+    if value is False and name == "thinking":  # YAML reads a bare `off` so
+        value = "off"
+    if value is None and _takes_null(name):
+        return None
     if value is None or value == "":
         return getattr(Settings(), name)
     if isinstance(getattr(Settings(), name), tuple):  # a list, or its items between commas
@@ -59,6 +63,10 @@ def setting_value(name: str, value: object) -> Any:
             continue
     given = ", ".join(value) if isinstance(value, tuple) else str(value)
     raise TrayError(Code.INVALID_SETTING, f"{name} cannot be {given[:80]}.", DESCRIPTIONS[name])
+
+
+def _takes_null(name: str) -> bool:
+    return type(None) in typing.get_args(_TYPES[name].__origin__)
 
 
 class SettingsRead(NamedTuple):

@@ -33,6 +33,11 @@ _GROUPS: dict[str, dict[str, tuple[str, str, str]]] = {
         "power_cap_watts": ("Power cap", "In watts, while serving. It needs administrator rights.", "none"),
     },
     "Conversations": {
+        "thinking": (
+            "Thinking before it answers",
+            "For agents that do not choose for themselves. More is slower, and not always better.",
+            "",
+        ),
         "keep_warm": ("Warm them up", "Read a cold conversation back in while you read or type.", ""),
         "save_slots": (
             "Save llama.cpp's conversations",
@@ -68,7 +73,17 @@ _GROUPS: dict[str, dict[str, tuple[str, str, str]]] = {
 }
 """Each setting's title, explanation and placeholder."""
 _SWITCHES = ("step_down", "keep_warm", "save_slots", "check_for_updates")
-_CHOICES = {"gpu": {}, "token_store": {"The system keyring": "keyring", "An owner-only file": "file"}}
+_CHOICES: dict[str, dict[str, str | None]] = {
+    "gpu": {},
+    "thinking": {
+        "None": "off",
+        "A little": "low",
+        "Medium": "medium",
+        "A lot": "xhigh",
+        "Leave it to the engine": None,
+    },
+    "token_store": {"The system keyring": "keyring", "An owner-only file": "file"},
+}
 
 
 def _as_typed(value: object) -> str:

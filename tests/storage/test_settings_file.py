@@ -65,3 +65,15 @@ def test_paths_stay_text_and_may_be_relative_or_start_at_home(file):
     settings = file.read()
     assert settings.model == str(file.path.parent / "a: b #c 'é'.gguf")
     assert (settings.engine, settings.profile) == (str(Path.home() / "ninfer-serve"), "no")
+
+
+@pytest.mark.parametrize(
+    ("text", "level"),
+    [("", "medium"), ("thinking: off", "off"), ("thinking: XHigh", "xhigh"), ("thinking: null", None)],
+)
+def test_the_thinking_level_is_read_as_it_is_typed_and_written_back(file, text, level):
+    file.path.write_text(text)
+    assert file.read().thinking == level
+    file.path.unlink()
+    file.change({"thinking": level})
+    assert file.read().thinking == level
