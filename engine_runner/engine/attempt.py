@@ -62,7 +62,7 @@ class EngineWatcher(Protocol):
     async def catch_up(self) -> None:
         """Read the last launch's remaining reports, before the next one empties their file."""
 
-    def movements(self) -> int:
+    def progress_count(self) -> int:
         """A count that rises whenever the engine reports progress on a request."""
 
 
@@ -211,7 +211,7 @@ class Attempt:
         except OSError:
             log.exception("What this start learned could not be saved")
         services.watcher.ready(self.served)
-        await _unless(self._take_turns(plan, self.served, settings), [*gone, self._told_to_end])
+        await _unless(self._serve_or_suspend(plan, self.served, settings), [*gone, self._told_to_end])
         if not self._saves:
             return
         if self.saving and not any(end.done() for end in gone):
@@ -223,7 +223,7 @@ class Attempt:
                 self.watchdog.close()
             await self._stop_cleanly(plan, process)
 
-    async def _take_turns(self, plan: LaunchPlan, served: Served, settings: Settings) -> None:
+    async def _serve_or_suspend(self, plan: LaunchPlan, served: Served, settings: Settings) -> None:
         """Serving and suspended, until the engine is to end. Where it will not do either, it is ended."""
         services = self._services
         ask, model = asking(services.http, plan.url, plan.key), f"/v1/models/{quote(served.model_id)}"
@@ -238,7 +238,7 @@ class Attempt:
                 services.http,
                 plan.url,
                 settings.stall_seconds,
-                services.watcher.movements,
+                services.watcher.progress_count,
                 self._on_death,
                 generates,
             )

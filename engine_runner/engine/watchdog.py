@@ -141,7 +141,7 @@ class Watchdog:
         http: aiohttp.ClientSession,
         url: str,
         stall_seconds: float,
-        movements: Callable[[], int],
+        progress_count: Callable[[], int],
         died: Callable[[Problem], None],
         generates: Callable[[], Awaitable[bool]],
     ) -> None:
@@ -152,12 +152,12 @@ class Watchdog:
         self._http = http
         self._url = url
         self._stall_seconds = stall_seconds
-        self._movements = movements
+        self._progress_count = progress_count
         self._died = died
         self._symptoms = Symptoms()
         self._outputs = 0
         self._turns: set[WatchedRequest] = set()
-        self._doubts: list[asyncio.Future[None]] = []
+        self._pending_checks: list[asyncio.Future[None]] = []
         self._hurry = asyncio.Event()
         self._cause: asyncio.Future[Problem | None] = asyncio.get_running_loop().create_future()
         self._task = asyncio.create_task(self._run())
@@ -188,7 +188,7 @@ class Watchdog:
     async def verdict(self) -> None:
         """Wait until a new check has found the engine well, or until it is dismissed."""
         if not self.dismissed:
-            self._doubts.append(doubt := asyncio.get_running_loop().create_future())
+            self._pending_checks.append(doubt := asyncio.get_running_loop().create_future())
             self.check_now()
             await doubt
 
@@ -205,7 +205,7 @@ class Watchdog:
     def dismiss(self, *, cut: bool) -> None:
         """With `cut`, running requests are dropped. Otherwise they read what the engine has still sent."""
         self.dismissed = True
-        _settle(self._doubts)
+        _settle(self._pending_checks)
         for turn in self._turns if cut else ():
             if turn.on_cut:
                 turn.on_cut()
@@ -218,10 +218,14 @@ class Watchdog:
         clock = asyncio.get_running_loop().time
         then, progress = clock(), self._progress()
         while True:
-            pause = _CHECK_SECONDS if self._symptoms.health == "ok" and not self._doubts else _RECHECK_SECONDS
+            pause = (
+                _CHECK_SECONDS
+                if self._symptoms.health == "ok" and not self._pending_checks
+                else _RECHECK_SECONDS
+            )
             await wait_at_most(min(pause, self._stall_seconds / 4), self._hurry)
             self._hurry.clear()
-            doubts = list(self._doubts)
+            doubts = list(self._pending_checks)
             health = await self._probe()
             before, progress, seconds, then = progress, self._progress(), clock() - then, clock()
             if progress != before:
@@ -230,12 +234,12 @@ class Watchdog:
             self._judge(after_check(self._symptoms, seconds, health, waiting))
             if health == "ok":
                 _settle(doubts)
-                self._doubts = [doubt for doubt in self._doubts if not doubt.done()]
+                self._pending_checks = [doubt for doubt in self._pending_checks if not doubt.done()]
             else:
                 await asyncio.sleep(_RECHECK_SECONDS / 2)  # or many doubts at once would hurry it to death
 
     def _progress(self) -> tuple[int, int]:
-        return self._outputs, self._movements()
+        return self._outputs, self._progress_count()
 
     async def _probe(self) -> Health:
         limit = aiohttp.ClientTimeout(total=min(_ANSWER_SECONDS, self._stall_seconds / 2))

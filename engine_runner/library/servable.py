@@ -33,7 +33,7 @@ class ServableModels:
     def __init__(self, stores: Stores, planner: Planner) -> None:
         self._stores, self._planner = stores, planner
 
-    def take_stock(self, settings: Settings) -> dict[str, Servable]:
+    def list_servable_models(self, settings: Settings) -> dict[str, Servable]:
         """By the name that clients ask for. It remembers the present set-up, and settles clashes of names."""
         present = selection_of(settings)
 

@@ -93,7 +93,7 @@ class EngineMonitor:
     """Use it on the event loop, but for `line`. `run` does the work until it is cancelled."""
 
     def __init__(self, publish: Callable[[Reading], None], record: Callable[[RequestRecord], None]) -> None:
-        self.movements = 0
+        self.progress_count = 0
         """How often an engine has reported progress, for the watchdog."""
         self._publish = publish
         self._record = record
@@ -189,7 +189,7 @@ class EngineMonitor:
             exited = launch.exited
             for event in await launch.read(read_at):
                 news = True
-                self.movements += launch.is_progress(event)
+                self.progress_count += launch.is_progress(event)
                 if launch.tracker and (finished := launch.tracker.feed(event)):
                     self._ledger.add(finished)
             if exited:

@@ -6,13 +6,13 @@ from msgspec import structs
 
 from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.remote import RemoteBackend
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.backend import Backend, Exchange, GatewayObserver, Lease, Outcome
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
 from engine_runner.protocol.request import Notes, Request
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
-from engine_runner.runner.snapshots import SnapshotFeed
 
 
 class ShownFeed(SnapshotFeed):

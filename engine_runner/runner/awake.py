@@ -6,8 +6,8 @@ import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.snapshot import Snapshot
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.background import alongside
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from aiohttp import web
 from engine_runner import __version__
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.gateway.admission import is_foreign, presented_keys
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER, RELEASE_HEADER
 from engine_runner.protocol.errors import TrayError, problem_from
@@ -20,7 +21,6 @@ from engine_runner.protocol.lifecycle import Quit
 from engine_runner.protocol.operation import PROTOCOL_VERSION, Job, LongOperation, Operation, Report
 from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import Handler
-from engine_runner.runner.snapshots import SnapshotFeed
 
 Op = TypeVar("Op", bound=Operation[Any])
 LongOp = TypeVar("LongOp", bound=LongOperation[Any])

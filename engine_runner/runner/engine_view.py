@@ -6,12 +6,12 @@ from engine_runner.engine.local import Engine
 from engine_runner.families.base import LaunchPlan
 from engine_runner.formats.document import damage_notices
 from engine_runner.formats.wording import describe_save
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.codes import PORT_CODES, Code
 from engine_runner.protocol.serving import LoadProgress
 from engine_runner.protocol.snapshot import Notice, SaveReport
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.gateway_port import GatewayPort
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings_file import MISTAKE
 from engine_runner.system.paths import Paths
 

@@ -9,10 +9,10 @@ from typing import Any
 
 from msgspec import structs
 
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, cancelled, problem_from
 from engine_runner.protocol.operation import Job, LongOperation, Progress, Report
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.background import end_tasks
 
 log = logging.getLogger(__name__)

@@ -13,6 +13,7 @@ from engine_runner.engine.local import Engine
 from engine_runner.launch.plan import Planner
 from engine_runner.library.servable import Servable, ServableModels
 from engine_runner.library.stores import Stores, selection_of
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
@@ -21,7 +22,6 @@ from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.runner.configuration import Configuration
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings import Settings
 from engine_runner.system.background import end_tasks, wait_at_most
 
@@ -86,10 +86,10 @@ class ModelSwitch:
         """A listener of the settings. Looking at every model must not hold up whoever changed them."""
         self._publish()
         if len(self._tasks) < 2:
-            self._tasks.add(task := asyncio.create_task(self.take_stock()))
+            self._tasks.add(task := asyncio.create_task(self.list_servable_models()))
             task.add_done_callback(self._tasks.discard)
 
-    async def take_stock(self) -> None:
+    async def list_servable_models(self) -> None:
         async with self._switching:  # a model that is yet to start is not remembered
             pass
         async with self._stocking:
@@ -129,7 +129,7 @@ class ModelSwitch:
         if basis == self._stock_for:
             return self.servable
         self._stock_for = basis
-        return self.models.take_stock(settings)
+        return self.models.list_servable_models(settings)
 
     def _publish(self) -> None:
         model = self._configuration.settings.model

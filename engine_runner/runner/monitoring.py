@@ -14,6 +14,7 @@ from engine_runner.monitor.engine_monitor import EngineMonitor
 from engine_runner.monitor.gpu_monitor import GpuMonitor, is_nearly_full
 from engine_runner.monitor.happenings import happenings_between
 from engine_runner.monitor.insights import Advisor, CacheUse, is_steady
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.monitor.timeline import Timeline
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol.backend import Exchange
@@ -26,7 +27,6 @@ from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.history import History
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.background import end_tasks
 from engine_runner.system.paths import Paths
 
@@ -78,8 +78,8 @@ class Monitoring:
     async def catch_up(self) -> None:
         await self._engine.catch_up()
 
-    def movements(self) -> int:
-        return self._engine.movements
+    def progress_count(self) -> int:
+        return self._engine.progress_count
 
     def begin(self, notes: Notes) -> Exchange:
         return self._engine.begin(notes)

@@ -11,6 +11,7 @@ from engine_runner.engine.questions import asking
 from engine_runner.families.base import Family
 from engine_runner.families.known import FAMILIES
 from engine_runner.gateway.conversations import Conversations
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.backend import GatewayObserver, Lease, Outcome
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -18,7 +19,6 @@ from engine_runner.protocol.lifecycle import AnswerNow
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.runner.configuration import Configuration
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.warming import WORTH_GUARDING_BYTES, Warmer
 from engine_runner.storage.settings import Settings
 from engine_runner.system.background import wait_at_most

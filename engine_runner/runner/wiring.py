@@ -10,12 +10,15 @@ from functools import partial
 from engine_runner.engine.attempt import LaunchServices
 from engine_runner.engine.local import Engine
 from engine_runner.engine.questions import engine_session
+from engine_runner.engine.resume import ResumeFlag
+from engine_runner.engine.routines import CardWait, keeping_time
 from engine_runner.formats.log_file import log_path
 from engine_runner.gateway.server import Gateway
 from engine_runner.launch.container import launch
 from engine_runner.launch.orphans import Orphans
 from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.control import Contact, runner_id
 from engine_runner.protocol.lifecycle import CancelRequest, Quit
 from engine_runner.protocol.snapshot import Snapshot
@@ -33,9 +36,6 @@ from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import LoopbackListener
 from engine_runner.runner.model_switch import ModelSwitch
 from engine_runner.runner.monitoring import Monitoring
-from engine_runner.runner.resume import ResumeFlag
-from engine_runner.runner.routines import CardWait, keeping_time
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.system.paths import Paths

@@ -15,10 +15,10 @@ from engine_runner.engine.state import State
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.known import FAMILIES
 from engine_runner.gateway.server import Gateway
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.listener import LoopbackListener
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.secrets import token_hash
@@ -116,7 +116,7 @@ class Rig:
 
         planner = SimpleNamespace(plan=self._plan, confirm=ignore, step_down=ignore)
         watcher = SimpleNamespace(
-            launched=ignore, ready=ignore, exited=ignore, catch_up=catch_up, movements=lambda: self.moves
+            launched=ignore, ready=ignore, exited=ignore, catch_up=catch_up, progress_count=lambda: self.moves
         )
         index = ConversationIndex(Paths.under(folder))
         services = LaunchServices(load_settings, planner, watcher, http, folder / "log", index, self._spawn)

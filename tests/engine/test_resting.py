@@ -10,9 +10,9 @@ import pytest
 import typer
 
 from engine_runner.cli.lifecycle import read_duration
+from engine_runner.engine.routines import CardWait, Routines
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.snapshot import Pause, Snapshot
-from engine_runner.runner.routines import CardWait, Routines
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.programs import RunningPrograms, plain_name
 from tests.engine.scripted import DONE, OPENING, SILENCE, WORD
 from tests.support.waiting import alive

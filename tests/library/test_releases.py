@@ -9,6 +9,7 @@ from msgspec import structs
 from engine_runner.catalogue.lanes import built_in, combine
 from engine_runner.catalogue.pins import ReleaseLookup
 from engine_runner.library.github import latest_release
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     CheckEngine,
@@ -23,7 +24,6 @@ from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.handlers.library import engines as library_updates
 from engine_runner.runner.handlers.services import Services
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings import Settings
 from tests.download.file_server import sha256
 from tests.library.github import BUILDS, THIS_OS, commit_of

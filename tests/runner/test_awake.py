@@ -4,9 +4,9 @@ import threading
 
 from wakepy import keep
 
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.snapshot import Job, Snapshot
 from engine_runner.runner import awake
-from engine_runner.runner.snapshots import SnapshotFeed
 from tests.support.waiting import wait_until
 
 

@@ -7,13 +7,13 @@ import msgspec
 import pytest
 
 from engine_runner import client
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.control import CONTACT_FILE, Contact
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import VerifyModels
 from engine_runner.protocol.operation import LongOperation, Progress
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.jobs import Jobs
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.ports import free_port
 
 

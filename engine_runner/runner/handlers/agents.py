@@ -9,13 +9,13 @@ from engine_runner.agents.base import Target
 from engine_runner.agents.connections import Connections
 from engine_runner.agents.known import AGENTS
 from engine_runner.agents.omp.entry import OmpTarget
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.agents import FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.services import Services
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)

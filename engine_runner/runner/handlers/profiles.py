@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from msgspec import structs
 
+from engine_runner.engine.capping import capping
 from engine_runner.launch.fit import fit_report, lane_fit
 from engine_runner.launch.profile_views import ProfileViews
 from engine_runner.profiles.edits import ProfileEdits
@@ -17,7 +18,6 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.protocol.setup import Survey, SurveySetup
 from engine_runner.protocol.snapshot import Notice
-from engine_runner.runner.capping import capping
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.services import Services
 

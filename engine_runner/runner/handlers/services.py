@@ -13,6 +13,7 @@ from engine_runner.download.work import Work
 from engine_runner.engine.local import Engine
 from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
@@ -20,7 +21,6 @@ from engine_runner.protocol.operation import Caller, Progress
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.runner.model_switch import ModelSwitch
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.setup.survey import Findings, gather
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Services:
         return self.feed.snapshot.state in ("starting", "ready", "stopping")
 
     @contextlib.asynccontextmanager
-    async def turn(self, work: Work) -> AsyncIterator[None]:
+    async def install_lock(self, work: Work) -> AsyncIterator[None]:
         item = "Another install"
         if waited := self.changing.locked():
             work.report(Progress(item, "Waiting for it to end"))
@@ -52,7 +52,7 @@ class Services:
                 work.report(Progress(item, "Ended", finished=True))
             yield
 
-    def turn_now(self) -> asyncio.Lock:
+    def install_lock_at_once(self) -> asyncio.Lock:
         """For an operation that has no way to show that it is waiting."""
         if self.changing.locked():
             raise TrayError(

@@ -130,13 +130,13 @@ class Engines:
         return tuple(structs.replace(entry, update=update) if entry.in_use else entry for entry in entries)
 
     async def _remove(self, request: RemoveEngine) -> Removed:
-        async with self.services.turn_now():
+        async with self.services.install_lock_at_once():
             settings = await self.services.configuration.load()
             return await asyncio.to_thread(self.services.stores.engines.remove, request.id, settings.engine)
 
     async def _install(self, request: InstallEngine, work: Work) -> EngineEntry:
         stores = self.services.stores
-        async with self.services.turn(work):
+        async with self.services.install_lock(work):
             settings = await self.services.configuration.load()
 
             def install() -> EngineEntry:
@@ -149,7 +149,7 @@ class Engines:
 
     async def _upgrade(self, request: UpgradeEngine, work: Work) -> Switched:
         stores = self.services.stores
-        async with self.services.turn(work):
+        async with self.services.install_lock(work):
             settings = await self.services.configuration.load()
             if not settings.configured:
                 raise not_set_up()
@@ -158,7 +158,7 @@ class Engines:
 
     async def _roll_back(self, request: RollBackEngine, report: Report) -> Switched:
         services, work = self.services, Work(report, request.caller)
-        async with services.turn_now():
+        async with services.install_lock_at_once():
             previous = (await asyncio.to_thread(services.stores.inventory.read)).previous
             if not previous:
                 raise TrayError(

@@ -57,7 +57,7 @@ class Models:
 
     async def _list(self, _: ListModels) -> tuple[ModelEntry, ...]:
         settings = await self.services.configuration.load()
-        await self.services.models.take_stock()
+        await self.services.models.list_servable_models()
         names = {each.selection.model: name for name, each in self.services.models.servable.items()}
         entries = await asyncio.to_thread(self.services.stores.models.entries, settings.model)
         return tuple(structs.replace(entry, served_as=names.get(entry.path)) for entry in entries)
@@ -93,11 +93,11 @@ class Models:
             await asyncio.to_thread(
                 check_setup, services.stores.paths, engine, header.files[0], None, request.caller
             )
-            await models.take_stock()
+            await models.list_servable_models()
             servable = await asyncio.to_thread(find)
         assert servable
         await models.use(servable.selection, request.caller)
-        await models.take_stock()
+        await models.list_servable_models()
         return Switched(servable.selection, changed=True)
 
     async def _install_engine_for(self, entry: ModelEntry, work: Work, *, allowed: bool) -> Path:
@@ -110,7 +110,7 @@ class Models:
             size = f" ({format_bytes(pin.download_bytes)})" if pin.download_bytes else ""
             hint = f"`ninfer-tray models use {entry.id} --install` installs it."
             raise TrayError(Code.ENGINE_NEEDED, f"{entry.id} needs {pin.name or pin.id}{size}.", hint)
-        async with self.services.turn(work):
+        async with self.services.install_lock(work):
             engines, gpu = self.services.stores.engines, findings.computer.gpu
             return Path((await perform(work, lambda: engines.install(pin, work, gpu=gpu))).path)
 
@@ -135,7 +135,7 @@ class Models:
             return describe(record, settings.model)
 
         entry = await perform(work, add)
-        await self.services.models.take_stock()
+        await self.services.models.list_servable_models()
         return entry
 
     async def _verify(self, request: VerifyModels, report: Report) -> tuple[ModelEntry, ...]:
@@ -152,12 +152,12 @@ class Models:
         settings, store = await self.services.configuration.load(), self.services.stores.models
         removed = await asyncio.to_thread(store.forget_unlisted, request.id, settings.model)
         removed = removed or await self._remove_listed(request)
-        await self.services.models.take_stock()
+        await self.services.models.list_servable_models()
         return removed
 
     async def _remove_listed(self, request: RemoveModel) -> Removed:
         services, store = self.services, self.services.stores.models
-        async with services.turn_now():
+        async with services.install_lock_at_once():
             record = await asyncio.to_thread(store.get, request.id)
             if record.path == (await services.configuration.load()).model:
                 if not request.force:
@@ -168,13 +168,13 @@ class Models:
                     )
                 await services.engine.stop()
                 await services.select(Selection())
-                await services.models.take_stock()
+                await services.models.list_servable_models()
             return await asyncio.to_thread(store.remove, record, even_changed=request.force)
 
     async def _move(self, request: MoveModels, report: Report) -> Moved:
         services, stores, work = self.services, self.services.stores, Work(report)
         folder = caller_path(request.folder, request.caller)
-        async with services.turn_now():
+        async with services.install_lock_at_once():
             await self.downloads.require_none_running()
             settings = await services.configuration.load()
             notices = await asyncio.to_thread(prepare_folder, folder, stores.paths)

@@ -75,13 +75,13 @@ class SetupHandlers:
 
     async def _apply(self, request: ApplySetup, work: Work) -> SetupDone:
         services = self.services
-        async with services.turn(work):
+        async with services.install_lock(work):
             planned, settings = await self._plan(request), services.configuration.settings
             new = await perform(
                 work, lambda: carry_out(planned, services.stores, settings, work, self.failures)
             )
             old = selection_of(await services.configuration.load())
-            await services.models.take_stock()
+            await services.models.list_servable_models()
             if new != old:
                 await services.engine.stop()
             more = {"port": planned.port, "gpu": planned.gpu}

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager
 
 from engine_runner.engine.state import Asked, Paused, Resumed, Woke, idle_seconds
 from engine_runner.engine.supervisor import Supervisor
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.codes import VRAM_CODES
 from engine_runner.protocol.snapshot import Pause
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.storage.settings import Settings
 from engine_runner.system.background import alongside
 from engine_runner.system.programs import RunningPrograms

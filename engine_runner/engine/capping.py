@@ -6,10 +6,10 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from engine_runner.launch.power_cap import PowerCap
+from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.snapshot import Notice
-from engine_runner.runner.snapshots import SnapshotFeed
 from engine_runner.system.background import wait_at_most
 from engine_runner.system.paths import Paths
 
