@@ -15,7 +15,7 @@ from engine_runner.agents.edits import PROVIDER, Change, EditedText
 from engine_runner.agents.writes import Write
 from engine_runner.formats.text import SavedText
 from engine_runner.formats.yaml.read import line_of
-from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview, InForce
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
@@ -143,6 +143,17 @@ class AgentRun:
     environment: Environment
 
 
+@dataclass(frozen=True)
+class Surroundings:
+    """What else an agent reads when the user starts it by its plain command."""
+
+    folder: Path
+    """Where its settings are."""
+    projects: Sequence[Path]
+    """The working folder, and those in which the app has opened an agent."""
+    environment: Environment
+
+
 class Agent(ABC):
     """Every method may block, and raises TrayError for a file that the agent could not read either."""
 
@@ -198,6 +209,10 @@ class Agent(ABC):
     @abstractmethod
     def drift(self, drafts: Drafts, target: Target | None, known: Connection | None) -> list[str] | None:
         """How the files differ from what the engine needs; None if they hold nothing of ours."""
+
+    def in_force(self, drafts: Drafts, choices: ConnectChoices, around: Surroundings) -> Iterable[InForce]:
+        """What still sends its requests elsewhere, with the files as `drafts` would leave them."""
+        return ()
 
     @abstractmethod
     def launch(self, run: AgentRun) -> AgentCommand:

@@ -13,10 +13,19 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from msgspec import Struct, structs
 
-from engine_runner.agents.base import Agent, Connection, Draft, Drafts, EditedFile, Target, Writing
+from engine_runner.agents.base import (
+    Agent,
+    Connection,
+    Draft,
+    Drafts,
+    EditedFile,
+    Surroundings,
+    Target,
+    Writing,
+)
 from engine_runner.agents.writes import Write, content_of, digest, write_all
 from engine_runner.formats.document import Document
-from engine_runner.protocol.agents import ConnectionStatus, ConnectOutcome
+from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder, write_atomically
@@ -130,7 +139,10 @@ class Connections:
                 warnings += self.agent.flaws(self.drafts(folder))
             return _outcome(writes, backups, warnings)
 
-    def status(self, folder: Path, target: Target | None) -> ConnectionStatus:
+    def status(
+        self, folder: Path, target: Target | None, around: Surroundings | None = None
+    ) -> ConnectionStatus:
+        """The runner gives no `around`, because its folder and environment are not the user's."""
         known = self.find(folder)
         choices = known.choices if known else None
         absent = ConnectionStatus(state="not_connected", folder=str(folder))
@@ -142,9 +154,14 @@ class Connections:
         flaws, differences = tuple(self.agent.flaws(drafts)), self.agent.drift(drafts, target, known)
         if differences is None:
             return structs.replace(absent, drift=flaws)
-        found = [*flaws, *differences]
+        in_force = tuple(self.agent.in_force(drafts, choices or ConnectChoices(), around)) if around else ()
+        found = (*flaws, *differences, *(each.sentence for each in in_force if each.overrules))
         return ConnectionStatus(
-            state="drifted" if found else "connected", folder=str(folder), drift=tuple(found), choices=choices
+            state="drifted" if found else "connected",
+            folder=str(folder),
+            drift=found,
+            choices=choices,
+            in_force=in_force,
         )
 
     def _restoring(self, draft: Draft, record: EditedFile) -> Write:

@@ -18,7 +18,13 @@ from engine_runner.cli.plain import print_json
 from engine_runner.cli.starting import progress_printer
 from engine_runner.client import Client
 from engine_runner.formats.units import format_age
-from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectOutcome, ConnectPreview
+from engine_runner.protocol.agents import (
+    AgentCommand,
+    ConnectChoices,
+    ConnectionStatus,
+    ConnectOutcome,
+    ConnectPreview,
+)
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.commands import command_line
@@ -48,12 +54,21 @@ def list_them(as_json: AsJson = False) -> None:
         (
             each.name,
             "yes" if each.program else "no",
-            each.connection.state.replace("_", " "),
+            _state_in_words(each.connection),
             format_age(time.time() - each.last_seen) if each.last_seen else "",
         )
         for each in entries
     ]
     print_columns([("Agent", "Installed", "Settings", "Last seen"), *rows], text_columns=range(4))
+    for each in entries:
+        for remark in each.connection.remarks:
+            out.print(f"{each.name}: {remark}")
+
+
+def _state_in_words(status: ConnectionStatus) -> str:
+    if status.state == "connected" and status.in_force:
+        return "connected, with exceptions"
+    return status.state.replace("_", " ")
 
 
 @app.command(name="run", context_settings={"ignore_unknown_options": True})
@@ -127,7 +142,7 @@ def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_
         out.print(line, style=_DIFF_STYLES.get(line[:1]))
     if preview.diff and preview.choices.keep_warm:
         err.print(f"Keep the cache warm (--no-keep-warm leaves it out): {preview.keep_warm_costs}")
-    warn(*preview.warnings)
+    warn(*preview.warnings, *(each.sentence for each in preview.in_force))
     if dry_run:
         err.print("Nothing was written." if preview.diff else "There is nothing to change.")
         return
@@ -139,11 +154,15 @@ def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_
         )
     outcome = apply_connect(client, preview, agent)
     _report(outcome, "Wrote")
-    out.print(
-        f"{agent.title} is connected. `ninfer-tray {command.format('undo')}` takes this back."
-        if outcome.changed
-        else f"{agent.title} is connected already; nothing was changed."
-    )
+    if any(each.overrules for each in preview.in_force):
+        out.print(
+            f"{agent.title} does not use the local model while the settings named above stay in force. "
+            f"`ninfer-tray {command.format('run')}` does."
+        )
+    elif outcome.changed:
+        out.print(f"{agent.title} is connected. `ninfer-tray {command.format('undo')}` takes this back.")
+    else:
+        out.print(f"{agent.title} is connected already; nothing was changed.")
 
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

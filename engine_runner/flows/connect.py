@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.agents.base import TOKEN_VARIABLE, Agent, Target, key_command
+from engine_runner.agents.base import TOKEN_VARIABLE, Agent, Surroundings, Target, key_command
 from engine_runner.agents.clients import settings_for_clients
 from engine_runner.agents.connections import Connections
 from engine_runner.agents.known import AGENTS, agent_named
@@ -21,6 +21,7 @@ from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.agents.omp.home import agent_folder
 from engine_runner.agents.omp.launch import key_command_fault
 from engine_runner.agents.omp.paste import PasteableConfig, pasteable_config
+from engine_runner.agents.projects import recent_projects
 from engine_runner.agents.writes import Write, changed_meanwhile, digest
 from engine_runner.client import Client
 from engine_runner.protocol.agents import (
@@ -79,7 +80,8 @@ def preview_connect(
     drafts = connections.drafts(folder)
     _, preview = agent.connect(folder, drafts, target, choices, connections.find(folder))
     writes = [*(draft.write for draft in drafts.values()), *agent.own_files(folder, target)]
-    return structs.replace(preview, files=tuple(map(_file_change, writes)))
+    in_force = tuple(agent.in_force(drafts, preview.choices, _surroundings(client, folder)))
+    return structs.replace(preview, files=tuple(map(_file_change, writes)), in_force=in_force)
 
 
 def apply_connect(client: Client, preview: ConnectPreview, agent: Agent = OMP) -> ConnectOutcome:
@@ -129,7 +131,14 @@ def connection_status(client: Client, folder: Path | None = None, agent: Agent =
         if served and snapshot.endpoint
         else None
     )
-    return connections.status(folder, target)
+    return connections.status(folder, target, _surroundings(client, folder))
+
+
+def _surroundings(client: Client, folder: Path) -> Surroundings:
+    projects = recent_projects(client.paths)
+    with contextlib.suppress(OSError):  # the working folder may have been deleted
+        projects.insert(0, Path.cwd())
+    return Surroundings(folder, tuple(dict.fromkeys(projects)), os.environ)
 
 
 def find_agent(name: str) -> Agent:

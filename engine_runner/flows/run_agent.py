@@ -4,26 +4,19 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from msgspec import Struct
-
 from engine_runner.agents.base import TOKEN_VARIABLE, Agent, AgentRun, Target
 from engine_runner.agents.connections import Connections
 from engine_runner.agents.omp.agent import OMP
+from engine_runner.agents.projects import recent_projects, remember_project
+from engine_runner.agents.proxies import bypassing_proxies
 from engine_runner.agents.terminal import open_terminal
 from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target
-from engine_runner.formats.document import Document
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.relaunch import app_command
-
-_RECENT_FOLDERS_KEPT = 8
-
-
-class _Recent(Struct, frozen=True):
-    folders: tuple[str, ...] = ()
 
 
 def prepare_run(
@@ -55,7 +48,7 @@ def local_launch(
     """The fail-closed command, whatever state the engine is in."""
     known = Connections(client.paths, agent).find(agent.folder(os.environ, arguments, project))
     choices = known.choices if known else ConnectChoices()
-    environment = dict(os.environ)
+    environment = bypassing_proxies(os.environ)
     if choices.key_form == "variable" or agent.takes_token_from_variable:
         environment[TOKEN_VARIABLE] = client.token()
     return agent.launch(AgentRun(client.paths, target, choices, arguments, project, environment))
@@ -70,18 +63,11 @@ def open_agent(client: Client, project: Path, agent: Agent = OMP) -> None:
         client.paths, "agents", "run", agent.name, "--folder", str(project), "--pause-on-error"
     )
     open_terminal(command, project, os.environ, client.paths.state / "omp-run")
-    _recent(client).update(
-        lambda recent: _Recent(tuple(dict.fromkeys((str(project), *recent.folders)))[:_RECENT_FOLDERS_KEPT])
-    )
+    remember_project(client.paths, project)
 
 
 def recent_folders(client: Client) -> list[Path]:
-    """Newest first, without those that are gone."""
-    return [Path(folder) for folder in _recent(client).read().folders if os.path.isdir(folder)]  # noqa: PTH112
-
-
-def _recent(client: Client) -> Document[_Recent]:
-    return Document(client.paths.state / "omp-projects.json", _Recent, is_cache=True)
+    return recent_projects(client.paths)
 
 
 def _existing(project: Path) -> Path:

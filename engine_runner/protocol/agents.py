@@ -33,11 +33,21 @@ class FileChange(Struct, frozen=True):
     """With `before`, the SHA-256 of the file's bytes. It is empty for a missing file."""
 
 
+class InForce(Struct, frozen=True):
+    """A setting that connect leaves as it is, and that sends some of the agent's requests elsewhere."""
+
+    sentence: str
+    """It names the file or the variable, the key, and what goes where."""
+    overrules: bool = False
+    """Even an ordinary turn that is meant for the local model does not reach it."""
+
+
 class ConnectPreview(Struct, frozen=True, kw_only=True):
     folder: str
     choices: ConnectChoices
     files: tuple[FileChange, ...]
     warnings: tuple[str, ...] = ()
+    in_force: tuple[InForce, ...] = ()
     suggest_local_only: bool = False
     """The user has no other provider, and this is not the starter."""
     stateful: bool = False
@@ -63,6 +73,13 @@ class ConnectionStatus(Struct, frozen=True, kw_only=True):
     """One sentence for each way in which the files differ from what the engine needs."""
     choices: ConnectChoices | None = None
     """What the last connect chose. None means that there is nothing to undo."""
+    in_force: tuple[InForce, ...] = ()
+    """Those that overrule us are also in `drift`."""
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """Every sentence of `drift` and `in_force`, once."""
+        return tuple(dict.fromkeys((*self.drift, *(each.sentence for each in self.in_force))))
 
 
 class AgentEntry(Struct, frozen=True, kw_only=True):

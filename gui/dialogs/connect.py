@@ -56,6 +56,7 @@ class ConnectForm(QWidget):
         self.diff.setMinimumHeight(150)
         self._diff_colours = _DiffColours(self.diff.document())
         self._warnings = column(spacing=6)
+        self._in_force = column(spacing=6)
         self.options = {
             choice: self._option(choice, *words)
             for choice, words in {
@@ -81,7 +82,7 @@ class ConnectForm(QWidget):
         details = Fold(
             "What changes, and more options", options, self.diff, self._warnings, is_open=not folded, grow=1
         )
-        self.setLayout(column(*parts, details))
+        self.setLayout(column(*parts, self._in_force, details))
 
     def load(self, choices: ConnectChoices | None = None) -> None:
         self.preview = None
@@ -140,6 +141,9 @@ class ConnectForm(QWidget):
         clear(self._warnings)
         if preview.warnings:
             self._warnings.addWidget(banner("info", "Good to know", "\n".join(preview.warnings)))
+        clear(self._in_force)
+        if sentences := [each.sentence for each in preview.in_force]:
+            self._in_force.addWidget(banner("warning", "Not everything stays local", "\n".join(sentences)))
         self.previewed.emit(True)
 
 

@@ -98,10 +98,12 @@ def _status(agent: AgentEntry) -> QBoxLayout:
         status.choices and status.choices.local_only and "local only",
     ]
     about = " · ".join(fact for fact in facts if isinstance(fact, str))
+    if status.state == "connected" and status.in_force:
+        return finding("warning", "Connected, but not everything stays local", about, *status.remarks)
     if status.state == "connected":
         return finding("pass", "Connected", f"{about}. It follows the engine's port, model and context.")
     if status.state == "drifted":
-        return finding("warning", "Its settings no longer match", about, *status.drift)
+        return finding("warning", "Its settings no longer match", about, *status.remarks)
     if status.drift:
         return finding("warning", "Not connected, and some of its settings are hidden", about, *status.drift)
     return finding("skip", "Not connected", about)

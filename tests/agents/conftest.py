@@ -7,6 +7,7 @@ from engine_runner.agents.omp import agent
 from engine_runner.agents.omp.entry import facts
 from engine_runner.flows import connect
 from tests.agents.desk import Desk
+from tests.agents.listeners import listening
 
 
 @pytest.fixture
@@ -15,6 +16,19 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.setattr(connect, "key_command_fault", lambda *_: None)
     monkeypatch.setattr(agent, "omp_loads", lambda *_: False)
     return Desk(tmp_path)
+
+
+@pytest.fixture
+def cloud():
+    """A second provider."""
+    with listening() as listener:
+        yield listener
+
+
+@pytest.fixture
+def proxy():
+    with listening() as listener:
+        yield listener
 
 
 @pytest.fixture(autouse=True)
