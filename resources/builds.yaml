@@ -28,7 +28,7 @@ builds:
     markers: [pending-timeout, stats-interval, proposal-head]
     containers: [3]
     limits: {max-concurrency: 8, top-k: 20}
-    key_in_config: true
+    config_dialect: toml
 
   - name: ninfer-5060-qwen
     family: all
@@ -36,6 +36,7 @@ builds:
     containers: [3]
     limits: {max-concurrency: 32, top-k: 20}
     most_mtp_drafts: 15
+    config_dialect: ini
     ctrl_c_presses: 2
     # With a store on, a clean stop writes the whole host cache, 8 GiB by default, or goes on for up to 60 s.
     store_grace_seconds: &stores {prefix-cache-file: 300, disk-kv-path: 120}
@@ -46,6 +47,7 @@ builds:
     containers: [3]
     limits: {max-concurrency: 8, top-k: 20}
     most_mtp_drafts: 15
+    config_dialect: ini
     ctrl_c_presses: 2
     store_grace_seconds: *stores
     memory: ninfer-all

@@ -137,7 +137,7 @@
   action: Find the argument with `ninfer-tray profiles show --command`, and rename it or move it to a folder such as C:\NInfer.
   startup: true
 - code: key_file_unreadable
-  match: 'cannot (?:open|read) --api-key-file|--api-key-file is not readable'
+  match: 'cannot (?:open|read) --api-key-file|--api-key-file is not readable|cannot (?:open|read) .*\bengine\.(?:ini|toml)\b'
   title: The engine could not read the key file that the app wrote for it.
   cause: Its path has letters outside ASCII, or a wrapper script runs the engine as another user or where the path means nothing.
   action: Run the engine itself, as yourself, and give the app a plain folder such as C:\NInfer with NINFER_TRAY_HOME.

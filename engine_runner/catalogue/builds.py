@@ -89,8 +89,8 @@ class BuildKind(Struct, frozen=True, forbid_unknown_fields=True):
     """It has a context cache, with saved states in VRAM and in pinned RAM."""
     memory: str | None = None
     """Its row under `builds` in memory.yaml, if it has one."""
-    key_in_config: bool = False
-    """It reads `server.api_key` from a TOML file named by --config."""
+    config_dialect: Literal["toml", "ini"] | None = None
+    """The form of the file that --config names, where such a file can hold the key."""
     ctrl_c_presses: int = 1
     grace_seconds: float = 10
     store_grace_seconds: dict[str, float] = {}

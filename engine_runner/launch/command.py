@@ -1,19 +1,17 @@
 """The engine's whole command line: what the app sets, then the profile."""
 
 import hashlib
-import re
 import secrets
 import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-import webencodings
-
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.families.builds import file_stamp
 from engine_runner.families.spelling import Spelled
+from engine_runner.launch.engine_key import EngineKey
 from engine_runner.launch.resolve import Setup
 from engine_runner.profiles.options import Options
 from engine_runner.protocol.conversations import Keeping
@@ -30,7 +28,7 @@ from engine_runner.storage.conversations import (
     Store,
 )
 from engine_runner.storage.inventory import Inventory
-from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.files import make_private_folder
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
 from engine_runner.system.ports import LOOPBACK
@@ -135,9 +133,7 @@ class Command:
         self._setup = setup
         self._options = options
         self._flags = setup.build.flags
-        self._key_file = paths.state / "engine.key"
-        self._key_config = paths.run / "engine.toml"
-        self._reads_key_config = setup.build.kind.key_in_config and "config" in self._flags
+        self._key = EngineKey(paths, setup.build)
         # SIGTERM stops every build cleanly. Windows has no such signal.
         self._has_stop_event = windows and "stop-event" in self._flags
         self._has_stop_route = windows and "admin-token" in self._flags
@@ -155,12 +151,11 @@ class Command:
         paths, inventory = self._paths, Inventory(self._paths)
         for folder in (paths.state, paths.run, paths.logs):
             make_private_folder(folder)
-        reads_a_file = "api-key-file" in self._flags or self._reads_key_config
         automatic = {name for name, value in self._options.items() if value == "auto"}
         needs_binary = not automatic.isdisjoint(("binary-sha256", "session-checkpoint-dir"))
         values = LaunchValues(
             port=str(port),
-            key=self._kept_key() if reads_a_file else secrets.token_hex(32),
+            key=self._key.make(),
             admin_token=secrets.token_hex(32),
             stop_id=secrets.token_hex(16),
             binary_sha256=inventory.sha256(self._setup.engine) if needs_binary else "",
@@ -168,8 +163,7 @@ class Command:
             if "artifact-sha256" in automatic
             else "",
         )
-        if self._reads_key_config:
-            write_atomically(self._key_config, f'[server]\napi_key = "{values.key}"\n'.encode(), private=True)
+        self._key.write(values.key, self._admin_token(values))
         if self.request_log:
             self.request_log.write_bytes(b"")  # in place, since on Windows a reader would block a rename
             host.restrict_to_owner(self.request_log)
@@ -211,13 +205,11 @@ class Command:
             LOOPBACK,
             "--port",
             values.port,
-            *self._key_arguments(values),
+            *self._key.arguments(values.key, self._admin_token(values)),
             *self._watch_arguments(),
         ]
         if self._has_stop_event:
             own += ["--stop-event", _event_name(values)]
-        if self._has_stop_route:
-            own += ["--admin-token", values.admin_token]
         return str(setup.engine), *model, *own, *self.spelled(values).arguments, *setup.profile.extra
 
     def stop_recipe(self, values: LaunchValues) -> StopRecipe:
@@ -229,29 +221,14 @@ class Command:
             grace_seconds=self._setup.build.kind.stop_grace(self.argv(values)),
         )
 
-    def _key_arguments(self, values: LaunchValues) -> list[str]:
-        if "api-key-file" in self._flags:
-            return ["--api-key-file", str(self._key_file)]
-        return ["--config", str(self._key_config)] if self._reads_key_config else ["--api-key", values.key]
+    def _admin_token(self, values: LaunchValues) -> str | None:
+        return values.admin_token if self._has_stop_route else None
 
     def _watch_arguments(self) -> list[str]:
         offered = self._setup.build.family.watch_flags(self.request_log)
         return [
             word for flag, value in offered.items() if flag in self._flags for word in (f"--{flag}", *value)
         ]
-
-    def _kept_key(self) -> str:
-        """Made once, because checkpoints are signed with it."""
-        try:
-            stored = self._key_file.read_bytes()
-        except FileNotFoundError:
-            stored = b""
-        # llama-server serves without a key if the file is empty, and takes a CR for part of the key.
-        found = re.search("[0-9a-f]{64}", webencodings.decode(stored, "utf-8")[0])
-        key = found[0] if found else secrets.token_hex(32)
-        if key.encode() != stored:
-            write_atomically(self._key_file, key.encode(), private=True)
-        return key
 
 
 def _event_name(values: LaunchValues) -> str:

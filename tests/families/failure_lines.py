@@ -11,6 +11,7 @@ LOADER = "./ninfer-serve: error while loading shared libraries: libavformat.so.6
 WHOLE_LINES = {
     "2026-11-16 10:04:35.404  FATAL server failed during startup | [json.exception.type_error.316] invalid UTF-8 byte at index 13: 0x5C": ("path_not_ascii", "profiles show"),
     "ninfer-serve: cannot open --api-key-file": ("key_file_unreadable", "NINFER_TRAY_HOME"),
+    "ninfer-serve: cannot read /home/u/state/run/engine.ini": ("key_file_unreadable", "NINFER_TRAY_HOME"),
     "ninfer-serve: --api-key-file is not readable": ("key_file_unreadable", "NINFER_TRAY_HOME"),
     "2026-11-16 10:04:35.404  FATAL server failed during startup | Device budget cannot hold model weights and required execution resources": ("vram_short", "smaller context"),
     "2026-11-16 10:04:35.404  FATAL server failed during startup | Device budget cannot hold the calibrated runtime and requested KV capacity": ("vram_short", "smaller context"),

@@ -1,6 +1,7 @@
 """What the app itself puts into a launch: the key, the log, the card and the way to stop."""
 
 import hashlib
+import json
 import stat
 import sys
 from pathlib import Path
@@ -25,7 +26,9 @@ def test_a_build_without_a_key_file_gets_a_new_key_each_time(rig):
     assert first.key in first.argv
 
 
-@pytest.mark.parametrize(("family", "flag"), [("durable", "--api-key-file"), ("toml", "--config")])
+@pytest.mark.parametrize(
+    ("family", "flag"), [("durable", "--api-key-file"), ("toml", "--config"), ("all", "--config")]
+)
 def test_a_build_that_reads_a_file_keeps_its_key_off_the_command_line(rig, family, flag):
     made = rig(family)
     first, second = made.plan("int8"), made.plan("int8")
@@ -34,6 +37,25 @@ def test_a_build_that_reads_a_file_keeps_its_key_off_the_command_line(rig, famil
     assert first.key not in " ".join(first.argv)
     assert first.key in file.read_text()
     assert private(file)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a mode means nothing there")
+def test_a_key_file_that_lost_its_permissions_is_closed_again(rig):
+    made = rig("durable")
+    key = made.plan("int8").key
+    file = made.paths.state / "engine.key"
+    file.chmod(0o644)
+    assert made.plan("int8").key == key
+    assert private(file)
+
+
+@pytest.mark.parametrize(("lacking", "is_shown"), [([], False), (["--config"], True)])
+def test_ninfer_all_is_locked_by_a_key_that_no_other_account_sees(rig, lacking, is_shown):
+    made = rig("all", without_flags=lacking)
+    start = made.start("agent-dflash2")
+    assert start.served
+    assert start.keyless_status == 401
+    assert (start.plan.key in json.dumps(made.engine.launches())) == is_shown
 
 
 def test_an_emptied_or_resaved_key_file_is_fixed(rig):
@@ -84,7 +106,10 @@ def test_the_way_to_stop_on_windows(rig, family, event, route, presses):
     values = command.prepare(1)
     recipe, argv = command.stop_recipe(values), command.argv(values)
     assert (bool(recipe.event), bool(recipe.route), recipe.ctrl_c_presses) == (event, route, presses)
-    assert (recipe.event in argv, values.admin_token in argv) == (event, route)
+    assert (recipe.event in argv) == event
+    assert values.admin_token not in argv
+    if route:
+        assert f"admin-token = {values.admin_token}" in Path(argv[argv.index("--config") + 1]).read_text()
     assert (recipe.grace_seconds > 60) == (family == "durable")
 
 

@@ -66,6 +66,7 @@ THE_APPS = {
     "--port",
     "--api-key",
     "--api-key-file",
+    "--config",
     "--request-log-jsonl",
     "--log-stats-interval-ms",
 }

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from .failures import UsageError
 from .flags import classic_flags
+from .launch_config import with_config_files
 
 _DEFAULTS = {
     "host": "127.0.0.1",
@@ -52,7 +53,8 @@ def parse_options(arguments, family, behaviour):
 
         given = parse_toml_dialect(arguments, behaviour)
     else:
-        given = _parse_classic(arguments, classic_flags(family, behaviour))
+        flags = classic_flags(family, behaviour)
+        given = _parse_classic(with_config_files(arguments) if "config" in flags else arguments, flags)
     options = Options(_DEFAULTS)
     if family.name == "all":
         options["pending-timeout-ms"] = 600_000
