@@ -25,6 +25,7 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from engine_runner.protocol.advice import Advice
 from gui.remedies import go_to, places_in, window_words
 from gui.theme import app_icon, colours, icon, paint_icon
 
@@ -231,9 +232,9 @@ def copy_button(text: str, source: Callable[[], str]) -> Button:
     return button
 
 
-def place_buttons(text: str) -> list[Button]:
+def place_buttons(advice: Advice) -> list[Button]:
     """In place of the commands that it names."""
-    return [Button(place.button_text, partial(go_to, place.target)) for place in places_in(text)[:2]]
+    return [Button(place.button_text, partial(go_to, place.target)) for place in places_in(advice)[:2]]
 
 
 def tabs(parent: QWidget, actions: dict[str, Callable[[], object]], role: str = "quiet") -> list[Button]:
@@ -280,7 +281,7 @@ class Glyph(QWidget):
             paint_icon(painter, self._verdict, tone, QRectF(self.rect()))
 
 
-def finding(verdict: Verdict, title: str, *lines: str) -> QBoxLayout:
+def finding(verdict: Verdict, title: str, *lines: Advice) -> QBoxLayout:
     """An icon, a title, and quieter lines under it."""
     title, *rest = map(window_words, (title, *lines))
     texts = [label(title, "strong", wrap=True), *(label(line, "muted", wrap=True) for line in rest if line)]

@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog, QFileDialog, QLineEdit, QWidget
 
+from engine_runner.protocol.advice import Advice
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
 from gui.basics import (
@@ -77,9 +78,9 @@ def show_problem(parent: QWidget | None, problem: Problem) -> None:
         return
     dialog = Dialog(parent, "NInfer Tray")
     dialog.setAccessibleDescription(problem.title)
-    parts = [finding("fail", problem.title, problem.hint), *_evidence("\n".join(problem.details))]
+    parts = [finding("fail", problem.title, problem.advice), *_evidence("\n".join(problem.details))]
     close = Button("Close", dialog.reject, "primary")
-    remedies = place_buttons(problem.hint)
+    remedies = place_buttons(problem.advice)
     for remedy in remedies:
         remedy.clicked.connect(dialog.accept)
     dialog.arrange(*parts, buttons=[STRETCH, *remedies, close], focus=close)
@@ -89,7 +90,7 @@ def show_problem(parent: QWidget | None, problem: Problem) -> None:
 async def confirm(
     parent: QWidget | None,
     question: str,
-    explanation: str,
+    explanation: Advice,
     action: str,
     *,
     details: str = "",

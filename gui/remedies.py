@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 
+from engine_runner.protocol.advice import Action, Advice
 from engine_runner.protocol.codes import PageName
 from gui.sections import page_title
 
@@ -62,13 +63,17 @@ def _place_of(command: str) -> Destination | None:
     return next((place for words, place in _PLACES.items() if re.match(rf"({words})\b", command)), None)
 
 
-def places_in(text: str) -> list[Destination]:
+def places_in(advice: Advice) -> list[Destination]:
     """Quit is left out: it is never the whole remedy."""
-    places = (_place_of(found[2]) for found in _COMMAND.finditer(text))
+    places = (_place_of(found[2]) for found in _COMMAND.finditer(str(advice)))
     return list(dict.fromkeys(place for place in places if place and place.target != "quit"))
 
 
-def window_words(text: str) -> str:
+def window_words(advice: Advice) -> str:
+    if isinstance(advice, Action):
+        return advice.words
+    text = advice
+
     def reword(found: re.Match[str]) -> str:
         lead, place = found[1], _place_of(found[2])
         if place is None:

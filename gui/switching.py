@@ -23,7 +23,7 @@ async def may_go_cold(parent: QWidget | None, link: RunnerLink, change: PreviewC
 
 
 async def accepts(parent: QWidget | None, warning: Notice | None) -> bool:
-    return warning is None or await confirm(parent, warning.title, warning.hint, "Continue", loses=False)
+    return warning is None or await confirm(parent, warning.title, warning.advice, "Continue", loses=False)
 
 
 async def switch_machine(parent: QWidget | None, link: RunnerLink, name: str) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from PySide6.QtCore import QObject, QTimer
 from PySide6.QtWidgets import QApplication, QSystemTrayIcon
 
+from engine_runner.protocol.advice import Advice
 from engine_runner.protocol.codes import PageName, remedy_page
 from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Snapshot
@@ -20,7 +21,7 @@ _LATE_TRAY_CHECK_MS = 2000
 @dataclass(frozen=True)
 class Alert:
     title: str
-    hint: str
+    hint: Advice
     page: PageName | None
     """None stands for the set-up wizard."""
 
@@ -29,16 +30,16 @@ def new_alerts(before: Snapshot | None, now: Snapshot) -> list[Alert]:
     """The gravest first. Nothing is said twice, and nothing that has gone well."""
     alerts = []
     if now.error and (before is None or now.error != before.error):
-        alerts.append(Alert(now.error.title, now.error.hint, remedy_page(now.error.code)))
+        alerts.append(Alert(now.error.title, now.error.advice, remedy_page(now.error.code)))
     if before is None:
         return alerts
     for job in now.jobs:
         if job.error and job not in before.jobs:
             page: PageName | None = None if job.operation == ApplySetup.operation else "library"
-            alerts.append(Alert(job.error.title, job.error.hint, page))
+            alerts.append(Alert(job.error.title, job.error.advice, page))
     said = {notice.code for notice in before.notices}
     warnings = (notice for notice in now.notices if notice.level == "warning" and notice.code not in said)
-    return alerts + [Alert(notice.title, notice.hint, remedy_page(notice.code)) for notice in warnings]
+    return alerts + [Alert(notice.title, notice.advice, remedy_page(notice.code)) for notice in warnings]
 
 
 class Tray(QObject):

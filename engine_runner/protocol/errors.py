@@ -7,6 +7,7 @@ from typing import cast
 
 from msgspec import Struct
 
+from engine_runner.protocol.advice import RUN_SETUP, Action, Advice, action_in, preceded
 from engine_runner.protocol.codes import Code
 
 
@@ -18,25 +19,38 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     hint: str
     details: tuple[str, ...] = ()
     """Evidence, such as the engine's last log lines."""
+    action: Action | None = None
+    """The hint's words and its command apart, if it has a command."""
+
+    @classmethod
+    def advising(cls, code: str, title: str, advice: Advice, details: tuple[str, ...] = ()) -> "Problem":
+        return cls(code, title, str(advice), details, action_in(advice))
+
+    @property
+    def advice(self) -> Advice:
+        """The hint with its action. Use it to pass the hint on, or to show it in the window."""
+        return self.action or self.hint
 
 
 class TrayError(Exception):
     """Any expected failure. Front ends show its `problem`, never a traceback."""
 
-    def __init__(self, code: Code, title: str, hint: str, details: tuple[str, ...] = ()) -> None:
+    def __init__(self, code: Code, title: str, hint: Advice, details: tuple[str, ...] = ()) -> None:
         super().__init__(code, title, hint, details)
-        self.problem = Problem(code, title, hint, details)
+        self.problem = Problem.advising(code, title, hint, details)
 
     @classmethod
     def of(cls, problem: Problem) -> "TrayError":
         """Keeps any code, since another machine's runner may be of a later release."""
-        return cls(cast(Code, problem.code), problem.title, problem.hint, problem.details)
+        return cls(cast(Code, problem.code), problem.title, problem.advice, problem.details)
 
     def reworded(self, *, where: object = None, more: str = "") -> "TrayError":
         """With the place of the mistake before the title, or more to the hint."""
         problem = self.problem
         title = problem.title if where is None else f"{where}: {problem.title}"
-        return self.of(Problem(problem.code, title, f"{problem.hint} {more}".rstrip(), problem.details))
+        # An action's last sentence must stay last, beside its command.
+        advice = preceded(more, problem.action) if problem.action else f"{problem.hint} {more}".rstrip()
+        return self.of(Problem.advising(problem.code, title, advice, problem.details))
 
     def __str__(self) -> str:
         return f"{self.problem.title} {self.problem.hint}"
@@ -53,12 +67,15 @@ def problem_from(error: BaseException) -> Problem:
             else None
         )
         disk = next(filter(os.path.ismount, file.parents), file.anchor) if file else None
-        return Problem(
+        return Problem.advising(
             Code.DISK_FULL,
             f"The disk at {disk} is full, so nothing can be written in {file.parent}."
             if file
             else "A disk is full.",
-            "Free some space there. `ninfer-tray models remove` and `conversations delete` still work.",
+            Action(
+                "Free some space there. You can still delete saved conversations, or remove a model.",
+                "models remove",
+            ),
         )
     if isinstance(error, OSError) and error.filename:
         return Problem(
@@ -66,15 +83,15 @@ def problem_from(error: BaseException) -> Problem:
             f"Cannot use {error.filename}: {error.strerror}.",
             "Check that the path exists, that you may use it, and that the disk has room.",
         )
-    return Problem(
+    return Problem.advising(
         Code.INTERNAL_ERROR,
         f"Something unexpected went wrong: {type(error).__name__}: {error}",
-        "Try again. If it happens again, attach the file from `ninfer-tray report` to a bug report.",
+        Action("Try again. If it happens again, report the bug and attach a support bundle.", "report"),
     )
 
 
 def not_set_up() -> TrayError:
-    return TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", "Run `ninfer-tray setup`.")
+    return TrayError(Code.NOT_SET_UP, "NInfer Tray is not set up yet.", RUN_SETUP)
 
 
 def cancelled() -> TrayError:

@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from engine_runner.protocol.advice import Action, Advice, action_in
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
 from engine_runner.protocol.metrics import Activity, Gpu
@@ -22,6 +23,19 @@ class Notice(Struct, frozen=True):
     level: Literal["info", "warning"] = "info"
     time: float | None = None
     """When the runner posted it, in seconds since the epoch."""
+    action: Action | None = None
+    """The hint's words and its command apart, if it has a command."""
+
+    @classmethod
+    def advising(
+        cls, code: str, title: str, advice: Advice, level: Literal["info", "warning"] = "info"
+    ) -> "Notice":
+        return cls(code, title, str(advice), level, action=action_in(advice))
+
+    @property
+    def advice(self) -> Advice:
+        """The hint with its action. Use it to pass the hint on, or to show it in the window."""
+        return self.action or self.hint
 
 
 UNNAMED_PROGRAM = "another program"

@@ -5,6 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QFrame, QLineEdit
 
 from engine_runner.formats.wording import describe_offer
+from engine_runner.protocol.advice import preceded
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import AddModel, BrowseModels, ListModels, ModelOffer
@@ -90,7 +91,7 @@ class BrowsePage(Page):
         clear(self._offers)
         if problem := found.search_problem:
             self._offers.addWidget(
-                banner("warning", "Hugging Face was not searched.", f"{problem.title} {problem.hint}")
+                banner("warning", "Hugging Face was not searched.", preceded(problem.title, problem.advice))
             )
         for offer in found.offers:
             self._offers.addWidget(_OfferCard(self.shell, offer, in_use))

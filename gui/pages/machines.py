@@ -101,7 +101,7 @@ class AddMachineDialog(Dialog):
         except TrayError as error:
             if error.problem.code != Code.PLAIN_HTTP_KEY:
                 raise
-            if not await confirm(self, error.problem.title, error.problem.hint, "Send it anyway"):
+            if not await confirm(self, error.problem.title, error.problem.advice, "Send it anyway"):
                 return
             await self._link.call(AddMachine(spec, given.get("key"), allow_plain_http=True))
         self.accept()

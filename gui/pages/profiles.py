@@ -169,9 +169,9 @@ class ProfilesPage(Page):
         set_text(self._summary, window_words(profile.summary))
         clear(self._notices)
         if profile.problem:
-            self._notices.addWidget(banner("warning", profile.problem.title, profile.problem.hint))
+            self._notices.addWidget(banner("warning", profile.problem.title, profile.problem.advice))
         for notice in dict.fromkeys((*self._import_notices, *details.notices)):
-            self._notices.addWidget(banner(notice.level, notice.title, notice.hint))
+            self._notices.addWidget(banner(notice.level, notice.title, notice.advice))
         self.command.setPlainText(as_typed(details.command or ()))
         self.command.setPlaceholderText(
             "There is no command line until an engine that suits this profile is set up."

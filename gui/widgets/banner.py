@@ -4,13 +4,16 @@ from collections.abc import Callable, Sequence
 
 from PySide6.QtWidgets import QFrame, QWidget
 
+from engine_runner.protocol.advice import Advice
 from engine_runner.protocol.errors import Problem
 from gui.basics import STRETCH, Button, Verdict, clear, code_view, column, finding, frame, place_buttons, row
 
 Remedy = tuple[str, Callable[[], object]]
 
 
-def banner(verdict: Verdict, title: str, hint: str, *buttons: QWidget, details: Sequence[str] = ()) -> QFrame:
+def banner(
+    verdict: Verdict, title: str, hint: Advice, *buttons: QWidget, details: Sequence[str] = ()
+) -> QFrame:
     words = finding(verdict, title, hint)
     parts = [row(words, *buttons, grow=0)] if len(buttons) < 2 else [words, row(STRETCH, *buttons)]
     box = column(*parts, spacing=8, margin=11)
@@ -38,8 +41,8 @@ class ProblemSlot(QWidget):
         self.problem = problem
         clear(self._box)
         if problem:
-            buttons = [Button(text, action) for text, action in remedies] or place_buttons(problem.hint)
+            buttons = [Button(text, action) for text, action in remedies] or place_buttons(problem.advice)
             self._box.addWidget(
-                banner("fail", problem.title, problem.hint, *buttons, details=problem.details)
+                banner("fail", problem.title, problem.advice, *buttons, details=problem.details)
             )
         self.setHidden(problem is None)

@@ -29,7 +29,7 @@ class Field(QWidget):
         self.setLayout(column(row(texts, *beside, editor, spacing=12, grow=0), self.error, spacing=4))
 
     def show_problem(self, problem: Problem | None) -> None:
-        set_text(self.error, window_words(f"{problem.title} {problem.hint}") if problem else "")
+        set_text(self.error, f"{problem.title} {window_words(problem.advice)}" if problem else "")
 
 
 class Fold(QWidget):

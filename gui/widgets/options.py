@@ -11,6 +11,7 @@ from engine_runner.flows.tuning import CONTEXT_STEP, LONGEST_CONTEXT, SMALLEST_C
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.profiles import OptionInfo, short_context
 from gui.basics import Button, Picker, clear, column, label, named, set_text
+from gui.remedies import window_words
 from gui.widgets.fields import Field, Switch
 
 _ORIGINS = {"variable": " (set by a variable)", "step-down": " (stepped down)", "user": " (yours)"}
@@ -157,4 +158,4 @@ class OptionEditors(QObject):
         with QSignalBlocker(self.slider):
             self.slider.setValue(min(tokens or 0, LONGEST_CONTEXT * 4) // CONTEXT_STEP)
         short = short_context(tokens or 0) if self._draft.details.context_option in changes else None
-        set_text(self._short, f"{short.title} {short.hint}" if short else "")
+        set_text(self._short, f"{short.title} {window_words(short.advice)}" if short else "")

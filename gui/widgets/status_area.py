@@ -8,6 +8,7 @@ from PySide6.QtCore import QUrl
 from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
+from engine_runner.protocol.advice import Advice
 from engine_runner.protocol.codes import Code, PageName, remedy_page
 from engine_runner.protocol.lifecycle import DismissNotice
 from engine_runner.protocol.snapshot import UNNAMED_PROGRAM, Notice, Snapshot
@@ -40,7 +41,7 @@ _ABOUT_THE_ENGINE = ("activity", "logs", "doctor")
 class _Message:
     verdict: Verdict
     title: str
-    hint: str
+    hint: Advice
     time: float | None = None
     remedy: Remedy | None = field(default=None, compare=False)
     details: tuple[str, ...] = ()
@@ -89,19 +90,19 @@ class StatusArea(QWidget):
             return [_Message("info", f"Waiting for {holder}.", hint, self._failed[1], remedy)]
         if error is None:
             return []
-        remedy = _remedy(error.code, error.hint, page)
+        remedy = _remedy(error.code, error.advice, page)
         if not self._shell.link.connected:
             remedy = ("Start it again", self._shell.link.revive)
-        return [_Message("fail", error.title, error.hint, self._failed[1], remedy, details=error.details)]
+        return [_Message("fail", error.title, error.advice, self._failed[1], remedy, details=error.details)]
 
     def _told(self, notice: Notice, snapshot: Snapshot, page: PageName) -> _Message:
-        remedy, dismisses = _remedy(notice.code, notice.hint, page), notice.code
+        remedy, dismisses = _remedy(notice.code, notice.advice, page), notice.code
         if notice.code == Code.SETTINGS_MISTAKE:  # which goes only when it is fixed
             remedy, dismisses = None, ""
             if snapshot.machine.kind not in ("ssh", "wsl"):  # or the file may be over there
                 file = QUrl.fromLocalFile(self._shell.link.client.paths.settings)
                 remedy = ("Open the file", partial(QDesktopServices.openUrl, file))
-        return _Message(notice.level, notice.title, notice.hint, notice.time, remedy, dismisses=dismisses)
+        return _Message(notice.level, notice.title, notice.advice, notice.time, remedy, dismisses=dismisses)
 
     def _slim_banner(self, message: _Message, others: int) -> QWidget:
         texts = column(OneLine(window_words(message.title), "strong"), spacing=0)
@@ -129,7 +130,7 @@ class StatusArea(QWidget):
             buttons = [Button(*each.remedy)] if each.remedy else []
             for button in buttons:
                 button.clicked.connect(dialog.accept)
-            hint = f"{each.hint}\n{_clock(each)}".strip()
+            hint = f"{window_words(each.hint)}\n{_clock(each)}".strip()
             banners.addWidget(banner(each.verdict, each.title, hint, *buttons, details=each.details))
         banners.addStretch()
         close = Button("Close", dialog.reject, "primary")
@@ -149,7 +150,7 @@ def _concerns(notice: Notice, page: PageName) -> bool:
     return section_of(home) == section_of(page) or (page == "performance" and is_of_the_engine)
 
 
-def _remedy(code: str, hint: str, page: PageName) -> Remedy | None:
+def _remedy(code: str, hint: Advice, page: PageName) -> Remedy | None:
     places = (*places_in(hint), page_place(remedy_page(code)))
     place = next((place for place in places if place.target != page), None)
     return (place.button_text, partial(go_to, place.target)) if place else None

@@ -55,7 +55,7 @@ class FirstStartStep(Step):
             started = await self._start()
             clear(self._notices)
             for notice in started.notices:
-                self._notices.addWidget(banner(notice.level, notice.title, notice.hint))
+                self._notices.addWidget(banner(notice.level, notice.title, notice.advice))
             self._show_phase("Asking a first question")
             reply = await in_thread(first_reply, self.client)
         finally:
