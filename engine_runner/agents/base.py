@@ -56,11 +56,15 @@ class Target:
     key_command: str
     others: tuple[Served, ...] = ()
     """The models that a request can name to have them loaded."""
+    state_folder: Path = Path()
+    """The app's own, where `Agent.announce` may leave a file."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, paths: Paths) -> Self:
         if snapshot.served and snapshot.endpoint:
-            return cls(snapshot.served, snapshot.endpoint, key_command(paths), snapshot.other_models)
+            return cls(
+                snapshot.served, snapshot.endpoint, key_command(paths), snapshot.other_models, paths.state
+            )
         if snapshot.error:
             raise TrayError.of(snapshot.error)
         raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", "Run `ninfer-tray setup` first.")
@@ -197,6 +201,10 @@ class Agent(ABC):
     @abstractmethod
     def follow(self, drafts: Drafts, target: Target, known: Connection) -> None:
         """Change only what the engine has changed."""
+
+    def announce(self, target: Target) -> None:
+        """Tell its open sessions what is served. The runner calls this after `follow`, connected or not."""
+        return
 
     @abstractmethod
     def take_back(self, drafts: Drafts) -> list[str]:

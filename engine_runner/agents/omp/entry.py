@@ -77,7 +77,7 @@ def facts() -> OmpFacts:
 class OmpTarget(Target):
     @classmethod
     def like(cls, target: Target) -> "OmpTarget":
-        return cls(target.served, target.endpoint, target.key_command, target.others)
+        return cls(**vars(target))
 
     @property
     def build(self) -> FamilyWires:

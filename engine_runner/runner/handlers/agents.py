@@ -79,6 +79,7 @@ class _Follower:
                     drift += ((title, each) for each in connections.status(folder, target).drift)
                 except (TrayError, OSError) as error:
                     drift.append((title, str(error)))
+            connections.agent.announce(target)
         return changed, drift
 
 
