@@ -1,7 +1,7 @@
-"""Download plus verification from a loopback nginx, beside curl and aria2c.
+"""Download plus verification, beside curl and aria2c: from nginx, and from a hub that paces each connection.
 
 Run `python -m benchmarks.downloads`. It needs nginx, curl, sha256sum, openssl and aria2c, about 5 GiB in
-the temporary folder, and some five minutes. It exits 1 if a target is missed.
+the temporary folder, the file's size in memory, and some eight minutes. It exits 1 if a target is missed.
 """
 
 import argparse
@@ -27,6 +27,7 @@ from engine_runner.client import Client
 from engine_runner.protocol.library import ListModels, RemoveModel
 from engine_runner.system.ports import LOOPBACK
 from engine_runner.system.relaunch import app_command
+from tests.download.hub import COMMIT, Hub
 
 assert sys.platform != "win32", "the other programs and os.sync are POSIX"
 
@@ -53,7 +54,7 @@ def write_sample(folder: Path, mebibytes: int) -> Sample:
 
 @contextlib.contextmanager
 def limited(upstream_port: int) -> Iterator[int]:
-    """A relay that paces each TCP connection. nginx's own limit_rate starts afresh at each request."""
+    """A relay that paces each TCP connection, however many requests it carries."""
 
     class Relay(socketserver.BaseRequestHandler):
         def handle(self) -> None:
@@ -95,7 +96,7 @@ def timed(*command: str, expect: str = "") -> float:
 def time_others(url: str, sample: Sample, folder: Path) -> dict[str, float]:
     copy = folder / "copy.bin"
     os.sync()
-    curl = timed(tool("curl"), "-fsS", "--noproxy", "*", "-o", str(copy), url)
+    curl = timed(tool("curl"), "-fsSL", "--noproxy", "*", "-o", str(copy), url)
     seconds = {
         BASELINE: curl + timed(tool("sha256sum"), str(copy), expect=sample.sha256),
         "curl, then openssl dgst": curl
@@ -139,9 +140,10 @@ def time_ours(url: str, sample: Sample, client: Client) -> tuple[float, float]:
 
 
 def compare(
-    title: str, port: int, sample: Sample, client: Client, runs: int, target: float
+    title: str, url: str, sample: Sample, client: Client, runs: int, target: float
 ) -> tuple[bool, float]:
-    url, rounds, growth = f"http://{LOOPBACK}:{port}/{sample.name}", [], 0.0
+    rounds = []
+    growth = 0.0
     for _ in range(runs):
         ours, grown = time_ours(url, sample, client)
         rounds.append({OURS: ours} | time_others(url, sample, client.paths.config))
@@ -155,11 +157,23 @@ def compare(
     return met, growth
 
 
+def compare_on_hub(path: Path, sample: Sample, client: Client, runs: int) -> tuple[bool, float]:
+    """Against the stand-in for Hugging Face, which signs the asked range into each redirect."""
+    with contextlib.closing(Hub()) as hub, limited(hub.cdn.server_port) as paced_port:
+        hub.cdn_url = f"http://{LOOPBACK}:{paced_port}"
+        hub.put_repo("owner/repo", {sample.name: path.read_bytes()})
+        url = f"{hub.url}/owner/repo/resolve/{COMMIT}/{sample.name}"
+        met, growth = compare("The hub, 20 MB/s a connection", url, sample, client, runs, 0.2)
+        refused = sum(agent.startswith("ninfer-tray") for agent in hub.cdn.refused_agents)
+    print(f"  our requests that were refused with 403: {refused}")
+    return met and not refused, growth
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mib", type=int, default=2048, help="the file's size")
-    parser.add_argument("--runs", type=int, default=3, help="rounds on the unlimited link")
-    parser.add_argument("--limited-runs", type=int, default=1, help="rounds on the limited link; 0 skips it")
+    parser.add_argument("--runs", type=int, default=3, help="rounds on the unlimited link; 0 skips it")
+    parser.add_argument("--limited-runs", type=int, default=1, help="rounds against the hub; 0 skips it")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, scratch_app() as app, contextlib.ExitStack() as stack:
         root, client = Path(scratch), app.client
@@ -168,10 +182,12 @@ def main() -> int:
         sample, small = write_sample(root, options.mib), write_sample(root, small_mib)
         port = stack.enter_context(nginx(root))
         print(f"{options.mib} MiB, {os.cpu_count()} cores")
-        results = [compare("Unlimited", port, sample, client, options.runs, 0.6)]
+        results = []
+        if options.runs:
+            url = f"http://{LOOPBACK}:{port}/{sample.name}"
+            results.append(compare("Unlimited", url, sample, client, options.runs, 0.6))
         if options.limited_runs:
-            slow = stack.enter_context(limited(port))
-            results.append(compare("20 MB/s a connection", slow, sample, client, options.limited_runs, 0.2))
+            results.append(compare_on_hub(root / sample.name, sample, client, options.limited_runs))
         growth = max(grown for _, grown in results)
         less = time_ours(f"http://{LOOPBACK}:{port}/{small.name}", small, client)[1]
     print(f"\nMemory grew by {growth:.0f} MB for {options.mib} MiB, and by {less:.0f} MB for {small_mib} MiB")

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from engine_runner.catalogue.pins import FilePin
 from engine_runner.download.addresses import HUB, hub_url, shown
+from engine_runner.download.hub_token import access_advice
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Report
@@ -29,6 +30,7 @@ _GGUF_SHARD = re.compile(r"-(\d{5})-of-\d{5}(?=\.gguf$)")
 _SHA256 = re.compile(r"[0-9a-fA-F]{64}")
 _MAX_PAGES = 20
 _FOUND_OF_A_KIND = 6
+_WITHHELD = (Code.DOWNLOAD_REFUSED, Code.DOWNLOAD_NOT_FOUND)
 
 
 class HubName(Struct, frozen=True):
@@ -89,7 +91,7 @@ def resolve(task: HubName, report: Report) -> tuple[FilePin, ...]:
         raise TrayError(
             Code.HUB_TOKEN_NEEDED,
             f"{task.repo} is gated, so its files need a Hugging Face token.",
-            f"Accept its terms at {HUB}/{task.repo}, then give a token of your account, or set HF_TOKEN.",
+            f"Accept its terms at {HUB}/{task.repo}. {access_advice(web.token)}",
         )
     return tuple(
         FilePin(url=hub_url(task.repo, commit, path), sha256=stored[path][0], bytes=stored[path][1])
@@ -107,8 +109,18 @@ def search(task: str, report: Report) -> tuple[Repository, ...]:
             query = urlencode(terms | {"sort": "downloads", "limit": str(_FOUND_OF_A_KIND), "full": "true"})
             for listed in msgspec.json.decode(web.read(f"{HUB}/api/models?{query}")[0], type=list[_Listed]):
                 if listed.id not in found and _NAME.fullmatch(listed.id):
-                    found[listed.id] = _described(listed, _stored_files(web, listed.id, "main"))
+                    found[listed.id] = _described(listed, _searchable_files(web, listed.id))
     return tuple(repository for repository in found.values() if repository.models)
+
+
+def _searchable_files(web: "Web", repo: str) -> dict[str, tuple[str, int]]:
+    """None of them if the hub withholds this repository, so that the search still shows the others."""
+    try:
+        return _stored_files(web, repo, "main")
+    except TrayError as error:
+        if error.problem.code not in _WITHHELD:
+            raise
+        return {}
 
 
 def _described(listed: _Listed, stored: dict[str, tuple[str, int]]) -> Repository:

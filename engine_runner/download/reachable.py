@@ -43,7 +43,7 @@ def _ask(web: "Web", address: str) -> None:
     """For one byte and not with HEAD, which signed addresses refuse."""
     import httpx
 
-    from engine_runner.download.web import describe, refusal, unreachable
+    from engine_runner.download.web import describe, unreachable
 
     patience = Patience()
     for attempt in range(1, patience.first_tries + 1):
@@ -56,5 +56,5 @@ def _ask(web: "Web", address: str) -> None:
         else:
             response.close()
             if response.status_code in _REFUSALS:
-                raise refusal(address, response.status_code)
+                raise web.refusal(address, response.status_code)
             return

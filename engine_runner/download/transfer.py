@@ -9,7 +9,7 @@ import httpx
 
 from engine_runner.download.disk import require_room
 from engine_runner.download.partial import Download, PartialFile, Span, gaps, length, merged
-from engine_runner.download.web import Web, asked_pause, describe, refusal, unreachable
+from engine_runner.download.web import Web, asked_pause, describe, unreachable
 from engine_runner.formats.units import format_duration
 
 MAX_CONNECTIONS = 8
@@ -214,7 +214,7 @@ class Transfer:
         # A signed address expires, and some servers refuse a connection too many in this way.
         if address != self._task.url or (self._file.held and self._failures < 2):
             raise _Setback(f"the server answered HTTP {status}")
-        raise refusal(self._task.url, status)
+        raise self._web.refusal(self._task.url, status)
 
     def _locate(self, response: httpx.Response, asked: Span | None) -> int:
         """Where in the file the body starts, whatever was asked for."""

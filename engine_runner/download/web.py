@@ -9,15 +9,15 @@ import re
 import ssl
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC
 from email.utils import parsedate_to_datetime
-from pathlib import Path
 
 import httpx
 
 from engine_runner import __version__
-from engine_runner.download.addresses import HUB, hub_home, shown
-from engine_runner.formats.text import read_text
+from engine_runner.download.addresses import HUB, shown
+from engine_runner.download.hub_token import access_advice, find_token
 from engine_runner.formats.units import format_duration
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -36,7 +36,7 @@ class Web:
         """With somebody to `report` the wait to, it waits for a rate limit to end."""
         self._report = report
         self._endpoint = (os.environ.get("HF_ENDPOINT", "").strip() or HUB).rstrip("/")
-        self._token = _hub_token()
+        self.token = find_token(os.environ)
         try:
             self._hub = _origin(httpx.URL(self._endpoint))
             self._client = httpx.Client(
@@ -60,10 +60,7 @@ class Web:
         try:
             target = httpx.URL(self._endpoint + url[len(HUB) :] if url.startswith(f"{HUB}/") else url)
             for _ in range(_MAX_REDIRECTS + 1):
-                to_hub = self._token and _origin(target) == self._hub
-                secret = {"Authorization": f"Bearer {self._token}"} if to_hub else {}
-                request = self._client.build_request("GET", target, headers=headers | secret)
-                response = self._client.send(request, stream=True)
+                response = self._get_with_reusable_redirect(target, headers)
                 if not response.has_redirect_location:
                     return response
                 response.close()
@@ -83,6 +80,50 @@ class Web:
             raise
         raise _bad_address(url, "it redirects in a loop")
 
+    def _get_with_reusable_redirect(self, target: httpx.URL, headers: dict[str, str]) -> httpx.Response:
+        """One hop. A redirect that answers a request for a range is asked for again without the range.
+
+        Hugging Face signs the asked range into its redirect, and that address then refuses every other
+        range. The request for the file itself keeps its range: some hosts refuse a large file without one.
+        """
+        response = self._get(target, headers)
+        if "Range" not in headers or not response.has_redirect_location:
+            return response
+        response.close()
+        for_any_range = self._get(target, {name: headers[name] for name in headers if name != "Range"})
+        for_any_range.close()
+        return for_any_range if for_any_range.has_redirect_location else response
+
+    def _get(self, target: httpx.URL, headers: dict[str, str]) -> httpx.Response:
+        """One request, with the token if it is for the hub. A token that the hub refuses is dropped."""
+        token = self.token
+        if token and not token.flaw and _origin(target) == self._hub:
+            response = self._send(target, headers | {"Authorization": f"Bearer {token.secret}"})
+            if response.status_code != httpx.codes.UNAUTHORIZED:
+                return response
+            response.close()
+            self.token = replace(token, flaw="was refused by Hugging Face, and may have expired")
+        return self._send(target, headers)
+
+    def _send(self, target: httpx.URL, headers: dict[str, str]) -> httpx.Response:
+        return self._client.send(self._client.build_request("GET", target, headers=headers), stream=True)
+
+    def refusal(self, url: str, status: int) -> TrayError:
+        """The error for an answer with that status."""
+        if status in (401, 403):
+            hint = "Check the address and your access to it."
+            if url.startswith(f"{HUB}/"):
+                hint = f"Check the name. If the model is gated, accept its terms. {access_advice(self.token)}"
+            title = f"Access to {shown(url)} was refused (HTTP {status})."
+            return TrayError(Code.DOWNLOAD_REFUSED, title, hint)
+        if status in (404, 410):
+            return TrayError(
+                Code.DOWNLOAD_NOT_FOUND,
+                f"There is nothing at {shown(url)} (HTTP {status}).",
+                "Check the address. Its publisher may have moved or withdrawn the file.",
+            )
+        return unreachable(url, f"the server answered HTTP {status}")
+
     @contextlib.contextmanager
     def opened(self, url: str, headers: dict[str, str]) -> Iterator[httpx.Response]:
         """Like `open`, and a connection that fails is a TrayError."""
@@ -98,7 +139,7 @@ class Web:
             if response.status_code == httpx.codes.OK:
                 return document(url, response), response.links.get("next", {}).get("url")
         if response.status_code != httpx.codes.TOO_MANY_REQUESTS or (pause := asked_pause(response)) is None:
-            raise refusal(url, response.status_code)
+            raise self.refusal(url, response.status_code)
         if tries == 1 or not self._report or pause > _LONGEST_PAUSE_SECONDS:
             title = f"{httpx.URL(url).host} has had too many requests from this address."
             raise TrayError(Code.HUB_RATE_LIMIT, title, f"Try again in {format_duration(max(1, pause))}.")
@@ -157,21 +198,6 @@ def unreachable(url: str, cause: str) -> TrayError:
     )
 
 
-def refusal(url: str, status: int) -> TrayError:
-    if status in (401, 403):
-        hint = "Check the address and your access to it."
-        if url.startswith(HUB):
-            hint = "Check the name. For a gated or private model, accept its terms and set HF_TOKEN."
-        return TrayError(Code.DOWNLOAD_REFUSED, f"Access to {shown(url)} was refused (HTTP {status}).", hint)
-    if status in (404, 410):
-        return TrayError(
-            Code.DOWNLOAD_NOT_FOUND,
-            f"There is nothing at {shown(url)} (HTTP {status}).",
-            "Check the address. Its publisher may have moved or withdrawn the file.",
-        )
-    return unreachable(url, f"the server answered HTTP {status}")
-
-
 def _bad_address(url: str, cause: str) -> TrayError:
     return TrayError(Code.BAD_ADDRESS, f"Cannot use {shown(url)}: {cause}.", "Check the address.")
 
@@ -186,18 +212,3 @@ def _certificates() -> ssl.SSLContext:
     import truststore
 
     return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-
-
-def _hub_token() -> str:
-    token = os.environ.get("HF_TOKEN") or os.environ.get("HUGGING_FACE_HUB_TOKEN") or ""
-    saved = Path(os.environ.get("HF_TOKEN_PATH") or hub_home(os.environ) / "token")
-    if not token and saved.is_file():
-        token = read_text(saved).text
-    token = token.strip()
-    if not (token.isascii() and token.isprintable()):  # httpx would quote it in its own error
-        raise TrayError(
-            Code.BAD_HUB_TOKEN,
-            "The Hugging Face token has characters that no token has.",
-            "Set HF_TOKEN again.",
-        )
-    return token

@@ -15,7 +15,7 @@ from msgspec import Struct
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.catalogue.pins import ReleaseLookup, ReleasePin, Size
 from engine_runner.download.addresses import is_address, shown
-from engine_runner.download.web import Web, document, refusal, retry_after
+from engine_runner.download.web import Web, document, retry_after
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.text import decode_text
 from engine_runner.formats.units import format_duration
@@ -144,7 +144,7 @@ class _GitHub:
                     "Its publisher may be replacing it. Try again later, or take another set-up.",
                 )
             if response.status_code != httpx.codes.OK:
-                raise refusal(url, response.status_code)
+                raise self._web.refusal(url, response.status_code)
             body = document(url, response)
         try:
             return msgspec.json.decode(body, type=_Listing)
@@ -237,7 +237,7 @@ class _GitHub:
     def _size(self, url: str) -> int | None:
         with self._web.opened(url, {"Range": "bytes=0-0"}) as response:
             if not response.is_success:
-                raise refusal(url, response.status_code)
+                raise self._web.refusal(url, response.status_code)
             stated = re.search(r"/([0-9]{1,15})$", response.headers.get("Content-Range", ""))
         return int(stated[1]) if stated else None
 

@@ -173,7 +173,6 @@ class Code(StrEnum):
     BAD_COMMIT = "bad_commit", "library"
     BAD_HASH = "bad_hash", "library"
     BAD_HUB_ANSWER = "bad_hub_answer", "library"
-    BAD_HUB_TOKEN = "bad_hub_token", "library"
     BAD_LANE = "bad_lane", "library"
     BAD_MANIFEST = "bad_manifest", "library"
     BAD_RELEASE = "bad_release", "engines"

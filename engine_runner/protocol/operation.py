@@ -18,6 +18,8 @@ _NAMES = frozenset(
     | {"HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "SSL_CERT_FILE", "SSL_CERT_DIR"}
 )
 _PREFIXES = ("NINFER_", "HF_", "HUGGING", "CUDA", "DOCKER_")
+ENTERED_HUB_TOKEN = "HF_TOKEN_ENTERED"
+"""Carries a Hugging Face token that the user typed, so that a message can tell it from HF_TOKEN."""
 JobState = Literal["running", "done", "failed", "cancelled"]
 
 
@@ -65,7 +67,7 @@ class Caller(Struct, frozen=True):
         return cls(variables, folder)
 
     def with_hub_token(self, token: str) -> "Caller":
-        return Caller(self.variables | {"HF_TOKEN": token}, self.folder)
+        return Caller(self.variables | {ENTERED_HUB_TOKEN: token}, self.folder)
 
     def environment(self) -> dict[str, str]:
         """A whole environment for a child process: this process's, with the caller's part swapped in."""

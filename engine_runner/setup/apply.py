@@ -25,7 +25,7 @@ from engine_runner.storage.settings import Settings
 
 _ADDRESSES = "Download addresses"
 _NOT_THE_LANES_FAULT = (
-    *(Code.DISK_FULL, Code.FILE_ERROR, Code.FILE_IN_THE_WAY, Code.BAD_NETWORK_SETTINGS, Code.BAD_HUB_TOKEN),
+    *(Code.DISK_FULL, Code.FILE_ERROR, Code.FILE_IN_THE_WAY, Code.BAD_NETWORK_SETTINGS),
     *(Code.UNKNOWN_PROFILE, Code.PATH_NOT_ASCII, Code.OPTION_NOT_ASCII),
 )
 

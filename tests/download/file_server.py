@@ -1,8 +1,7 @@
-"""A loopback file server and hub that misbehaves on request."""
+"""A loopback file server that misbehaves on request."""
 
 import contextlib
 import hashlib
-import json
 import random
 import re
 import socket
@@ -13,8 +12,6 @@ import threading
 from collections import deque
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
-
-COMMIT = "c0" * 20
 
 FAULTS = (
     *("reset", "reset_early", "cut", "stall", "429", "500", "403", "416", "garbage", "redirect", "loop"),
@@ -65,7 +62,6 @@ class FileServer(ThreadingHTTPServer):
         self.url = f"http{'s' * bool(tls)}://127.0.0.1:{self.server_port}"
         self.files = {}
         self.redirects = {}
-        self.gates = {}
         self.reset()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -81,24 +77,6 @@ class FileServer(ThreadingHTTPServer):
     def put(self, name, content):
         self.files[f"/{name}"] = content
         return f"{self.url}/{name}"
-
-    def put_repo(self, repo, files, *, sizes=None, token=None):
-        """`sizes` are stated in place of the real ones. A gated one masks its hashes without the `token`."""
-        tree = [
-            {"path": n, "size": (sizes or {}).get(n, len(c)), "lfs": {"oid": sha256(c)}}
-            for n, c in files.items()
-        ]
-        listing = {"id": repo, "downloads": 1200, "gated": bool(token) and "auto", "tags": ["license:mit"]}
-        self.put(
-            "api/models", json.dumps([*json.loads(self.files.get("/api/models", "[]")), listing]).encode()
-        )
-        self.put(f"api/models/{repo}/tree/main", json.dumps(tree).encode())
-        if token:
-            self.gates[f"/api/models/{repo}/"] = f"Bearer {token}"
-        self.put(f"api/models/{repo}/revision/main", json.dumps({"sha": COMMIT}).encode())
-        self.put(f"api/models/{repo}/tree/{COMMIT}", json.dumps([{"path": "README.md"}, *tree]).encode())
-        for name, content in files.items():
-            self.put(f"{repo}/resolve/{COMMIT}/{name}", content)
 
     def handle_error(self, request, client_address):
         pass  # clients hang up all the time here
@@ -118,15 +96,14 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         server, path = self.server, unquote(urlsplit(self.path).path)
         server.requests.append({"target": self.path, **{k.lower(): v for k, v in self.headers.items()}})
+        return self.answer(path)
+
+    def answer(self, path):
+        server = self.server
         if path in server.redirects:
             return self.reply(302, b"", Location=server.redirects[path]())
         if path not in server.files:
             return self.reply(404, b"")
-        if any(
-            path.startswith(gate) and self.headers.get("Authorization") != key
-            for gate, key in server.gates.items()
-        ):
-            return self.reply(200, re.sub(rb"[0-9a-f]{64}", b"*" * 64, server.files[path]))
         fault = server.always
         with contextlib.suppress(IndexError):
             fault = server.faults.popleft()

@@ -6,6 +6,7 @@ import pytest
 from engine_runner.library.stores import Stores
 from engine_runner.system.paths import Paths
 from tests.download.file_server import FileServer
+from tests.download.hub import Hub
 from tests.library.github import GitHub
 from tests.library.loopback_catalogue import LoopbackCatalogue
 
@@ -14,8 +15,8 @@ from tests.library.loopback_catalogue import LoopbackCatalogue
 def make_server():
     servers = []
 
-    def make(**options):
-        servers.append(FileServer(**options))
+    def make(kind=FileServer, **options):
+        servers.append(kind(**options))
         return servers[-1]
 
     yield make
@@ -30,9 +31,10 @@ def server(make_server):
 
 
 @pytest.fixture
-def hub(server):
-    os.environ["HF_ENDPOINT"] = server.url  # the scratch home puts the environment back
-    return server
+def hub(make_server):
+    served = make_server(Hub)
+    os.environ["HF_ENDPOINT"] = served.url  # the scratch home puts the environment back
+    return served
 
 
 @pytest.fixture

@@ -24,7 +24,8 @@ from engine_runner.protocol.library import (
 )
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile
-from tests.download.file_server import COMMIT, noise, sha256
+from tests.download.file_server import noise, sha256
+from tests.download.hub import COMMIT
 from tests.standin import write_model
 from tests.support.waiting import alive, wait_until
 
