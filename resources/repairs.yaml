@@ -37,6 +37,8 @@ reshape:
   namespace_tools: [august, classic, r3090, durable, toml, llama.cpp]
   tool_text: [august, classic, r3090, durable, toml]
   leading_system: [llama.cpp]
+  # Its only checkpoint would lie inside a thinking block that the client never sends back.
+  unkept_thinking: [august]
 
 # Qwen3.8 takes low, medium and xhigh. Later builds map the others themselves.
 effort:

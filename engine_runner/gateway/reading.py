@@ -1,7 +1,7 @@
 """Reads a request of any of the three APIs in one pass, and keeps only hashes of what it says."""
 
 import re
-import secrets
+import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 
@@ -10,16 +10,20 @@ from msgspec import Raw, Struct
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.protocol.request import MESSAGES, Notes, Prompt, Request
+from engine_runner.gateway.identity import Evidence, identify
+from engine_runner.protocol.identity import OWN_FIELD, Identity
+from engine_runner.protocol.request import MESSAGES, RESPONSES, Notes, Prompt, Request
 
 INSTRUCTING = ("system", "developer")
-_SALT = secrets.randbits(60)
 _NOTHING = Raw(b"null")
 _NO_TOOLS = (b"null", b"[]")
 _NO_CHOICE = re.compile(rb'"none"')
 _NAMESPACE = re.compile(rb'"type":\s*"namespace"')
 _CACHE_MARK = re.compile(rb',\s*"cache_control":\s*\{[^{}]*\}|"cache_control":\s*\{[^{}]*\},\s*')
 _ASIDE_WITHIN_BYTES = 600
+_NO_TEXT = (b"null", b'""')
+_FIRST_MESSAGES = 4
+_WORTH_CACHING_BYTES = 4096
 
 
 class Message(Struct, gc=False):
@@ -36,6 +40,13 @@ class Message(Struct, gc=False):
     @property
     def is_reply(self) -> bool:
         return self.role == "assistant" or self.type in ("function_call", "reasoning")
+
+    @property
+    def holds_thinking(self) -> bool:
+        if self.type == "reasoning" or bytes(memoryview(self.reasoning_content)[:5]) not in _NO_TEXT:
+            return True
+        opening = _opening_of(self) if self.role == "assistant" else b""
+        return b'"thinking"' in opening or b"<think>" in opening
 
 
 class _Body(Struct):
@@ -57,6 +68,8 @@ class _Body(Struct):
     reasoning: dict[str, Raw] | None = None
     thinking: dict[str, Raw] | None = None
     output_config: dict[str, Raw] | None = None
+    store: Raw = _NOTHING
+    own_field: Raw = msgspec.field(name=OWN_FIELD, default=Raw())
 
 
 class _Block(Struct, gc=False):
@@ -83,71 +96,114 @@ def read_request(route: str, headers: Mapping[str, str], body: bytes, *, generat
         messages = parts.messages or parts.input or []
         if isinstance(messages, str):
             messages = [Message("user", content=Raw(msgspec.json.encode(messages)))]
-        request.prompt = (
-            _prompt(parts, messages, marks_cache=route == MESSAGES) if generates and messages else None
-        )
+        if generates and messages:
+            identity = _identity(request, parts, messages)
+            request.prompt = _prompt(parts, messages, identity, marks_cache=route == MESSAGES)
+            request.notes.project = identity.project
     except UNREADABLE:
         return request
     request.model, request.previous_response_id = parts.model, parts.previous_response_id
     request.reply_limit = parts.max_tokens or parts.max_completion_tokens or parts.max_output_tokens
     request.needed_repairs = frozenset(_needed_repairs(parts, messages))
+    if _drops_thinking(request, parts):
+        request.needed_repairs |= {"unkept_thinking"}
     return request
 
 
-def _prompt(parts: _Body, messages: Sequence[Message], *, marks_cache: bool) -> Prompt:
-    content = _without_cache_marks if marks_cache else bytes
-    opening = next(
-        (at for at, message in enumerate(messages) if message.role not in INSTRUCTING), len(messages)
+def _identity(request: Request, parts: _Body, messages: Sequence[Message]) -> Identity:
+    first = [each for each in messages[:_FIRST_MESSAGES] if not each.is_reply]
+    instructions = [each.content for each in first if each.role in INSTRUCTING]
+    tools = bytes(parts.tools)
+    evidence = Evidence(
+        client=request.client,
+        headers=request.headers,
+        own_field=bytes(parts.own_field),
+        tools=b"" if tools in _NO_TOOLS else tools,
+        instructions=[bytes(each) for each in (parts.system, parts.instructions, *instructions)],
+        first_messages=[bytes(each.content) for each in first if each.role == "user"],
     )
-    hashes = [
-        hash(
-            (
-                *(_SALT, each.role, content(each.content)),
-                *map(bytes, (each.reasoning_content, each.tool_calls, each.arguments, each.output)),
-            )
+    return identify(evidence)
+
+
+def _prompt(parts: _Body, messages: Sequence[Message], identity: Identity, *, marks_cache: bool) -> Prompt:
+    content = _without_cache_marks if marks_cache else bytes
+    opening = next((at for at, each in enumerate(messages) if each.role not in INSTRUCTING), len(messages))
+    sums = [
+        _checksum(
+            each.role.encode(),
+            content(each.content),
+            each.reasoning_content,
+            each.tool_calls,
+            each.arguments,
+            each.output,
         )
         for each in messages
     ]
-    effort = (
+    dialogue = messages[opening:]
+    replies = frozenset(at for at, each in enumerate(dialogue) if each.is_reply)
+    tools = _tools_in_the_prompt(parts, marks_cache=marks_cache)
+    last = messages[-1]
+    return Prompt(
+        effort=_effort_checksum(parts),
+        tools=_checksum(tools),
+        system=_checksum(content(parts.system), parts.instructions, ascii(sums[:opening]).encode()),
+        messages=tuple(sums[opening:]),
+        before_last_reply=max((at for at in replies if at - 1 not in replies), default=0),
+        has_tools=tools not in _NO_TOOLS,
+        has_replies=bool(replies),
+        ends_with_user=last.role == "user" and b'"tool_result"' not in _opening_of(last),
+        aside=_aside(last),
+        identity=identity,
+        replies=replies,
+        thoughts=frozenset(at for at in replies if dialogue[at].holds_thinking),
+    )
+
+
+def _checksum(*pieces: bytes | Raw) -> int:
+    """Two prompts that are taken for the same cost only a cold turn, as the engine compares their tokens."""
+    value = 0
+    for piece in pieces:
+        value = zlib.crc32(piece, value)
+    return value
+
+
+def _effort_checksum(parts: _Body) -> int:
+    nested = ((parts.reasoning, "effort"), (parts.thinking, "type"), (parts.output_config, "effort"))
+    return _checksum(
         parts.reasoning_effort,
         parts.enable_thinking,
         parts.preserve_thinking,
         parts.chat_template_kwargs,
+        *((each or {}).get(key, _NOTHING) for each, key in nested),
     )
-    nested = ((parts.reasoning, "effort"), (parts.thinking, "type"), (parts.output_config, "effort"))
-    # NInfer leaves the tools out of the prompt when none may be called.
-    tools = (
-        b"null"
-        if _NO_CHOICE.search(parts.tool_choice)
-        else _CACHE_MARK.sub(b"", parts.tools)
-        if marks_cache
-        else bytes(parts.tools)
+
+
+def _tools_in_the_prompt(parts: _Body, *, marks_cache: bool) -> bytes:
+    """NInfer leaves the tools out of the prompt when none may be called."""
+    if _NO_CHOICE.search(parts.tool_choice):
+        return b"null"
+    return _CACHE_MARK.sub(b"", parts.tools) if marks_cache else bytes(parts.tools)
+
+
+def _drops_thinking(request: Request, parts: _Body) -> bool:
+    """Whether the model may think, and nothing shows that the client will send that thinking back."""
+    prompt = request.prompt
+    if not prompt or prompt.thoughts or prompt.identity.agent or len(request.body) < _WORTH_CACHING_BYTES:
+        return False
+    has_chosen = parts.preserve_thinking != _NOTHING or b"thinking" in bytes(parts.chat_template_kwargs)
+    # The engine keeps a stored response's thinking itself, and hands the choice down the whole chain.
+    may_chain = request.route == RESPONSES and bytes(parts.store) != b"false" and not prompt.has_replies
+    return not (has_chosen or may_chain or parts.previous_response_id or _turns_thinking_off(parts))
+
+
+def _turns_thinking_off(parts: _Body) -> bool:
+    stated = (
+        parts.enable_thinking,
+        parts.reasoning_effort,
+        (parts.reasoning or {}).get("effort", _NOTHING),
+        (parts.thinking or {}).get("type", _NOTHING),
     )
-    last = messages[-1]
-    return Prompt(
-        effort=hash(
-            (_SALT, *map(bytes, effort), *(bytes((each or {}).get(key, _NOTHING)) for each, key in nested))
-        ),
-        tools=hash((_SALT, tools)),
-        system=hash((_SALT, content(parts.system), bytes(parts.instructions), *hashes[:opening])),
-        messages=tuple(hashes[opening:]),
-        before_last_reply=max(
-            0,
-            next(
-                (
-                    at
-                    for at in reversed(range(1, len(messages)))
-                    if messages[at].is_reply and not messages[at - 1].is_reply
-                ),
-                0,
-            )
-            - opening,
-        ),
-        has_tools=tools not in _NO_TOOLS,
-        has_replies=any(message.is_reply for message in messages),
-        ends_with_user=last.role == "user" and b'"tool_result"' not in _opening_of(last),
-        aside=_aside(last),
-    )
+    return any(bytes(each) in (b"false", b'"none"', b'"disabled"') for each in stated)
 
 
 def _without_cache_marks(content: Raw) -> bytes:
@@ -179,6 +235,8 @@ def _asides() -> dict[str, tuple[str, ...]]:
 
 
 def _needed_repairs(parts: _Body, messages: Sequence[Message]) -> Iterator[str]:
+    if parts.own_field:
+        yield OWN_FIELD
     results = (each.content if each.role == "tool" else each.output for each in messages)
     if any(bytes(memoryview(result)[:1]) == b"[" for result in results):
         yield "tool_text"

@@ -11,6 +11,7 @@ from msgspec import Raw, Struct
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.gateway.reading import INSTRUCTING
+from engine_runner.protocol.identity import OWN_FIELD
 from engine_runner.protocol.request import RESPONSES, Repair, Request
 from engine_runner.protocol.serving import FamilyName
 
@@ -74,14 +75,22 @@ def repair_request(request: Request, family: FamilyName, off: Collection[str] = 
         f"effort:{name}" in request.needed_repairs for name in table.effort.nearest
     ):
         changes["effort"] = _nearest_effort
-    if not changes.keys() - off:
+    has_own_field = OWN_FIELD in request.needed_repairs
+    if not (has_own_field or changes.keys() - off):
         return Repaired(request.body)
     try:
         fields = read_fields(request.body)
+        fields.pop(OWN_FIELD, None)
         made = [name for name, change in changes.items() if name not in off and change(fields)]
     except (*UNREADABLE, LookupError, TypeError, AttributeError):
-        return Repaired(request.body)
-    return Repaired(msgspec.json.encode(fields) if made else request.body, tuple(made))
+        return Repaired(_without_own_field(request.body) if has_own_field else request.body)
+    return Repaired(msgspec.json.encode(fields) if made or has_own_field else request.body, tuple(made))
+
+
+def _without_own_field(body: bytes) -> bytes:
+    return msgspec.json.encode(
+        {name: value for name, value in read_fields(body).items() if name != OWN_FIELD}
+    )
 
 
 def repair_error(
@@ -168,6 +177,11 @@ def _merge_leading_system(fields: Fields) -> bool:
     return True
 
 
+def _leave_thinking_out(fields: Fields) -> bool:
+    fields["preserve_thinking"] = raw(False)
+    return True
+
+
 def _nearest_effort(fields: Fields) -> bool:
     nearest = repair_table().effort.nearest
     if "reasoning_effort" in fields:
@@ -202,4 +216,5 @@ _RESHAPE = {
     "namespace_tools": _flatten_namespaces,
     "tool_text": _join_tool_text,
     "leading_system": _merge_leading_system,
+    "unkept_thinking": _leave_thinking_out,
 }

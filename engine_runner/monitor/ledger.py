@@ -177,6 +177,7 @@ def _record(relayed: Relayed, finished: Finished | None) -> RequestRecord:
         overlapped=relayed.overlapped,
         conversation=notes.conversation,
         kind=notes.kind,
+        project=notes.project,
         cold_cause=notes.cold_cause,
         cold_detail=notes.cold_detail,
         spoiled=notes.spoiled or (finished.spoiled if finished else None),

@@ -91,6 +91,10 @@ class RequestRecord(Struct, frozen=True, kw_only=True):
     error_code: str | None = None
     energy_wh: float | None = None
     """What the card drew while it ran."""
+    project: str | None = None
+    """The agent's working folder, as the agent spells it."""
+    warming_seconds: float | None = None
+    """How long it waited for the app's own work on the cache. That is no part of `queue_seconds`."""
 
     @property
     def context_tokens(self) -> int | None:

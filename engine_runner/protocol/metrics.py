@@ -60,6 +60,7 @@ class OpenRequest(Struct, frozen=True, kw_only=True):
     began: float
     """In seconds since the epoch."""
     kind: RequestKind | None = None
+    project: str | None = None
     thinking: bool = False
     answering: bool = False
     cold_cause: ColdCause | None = None

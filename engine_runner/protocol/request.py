@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from engine_runner.protocol.history import OWN_CLIENT, ColdCause, RequestKind, Spoiled
+from engine_runner.protocol.identity import Identity
 
 CHAT = "/v1/chat/completions"
 RESPONSES = "/v1/responses"
@@ -15,7 +16,7 @@ Repair = Literal[
     "tool_call", "end_loop", "cold_restart", "requeue",
     "namespace_tools", "tool_text", "leading_system", "effort", "response_not_found",
     "prompt_cache_key", "prompt_cache_retention", "client_metadata", "verbosity", "reasoning_summary",
-    "encrypted_reasoning", "parallel_tool_calls", "title_format",
+    "encrypted_reasoning", "parallel_tool_calls", "title_format", "unkept_thinking",
 ]  # fmt: skip
 
 _numbers = itertools.count(1)
@@ -23,7 +24,7 @@ _numbers = itertools.count(1)
 
 @dataclass(frozen=True)
 class Prompt:
-    """A salted hash for each part, which tells what has changed and nothing of what it says."""
+    """A checksum of each part, which tells what has changed and is the same after a restart of the app."""
 
     effort: int
     tools: int
@@ -36,6 +37,11 @@ class Prompt:
     ends_with_user: bool = False
     aside: str | None = None
     """What its last message says that it is for, where that is no turn of the conversation."""
+    identity: Identity = field(default_factory=Identity)
+    replies: frozenset[int] = frozenset()
+    """The places in `messages` of the model's replies."""
+    thoughts: frozenset[int] = frozenset()
+    """The places of those replies that came back with their thinking."""
 
 
 @dataclass
@@ -48,6 +54,7 @@ class Notes:
     number: int = field(default_factory=lambda: next(_numbers))
     kind: RequestKind | None = None
     conversation: str | None = None
+    project: str | None = None
     cold_cause: ColdCause | None = None
     """Why it would be cold. Only the engine's figures tell whether it is."""
     cold_detail: str | None = None

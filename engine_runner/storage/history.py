@@ -72,7 +72,14 @@ CREATE TABLE happenings (id INTEGER PRIMARY KEY, time REAL, kind TEXT, title TEX
 PRAGMA user_version = 2;
 COMMIT;
 """
-_MIGRATIONS = (_SCHEMA, _TO_VERSION_2)
+_TO_VERSION_3 = """
+BEGIN;
+ALTER TABLE requests ADD project TEXT;
+ALTER TABLE requests ADD warming_seconds REAL;
+PRAGMA user_version = 3;
+COMMIT;
+"""
+_MIGRATIONS = (_SCHEMA, _TO_VERSION_2, _TO_VERSION_3)
 _FIELDS = RequestRecord.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
 _INSERT = f"INSERT INTO requests ({', '.join(_FIELDS[1:])}) VALUES ({', '.join('?' * len(_FIELDS[1:]))})"

@@ -78,6 +78,7 @@ def test_the_report_holds_nothing_private(app, tmp_path):
     app.client.start()
     with app.http() as http:
         body = {"model": "qwen3.8-27b", "messages": [{"role": "user", "content": "confidential prompt"}]}
+        body["ninfer_tray"] = {"session": "confidential id", "project": "/work/confidential"}
         assert "confidential answer" in http.post("/v1/chat/completions", json=body).text
     app.client.stop()
     token, key = app.client.token(), (app.paths.state / "engine.key").read_text()

@@ -69,6 +69,7 @@ def test_a_chain_of_responses_is_one_conversation_and_its_helpers_are_told_apart
     standin.configure(script={"Hello, lead": [{}, {"call": ["write", {"path": "a"}]}]})
     with serving.http() as http:
         lead = Chat(http, "lead", RESPONSES)
+        lead.stores = True
         body = lead.body() | {"previous_response_id": lead.turn()["id"], "input": "Go on."}
         assert http.post(RESPONSES, json=body, headers={"User-Agent": "agent/1"}).status_code == 200
         Chat(http, "helper", CHAT).turn()

@@ -15,7 +15,7 @@ from engine_runner.protocol.history import (
     ReadHistory,
     RequestRecord,
 )
-from engine_runner.storage.history import HistoryStore, export
+from engine_runner.storage.history import _MIGRATIONS, HistoryStore, export
 
 NOON = datetime(2026, 3, 10, 12).timestamp()
 
@@ -133,3 +133,19 @@ def test_an_export_needs_a_folder_that_exists(store, tmp_path):
     for path in (tmp_path, tmp_path / "missing" / "out.csv", "relative.csv"):
         with pytest.raises(TrayError, match="Cannot write"):
             export(store, ExportHistory(str(path)))
+
+
+def test_a_history_of_version_2_opens_whole_and_gains_the_project(store):
+    store.path.parent.mkdir()
+    with contextlib.closing(sqlite3.connect(store.path)) as database, database:
+        for migration in _MIGRATIONS[:2]:
+            database.executescript(migration)
+        columns = "time, client, outcome, route, overlapped, kind"
+        database.execute(
+            f"INSERT INTO requests ({columns}) VALUES (?, 'omp', 'done', '', 0, 'main')", (NOON,)
+        )
+    store.add([request(1, project="C:\\work")])
+    assert store.page(ReadHistory()).rows == (
+        request(1, id=2, project="C:\\work"),
+        request(id=1, kind="main"),
+    )

@@ -26,6 +26,7 @@ class Chat:
         self.http, self.route, self.tools, self.model = http, route, tools, model
         self.system, self.effort, self.limit = f"You are {name}. ".ljust(size, "."), "low", 64
         self.messages = [{"role": "user", "content": f"Hello, {name}."}]
+        self.stores = False
 
     def body(self):
         body = {"model": self.model, "tools": tools_for(self.route, self.tools)}
@@ -35,7 +36,7 @@ class Chat:
         if self.route == MESSAGES:
             body |= {"output_config": {"effort": self.effort}, "max_tokens": self.limit}
             return body | {"system": self.system, "messages": self.messages}
-        body |= {"reasoning": {"effort": self.effort}, "max_output_tokens": self.limit}
+        body |= {"reasoning": {"effort": self.effort}, "max_output_tokens": self.limit, "store": self.stores}
         return body | {"instructions": self.system, "input": self.messages}
 
     def turn(self):
