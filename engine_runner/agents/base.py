@@ -15,11 +15,12 @@ from engine_runner.agents.edits import PROVIDER, Change, EditedText
 from engine_runner.agents.writes import Write
 from engine_runner.formats.text import SavedText
 from engine_runner.formats.yaml.read import line_of
-from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview, InForce
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview, InForce, ThinkingLevel
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import app_command
 
@@ -58,12 +59,20 @@ class Target:
     """The models that a request can name to have them loaded."""
     state_folder: Path = Path()
     """The app's own, where `Agent.announce` may leave a file."""
+    thinking: ThinkingLevel | None = None
+    """The setting `thinking`: the level to write where the user has chosen none."""
 
     @classmethod
     def of(cls, snapshot: Snapshot, paths: Paths) -> Self:
+        """Blocks, to read the settings."""
         if snapshot.served and snapshot.endpoint:
             return cls(
-                snapshot.served, snapshot.endpoint, key_command(paths), snapshot.other_models, paths.state
+                snapshot.served,
+                snapshot.endpoint,
+                key_command(paths),
+                snapshot.other_models,
+                paths.state,
+                SettingsFile(paths).read().thinking,
             )
         if snapshot.error:
             raise TrayError.of(snapshot.error)

@@ -4,7 +4,6 @@ Front ends connect and undo; the runner follows the engine. A file lock keeps th
 """
 
 import os
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,6 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from msgspec import Struct, structs
 
+from engine_runner.agents.backups import Backups
 from engine_runner.agents.base import (
     Agent,
     Connection,
@@ -23,15 +23,16 @@ from engine_runner.agents.base import (
     Target,
     Writing,
 )
+from engine_runner.agents.edits import Change
+from engine_runner.agents.ownership import dropped_values, replaced_values
 from engine_runner.agents.writes import Write, content_of, digest, write_all
 from engine_runner.formats.document import Document
 from engine_runner.protocol.agents import ConnectChoices, ConnectionStatus, ConnectOutcome
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system.files import make_private_folder, write_atomically
+from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
 
-_BACKUPS_KEPT = 20
 _LOCK_SECONDS = 30
 
 
@@ -43,7 +44,7 @@ class Connections:
     def __init__(self, paths: Paths, agent: Agent) -> None:
         self.agent = agent
         self._document = Document(paths.state / f"{agent.name}-connections.json", _Stored)
-        self._backups = paths.state / f"{agent.name}-backups"
+        self._backups = Backups(paths.state / f"{agent.name}-backups")
 
     def folders(self) -> list[Path]:
         return [Path(folder) for folder in self._document.read().folders]
@@ -81,7 +82,7 @@ class Connections:
         for kind, draft in drafts.items():
             write, record = draft.write, known.files.get(kind) if known else None
             if write.changes:
-                backup = self._back_up(write)
+                backup = self._backups.back_up(write)
                 writes.append(write)
                 backups.append(backup)
                 served = (known or connection).served
@@ -94,6 +95,7 @@ class Connections:
             untouched = digest(write.after) if record.untouched == digest(write.before) else None
             records[kind] = structs.replace(record, changes=tuple(draft.edited.changes), untouched=untouched)
         writes += (write for write in own if write.changes)
+        self._keep_dropped_values(drafts, known)
         # The record goes first, so that undo knows of every change even after a crash in between.
         self._remember(folder, structs.replace(connection, files=records, writing=writing))
         try:
@@ -124,20 +126,31 @@ class Connections:
                 is_clean = self.status(folder, None).state == "not_connected"
                 unrecorded = (
                     f"{self.agent.title}'s files name the local model, but there is no record of a connect. "
-                    f"Take those lines out by hand. Any earlier copies of the files are in {self._backups}."
+                    f"Take those lines out by hand. Any earlier copies are in {self._backups.folder}."
                 )
                 return ConnectOutcome(warnings=() if is_clean else (unrecorded,))
             drafts = self.drafts(folder)
             warnings = self.agent.take_back(drafts)
             # Last to first, so that the roles go before their provider does.
             writes = [self._restoring(drafts[kind], record) for kind, record in reversed(known.files.items())]
-            backups = [self._back_up(write) for write in writes if write.changes]
+            backups = [self._backups.back_up(write) for write in writes if write.changes]
             writes = [write for write in (*writes, *self.agent.own_files(folder, None)) if write.changes]
+            backups.append(self._keep_dropped_values(drafts, known))
             write_all(writes)
             self._remember(folder, None)
             with suppress(TrayError):  # the original bytes may have had a repeated key
                 warnings += self.agent.flaws(self.drafts(folder))
             return _outcome(writes, backups, warnings)
+
+    def keep_replaced_values(self) -> Path | None:
+        """Write down what undo would give back, in a file that outlasts the undo record. None if nothing."""
+        return self._backups.keep_only_copy(
+            {
+                f"{folder} ({kind})": replaced_values(record.changes)
+                for folder, connection in self._document.read().folders.items()
+                for kind, record in connection.files.items()
+            }
+        )
 
     def status(
         self, folder: Path, target: Target | None, around: Surroundings | None = None
@@ -169,28 +182,30 @@ class Connections:
         if record.untouched == digest(write.before):
             if record.original is None:
                 return replace(write, after=None)
-            if (self._backups / record.original).is_file():
-                return replace(write, after=(self._backups / record.original).read_bytes())
+            if (self._backups.folder / record.original).is_file():
+                return replace(write, after=(self._backups.folder / record.original).read_bytes())
         return write
 
     def _remember(self, folder: Path, connection: Connection | None) -> None:
         others = {key: value for key, value in self._document.read().folders.items() if key != _key(folder)}
         self._document.update(lambda _: _Stored(others | ({_key(folder): connection} if connection else {})))
 
-    def _back_up(self, write: Write) -> Path | None:
-        """Backups are owner-only and away from the file: they hold keys, and it may be in a repository."""
-        if write.before is None:
-            return None
-        name = f"{time.strftime('%Y%m%d-%H%M%S')}-{digest(write.before)[:8]}-{write.path.name}"
-        write_atomically(make_private_folder(self._backups) / name, write.before, private=True)
-        return self._backups / name
+    def _keep_dropped_values(self, drafts: Drafts, known: Connection | None) -> Path | None:
+        return self._backups.keep_only_copy(
+            {
+                str(draft.file.path): dropped_values(draft, recorded_changes(known, kind))
+                for kind, draft in drafts.items()
+            }
+        )
 
     def _prune_backups(self) -> None:
         connections = self._document.read().folders.values()
-        needed = {record.original for connection in connections for record in connection.files.values()}
-        spare = sorted(backup for backup in self._backups.glob("*") if backup.name not in needed)
-        for backup in spare[:-_BACKUPS_KEPT]:
-            backup.unlink(missing_ok=True)
+        self._backups.prune({record.original for each in connections for record in each.files.values()})
+
+
+def recorded_changes(known: Connection | None, kind: str) -> tuple[Change, ...]:
+    """What we have written into one of the agent's files."""
+    return known.files[kind].changes if known and kind in known.files else ()
 
 
 def _key(folder: Path) -> str:

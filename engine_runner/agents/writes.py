@@ -2,6 +2,8 @@
 
 import contextlib
 import hashlib
+import io
+import os
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -60,6 +62,9 @@ def content_of(path: Path) -> bytes | None:
 
 
 def _put(path: Path, content: bytes | None) -> None:
+    if content is not None and path.exists() and path.stat().st_nlink > 1:
+        _write_in_place(path, content)
+        return
     if content is not None:
         write_atomically(path, content, private=not path.exists())
         return
@@ -67,6 +72,25 @@ def _put(path: Path, content: bytes | None) -> None:
     if path.parent.name == "extensions":
         with contextlib.suppress(OSError):  # it holds the user's own too
             path.parent.rmdir()
+
+
+def _write_in_place(path: Path, content: bytes) -> None:
+    """Keeps a hard link, which replacing the file would cut. The backup stands in for atomicity."""
+    before = path.read_bytes()
+    with path.open("r+b", buffering=0) as file:
+        try:
+            _fill(file, content)
+        except OSError:  # a full disk still has the room that the old bytes took
+            _fill(file, before)
+            raise
+
+
+def _fill(file: io.FileIO, content: bytes) -> None:
+    file.seek(0)
+    while content:
+        content = content[file.write(content) :]
+    file.truncate()
+    os.fsync(file.fileno())
 
 
 def digest(content: bytes | None) -> str:

@@ -4,7 +4,6 @@
 """
 
 import contextlib
-import difflib
 import os
 import re
 import sys
@@ -12,9 +11,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.agents.base import TOKEN_VARIABLE, Agent, Surroundings, Target, key_command
+from engine_runner.agents.base import TOKEN_VARIABLE, Agent, Surroundings, Target
 from engine_runner.agents.clients import settings_for_clients
-from engine_runner.agents.connections import Connections
+from engine_runner.agents.connections import Connections, recorded_changes
+from engine_runner.agents.diffs import own_file_change, settings_change
 from engine_runner.agents.known import AGENTS, agent_named
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.omp.entry import OmpTarget
@@ -22,7 +22,7 @@ from engine_runner.agents.omp.home import agent_folder
 from engine_runner.agents.omp.launch import key_command_fault
 from engine_runner.agents.omp.paste import PasteableConfig, pasteable_config
 from engine_runner.agents.projects import recent_projects
-from engine_runner.agents.writes import Write, changed_meanwhile, digest
+from engine_runner.agents.writes import changed_meanwhile, digest
 from engine_runner.client import Client
 from engine_runner.protocol.agents import (
     AgentEntry,
@@ -31,20 +31,12 @@ from engine_runner.protocol.agents import (
     ConnectionStatus,
     ConnectOutcome,
     ConnectPreview,
-    FileChange,
     FollowEngine,
 )
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import HistoryFilter, ReadHistory
 from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.system.relaunch import app_command
-
-_SECRET = re.compile(
-    r"""((?:key|token|secret|password|authorization)["']?\s*[:=][ \t]*+)"""
-    r"""(?!["']?(?:!|(?:\{env:)?NINFER_TRAY_TOKEN\b)|"")"""
-    r"""("[^"]*"|'[^']*'|[^\s,}#][^,}#\r\n]*)""",
-    re.IGNORECASE,
-)
 
 
 def current_target(client: Client) -> Target:
@@ -78,10 +70,14 @@ def preview_connect(
     folder = folder or agent.folder(os.environ)
     target, connections = current_target(client), Connections(client.paths, agent)
     drafts = connections.drafts(folder)
-    _, preview = agent.connect(folder, drafts, target, choices, connections.find(folder))
-    writes = [*(draft.write for draft in drafts.values()), *agent.own_files(folder, target)]
+    known = connections.find(folder)
+    _, preview = agent.connect(folder, drafts, target, choices, known)
+    files = (
+        *(settings_change(draft, recorded_changes(known, kind)) for kind, draft in drafts.items()),
+        *map(own_file_change, agent.own_files(folder, target)),
+    )
     in_force = tuple(agent.in_force(drafts, preview.choices, _surroundings(client, folder)))
-    return structs.replace(preview, files=tuple(map(_file_change, writes)), in_force=in_force)
+    return structs.replace(preview, files=files, in_force=in_force)
 
 
 def apply_connect(client: Client, preview: ConnectPreview, agent: Agent = OMP) -> ConnectOutcome:
@@ -126,11 +122,9 @@ def connection_status(client: Client, folder: Path | None = None, agent: Agent =
     snapshot, connections = client.status(), Connections(client.paths, agent)
     known = connections.find(folder)
     served = snapshot.served or (known.served if known else None)
-    target = (
-        Target(served, snapshot.endpoint, key_command(client.paths), snapshot.other_models)
-        if served and snapshot.endpoint
-        else None
-    )
+    target = None
+    if served and snapshot.endpoint:
+        target = Target.of(structs.replace(snapshot, served=served), client.paths)
     return connections.status(folder, target, _surroundings(client, folder))
 
 
@@ -169,16 +163,6 @@ def list_agents(client: Client) -> list[AgentEntry]:
             )
         )
     return entries
-
-
-def _file_change(write: Write) -> FileChange:
-    path = str(write.path)
-    before, after = (
-        (content or b"").decode("utf-8-sig", "replace") for content in (write.before, write.after)
-    )
-    lines = difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm="")
-    diff = "".join(_SECRET.sub(r"\1(hidden)", line) + "\n" for line in lines)
-    return FileChange(path, diff, digest(write.before), digest(write.after))
 
 
 def client_settings(client: Client) -> list[ClientSettings]:

@@ -3,6 +3,7 @@
 Quit the runner first: these write files that otherwise only it writes.
 """
 
+import contextlib
 import re
 import sys
 from collections.abc import Iterator
@@ -117,7 +118,7 @@ def _text_of(path: Path) -> str:
 
 
 def connected_folders(paths: Paths) -> list[tuple[Agent, Path]]:
-    """Each Oh My Pi folder that holds changes of ours."""
+    """Each agent's folder that holds changes of ours."""
     return [(agent, folder) for agent in AGENTS.values() for folder in Connections(paths, agent).folders()]
 
 
@@ -153,6 +154,9 @@ def delete_downloads(paths: Paths) -> tuple[int, list[Path]]:
 
 def delete_settings(paths: Paths) -> list[Path]:
     """With the token, other machines' keys, history, saved conversations and logs. Gives what is left."""
+    for agent in AGENTS.values():  # one that stays connected may have lost a key to us
+        with contextlib.suppress(TrayError):
+            Connections(paths, agent).keep_replaced_values()
     Secret(paths).delete(token_record(paths).read().store)
     for machine in machines_file(paths).read().machines:
         ServerKey(paths, machine.spec).delete(machine.key_store)

@@ -27,7 +27,7 @@ class ConnectChoices(Struct, frozen=True, kw_only=True):
 class FileChange(Struct, frozen=True):
     path: str
     diff: str
-    """A unified diff with other providers' keys masked; empty when the file stays as it is."""
+    """A unified diff with the user's own values hidden; empty when the file stays as it is."""
     before: str
     after: str
     """With `before`, the SHA-256 of the file's bytes. It is empty for a missing file."""

@@ -10,12 +10,13 @@ from engine_runner.agents.connections import Connections
 from engine_runner.agents.known import AGENTS
 from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.monitor.snapshots import SnapshotFeed
-from engine_runner.protocol.agents import FollowEngine
+from engine_runner.protocol.agents import FollowEngine, ThinkingLevel
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.services import Services
+from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ class _Follower:
         self._connections = [Connections(paths, agent) for agent in AGENTS.values()]
         self._one_at_a_time = asyncio.Lock()
         self._seen: object = None
+        self._thinking: ThinkingLevel | None = None
         self._due = asyncio.Event()
         self._closing = False
         self._drift: Notice | None = None
@@ -37,6 +39,11 @@ class _Follower:
         seen = (snapshot.served, snapshot.other_models, snapshot.endpoint, snapshot.state == "ready")
         if seen != self._seen:
             self._seen = seen
+            self._due.set()
+
+    async def on_settings(self, settings: Settings) -> None:
+        if settings.thinking != self._thinking:
+            self._thinking = settings.thinking
             self._due.set()
 
     async def run(self) -> None:
@@ -58,7 +65,7 @@ class _Follower:
             snapshot = self._feed.snapshot
             if not (snapshot.served and snapshot.endpoint):
                 return
-            target = Target.of(snapshot, self._paths)
+            target = await asyncio.to_thread(Target.of, snapshot, self._paths)
             changed, drift = await asyncio.to_thread(self._follow_folders, target)
             if changed:
                 self._feed.post(_followed(target, changed[0]))
@@ -79,7 +86,10 @@ class _Follower:
                     drift += ((title, each) for each in connections.status(folder, target).drift)
                 except (TrayError, OSError) as error:
                     drift.append((title, str(error)))
-            connections.agent.announce(target)
+            try:
+                connections.agent.announce(target)
+            except (TrayError, OSError) as error:
+                log.warning("%s's open sessions cannot be told what is served: %s", title, error)
         return changed, drift
 
 
@@ -114,6 +124,7 @@ async def attach(router: Router, services: Services, feed: SnapshotFeed) -> Asyn
 
     router.serve(follow_now)
     feed.listen(follower.on_snapshot)
+    services.configuration.listeners.append(follower.on_settings)
     follower.on_snapshot(feed.snapshot)
     task = asyncio.create_task(follower.run())
     try:
