@@ -10,11 +10,18 @@ import pytest
 from engine_runner.gateway.guard import MOST_LOOPS
 from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES
 from tests.agents.real_omp import Conversation
+from tests.standin import install_standin
 from tests.support.chats import ROUTES, Chat, rows_of
 from tests.support.spoiled import KINDS, LOOPS, chopped, finished, markup, spoiled_turns
 from tests.support.waiting import wait_until
 
 WANTED = {"path": "a.txt", "content": "  3.10\n"}
+
+
+@pytest.fixture
+def standin(tmp_path):
+    """A build that leaves markup in the text, where an August one would parse it."""
+    return install_standin(tmp_path / "standin", family="classic")
 
 
 def call_by_client(app, route, name, *, stream):

@@ -36,6 +36,7 @@ class Behaviour:
     output_tokens: int | None = None  # this many tokens, whatever is asked
     # For each cue in a user's message, the replies to the requests with tools that follow it. Each has
     # `reasoning` and `text` (a list gives the tokens) and a `call`, or an endless `loop` in which {n} counts.
+    # With `cut` the reply ends at its limit.
     script: dict[str, list[dict]] = field(default_factory=dict)
 
     # Faults at start-up.

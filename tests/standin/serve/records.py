@@ -64,6 +64,7 @@ class Turn:
     id: int = 0
     answer_now: bool = False
     prompt_tokens: int = 0
+    stop_strings: tuple[str, ...] = ()
 
 
 @dataclass
@@ -89,6 +90,7 @@ class Result:
     decode: float = 0.0
     total: float = 0.0
     loop_detected: bool = False
+    generated: Message | None = None  # what the cache holds, where the client gets something else
 
     @property
     def message(self):

@@ -3,7 +3,9 @@
 import itertools
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+
+from .august_calls import as_august_sends
 
 DEFAULT_ANSWER = "Hello from the NInfer stand-in."
 _REASONING = "The stand-in pretends to think."
@@ -30,6 +32,8 @@ class Reply:
     tokens: list[tuple[str, str]]  # each as its kind (reasoning, text or tool) and its text
     tool_call: tuple[str, dict] | None = None
     endless: bool = False
+    is_cut: bool = False  # its last token is the last that the limit allows
+    written_call: tuple[str, dict] | None = None  # august: the call as the model wrote it
 
     @property
     def answer(self):
@@ -39,18 +43,7 @@ class Reply:
 def compose_reply(turn, behaviour, cues, family):
     """`cues` counts how far each script has got."""
     reply = _scripted(turn, behaviour.script, cues) or _by_rule(turn, behaviour)
-    if reply.tool_call and family.name == "august":
-        name, arguments = reply.tool_call
-        return replace(reply, tool_call=(name, {key: _reparsed(value) for key, value in arguments.items()}))
-    return reply
-
-
-def _reparsed(value):
-    """The August parser trims each value, and takes it for JSON if it can."""
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except ValueError:
-        return value.strip()
+    return as_august_sends(reply, turn) if family.name == "august" else reply
 
 
 def _scripted(turn, script, cues):
@@ -68,7 +61,7 @@ def _scripted(turn, script, cues):
             list(itertools.islice(itertools.chain.from_iterable(lines), turn.max_tokens + 1)), None, True
         )
     tokens = [token for kind in ("reasoning", "text") for token in _tokens(kind, step.get(kind, ""))]
-    return _calling(tokens, tuple(step["call"])) if "call" in step else Reply(tokens)
+    return _calling(tokens, tuple(step["call"])) if "call" in step else Reply(tokens, is_cut="cut" in step)
 
 
 def _calling(before, call):

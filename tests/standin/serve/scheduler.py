@@ -8,7 +8,7 @@ from collections import Counter
 from dataclasses import replace
 
 from .prefix_cache import LaneCache, PrefixCache, count_prompt, read_pieces
-from .records import ApiError, ClientGoneError, Interval, Result
+from .records import ApiError, ClientGoneError, Interval, Result, call_text
 from .replies import compose_reply
 
 UNAVAILABLE = "inference engine is unavailable"
@@ -117,7 +117,9 @@ class Scheduler:
             self._note_done(turn, result)
             with self._changed:
                 if job.state != "waiting":
-                    self.cache.release(turn, None if result.finish == "cancelled" else result.message)
+                    self.cache.release(
+                        turn, None if result.finish == "cancelled" else result.generated or result.message
+                    )
                 self.jobs.remove(job)
                 self._changed.notify_all()
 
@@ -223,9 +225,12 @@ class Scheduler:
         self._run.crash_if(behaviour.crash == "mid_stream")
 
         if len(tokens) == len(reply.tokens):
-            result.finish, result.tool_call = "stop_token", reply.tool_call
+            result.finish = "output_limit" if reply.is_cut else "stop_token"
+            result.tool_call = reply.tool_call
         else:
             result.finish = "output_limit" if turn.max_tokens <= room else "context_capacity"
+        if self._run.family.name == "august":
+            _finish_markup(result, reply, tokens, emit)
 
     def _commit(self, job, tokens, emit):
         result = job.result
@@ -237,3 +242,13 @@ class Scheduler:
                 text = "".join(text for _, text in group)
                 setattr(result, kind, getattr(result, kind) + text)
                 emit(kind, text)
+
+
+def _finish_markup(result, reply, tokens, emit):
+    """Markup that an August build has kept back and could not parse comes as text, in one piece."""
+    if reply.written_call and result.finish == "stop_token":
+        result.generated = replace(result.message, calls=call_text(*reply.written_call))
+    markup = "".join(text for kind, text in tokens if kind == "tool")
+    if markup and not result.tool_call:
+        result.text += markup
+        emit("text", markup)

@@ -89,6 +89,7 @@ class Api:
         if thinking is None:
             thinking = effort != "none" if effort else not options["no-thinking"]
         choice = body.get("tool_choice") or "auto"
+        stops = body.get("stop_sequences" if self.protocol == "anthropic_messages" else "stop") or ()
         return Turn(
             protocol=self.protocol,
             model=body["model"],
@@ -103,6 +104,7 @@ class Api:
             preserve_thinking=bool(body.get("preserve_thinking", options["preserve-thinking"])),
             sampling=self._sampling(thinking),
             prompt_field=self.prompt_field,
+            stop_strings=(stops,) if isinstance(stops, str) else tuple(stops),
         )
 
     def _sampling(self, thinking):
