@@ -4,7 +4,7 @@
 #            the groups `needed`, `headroom` and `available` are bytes. It is found anywhere in a line of any length,
 #            provided that it spans at most 600 characters
 #   shrink   what step-down may try: `context` or `host` (the pinned cache)
-#   retry    it comes and goes, so the same start is tried again before it is reported
+#   retry    it comes and goes, so the start is tried again before it is reported
 #   startup  it explains only a start that failed; from a serving engine the same words are about one request
 #   request  the message belongs to one request or is only a warning, so it never explains an exit
 
@@ -125,6 +125,7 @@
   title: The engine could not open its port.
   cause: Another program holds it.
   action: Start again, which picks a new port. A wrapper script must not set a port of its own.
+  retry: true
 - code: request_log_unwritable
   match: 'failed to open request JSONL log for append: (?P<path>.+)'
   title: The engine could not open its request log.

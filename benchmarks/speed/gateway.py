@@ -17,13 +17,13 @@ import psutil
 from benchmarks.rig import COMMAND, MODEL, nginx, process, scratch_app, serve_standin
 from benchmarks.table import Row, figure
 from engine_runner.gateway.admission import MAX_BODY_BYTES
-from engine_runner.gateway.conversations import Conversations
 from engine_runner.gateway.guard import Guard
 from engine_runner.gateway.reading import read_request
 from engine_runner.protocol.library import AddModel
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.operation import CancelJob
 from engine_runner.protocol.request import CHAT
+from engine_runner.turns.conversations import Conversations
 from tests.beds.desktop import Desktop
 from tests.support.chats import Chat
 

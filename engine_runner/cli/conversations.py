@@ -54,16 +54,17 @@ def delete(
         list[str] | None, typer.Argument(metavar="ID", help="An id, or its first characters.")
     ] = None,
     cold: Annotated[bool, typer.Option("--cold", help="Those that this set-up cannot resume.")] = False,
-    everything: Annotated[bool, typer.Option("--all", help="All of them.")] = False,
+    everything: Annotated[
+        bool, typer.Option("--all", help="All of them. A running engine restarts to forget them.")
+    ] = False,
 ) -> None:
     """Delete saved copies. Clients keep their own history, so the next turn is only slower."""
     if bool(ids) + cold + everything != 1:
         raise typer.BadParameter("give ids, --cold or --all")
     client = Client()
-    if not ids:
-        saved = client.call(ListConversations()).conversations
-        ids = [each.id for each in saved if everything or each.warm is False]
-    deleted = client.call(DeleteConversations(tuple(ids)))
+    if cold:
+        ids = [each.id for each in client.call(ListConversations()).conversations if each.warm is False]
+    deleted = client.call(DeleteConversations(tuple(ids or ()), everything))
     freed = format_bytes(sum(each.bytes for each in deleted))
     out.print(f"Deleted {len(deleted)}, which frees {freed}." if deleted else "Nothing to delete.")
 

@@ -1,4 +1,9 @@
-"""One run of the engine, from its plan to its last process."""
+"""One run of the engine, from its plan to its last process.
+
+An attempt plans the command, starts the process, waits until it answers, serves (with any suspends in
+between), saves, and stops it. At every step the process may die or the supervisor may call it off, so each
+wait is a race against those ends. Whatever happens, the supervisor hears `Exited` exactly once.
+"""
 
 import asyncio
 import contextlib
@@ -7,7 +12,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 from urllib.parse import quote
 
 import aiohttp
@@ -18,12 +23,13 @@ from engine_runner.engine.saving import BeforeSave, Saving, discard_saved
 from engine_runner.engine.state import BecameReady, Died, Event, Exited, State, Suspended
 from engine_runner.engine.watchdog import Watchdog
 from engine_runner.families.base import LaunchPlan, Listening
-from engine_runner.families.failures import diagnose
+from engine_runner.families.failures import Diagnosis, diagnose
 from engine_runner.families.questions import chat_request
 from engine_runner.families.saving import Ask
 from engine_runner.formats.log_file import LogWriter
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.process import EngineProcess
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.request import CHAT
@@ -41,7 +47,7 @@ _RESIDENCY_SECONDS = 120
 _TRIES_WHILE_BUSY = 20
 _ONE_TOKEN_SECONDS = 30
 _TRIES_OF_A_PASSING_FAILURE = 3
-"""All with one plan, so that what step-down has found is kept."""
+"""Such as a port that another program took before the engine could open it."""
 Spawn = Callable[
     [Sequence[str], Mapping[str, str], Path, str, Callable[[str], None]], Awaitable[EngineProcess]
 ]
@@ -67,9 +73,9 @@ class EngineWatcher(Protocol):
 
 
 class Owner(Protocol):
+    """The supervisor, as an attempt sees it."""
+
     state: State
-    starts_cold: bool
-    before_save: BeforeSave | None
 
     def post(self, event: Event) -> None: ...
 
@@ -84,12 +90,11 @@ class LaunchServices:
     http: aiohttp.ClientSession
     log_path: Path
     index: ConversationIndex
+    before_save: BeforeSave
     spawn: Spawn = EngineProcess.spawn
 
 
 class Attempt:
-    """Tells its owner when the engine is ready, and exactly once that nothing of it is left."""
-
     def __init__(
         self,
         number: int,
@@ -97,6 +102,8 @@ class Attempt:
         services: LaunchServices,
         owner: Owner,
     ) -> None:
+        self.settings: Settings | None = None
+        """Those that it was planned from."""
         self.plan: LaunchPlan | None = None
         self.pid: int | None = None
         self.load = LoadProgress("Preparing")
@@ -109,10 +116,11 @@ class Attempt:
         self._number = number
         self._caller = caller
         self._services = services
-        self._owner, self._post, self._changed = owner, owner.post, owner.announce
-        self._is_cold, self._saves = owner.starts_cold, True
-        self._turns: asyncio.Queue[bool] = asyncio.Queue()
-        """True to suspend, and False to wake."""
+        self._owner = owner
+        self._starts_cold = owner.state.starts_cold
+        self._saves = True
+        self._discards_since: float | None = None
+        self._orders: asyncio.Queue[Literal["suspend", "wake"]] = asyncio.Queue()
         self._loop = asyncio.get_running_loop()
         self._told_to_end: asyncio.Future[None] = self._loop.create_future()
         self._found_dead: asyncio.Future[Problem] = self._loop.create_future()
@@ -121,13 +129,20 @@ class Attempt:
         self._task = asyncio.create_task(self._run())
 
     def suspend(self) -> None:
-        self._turns.put_nowait(True)
+        self._orders.put_nowait("suspend")
 
     def wake(self) -> None:
         self.load = LoadProgress("Waking")
-        self._turns.put_nowait(False)
+        self._orders.put_nowait("wake")
+
+    def discard_cache(self, saved_since: float) -> None:
+        """Save nothing at the end, and then delete what was saved from that time on."""
+        self._saves = False
+        earlier = saved_since if self._discards_since is None else self._discards_since
+        self._discards_since = min(earlier, saved_since)
 
     def end(self, *, saving: bool = True) -> None:
+        """Cut off any running requests, and stop the engine."""
         self._saves = self._saves and saving
         if not self._told_to_end.done():
             self._told_to_end.set_result(None)
@@ -143,18 +158,22 @@ class Attempt:
             if not isinstance(error, TrayError):
                 log.exception("The launch failed")
             outcome = Exited(self._number, problem_from(error))
+        if self.plan and self._discards_since is not None:
+            try:
+                await asyncio.to_thread(discard_saved, self.plan, self._discards_since)
+            except OSError:
+                log.exception("A saved conversation could not be deleted")
         if outcome.cause:
             log.warning("Launch %d ended: %s", self._number, outcome.cause.title)
-        self._post(outcome)
+        self._owner.post(outcome)
         if self.watchdog:
             self.watchdog.conclude(outcome.cause)
 
     async def _plan_and_serve(self) -> Exited:
-        planner = self._services.planner
         await self._services.watcher.catch_up()
-        settings = await self._services.load_settings()
-        plan = self.plan = await asyncio.to_thread(planner.plan, settings, self._caller, free_port())
-        if self._is_cold:
+        settings = self.settings = await self._services.load_settings()
+        plan = await self._plan(settings)
+        if self._starts_cold:
             await asyncio.to_thread(discard_saved, plan)
         for tries_left in reversed(range(_TRIES_OF_A_PASSING_FAILURE)):
             if self._told_to_end.done():
@@ -163,9 +182,20 @@ class Attempt:
             known = await asyncio.to_thread(diagnose, lines, was_ready=self.served is not None)
             if self.served or not (known and known.signature.retry and tries_left):
                 break
-            log.warning("Trying the same start again: %s", known.problem.title)
+            log.warning("Trying the start again: %s", known.problem.title)
+            if known.problem.code == Code.ENGINE_PORT_BUSY:  # otherwise the plan keeps what step-down found
+                plan = await self._plan(settings)
         if self.saving and self.save_report:
             self.save_report = await asyncio.to_thread(self.saving.saver.conclude, self.save_report)
+        return await self._explain_exit(plan, process, lines, known)
+
+    async def _plan(self, settings: Settings) -> LaunchPlan:
+        self.plan = await asyncio.to_thread(self._services.planner.plan, settings, self._caller, free_port())
+        return self.plan
+
+    async def _explain_exit(
+        self, plan: LaunchPlan, process: EngineProcess, lines: tuple[str, ...], known: Diagnosis | None
+    ) -> Exited:
         if self._told_to_end.done():
             return Exited(self._number, None)
         # The watchdog can be quicker than a crashing process, whose own words say more.
@@ -173,13 +203,15 @@ class Attempt:
             return Exited(self._number, structs.replace(self._found_dead.result(), details=lines[-10:]))
         code = process.exit_code.result() if process.exit_code.done() else 1
         cause = process.cause or await asyncio.to_thread(plan.explain_exit, code, lines, self.served)
-        smaller = self.served is None and await asyncio.to_thread(planner.step_down, plan, lines)
+        smaller = self.served is None and await asyncio.to_thread(
+            self._services.planner.step_down, plan, lines
+        )
         return Exited(self._number, cause, smaller)
 
     async def _run_process(
         self, plan: LaunchPlan, settings: Settings
     ) -> tuple[EngineProcess, tuple[str, ...]]:
-        """The process, once nothing of it is left, and its last lines."""
+        """Run the engine. Gives its process once nothing of it is left, and its last lines."""
         stamp = time.strftime("%Y-%m-%d %H:%M:%S")
         await asyncio.to_thread(self._log.write, f"--- {stamp} starting {plan.argv[0]}\n")
         try:
@@ -216,7 +248,7 @@ class Attempt:
             return
         if self.saving and not any(end.done() for end in gone):
             self.is_saving = True
-            self._changed()
+            self._owner.announce()
             self.save_report = await _unless(self.saving.save(), gone)
         if not any(end.done() for end in gone):
             if self.watchdog:  # a stopping engine closes its port long before it has saved all
@@ -224,7 +256,7 @@ class Attempt:
             await self._stop_cleanly(plan, process)
 
     async def _serve_or_suspend(self, plan: LaunchPlan, served: Served, settings: Settings) -> None:
-        """Serving and suspended, until the engine is to end. Where it will not do either, it is ended."""
+        """Serve, and suspend or wake when told to. An engine that will not do either is ended."""
         services = self._services
         ask, model = asking(services.http, plan.url, plan.key), f"/v1/models/{quote(served.model_id)}"
         basis = await asyncio.to_thread(services.planner.basis, settings) if plan.suspends else None
@@ -242,16 +274,16 @@ class Attempt:
                 self._on_death,
                 generates,
             )
-            self._post(BecameReady(self._number, plan.suspends))
-            await self._turns.get()
+            self._owner.post(BecameReady(self._number, plan.suspends))
+            await self._orders.get()
             self.watchdog.close()  # a held suspend answers its health check with 503
             # Held during a pause, or a stop would take the card back from the game in order to save.
             if not await _once_idle(
                 ask, f"{model}/suspend", {"auto_resume": self._owner.state.pause is None}
             ):
                 break
-            self._post(Suspended(self._number))
-            await self._turns.get()
+            self._owner.post(Suspended(self._number))
+            await self._orders.get()
             settings = await services.load_settings()
             if basis != await asyncio.to_thread(services.planner.basis, settings) or not await _once_idle(
                 ask, f"{model}/resume", {}
@@ -263,7 +295,7 @@ class Attempt:
         served = await wait_until_ready(self._services.http, plan, self._listening)
         if plan.store:
             self._show(LoadProgress("Restoring conversations"))
-            saving = Saving(self._services.http, plan, plan.store, self._owner.before_save)
+            saving = Saving(self._services.http, plan, plan.store, self._services.before_save)
             await saving.saver.open()
             self.saving = saving
         return served
@@ -271,18 +303,19 @@ class Attempt:
     def _on_death(self, cause: Problem) -> None:
         log.warning("The engine is dead though its process lives: %s", cause.title)
         self._found_dead.set_result(cause)
-        self._post(Died(self._number))
+        self._owner.post(Died(self._number))
 
     def _withdraw(self) -> None:
-        """Clearing the process away can take seconds, in which no request may be sent to it."""
+        """Take the engine out of service, since clearing its process away can take seconds."""
         self.is_saving = False
-        self._post(Died(self._number))
+        self._owner.post(Died(self._number))
         if self.watchdog:
             self.watchdog.close()
         if self.saving:
             self.saving.close()
 
     async def _stop_cleanly(self, plan: LaunchPlan, process: EngineProcess) -> None:
+        """Ask the engine to stop, in the gentlest way that it hears, and give it time to."""
         recipe = plan.stop
         asked = recipe.event is not None and await process.set_stop_event(recipe.event)
         if not asked and recipe.route:
@@ -317,15 +350,15 @@ class Attempt:
 
     def _warn(self, plan: LaunchPlan, notice: Notice) -> None:
         self.plan = replace(plan, notices=(*plan.notices, notice))
-        self._changed()
+        self._owner.announce()
 
     def _show(self, progress: LoadProgress) -> None:
         self.load = progress
-        self._changed()
+        self._owner.announce()
 
 
 async def _once_idle(ask: Ask, path: str, body: object) -> bool:
-    """A request that was just dropped can keep the engine busy for a moment."""
+    """Post to the engine, again while a dropped request still keeps it busy. Gives whether it agreed."""
     for _ in range(_TRIES_WHILE_BUSY):
         status, _ = await ask("POST", path, _RESIDENCY_SECONDS, body)
         if status != 409:

@@ -1,18 +1,20 @@
 """`Engine`: the one that this runner launches, as the gateway and the handlers use it."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+
+from msgspec import structs
 
 from engine_runner.engine.attempt import LaunchServices
-from engine_runner.engine.state import Asked, Leased, Paused, Resumed, State
+from engine_runner.engine.state import Asked, CacheRejected, Leased, Paused, Resumed, State
 from engine_runner.engine.supervisor import Supervisor
+from engine_runner.engine.watchdog import WatchedRequest
 from engine_runner.formats.wording import describe_pause
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, not_set_up
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import EngineState, Pause
 from engine_runner.storage.settings import Settings
@@ -29,6 +31,7 @@ class Engine:
         self._planner = services.planner
         self._expected: Served | None = None
         self._expected_for: object = None
+        self._chosen_model: str | None = None
         self.supervisor.listen(self._remember_served)
 
     @property
@@ -41,9 +44,18 @@ class Engine:
         launch = self.supervisor.launch
         return (launch.served if launch else None) or self._expected
 
+    @property
+    def model(self) -> str | None:
+        """The model file that would answer a request now: a ready engine's, or else that of the settings."""
+        launch = self.supervisor.launch
+        if launch and launch.settings and self.state.phase == "ready":
+            return launch.settings.model
+        return self._chosen_model
+
     async def expect(self, settings: Settings) -> None:
         """Follow the settings. The set-up is resolved again only when they or its files have changed."""
         self.configured = settings.configured
+        self._chosen_model = settings.model
         self._expected = await asyncio.to_thread(self._expectation, settings) if self.configured else None
         self.supervisor.announce()
 
@@ -53,10 +65,8 @@ class Engine:
         await self.supervisor.reach(Asked("serving"))
 
     async def restart(self, caller: Caller | None = None, *, force: bool = False, cold: bool = False) -> None:
-        self.supervisor.starts_cold = cold
-        self.supervisor.announce()
         self.supervisor.caller = caller or self.supervisor.caller
-        await self.supervisor.reach(Asked("serving", anew=True, force=force))
+        await self.supervisor.reach(Asked("serving", anew=True, force=force, cold=cold))
 
     async def stop(self, *, force: bool = False) -> None:
         await self.supervisor.reach(Asked("stopped", force=force))
@@ -72,7 +82,7 @@ class Engine:
             await self.supervisor.reach(Resumed())
 
     async def put_back(self, state: EngineState, caller: Caller, *, anew: bool = False) -> None:
-        """As it was before some work borrowed it. `anew` if that left it with other options or files."""
+        """Bring back the state from before some work borrowed it. `anew` if that changed its options."""
         if anew:
             self.supervisor.caller = caller  # or a later wake would repeat the borrowed options
         if state in ("ready", "starting"):
@@ -82,24 +92,32 @@ class Engine:
         elif anew or not (self.state.leases or self.state.error):
             await self.stop()
 
+    def drop_cache(self, *, saved_since: float, launch: int) -> bool:
+        """End that launch without saving, and delete what it saved from that time on.
+
+        Gives whether the engine will start again, which it does only if it is meant to serve.
+        """
+        self.supervisor.post(CacheRejected(launch, saved_since))
+        return self.state.want == "serving"
+
     @asynccontextmanager
-    async def acquire(self, request: Request | None = None) -> AsyncIterator[Lease]:
+    async def acquire(self) -> AsyncIterator[Lease]:
         await self._wait_until_ready()
-        launch = self.supervisor.launch
-        assert launch is not None
-        plan, served, watchdog = launch.plan, launch.served, launch.watchdog
-        assert plan is not None
-        assert served is not None
-        assert watchdog is not None
-        with watchdog.watching(served, launch.saving.saver if launch.saving else None) as turn:
+        with self._watched(saves=True) as (lease, watch):
             self.supervisor.post(Leased(1))
             try:
-                yield Lease(plan.url, plan.key, served, watch=turn, launch=self.state.launch)
+                yield lease
             finally:
-                self.supervisor.post(Leased(-1, used=turn.generates, answered=turn.is_answered))
+                self.supervisor.post(Leased(-1, used=watch.generates, answered=watch.is_answered))
+
+    @asynccontextmanager
+    async def acquire_in_background(self) -> AsyncIterator[Lease]:
+        """Lease the launch that is up, for work that neither wakes it, keeps it awake nor delays a stop."""
+        with self._watched(saves=False) as (lease, _):
+            yield lease
 
     def direct(self) -> Lease | None:
-        """The way to a launch that is up, for work that must neither wake it nor keep it awake."""
+        """The address of the launch that is up, for a question that is no generation."""
         launch = self.supervisor.launch
         if launch and launch.plan and launch.served:
             return Lease(launch.plan.url, launch.plan.key, launch.served, launch=self.state.launch)
@@ -109,8 +127,21 @@ class Engine:
         state = self.supervisor.state
         return self.served if state.want != "stopped" and state.phase != "ready" else None
 
+    @contextmanager
+    def _watched(self, *, saves: bool) -> Iterator[tuple[Lease, WatchedRequest]]:
+        """A lease that the watchdog follows. With `saves`, its conversation is marked for the next save."""
+        launch, lease = self.supervisor.launch, self.direct()
+        if not (launch and launch.watchdog and lease):
+            raise _refusal(self.state, self.configured)
+        saver = launch.saving.saver if launch.saving and saves else None
+        with launch.watchdog.watching(lease.served, saver) as watch:
+            yield structs.replace(lease, watch=watch), watch
+
     def _remember_served(self) -> None:
-        self._expected = self.served
+        """Expect of the next start what this one serves, unless the settings now name another model."""
+        launch = self.supervisor.launch
+        if launch and launch.served and launch.settings and launch.settings.model == self._chosen_model:
+            self._expected = launch.served
 
     def _expectation(self, settings: Settings) -> Served | None:
         try:
@@ -141,6 +172,7 @@ class Engine:
 
 
 def _refusal(state: State, configured: bool) -> TrayError:
+    """Why an engine that is not meant to serve takes no request."""
     if state.error:
         return TrayError(
             Code.ENGINE_FAILED, f"The NInfer engine failed. {state.error.title}", state.error.hint

@@ -54,7 +54,7 @@ def asking(http: aiohttp.ClientSession, url: str, key: str) -> Ask:
 
 
 async def prove_engine(backend: Backend) -> None:
-    """One short generation, which a health route does not give. It evicts the engine's prompt cache."""
+    """Have the engine answer one short question, or raise TrayError. This evicts its prompt cache."""
     async with backend.acquire() as lease, engine_session() as http:
         question = chat_request(lease.served, "What is the capital of France?", max_tokens=32)
         ask = asking(http, lease.url, lease.key)
@@ -68,7 +68,7 @@ async def prove_engine(backend: Backend) -> None:
 
 
 async def wait_until_ready(http: aiohttp.ClientSession, plan: LaunchPlan, listening: asyncio.Event) -> Served:
-    """`listening` is set when the engine's log says so, and cuts the pause between probes short."""
+    """Probe a loading engine until it answers. `listening` is set by its log, and cuts a pause short."""
     try:
         async with asyncio.timeout(LOAD_SECONDS):
             pause = 0.02

@@ -1,5 +1,6 @@
-"""An engine that was serving when the machine shut down comes back asleep; after Stop or Quit, stopped.
+"""Remembers across a shutdown whether the engine was wanted.
 
+An engine that was serving comes back asleep; after Stop or Quit, it stays stopped.
 A pause that the user began lasts through a shutdown too.
 """
 

@@ -22,18 +22,22 @@ _SLEPT_SECONDS = 30.0
 
 
 class CardWait:
+    """Holds the engine back while another program has the card, and starts it once the card is free."""
+
     def __init__(
         self, supervisor: Supervisor, feed: SnapshotFeed, find_holder: Callable[[], str | None]
     ) -> None:
-        """`find_holder` blocks."""
-        self._supervisor, self._feed, self._find_holder = supervisor, feed, find_holder
+        """`find_holder` names the program beside which the engine does not fit. It blocks."""
+        self._supervisor = supervisor
+        self._feed = feed
+        self._find_holder = find_holder
         self._failed_launch: int | None = None
         """The one that failed beside another program, and so is worth repeating without it."""
         self._judged_launch = 0
         supervisor.listen(self._withdraw)
 
     async def end_pause(self) -> None:
-        """The pause's own reason has gone."""
+        """Resume after a pause whose reason has gone, unless another program now holds the card."""
         state = self._supervisor.state
         comes_back = state.after_pause == "serving" and state.phase in ("down", "suspended")
         holder = await asyncio.to_thread(self._find_holder) if comes_back else None
@@ -46,6 +50,7 @@ class CardWait:
             self._feed.update(waiting_for=holder)
 
     async def follow_failure(self) -> None:
+        """After a start that found too little VRAM, name the holder, and start again once it has gone."""
         state = self._supervisor.state
         if not (state.error and state.error.code in VRAM_CODES):
             return
@@ -70,8 +75,9 @@ class CardWait:
 def next_pause(
     pause: Pause | None, *, wanted: bool, running: frozenset[str], before: frozenset[str], now: float
 ) -> Pause | None:
-    """`running` are the listed programs that run now, and `before` those that ran at the last look.
+    """The pause that should be in force now, if any.
 
+    `running` are the listed programs that run now, and `before` those that ran at the last look.
     Only a program's start begins a pause, so a user who resumes during a game is not overruled.
     """
     if pause is None:
@@ -88,7 +94,8 @@ class Routines:
     def __init__(
         self, supervisor: Supervisor, settings: Callable[[], Settings], card: CardWait, wall_time: float
     ) -> None:
-        self._supervisor, self._card = supervisor, card
+        self._supervisor = supervisor
+        self._card = card
         self._settings = settings
         self._wall_time = wall_time
         self._programs = RunningPrograms()
@@ -96,26 +103,29 @@ class Routines:
         self._saved_use: float | None = None
 
     async def tick(self, wall_time: float) -> None:
-        supervisor, settings = self._supervisor, self._settings()
-        late, self._wall_time = wall_time - self._wall_time, wall_time
+        settings = self._settings()
+        late = wall_time - self._wall_time
+        self._wall_time = wall_time
         if late > _SLEPT_SECONDS:
             log.info("The machine has woken after about %.0f s", late)
-            supervisor.post(Woke())
+            self._supervisor.post(Woke())
         listed = settings.pause_for_programs
         running = await asyncio.to_thread(self._programs.among, listed) if listed else frozenset()
         await self._follow_pause(running, wall_time)
         await self._card.follow_failure()
-        self._rest(settings)
+        self._sleep_or_save_when_idle(settings)
 
     async def _follow_pause(self, running: frozenset[str], wall_time: float) -> None:
-        state, before, self._running = self._supervisor.state, self._running, running
+        state = self._supervisor.state
+        before = self._running
+        self._running = running
         pause = next_pause(state.pause, wanted=state.wanted, running=running, before=before, now=wall_time)
         if pause and pause != state.pause:
             self._supervisor.post(Paused(pause))
         elif state.pause and not pause:
             await self._card.end_pause()
 
-    def _rest(self, settings: Settings) -> None:
+    def _sleep_or_save_when_idle(self, settings: Settings) -> None:
         state, launch = self._supervisor.state, self._supervisor.launch
         minutes = idle_seconds(state, asyncio.get_running_loop().time()) / 60
         if settings.idle_sleep_minutes and minutes >= settings.idle_sleep_minutes:

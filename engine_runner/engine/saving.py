@@ -1,6 +1,7 @@
 """One launch's conversations on disk: restored as it starts, saved when it is idle and before it stops."""
 
 import asyncio
+import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
@@ -16,15 +17,15 @@ from engine_runner.storage.conversations import Store
 
 log = logging.getLogger(__name__)
 
-
 BeforeSave = Callable[[Saver], Awaitable[None]]
+"""Puts into the engine's cache what the save should find there."""
 
 
 class Saving:
     """Lets one thing at a time happen to the store."""
 
     def __init__(
-        self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store, before: BeforeSave | None
+        self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store, before: BeforeSave
     ) -> None:
         self._before = before
         self.saver = plan.family.saver(asking(http, plan.url, plan.key), store)
@@ -33,7 +34,7 @@ class Saving:
 
     async def save(self) -> SaveReport:
         async with self._lock:
-            if self._before and self.saver.unsaved:
+            if self.saver.unsaved:
                 await self._before(self.saver)
             report = await self.saver.save()
         if report.refused:
@@ -54,9 +55,11 @@ class Saving:
             self._in_background.cancel()
 
 
-def discard_saved(plan: LaunchPlan) -> None:
-    """All that this launch would restore. Blocks."""
-    if plan.cache_file:
-        plan.cache_file.unlink(missing_ok=True)
+def discard_saved(plan: LaunchPlan, since: float = 0) -> None:
+    """Delete what a launch with this plan would restore, if it was saved from that time on. Blocks."""
+    with contextlib.suppress(FileNotFoundError):
+        if plan.cache_file and plan.cache_file.stat().st_mtime >= since:
+            plan.cache_file.unlink()
     for saved in conversations.saved_in(plan.store.kind, plan.store.folder) if plan.store else ():
-        conversations.remove(saved)
+        if saved.saved_at >= since:
+            conversations.remove(saved)

@@ -33,7 +33,9 @@ class State:
     want: Want = "stopped"
     phase: Phase = "down"
     launch: int = 0
+    """The number of the latest launch."""
     leases: int = 0
+    """How many requests a planned stop would wait for."""
     ready_at: float | None = None
     failures: int = 0
     first_cause: Problem | None = None
@@ -44,9 +46,11 @@ class State:
     pause: Pause | None = None
     after_pause: Want = "stopped"
     suspends: bool = False
-    """The present launch can, and nothing has asked for its end."""
+    """The present launch can be suspended, and nothing has asked for its end."""
     woke: bool = False
     """The machine has slept, and no engine has shown since that the card still works."""
+    starts_cold: bool = False
+    """The user asked for a cold restart: the present launch saves nothing, and the next restores nothing."""
 
     @property
     def wanted(self) -> bool:
@@ -69,6 +73,20 @@ class Asked:
     """End the present launch even if serving is wanted: a restart."""
     force: bool = False
     """Do not wait for running requests."""
+    cold: bool = False
+    """With `anew`: discard the saved conversations too."""
+
+
+@dataclass(frozen=True)
+class CacheRejected:
+    """What the launch holds must not be used or saved: it is garbled, or the user has deleted it.
+
+    The launch ends. What is wanted stays as it is, so another begins only if the engine is meant to serve.
+    """
+
+    launch: int
+    saved_since: float
+    """What it saved from this time on goes too. In seconds since the epoch."""
 
 
 @dataclass(frozen=True)
@@ -127,7 +145,9 @@ class TimerRang:
     phase: Phase
 
 
-Event = Asked | Leased | Paused | Resumed | Woke | BecameReady | Suspended | Died | Exited | TimerRang
+LaunchEvent = BecameReady | Suspended | CacheRejected | Died | Exited | TimerRang
+"""These name their launch, so that one which comes late is dropped."""
+Event = Asked | Leased | Paused | Resumed | Woke | LaunchEvent
 
 
 @dataclass(frozen=True)
@@ -151,16 +171,23 @@ class Wake:
 
 
 @dataclass(frozen=True)
+class DiscardCache:
+    launch: int
+    saved_since: float
+
+
+@dataclass(frozen=True)
 class SetTimer:
     seconds: float
     event: TimerRang
 
 
-Effect = Begin | End | Suspend | Wake | SetTimer
+Effect = Begin | End | Suspend | Wake | DiscardCache | SetTimer
 Step = tuple[State, list[Effect]]
 
 
 def step(state: State, event: Event, now: float) -> Step:
+    """The state after an event, and what the supervisor must do about it."""
     if isinstance(event, Asked):
         return _asked(state, event)
     if isinstance(event, Leased):
@@ -171,14 +198,17 @@ def step(state: State, event: Event, now: float) -> Step:
         return _asked(state, Asked(state.after_pause)) if state.pause else (state, [])
     if isinstance(event, Woke):
         return replace(state, woke=state.want != "stopped", failures=0, first_cause=None), []
-    if event.launch != state.launch:
-        return state, []
+    return _launch_event(state, event, now) if event.launch == state.launch else (state, [])
+
+
+def _launch_event(state: State, event: LaunchEvent, now: float) -> Step:
+    if isinstance(event, CacheRejected):
+        return _cache_rejected(state, event)
     if isinstance(event, Exited):
         return _exited(state, event, now)
     if isinstance(event, BecameReady) and state.phase == "loading":
-        return replace(
-            state, phase="ready", ready_at=now, used_at=now, woke=False, suspends=event.suspends
-        ), []
+        ready = replace(state, phase="ready", ready_at=now, used_at=now, suspends=event.suspends)
+        return replace(ready, woke=False, starts_cold=False), []
     if isinstance(event, Suspended) and state.phase == "suspending":
         return _wake(state) if state.want == "serving" else (replace(state, phase="suspended"), [])
     if isinstance(event, Died) and state.phase in ("ready", "draining"):
@@ -189,6 +219,7 @@ def step(state: State, event: Event, now: float) -> Step:
 
 
 def idle_seconds(state: State, now: float) -> float:
+    """How long a ready engine has had nothing to generate."""
     return now - state.used_at if state.phase == "ready" and not state.leases else 0
 
 
@@ -215,8 +246,22 @@ def _asked(state: State, asked: Asked, *, may_suspend: bool = False) -> Step:
     state = replace(
         state, want=asked.want, error=None, failures=0, first_cause=None, restarts=0, pause=None, woke=woke
     )
+    if asked.anew:
+        state = replace(state, starts_cold=asked.cold)
     if asked.anew or (asked.want == "stopped" and not may_suspend):
         state = replace(state, suspends=False)
+    return _leave_launch(state, force=asked.force)
+
+
+def _cache_rejected(state: State, rejected: CacheRejected) -> Step:
+    if state.phase in ("down", "backoff"):
+        return state, []
+    state, effects = _leave_launch(replace(state, suspends=False), force=False)
+    return state, [DiscardCache(rejected.launch, rejected.saved_since), *effects]
+
+
+def _leave_launch(state: State, *, force: bool) -> Step:
+    """Take the next step from the present launch towards what is wanted. Only `force` cuts a request off."""
     if state.phase in ("down", "backoff"):
         return _settle(state)
     if state.phase in ("suspending", "suspended"):
@@ -225,7 +270,7 @@ def _asked(state: State, asked: Asked, *, may_suspend: bool = False) -> Step:
         return _wake(state) if (state.phase, state.want) == ("suspended", "serving") else (state, [])
     if state.phase in ("ending", "dying"):
         return replace(state, phase="ending"), []
-    if state.phase == "loading" or asked.force or not state.leases:
+    if state.phase == "loading" or force or not state.leases:
         return _end(state)
     if state.phase == "draining":
         return state, []
@@ -267,8 +312,10 @@ def _failed_after_waking(state: State, cause: Problem) -> Step:
 
 
 def _settle(state: State) -> Step:
-    """No process is left: go where the user wants to be."""
-    return _launch(state) if state.want == "serving" else (replace(state, phase="down"), [])
+    """Go where the user wants to be, now that no process is left."""
+    return (
+        _launch(state) if state.want == "serving" else (replace(state, phase="down", starts_cold=False), [])
+    )
 
 
 def _launch(state: State) -> Step:
@@ -281,10 +328,11 @@ def _wake(state: State) -> Step:
 
 
 def _end(state: State) -> Step:
+    """Free the card: by suspending the launch where that is possible, and else by ending it."""
     if state.suspends and state.phase in ("ready", "draining") and not state.leases:
         return replace(state, phase="suspending"), [Suspend(state.launch)]
     return replace(state, phase="ending"), [End(state.launch)]
 
 
 def _fail(state: State, cause: Problem) -> Step:
-    return replace(state, want="stopped", phase="down", error=cause, woke=False), []
+    return replace(state, want="stopped", phase="down", error=cause, woke=False, starts_cold=False), []

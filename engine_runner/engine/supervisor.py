@@ -5,16 +5,17 @@ import logging
 from collections.abc import Callable
 
 from engine_runner.engine.attempt import Attempt, LaunchServices
-from engine_runner.engine.saving import BeforeSave
 from engine_runner.engine.state import (
     Asked,
     Begin,
+    DiscardCache,
+    Effect,
     End,
     Event,
     Exited,
-    Leased,
     Paused,
     Resumed,
+    SetTimer,
     State,
     Suspend,
     Wake,
@@ -40,15 +41,12 @@ class Supervisor:
         self.state = first
         self.closed = False
         self.last_save: SaveReport | None = None
-        self.starts_cold = False
-        """The next launch restores nothing, so this one saves nothing."""
-        self.before_save: BeforeSave | None = None
         self._services = services
         self._listeners: list[Callable[[], None]] = []
         self._launch: Attempt | None = None
         self.caller = Caller.current()
         """Whose variables the next launch gets."""
-        self._moved = asyncio.Event()
+        self._changed = asyncio.Event()
 
     @property
     def launch(self) -> Attempt | None:
@@ -56,48 +54,40 @@ class Supervisor:
         return None if self.state.phase in ("down", "backoff") else self._launch
 
     def post(self, event: Event) -> None:
+        """Apply an event, carry out its effects, and tell those who wait or listen."""
         if self.closed and isinstance(event, Asked | Paused | Resumed):
             raise TrayError(Code.QUITTING, "NInfer Tray is quitting.", "Start it again in a moment.")
         loop = asyncio.get_running_loop()
-        before, leases = self.state.name, self.state.leases
+        before = self.state
         if isinstance(event, Exited) and self._launch and self._launch.served:
             self.last_save = self._launch.save_report
         elif isinstance(event, Woke) and self._launch and self._launch.watchdog:
             self._launch.watchdog.check_now()
         self.state, effects = step(self.state, event, loop.time())
         for effect in effects:
-            if isinstance(effect, Begin):
-                self._launch = Attempt(effect.launch, self.caller, self._services, self)
-                self.starts_cold = False
-            elif isinstance(effect, End):
-                assert self._launch
-                self._launch.end(saving=not self.starts_cold)
-            elif isinstance(effect, Suspend):
-                assert self._launch
-                self._launch.suspend()
-            elif isinstance(effect, Wake):
-                assert self._launch
-                self._launch.wake()
-            else:
-                loop.call_later(effect.seconds, self.post, effect.event)
-        if self.state.name != before:
+            self._carry_out(effect)
+        if self.state.name != before.name:
             log.info("The engine is %s", self.state.name)
-        if isinstance(event, Leased) and self.state.leases > leases:
+        if self.state.leases > before.leases:
             loop.call_later(_SHOW_REQUEST_AFTER_SECONDS, self.announce)
             return
+        self._changed.set()
+        self._changed = asyncio.Event()
         self.announce()
-        self._moved.set()
-        self._moved = asyncio.Event()
 
     def listen(self, listener: Callable[[], None]) -> None:
         self._listeners.append(listener)
 
     def announce(self) -> None:
+        """Call every listener. One that fails keeps neither the others nor the caller from going on."""
         for listener in self._listeners:
-            listener()
+            try:
+                listener()
+            except Exception:
+                log.exception("A listener of the engine's state failed")
 
     async def next_change(self) -> None:
-        await self._moved.wait()
+        await self._changed.wait()
 
     async def close(self) -> None:
         """Stop for good, without waiting for running requests."""
@@ -108,6 +98,7 @@ class Supervisor:
             await self.next_change()
 
     async def reach(self, asked: Asked | Paused | Resumed) -> None:
+        """Post the event, and return once its state is reached. Raises TrayError if it is not."""
         self.post(asked)
         want, launch = self.state.want, self.state.launch
         while not self._arrived(want, launch):
@@ -120,6 +111,24 @@ class Supervisor:
                     "Run `ninfer-tray start` again.",
                 )
             await self.next_change()
+
+    def _carry_out(self, effect: Effect) -> None:
+        if isinstance(effect, SetTimer):
+            asyncio.get_running_loop().call_later(effect.seconds, self.post, effect.event)
+            return
+        if isinstance(effect, Begin):
+            self._launch = Attempt(effect.launch, self.caller, self._services, self)
+            return
+        assert self._launch
+        match effect:
+            case End():
+                self._launch.end(saving=not self.state.starts_cold)
+            case Suspend():
+                self._launch.suspend()
+            case Wake():
+                self._launch.wake()
+            case DiscardCache():
+                self._launch.discard_cache(effect.saved_since)
 
     def _arrived(self, want: Want, launch: int) -> bool:
         if want == "serving":

@@ -1,140 +1,40 @@
-"""Watches a ready engine for signs of life. It hardly ever generates, since that evicts the cache."""
+"""Watches a ready engine for signs of life, since an engine can be dead while its process lives.
+
+It asks for /health at intervals, and hears from each request of its output and its errors. `symptoms` judges
+what it has seen. It hardly ever asks for a generation, because that would evict the cache.
+"""
 
 import asyncio
 import contextlib
-import math
-import re
 from collections.abc import Awaitable, Callable, Iterator
-from dataclasses import dataclass, replace
-from typing import Literal
 
 import aiohttp
-import msgspec
-from msgspec import Struct
 
-from engine_runner.families.known import FAMILIES
+from engine_runner.engine.symptoms import (
+    FAILED_REQUESTS,
+    Fault,
+    Health,
+    Symptoms,
+    after_check,
+    after_error,
+    cause_of_death,
+    fault_of,
+    prompt_seconds,
+)
 from engine_runner.families.saving import Saver
-from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.system.accepting import is_our_shortage
 from engine_runner.system.background import wait_at_most
 
-BAD_CHECKS = 2
-FAILED_REQUESTS = 5
-"""Different ones, with no output in between. One bad request may be sent again and again."""
-LONGEST_SILENCE_SECONDS = 60.0
-LONGEST_STEP_SECONDS = 25.0
-"""More time than this between two checks was not the engine's: the machine slept."""
-_LEAST_BYTES_PER_TOKEN = 3
-_BUSY_CODES = ("request_queue_timeout", "server_overloaded", "model_loading")
-_ABOUT_THE_REQUEST = re.compile(
-    r"(image|audio) input is not supported|Failed to parse (messages|tools)|Jinja"
-)
-"""llama-server gives these a 500."""
-_HINT = "See `ninfer-tray logs`. If it keeps happening, update the driver or try another build."
-Health = Literal["ok", "failing", "closed", "silent"]
-Fault = Literal["request", "busy", "unexplained", "engine"]
-"""Whose an error is: the request's own, a full queue's, nobody's in particular, or the whole engine's."""
 _CHECK_SECONDS = 10.0
 _RECHECK_SECONDS = 1.0
 _ANSWER_SECONDS = 10.0
 
 
-@dataclass(frozen=True)
-class Symptoms:
-    """Everything that has looked wrong since the engine last made progress."""
-
-    stalled_seconds: float = 0
-    prompt_seconds: float = 0
-    """The most time that any of the prompts which waited meanwhile could need."""
-    silent_seconds: float = 0
-    bad_checks: int = 0
-    health: Health = "ok"
-    failed_requests: frozenset[int] = frozenset()
-    unavailable: bool = False
-
-
-class _Error(Struct):
-    code: str | int | None = None
-    message: str | None = None
-
-
-class _Reply(Struct):
-    error: _Error | None = None
-    response: "_Reply | None" = None
-
-
-def prompt_seconds(served: Served, request_bytes: int) -> float:
-    """How long the engine may read this prompt without a sign of life."""
-    tokens = min(request_bytes / _LEAST_BYTES_PER_TOKEN, served.context_tokens)
-    return FAMILIES[served.family].silent_seconds(tokens)
-
-
-def fault_of(reply: bytes, status: int | None) -> Fault:
-    """An error inside a stream has no status."""
-    try:
-        decoded = msgspec.json.decode(reply, type=_Reply)
-    except UNREADABLE:
-        decoded = _Reply()
-    error = (decoded.response or decoded).error or _Error()
-    status = status or (error.code if isinstance(error.code, int) else 500)
-    # Anthropic's errors have no code.
-    message = error.message or ""
-    if status < 500 or _ABOUT_THE_REQUEST.search(message):
-        return "request"
-    if error.code in _BUSY_CODES or "waiting for admission" in message:
-        return "busy"
-    if error.code == "service_unavailable" or message == "inference engine is unavailable":
-        return "engine"
-    return "unexplained"
-
-
-def after_check(symptoms: Symptoms, seconds: float, health: Health, waiting: list[float]) -> Symptoms:
-    """`seconds` have passed with no progress. `waiting` has the `prompt_seconds` of each open request."""
-    seconds = min(seconds, LONGEST_STEP_SECONDS)
-    return replace(
-        symptoms,
-        # It adds up across requests, since each may give up in the queue long before the limit.
-        stalled_seconds=symptoms.stalled_seconds + (seconds if waiting else 0),
-        prompt_seconds=max([symptoms.prompt_seconds, *waiting]),
-        silent_seconds=symptoms.silent_seconds + seconds if health == "silent" else 0,
-        bad_checks=symptoms.bad_checks + 1 if health in ("failing", "closed") else 0,
-        health=health,
-    )
-
-
-def after_error(symptoms: Symptoms, fault: Fault, request: int) -> Symptoms:
-    """`request` tells one request's body from another's."""
-    if fault == "unexplained":
-        return replace(symptoms, failed_requests=symptoms.failed_requests | {request})
-    return replace(symptoms, unavailable=True) if fault == "engine" else symptoms
-
-
-def cause_of_death(symptoms: Symptoms, stall_seconds: float) -> Problem | None:
-    if symptoms.unavailable:
-        return Problem(Code.ENGINE_UNAVAILABLE, "The engine said that it can no longer generate.", _HINT)
-    if len(symptoms.failed_requests) >= FAILED_REQUESTS:
-        title = f"The engine failed {FAILED_REQUESTS} different requests in a row."
-        return Problem(Code.ENGINE_REFUSING, title, _HINT)
-    if symptoms.bad_checks >= BAD_CHECKS:
-        what = "closed its port" if symptoms.health == "closed" else "failed its health check"
-        return Problem(Code.ENGINE_UNHEALTHY, f"The engine {what}.", _HINT)
-    if symptoms.silent_seconds >= min(stall_seconds, LONGEST_SILENCE_SECONDS):
-        title = f"The engine answered nothing for {math.floor(symptoms.silent_seconds)} s."
-        return Problem(Code.ENGINE_FROZEN, title, _HINT)
-    if symptoms.stalled_seconds >= stall_seconds + symptoms.prompt_seconds:
-        title = f"Requests waited {math.floor(symptoms.stalled_seconds)} s while the engine made no progress."
-        return Problem(
-            Code.ENGINE_STALLED, title, f"{_HINT} If it is only slow, raise the setting stall_seconds."
-        )
-    return None
-
-
 class Watchdog:
-    """`died` is called at most once. Use it on the event loop."""
+    """Watches one launch, and calls `died` at most once. Use it on the event loop."""
 
     def __init__(
         self,
@@ -156,7 +56,7 @@ class Watchdog:
         self._died = died
         self._symptoms = Symptoms()
         self._outputs = 0
-        self._turns: set[WatchedRequest] = set()
+        self._requests: set[WatchedRequest] = set()
         self._pending_checks: list[asyncio.Future[None]] = []
         self._hurry = asyncio.Event()
         self._cause: asyncio.Future[Problem | None] = asyncio.get_running_loop().create_future()
@@ -164,18 +64,20 @@ class Watchdog:
 
     @contextlib.contextmanager
     def watching(self, served: Served, saver: Saver | None) -> Iterator["WatchedRequest"]:
-        turn = WatchedRequest(self, served, saver)
-        self._turns.add(turn)
+        """Follow one request for as long as it has its lease."""
+        request = WatchedRequest(self, served, saver)
+        self._requests.add(request)
         try:
-            yield turn
+            yield request
         finally:
-            self._turns.remove(turn)
+            self._requests.remove(request)
 
     def saw_output(self) -> None:
         self._outputs += 1
         self._symptoms = Symptoms()
 
     async def saw_error(self, fault: Fault, request: int) -> None:
+        """Count an error. Before many failed requests mean death, a good one of ours must fail too."""
         failed = after_error(self._symptoms, fault, request).failed_requests
         if fault == "unexplained" and len(failed) >= FAILED_REQUESTS and await self._generates():
             self.saw_output()  # so the requests were at fault
@@ -188,12 +90,13 @@ class Watchdog:
     async def verdict(self) -> None:
         """Wait until a new check has found the engine well, or until it is dismissed."""
         if not self.dismissed:
-            self._pending_checks.append(doubt := asyncio.get_running_loop().create_future())
+            check = asyncio.get_running_loop().create_future()
+            self._pending_checks.append(check)
             self.check_now()
-            await doubt
+            await check
 
     def conclude(self, cause: Problem | None) -> None:
-        """Why the engine went; None if it was told to."""
+        """Say why the engine went, to the requests that wait to know. None if it was told to."""
         if not self._cause.done():
             self._cause.set_result(cause)
 
@@ -203,12 +106,12 @@ class Watchdog:
         return await asyncio.shield(self._cause) if self.dismissed else None
 
     def dismiss(self, *, cut: bool) -> None:
-        """With `cut`, running requests are dropped. Otherwise they read what the engine has still sent."""
+        """Take the engine for gone. With `cut` its requests are dropped; else they read what it sent."""
         self.dismissed = True
         _settle(self._pending_checks)
-        for turn in self._turns if cut else ():
-            if turn.on_cut:
-                turn.on_cut()
+        for request in self._requests if cut else ():
+            if request.on_cut:
+                request.on_cut()
 
     def close(self) -> None:
         self._task.cancel()
@@ -216,27 +119,31 @@ class Watchdog:
 
     async def _run(self) -> None:
         clock = asyncio.get_running_loop().time
-        then, progress = clock(), self._progress()
+        checked_at = clock()
+        progress = self._progress()
         while True:
-            pause = (
-                _CHECK_SECONDS
-                if self._symptoms.health == "ok" and not self._pending_checks
-                else _RECHECK_SECONDS
-            )
-            await wait_at_most(min(pause, self._stall_seconds / 4), self._hurry)
-            self._hurry.clear()
-            doubts = list(self._pending_checks)
+            await self._wait_for_next_check()
+            answered_by_this_check = list(self._pending_checks)
             health = await self._probe()
-            before, progress, seconds, then = progress, self._progress(), clock() - then, clock()
-            if progress != before:
-                self._symptoms, seconds = Symptoms(), 0
-            waiting = [turn.prompt_seconds for turn in self._turns if turn.waiting and turn.generates]
-            self._judge(after_check(self._symptoms, seconds, health, waiting))
+            idle_seconds = clock() - checked_at
+            checked_at = clock()
+            if self._progress() != progress:
+                progress = self._progress()
+                self._symptoms = Symptoms()
+                idle_seconds = 0
+            waiting = [each.prompt_seconds for each in self._requests if each.waiting and each.generates]
+            self._judge(after_check(self._symptoms, idle_seconds, health, waiting))
             if health == "ok":
-                _settle(doubts)
-                self._pending_checks = [doubt for doubt in self._pending_checks if not doubt.done()]
+                _settle(answered_by_this_check)
+                self._pending_checks = [check for check in self._pending_checks if not check.done()]
             else:
-                await asyncio.sleep(_RECHECK_SECONDS / 2)  # or many doubts at once would hurry it to death
+                await asyncio.sleep(_RECHECK_SECONDS / 2)  # or many requests at once would hurry it to death
+
+    async def _wait_for_next_check(self) -> None:
+        is_calm = self._symptoms.health == "ok" and not self._pending_checks
+        seconds = _CHECK_SECONDS if is_calm else _RECHECK_SECONDS
+        await wait_at_most(min(seconds, self._stall_seconds / 4), self._hurry)
+        self._hurry.clear()
 
     def _progress(self) -> tuple[int, int]:
         return self._outputs, self._progress_count()
@@ -275,11 +182,11 @@ class WatchedRequest:
         self._conversation: str | None = None
 
     async def generating(self, request: Request) -> None:
-        self.generates, body = True, request.body
-        self._body = body
-        self.prompt_seconds = prompt_seconds(self._served, len(body))
+        self.generates = True
+        self._body = request.body
+        self.prompt_seconds = prompt_seconds(self._served, request.size)
         if self._saver:
-            self._conversation = await self._saver.conversation_of(request.headers, body)
+            self._conversation = await self._saver.conversation_of(request.headers, request.body)
 
     def output(self) -> None:
         if self.generates:  # a hung engine can still list its model
@@ -302,7 +209,7 @@ class WatchedRequest:
         return await self._watchdog.crash()
 
 
-def _settle(doubts: list[asyncio.Future[None]]) -> None:
-    for doubt in doubts:
-        if not doubt.done():
-            doubt.set_result(None)
+def _settle(checks: list[asyncio.Future[None]]) -> None:
+    for check in checks:
+        if not check.done():
+            check.set_result(None)

@@ -127,8 +127,14 @@ class Family(ABC):
     @abstractmethod
     def saver(self, ask: Ask, store: Store) -> Saver: ...
 
-    async def read_exactly(self, ask: Ask, route: str, request: dict[str, Any], seconds: float) -> int | None:
-        """Have a prompt read so that any next turn extends it. Gives its slot, where it can."""
+    async def exact_reading(
+        self, ask: Ask, route: str, fields: dict[str, Any]
+    ) -> tuple[str, dict[str, Any]] | None:
+        """The path and fields of a request that reads this prompt and no further, where there is one."""
+        return None
+
+    def slot_in(self, reply: Any) -> int | None:
+        """The slot that served an `exact_reading`."""
         return None
 
     def explain_exit(self, code: int, last_lines: Sequence[str], *, was_ready: bool = False) -> Problem:

@@ -40,7 +40,7 @@ class Saver(ABC):
     def changed(self, conversation: str) -> None: ...
 
     def holds_exactly(self, slot: int) -> None:  # noqa: B027
-        """That slot has just read the main conversation, as `Family.read_exactly` does."""
+        """Note that this slot has just had an `exact_reading` of the main conversation."""
 
     @abstractmethod
     async def save(self) -> SaveReport: ...

@@ -26,7 +26,10 @@ _UPLOAD_SILENCE_SECONDS = 60.0
 
 
 def is_foreign(request: web.BaseRequest, allowed: Collection[str] = ()) -> bool:
-    """A browser sends Origin, and DNS rebinding shows in Host. A tunnel may change the port."""
+    """Whether the request comes from a web page or a host that is not let in.
+
+    A browser sends Origin, and DNS rebinding shows in Host. A tunnel may change the port.
+    """
     host, listed = request.headers.get("Host", "").lower(), _listed(allowed)
     is_ours = _LOOPBACK_HOST.fullmatch(host) or listed & {host, host.rpartition(":")[0]}
     return not is_ours or ("Origin" in request.headers and not browser_headers(request, allowed))
@@ -85,7 +88,7 @@ _ROUTES = (
 
 
 def find_route(method: str, raw_path: str) -> Route | None:
-    """Matches the path as sent, so that no escape or dot segment can reach another route."""
+    """The route for the path exactly as it was sent, so that no escape or dot segment can reach another."""
     matches = (r for r in _ROUTES if method in r.methods and re.fullmatch(r.pattern, raw_path, re.ASCII))
     return next(matches, None)
 
@@ -101,8 +104,9 @@ class HeldBodies:
 
     @asynccontextmanager
     async def read(self, request: web.BaseRequest) -> AsyncIterator[bytes]:
-        """A body that would pass the limit waits unread, in its sender's memory."""
-        held, size, stated = 0, 0, request.content_length or 0
+        """Read a body and hold it. One that would pass the limit waits unread, in its sender's memory."""
+        stated = request.content_length or 0
+        held = size = 0
         self._requests += 1
         try:
             self._check(stated)

@@ -3,6 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 import msgspec
@@ -12,7 +13,7 @@ from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.gateway.identity import Evidence, identify
 from engine_runner.protocol.identity import OWN_FIELD, Identity
-from engine_runner.protocol.request import MESSAGES, RESPONSES, Notes, Prompt, Request
+from engine_runner.protocol.request import MESSAGES, RESPONSES, Prompt, Request
 
 INSTRUCTING = ("system", "developer")
 _NOTHING = Raw(b"null")
@@ -88,9 +89,10 @@ def client_name(user_agent: str) -> str:
 
 
 def read_request(route: str, headers: Mapping[str, str], body: bytes, *, generates: bool = True) -> Request:
-    request = Request(
-        Notes(client_name(headers.get("User-Agent", "")), route, len(body)), body, headers, generates
-    )
+    """All that is known of a request. Of a body that cannot be read, that is only who sent it."""
+    client = client_name(headers.get("User-Agent", ""))
+    request = Request(route=route, client=client, body=body, headers=headers, generates=generates)
+    prompt = None
     try:
         parts = _read_body(body)
         messages = parts.messages or parts.input or []
@@ -98,16 +100,20 @@ def read_request(route: str, headers: Mapping[str, str], body: bytes, *, generat
             messages = [Message("user", content=Raw(msgspec.json.encode(messages)))]
         if generates and messages:
             identity = _identity(request, parts, messages)
-            request.prompt = _prompt(parts, messages, identity, marks_cache=route == MESSAGES)
-            request.notes.project = identity.project
+            prompt = _prompt(parts, messages, identity, marks_cache=route == MESSAGES)
     except UNREADABLE:
         return request
-    request.model, request.previous_response_id = parts.model, parts.previous_response_id
-    request.reply_limit = parts.max_tokens or parts.max_completion_tokens or parts.max_output_tokens
-    request.needed_repairs = frozenset(_needed_repairs(parts, messages))
-    if _drops_thinking(request, parts):
-        request.needed_repairs |= {"unkept_thinking"}
-    return request
+    needed_repairs = set(_needed_repairs(parts, messages))
+    if _drops_thinking(request, prompt, parts):
+        needed_repairs.add("unkept_thinking")
+    return replace(
+        request,
+        prompt=prompt,
+        model=parts.model,
+        previous_response_id=parts.previous_response_id,
+        reply_limit=parts.max_tokens or parts.max_completion_tokens or parts.max_output_tokens,
+        needed_repairs=frozenset(needed_repairs),
+    )
 
 
 def _identity(request: Request, parts: _Body, messages: Sequence[Message]) -> Identity:
@@ -185,9 +191,8 @@ def _tools_in_the_prompt(parts: _Body, *, marks_cache: bool) -> bytes:
     return _CACHE_MARK.sub(b"", parts.tools) if marks_cache else bytes(parts.tools)
 
 
-def _drops_thinking(request: Request, parts: _Body) -> bool:
+def _drops_thinking(request: Request, prompt: Prompt | None, parts: _Body) -> bool:
     """Whether the model may think, and nothing shows that the client will send that thinking back."""
-    prompt = request.prompt
     if not prompt or prompt.thoughts or prompt.identity.agent or len(request.body) < _WORTH_CACHING_BYTES:
         return False
     has_chosen = parts.preserve_thinking != _NOTHING or b"thinking" in bytes(parts.chat_template_kwargs)

@@ -1,26 +1,26 @@
-"""Sends one request to the engine. The reply is held until output begins, and then passed on at once."""
+"""Sends one request to the engine once, and passes the reply on.
+
+NInfer opens a stream before it has read the prompt, and may die long afterwards. So the reply is held until
+real output begins: up to then the client has seen nothing, and the request could be sent again. From then on
+each event is passed on at once. The relay decides nothing more, and returns how it went.
+"""
 
 import asyncio
 import contextlib
 import io
-from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 
 import aiohttp
-from aiohttp import web
 from yarl import URL
 
-from engine_runner.families.known import FAMILIES
-from engine_runner.formats.json_values import decoded
-from engine_runner.gateway.crashes import Crashed, Crashes, engine_lost
+from engine_runner.gateway.delivery import TAIL_BYTES, Delivery, Ending, ReplyHead, TokenCounts
 from engine_runner.gateway.guard import Guard
-from engine_runner.gateway.guard.apis import error_code_in
-from engine_runner.gateway.refusals import Refusal
-from engine_runner.gateway.repairs import Repaired, repair_error, repair_request
+from engine_runner.gateway.recipients import Recipient
 from engine_runner.gateway.streams import EventStream
-from engine_runner.protocol.backend import Exchange, Lease, Outcome, TurnWatch
-from engine_runner.protocol.codes import Code
-from engine_runner.protocol.request import Request
+from engine_runner.protocol.backend import Lease
+from engine_runner.protocol.findings import Findings
+from engine_runner.protocol.request import LARGE_BODY_BYTES, Request
 from engine_runner.system.accepting import is_our_shortage
 
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
@@ -29,325 +29,204 @@ _NOT_FOR_ENGINE = _HOP_BY_HOP | {
     *("host", "expect", "accept-encoding", "content-encoding"),
 }
 _LONG_REPLY_BYTES = 2**14
-LARGE_BODY_BYTES = 2**20
-"""Above this, repairing and sending in one go would hold up the other streams."""
+"""A whole reply longer than this is guarded on a thread, so that other streams go on."""
 _MOST_HELD_BYTES = 16 * 2**20
-_MOST_DELIVERIES = 2
-_MOST_ATTEMPTS = 4
-"""One that found the engine's port closed delivered nothing."""
-_MOST_EXPIRIES = 5
-_LAST_WORD_SECONDS = 5
-_EXPIRED = (b"request_queue_timeout", b"expired while waiting for admission")
+_NO_FINDINGS = Findings()
 
-
-@dataclass(frozen=True)
-class Care:
-    """What the gateway lends a relay."""
-
-    crashes: Crashes
-    repairs_off: Collection[str]
-    earlier_loops: int
-    run_on: Callable[[], Awaitable[None]]
-    """Returns when a reply that its client has left is to be dropped."""
-    reply_headers: Mapping[str, str]
-
-
-class _EngineLost(Exception):
-    def __init__(self, *, explained: bool = False) -> None:
-        self.explained = explained
-        """The stream has had its error event, from the engine or from a runner nearer to it."""
+OnProgress = Callable[[ReplyHead, Findings], None]
+"""Called when the engine has taken the request, and after each piece of its stream."""
 
 
 class Relay:
-    """`outcome` and `status` say how far it got, also when it is cancelled."""
+    """Close it afterwards: that drops the connection, and with it any work that the engine still has."""
 
     def __init__(
-        self, client: web.BaseRequest, request: Request, exchange: Exchange | None, care: Care
+        self,
+        http: aiohttp.ClientSession,
+        lease: Lease,
+        recipient: Recipient,
+        guard: Guard | None,
+        on_progress: OnProgress,
     ) -> None:
-        self.outcome: Outcome = "cancelled"
-        self.status: int | None = None
-        self.has_crashed = self.ran_on = False
-        self._client = client
-        self._request, self._notes = request, request.notes
-        self._exchange = exchange
-        self._care = care
-        self._crashed: Crashed | None = None
-        self._attempts = self._deliveries = self._expiries = 0
-        self._response: web.StreamResponse | None = None
-        """Once it is set, the client has begun to get an answer, and there is no sending again."""
+        self._http = http
+        self._lease = lease
+        self._watch = lease.watch
+        self._recipient = recipient
+        self._guard = guard
+        self._on_progress = on_progress
+        self._reply: aiohttp.ClientResponse | None = None
+        self._head: ReplyHead | None = None
+        self._stream = EventStream()
+        self._has_passed_on_all = False
+        self._tail = b""
 
-    @property
-    def _may_resend(self) -> bool:
-        if self._response is not None or (self._crashed and self._crashed.repeats):
-            return False
-        return self._deliveries < _MOST_DELIVERIES and self._attempts < _MOST_ATTEMPTS
+    async def deliver(self, request: Request, body: bytes) -> Delivery:
+        """Send `body` in the request's place.
 
-    async def send(self, http: aiohttp.ClientSession, lease: Lease) -> web.StreamResponse | None:
-        """None if the engine died before any output, and the request is to be sent again.
-
-        A client's disconnect cancels this, which closes the engine's connection and so its work.
+        A cancel of the task gives "abandoned" instead of CancelledError, which the caller must then raise.
         """
-        self._attempts += 1
-        self._deliveries += 1
         try:
-            async with asyncio.timeout(None) as cut:
-                with _relaying(lease.watch, cut):
-                    reply, error, held = await self._converse(http, lease)
-        except (aiohttp.ClientError, TimeoutError, _EngineLost) as failure:
-            _forget_frames(failure)
-            if is_our_shortage(failure) and self._response is None:
-                self.outcome = "refused"
-                message = "NInfer Tray has too many connections open. Close some clients, and try again."
-                raise Refusal(429, Code.TOO_MANY_REQUESTS, message) from None
-            delivered = not isinstance(failure, aiohttp.ClientConnectorError)
-            self._deliveries -= not delivered
-            if self._response is not None:
-                self.outcome = "broken"  # also if the client leaves while the cause is being found
-            await self._learn_cause(lease, delivered=delivered)
-            if self._response is not None:
-                explained = isinstance(failure, _EngineLost) and failure.explained
-                return await self._break_off(self._response, None if explained else self._lost(lease))
-            if lease.watch and self._may_resend:
-                return None
-            raise self._give_up(lease) from None
-        status = None if reply.ok else reply.status
-        if lease.watch and error is not None and await lease.watch.refused(error, status):
-            await self._learn_cause(lease, delivered=True)
-            if self._may_resend:
-                return None
-            if self._response is None and self._crashed and self._crashed.repeats:
-                raise self._give_up(lease)  # the engine's own 503 would ask the client to try again
-        if error is not None:
-            if lease.nearest and self._may_queue_again(error):
-                return None
-            self._notes.error_code = error_code_in(decoded(error)) or f"http_{reply.status}"
-            self._notes.spoiled = "stream_error" if reply.ok else None
-        return await self._finish(reply, held)
+            async with asyncio.timeout(None) as deadline:
+                with self._letting_watchdog_cut(deadline):
+                    return await self._send_and_read(request, body)
+        except asyncio.CancelledError:
+            # A client may hang up as soon as it has the final event.
+            return self._result("answered" if self._has_passed_on_all else "abandoned")
+        except (aiohttp.ClientError, TimeoutError) as failure:
+            # aiohttp keeps its errors, and their frames would keep the request's body after it has ended.
+            failure.__traceback__ = None
+            if is_our_shortage(failure) and not self._recipient.has_begun:
+                return self._result("unsent")
+            reached_engine = not isinstance(failure, aiohttp.ClientConnectorError)
+            return replace(self._broken(), reached_engine=reached_engine)
 
-    async def refuse(self, refusal: Refusal) -> web.StreamResponse:
-        """End it from outside, wherever it has got to."""
-        self._notes.error_code = refusal.code
-        if self._response is not None:
-            return await self._break_off(self._response, refusal)
-        self.status = refusal.status
-        return refusal.response()
-
-    def _may_queue_again(self, error: bytes) -> bool:
-        """The engine never began it, so this counts as no delivery."""
-        is_new = self._response is None and self._expiries < _MOST_EXPIRIES
-        if not (is_new and any(words in error for words in _EXPIRED)) or "requeue" in self._care.repairs_off:
+    async def read_to_end(self) -> bool:
+        """Read and drop the rest of an abandoned reply. Gives whether the engine finished it."""
+        if self._reply is None:
             return False
-        self._notes.repaired("requeue")
-        self._expiries += 1
-        self._attempts -= 1
-        self._deliveries -= 1
+        try:
+            await self._reply.content.read()
+        except aiohttp.ClientError:
+            return False
         return True
 
-    async def _learn_cause(self, lease: Lease, *, delivered: bool) -> None:
-        if lease.watch and (cause := await lease.watch.broke()) and delivered:
-            self.has_crashed = True
-            self._crashed = self._care.crashes.record(self._request.body, cause, lease.url)
+    def close(self) -> None:
+        if self._reply:
+            self._reply.release()
 
-    def _lost(self, lease: Lease) -> Refusal:
-        self._notes.error_code = lease.lost.code if lease.lost else Code.ENGINE_LOST
-        if lease.lost:
-            return Refusal(502, lease.lost.code, f"{lease.lost.title} {lease.lost.hint}")
-        return engine_lost(self._crashed)
+    async def _send_and_read(self, request: Request, body: bytes) -> Delivery:
+        if self._watch and request.generates:
+            await self._watch.generating(request)
+        reply = self._reply = await self._send(request, body)
+        head = self._head = _head_of(reply)
+        if not head.ok:
+            error = await reply.read()
+            return replace(self._result("refused", error), error=error)
+        self._on_progress(head, _NO_FINDINGS)
+        if request.generates and head.is_stream:
+            return await self._relay_events(reply, head)
+        return await self._relay_whole(reply, head)
 
-    def _give_up(self, lease: Lease) -> Refusal:
-        refusal = self._lost(lease)
-        self.outcome, self.status = "broken", refusal.status
-        return refusal
-
-    def _answered(self, watch: TurnWatch) -> None:
-        watch.answered()
-        self._care.crashes.answered(self._request.body)
-
-    async def _converse(
-        self, http: aiohttp.ClientSession, lease: Lease
-    ) -> tuple[aiohttp.ClientResponse, bytes | None, bytes]:
-        """The reply, the engine's error if it gave one, and what the client has yet to get."""
-        client, request, family = self._client, self._request, lease.served.family
-        off, repaired = self._care.repairs_off, Repaired(request.body)
-        if lease.watch and request.generates:
-            await lease.watch.generating(request)
-        if lease.nearest and len(request.body) > LARGE_BODY_BYTES:
-            repaired = await asyncio.to_thread(repair_request, request, family, off)
-        elif lease.nearest:
-            repaired = repair_request(request, family, off)
-        body = self._noted(repaired)
-        headers = _without(client.headers, _NOT_FOR_ENGINE)
-        if lease.key:
-            headers["Authorization"] = f"Bearer {lease.key}"
+    async def _send(self, request: Request, body: bytes) -> aiohttp.ClientResponse:
+        headers = _without(request.headers, _NOT_FOR_ENGINE)
+        if self._lease.key:
+            headers["Authorization"] = f"Bearer {self._lease.key}"
+        url = URL(self._lease.url + (request.target or request.route), encoded=True)
         data = io.BytesIO(body) if len(body) > LARGE_BODY_BYTES else body or None
-        url = URL(lease.url + client.rel_url.raw_path_qs, encoded=True)
-        async with http.request(
-            client.method, url, headers=headers, data=data, allow_redirects=False
-        ) as reply:
-            self.status = reply.status
-            if not reply.ok:
-                error = await reply.read()
-                return (
-                    reply,
-                    error,
-                    self._noted(repair_error(request, family, reply.status, error, off))
-                    if lease.nearest
-                    else error,
-                )
-            self._notes.engine_id = reply.headers.get("x-request-id") or reply.headers.get("request-id")
-            guard = None
-            if lease.nearest and request.generates:
-                guard = Guard(
-                    request,
-                    (*off, "end_loop") if lease.served.ends_loops else off,
-                    self._care.earlier_loops,
-                    repaired.repairs,
-                )
-            if not (request.generates and reply.content_type == "text/event-stream"):
-                return reply, None, await self._relay_whole(reply, lease.watch, guard)
-            try:
-                return reply, *await self._relay_events(reply, lease.watch, guard)
-            except asyncio.CancelledError:
-                if FAMILIES[family].forgets_at_cancel and self._notes.answering and self.outcome != "done":
-                    await self._run_on(reply)
-                raise
+        return await self._http.request(
+            request.method, url, headers=headers, data=data, allow_redirects=False
+        )
 
-    def _noted(self, repaired: Repaired) -> bytes:
-        for name in repaired.repairs:
-            self._notes.repaired(name)
-        return repaired.body
+    async def _relay_events(self, reply: aiohttp.ClientResponse, head: ReplyHead) -> Delivery:
+        stream = self._stream
+        held = b""
+        if self._watch is None:  # nobody here could send it again, so nothing is held back
+            await self._pass_on(head, b"")
+        while piece := await self._next_piece(reply):
+            events = stream.feed(piece)
+            held += self._guarded(head, events)
+            has_output = self._recipient.has_begun or stream.begun or len(held) > _MOST_HELD_BYTES
+            if not (events and has_output):
+                continue
+            if stream.error is None:
+                self._tell_watchdog(is_whole=stream.finished)
+            if self._guard and self._guard.has_cut:
+                reply.close()
+                return self._result("answered", held)
+            if held:
+                await self._pass_on(head, held)
+                held = b""
+            self._has_passed_on_all = stream.finished
+        held += self._guarded(head, stream.finish())
+        if self._guard:
+            held += self._guard.release()
+        if stream.error is not None:
+            return replace(self._result("refused", held), error=stream.error)
+        return self._result("answered", held) if stream.finished else self._broken()
 
-    def _note_findings(self, guard: Guard | None) -> None:
-        if guard is None:
-            return
-        found, notes = guard.findings, self._notes
-        notes.thinking, notes.answering, notes.calls_tool = found.thinking, found.answering, found.calls_tool
-        notes.garbage, notes.spoiled, notes.error_code = found.garbage, found.spoiled, found.error_code
-        notes.response_id = found.response_id
-        for name in found.repairs:
-            notes.repaired(name)
-
-    async def _relay_events(
-        self, reply: aiohttp.ClientResponse, watch: TurnWatch | None, guard: Guard | None
-    ) -> tuple[bytes | None, bytes]:
-        stream, held = EventStream(), b""
-        if watch is None:
-            await self._pass_on(reply, b"", None)
+    async def _next_piece(self, reply: aiohttp.ClientResponse) -> bytes:
+        """The next bytes of a stream, or none at its end. A break after the final event is such an end."""
         try:
-            while piece := await reply.content.readany():
-                events = stream.feed(piece)
-                held += guard.feed(events) if guard else events
-                self._note_findings(guard)
-                if events and (self._response is not None or stream.begun or len(held) > _MOST_HELD_BYTES):
-                    if watch and stream.error is None:
-                        watch.output()
-                        if stream.finished:  # here, since a client may hang up as soon as it has that
-                            self._answered(watch)
-                    if guard and guard.has_cut:
-                        reply.close()
-                        return None, held
-                    if held:
-                        events, held = held, b""
-                        await self._pass_on(reply, events, watch)
-                    if stream.finished:
-                        self.outcome = "done"
-            held += guard.feed(stream.finish()) + guard.release() if guard else stream.finish()
-            self._note_findings(guard)
+            return await reply.content.readany()
         except aiohttp.ClientError as failure:
-            _forget_frames(failure)
-            if not stream.finished:
-                raise _EngineLost(explained=stream.ended) from None
-        if not stream.ended:
-            raise _EngineLost
-        return stream.error, held
+            if not self._stream.finished:
+                raise
+            failure.__traceback__ = None
+            return b""
 
-    async def _run_on(self, reply: aiohttp.ClientResponse) -> None:
-        """A reply that ends by itself leaves its conversation in the cache. A dropped one does not."""
-        ending = asyncio.ensure_future(reply.content.read())
-        limit = asyncio.ensure_future(self._care.run_on())
-        try:
-            await asyncio.wait([ending, limit], return_when=asyncio.FIRST_COMPLETED)
-            self.ran_on = ending.done() and not ending.exception()
-        finally:
-            ending.cancel()
-            limit.cancel()
+    def _guarded(self, head: ReplyHead, events: bytes) -> bytes:
+        if self._guard is None:
+            return events
+        passed = self._guard.feed(events)
+        self._on_progress(head, self._guard.findings)
+        return passed
 
-    async def _relay_whole(
-        self, reply: aiohttp.ClientResponse, watch: TurnWatch | None, guard: Guard | None
-    ) -> bytes:
+    async def _relay_whole(self, reply: aiohttp.ClientResponse, head: ReplyHead) -> Delivery:
         held = bytearray()
         while piece := await reply.content.readany():
             held += piece
-            if self._response is not None or len(held) > _MOST_HELD_BYTES:
-                await self._pass_on(reply, bytes(held), watch)
+            if self._recipient.has_begun or len(held) > _MOST_HELD_BYTES:
+                await self._pass_on(head, bytes(held))
                 held.clear()
-        if watch:
-            watch.output()
-            self._answered(watch)
-        if guard is None or self._response is not None:
-            return bytes(held)
-        is_long = len(held) > _LONG_REPLY_BYTES
-        whole = await asyncio.to_thread(guard.whole, bytes(held)) if is_long else guard.whole(bytes(held))
-        self._note_findings(guard)
-        return whole
+        self._tell_watchdog(is_whole=True)
+        body = bytes(held)
+        if self._guard and not self._recipient.has_begun:
+            is_long = len(body) > _LONG_REPLY_BYTES
+            body = await asyncio.to_thread(self._guard.whole, body) if is_long else self._guard.whole(body)
+        return self._result("answered", body)
 
-    async def _pass_on(
-        self, reply: aiohttp.ClientResponse, piece: bytes, watch: TurnWatch | None, *, is_whole: bool = False
-    ) -> None:
-        """The one place where a response is committed."""
-        if watch:
-            watch.waiting = False
+    async def _pass_on(self, head: ReplyHead, piece: bytes) -> None:
+        """Write to the client. The time that a slow client takes is not held against the engine."""
+        if self._watch:
+            self._watch.waiting = False
+        await self._recipient.write(head, piece)
+        if self._watch:
+            self._watch.waiting = True
+        self._tail = (self._tail + piece[-TAIL_BYTES:])[-TAIL_BYTES:]
+
+    def _tell_watchdog(self, *, is_whole: bool) -> None:
+        if self._watch:
+            self._watch.output()
+            if is_whole:
+                self._watch.answered()
+
+    @contextlib.contextmanager
+    def _letting_watchdog_cut(self, deadline: asyncio.Timeout) -> Iterator[None]:
+        """Let the watchdog end the wait for an engine that will not answer."""
+
+        def cut() -> None:
+            if not deadline.expired():
+                deadline.reschedule(0)
+
+        if self._watch:
+            self._watch.on_cut = cut
+            self._watch.waiting = True
         try:
-            if self._response is None:
-                headers = {**_without(reply.headers, _HOP_BY_HOP), **self._care.reply_headers}
-                self._response = web.StreamResponse(status=reply.status, headers=headers)
-                if not (reply.ok and reply.content_type == "text/event-stream"):
-                    self._response.content_length = len(piece) if is_whole else reply.content_length
-                await self._response.prepare(self._client)
-            if piece:
-                await self._response.write(piece)
-        except ConnectionError:  # the client has gone, which the server would tell in the same way
-            raise asyncio.CancelledError from None
-        if watch:
-            watch.waiting = True
-        if self._exchange and piece:
-            self._exchange.output(piece)
+            yield
+        finally:
+            if self._watch:
+                self._watch.on_cut = None
+                self._watch.waiting = False
 
-    async def _finish(self, reply: aiohttp.ClientResponse, held: bytes) -> web.StreamResponse:
-        self.outcome = "done" if reply.ok else "refused"
-        await self._pass_on(reply, held, None, is_whole=True)
-        assert self._response is not None
-        with contextlib.suppress(ConnectionError):
-            await self._response.write_eof()
-        return self._response
+    def _broken(self) -> Delivery:
+        if not self._recipient.has_begun:
+            return self._result("lost")
+        return replace(self._result("cut"), is_explained=self._stream.ended)
 
-    async def _break_off(self, response: web.StreamResponse, cause: Refusal | None) -> web.StreamResponse:
-        """End without the closing chunk, so that a short answer cannot pass as a whole one."""
-        if cause and response.content_type == "text/event-stream":
-            with contextlib.suppress(ConnectionError, TimeoutError):
-                async with asyncio.timeout(_LAST_WORD_SECONDS):
-                    await response.write(cause.event())
-        if transport := self._client.transport:
-            transport.close()
-        return response
+    def _result(self, ending: Ending, rest: bytes = b"") -> Delivery:
+        findings = self._guard.findings if self._guard else _NO_FINDINGS
+        tail = self._tail + rest[-TAIL_BYTES:] if ending == "answered" else b""
+        return Delivery(ending, self._head, rest, findings=findings, counts=TokenCounts.in_tail(tail))
 
 
-@contextlib.contextmanager
-def _relaying(watch: TurnWatch | None, cut: asyncio.Timeout) -> Iterator[None]:
-    """Lets the supervisor end the wait for an engine that will not answer."""
-    if watch is None:
-        yield
-        return
-    watch.on_cut, watch.waiting = lambda: None if cut.expired() else cut.reschedule(0), True
-    try:
-        yield
-    finally:
-        watch.on_cut, watch.waiting = None, False
-
-
-def _forget_frames(failure: Exception) -> None:
-    """aiohttp keeps its errors, and their frames would keep the request's body after it has ended."""
-    failure.__traceback__ = None
+def _head_of(reply: aiohttp.ClientResponse) -> ReplyHead:
+    return ReplyHead(
+        status=reply.status,
+        headers=_without(reply.headers, _HOP_BY_HOP),
+        is_stream=reply.ok and reply.content_type == "text/event-stream",
+        length=reply.content_length,
+        engine_id=reply.headers.get("x-request-id") or reply.headers.get("request-id"),
+    )
 
 
 def _without(headers: Mapping[str, str], names: set[str]) -> dict[str, str]:

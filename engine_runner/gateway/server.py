@@ -1,12 +1,11 @@
-"""The gateway's stages: admit, read the request, find its conversation, acquire the engine, relay."""
+"""The gateway's front door: admits a request, reads it, and hands it over to be answered."""
 
 import asyncio
 import hmac
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
+from dataclasses import replace
 from functools import partial
-from typing import Protocol
 
-import aiohttp
 from aiohttp import web
 
 from engine_runner.gateway.admission import (
@@ -19,78 +18,53 @@ from engine_runner.gateway.admission import (
     is_foreign,
     presented_keys,
 )
-from engine_runner.gateway.crashes import Crashes
 from engine_runner.gateway.reading import read_request
+from engine_runner.gateway.recipients import HttpClient, Recipient
 from engine_runner.gateway.refusals import Refusal
-from engine_runner.gateway.relay import LARGE_BODY_BYTES, Care, Relay
-from engine_runner.protocol.backend import Backend, GatewayObserver, Lease, Outcome
+from engine_runner.protocol.backend import Backend
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.request import Request
+from engine_runner.protocol.request import LARGE_BODY_BYTES, Request
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.storage.secrets import token_hash, token_record
 from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths
 
-
-class Turns(Protocol):
-    """Looks after conversations from one request to the next. Called on the event loop."""
-
-    @property
-    def settings(self) -> Settings: ...
-
-    def arrived(self, request: Request) -> int:
-        """Gives how many of its conversation's turns in a row have looped."""
-
-    async def make_way(self, request: Request, lease: Lease) -> None:
-        """Just before each delivery."""
-
-    async def run_on(self, request: Request) -> None:
-        """Returns when a reply that its client has left is to be dropped."""
-
-    def ended(self, request: Request, outcome: Outcome, *, crashed: bool) -> None: ...
+Answer = Callable[[Request, Recipient], Awaitable[None]]
+"""Gives the recipient a reply to the request, or an error."""
 
 
 class Gateway:
     def __init__(
         self,
         backend: Backend,
-        http: aiohttp.ClientSession,
-        observer: GatewayObserver,
-        turns: Turns,
+        answer: Answer,
+        settings: Callable[[], Settings],
         snapshot: Callable[[], Snapshot],
     ) -> None:
         self.accepted_hash: str | None = None
         """The SHA-256 of the clients' token. With None, nobody gets in."""
         self._backend = backend
-        self._http = http
-        self._observer = observer
-        self._turns, self._snapshot = turns, snapshot
+        self._answer = answer
+        self._settings = settings
+        self._snapshot = snapshot
         self._bodies = HeldBodies()
-        self._crashes = Crashes()
-        self._cuts: dict[int, asyncio.Timeout] = {}
-
-    def cancel(self, number: int) -> None:
-        """End an open request, as its client could."""
-        if (cut := self._cuts.get(number)) and not cut.expired():
-            cut.reschedule(0)
 
     async def reload_token(self, paths: Paths) -> None:
         self.accepted_hash = (await asyncio.to_thread(token_record(paths).read)).sha256
 
     async def handle(self, request: web.BaseRequest, *, trusted: bool = False) -> web.StreamResponse:
-        """A `trusted` request is another runner's, which the control port has authenticated."""
-        allowed = () if trusted else self._turns.settings.allow_from
+        """Answer one HTTP request. A `trusted` one is another runner's, which the control port has let in."""
+        allowed = () if trusted else self._settings().allow_from
         for_browser = browser_headers(request, allowed)
         if for_browser and request.method == "OPTIONS" and not is_foreign(request, allowed):
             return web.Response(status=204, headers=for_browser)
-        response = await self._answer(request, allowed, trusted)
+        response = await self._respond(request, allowed, trusted)
         if not response.prepared:
             response.headers.update(for_browser)
         return response
 
-    async def _answer(
+    async def _respond(
         self, request: web.BaseRequest, allowed: Collection[str], trusted: bool
     ) -> web.StreamResponse:
         try:
@@ -98,18 +72,19 @@ class Gateway:
             if route in (MODELS, MODEL) and (models := self._models_to_list()):
                 return _describe_models(request, models)
             async with self._bodies.read(request) as body:
-                return await self._relay(request, route, body)
+                return await self._hand_over(request, route, body)
         except Refusal as refusal:
             return refusal.response()
 
     def _models_to_list(self) -> tuple[Served, ...]:
-        """None where the engine itself is to be asked."""
+        """The models to list without asking the engine; none where the engine itself is to be asked."""
         snapshot = self._snapshot()
         running = snapshot.served if snapshot.state == "ready" and snapshot.other_models else None
         present = self._backend.dormant_model() or running
         return (present, *snapshot.other_models) if present else ()
 
     def _admit(self, request: web.BaseRequest, allowed: Collection[str], trusted: bool) -> Route:
+        """The request's route. Raises Refusal for a foreign caller, a wrong token or another route."""
         if is_foreign(request, allowed):
             raise Refusal(
                 403,
@@ -129,39 +104,14 @@ class Gateway:
             )
         return route
 
-    async def _relay(self, client: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
-        read = partial(read_request, client.path, client.headers, body, generates=route.generates)
+    async def _hand_over(self, connection: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
+        read = partial(read_request, connection.path, connection.headers, body, generates=route.generates)
         request = await asyncio.to_thread(read) if len(body) > LARGE_BODY_BYTES else read()
-        turns, notes = self._turns, request.notes
-        exchange = self._observer.begin(notes) if route.generates else None
-        care = Care(
-            self._crashes,
-            turns.settings.repairs_off,
-            turns.arrived(request),
-            partial(turns.run_on, request),
-            browser_headers(client, turns.settings.allow_from),
-        )
-        relay = Relay(client, request, exchange, care)
-        try:
-            async with asyncio.timeout(None) as self._cuts[notes.number]:
-                while True:  # the relay asks again only a few times
-                    async with self._backend.acquire(request) as lease:
-                        await turns.make_way(request, lease)
-                        if (response := await relay.send(self._http, lease)) is not None:
-                            return response
-        except TimeoutError:
-            return await relay.refuse(
-                Refusal(409, Code.REQUEST_CANCELLED, "It was cancelled in NInfer Tray.")
-            )
-        except TrayError as error:
-            # Oh My Pi shows a 409's message, but retries a 503 in silence for minutes.
-            relay.outcome = "refused"
-            return await relay.refuse(Refusal(409, error.problem.code, str(error)))
-        finally:
-            del self._cuts[notes.number]
-            turns.ended(request, "done" if relay.ran_on else relay.outcome, crashed=relay.has_crashed)
-            if exchange:
-                exchange.end(relay.outcome, relay.status)
+        request = replace(request, method=connection.method, target=connection.rel_url.raw_path_qs)
+        client = HttpClient(connection, browser_headers(connection, self._settings().allow_from))
+        await self._answer(request, client)
+        assert client.response is not None
+        return client.response
 
 
 def _describe_models(request: web.BaseRequest, models: tuple[Served, ...]) -> web.Response:

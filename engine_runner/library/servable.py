@@ -2,12 +2,13 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import structs
 
 from engine_runner.catalogue.lanes import present_id
+from engine_runner.families.builds import file_stamp
 from engine_runner.formats.model_header.header import as_id
 from engine_runner.formats.names import unused_name
 from engine_runner.launch.plan import Planner
@@ -29,27 +30,56 @@ class Servable:
     served: Served
 
 
+@dataclass(frozen=True)
+class ModelListing:
+    """The installed models, by the names that clients ask for."""
+
+    servable: dict[str, Servable] = field(default_factory=dict)
+    unusable: dict[str, str] = field(default_factory=dict)
+    """The path of each model whose file has gone, or that no installed engine can serve."""
+
+
 class ServableModels:
     def __init__(self, stores: Stores, planner: Planner) -> None:
-        self._stores, self._planner = stores, planner
+        self._stores = stores
+        self._planner = planner
 
-    def list_servable_models(self, settings: Settings) -> dict[str, Servable]:
-        """By the name that clients ask for. It remembers the present set-up, and settles clashes of names."""
+    def basis(self, settings: Settings) -> object:
+        """A value that changes whenever a new listing could differ from the last."""
+        paths = _installed_paths(self._stores.inventory.read())
+        return settings, self._planner.stamp(settings), [file_stamp(Path(path)) for path in paths]
+
+    def list_servable_models(self, settings: Settings) -> ModelListing:
+        """Look at every installed model. This also remembers the present set-up, and each model's name."""
         present = selection_of(settings)
+        held = self._stores.inventory.update(
+            lambda held: structs.replace(held, selections=held.selections | {present.model or "": present})
+        )
+        servable = self._find_servable(held, settings)
+        installed = _installed_paths(held)
+        names = {path: name for path, name in held.served_as.items() if path in installed}
+        names |= {each.selection.model or "": name for name, each in servable.items()}
+        self._stores.inventory.update(lambda held: structs.replace(held, served_as=names))
 
-        def remember(held: Holdings) -> Holdings:
-            return structs.replace(held, selections=held.selections | {present.model or "": present})
+        usable_paths = {each.selection.model for each in servable.values()}
+        known_names = (*names.items(), *((record.path, record.id) for record in held.models.values()))
+        unusable = {
+            name: path for path, name in known_names if path not in usable_paths and name not in servable
+        }
+        return ModelListing(servable, unusable)
 
-        held = self._stores.inventory.update(remember)
+    def _find_servable(self, held: Holdings, settings: Settings) -> dict[str, Servable]:
+        """Each by its name. Of two models with the same name, the later one is given another."""
         ids = {record.path: record.id for record in held.models.values() if record.intact()}
         found: dict[str, Servable] = {}
         for path in dict.fromkeys((*held.selections, *ids)):
-            is_present = path == present.model
-            servable = self._tried(present, settings) if is_present else self.for_model(path, settings)
+            if path == settings.model:
+                servable = self._tried(selection_of(settings), settings)
+            else:
+                servable = self.for_model(path, settings)
             if servable and servable.served.model_id in found:
-                self._rename(
-                    path, ids.get(path) or as_id(Path(path).stem), taken={*found, *held.names.values()}
-                )
+                wanted = ids.get(path) or as_id(Path(path).stem)
+                self._rename(path, wanted, taken={*found, *held.names.values()})
                 servable = self._tried(servable.selection, settings)
             if servable:
                 found[servable.served.model_id] = servable
@@ -93,3 +123,7 @@ class ServableModels:
     def _rename(self, path: str, wanted: str, taken: set[str]) -> None:
         name = unused_name(wanted, taken)
         self._stores.inventory.update(lambda held: structs.replace(held, names=held.names | {path: name}))
+
+
+def _installed_paths(held: Holdings) -> list[str]:
+    return [*held.selections, *(record.path for record in held.models.values())]

@@ -11,7 +11,6 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.machines import Connection, MachineSpec
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.background import end_tasks, wait_at_most
@@ -127,7 +126,7 @@ class OtherMachine(ABC):
         self._idle.set()
 
     @asynccontextmanager
-    async def acquire(self, request: Request | None = None) -> AsyncIterator[Lease]:
+    async def acquire(self) -> AsyncIterator[Lease]:
         lease = await self._lease()
         self._count(1)
         try:

@@ -13,12 +13,12 @@ from engine_runner.families.base import LaunchPlan, ReportFile
 from engine_runner.families.events import Event, Finished, Prefilled, SlotReader, Tick
 from engine_runner.families.ninfer.request_log import IDLE_LIMIT_BYTES
 from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.monitor.ledger import Relayed, RequestLedger
+from engine_runner.monitor.ledger import RequestLedger
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.metrics import OpenRequest
-from engine_runner.protocol.request import Notes
 from engine_runner.protocol.serving import Served
+from engine_runner.protocol.turn_report import TurnReport
 
 log = logging.getLogger(__name__)
 
@@ -92,15 +92,21 @@ class _Launch:
 class EngineMonitor:
     """Use it on the event loop, but for `line`. `run` does the work until it is cancelled."""
 
-    def __init__(self, publish: Callable[[Reading], None], record: Callable[[RequestRecord], None]) -> None:
+    def __init__(
+        self,
+        publish: Callable[[Reading], None],
+        record: Callable[[RequestRecord], None],
+        open_turns: Callable[[], list[TurnReport]],
+    ) -> None:
         self.progress_count = 0
         """How often an engine has reported progress, for the watchdog."""
         self._publish = publish
         self._record = record
+        self._open_turns = open_turns
         self._loop = asyncio.get_running_loop()
         self._wake = asyncio.Event()
         self._stepping = asyncio.Lock()
-        self._ledger = RequestLedger(time.time)
+        self._ledger = RequestLedger(open_turns)
         self._launches: list[_Launch] = []
         """The current launch, after any whose last reports are still to be read."""
         self._last_log: ReportFile | None = None
@@ -140,18 +146,17 @@ class EngineMonitor:
             log.exception("The engine's last figures could not be read")
         self._wake.set()
 
-    def begin(self, notes: Notes) -> Relayed:
+    def follow_turn(self, turn: TurnReport) -> None:
+        """Hear of a turn that has just begun or ended."""
+        if turn.ended is not None:
+            self._ledger.add_turn(turn)
         self._wake.set()
-        return self._ledger.begin(notes)
 
     @property
     def open_requests(self) -> tuple[OpenRequest, ...]:
         shown = OpenRequest.__struct_fields__
         return tuple(
-            OpenRequest(
-                began=each.began, **{name: getattr(each.notes, name) for name in shown if name != "began"}
-            )
-            for each in self._ledger.open_requests
+            OpenRequest(**{name: getattr(turn, name) for name in shown}) for turn in self._open_turns()
         )
 
     def empty_request_log(self) -> None:
@@ -202,7 +207,7 @@ class EngineMonitor:
         launch = self._launches[-1] if self._launches else None
         if launch is None or launch.exited or (tracker := launch.tracker) is None:
             return False
-        now, at_gateway = time.time(), len(self._ledger.open_requests)
+        now, at_gateway = time.time(), len(self._open_turns())
         if not at_gateway:
             tracker.forget_lost(now)
         launch.poll_slots(bool(at_gateway or tracker.working))

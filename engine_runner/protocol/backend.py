@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Literal, Protocol
+from typing import Protocol
 
 from msgspec import Struct
 
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.request import Notes, Request
+from engine_runner.protocol.request import Request
 from engine_runner.protocol.serving import Served
 
 
@@ -20,19 +20,19 @@ class TurnWatch(Protocol):
     """Set by the gateway: the request waits for the engine, not for a client that is slow to read."""
 
     async def generating(self, request: Request) -> None:
-        """The request asks for a generation."""
+        """Say that the request asks for a generation, so that silence counts as a stall."""
 
     def output(self) -> None:
-        """A part of the answer has come."""
+        """Say that a part of the answer has come."""
 
     def answered(self) -> None:
-        """The whole answer has come."""
+        """Say that the whole answer has come."""
 
     async def refused(self, error: bytes, status: int | None) -> bool:
         """Whether the error, which has no status inside a stream, means that the engine is being replaced."""
 
     async def broke(self) -> Problem | None:
-        """The answer broke off. Gives why the engine crashed, or None once it is known not to have."""
+        """Say that the answer broke off. Gives why the engine crashed, or None if it did not."""
 
 
 class Lease(Struct, frozen=True):
@@ -54,26 +54,8 @@ class Lease(Struct, frozen=True):
 
 
 class Backend(Protocol):
-    def acquire(self, request: Request | None = None) -> AbstractAsyncContextManager[Lease]:
+    def acquire(self) -> AbstractAsyncContextManager[Lease]:
         """Wait for a starting engine or wake a sleeping one. Raises TrayError in any other state."""
 
     def dormant_model(self) -> Served | None:
         """What a sleeping or loading engine will serve, so that listing models need not wait for it."""
-
-
-Outcome = Literal["done", "cancelled", "refused", "broken"]
-"""How a relayed request ended: whole, dropped by the client, answered with an error, or cut short."""
-
-
-class Exchange(Protocol):
-    """One request as the gateway sees it. Called on the event loop, so each call must be quick."""
-
-    def output(self, piece: bytes) -> None:
-        """A piece of the engine's reply, already passed on to the client."""
-
-    def end(self, outcome: Outcome, status: int | None) -> None: ...
-
-
-class GatewayObserver(Protocol):
-    def begin(self, notes: Notes) -> Exchange:
-        """A generation request has arrived and passed authentication."""

@@ -53,8 +53,10 @@ class DeleteConversations(Operation[tuple[SavedConversation, ...]], frozen=True)
     """Delete saved copies, and give those that went. Clients keep their own history."""
 
     operation = "conversations.delete"
-    ids: tuple[str, ...]
+    ids: tuple[str, ...] = ()
     """Each is an id, or enough of its beginning to be unique."""
+    everything: bool = False
+    """All of them, and also those that a running engine has yet to save."""
 
 
 class PreviewChange(CallersOperation[Notice | None], frozen=True):

@@ -1,11 +1,10 @@
-"""`Request`: what the gateway knows of one request. It is parsed once, and each later stage adds to it."""
+"""`Request`: what the gateway knows of one request. It is read once, and never changes."""
 
-import itertools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from engine_runner.protocol.history import OWN_CLIENT, ColdCause, RequestKind, Spoiled
+from engine_runner.protocol.history import OWN_CLIENT
 from engine_runner.protocol.identity import Identity
 
 CHAT = "/v1/chat/completions"
@@ -19,7 +18,8 @@ Repair = Literal[
     "encrypted_reasoning", "parallel_tool_calls", "title_format", "unkept_thinking",
 ]  # fmt: skip
 
-_numbers = itertools.count(1)
+LARGE_BODY_BYTES = 2**20
+"""Work on a body above this size is done on a thread, or it would hold up the other streams."""
 
 
 @dataclass(frozen=True)
@@ -44,43 +44,14 @@ class Prompt:
     """The places of those replies that came back with their thinking."""
 
 
-@dataclass
-class Notes:
-    """What becomes of a request, for the panel and the history. No text of a prompt or a reply is in it."""
-
-    client: str
-    route: str
-    size: int
-    number: int = field(default_factory=lambda: next(_numbers))
-    kind: RequestKind | None = None
-    conversation: str | None = None
-    project: str | None = None
-    cold_cause: ColdCause | None = None
-    """Why it would be cold. Only the engine's figures tell whether it is."""
-    cold_detail: str | None = None
-    spoiled: Spoiled | None = None
-    repairs: list[str] = field(default_factory=list)
-    error_code: str | None = None
-    thinking: bool = False
-    answering: bool = False
-    calls_tool: bool = False
-    garbage: bool = False
-    engine_id: str | None = None
-    """The engine's name for the request, while it runs."""
-    response_id: str | None = None
-
-    @property
-    def is_own(self) -> bool:
-        return self.client.startswith(OWN_CLIENT)
-
-    def repaired(self, repair: str) -> None:
-        if repair not in self.repairs:
-            self.repairs.append(repair)
-
-
-@dataclass(eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Request:
-    notes: Notes
+    route: str
+    client: str
+    """The program that sent it."""
+    method: str = "POST"
+    target: str = ""
+    """The path and query to ask the engine for, where that is not simply the route."""
     body: bytes = b""
     headers: Mapping[str, str] = field(default_factory=dict)
     generates: bool = False
@@ -93,14 +64,10 @@ class Request:
     """The shapes in it that some builds refuse, by the names that resources/repairs.yaml gives them."""
 
     @property
-    def route(self) -> str:
-        return self.notes.route
-
-    @property
-    def client(self) -> str:
-        return self.notes.client
+    def size(self) -> int:
+        return len(self.body)
 
     @property
     def is_own(self) -> bool:
         """Whether the app itself sent it, as in a check or a benchmark."""
-        return self.notes.is_own
+        return self.client.startswith(OWN_CLIENT)

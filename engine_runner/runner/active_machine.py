@@ -7,10 +7,9 @@ from msgspec import structs
 from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.remote import RemoteBackend
 from engine_runner.monitor.snapshots import SnapshotFeed
-from engine_runner.protocol.backend import Backend, Exchange, GatewayObserver, Lease, Outcome
+from engine_runner.protocol.backend import Backend, Lease
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
-from engine_runner.protocol.request import Notes, Request
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 
@@ -29,48 +28,36 @@ class ShownFeed(SnapshotFeed):
         self._own.withdraw(code)
 
 
-class _Unobserved:
-    def output(self, piece: bytes) -> None:
-        """The runner nearest the engine keeps the history."""
-
-    def end(self, outcome: Outcome, status: int | None) -> None:
-        """Likewise."""
-
-
 class ActiveMachine:
-    """The gateway's `Backend` and `GatewayObserver`. Nothing falls back from one machine to another."""
+    """Leases go to whichever machine is active. Nothing falls back from one machine to another."""
 
-    def __init__(
-        self,
-        own: SnapshotFeed,
-        shown: SnapshotFeed,
-        local: Backend,
-        observer: GatewayObserver,
-    ) -> None:
+    def __init__(self, own: SnapshotFeed, shown: SnapshotFeed, local: Backend) -> None:
         self.other: OtherMachine | None = None
         """None for this computer."""
         self.others: tuple[str, ...] = ()
         self.dismissed: set[Notice] = set()
         self._own, self._shown = own, shown
         self._local = local
-        self._observer = observer
         self._own_problem: Problem | None = None
         own.listen(lambda _: self.publish())
         shown.listen(lambda _: self._pass_on_watching())
 
-    def acquire(self, request: Request | None = None) -> AbstractAsyncContextManager[Lease]:
-        return (self.other or self._local).acquire(request)
+    @property
+    def is_this_computer(self) -> bool:
+        return self.other is None
+
+    @property
+    def is_another_runner(self) -> bool:
+        return isinstance(self.other, RemoteBackend)
+
+    def acquire(self) -> AbstractAsyncContextManager[Lease]:
+        return (self.other or self._local).acquire()
 
     def dormant_model(self) -> Served | None:
         return (self.other or self._local).dormant_model()
 
-    def begin(self, notes: Notes) -> Exchange:
-        if isinstance(self.other, RemoteBackend):
-            return _Unobserved()
-        return self._observer.begin(notes)
-
     def show_own_problem(self, problem: Problem | None) -> None:
-        """With this computer's settings or port, which keeps clients from any machine."""
+        """Show a problem with this computer's settings or port, which keeps clients from any machine."""
         self._own_problem = problem
         self.publish()
 
@@ -79,7 +66,7 @@ class ActiveMachine:
         self._pass_on_watching()
 
     def snapshot(self, view: Snapshot | None = None) -> Snapshot:
-        """`view` stands in for the other machine's own, which a reply can be ahead of."""
+        """What clients are shown. `view` is a snapshot from the other machine that is newer than its last."""
         own, other = self._own.snapshot, self.other
         if other is None:
             return structs.replace(own, machine=MachineStatus(others=self.others))
@@ -109,11 +96,11 @@ class ActiveMachine:
         watchers = self._shown.watchers
         if self.other:
             self.other.watch(watchers > 0)
-        self._own.set_watchers(0 if isinstance(self.other, RemoteBackend) else watchers)
+        self._own.set_watchers(0 if self.is_another_runner else watchers)
 
 
 def _with_connection(view: Snapshot, other: OtherMachine) -> Snapshot:
-    """Out of touch, only what is served is kept, so that clients' settings stay as they are."""
+    """The view, or "connecting" or "failed" while out of touch. What is served stays as it was."""
     if other.connection.state == "connected" or (view.state == "stopped" and other.spec.kind == "attached"):
         return view
     problem = other.connection.problem

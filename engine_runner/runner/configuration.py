@@ -103,3 +103,8 @@ class Configuration:
             for listener in self.listeners:
                 await listener(self.settings)
         return self.settings
+
+
+async def follow_log_level(settings: Settings) -> None:
+    """Set how much the runner's log tells. Libraries stay quiet, since they may quote a request."""
+    logging.getLogger("engine_runner").setLevel(settings.log_level.upper())

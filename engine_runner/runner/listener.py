@@ -30,7 +30,7 @@ class LoopbackListener:
         self.port: int | None = None
 
     async def listen(self, port: int) -> None:
-        """Open connections carry on. If the new port is refused, the old one stays."""
+        """Move to this port. Open connections carry on, and if the new port is refused the old one stays."""
         if port == self.port:
             return
         previous, self._acceptor = self._acceptor, Acceptor(ports.listen(port), self._take)
@@ -47,7 +47,7 @@ class LoopbackListener:
     async def _take(self, connection: socket.socket) -> None:
         transport, _ = await asyncio.get_running_loop().connect_accepted_socket(self._http, connection)
         if transport not in self._heard:  # its request can be quicker than this
-            self._doubt(transport)
+            self._treat_as_stranger(transport)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         if transport := request.transport:
@@ -56,11 +56,11 @@ class LoopbackListener:
                 timer.cancel()
         response = await self._handler(request)
         if transport and response.status in _TURNED_AWAY:
-            self._doubt(transport)
+            self._treat_as_stranger(transport)
         return response
 
-    def _doubt(self, transport: asyncio.BaseTransport) -> None:
-        """Or idle connections would use up the files that the runner may open."""
+    def _treat_as_stranger(self, transport: asyncio.BaseTransport) -> None:
+        """Close the connection unless it soon shows a token, or idle ones would use up our open files."""
         self._strangers[transport] = asyncio.get_running_loop().call_later(
             STRANGER_SECONDS, self._drop, transport
         )

@@ -17,28 +17,28 @@ from engine_runner.monitor.insights import Advisor, CacheUse, is_steady
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.monitor.timeline import Timeline
 from engine_runner.monitor.tracker import Reading
-from engine_runner.protocol.backend import Exchange
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.history import Happening, RequestRecord
 from engine_runner.protocol.metrics import Gpu, ReadSeries, Series, shown_gpu
-from engine_runner.protocol.request import Notes
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.history import History
 from engine_runner.system.background import end_tasks
 from engine_runner.system.paths import Paths
+from engine_runner.turns.turn import OpenTurns
 
 log = logging.getLogger(__name__)
 
 
 class Monitoring:
-    """The supervisor's `EngineWatcher` and the gateway's `GatewayObserver`."""
+    """The supervisor's `EngineWatcher`."""
 
-    def __init__(self, router: Router, paths: Paths, feed: SnapshotFeed) -> None:
-        self._feed, self._seen = feed, feed.snapshot
-        self._engine = EngineMonitor(self._on_reading, self._on_request)
+    def __init__(self, router: Router, paths: Paths, feed: SnapshotFeed, open_turns: OpenTurns) -> None:
+        self._feed = feed
+        self._seen = feed.snapshot
+        self._engine = EngineMonitor(self._on_reading, self._on_request, open_turns.reports)
         self._gpus = GpuMonitor(self._on_gpus)
         self._timeline = Timeline()
         self._advisor = Advisor()
@@ -55,6 +55,7 @@ class Monitoring:
         self._history.add_routes(router, self._on_cleared)
         router.serve(self._read_series)
         feed.listen(self._on_snapshot)
+        open_turns.listen(self._engine.follow_turn)
 
     def launched(self, plan: LaunchPlan, pid: int) -> None:
         self._last_answered = None
@@ -80,9 +81,6 @@ class Monitoring:
 
     def progress_count(self) -> int:
         return self._engine.progress_count
-
-    def begin(self, notes: Notes) -> Exchange:
-        return self._engine.begin(notes)
 
     def show_attached(self, served: Served | None, reading: Reading) -> None:
         """The figures of a server that is only watched; None when there is none any more."""

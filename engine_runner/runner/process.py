@@ -70,7 +70,7 @@ def _claim(paths: Paths) -> BaseFileLock:
 def _stay_reachable(
     paths: Paths, contact: bytes, ending: threading.Event, finish: Callable[[], None]
 ) -> None:
-    """If its files are deleted it writes them again, or ends: nobody could tell it to free the card."""
+    """Write the contact file again if it is deleted, or else end: nobody could tell us to free the card."""
     contact_file, lock_file = paths.run / CONTACT_FILE, paths.run / "runner.lock"
     with contextlib.ExitStack() as locks:
         while not ending.wait(_LOOK_SECONDS):
@@ -91,7 +91,10 @@ def _stay_reachable(
 
 @contextlib.contextmanager
 def _without_certificates() -> Iterator[None]:
-    """aiohttp reads every certificate authority twice as it is imported. No thread or child may exist yet."""
+    """Hide the certificate authorities, which aiohttp reads twice as it is imported.
+
+    This changes the environment, so no thread or child may exist yet.
+    """
     own = os.environ.get("SSL_CERT_FILE")
     os.environ["SSL_CERT_FILE"] = os.devnull
     try:
@@ -132,9 +135,10 @@ async def _serve(paths: Paths) -> None:
 
 
 def _keep_large_buffers() -> None:
-    """glibc maps each large buffer afresh, at a page fault every 4 kB, until it has seen one as large freed.
+    """Have glibc keep large buffers on the heap, by freeing one.
 
-    From then on a long prompt's copies reuse the heap, which takes a millisecond off a 600 kB request.
+    Until then it maps each afresh, at a page fault every 4 kB. From then on a long prompt's copies
+    reuse the heap, which takes a millisecond off a 600 kB request.
     """
     bytes(2 * 2**20)
 

@@ -20,11 +20,11 @@ from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.control import Contact, runner_id
-from engine_runner.protocol.lifecycle import CancelRequest, Quit
+from engine_runner.protocol.lifecycle import AnswerNow, CancelRequest, Quit
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
 from engine_runner.runner.awake import keeping_awake
-from engine_runner.runner.configuration import Configuration
+from engine_runner.runner.configuration import Configuration, follow_log_level
 from engine_runner.runner.control_api import ControlApi, Router
 from engine_runner.runner.engine_view import DamageWatch, EngineView
 from engine_runner.runner.forwarding import Forwarder
@@ -36,10 +36,13 @@ from engine_runner.runner.jobs import Jobs
 from engine_runner.runner.listener import LoopbackListener
 from engine_runner.runner.model_switch import ModelSwitch
 from engine_runner.runner.monitoring import Monitoring
-from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.system.paths import Paths
 from engine_runner.system.processes import process_tree
+from engine_runner.turns.hurrying import answer_now
+from engine_runner.turns.model_queue import ModelQueue
+from engine_runner.turns.pipeline import Pipeline
+from engine_runner.turns.turn import OpenTurns
 
 
 @asynccontextmanager
@@ -57,17 +60,31 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
 
     async with AsyncExitStack() as stack, AsyncExitStack() as inner:
         http = await inner.enter_async_context(engine_session())
-        monitor = await inner.enter_async_context(aclosing(Monitoring(router, paths, feed)))
+        open_turns = OpenTurns()
+        monitor = await inner.enter_async_context(aclosing(Monitoring(router, paths, feed, open_turns)))
         engine_log, spawn = log_path(paths, "engine"), partial(launch, paths)
-        launching = LaunchServices(configuration.load, planner, monitor, http, engine_log, index, spawn)
+        launching = LaunchServices(
+            configuration.load,
+            planner,
+            monitor,
+            http,
+            engine_log,
+            index,
+            lambda saver: turns.warmer.read_before_save(saver),
+            spawn,
+        )
         engine = Engine(launching, resume.first_state())
         stores = Stores(paths)
         models = ModelSwitch(engine, configuration, feed, stores, planner)
         inner.push_async_callback(models.close)
-        active = ActiveMachine(feed, shown, models, monitor)
-        turns = TurnCare(engine, configuration, feed, http, monitor)
-        inner.push_async_callback(turns.warmer.close)
-        gateway = Gateway(active, http, active, turns, lambda: shown.snapshot)
+        active = ActiveMachine(feed, shown, engine)
+        model_queue = ModelQueue(engine, models, open_turns)
+        inner.push_async_callback(model_queue.close)
+        turns: Pipeline = Pipeline(
+            active, engine, model_queue, open_turns, lambda: configuration.settings, http, feed
+        )
+        inner.push_async_callback(turns.warmer.forget)
+        gateway = Gateway(active, turns.answer, lambda: configuration.settings, lambda: shown.snapshot)
         for_clients = LoopbackListener(gateway.handle)
         inner.push_async_callback(for_clients.close)
         port = GatewayPort(paths, configuration, for_clients)
@@ -78,7 +95,12 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         for_control = LoopbackListener(control.handle)
         stack.push_async_callback(for_control.close)  # last, so that a Quit gets its answer
 
-        configuration.listeners += [engine.expect, models.follow, DamageWatch(paths, feed).look]
+        configuration.listeners += [
+            follow_log_level,
+            engine.expect,
+            models.follow,
+            DamageWatch(paths, feed).look,
+        ]
         port.listeners.append(active.show_own_problem)
         engine.supervisor.listen(EngineView(feed, configuration, port, engine).publish)
         engine.supervisor.listen(lambda: resume.follow(engine.state))
@@ -106,11 +128,14 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             return planner.card_holder(configuration.settings, engine.supervisor.caller, own)
 
         async def cancel_request(request: CancelRequest) -> None:
-            gateway.cancel(request.number)
+            open_turns.cancel(request.number)
 
-        router.serve(quit_runner, cancel_request, turns.answer_now)
+        async def hurry(_: AnswerNow) -> None:
+            await answer_now(open_turns, http)
+
+        router.serve(quit_runner, cancel_request, hurry)
         lifecycle.attach(router, services, monitor.refresh)
-        conversations.attach(router, services, index)
+        conversations.attach(router, services, index, turns.warmer.forget)
         housekeeping.attach(router, services, jobs, reload_token)
         card = CardWait(engine.supervisor, feed, card_holder)
         for feature in (

@@ -84,6 +84,8 @@ class Holdings(Struct):
     """By a model's path, what it was last served with."""
     names: dict[str, str] = {}
     """By path, for each model whose own name another had first."""
+    served_as: dict[str, str] = {}
+    """By path, the name that clients last knew each model by. A file that has gone can no longer tell it."""
 
 
 class Inventory(Document[Holdings]):

@@ -93,6 +93,10 @@ class Settings(Struct, frozen=True, kw_only=True):
             description="Web pages and host names to let in: [http://localhost:3000, host.docker.internal]."
         ),
     ] = ()
+    log_level: Annotated[
+        Literal["info", "debug"],
+        Meta(description="What `logs --runner` tells: info, or debug for each turn's decisions too."),
+    ] = "info"
     token_store: Annotated[
         Literal["keyring", "file"],
         Meta(description="Where a new token goes: keyring (a file if there is none) or file."),

@@ -57,13 +57,13 @@ class ConversationsPage(Page):
     async def load(self) -> None:
         listed, report = await self.link.call(ListConversations()), self.link.snapshot.last_save
         self.saved.show_records(listed.conversations)
-        self._delete_all.setEnabled(bool(listed.conversations))
+        self._delete_all.setEnabled(bool(listed.conversations or listed.unsaved))
         self._about.setText(_WARM_RESTART if listed.keeping else COLD_RESTART)
         size = format_bytes(sum(saved.bytes for saved in listed.conversations))
         unsaved = f" {listed.unsaved} not saved yet." if listed.unsaved else ""
         self._total.setText(f"{size} on disk.{unsaved} {describe_save(report) if report else ''}")
 
     async def _delete_every(self) -> None:
-        effect = "Oh My Pi keeps its own history. Each one's next turn is slower."
+        effect = "Your agent keeps its own history, so a next turn is only slower. The engine restarts."
         if await confirm(self, "Delete every saved conversation?", effect, "Delete"):
-            await self.perform(DeleteConversations(tuple({saved.id for saved in self.saved.records})))
+            await self.perform(DeleteConversations(everything=True))

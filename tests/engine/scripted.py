@@ -15,15 +15,19 @@ from engine_runner.engine.state import State
 from engine_runner.families.base import LaunchPlan
 from engine_runner.families.known import FAMILIES
 from engine_runner.gateway.server import Gateway
+from engine_runner.library.servable import ModelListing
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.serving import Served, StopRecipe
 from engine_runner.protocol.snapshot import Snapshot
+from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
 from engine_runner.runner.listener import LoopbackListener
-from engine_runner.runner.turns import TurnCare
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.secrets import token_hash
 from engine_runner.storage.settings import Settings
 from engine_runner.system.paths import Paths
+from engine_runner.turns.model_queue import ModelQueue
+from engine_runner.turns.pipeline import Pipeline
+from engine_runner.turns.turn import OpenTurns
 
 SERVED = Served(family="august", model_id="m", model_name="M", context_tokens=131072, max_output_tokens=99)
 OPENING = b'data: {"choices":[{"delta":{"role":"assistant","content":""}}]}\n\n'
@@ -108,7 +112,7 @@ class Rig:
         def ignore(*_):
             pass
 
-        async def catch_up():
+        async def nothing(*_):
             pass
 
         async def load_settings():
@@ -116,22 +120,21 @@ class Rig:
 
         planner = SimpleNamespace(plan=self._plan, confirm=ignore, step_down=ignore)
         watcher = SimpleNamespace(
-            launched=ignore, ready=ignore, exited=ignore, catch_up=catch_up, progress_count=lambda: self.moves
+            launched=ignore, ready=ignore, exited=ignore, catch_up=nothing, progress_count=lambda: self.moves
         )
         index = ConversationIndex(Paths.under(folder))
-        services = LaunchServices(load_settings, planner, watcher, http, folder / "log", index, self._spawn)
+        services = LaunchServices(
+            load_settings, planner, watcher, http, folder / "log", index, nothing, self._spawn
+        )
         self.engine = Engine(services, State())
         self.engine.configured, self.engine._expected = True, SERVED
         self.supervisor = self.engine.supervisor
-        feed = SnapshotFeed(Snapshot(state="stopped"))
-        observer = SimpleNamespace(begin=lambda _: SimpleNamespace(end=ignore, output=ignore))
-        gateway = Gateway(
-            self.engine,
-            http,
-            observer,
-            TurnCare(self.engine, self, feed, http, observer),
-            lambda: feed.snapshot,
-        )
+        feed, open_turns = SnapshotFeed(Snapshot(state="stopped")), OpenTurns()
+        models = SimpleNamespace(listing=ModelListing(), wait_for_switch=nothing, wait_for_listing=nothing)
+        machine = ActiveMachine(feed, ShownFeed(feed), self.engine)
+        queue = ModelQueue(self.engine, models, open_turns)
+        turns = Pipeline(machine, self.engine, queue, open_turns, lambda: self.settings, http, feed)
+        gateway = Gateway(machine, turns.answer, lambda: self.settings, lambda: feed.snapshot)
         gateway.accepted_hash = token_hash("token")
         self.listener = LoopbackListener(gateway.handle)
 

@@ -11,7 +11,7 @@ from engine_runner.protocol.conversations import ListConversations
 from engine_runner.protocol.history import WARM_CLIENT
 from engine_runner.protocol.lifecycle import AnswerNow
 from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES
-from engine_runner.runner.warming import IDLE_SECONDS
+from engine_runner.turns.warm_policy import IDLE_SECONDS
 from tests.standin import install_standin
 from tests.support.chats import Chat, rows_of, side_request
 from tests.support.turns import failure

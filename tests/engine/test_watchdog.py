@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from msgspec import structs
 
-from engine_runner.engine.watchdog import Symptoms, after_check, cause_of_death, fault_of, prompt_seconds
+from engine_runner.engine.symptoms import Symptoms, after_check, cause_of_death, fault_of, prompt_seconds
 from tests.engine.scripted import DONE, OPENING, SERVED, SILENCE, WORD
 
 ANSWER = OPENING + WORD + DONE

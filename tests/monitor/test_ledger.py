@@ -1,23 +1,44 @@
+from contextlib import ExitStack
+
 import pytest
 
 from engine_runner.families.events import Finished, Usage
+from engine_runner.gateway.delivery import TokenCounts
 from engine_runner.gateway.reading import client_name
 from engine_runner.monitor.ledger import RequestLedger
-from engine_runner.protocol.request import Notes
+from engine_runner.protocol.request import CHAT, Request
+from engine_runner.turns.turn import OpenTurns, Turn
+
+
+class Relayed:
+    """A turn as the pipeline would fill it in."""
+
+    def __init__(self, time, agent, size):
+        self.turn = Turn(Request(route=CHAT, client=client_name(agent), body=bytes(size)), began=time)
+        self.reply = b""
+        self.listed = ExitStack()
+
+    def output(self, piece):
+        self.reply += piece
 
 
 class Scene:
     def __init__(self):
-        self.now = 100.0
-        self.ledger = RequestLedger(lambda: self.now)
+        self.open, self._kept = OpenTurns(), []
+        self.ledger = RequestLedger(self.open.reports)
 
     def arrive(self, time, agent="omp/18.2.3", size=4000):
-        self.now = time
-        return self.ledger.begin(Notes(client_name(agent), "/v1/chat/completions", size))
+        relayed = Relayed(time, agent, size)
+        relayed.listed.enter_context(self.open.holding(relayed.turn, None))
+        self._kept.append(relayed)
+        return relayed
 
     def leave(self, relayed, time, outcome="done", status=200):
-        self.now = time
-        relayed.end(outcome, status)
+        turn = relayed.turn
+        turn.ended, turn.outcome, turn.status = time, outcome, status
+        turn.counts = TokenCounts.in_tail(relayed.reply)
+        self.ledger.add_turn(self.open.report_of(turn))
+        relayed.listed.close()
 
     def report(self, started, time, outcome="done", **usage):
         self.ledger.add(Finished(time, round(started * 1000), outcome, Usage(**usage), started))
@@ -110,7 +131,7 @@ def test_a_request_that_bypassed_the_gateway_is_not_given_to_a_client(scene):
     relayed = scene.arrive(100.5)
     scene.report(100, 101, output_tokens=3)
     assert [(r.client, r.output_tokens) for r in scene.ledger.settle(101)] == [("ninfer-tray", 3)]
-    assert scene.ledger.open_requests == [relayed]
+    assert (list(scene.open), scene.ledger.pending) == ([relayed.turn], True)
 
 
 def test_quitting_records_what_was_open(scene):

@@ -35,6 +35,7 @@ from engine_runner.storage.conversations import Store
 
 _SLOWEST_TOK_S = 4
 """On a processor."""
+_TEMPLATE_SECONDS = 60
 _BATCH_TOKENS = 4096
 """It reports progress after each batch, which is half of this by default."""
 
@@ -101,17 +102,20 @@ class LlamaCpp(Family):
         _, body = await get(self.probe_path)
         return self.read_served(body, structs.replace(assumed, thinking=b"<think>" in body))
 
-    async def read_exactly(self, ask: Ask, route: str, request: dict[str, Any], seconds: float) -> int | None:
-        """A hybrid model's state cannot be cut back, so it must not hold the opening of a reply."""
+    async def exact_reading(
+        self, ask: Ask, route: str, fields: dict[str, Any]
+    ) -> tuple[str, dict[str, Any]] | None:
+        """Render the prompt with no opening of a reply, as a hybrid model's state cannot be cut back."""
         if route != CHAT:
             return None
-        _, rendered = await ask(
-            "POST", "/apply-template", seconds, request | {"add_generation_prompt": False}
-        )
-        if not isinstance(prompt := field_at(rendered, "prompt"), str):
-            return None
-        _, reply = await ask("POST", "/completion", seconds, {"prompt": prompt, "n_predict": 0})
-        return slot if isinstance(slot := field_at(reply, "id_slot"), int) else None
+        closed = fields | {"add_generation_prompt": False}
+        _, rendered = await ask("POST", "/apply-template", _TEMPLATE_SECONDS, closed)
+        prompt = field_at(rendered, "prompt")
+        return ("/completion", {"prompt": prompt, "n_predict": 0}) if isinstance(prompt, str) else None
+
+    def slot_in(self, reply: Any) -> int | None:
+        slot = field_at(reply, "id_slot")
+        return slot if isinstance(slot, int) else None
 
     def report_reader(self) -> Callable[[str, float], Event | None]:
         return LlamaLines().read

@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -34,69 +34,107 @@ from engine_runner.storage.settings_file import setting_name, setting_value
 _TEMPLATE_TOKENS = 8
 
 
-def attach(router: Router, services: Services, index: ConversationIndex) -> None:
-    configuration, planner, engine = services.configuration, services.planner, services.engine
+def attach(
+    router: Router,
+    services: Services,
+    index: ConversationIndex,
+    forget_prompts: Callable[[], Awaitable[None]],
+) -> None:
+    handlers = _Handlers(router, services, index, forget_prompts)
+    router.serve(handlers.list_conversations, handlers.delete, handlers.preview)
 
-    def running() -> Saving | None:
-        return launch.saving if (launch := engine.supervisor.launch) else None
 
-    def unsaved() -> frozenset[str]:
-        return saving.saver.unsaved if (saving := running()) else frozenset()
+@dataclass(frozen=True)
+class _Handlers:
+    router: Router
+    services: Services
+    index: ConversationIndex
+    forget_prompts: Callable[[], Awaitable[None]]
+    """Drops the prompts that the runner keeps for warming."""
 
-    async def next_store(change: PreviewChange) -> Store | None:
-        """Raises TrayError if that set-up cannot start."""
-        values = {setting_name(name): value for name, value in change.settings.items()}
-        checked = {name: setting_value(name, value) for name, value in values.items()}
-        settings, caller = structs.replace(await configuration.load(), **checked), change.caller
-        if change.options:
-            options = {TRIAL_VARIABLE: msgspec.json.encode(change.options).decode()}
-            caller = structs.replace(caller, variables=caller.variables | options)
-        return (await asyncio.to_thread(planner.preview, settings, caller)).store
-
-    async def list_conversations(request: ListConversations) -> SavedConversations:
+    async def list_conversations(self, request: ListConversations) -> SavedConversations:
         try:
-            saving = running()
-            store = saving.saver.store if saving else await next_store(PreviewChange(caller=request.caller))
+            saving = self._saving
+            store = (
+                saving.saver.store if saving else await self._next_store(PreviewChange(caller=request.caller))
+            )
         except TrayError:
             store = None
-        saved = await asyncio.to_thread(index.conversations, store)
+        saved = await asyncio.to_thread(self.index.conversations, store)
         turns: Sequence[RequestRecord] = ()
         with contextlib.suppress(TrayError):
-            turns = (await router.call(ReadHistory(limit=MAX_PAGE_ROWS))).rows if saved else ()
+            turns = (await self.router.call(ReadHistory(limit=MAX_PAGE_ROWS))).rows if saved else ()
         return SavedConversations(
             conversations=tuple(_with_last_turn(each, turns) for each in saved),
-            keeping=store.kind if store else await other_keeping(),
-            unsaved=len(unsaved()),
+            keeping=store.kind if store else await self._keeping_without_store(),
+            unsaved=len(self._unsaved),
         )
 
-    async def other_keeping() -> Keeping | None:
-        served = (await router.call(GetStatus())).served
-        return "cache_file" if served and served.cache_file else None
-
-    async def delete(request: DeleteConversations) -> tuple[SavedConversation, ...]:
-        known = (await list_conversations(ListConversations())).conversations
-        chosen = tuple(dict.fromkeys(_find(name, known) for name in request.ids))
+    async def delete(self, request: DeleteConversations) -> tuple[SavedConversation, ...]:
+        """Delete the files, and every copy in memory from which they could be written again."""
+        known = (await self.list_conversations(ListConversations())).conversations
+        named = tuple(dict.fromkeys(_find(name, known) for name in request.ids))
+        chosen = known if request.everything else named
+        if request.everything or any(saved.warm is not False for saved in chosen):
+            await self.forget_prompts()  # all, since a saved file does not say whose it is
+        engine = self.services.engine
+        must_restart = self._can_forget_only_by_restart(chosen, everything=request.everything)
+        if must_restart:
+            engine.drop_cache(saved_since=0, launch=engine.state.launch)
         for saved in chosen:
-            if (saving := running()) and Path(saved.path).is_relative_to(saving.saver.store.folder):
+            saving = None if must_restart else self._saving
+            if saving and Path(saved.path).is_relative_to(saving.saver.store.folder):
                 await saving.delete(saved)
             else:
                 await asyncio.to_thread(conversations.remove, saved)
         return chosen
 
-    async def preview(request: PreviewChange) -> Notice | None:
+    async def preview(self, request: PreviewChange) -> Notice | None:
         try:
-            store = await next_store(request)
+            store = await self._next_store(request)
         except TrayError:
             return None  # the change itself, or the start, says what is wrong
         if store and request.other_engine:
             store = replace(store, identity=store.identity | {"engine": "another"})
-        return await asyncio.to_thread(index.cold_warning, store, unsaved())
+        return await asyncio.to_thread(self.index.cold_warning, store, self._unsaved)
 
-    router.serve(list_conversations, delete, preview)
+    @property
+    def _saving(self) -> Saving | None:
+        launch = self.services.engine.supervisor.launch
+        return launch.saving if launch else None
+
+    @property
+    def _unsaved(self) -> frozenset[str]:
+        return self._saving.saver.unsaved if self._saving else frozenset()
+
+    def _can_forget_only_by_restart(self, chosen: Sequence[SavedConversation], *, everything: bool) -> bool:
+        """Whether the running engine would write them again, and has no route that empties its cache."""
+        launch = self.services.engine.supervisor.launch
+        plan = launch.plan if launch else None
+        if plan is None:
+            return False
+        if everything:
+            return bool(plan.store or plan.cache_file)
+        return any(Path(saved.path) == plan.cache_file for saved in chosen)
+
+    async def _next_store(self, change: PreviewChange) -> Store | None:
+        """Where a start after this change would save. Raises TrayError if that set-up cannot start."""
+        values = {setting_name(name): value for name, value in change.settings.items()}
+        checked = {name: setting_value(name, value) for name, value in values.items()}
+        settings = structs.replace(await self.services.configuration.load(), **checked)
+        caller = change.caller
+        if change.options:
+            options = {TRIAL_VARIABLE: msgspec.json.encode(change.options).decode()}
+            caller = structs.replace(caller, variables=caller.variables | options)
+        return (await asyncio.to_thread(self.services.planner.preview, settings, caller)).store
+
+    async def _keeping_without_store(self) -> Keeping | None:
+        served = (await self.router.call(GetStatus())).served
+        return "cache_file" if served and served.cache_file else None
 
 
 def _with_last_turn(saved: SavedConversation, turns: Sequence[RequestRecord]) -> SavedConversation:
-    """An engine's files name no client. What it saved is a turn's prompt and some or all of its reply."""
+    """Add the client and time of the turn that has this length, since an engine's files name no client."""
     for turn in turns if saved.tokens else ():
         least = (turn.prompt_tokens or 0) - _TEMPLATE_TOKENS
         most = (turn.context_tokens or 0) + _TEMPLATE_TOKENS

@@ -27,62 +27,76 @@ from engine_runner.system.programs import largest_programs
 
 
 def attach(router: Router, services: Services, refresh_figures: Callable[[], Awaitable[None]]) -> None:
-    feed, configuration, engine, port = services.feed, services.configuration, services.engine, services.port
+    handlers = _Handlers(services, refresh_figures)
+    router.serve(handlers.status, handlers.start, handlers.restart, handlers.stop, handlers.sleep)
+    router.serve(handlers.pause, handlers.resume, handlers.put_back, _list_programs)
 
-    async def require_set_up() -> None:
-        if not (await configuration.load()).configured:
-            raise not_set_up()
-        port.require()
 
-    async def prepare(caller: Caller) -> None:
-        await port.override(gateway_port(caller))
-        await require_set_up()
+class _Handlers:
+    """Each returns the snapshot once the engine has got where it was asked to."""
 
-    async def status(_: GetStatus) -> Snapshot:
-        await configuration.refresh()
-        await refresh_figures()
+    def __init__(self, services: Services, refresh_figures: Callable[[], Awaitable[None]]) -> None:
+        self._feed = services.feed
+        self._configuration = services.configuration
+        self._engine = services.engine
+        self._port = services.port
+        self._refresh_figures = refresh_figures
+
+    async def status(self, _: GetStatus) -> Snapshot:
+        await self._configuration.refresh()
+        await self._refresh_figures()
         if trouble := nvml.trouble():
-            feed.post(Notice(trouble.code, trouble.title, trouble.hint, "warning"))
+            self._feed.post(Notice(trouble.code, trouble.title, trouble.hint, "warning"))
         else:
-            feed.withdraw(Code.DRIVER_NEEDS_RESTART)
-        return feed.snapshot
+            self._feed.withdraw(Code.DRIVER_NEEDS_RESTART)
+        return self._feed.snapshot
 
-    async def start(request: StartEngine) -> Snapshot:
-        if feed.snapshot.state not in ("ready", "starting"):
-            await prepare(request.caller)
-        await engine.start(request.caller)
-        return feed.snapshot
+    async def start(self, request: StartEngine) -> Snapshot:
+        if self._feed.snapshot.state not in ("ready", "starting"):
+            await self._prepare(request.caller)
+        await self._engine.start(request.caller)
+        return self._feed.snapshot
 
-    async def restart(request: RestartEngine) -> Snapshot:
-        await prepare(request.caller)
-        await engine.restart(request.caller, force=request.force, cold=request.cold)
-        return feed.snapshot
+    async def restart(self, request: RestartEngine) -> Snapshot:
+        await self._prepare(request.caller)
+        await self._engine.restart(request.caller, force=request.force, cold=request.cold)
+        return self._feed.snapshot
 
-    async def stop(request: StopEngine) -> Snapshot:
-        await engine.stop(force=request.force)
-        return feed.snapshot
+    async def stop(self, request: StopEngine) -> Snapshot:
+        await self._engine.stop(force=request.force)
+        return self._feed.snapshot
 
-    async def sleep(request: SleepEngine) -> Snapshot:
-        await require_set_up()
-        if not request.only_if_stopped or (engine.state.name == "stopped" and not engine.state.pause):
-            await engine.sleep(force=request.force)
-        return feed.snapshot
+    async def sleep(self, request: SleepEngine) -> Snapshot:
+        await self._require_set_up()
+        if not request.only_if_stopped or (
+            self._engine.state.name == "stopped" and not self._engine.state.pause
+        ):
+            await self._engine.sleep(force=request.force)
+        return self._feed.snapshot
 
-    async def pause(request: PauseEngine) -> Snapshot:
-        await require_set_up()
+    async def pause(self, request: PauseEngine) -> Snapshot:
+        await self._require_set_up()
         until = time.time() + request.seconds if request.seconds else None
-        await engine.pause(Pause(until), force=request.force)
-        return feed.snapshot
+        await self._engine.pause(Pause(until), force=request.force)
+        return self._feed.snapshot
 
-    async def resume(_: ResumeEngine) -> Snapshot:
-        await engine.resume()
-        return feed.snapshot
+    async def resume(self, _: ResumeEngine) -> Snapshot:
+        await self._engine.resume()
+        return self._feed.snapshot
 
-    async def put_back(request: PutEngineBack) -> Snapshot:
-        await engine.put_back(request.state, request.caller, anew=request.anew)
-        return feed.snapshot
+    async def put_back(self, request: PutEngineBack) -> Snapshot:
+        await self._engine.put_back(request.state, request.caller, anew=request.anew)
+        return self._feed.snapshot
 
-    async def list_programs(_: ListPrograms) -> tuple[str, ...]:
-        return tuple(await asyncio.to_thread(largest_programs))
+    async def _require_set_up(self) -> None:
+        if not (await self._configuration.load()).configured:
+            raise not_set_up()
+        self._port.require()
 
-    router.serve(list_programs, put_back, status, start, restart, stop, sleep, pause, resume)
+    async def _prepare(self, caller: Caller) -> None:
+        await self._port.override(gateway_port(caller))
+        await self._require_set_up()
+
+
+async def _list_programs(_: ListPrograms) -> tuple[str, ...]:
+    return tuple(await asyncio.to_thread(largest_programs))

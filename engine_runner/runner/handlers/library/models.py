@@ -58,7 +58,7 @@ class Models:
     async def _list(self, _: ListModels) -> tuple[ModelEntry, ...]:
         settings = await self.services.configuration.load()
         await self.services.models.list_servable_models()
-        names = {each.selection.model: name for name, each in self.services.models.servable.items()}
+        names = {each.selection.model: name for name, each in self.services.models.listing.servable.items()}
         entries = await asyncio.to_thread(self.services.stores.models.entries, settings.model)
         return tuple(structs.replace(entry, served_as=names.get(entry.path)) for entry in entries)
 

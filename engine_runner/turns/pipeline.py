@@ -1,0 +1,289 @@
+"""The life of a turn. `Pipeline._run_stages` lists its stages in order.
+
+Each stage returns a value, and only this file writes those values to the `Turn`. A client's request and a
+warm-up take the same way, so the watchdog, the panel and the history see both. A client that disconnects
+cancels the task that runs its turn, at whatever stage that is.
+"""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from dataclasses import replace
+from typing import Protocol
+
+import aiohttp
+
+from engine_runner.engine.local import Engine
+from engine_runner.families.known import FAMILIES
+from engine_runner.formats.json_values import decoded
+from engine_runner.gateway.delivery import Delivery, ReplyHead
+from engine_runner.gateway.guard.apis import error_code_in
+from engine_runner.gateway.recipients import Recipient
+from engine_runner.gateway.refusals import Refusal
+from engine_runner.gateway.relay import Relay
+from engine_runner.monitor.snapshots import SnapshotFeed
+from engine_runner.protocol.backend import Backend, Lease
+from engine_runner.protocol.codes import Code
+from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.findings import Findings
+from engine_runner.protocol.request import Request
+from engine_runner.storage.settings import Settings
+from engine_runner.turns import adapting, garbled, resending, warm_policy
+from engine_runner.turns.conversations import Conversations
+from engine_runner.turns.crashes import Crashes, engine_lost
+from engine_runner.turns.model_queue import ModelQueue
+from engine_runner.turns.turn import OpenTurns, Turn
+from engine_runner.turns.warmer import Warmer
+
+_CANCELLED = "It was cancelled in NInfer Tray."
+_NO_CONNECTIONS = "NInfer Tray has too many connections open. Close some clients, and try again."
+
+
+class Machine(Backend, Protocol):
+    """The machine that is active: this computer, another runner, or a server that is only attached."""
+
+    @property
+    def is_this_computer(self) -> bool: ...
+
+    @property
+    def is_another_runner(self) -> bool: ...
+
+
+class Pipeline:
+    def __init__(
+        self,
+        machine: Machine,
+        engine: Engine,
+        model_queue: ModelQueue,
+        open_turns: OpenTurns,
+        settings: Callable[[], Settings],
+        http: aiohttp.ClientSession,
+        feed: SnapshotFeed,
+    ) -> None:
+        self._machine = machine
+        self._engine = engine
+        self._model_queue = model_queue
+        self._open_turns = open_turns
+        self._settings = settings
+        self._http = http
+        self._feed = feed
+        self._conversations = Conversations()
+        self._crashes = Crashes()
+        self._garbled = garbled.GarbledRun()
+        self.warmer = Warmer(engine, self._conversations, open_turns, settings, http, self.take)
+
+    async def answer(self, request: Request, client: Recipient) -> None:
+        """Take a client's request, as the gateway hands it over."""
+        await self.take(Turn(request), client)
+
+    async def take(self, turn: Turn, recipient: Recipient) -> None:
+        """Run a turn to its end. The recipient gets a reply or an error, unless the task is cancelled."""
+        deadline = asyncio.timeout(None)
+        self._identify(turn)
+        with self._recording(turn, deadline):
+            try:
+                async with deadline:
+                    await self._run_stages(turn, recipient)
+            except TimeoutError:
+                await self._fail(turn, recipient, Refusal(409, Code.REQUEST_CANCELLED, _CANCELLED))
+            except TrayError as error:
+                # Oh My Pi shows a 409's message, but retries a 503 in silence for minutes.
+                turn.outcome = "refused"
+                await self._fail(turn, recipient, Refusal(409, error.problem.code, str(error)))
+
+    async def _run_stages(self, turn: Turn, recipient: Recipient) -> None:
+        """Between `_identify` and `_record`, which `take` runs. `resending` sets the limit to this loop."""
+        while True:
+            await self.warmer.wait_for_warm_up(turn)
+            async with self._wait_for_model_and_lease(turn) as lease:
+                await self._prepare_cache(turn, lease)
+                body = await self._adapt(turn, lease)
+                delivery = await self._send_and_guard(turn, lease, body, recipient)
+                if await self._finish_or_resend(turn, lease, delivery, recipient):
+                    return
+
+    # The stages, in order.
+
+    def _identify(self, turn: Turn) -> None:
+        """Find the turn's conversation. A background turn brings its own."""
+        request = turn.request
+        if request.generates and not turn.is_background:
+            turn.placement = self._conversations.place(request, time.monotonic())
+            turn.is_recorded = not self._machine.is_another_runner
+        turn.tell("%s from %s, %d bytes; %s", request.route, request.client, request.size, turn.placement)
+
+    @contextlib.asynccontextmanager
+    async def _wait_for_model_and_lease(self, turn: Turn) -> AsyncIterator[Lease]:
+        """Get the right to send one request to a ready engine that serves the model which the turn names."""
+        if turn.is_background:
+            async with self._engine.acquire_in_background() as lease:
+                yield lease
+            return
+        for _ in range(ModelQueue.MOST_WAITS):
+            turn.has_model = False
+            is_local = self._machine.is_this_computer
+            if is_local:
+                await self._model_queue.wait_for_model(turn)
+            turn.has_model = True
+            async with self._machine.acquire() as lease:
+                if not is_local or self._model_queue.is_served(turn, lease):
+                    yield lease
+                    return
+            turn.tell("another model was loaded meanwhile, so it waits for its own again")
+        raise self._model_queue.not_served(turn)
+
+    async def _prepare_cache(self, turn: Turn, lease: Lease) -> None:
+        """Learn why the turn will be cold, and note whose cache it takes."""
+        turn.lease = lease
+        if not (turn.request.generates and lease.nearest):
+            return
+        if not turn.is_background:
+            live = self._conversations.live(time.monotonic())
+            crowded = warm_policy.is_crowded(turn, lease.served, live, len(self._open_turns.of_clients))
+            cold = self._conversations.delivered(turn.placement, turn.request, lease, crowded=crowded)
+            turn.placement = replace(turn.placement, cold=cold)
+            turn.tell("goes to launch %d; expected to be %s", lease.launch, cold or "warm")
+        await self.warmer.occupy_first_slot(turn, lease)
+
+    async def _adapt(self, turn: Turn, lease: Lease) -> bytes:
+        adapted = await adapting.adapted_request(turn, lease, self._settings().repairs_off)
+        turn.add_repairs(adapted.repairs)
+        if adapted.repairs:
+            turn.tell("adapted by %s", ", ".join(adapted.repairs))
+        return adapted.body
+
+    async def _send_and_guard(self, turn: Turn, lease: Lease, body: bytes, recipient: Recipient) -> Delivery:
+        def show_progress(head: ReplyHead, findings: Findings) -> None:
+            turn.engine_id = head.engine_id
+            turn.findings = findings
+            turn.accepted.set()
+
+        guard = adapting.guard_for(turn, lease, self._settings().repairs_off)
+        with contextlib.closing(Relay(self._http, lease, recipient, guard, show_progress)) as relay:
+            delivery = await relay.deliver(turn.request, body)
+            turn.status = delivery.head.status if delivery.head else None
+            turn.findings = delivery.findings
+            turn.counts = delivery.counts
+            turn.tell("%s, with status %s", delivery.ending, turn.status)
+            if delivery.ending == "abandoned":
+                turn.finished_after_cancel = await self.warmer.finish_abandoned_reply(turn, lease, relay)
+                raise asyncio.CancelledError
+        return delivery
+
+    async def _finish_or_resend(
+        self, turn: Turn, lease: Lease, delivery: Delivery, recipient: Recipient
+    ) -> bool:
+        """End the turn and give True, or give False if the request is to be sent again."""
+        if delivery.ending == "unsent":
+            turn.outcome = "refused"
+            await self._fail(turn, recipient, Refusal(429, Code.TOO_MANY_REQUESTS, _NO_CONNECTIONS))
+            return True
+        if delivery.ending == "cut":
+            turn.outcome = "broken"  # also if the client leaves while the cause is being found
+        is_replaced = await self._learn_engines_fate(turn, lease, delivery)
+        known = resending.Circumstances(
+            client_has_output=recipient.has_begun,
+            is_background=turn.is_background,
+            engine_is_replaced=is_replaced,
+            crashes_again=bool(turn.crashed and turn.crashed.repeats),
+            may_requeue=lease.nearest and "requeue" not in self._settings().repairs_off,
+        )
+        verdict, turn.tries = resending.decide(delivery, turn.tries, known)
+        turn.tell("%s, after %s", verdict.replace("_", " "), turn.tries)
+        if verdict == "finish":
+            await self._finish(turn, lease, delivery, recipient)
+        elif verdict == "give_up":
+            turn.outcome = "broken"
+            refusal = None if delivery.is_explained else engine_lost(turn.crashed, lease.lost)
+            await self._fail(turn, recipient, refusal)
+        elif verdict == "requeue":
+            turn.add_repairs(["requeue"])
+        return verdict in ("finish", "give_up")
+
+    def _record(self, turn: Turn) -> None:
+        """Tell the turn's conversation how it ended. The history hears of it from `OpenTurns`."""
+        turn.ended = time.time()
+        turn.accepted.set()
+        turn.add_repairs(turn.findings.repairs)
+        turn.spoiled = turn.spoiled or turn.findings.spoiled
+        turn.error_code = turn.error_code or turn.findings.error_code
+        if not turn.is_background:
+            family = FAMILIES[turn.lease.served.family] if turn.lease and turn.lease.nearest else None
+            outcome = "done" if turn.finished_after_cancel else turn.outcome
+            self._conversations.ended(turn.placement, outcome, turn.findings, family, time.monotonic())
+        turn.tell(
+            "%s; error %s, spoiled %s, repairs %s", turn.outcome, turn.error_code, turn.spoiled, turn.repairs
+        )
+
+    # What the stages share.
+
+    @contextlib.contextmanager
+    def _recording(self, turn: Turn, deadline: asyncio.Timeout) -> Iterator[None]:
+        """List a generation among the open turns, and record it at its end. Listing models is no such."""
+        if not turn.request.generates:
+            yield
+            return
+        try:
+            with self._open_turns.holding(turn, deadline):
+                try:
+                    yield
+                finally:
+                    self._record(turn)
+        finally:
+            self._model_queue.turn_ended(turn)
+            self.warmer.turn_ended(turn)
+
+    async def _learn_engines_fate(self, turn: Turn, lease: Lease, delivery: Delivery) -> bool:
+        """Wait until the watchdog knows whether the engine is well. Gives whether to try another."""
+        if lease.watch is None or delivery.ending == "answered":
+            return False
+        if delivery.ending == "refused":
+            status = None if delivery.head is None or delivery.head.ok else delivery.head.status
+            if not await lease.watch.refused(delivery.error, status):
+                return False
+        cause = await lease.watch.broke()
+        if cause and delivery.reached_engine:
+            turn.crashed = self._crashes.record(turn.request.body, cause, lease.url)
+            turn.tell("the engine crashed under it (%s); crashes so far: %d", cause.code, turn.crashed.times)
+        return True
+
+    async def _finish(self, turn: Turn, lease: Lease, delivery: Delivery, recipient: Recipient) -> None:
+        """Pass on the rest of what the engine said, be that an answer or an error."""
+        head, rest = delivery.head, delivery.rest
+        assert head, "only a reply that has begun can be finished"
+        turn.outcome = "done" if head.ok else "refused"
+        if delivery.ending == "answered":
+            self._crashes.answered(turn.request.body)
+            self._count_garbled(turn, lease)
+        else:
+            turn.error_code = error_code_in(decoded(delivery.error)) or f"http_{head.status}"
+            turn.spoiled = "stream_error" if head.ok else None
+        if not head.ok:
+            adapted = adapting.adapted_error(turn, lease, head.status, rest, self._settings().repairs_off)
+            turn.add_repairs(adapted.repairs)
+            rest = adapted.body
+        await recipient.finish(head, rest)
+
+    async def _fail(self, turn: Turn, recipient: Recipient, refusal: Refusal | None) -> None:
+        if refusal:
+            turn.error_code = refusal.code
+            if not recipient.has_begun:
+                turn.status = refusal.status
+        await recipient.fail(refusal)
+
+    def _count_garbled(self, turn: Turn, lease: Lease) -> None:
+        """Have the engine's cache dropped after several garbled replies.
+
+        This happens while the turn still has its lease, or a stop that waits for it would save that cache.
+        """
+        if turn.is_background or not (turn.request.generates and turn.is_on_own_engine):
+            return
+        since = self._garbled.add(turn.began, is_garbled=turn.findings.garbage)
+        if since is None or "cold_restart" in self._settings().repairs_off:
+            return
+        restarts = self._engine.drop_cache(saved_since=since, launch=lease.launch)
+        turn.tell("one garbled reply too many; the engine %s", "restarts" if restarts else "is not wanted")
+        if restarts:
+            turn.add_repairs(["cold_restart"])
+            self._feed.post(garbled.RESTARTED)

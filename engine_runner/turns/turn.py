@@ -1,0 +1,163 @@
+"""`Turn`, one request and all that has become of it, and `OpenTurns`, the one list of those in progress."""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from engine_runner.gateway.delivery import TokenCounts
+from engine_runner.protocol.backend import Lease
+from engine_runner.protocol.findings import Findings
+from engine_runner.protocol.history import Spoiled
+from engine_runner.protocol.request import Request
+from engine_runner.protocol.turn_report import Outcome, TurnReport
+from engine_runner.turns.conversations import Conversation, Placement
+from engine_runner.turns.crashes import Crashed
+from engine_runner.turns.resending import Tries
+
+log = logging.getLogger(__name__)
+_numbers = itertools.count(1)
+
+
+@dataclass(eq=False)
+class Turn:
+    """Anyone may read it. Only the pipeline writes to it, with what each stage has returned."""
+
+    request: Request
+    is_background: bool = False
+    """The app sent it unasked, as a warm-up. It never wakes the engine, and is never sent again."""
+    placement: Placement = field(default_factory=Placement)
+    number: int = field(default_factory=lambda: next(_numbers))
+    began: float = field(default_factory=time.time)
+
+    is_recorded: bool = True
+    """False when it is passed to another runner, which keeps the history itself."""
+    has_model: bool = False
+    """It is past the wait for its model, so no other model may be loaded for now."""
+    lease: Lease | None = None
+    """That of the last engine which got the request."""
+    accepted: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the engine has taken the request, or the turn has ended without that."""
+    engine_id: str | None = None
+    """The engine's name for the request."""
+    tries: Tries = field(default_factory=Tries)
+    crashed: Crashed | None = None
+    """Set if an engine crashed while it had the request."""
+    findings: Findings = field(default_factory=Findings)
+    repairs: tuple[str, ...] = ()
+
+    outcome: Outcome = "cancelled"
+    status: int | None = None
+    error_code: str | None = None
+    spoiled: Spoiled | None = None
+    counts: TokenCounts = field(default_factory=TokenCounts)
+    finished_after_cancel: bool = False
+    """Its client left, but the engine wrote the reply to its end and so still has the conversation."""
+    ended: float | None = None
+
+    @property
+    def conversation(self) -> Conversation | None:
+        return self.placement.conversation
+
+    @property
+    def is_on_own_engine(self) -> bool:
+        """Whether an engine that this runner started got the request."""
+        return self.lease is not None and self.lease.watch is not None
+
+    def add_repairs(self, names: Iterable[str]) -> None:
+        self.repairs = tuple(dict.fromkeys((*self.repairs, *names)))
+
+    def tell(self, decision: str, *values: object) -> None:
+        """Log a decision under the turn's number. Never pass it text from a prompt or a reply."""
+        log.debug(f"Turn %d: {decision}", self.number, *values)
+
+    def report(self, *, overlapped: bool = False) -> TurnReport:
+        cold = self.placement.cold
+        return TurnReport(
+            number=self.number,
+            client=self.request.client,
+            route=self.request.route,
+            size=self.request.size,
+            began=self.began,
+            ended=self.ended,
+            outcome=self.outcome,
+            status=self.status,
+            overlapped=overlapped,
+            kind=self.placement.kind,
+            conversation=self.conversation.id if self.conversation else None,
+            project=self.request.prompt.identity.project if self.request.prompt else None,
+            cold_cause=cold.cause if cold else None,
+            cold_detail=cold.detail if cold else None,
+            thinking=self.findings.thinking,
+            answering=self.findings.answering,
+            spoiled=self.spoiled,
+            repairs=self.repairs,
+            error_code=self.error_code,
+            prompt_tokens=self.counts.prompt,
+            output_tokens=self.counts.output,
+        )
+
+
+class OpenTurns:
+    """The generations in progress, oldest first. Use it on the event loop."""
+
+    def __init__(self) -> None:
+        self._deadlines: dict[Turn, asyncio.Timeout] = {}
+        self._overlapped: set[Turn] = set()
+        """Those that have been open at the same time as another."""
+        self._listeners: list[Callable[[TurnReport], None]] = []
+        self._changed = asyncio.Event()
+
+    def __iter__(self) -> Iterator[Turn]:
+        return iter(tuple(self._deadlines))
+
+    @property
+    def of_clients(self) -> list[Turn]:
+        """Those that somebody is waiting for."""
+        return [turn for turn in self._deadlines if not turn.is_background]
+
+    @property
+    def changed(self) -> asyncio.Event:
+        """An event that is set when the next turn opens or closes."""
+        return self._changed
+
+    def reports(self) -> list[TurnReport]:
+        return [self.report_of(turn) for turn in self._deadlines if turn.is_recorded]
+
+    def report_of(self, turn: Turn) -> TurnReport:
+        return turn.report(overlapped=turn in self._overlapped)
+
+    def listen(self, listener: Callable[[TurnReport], None]) -> None:
+        """Call `listener` as each recorded turn opens, and again as it closes."""
+        self._listeners.append(listener)
+
+    @contextlib.contextmanager
+    def holding(self, turn: Turn, deadline: asyncio.Timeout) -> Iterator[None]:
+        """List the turn for as long as it lasts. `cancel` ends it by moving its `deadline` up."""
+        self._deadlines[turn] = deadline
+        if len(self._deadlines) > 1:
+            self._overlapped.update(self._deadlines)
+        self._announce(turn)
+        try:
+            yield
+        finally:
+            del self._deadlines[turn]
+            self._announce(turn)
+            self._overlapped.discard(turn)
+
+    def cancel(self, number: int) -> None:
+        """End an open turn, as its client could."""
+        for turn, deadline in self._deadlines.items():
+            if turn.number == number and not deadline.expired():
+                deadline.reschedule(0)
+
+    def _announce(self, turn: Turn) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+        if turn.is_recorded:
+            report = self.report_of(turn)
+            for listener in self._listeners:
+                listener(report)
