@@ -9,9 +9,11 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.protocol.snapshot import UNNAMED_PROGRAM
 from engine_runner.system.nvml import GpuProcess
+from engine_runner.system.programs import is_desktop_part
 
 _HOLDERS_NAMED = 4
 _MOST_OF_A_DESKTOP_BYTES = 5 * 2**29
+_LEAST_TO_BLAME_BYTES = 2**29
 
 
 def choose_gpu(gpus: Sequence[Gpu], wanted: str | None, visible: str | None = None) -> Gpu | None:
@@ -51,12 +53,19 @@ def who_holds(gpu: Gpu | None, processes: Sequence[GpuProcess] | None) -> str:
 
 
 def heavy_user(gpu: Gpu, processes: Sequence[GpuProcess] | None, own: Collection[int]) -> str | None:
-    """The name of the program that holds most, if more is held than a desktop takes."""
+    """The name of the program that holds most, if more is held than a desktop takes.
+
+    The name is offered as a program to pause for, so it is never that of a part of the desktop.
+    """
     ours = sum(each.used_bytes or 0 for each in processes or () if each.pid in own)
     if (gpu.used_bytes or 0) - ours <= _MOST_OF_A_DESKTOP_BYTES:
         return None
-    others = (each for each in processes or () if each.used_bytes and each.pid not in own)
-    return next((each.name for each in others), None) or UNNAMED_PROGRAM
+    others = [each for each in processes or () if each.pid not in own]
+    programs = [each for each in others if not is_desktop_part(each.name or "")]
+    largest = max(programs, key=lambda each: each.used_bytes or 0, default=None)
+    if largest and largest.name and (largest.used_bytes or 0) >= _LEAST_TO_BLAME_BYTES:
+        return largest.name
+    return UNNAMED_PROGRAM
 
 
 def _by_uuid(gpus: Sequence[Gpu], text: str) -> Gpu | None:

@@ -1,35 +1,38 @@
-"""NVIDIA's management library. Every call goes through here, and every function blocks.
+"""The graphics cards, as NVIDIA's management library reports them. Every function but `trouble` blocks.
 
-Cards are named by UUID, because NVML and CUDA number them differently. A reading that fails is None and
-leaves the others alone. No library, no driver and no card all read as no GPUs.
+The library runs in a child process, `nvml_worker.py`, which exists only while readings are being taken.
+Cards are named by UUID, because NVML and CUDA number them differently. No library, no driver and no card
+all read as no GPUs.
 """
 
 import contextlib
-import ctypes
+import logging
+import os
+import subprocess
 import threading
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.metrics import Gpu, Throttle
-from engine_runner.system.windows.gpu_counters import read_dedicated_bytes
+from engine_runner.protocol.metrics import Gpu
+from engine_runner.system import nvml_worker
+from engine_runner.system.relaunch import lean_worker_command
+from engine_runner.system.windows.gpu_counters import read_resident_bytes
 
-WSL_LIBRARY = Path("/usr/lib/wsl/lib/libnvidia-ml.so.1")
+log = logging.getLogger(__name__)
+WSL_LIBRARY = Path(nvml_worker.WSL_LIBRARY)
 
-_TEMPERATURE_OF_DIE = 0
-_CLOCK_OF_PROCESSORS = 1
-_NO_PERMISSION = 4
 _NEED_A_RESTART = {
-    15: "The graphics card has stopped answering its driver.",
-    16: "The graphics card needs a reset.",
-    18: "NVIDIA's driver was updated, and the old one is still running.",
+    nvml_worker.CARD_LOST: "The graphics card has stopped answering its driver.",
+    nvml_worker.RESET_REQUIRED: "The graphics card needs a reset.",
+    nvml_worker.VERSION_MISMATCH: "NVIDIA's driver was updated, and the old one is still running.",
 }
-# Drivers mark a missing reading by setting every bit of it.
-_NO_VALUE = (2**32 - 1, 2**64 - 1)
-_MOST_BYTES = 2**48
-_THROTTLE_BITS: dict[Throttle, int] = {"power": 0x04, "heat": 0x20 | 0x40, "hardware": 0x08 | 0x80}
+_SECONDS_TO_END = 2
 
 
 @dataclass(frozen=True)
@@ -40,82 +43,135 @@ class GpuProcess:
     """Never known in WSL. On Windows it comes from the performance counters."""
 
 
-class _Library:
-    """Opened on first use, and again after `close`."""
+class _Reply(Struct, frozen=True):
+    answer: Any = None
+    fault: int | None = None
+
+
+_NO_REPLY = _Reply(fault=nvml_worker.UNKNOWN)
+
+
+class _Worker:
+    """Started at the first question, and replaced after a fault or when the driver's files have changed."""
 
     def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.binding: Any = None
-        self.fault: str | None = None
+        self.fault: int | None = None
+        """Of the last question."""
+        self.card_fault: int | None = None
+        """Of the last reading of all the cards."""
+        self._lock = threading.RLock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._driver_files: list[int | None] = []
 
-    def open(self) -> bool:
-        if self.binding is None:
+    def ask(self, method: str, *arguments: object) -> Any:
+        """What that method of `nvml_worker.Driver` returns, or None if the worker has died of it."""
+        question = msgspec.json.encode([method, *arguments]) + b"\n"
+        with self._lock:
+            driver_files = _driver_file_times()
+            if driver_files != self._driver_files:
+                self._driver_files = driver_files
+                self.end()
+            elif self.fault == nvml_worker.LIBRARY_NOT_FOUND:
+                return None  # a computer with no driver starts no process at each look
+            was_running = self._process is not None
+            reply = self._exchange(question)
+            if reply.fault and was_running:  # its time was up, or its library is of a driver that has gone
+                reply = self._exchange(question)
+            if reply is _NO_REPLY and self.fault != reply.fault:
+                log.warning("NVIDIA's management library crashed or hung, so the cards were not read")
+            self.fault = reply.fault
+            if method == "gpus":
+                self.card_fault = reply.fault
+            return reply.answer
+
+    def end(self) -> None:
+        with self._lock:
+            process = self._process
+            self._process = None
+            if process is None:
+                return
+            assert process.stdin is not None
+            assert process.stdout is not None
+            with contextlib.suppress(OSError):
+                process.stdin.close()
+            process.stdout.close()
             try:
-                import pynvml
+                process.wait(_SECONDS_TO_END)
+            except subprocess.TimeoutExpired:
+                process.kill()
 
-                if WSL_LIBRARY.exists():
-                    # The loader's path may lack WSL's folder. Once loaded, the library is found by name.
-                    with contextlib.suppress(OSError):
-                        ctypes.CDLL(str(WSL_LIBRARY))
-                pynvml.nvmlInit()
-                self.binding = pynvml
-            except Exception as error:
-                self._note(error)
-        return self.binding is not None
-
-    def close(self) -> None:
-        self.ask("nvmlShutdown")
-        self.binding = None
-
-    def ask(self, function: str, *arguments: Any, **named: Any) -> Any:
-        """The function's answer, or None. The binding also raises errors that are not its own."""
+    def _exchange(self, question: bytes) -> _Reply:
         try:
-            return getattr(self.binding, function)(*arguments, **named)
-        except Exception as error:
-            self._note(error)
-            return None
+            process = self._process = self._process or _start_worker()
+            assert process.stdin is not None
+            assert process.stdout is not None
+            process.stdin.write(question)
+            process.stdin.flush()
+            reply = _read_reply(process.stdout)
+        except OSError:
+            reply = _NO_REPLY
+        if reply.fault:
+            self.end()
+        return reply
 
-    def _note(self, error: Exception) -> None:
-        self.fault = _NEED_A_RESTART.get(getattr(error, "value", 0), self.fault)
 
-    def card(self, uuid: str) -> Any:
-        return self.ask("nvmlDeviceGetHandleByUUID", uuid) if self.open() else None
+def _start_worker() -> subprocess.Popen[bytes]:
+    process = subprocess.Popen(
+        lean_worker_command(nvml_worker.__name__),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
+    threading.Thread(target=process.wait, daemon=True, name="reap NVML worker").start()
+    return process
 
 
-_library = _Library()
+def _read_reply(output: IO[bytes]) -> _Reply:
+    for line in output:
+        with contextlib.suppress(msgspec.DecodeError):  # the library prints warnings of its own
+            return msgspec.json.decode(line, type=_Reply)
+    return _NO_REPLY
+
+
+def _driver_file_times() -> list[int | None]:
+    """When each file that a driver's installer writes was last changed; None for one that is absent."""
+    searched = filter(None, os.environ.get("LD_LIBRARY_PATH", "").split(os.pathsep))
+    files = [
+        Path(os.environ.get("WINDIR", "C:/Windows"), "System32", "nvml.dll"),
+        Path(os.environ.get("PROGRAMFILES", "C:/Program Files"), "NVIDIA Corporation", "NVSMI", "nvml.dll"),
+        Path("/etc/ld.so.cache"),
+        WSL_LIBRARY,
+        *(Path(folder, WSL_LIBRARY.name) for folder in searched),
+    ]
+    return [_modified_ns(file) for file in files]
+
+
+def _modified_ns(file: Path) -> int | None:
+    try:
+        return file.stat().st_mtime_ns
+    except OSError:
+        return None
+
+
+_worker = _Worker()
 
 
 def read_gpus() -> tuple[Gpu, ...]:
     """Every card. Never raises."""
-    with _library.lock:
-        _library.fault = None
-        if not _library.open():
-            return ()
-        count = _library.ask("nvmlDeviceGetCount")
-        if count is None:
-            _library.close()  # the driver was reloaded, so the next reading starts afresh
-            return ()
-        cards = (_library.ask("nvmlDeviceGetHandleByIndex", index) for index in range(count))
-        return tuple(gpu for card in cards if card is not None and (gpu := _read_card(card)))
+    return msgspec.convert(_worker.ask("gpus") or (), tuple[Gpu, ...])
 
 
 def trouble() -> Problem | None:
-    """What kept the last `read_gpus` from a card that is there. It does not block."""
-    fault = _library.fault
-    return Problem(Code.DRIVER_NEEDS_RESTART, fault, "Restart the computer.") if fault else None
+    """What kept the last reading from a card that is there."""
+    cause = _NEED_A_RESTART.get(_worker.card_fault or 0)
+    return Problem(Code.DRIVER_NEEDS_RESTART, cause, "Restart the computer.") if cause else None
 
 
 def read_process_memory(uuid: str) -> dict[int, int | None] | None:
     """The bytes that each process holds on a card, by process id. None where the driver gives no list."""
-    with _library.lock:
-        if (card := _library.card(uuid)) is None:
-            return None
-        lists = [
-            _library.ask(f"nvmlDeviceGet{kind}RunningProcesses", card) for kind in ("Graphics", "Compute")
-        ]
-    if lists == [None, None]:
-        return None
-    return {entry.pid: _number(entry.usedGpuMemory, _MOST_BYTES) for found in lists for entry in found or ()}
+    memory = _worker.ask("process_memory", uuid)
+    return None if memory is None else {int(pid): used for pid, used in memory.items()}
 
 
 def read_processes(uuid: str) -> tuple[GpuProcess, ...] | None:
@@ -123,7 +179,7 @@ def read_processes(uuid: str) -> tuple[GpuProcess, ...] | None:
     memory = read_process_memory(uuid)
     if not (memory and any(memory.values())):
         used = next((gpu.used_bytes for gpu in read_gpus() if gpu.uuid == uuid), None)
-        if used and (counted := read_dedicated_bytes(memory or (), used)):
+        if used and (counted := read_resident_bytes(memory or (), used)):
             memory = counted
     if memory is None:
         return None
@@ -132,75 +188,34 @@ def read_processes(uuid: str) -> tuple[GpuProcess, ...] | None:
 
 
 def read_power_limit(uuid: str) -> float | None:
-    with _library.lock:
-        card = _library.card(uuid)
-        return None if card is None else _watts(_library.ask("nvmlDeviceGetPowerManagementLimit", card))
+    watts: float | None = _worker.ask("power_limit", uuid)
+    return watts
 
 
 def set_power_limit(uuid: str, watts: float) -> None:
     """Raises TrayError: `gpu_not_found`, `power_limit_denied` or `power_limit_refused`."""
-    with _library.lock:
-        if (card := _library.card(uuid)) is None:
-            raise TrayError(
-                Code.GPU_NOT_FOUND,
-                f"The card {uuid} cannot be found.",
-                "Check that `nvidia-smi -L` lists it.",
-            )
-        try:
-            _library.binding.nvmlDeviceSetPowerManagementLimit(card, round(watts * 1000))
-        except _library.binding.NVMLError as error:
-            if error.value == _NO_PERMISSION:
-                raise TrayError(
-                    Code.POWER_LIMIT_DENIED,
-                    "Changing the card's power limit needs administrator rights.",
-                    f"As administrator or root, run: nvidia-smi -i {uuid} -pl {watts:g}",
-                ) from error
-            raise TrayError(
-                Code.POWER_LIMIT_REFUSED,
-                f"The driver refused a power limit of {watts:g} W: {error}.",
-                "`nvidia-smi -q -d POWER` shows the range that the card allows.",
-            ) from error
+    code, words = _worker.ask("set_power_limit", uuid, watts) or (nvml_worker.NOT_FOUND, "")
+    if code == nvml_worker.NOT_FOUND:
+        raise TrayError(
+            Code.GPU_NOT_FOUND, f"The card {uuid} cannot be found.", "Check that `nvidia-smi -L` lists it."
+        )
+    if code == nvml_worker.NO_PERMISSION:
+        raise TrayError(
+            Code.POWER_LIMIT_DENIED,
+            "Changing the card's power limit needs administrator rights.",
+            f"As administrator or root, run: nvidia-smi -i {uuid} -pl {watts:g}",
+        )
+    if code:
+        raise TrayError(
+            Code.POWER_LIMIT_REFUSED,
+            f"The driver refused a power limit of {watts:g} W: {words}.",
+            "`nvidia-smi -q -d POWER` shows the range that the card allows.",
+        )
 
 
 def release() -> None:
-    """Let go of the driver, so that an idle card can sleep. The next call opens it again."""
-    with _library.lock:
-        _library.close()
-
-
-def _read_card(card: Any) -> Gpu | None:
-    ask = _library.ask
-    if not (uuid := _text(ask("nvmlDeviceGetUUID", card))):
-        return None
-    # Version 2 matches nvidia-smi. Version 1 counts the driver's own reserve as used.
-    version_2 = getattr(_library.binding, "nvmlMemory_v2", None)
-    memory = ask("nvmlDeviceGetMemoryInfo", card, version=version_2) or ask("nvmlDeviceGetMemoryInfo", card)
-    total = _number(getattr(memory, "total", None), _MOST_BYTES) or None
-    capability = ask("nvmlDeviceGetCudaComputeCapability", card)
-    cuda = _number(ask("nvmlSystemGetCudaDriverVersion"), 10**6)
-    return Gpu(
-        uuid=uuid,
-        name=_text(ask("nvmlDeviceGetName", card)),
-        used_bytes=_number(getattr(memory, "used", None), total or _MOST_BYTES),
-        total_bytes=total,
-        free_bytes=_number(getattr(memory, "free", None), total or _MOST_BYTES),
-        compute_capability=(capability[0], capability[1]) if capability else None,
-        driver_version=_text(ask("nvmlSystemGetDriverVersion")),
-        cuda_version=(cuda // 1000, cuda % 1000 // 10) if cuda else None,
-        load_percent=_number(getattr(ask("nvmlDeviceGetUtilizationRates", card), "gpu", None), 100),
-        temperature_c=_number(ask("nvmlDeviceGetTemperature", card, _TEMPERATURE_OF_DIE), 200),
-        power_watts=_watts(ask("nvmlDeviceGetPowerUsage", card)),
-        power_limit_watts=_watts(ask("nvmlDeviceGetPowerManagementLimit", card)),
-        clock_mhz=_number(ask("nvmlDeviceGetClockInfo", card, _CLOCK_OF_PROCESSORS), 100_000),
-        throttled_by=_read_throttles(card),
-    )
-
-
-def _read_throttles(card: Any) -> tuple[Throttle, ...] | None:
-    for function in ("nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"):
-        if (reasons := _number(_library.ask(function, card), 2**64)) is not None:
-            return tuple(name for name, bits in _THROTTLE_BITS.items() if reasons & bits)
-    return None
+    """Let go of the driver now, so that an idle card can sleep. The next reading loads it afresh."""
+    _worker.end()
 
 
 def _process_name(pid: int) -> str | None:
@@ -208,21 +223,5 @@ def _process_name(pid: int) -> str | None:
 
     with contextlib.suppress(psutil.Error, OSError, ValueError, OverflowError):
         return psutil.Process(pid).name()
-    with _library.lock:
-        path = _text(_library.ask("nvmlSystemGetProcessName", pid))
+    path = _worker.ask("process_path", pid)
     return PureWindowsPath(path).name if path else None  # which splits at both kinds of slash
-
-
-def _number(value: object, most: int) -> int | None:
-    return value if isinstance(value, int) and 0 <= value <= most and value not in _NO_VALUE else None
-
-
-def _watts(milliwatts: object) -> float | None:
-    known = _number(milliwatts, 10_000_000)
-    return None if known is None else known / 1000
-
-
-def _text(value: object) -> str | None:
-    if isinstance(value, bytes):
-        value = value.decode(errors="replace")
-    return value if isinstance(value, str) and value else None

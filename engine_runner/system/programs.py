@@ -20,6 +20,17 @@ _LOOKS_BETWEEN_REREADS = 60
 """Any process is read again this often, because ids are reused."""
 _LOOKS_BETWEEN_WINDOWS_LISTS = 5
 _USUAL_TASKLIST = "/mnt/c/Windows/System32/tasklist.exe"
+_WINDOWS_PARTS = (
+    "dwm csrss explorer system vmwp vmmem vmmemwsl svchost winlogon sihost searchhost searchapp "
+    "shellhost shellexperiencehost startmenuexperiencehost textinputhost applicationframehost"
+)
+_LINUX_PARTS = "xorg xwayland gnome-shell kwin_wayland kwin_x11 plasmashell cinnamon xfwm4 sway hyprland"
+_DESKTOP_PARTS = frozenset(f"{_WINDOWS_PARTS} {_LINUX_PARTS}".split())
+
+
+def is_desktop_part(program: str) -> bool:
+    """Whether it runs for as long as the user is logged in, so that a pause for it would never end."""
+    return plain_name(program) in _DESKTOP_PARTS
 
 
 def plain_name(program: str) -> str:
@@ -62,7 +73,7 @@ def largest_programs() -> list[str]:
                 sizes[process.name()] += process.memory_info().rss
     with contextlib.suppress(OSError, subprocess.SubprocessError, csv.Error):
         sizes.update(dict.fromkeys(_windows_programs() if inside_wsl() else (), 1))
-    return [name for name, size in sizes.most_common() if name and size]
+    return [name for name, size in sizes.most_common() if name and size and not is_desktop_part(name)]
 
 
 def _windows_programs() -> set[str]:

@@ -23,6 +23,12 @@ def worker_command(module: str, *arguments: str) -> list[str]:
     return [*_launcher(windowed=False), "--worker", module, *arguments]
 
 
+def lean_worker_command(module: str) -> list[str]:
+    """Like `worker_command`, for a module that runs as a script and is spared the entry point's imports."""
+    launcher = _launcher(windowed=False)
+    return worker_command(module) if getattr(sys, "frozen", False) else [*launcher[:-1], module]
+
+
 def _launcher(windowed: bool) -> list[str]:
     frozen = getattr(sys, "frozen", False)
     program = Path(sys.executable)

@@ -48,7 +48,17 @@ class FakeNvml:
     def env(self):
         """The variables that make a child process see these cards."""
         search = [str(FOLDER), *filter(None, [os.environ.get("PYTHONPATH")])]
-        return {"PYTHONPATH": os.pathsep.join(search), "FAKE_NVML_STATE": str(self.path)}
+        return {
+            "PYTHONPATH": os.pathsep.join(search),
+            "FAKE_NVML_STATE": str(self.path),
+            "PROGRAMFILES": str(self.path.parent),
+        }
+
+    def install_driver(self, version):
+        """As an installer does, it replaces the library's file. Processes that have the old one keep it."""
+        self.configure(driver=version, fail={})
+        library = self.path.parent / "NVIDIA Corporation" / "NVSMI" / "nvml.dll"
+        write_atomically(library, version.encode())
 
     def uuid(self, index=0):
         return self.state["cards"][index]["uuid"]

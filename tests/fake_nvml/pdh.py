@@ -6,6 +6,7 @@ from engine_runner.system.windows.gpu_counters import CounterItem
 
 SHARED = r"\GPU Process Memory(*)\Shared Usage"
 DEDICATED = r"\GPU Process Memory(*)\Dedicated Usage"
+LOCAL = r"\GPU Process Memory(*)\Local Usage"
 ADAPTERS = r"\GPU Adapter Memory(*)\Dedicated Usage"
 _MORE_DATA = ctypes.c_int32(0x800007D2).value
 _NO_OBJECT = ctypes.c_int32(0xC0000BB8).value

@@ -1,6 +1,7 @@
 """A stand-in for the `pynvml` binding, driven by the JSON file that FAKE_NVML_STATE names.
 
-The file is read again at each call, and each call is added to a journal beside it.
+The file is read again at each call, and each call is added to a journal beside it. Like the real library,
+a process keeps the driver's version that it first loaded, and the failure "Crash" ends the process.
 """
 
 import functools
@@ -26,6 +27,7 @@ _CODES = {
     "Unknown": 999,
 }
 _opened = 0
+_loaded = {}
 
 
 class NVMLError(Exception):
@@ -55,6 +57,8 @@ def _append(suffix, entry):
 def _fail_if_told(failures, name):
     if (failure := failures.get(name)) == "UnicodeDecodeError":
         b"\xf8".decode()
+    if failure == "Crash":
+        os._exit(139)
     if failure:
         raise NVMLError(failure)
 
@@ -104,6 +108,8 @@ def _field(name, key):
 def nvmlInit(state):
     global _opened
     _opened += 1
+    _loaded.setdefault("driver", state["driver"])
+    _loaded.setdefault("cuda", state["cuda"])
 
 
 @_system
@@ -114,12 +120,12 @@ def nvmlShutdown(state):
 
 @_system
 def nvmlSystemGetDriverVersion(state):
-    return state["driver"]
+    return _loaded["driver"]
 
 
 @_system
 def nvmlSystemGetCudaDriverVersion(state):
-    return state["cuda"]
+    return _loaded["cuda"]
 
 
 @_system

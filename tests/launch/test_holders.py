@@ -2,11 +2,12 @@
 
 import pytest
 
-from engine_runner.launch.cards import who_holds
+from engine_runner.launch.cards import heavy_user, who_holds
+from engine_runner.protocol.snapshot import UNNAMED_PROGRAM
 from engine_runner.system import nvml
 from engine_runner.system.windows import gpu_counters
 from tests.fake_nvml import GIB
-from tests.fake_nvml.pdh import ADAPTERS, DEDICATED, FakePdh
+from tests.fake_nvml.pdh import ADAPTERS, DEDICATED, LOCAL, FakePdh
 
 CARD, TWIN, BUILT_IN = (f"luid_0x00000000_0x0000{tail}_phys_0" for tail in ("D1F3", "E2A0", "AAAA"))
 FIRST = 2**22 + 8  # no process has an id this high, so the names are the driver's
@@ -37,7 +38,7 @@ def test_the_game_is_named_first_by_the_counter_of_this_card(gaming, rig, monkey
     built_in = [(f"pid_{FIRST + number}_{BUILT_IN}", 0, MIB) for number in range(len(DESKTOP))]
     pdh = FakePdh(
         {
-            DEDICATED: [(f"pid_77_{TWIN}", 0, 11 * GIB), *built_in, *held],
+            LOCAL: [(f"pid_77_{TWIN}", 0, 11 * GIB), *built_in, *held],
             ADAPTERS: [(TWIN, 0, 11 * GIB), (BUILT_IN, 0, 8 * MIB), (CARD, 0, 11 * GIB + 90 * MIB)],
         }
     )
@@ -46,6 +47,28 @@ def test_the_game_is_named_first_by_the_counter_of_this_card(gaming, rig, monkey
     assert "of the card: game.exe (9.0 GiB), chrome.exe (1.0 GiB), explorer.exe (60 MiB), " in said
     assert "dwm.exe" not in said
     assert pdh.open_queries == 0
+
+
+@pytest.mark.parametrize(
+    ("resident_mib", "holder"),
+    [
+        ({"dwm.exe": 900, "game.exe": 8500}, "game.exe"),
+        ({"dwm.exe": 5000, "game.exe": 4400}, "game.exe"),
+        ({"dwm.exe": 6000, "explorer.exe": 3000, "chrome.exe": 200}, UNNAMED_PROGRAM),
+    ],
+)
+def test_the_holder_goes_by_resident_memory_and_is_no_part_of_the_desktop(
+    gaming, monkeypatch, resident_mib, holder
+):
+    instances = {name: f"pid_{FIRST + number}_{CARD}" for number, (name, _) in enumerate(DESKTOP)}
+    committed_mib = resident_mib | {"dwm.exe": 9300, "chrome.exe": 9000}
+    counters = {
+        path: [(instances[name], 0, mib * MIB) for name, mib in sizes.items()]
+        for path, sizes in ((LOCAL, resident_mib), (DEDICATED, committed_mib))
+    }
+    monkeypatch.setattr(gpu_counters, "open_counters", lambda: FakePdh(counters))
+    (gpu,) = nvml.read_gpus()
+    assert heavy_user(gpu, nvml.read_processes(gpu.uuid), ()) == holder
 
 
 def test_without_the_counter_no_bystander_is_blamed(gaming):

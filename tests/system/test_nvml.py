@@ -1,11 +1,13 @@
 import os
 import sys
 
+import psutil
 import pytest
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system import nvml
 from tests.fake_nvml import GIB, card
+from tests.support.waiting import alive, wait_until
 
 
 def test_cards_are_read_by_uuid(fake_nvml):
@@ -45,11 +47,27 @@ def test_throttle_reasons_on_an_older_driver(fake_nvml):
     assert nvml.read_gpus()[0].throttled_by == ("power", "heat")
 
 
-@pytest.mark.parametrize("failure", [{"nvmlInit": "LibraryNotFound"}, {"nvmlDeviceGetCount": "GpuIsLost"}])
+@pytest.mark.parametrize("failure", [{"nvmlInit": "DriverNotLoaded"}, {"nvmlDeviceGetCount": "GpuIsLost"}])
 def test_no_gpu_is_normal_and_a_later_one_is_found(fake_nvml, failure):
     fake_nvml.configure(fail=failure)
     assert nvml.read_gpus() == ()
     fake_nvml.configure(fail={})
+    assert len(nvml.read_gpus()) == 1
+
+
+def test_a_missing_library_is_not_looked_for_again_until_a_driver_is_installed(fake_nvml):
+    fake_nvml.configure(fail={"nvmlInit": "LibraryNotFound"})
+    assert nvml.read_gpus() == nvml.read_gpus() == ()
+    assert len(fake_nvml.calls("nvmlInit")) == 1
+    fake_nvml.install_driver("590.44")
+    assert nvml.read_gpus()[0].driver_version == "590.44"
+
+
+def test_a_worker_whose_time_was_up_is_replaced_unnoticed(fake_nvml):
+    nvml.read_gpus()
+    worker = fake_nvml.calls()[-1]["pid"]
+    psutil.Process(worker).kill()
+    wait_until(lambda: not alive(worker))
     assert len(nvml.read_gpus()) == 1
 
 

@@ -8,7 +8,8 @@ from collections.abc import Collection
 from typing import Any
 
 _SHARED_USAGE = r"\GPU Process Memory(*)\Shared Usage"
-_DEDICATED_USAGE = r"\GPU Process Memory(*)\Dedicated Usage"
+_RESIDENT_USAGE = r"\GPU Process Memory(*)\Local Usage"
+"""What is on the card now. `Dedicated Usage` is what a process has committed: gigabytes more, for dwm.exe."""
 _ADAPTER_USAGE = r"\GPU Adapter Memory(*)\Dedicated Usage"
 _AS_64_BIT_INTEGER = 0x400
 _MORE_DATA = 0x800007D2
@@ -37,7 +38,7 @@ def read_shared_bytes(pids: Collection[int]) -> int | None:
     return sum_shared_bytes(open_counters(), pids)
 
 
-def read_dedicated_bytes(pids_on_card: Collection[int], card_used_bytes: int) -> dict[int, int | None]:
+def read_resident_bytes(pids_on_card: Collection[int], card_used_bytes: int) -> dict[int, int | None]:
     """What each process holds of one card. Empty off Windows, or where the counter is absent. Blocks.
 
     The counters name an adapter by an id that NVML does not know. So the card is the adapter that has the
@@ -45,7 +46,7 @@ def read_dedicated_bytes(pids_on_card: Collection[int], card_used_bytes: int) ->
     """
     pdh = open_counters()
     adapters: dict[str, dict[int, int]] = {}
-    for name, value in _read_instances(pdh, _DEDICATED_USAGE):
+    for name, value in _read_instances(pdh, _RESIDENT_USAGE):
         if found := _INSTANCE.match(name):
             adapters.setdefault(found[2].lower(), {})[int(found[1])] = value
     if not adapters:
@@ -57,7 +58,7 @@ def read_dedicated_bytes(pids_on_card: Collection[int], card_used_bytes: int) ->
         used = totals.get(adapter, sum(held.values()))
         return sum(pid not in held for pid in pids_on_card), abs(used - card_used_bytes)
 
-    # The counter is known to go on counting memory that was freed, until it exceeds the card itself.
+    # After the computer has slept, a counter can go on counting freed memory until it exceeds the card.
     return {
         pid: min(value, card_used_bytes) if value <= card_used_bytes * _READINGS_DIFFER_BY else None
         for pid, value in adapters[min(adapters, key=unlikeness)].items()
