@@ -24,18 +24,20 @@ jobs:
     steps:
       - name: Keep line ends as committed
         run: git config --global core.autocrlf false
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
       - run: python build_scripts/test.py
 
   linux:
     runs-on: ubuntu-latest
+    container:
+      # Debian 12 has Python 3.11, and the Wine 8 that the test bed is made for. The agents need Node.js 20 or newer.
+      image: node:22-bookworm
+      # The tests run in a network namespace of their own.
+      options: --init --cap-add SYS_ADMIN --cap-add NET_ADMIN
     timeout-minutes: 40
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with:
-          python-version: "3.11"
+      - uses: actions/checkout@v6
       - run: bash .ci/run
