@@ -143,9 +143,9 @@ Section
   ; The tray's working folder: not ours, which a terminal that it opens would then hold.
   SetOutPath $PROFILE
   CreateShortcut "$SMPROGRAMS\${NAME}.lnk" "$INSTDIR\ninfer-trayw.exe"
-  !insertmacro Run $INSTDIR "--package install"
+  !insertmacro Run $INSTDIR '--package install "$SMPROGRAMS\${NAME}.lnk"'
   ${If} $0 != 0
-    MessageBox MB_ICONEXCLAMATION "$INSTDIR could not be put on your PATH.$\n$\n$1" /SD IDOK
+    MessageBox MB_ICONEXCLAMATION "${NAME} is installed, but its place on your PATH or its shortcut could not be set up.$\n$\n$1" /SD IDOK
   ${EndIf}
 SectionEnd
 

@@ -40,7 +40,13 @@ class Vault:
     def write(self, secret: str) -> None:
         import keyring
 
-        self._within_limit(lambda: keyring.set_password(self._service, self._account, secret))
+        def store() -> None:
+            if sys.platform == "win32":
+                # By default it would roam to the account's other computers, and replace their own secret.
+                keyring.get_keyring().persist = "local machine"  # type: ignore[attr-defined]
+            keyring.set_password(self._service, self._account, secret)
+
+        self._within_limit(store)
         if self.read() != secret:
             raise NoKeyring  # keyring's null backend takes everything and keeps nothing
 

@@ -1,5 +1,6 @@
 """Step 5: install Oh My Pi if need be, connect it, and open it."""
 
+import sys
 from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox
@@ -21,6 +22,15 @@ from gui.widgets.progress_list import ProgressList
 from gui.wizard.step import Answers, Step
 
 _FIRST_PROJECT = "omp-playground"
+
+
+def where_the_icon_is(platform: str) -> str:
+    words = "NInfer Tray stays in the tray. Click its icon for live speed and memory."
+    if platform == "win32":
+        words += (
+            " Windows hides a new icon behind the ^ arrow near the clock. Drag it out to keep it in sight."
+        )
+    return words
 
 
 class AgentStep(Step):
@@ -102,7 +112,7 @@ class AgentStep(Step):
         self.form.hide()
         self._done.show()
         self.title.setText("All set")
-        self.lead.setText("NInfer Tray stays in the tray. Click its icon for live speed and memory.")
+        self.lead.setText(where_the_icon_is(sys.platform))
         self.offers.emit("Open Oh My Pi", lambda: self.attempt(self._open))
 
     async def _choose_project(self) -> None:

@@ -146,6 +146,18 @@ def test_a_library_keeps_its_links(tmp_path):
     assert unpacked(content, tmp_path)["bin/a.so"] == b"code"
 
 
+def test_the_joined_copy_that_tar_needs_is_counted_as_room(tmp_path, monkeypatch):
+    def unsupported(*_):
+        raise py7zr.UnsupportedCompressionMethodError(b"", "BCJ2")
+
+    content = seven_zip_of({SERVER: noise(90_000)})
+    monkeypatch.setattr(py7zr.SevenZipFile, "extractall", unsupported)
+    monkeypatch.setattr(shutil, "which", lambda *_, **__: None)
+    monkeypatch.setattr("engine_runner.library.install.unpack._tar_that_reads_7z", lambda: "tar")
+    monkeypatch.setattr("engine_runner.download.disk.free_bytes", lambda _: 120_000)
+    assert refusal(content, tmp_path) == "disk_full"
+
+
 @pytest.mark.skipif(not (shutil.which("7zz") or shutil.which("7z")), reason="needs 7-Zip")
 def test_what_py7zr_cannot_read_goes_to_7zip(tmp_path):
     (tmp_path / SERVER).write_bytes(noise(9000))

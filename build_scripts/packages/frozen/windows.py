@@ -1,4 +1,4 @@
-"""The installer's work on the registry. NSIS would cut a PATH off at 1,024 characters."""
+"""The installer's work on the registry and the shortcut. NSIS would cut a PATH off at 1,024 characters."""
 
 import contextlib
 import ctypes
@@ -12,13 +12,16 @@ from pathlib import Path
 assert sys.platform == "win32"
 
 from engine_runner.system.autostart.run_key import WINDOWS_KEY, RunValue  # noqa: E402
+from engine_runner.system.windows.identity import give_identity_to  # noqa: E402
 
 _FOLDER = Path(sys.executable).parent
 _HWND_BROADCAST, _WM_SETTINGCHANGE, _SMTO_ABORTIFHUNG = 0xFFFF, 0x1A, 2
 
 
-def install(_: list[str]) -> None:
+def install(shortcuts: list[str]) -> None:
     _put_on_path(True)
+    for shortcut in shortcuts:
+        give_identity_to(Path(shortcut))
 
 
 def uninstall(_: list[str]) -> int:

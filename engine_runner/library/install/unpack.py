@@ -113,8 +113,8 @@ class UnpackFolder:
             raise unsafe(f"it unpacks to more than the limit of {format_bytes(self._max_bytes)}")
         return self._place(name)
 
-    def require_room_for_admitted(self) -> None:
-        require_room(self.root, self._bytes)
+    def require_room_for_admitted(self, besides: int = 0) -> None:
+        require_room(self.root, self._bytes + besides)
 
     def add_folder(self, name: str) -> None:
         self.admit(name).mkdir(parents=True, exist_ok=True)
@@ -251,20 +251,21 @@ def _unpack_7z(archive: "io.BufferedReader[Joined]", volumes: list[Path], target
         except py7zr.UnsupportedCompressionMethodError:
             pass  # above all BCJ2, which 7-Zip likes for executables
     archive.seek(0)
-    _unpack_with_system_tool(archive, volumes, target.root)
+    _unpack_with_system_tool(archive, volumes, target)
 
 
-def _unpack_with_system_tool(archive: IO[bytes], volumes: list[Path], folder: Path) -> None:
+def _unpack_with_system_tool(archive: IO[bytes], volumes: list[Path], target: UnpackFolder) -> None:
+    folder = target.root
     places = os.pathsep.join(
         [os.environ.get("PATH", ""), str(Path(os.environ.get("PROGRAMFILES", "/"), "7-Zip"))]
     )
     seven_zip = next(filter(None, (shutil.which(name, path=places) for name in ("7zz", "7z", "7za"))), None)
-    # The tar of Windows and macOS is libarchive's, which reads 7z.
-    tar = shutil.which("bsdtar" if sys.platform == "linux" else "tar")
+    tar = _tar_that_reads_7z()
     with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         if seven_zip:
             command = [seven_zip, "x", "-y", f"-o{folder}", "--", str(volumes[0])]
-        elif tar:
+        elif tar:  # it reads no volumes, so they are joined first
+            target.require_room_for_admitted(besides=sum(volume.stat().st_size for volume in volumes))
             with Path(scratch, "whole.7z").open("wb") as whole:
                 shutil.copyfileobj(archive, whole, BLOCK_BYTES)
             command = [tar, "-xf", whole.name, "-C", str(folder)]
@@ -277,6 +278,14 @@ def _unpack_with_system_tool(archive: IO[bytes], volumes: list[Path], folder: Pa
         said: list[str] = []
         if Work().follow(host.spawn_tree(command, os.environ, folder), said.append):
             raise subprocess.SubprocessError(" ".join(" ".join(said).split()[-30:]))
+
+
+def _tar_that_reads_7z() -> str | None:
+    """libarchive's. Windows has it as tar, but under Git Bash the first tar on the PATH is GNU's."""
+    if sys.platform == "win32":
+        own = Path(os.environ["SYSTEMROOT"], "System32", "tar.exe")
+        return str(own) if own.is_file() else None
+    return shutil.which("bsdtar")
 
 
 def _check_listed(listing: Path, root: Path) -> None:

@@ -17,6 +17,13 @@ def take_identity() -> None:
     ctypes.windll.shell32.SetCurrentProcessExplicitAppUserModelID(APP_ID)
 
 
+def give_identity_to(shortcut: Path) -> None:
+    """So that the pinned shortcut and the running window are one button. Raises OSError."""
+    from engine_runner.system.windows.shortcut import set_app_id
+
+    set_app_id(shortcut, APP_ID)
+
+
 def register_identity(icon: Path) -> None:
     with winreg.CreateKey(winreg.HKEY_CURRENT_USER, KEY) as key:
         winreg.SetValueEx(key, "DisplayName", 0, winreg.REG_SZ, "NInfer Tray")
