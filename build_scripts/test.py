@@ -1,8 +1,8 @@
 """Install what the tests need, then run every check: `python build_scripts/test.py`.
 
 With arguments, only pytest runs, and gets them; only the beds of the tests that they name are fetched.
-`--fast` runs the static checks and the tests that need no bed. `--everything` adds the suite under Wine and
-the five other real agents. `--yes` answers the question before sudo.
+`--fast` runs the static checks and the tests that need no bed. `--everything` adds the suite under Wine, the
+five other real agents, Wayland and LiteLLM. `--yes` answers the question before sudo.
 """
 
 import os
@@ -26,6 +26,7 @@ from build_scripts.launch import qt_needs
 
 _DESKTOP = "xvfb xdotool openbox trayer x11-utils fonts-dejavu-core dbus gnome-keyring libglib2.0-bin"
 _WINE = "wine wine64 binutils-mingw-w64-x86-64"
+_WAYLAND = "sway wl-clipboard wtype"
 _PROGRAMS = {"npm": "npm", "git": "git", "cmake": "cmake", "ninja": "ninja-build", "c++": "g++"}
 """Each with its Debian package. One from anywhere else on PATH does as well."""
 _STATIC_CHECKS = (
@@ -35,7 +36,8 @@ _STATIC_CHECKS = (
     "mypy --platform linux --cache-dir .mypy_cache/linux",
     "mypy --platform win32 --cache-dir .mypy_cache/win32",
 )
-_BEDS = ("system", "llama-server", "starter-model", "windows-python", "omp", "wine", "agents")
+_BEDS = ("system", "llama-server", "starter-model", "windows-python", "omp", "wine", "agents", "litellm")
+_ONLY_FOR_EVERYTHING = {"agents", "litellm", "wayland"}
 _NO_TESTS_COLLECTED = 5
 
 
@@ -77,7 +79,7 @@ def _has_wine_bed() -> bool:
     return sys.platform == "linux" and platform.machine() == "x86_64"
 
 
-def install_command(python: Path) -> list[str]:
+def install_command(python: Path, *, wayland: bool = False) -> list[str]:
     """Qt's libraries on any Linux, and the beds' programs where there is apt."""
     if sys.platform != "linux":
         return []
@@ -85,6 +87,8 @@ def install_command(python: Path) -> list[str]:
     if not shutil.which("apt-get"):
         return command
     wanted = (f"{_DESKTOP} {_WINE}" if _has_wine_bed() else _DESKTOP).split()
+    if wayland:
+        wanted += _WAYLAND.split()
     if os.environ.get("CI"):  # Only there: Debian also starts this server, open to the network.
         wanted += ["openssh-server", "openssh-client"]
     query = ["dpkg-query", "--show", "--showformat=${Package}:${db:Status-Status} ", *wanted]
@@ -109,7 +113,8 @@ def _preparations(
 ) -> list[Callable[[], object]]:
     late = ["wine"] if shutil.which("npm") else ["wine", "omp", "agents"]
     early = [bed for bed in _BEDS if bed not in ("system", *late)]
-    command = install_command(python) if {"system", *late}.intersection(beds) else []
+    needs_packages = {"system", "wayland", *late}.intersection(beds)
+    command = install_command(python, wayland="wayland" in beds) if needs_packages else []
     reason = "The tests need system packages; without them some are skipped. To install:"
     prefix = system_packages.permission(command, reason, assume_yes) if command else None
 
@@ -174,8 +179,10 @@ def main(arguments: list[str]) -> int:
             check, partial(steps.run, "pytest, with no bed", [*quick, "-q", "--fast", "-n", "3"], live=True)
         )
     else:
-        beds = _beds_needed(python, arguments) if arguments else set(_BEDS) - {"agents"}
-        tasks = _preparations(steps, python, {*beds, "agents"} if everything else beds, assume_yes)
+        beds = _beds_needed(python, arguments) if arguments else set(_BEDS) - _ONLY_FOR_EVERYTHING
+        tasks = _preparations(
+            steps, python, {*beds, *_ONLY_FOR_EVERYTHING} if everything else beds, assume_yes
+        )
         say("Preparing the test beds. The first time, this takes a few minutes...")
         _side_by_side(*(tasks if arguments else (*tasks, check)))
         _test(steps, python, arguments, everything)

@@ -187,8 +187,9 @@ class Shell(QObject):
     async def _copy_omp_config(self) -> None:
         from gui.clipboard import copy_omp_config
 
-        self.done.emit(told := await copy_omp_config(self._client))
-        self.copied.emit(told)
+        if told := await copy_omp_config(self._client):
+            self.done.emit(told)
+            self.copied.emit(told)
 
     async def _open_agent(self, name: str, project: Path | None) -> None:
         from engine_runner.flows.connect import find_agent

@@ -1,6 +1,9 @@
 """One tray for each installation. A lock decides, since on Windows two servers can share a pipe's name."""
 
 import hashlib
+import os
+import re
+import sys
 import time
 from collections.abc import Callable
 
@@ -13,6 +16,10 @@ from engine_runner.system.paths import Paths
 _LOOK_MILLISECONDS = 4000
 """Well within the time for which a second launch goes on knocking."""
 _FIRST_TRAY_STARTS_WITHIN_SECONDS = 10
+_ACTIVATION_TOKEN = "XDG_ACTIVATION_TOKEN"
+"""A Wayland launcher's leave to take the focus. Qt shows it to the compositor as it activates a window."""
+_TOKEN = re.compile(rb"[!-~]{1,1024}")
+_ANY_PROCESS = -1
 
 
 # A local socket or named pipe that stays open. Qt closes its own after one failed accept, with no signal.
@@ -59,7 +66,10 @@ class SingleInstance(QObject):
                 return False
             knock = QLocalSocket()
             knock.connectToServer(self._name)
-            if knock.waitForConnected(1000) or time.monotonic() > deadline:
+            if knock.waitForConnected(1000):
+                _pass_on_right_to_focus(knock)
+                return False
+            if time.monotonic() > deadline:
                 return False
             time.sleep(0.1)
         return True
@@ -68,8 +78,19 @@ class SingleInstance(QObject):
         """This tray's own launch counts too."""
 
         def answer() -> None:
-            self._server.nextPendingConnection().deleteLater()
+            knock = self._server.nextPendingConnection()
+            if knock.state() == QLocalSocket.LocalSocketState.UnconnectedState:
+                show_for(knock)
+            else:
+                knock.disconnected.connect(lambda: show_for(knock))
+
+        def show_for(knock: QLocalSocket) -> None:
+            token = bytes(knock.readAll().data())
+            knock.deleteLater()
+            if _TOKEN.fullmatch(token):
+                os.environ[_ACTIVATION_TOKEN] = token.decode()
             on_launch_by_hand()
+            os.environ.pop(_ACTIVATION_TOKEN, None)
 
         QLocalServer.removeServer(self._name)
         self._server.setSocketOptions(QLocalServer.SocketOption.UserAccessOption)
@@ -81,3 +102,18 @@ class SingleInstance(QObject):
     def release(self) -> None:
         self._server.close()
         self._lock.unlock()
+
+
+def _pass_on_right_to_focus(knock: QLocalSocket) -> None:
+    """Only the program that the user has just launched may come forward, unless it passes that right on.
+
+    The first tray shows its window once this has hung up.
+    """
+    if sys.platform == "win32":
+        import ctypes
+
+        ctypes.windll.user32.AllowSetForegroundWindow(_ANY_PROCESS)
+    if token := os.environ.get(_ACTIVATION_TOKEN):
+        knock.write(os.fsencode(token))
+        knock.waitForBytesWritten(1000)
+    knock.disconnectFromServer()

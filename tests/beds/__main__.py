@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from tests.beds.agents import fetch_agents
 from tests.beds.cache import BedMissing, must_fail
 from tests.beds.desktop import Desktop
+from tests.beds.litellm import fetch_litellm
 from tests.beds.omp import fetch_omp
 from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.beds.wine import Wine, fetch_windows_python, fetch_wine_prefix
@@ -21,6 +22,7 @@ from tests.beds.wine import Wine, fetch_windows_python, fetch_wine_prefix
 BEDS = {
     "omp": fetch_omp,
     "agents": fetch_agents,
+    "litellm": fetch_litellm,
     "llama-server": fetch_llama_server,
     "starter-model": fetch_starter_model,
     "windows-python": fetch_windows_python,
