@@ -10,6 +10,8 @@ roles: [default, smol, slow, vision, plan, commit, tiny, task, advisor, memory, 
 other_roles: [image, web, speech, dictation]
 # Oh My Pi's own small models. Local only leaves them on for a user who speaks or listens through them.
 on_device: {provider: local, switches: [speech.enabled, speechgen.enabled, stt.enabled]}
+# A local conversation may use these too. Two run on this computer, and `web` is the search tool's engines.
+harmless_providers: [local, apple, web]
 # These outrank every settings file.
 role_variables: [PI_SMOL_MODEL, PI_SLOW_MODEL, PI_PLAN_MODEL]
 

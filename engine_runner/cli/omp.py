@@ -141,7 +141,7 @@ def status(
         return
     local_only = found.state == "connected" and found.choices and found.choices.local_only
     out.print(f"{found.folder}: {found.state.replace('_', ' ')}{', local only' if local_only else ''}")
-    for line in found.drift:
+    for line in found.remarks:
         out.print(f"  {line}")
     if found.state != "connected":
         err.print("`ninfer-tray omp connect` writes what Oh My Pi needs.")

@@ -1,9 +1,14 @@
 """Ways to drive the real Oh My Pi, and to see what reached the engine."""
 
+import contextlib
 import json
+import os
 import subprocess
+import threading
 
 from engine_runner.agents.omp.launch import read_turn
+from engine_runner.system.processes import kill_tree
+from tests.support.waiting import wait_until
 
 QUICK = ("--no-session", "--no-tools", "--no-skills", "--no-rules", "--no-lsp")
 GENERATING = ("/v1/chat/completions", "/v1/responses")
@@ -25,10 +30,16 @@ def generations(standin):
 class Conversation:
     """One Oh My Pi process that stays open between turns."""
 
-    def __init__(self, command, folder):
+    def __init__(self, command, folder, environment=None):
+        self.events = []
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
-            [*command, "--mode", "rpc"], cwd=folder, stdin=pipe, stdout=pipe, encoding="utf-8"
+            [*command, "--mode", "rpc"],
+            cwd=folder,
+            env=environment,
+            stdin=pipe,
+            stdout=pipe,
+            encoding="utf-8",
         )
 
     def __enter__(self):
@@ -44,12 +55,55 @@ class Conversation:
             event for line in self._process.stdout if (event := json.loads(line)).get("command") == name
         )
         assert answer["success"], answer
+        return answer.get("data")
+
+    @property
+    def model(self):
+        return self.command("get_state")["model"]
 
     def say(self, message):
         print(json.dumps({"type": "prompt", "message": message}), file=self._process.stdin, flush=True)
         events = []
         for line in self._process.stdout:
             events.append(line)
-            if (event := json.loads(line))["type"] == "agent_end" and event.get("isTerminal", True):
+            self.events.append(event := json.loads(line))
+            if event["type"] == "agent_end" and event.get("isTerminal", True):
                 return read_turn(0, "".join(events), "")
         raise AssertionError(f"Oh My Pi ended: {events[-3:]}")
+
+
+class Terminal:
+    """Oh My Pi's terminal interface, in a pseudo-terminal."""
+
+    def __init__(self, command, folder, environment):
+        self._keyboard, terminal = os.openpty()
+        self.screen = bytearray()
+        streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+        self._process = subprocess.Popen(command, cwd=folder, env={**environment, "TERM": "xterm"}, **streams)
+        os.close(terminal)
+        self._reader = threading.Thread(target=self._read_screen, daemon=True)
+        self._reader.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        kill_tree(self._process.pid)
+        self._process.wait()
+        self._reader.join(10)
+        os.close(self._keyboard)
+
+    def _read_screen(self):
+        with contextlib.suppress(OSError):
+            while chunk := os.read(self._keyboard, 65536):
+                self.screen += chunk
+
+    def wait_for(self, text):
+        wait_until(lambda: text.encode() in self.screen)
+
+    def type(self, keys):
+        os.write(self._keyboard, keys.encode())
+
+    def enter(self, line):
+        """As a paste, so that no list of completions takes the Enter key."""
+        self.type(f"\x1b[200~{line}\x1b[201~\r")

@@ -1,17 +1,13 @@
 """Through `omp run`, a decoy cloud provider gets nothing, however Oh My Pi's own settings lean towards it."""
 
-import contextlib
 import json
-import os
-import subprocess
 import sys
-import threading
 
 import pytest
 
 from engine_runner.agents.omp.launch import provider_extension
 from engine_runner.flows.check.steps import running_decoy
-from tests.agents.real_omp import QUICK, Conversation, generations, turn_of
+from tests.agents.real_omp import QUICK, Conversation, Terminal, generations, turn_of
 from tests.standin import install_standin
 from tests.support.waiting import wait_until
 
@@ -65,8 +61,9 @@ def test_an_invalid_models_file_and_a_default_role_that_names_nothing(scene):
     scene.app.cli("omp", "connect")
     with (scene.omp.agent_folder / "models.yml").open("a") as models:
         models.write("  broken: {api: nonsense}\n")
+    (scene.omp.agent_folder / "extensions" / "ninfer-tray.js").unlink()
     scene.omp.run("-p", *QUICK, "Hi", check=False)
-    assert scene.decoy.requests, "plain omp does fail open here"
+    assert scene.decoy.requests, "plain omp does fail open here, without our extension"
     scene.decoy.requests.clear()
     assert "drifted" in scene.stays_local(*QUICK).stderr
 
@@ -116,22 +113,8 @@ def test_the_title_request_of_the_terminal_interface(scene, tmp_path):
     scene.app.configure(standin.executable, standin.model, "agent-mtp")
     scene.app.client.restart()
     scene.write("config.yml", {"modelRoles": dict.fromkeys(("smol", "tiny", "commit"), CLOUD)})
-    keyboard, terminal = os.openpty()
-
-    def discard_screen():
-        with contextlib.suppress(OSError):
-            while os.read(keyboard, 65536):
-                pass
-
     command = scene.app.command("omp", "run", "--", "--no-tools", "Explain how the parser handles comments")
-    environment = {**scene.app.env, "TERM": "xterm", "PI_SMOL_MODEL": CLOUD}
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
-    with subprocess.Popen(command, cwd=scene.omp.project, env=environment, **streams) as process:
-        os.close(terminal)
-        threading.Thread(target=discard_screen, daemon=True).start()
-        try:
-            wait_until(lambda: len(generations(standin)) >= 2 or scene.decoy.requests, timeout=60)
-        finally:
-            process.kill()
+    with Terminal(command, scene.omp.project, {**scene.app.env, "PI_SMOL_MODEL": CLOUD}):
+        wait_until(lambda: len(generations(standin)) >= 2 or scene.decoy.requests, timeout=60)
     assert scene.decoy.requests == []
     assert {request["status"] for request in generations(standin)} == {200}

@@ -43,7 +43,8 @@ def test_the_users_tuning_survives(connected):
     assert "maxTokens: 4000  # plenty" in connected.models.read_text()
     assert connected.entry["models"][0]["contextWindow"] == 98304
     assert connected.roles["default"] == "work/big"
-    assert connected.connection().state == "connected"
+    (only_remark,) = connected.connection().drift
+    assert only_remark.startswith("Your default role is work/big")
 
 
 def test_an_entry_that_the_user_removed_stays_away(connected):

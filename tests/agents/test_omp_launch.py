@@ -74,9 +74,9 @@ def test_the_starter_is_sent_nothing_about_the_date_or_the_folder(desk, launch, 
     script = f"""
         const hooks = {{}};
         const extension = await import({json.dumps(option_value(launch().argv, "--extension"))});
-        extension.default({{registerProvider() {{}}, on: (name, hook) => (hooks[name] = hook)}});
+        extension.default({{registerProvider() {{}}, on: (name, hook) => (hooks[name] ??= hook)}});
         const payload = {json.dumps({"messages": messages})};
-        console.log(JSON.stringify(hooks.before_provider_request({{payload}})));"""
+        console.log(JSON.stringify(await hooks.before_provider_request({{payload}})));"""
     sent = json.loads(subprocess.check_output([omp.bin / "bun", "-e", script]))["messages"]
     assert [message["content"] for message in sent] == ["Be brief.", [question], "Again"]
 

@@ -1,11 +1,8 @@
 """Oh My Pi's adapter."""
 
-import json
 import os
-import shlex
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
 
 from engine_runner.agents.base import (
@@ -17,11 +14,13 @@ from engine_runner.agents.base import (
     Draft,
     Drafts,
     Environment,
+    Surroundings,
     Target,
 )
 from engine_runner.agents.edits import PROVIDER, Change
 from engine_runner.agents.omp import edits
-from engine_runner.agents.omp.entry import DEFAULT_ROLE, ENTRY, OmpTarget, is_ours, section
+from engine_runner.agents.omp.entry import ENTRY, OmpTarget, is_ours, section
+from engine_runner.agents.omp.extension import announce_served, extension_path, extension_write
 from engine_runner.agents.omp.files import (
     FILE_KINDS,
     fixed,
@@ -31,20 +30,19 @@ from engine_runner.agents.omp.files import (
     read_omp_file,
 )
 from engine_runner.agents.omp.home import agent_folder, find_program, has_credentials
+from engine_runner.agents.omp.in_force import settings_in_force
 from engine_runner.agents.omp.launch import omp_loads, option_value, prepare_launch
-from engine_runner.agents.writes import RUN_FOLDER, Write, content_of
-from engine_runner.formats.text import read_text
-from engine_runner.formats.yaml.read import load_yaml
+from engine_runner.agents.writes import Write
 from engine_runner.formats.yaml.repeats import repeats_in
 from engine_runner.formats.yaml.splice import MISSING, value_at
-from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview
+from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview, InForce
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
 
 LOCAL_ONLY_LIMITS = (
-    "Local only cannot stop plain `omp` from using a project's own .omp/config.yml, a provider named with "
-    "--model, or one that a later Oh My Pi adds. Tools can still reach the network. "
+    "Local only cannot stop plain `omp` from using a model that a project's own .omp/config.yml or --model "
+    "names. Tools can still reach the network. "
     "`ninfer-tray omp run` also overrides the project and a resumed session."
 )
 _SETTINGS_SECTIONS = (("modelRoles",), ("providers",), ("providers", "maxInFlightRequests"))
@@ -71,7 +69,10 @@ class OhMyPi(Agent):
         }
 
     def own_files(self, folder: Path, target: Target | None) -> list[Write]:
-        return [_wake_extension(folder, target)]
+        return [extension_write(folder, OmpTarget.like(target) if target else None)]
+
+    def announce(self, target: Target) -> None:
+        announce_served(OmpTarget.like(target))
 
     def connect(
         self,
@@ -133,7 +134,12 @@ class OhMyPi(Agent):
         if target:
             choices = known.choices if known else edits.choices_in(entry)
             found += edits.drift(models.edited, config.edited, OmpTarget.like(target), choices)
-        return [*found, *_overridden(config.edited.changes)]
+        if known and not extension_path(models.file.path.parent).exists():
+            found.append("Our extension is gone, so parts of a local conversation can reach other providers.")
+        return found
+
+    def in_force(self, drafts: Drafts, choices: ConnectChoices, around: Surroundings) -> Iterable[InForce]:
+        return settings_in_force(drafts, around)
 
     def launch(self, run: AgentRun) -> AgentCommand:
         folder = self.folder(run.environment, run.arguments, run.project)
@@ -148,32 +154,6 @@ class OhMyPi(Agent):
 
 
 OMP = OhMyPi()
-
-
-def _overridden(ours: Sequence[Change]) -> Iterator[str]:
-    """The files that PI_CONFIG_FILES names win over config.yml."""
-    for name in filter(None, os.environ.get("PI_CONFIG_FILES", "").split(os.pathsep)):
-        path = Path(name).expanduser()
-        if path.parent.name == RUN_FOLDER:  # `omp run` itself put it there
-            continue
-        try:
-            overlay = load_yaml(read_text(path, has_comments=True).text, name)
-        except (TrayError, OSError) as error:
-            yield f"PI_CONFIG_FILES names a file that cannot be read. {problem_from(error).title}"
-            continue
-        for change in ours:
-            if change.written != {} and value_at(overlay, change.path) not in (MISSING, change.written):
-                yield f"{name}, which PI_CONFIG_FILES names, overrides {'.'.join(change.path)}."
-
-
-def _wake_extension(folder: Path, target: Target | None) -> Write:
-    """The one file that is wholly ours; resources/omp_wake.js says why. No `target` removes it."""
-    path = folder / "extensions" / "ninfer-tray.js"
-    if target is None:
-        return Write(path, content_of(path), None)
-    source = files("resources").joinpath("omp_wake.js").read_text("utf-8")
-    command = json.dumps(shlex.split(target.key_command))
-    return Write(path, content_of(path), source.replace("COMMAND", command).encode())
 
 
 def _draft_connection(
@@ -226,8 +206,6 @@ def _warnings(drafts: Drafts, target: OmpTarget, choices: ConnectChoices) -> Ite
             "The starter is for trying things out and is too small for real coding. Plain `omp` takes over a "
             "minute on it; `ninfer-tray omp run` answers in seconds."
         )
-    if edits.keeps_default_role(target, config.edited.values):
-        yield f"Your default role stays {value_at(config.edited.values, DEFAULT_ROLE)}."
     entry = value_at(models.edited.values, ENTRY)
     if not models.edited.change_at(ENTRY) and entry not in (MISSING, target.entry(choices)):
         yield f"This replaces your own provider named {PROVIDER}. Undo brings it back."

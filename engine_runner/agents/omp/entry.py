@@ -22,6 +22,9 @@ ENTRY = ("providers", PROVIDER)
 DEFAULT_ROLE = ("modelRoles", "default")
 IN_FLIGHT = ("providers", "maxInFlightRequests", PROVIDER)
 OUR_MODELS = f"{PROVIDER}/*"
+EXTENSION_NAME = "ninfer-tray"
+EXTENSION_ID = f"extension-module:{EXTENSION_NAME}"
+"""How `disabledExtensions` names our extension."""
 
 
 class Wire(Struct, frozen=True, forbid_unknown_fields=True):
@@ -52,6 +55,7 @@ class OmpFacts(Struct, frozen=True, forbid_unknown_fields=True):
     roles: tuple[str, ...]
     other_roles: tuple[str, ...]
     on_device: OnDevice
+    harmless_providers: tuple[str, ...]
     role_variables: tuple[str, ...]
     thinking: dict[str, Any]
     toggle_only_models: str
@@ -210,7 +214,11 @@ def config_wishes(
     wishes[IN_FLIGHT] = target.served.client_concurrency
     wishes |= target.warm_wishes if choices.keep_warm else {}
 
-    enabled, disabled = listed(config, "enabledModels"), listed(config, "disabledProviders")
+    if EXTENSION_ID in (extensions := listed(config, "disabledExtensions")):
+        wishes["disabledExtensions",] = [name for name in extensions if name != EXTENSION_ID]
+
+    enabled = listed(config, "enabledModels")
+    disabled = listed(config, "disabledProviders")
     others = [name for name in disabled if name != PROVIDER]
     if choices.local_only:
         wishes |= {tuple(name.split(".")): value for name, value in facts().local_only.items()}
@@ -221,7 +229,7 @@ def config_wishes(
         )
         wishes["disabledProviders",] = others + [name for name in more if name not in (PROVIDER, *others)]
         return wishes
-    if enabled and not any(map(is_ours, enabled)):
+    if enabled and not any(each == OUR_MODELS or target.names_our_model(each) for each in enabled):
         wishes["enabledModels",] = [*enabled, OUR_MODELS]
     if others != disabled:
         wishes["disabledProviders",] = others

@@ -8,7 +8,6 @@ import tempfile
 import threading
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +24,7 @@ from engine_runner.agents.omp.entry import (
     nested,
     section,
 )
+from engine_runner.agents.omp.extension import RunOptions, extension_source, stateful_name
 from engine_runner.agents.omp.files import FileKind, read_omp_file
 from engine_runner.agents.omp.home import find_program
 from engine_runner.agents.running import run_to_its_end
@@ -51,10 +51,9 @@ def option_value(arguments: Sequence[str], name: str) -> str | None:
     return value
 
 
-def provider_extension(provider: str, entry: dict[str, Any], **options: object) -> str:
-    """The source of an extension that declares a provider. resources/omp_extension.js names the options."""
-    run = json.dumps({"provider": provider, "entry": entry, **options})
-    return files("resources").joinpath("omp_extension.js").read_text("utf-8").replace("RUN", run)
+def provider_extension(provider: str, entry: dict[str, Any]) -> str:
+    """The source of an extension that does nothing but declare a provider."""
+    return f"export default (omp) => omp.registerProvider({json.dumps(provider)}, {json.dumps(entry)});\n"
 
 
 def prepare_launch(run: AgentRun, program: Path, agent_folder: Path) -> AgentCommand:
@@ -70,8 +69,10 @@ def prepare_launch(run: AgentRun, program: Path, agent_folder: Path) -> AgentCom
     pinned = option_value(arguments, "--model") is None
     level = option_value(arguments, "--thinking") or level
     bare = facts().starter_prompt if target.served.starter else None
-    source = provider_extension(PROVIDER, target.entry(choices), pinned=pinned, level=level, bare=bare)
-    extension = keep_for_run(paths, "provider", ".js", source)
+    options = RunOptions(
+        entry=target.entry(choices), stateful=stateful_name(choices), pinned=pinned, level=level, bare=bare
+    )
+    extension = keep_for_run(paths, "provider", ".js", extension_source(target, options))
 
     ours = ["--config", overlay, "--extension", extension]
     if pinned:
