@@ -1,5 +1,6 @@
 """Every test runs in a scratch home, away from the real keyring, Oh My Pi files and autostart."""
 
+import contextlib
 import os
 import sys
 
@@ -8,6 +9,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.standin import install_standin
+from tests.support import forks
 from tests.support.app import App
 
 pytest_plugins = [
@@ -51,6 +53,26 @@ def scratch_home(tmp_path_factory):
     yield home
     os.environ.clear()
     os.environ.update(before)
+
+
+@pytest.fixture(scope="session")
+def template(pytestconfig):
+    """What commands and runners are forked from, or None. Coverage can follow only a new interpreter."""
+    if (
+        sys.platform != "linux"
+        or pytestconfig.getoption("--no-forks")
+        or pytestconfig.getoption("--cov", None)
+    ):
+        yield None
+        return
+    with contextlib.closing(forks.Template()) as started:
+        yield started
+
+
+@pytest.fixture(autouse=True)
+def forking(request, template):
+    is_wanted = template and not request.node.get_closest_marker("fresh_interpreter")
+    forks.use_template(template.address if is_wanted else None)
 
 
 @pytest.fixture

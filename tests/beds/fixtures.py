@@ -33,14 +33,16 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "network: needs package registries or Hugging Face, not just loopback")
     config.addinivalue_line("markers", "slow: starts processes of its own, so --fast leaves it out")
     config.addinivalue_line("markers", "everything: takes long, so it runs only with --everything")
+    config.addinivalue_line("markers", "fresh_interpreter: its commands and runners start as a user's do")
     config.addinivalue_line("markers", "desktop(tray=True, keyring=True): what the `desktop` bed starts with")
 
 
 def pytest_addoption(parser):
     parser.addoption("--network-tests", choices=("only", "none"), help="select by the `network` marker")
     parser.addoption("--agents", action="store_true", help="only the tests of the five other real agents")
-    parser.addoption("--quick", action="store_true", help="leave out the tests marked `everything`")
+    parser.addoption("--quick", action="store_true", help="leave out `everything`, the network and Wine")
     parser.addoption("--fast", action="store_true", help="only the tests that need no bed")
+    parser.addoption("--no-forks", action="store_true", help="start a new interpreter for every command")
     parser.addoption("--beds-to", type=Path, help="write the beds that the selected tests need to this file")
 
 
@@ -49,7 +51,7 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if bool(item.get_closest_marker("network")) == (choice == "only")]
     items[:] = [item for item in items if ("agents" in item.fixturenames) == config.getoption("--agents")]
     if config.getoption("--quick") or config.getoption("--fast"):
-        items[:] = [item for item in items if not item.get_closest_marker("everything")]
+        items[:] = [item for item in items if not _is_costly(item)]
     if config.getoption("--fast"):
         items[:] = [item for item in items if _is_fast(item)]
 
@@ -58,6 +60,12 @@ def pytest_collection_finish(session):
     if file := session.config.getoption("--beds-to"):
         used = {name for item in session.items for name in item.fixturenames}
         file.write_text(" ".join({bed for name in used for bed in _BEDS.get(name, ())}))
+
+
+def _is_costly(item):
+    """Marked so, or in need of the network or of Wine."""
+    marked = item.get_closest_marker("everything") or item.get_closest_marker("network")
+    return bool(marked) or "wine" in item.fixturenames
 
 
 def _is_fast(item):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import subprocess
 
 import httpx
 import psutil
@@ -13,8 +12,9 @@ from engine_runner.client.transport import read_contact
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.paths import Paths
-from engine_runner.system.ports import free_port
 from engine_runner.system.relaunch import app_command
+from tests.support import forks
+from tests.support.ports import reserved_port
 from tests.support.waiting import alive, wait_until
 
 
@@ -22,7 +22,7 @@ class App:
     def __init__(self, home):
         self.paths = Paths.under(home)
         self.client = Client(self.paths)
-        self.port = free_port()
+        self.port = reserved_port()
         # The test's own environment, put back after each test: a runner that `client` starts inherits it.
         self.env = os.environ
         SettingsFile(self.paths).change({"port": self.port})
@@ -31,13 +31,11 @@ class App:
         return app_command(self.paths, *map(str, arguments))
 
     def cli(self, *arguments, check=True, input=None, env=None, cwd=None, timeout=200):
-        result = subprocess.run(
+        result = forks.run(
             self.command(*arguments),
             input=input or "",
             env={**self.env, "PYTHONIOENCODING": "utf-8", **(env or {})},
             cwd=cwd,
-            capture_output=True,
-            encoding="utf-8",
             timeout=timeout,
         )
         assert "Traceback" not in result.stderr, result.stderr
