@@ -1,9 +1,10 @@
-"""The August stand-in against what a real engine's request log showed, request by request."""
+"""The stand-in's caches: August's against a real engine's log, the hybrid one against its source."""
 
 from dataclasses import replace
 
 import pytest
 
+from tests.standin.serve.hybrid_cache import HybridCache
 from tests.standin.serve.prefix_cache import LaneCache, count_prompt
 from tests.standin.serve.records import Message, Turn
 
@@ -81,3 +82,51 @@ def test_a_tool_loop_with_thinking(keeps, after_a_question):
 def test_the_pool_admits_one_long_prompt_at_a_time():
     cache, turn = lanes(4, 65_536), turn_of([text("user", 28_000, "a")], 8192)
     assert (cache.admit(turn), cache.admit(replace(turn))) == ((0, COLD), None)
+
+
+def after(messages, *more):
+    return [*messages, *more, text("user", 140, "next")]
+
+
+THOUGHT = Message("assistant", "Part of it", reasoning="Hm.")
+
+
+@pytest.mark.parametrize(
+    ("keeps", "replies", "path"),
+    [
+        (True, [THOUGHT], CHECKPOINT),
+        (True, [], COLD),  # the client dropped a cancelled answer
+        (True, [replace(THOUGHT, reasoning="")], COLD),  # it does not send its thinking back
+        (False, [replace(THOUGHT, reasoning="")], CHECKPOINT),
+    ],
+)
+def test_what_a_prompt_that_was_read_is_good_for(keeps, replies, path):
+    cache, messages = lanes(), next(conversation("a"))
+    serve(cache, turn_of(messages, keeps=keeps))
+    assert cache.admit(turn_of(after(messages, *replies), keeps=keeps))[1] == path
+
+
+def hybrid(mib=8192):
+    return HybridCache({"host-cache-mib": mib}, None)
+
+
+def cached(cache, messages):
+    return cache.admit(turn_of(messages, keeps=True))[0]
+
+
+def test_the_hybrid_cache_keeps_many_and_shares_a_head():
+    cache, first, second = hybrid(), next(conversation("a")), next(conversation("b"))
+    for messages in (first, second, [text("user", 200, "title")]):
+        serve(cache, turn_of(messages, keeps=True), cancelled=messages is second)
+    assert cached(cache, after(first, THOUGHT)) == cached(cache, after(second)) == 30_150
+    assert cached(cache, [first[0], text("user", 140, "another session")]) == 30_005
+    assert cached(cache, [text("system", 30_000, "a, in another folder"), first[1]]) == 0
+
+
+def test_the_hybrid_cache_keeps_what_a_cancelled_prompt_had_read_and_evicts_when_full():
+    cache, first, second = hybrid(1500), next(conversation("a")), next(conversation("b"))
+    cache.admit(turn := turn_of(first, keeps=True))
+    cache.release(turn, None, read=4096)
+    assert cached(cache, first) == 4096
+    serve(cache, turn_of(second, keeps=True))
+    assert (cached(cache, first), cached(cache, second)) == (0, 30_150)

@@ -23,6 +23,7 @@ from engine_runner.families.base import (
 )
 from engine_runner.families.events import Event
 from engine_runner.families.failures import LISTENING
+from engine_runner.families.ninfer.cache_file import read_restore_line
 from engine_runner.families.ninfer.checkpoints import CheckpointSaver
 from engine_runner.families.ninfer.reports import read_ninfer_line
 from engine_runner.families.ninfer.request_log import RequestLog
@@ -31,6 +32,7 @@ from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options
 from engine_runner.protocol.serving import LoadProgress, Served
+from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversations import Store
 
 STATS_INTERVAL_MS = 250
@@ -45,6 +47,7 @@ _PHASES = (
     (re.compile(r"loading model|loading weights"), WEIGHTS),
     (re.compile(r"calibrating"), "Measuring the card, once, for up to six minutes"),
     (re.compile(r"pinning host"), "Reserving the host cache"),
+    (re.compile(r"loading prefix cache"), "Restoring saved conversations"),
     (re.compile(r"model loaded in|weights ready|host (?:state|KV) pinned"), MEMORY),
     (re.compile(r"warming up|CUDA graphs ready|engine ready"), WARMING),
 )
@@ -76,14 +79,14 @@ class Ninfer(Family):
     def thinks(self, options: Options, model: ModelHeader) -> bool:
         return "no-thinking" not in options
 
-    def read_line(self, line: str) -> LoadProgress | Listening | None:
+    def read_line(self, line: str) -> LoadProgress | Listening | Notice | None:
         if LISTENING.search(line):
             return Listening()
         if counts := _BYTES.search(line):
             return LoadProgress(WEIGHTS, min(1.0, int(counts[1]) / int(counts[2])))
         if percent := _PERCENT.search(line):
             return LoadProgress(WEIGHTS, min(1.0, float(percent[1]) / 100))
-        return phase_of(_PHASES, line)
+        return read_restore_line(line) or phase_of(_PHASES, line)
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
         model = field_at(decoded(probe_body), "data", 0)

@@ -1,10 +1,10 @@
 """A loaded engine, and the steps of loading it."""
 
 import hashlib
-import json
 import os
 import re
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -40,9 +40,9 @@ class Engine:
         self.checkpoints = None
         self.suspended, self.auto_resume = False, True
         self._cache_file = run.options["prefix-cache-file"] and Path(run.options["prefix-cache-file"])
-        if self._cache_file and self._cache_file.exists():
-            saved = json.loads(self._cache_file.read_text())
-            self.scheduler.cache.sources = saved.get(self.artifact.model_id, {})
+        if self._cache_file:
+            for line, level in self.scheduler.cache.restore(self._cache_file, self._fingerprint()):
+                run.console.log(line, level)
         if run.options["session-checkpoint-dir"]:
             from .checkpoints import Checkpoints
 
@@ -64,7 +64,14 @@ class Engine:
     def save_cache(self):
         """A held suspend does not take the card back, and so has nothing to save from."""
         if self._cache_file and not self.is_held:
-            self._cache_file.write_text(json.dumps({self.artifact.model_id: self.scheduler.cache.sources}))
+            self.scheduler.cache.save(self._cache_file, self._fingerprint())
+
+    def _fingerprint(self):
+        """All that must be the same for a cache file to be restored."""
+        options = self.run.options
+        model = Path(options["model"]).absolute()
+        facts = [model.stat().st_size, model.stat().st_mtime_ns] if model.exists() else []
+        return [str(model), *facts, options["kv-dtype"], options["spec"], sys.argv[0]]
 
     def session_of(self, body, headers):
         """The digest of the session that a request names, with its checkpoint restored."""

@@ -36,14 +36,19 @@ def _pieces(turn):
             continue
         yield "assistant", "", _MESSAGE_TOKENS
         if turn.preserve_thinking or at > asked:
-            yield "think", "", _THINK_TOKENS
+            yield _think_opener(message.reasoning.strip())
             yield "thought", message.reasoning.strip(), 0
         yield "answer", message.text.strip() + message.calls, 0
     yield "assistant", "", _MESSAGE_TOKENS
-    yield "think", "", _THINK_TOKENS
+    yield _think_opener(turn.thinking)
 
 
-def _places(turn):
+def _think_opener(has_thinking):
+    """An empty thinking block opens with two line ends, which are another token than one."""
+    return "think" if has_thinking else "empty think", "", _THINK_TOKENS
+
+
+def places_of(turn):
     digest, tokens, places = hashlib.sha256(), 0, []
     for name, text, more in _pieces(turn):
         digest.update(f"\0{name}\0".encode() + (encoded := text.encode(errors="replace")))
@@ -54,7 +59,7 @@ def _places(turn):
 
 def read_pieces(turn, cached):
     """A checksum and the tokens of each piece that is not cached, to tell what is read a second time."""
-    places = _places(turn)
+    places = places_of(turn)
     return [
         (zlib.crc32(text.encode(errors="replace")), place.tokens - max(cached, before))
         for (_, text, _), place, before in zip(
@@ -65,16 +70,16 @@ def read_pieces(turn, cached):
 
 
 def count_prompt(turn):
-    return _places(turn)[-1].tokens
+    return places_of(turn)[-1].tokens
 
 
 def prompt_digest(turn):
     """Up to the end of its last message."""
-    return _places(turn)[-3].digest
+    return places_of(turn)[-3].digest
 
 
 class PrefixCache:
-    """Of the builds since September, which keep the ends of several prompts."""
+    """Of the builds with a catalogue of checkpoints, which keep the ends of several prompts."""
 
     def __init__(self, _options, _pool):
         self.sources = {}
@@ -86,14 +91,14 @@ class PrefixCache:
     def admit(self, turn):
         """The reusable tokens and the reuse path; None while there is no room."""
         sources = self.sources
-        hits = [(place.tokens, sources[place.digest]) for place in _places(turn) if place.digest in sources]
+        hits = [(place.tokens, sources[place.digest]) for place in places_of(turn) if place.digest in sources]
         tokens, source = max(hits, default=(0, None))
         return tokens, {None: "root", "memory": "private_endpoint", "checkpoint": "checkpoint"}[source]
 
     def prefilled(self, turn):
         self.keep(prompt_digest(turn))
 
-    def release(self, turn, reply):
+    def release(self, turn, reply, read=0):
         pass
 
 
@@ -117,7 +122,7 @@ class LaneCache:
         idle = [lane for lane in self._lanes if lane.turn is None]
         if needed + sum(lane.tokens for lane in self._lanes if lane.turn) > self._pool:
             return None
-        tokens = {place.digest: place.tokens for place in _places(turn)}
+        tokens = {place.digest: place.tokens for place in places_of(turn)}
 
         def reuse(lane):
             paths = (lane.frontier, "append_frontier"), (lane.checkpoint, "restore_turn_checkpoint")
@@ -135,14 +140,14 @@ class LaneCache:
         asked = max((at for at, message in enumerate(turn.messages) if message.role == "user"), default=-1)
         question = replace(turn, messages=turn.messages[: asked + 1])
         self._lane(turn).checkpoint = (
-            _places(turn)[-1] if turn.preserve_thinking else _places(question)[-2]
+            places_of(turn)[-1] if turn.preserve_thinking else places_of(question)[-2]
         ).digest
 
-    def release(self, turn, reply):
+    def release(self, turn, reply, read=0):
         """With no reply it was cancelled, which clears the lane."""
         lane = self._lane(turn)
         if reply and lane.checkpoint:
-            end = _places(replace(turn, messages=[*turn.messages, reply]))[-3]
+            end = places_of(replace(turn, messages=[*turn.messages, reply]))[-3]
             lane.turn, lane.tokens, lane.frontier = None, end.tokens, end.digest
         else:
             lane.turn, lane.tokens, lane.checkpoint = None, 0, None

@@ -7,6 +7,8 @@ import time
 from collections import Counter
 from dataclasses import replace
 
+from .hybrid_cache import HybridCache
+from .options import _OF_THE_CATALOGUE
 from .prefix_cache import LaneCache, PrefixCache, count_prompt, read_pieces
 from .records import ApiError, ClientGoneError, Interval, Result, call_text
 from .replies import compose_reply
@@ -14,6 +16,14 @@ from .replies import compose_reply
 UNAVAILABLE = "inference engine is unavailable"
 _POLL_SECONDS = 0.02
 _LOOP_CHECK_TOKENS = 512
+
+
+def _kind_of_cache(run):
+    if run.family.name == "august":
+        return LaneCache
+    has_catalogue = any(run.options.get(name) for name in (*_OF_THE_CATALOGUE, "no-prefix-reuse"))
+    is_hybrid = run.options["prefix-cache-file"] or (run.family.name == "all" and not has_catalogue)
+    return HybridCache if is_hybrid else PrefixCache
 
 
 class Job:
@@ -36,7 +46,7 @@ class Scheduler:
         self._reported_at = time.perf_counter()
         self.jobs = []  # in order of arrival
         self.totals = Counter()
-        self.cache = (LaneCache if run.family.name == "august" else PrefixCache)(run.options, plan.pool)
+        self.cache = _kind_of_cache(run)(run.options, plan.pool)
         self._cues = Counter()
         self.interrupted = False
 
@@ -117,9 +127,8 @@ class Scheduler:
             self._note_done(turn, result)
             with self._changed:
                 if job.state != "waiting":
-                    self.cache.release(
-                        turn, None if result.finish == "cancelled" else result.generated or result.message
-                    )
+                    reply = None if result.finish == "cancelled" else result.generated or result.message
+                    self.cache.release(turn, reply, result.cached + result.prefilled)
                 self.jobs.remove(job)
                 self._changed.notify_all()
 
