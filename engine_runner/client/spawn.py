@@ -1,11 +1,12 @@
 """Starting the background runner."""
 
+import os
 import threading
 import time
 from collections.abc import Callable
 
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.control import ALREADY_RUNNING
+from engine_runner.protocol.control import ALREADY_RUNNING, NO_ROOM
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.host import host
@@ -36,11 +37,22 @@ def spawn_runner(paths: Paths, answers: Callable[[], bool]) -> None:
             break
         if _poll(answers, _RESPAWN_SECONDS):  # if not, the lock's holder may be on its way out
             return
+    if runner.returncode == NO_ROOM:
+        raise _no_room_to_start(paths)
     raise TrayError(
         Code.RUNNER_FAILED,
         "NInfer Tray's runner did not start.",
         f"See the logs in {paths.logs}.",
         tuple(output.read_text(errors="replace").splitlines()[-8:]),
+    )
+
+
+def _no_room_to_start(paths: Paths) -> TrayError:
+    disk = next(filter(os.path.ismount, (paths.run, *paths.run.parents)), paths.run.anchor)
+    return TrayError(
+        Code.DISK_FULL,
+        f"The disk at {disk} is full, so NInfer Tray cannot start.",
+        "Delete a file there. One megabyte is enough, and the app can then remove models and conversations.",
     )
 
 

@@ -1,6 +1,5 @@
 """Room on the disk, and the hashes of files."""
 
-import errno
 import hashlib
 import os
 import re
@@ -31,10 +30,6 @@ def free_bytes(path: Path) -> int:
 
 def folder_bytes(folder: Path) -> int:
     return sum(Path(parent, name).lstat().st_size for parent, _, names in os.walk(folder) for name in names)
-
-
-def is_disk_full(error: BaseException) -> bool:
-    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def no_room(drive: Path | str, shortfall: int | None) -> TrayError:

@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from engine_runner.download.addresses import shown
-from engine_runner.download.disk import drive_of, free_bytes, is_disk_full, no_room, require_room, sha256_of
+from engine_runner.download.disk import drive_of, free_bytes, no_room, require_room, sha256_of
 from engine_runner.download.partial import Download, PartialFile, discard, lock_path, partial_path
 from engine_runner.download.transfer import SizeChanged, Transfer
 from engine_runner.download.web import Web, read_in_large_blocks
@@ -16,6 +16,7 @@ from engine_runner.download.work import Meter
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
+from engine_runner.system.files import is_disk_full
 from engine_runner.system.host import host
 
 _SYNC_SECONDS, _SYNC_BYTES = 2.0, 32 * 1024 * 1024

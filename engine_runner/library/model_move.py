@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.download.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, require_room
+from engine_runner.download.disk import BLOCK_BYTES, drive_of, no_room, require_room
 from engine_runner.download.work import Meter, Work
 from engine_runner.library.models import hashed
 from engine_runner.library.places import engines_folder, remove_if_empty
@@ -15,6 +15,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.inventory import FileRecord, ModelRecord
+from engine_runner.system.files import is_disk_full
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
 

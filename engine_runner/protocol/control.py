@@ -14,6 +14,8 @@ PROTOCOL_HEADER = "X-Protocol-Version"
 RELEASE_HEADER = "X-Release"
 ALREADY_RUNNING = 75
 """The exit code of a background runner that found another one holding the lock."""
+NO_ROOM = 74
+"""The exit code of a background runner that could not start on a full disk, where no log can say so."""
 LINK_ARGUMENTS = ("--worker", "engine_runner.client.link")
 MARK = b"NINFER-TRAY "
 """Begins each line that is meant for us. A login shell may print anything before it."""

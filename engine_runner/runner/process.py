@@ -15,11 +15,17 @@ from filelock import BaseFileLock, FileLock, Timeout
 from engine_runner import __version__
 from engine_runner.formats.log_file import LogHandler, log_path
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE
+from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE, NO_ROOM
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system import memory
 from engine_runner.system.accepting import client_left
-from engine_runner.system.files import keep_reserve, make_private_folder, write_atomically
+from engine_runner.system.files import (
+    is_disk_full,
+    keep_reserve,
+    make_private_folder,
+    remove_but_keep_its_space,
+    write_despite_full_disk,
+)
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
 
@@ -35,6 +41,10 @@ def main(_: list[str]) -> int:
     except TrayError as error:
         if error.problem.code == Code.ALREADY_RUNNING:
             return ALREADY_RUNNING
+        raise
+    except OSError as error:
+        if is_disk_full(error):
+            return NO_ROOM
         raise
     return 0
 
@@ -81,7 +91,7 @@ def _stay_reachable(
                     return finish()
                 if not lock_file.exists():
                     locks.callback(_claim(paths).release)
-                write_atomically(contact_file, contact, private=True)
+                write_despite_full_disk(contact_file, contact)
             except TrayError:
                 return finish()
             except OSError as error:
@@ -120,7 +130,7 @@ async def _serve(paths: Paths) -> None:
     contact_file = paths.run / CONTACT_FILE
     async with running(paths, finished) as contact:
         written, ending = msgspec.json.encode(contact), threading.Event()
-        await asyncio.to_thread(write_atomically, contact_file, written, private=True)
+        await asyncio.to_thread(write_despite_full_disk, contact_file, written)
         threading.Thread(target=_stay_reachable, args=(paths, written, ending, finish), daemon=True).start()
         log.info("NInfer Tray %s is running as process %d", __version__, contact.pid)
         loop.call_later(_SETTLED_SECONDS, memory.give_back)
@@ -128,8 +138,8 @@ async def _serve(paths: Paths) -> None:
         ending.set()
     try:
         if contact_file.exists() and contact_file.read_bytes() == written:
-            contact_file.unlink(missing_ok=True)
-    except PermissionError:
+            remove_but_keep_its_space(contact_file)
+    except OSError:
         log.info("The contact file is being read and stays; clients can tell that it is stale")
     log.info("The runner has ended")
 

@@ -19,6 +19,10 @@ def make_private_folder(folder: Path) -> Path:
     return folder
 
 
+def is_disk_full(error: BaseException) -> bool:
+    return isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT)
+
+
 def keep_reserve(path: Path) -> None:
     """Set a little disk aside, which this process gives up to write the files that freeing more needs."""
     _reserves.append(path)
@@ -33,10 +37,44 @@ def write_atomically(path: Path, content: bytes, *, private: bool = False) -> No
         _write(path, content, private)
     except OSError as error:
         error.filename = error.filename or str(path)
-        if error.errno != errno.ENOSPC or not _reserves:
+        if not is_disk_full(error) or not _reserves:
             raise
         _reserves.pop().unlink(missing_ok=True)
         write_atomically(path, content, private=private)
+
+
+def write_despite_full_disk(path: Path, content: bytes) -> None:
+    """Write a small private file. On a full disk, overwrite its earlier copy, which needs no new space.
+
+    A reader may then see it half written, so this is only for a file whose readers try again.
+    """
+    try:
+        _write(path, content, private=True)
+    except OSError as error:
+        if not is_disk_full(error):
+            raise
+        try:
+            _overwrite_earlier_copy(path, content)
+        except OSError:  # there is none, or this file system never writes in place
+            write_atomically(path, content, private=True)
+
+
+def remove_but_keep_its_space(path: Path) -> None:
+    """Take a file out of sight, and keep it as the earlier copy for `write_despite_full_disk`."""
+    path.replace(_spare_of(path))
+
+
+def _spare_of(path: Path) -> Path:
+    return path.with_suffix(".spare")
+
+
+def _overwrite_earlier_copy(path: Path, content: bytes) -> None:
+    earlier = path if path.exists() else _spare_of(path)
+    with earlier.open("r+b") as file:
+        file.write(content)
+        file.truncate()
+    if earlier != path:
+        host.replace(earlier, path)
 
 
 def _write(path: Path, content: bytes, private: bool) -> None:

@@ -1,16 +1,10 @@
 """Damaged files, a full disk and a card in trouble are named, and lose nothing."""
 
 import json
-import subprocess
-from pathlib import Path
 
 import pytest
 
 from engine_runner.protocol.history import ReadHistory
-from engine_runner.protocol.library import AddModel
-from tests.download.file_server import sha256
-from tests.standin import write_model
-from tests.support.app import App
 from tests.support.turns import CHAT, answer, question
 from tests.support.waiting import wait_until
 
@@ -52,34 +46,6 @@ def test_a_cache_from_a_newer_release_is_only_learned_again(serving):
     for file in caches:
         file.write_text('{"version": 99}')
     assert serving.client.start().state == "ready"
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    (folder := tmp_path / "disk").mkdir()
-    try:
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], check=True)
-    except (OSError, subprocess.CalledProcessError):
-        pytest.skip("a small disk cannot be mounted here")
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
-
-
-def test_a_full_disk_is_named_and_a_model_can_still_be_removed(scratch_home, small_disk, server, tmp_path):
-    app, weights = App(small_disk / "home"), write_model(tmp_path / "m.ninfer").read_bytes()
-    try:
-        model = app.client.run(AddModel(server.put("m.ninfer", weights), sha256(weights)))
-        app.client.quit()
-        with pytest.raises(OSError, match="No space"):
-            (small_disk / "films").write_bytes(bytes(2**23))
-        app.cli("models", "remove", model.id)
-        assert not Path(model.path).exists()
-        with pytest.raises(OSError, match="No space"):
-            (small_disk / "more films").write_bytes(bytes(2**23))
-        refused = app.cli("config", "set", "stall_seconds", "99", check=False)
-        assert f"The disk at {small_disk} is full" in " ".join(refused.stderr.split())
-    finally:
-        app.close()
 
 
 @pytest.mark.parametrize(

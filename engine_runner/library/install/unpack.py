@@ -16,7 +16,7 @@ from typing import IO, Any
 
 from msgspec import Struct
 
-from engine_runner.download.disk import BLOCK_BYTES, drive_of, is_disk_full, no_room, require_room, sha256_of
+from engine_runner.download.disk import BLOCK_BYTES, drive_of, no_room, require_room, sha256_of
 from engine_runner.download.work import Meter, Work
 from engine_runner.formats.text import MAX_TEXT_BYTES, decode_text
 from engine_runner.formats.units import format_bytes
@@ -24,6 +24,7 @@ from engine_runner.library.install.checksums import parse_checksums
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
+from engine_runner.system.files import is_disk_full
 from engine_runner.system.host import host
 
 _FIRST = re.compile(r"\.0*1$")
