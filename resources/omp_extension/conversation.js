@@ -1,4 +1,5 @@
 // One session of Oh My Pi, the user's or a sub-agent's, and whether it is a local one.
+import { gatewayUrl } from "./served.js";
 import { isOurs, namesOurs, shared } from "./setup.js";
 
 // The role that Oh My Pi records for a change of model which it made by itself.
@@ -9,6 +10,8 @@ export class Conversation {
   substitute = undefined;
   /** Set from the moment that the user resumes another session until its model has been looked at. */
   hasSwitched = false;
+  /** Whether the requests of its own loop can be told from the others. */
+  marksTurns = false;
 
   constructor(omp, context) {
     this.omp = omp;
@@ -31,6 +34,10 @@ export class Conversation {
 
   get selector() {
     return `${this.model?.provider}/${this.model?.id}`;
+  }
+
+  get folder() {
+    return this.context.sessionManager.getCwd?.() ?? this.context.cwd;
   }
 
   get settings() {
@@ -81,6 +88,9 @@ export class Conversation {
     else if (level !== "info") console.error(text);
   }
 }
+
+/** The user may have pointed our provider at an engine itself, which would refuse the gateway's own field. */
+export const isOnGateway = (model) => isOurs(model) && model.baseUrl === gatewayUrl();
 
 function hasLocalConversation() {
   return [...shared.conversations].some((each) => !each.isSubAgent && each.isLocal);

@@ -3,7 +3,7 @@
 // Oh My Pi reads its models once. An open session would go on naming the old model, which makes the app load it
 // again and undoes the user's choice. And when it cannot find our model, it takes another provider's in silence.
 // So the app keeps what it serves in a small file, and each conversation looks at that before it sends anything.
-import { readFileSync } from "node:fs";
+import { readServed } from "./served.js";
 import { isOurs, namesOurs, PROVIDER, setup } from "./setup.js";
 
 const MODEL_OPTIONS = /^--(model|models|provider)(=|$)/;
@@ -11,15 +11,6 @@ const LEVEL_SUFFIX = /:(off|minimal|low|medium|high|xhigh|max|auto)$/;
 
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 const modelIdIn = (selector) => selector.split(",")[0].trim().slice(PROVIDER.length + 1).replace(LEVEL_SUFFIX, "");
-
-/** What is served now: `model`, `level`, and our provider's `entries`. Undefined if the file cannot be read. */
-function readServed() {
-  try {
-    return JSON.parse(readFileSync(setup.served_file, "utf8"));
-  } catch {
-    return undefined;
-  }
-}
 
 // `omp run` starts from the entry that it was given, and takes the file's once that changes.
 const servedAtLoad = readServed();

@@ -1,8 +1,10 @@
 // Which part of the extension runs at which of Oh My Pi's events.
-import { Conversation } from "./conversation.js";
+import { Conversation, isOnGateway } from "./conversation.js";
+import { Dates } from "./date.js";
 import { declareProvider, Follower } from "./follow.js";
 import { bypassProxies, startService } from "./gateway.js";
-import { setup, shared } from "./setup.js";
+import { identified, markOtherRequests, markTurns } from "./identity.js";
+import { isOurs, setup, shared } from "./setup.js";
 import { withoutExtras } from "./starter.js";
 import { keepLocal } from "./stay_local.js";
 
@@ -26,6 +28,7 @@ export default function (omp) {
 
   let conversation;
   let follower;
+  let dates;
   let timer;
 
   softly(bypassProxies);
@@ -35,6 +38,7 @@ export default function (omp) {
     shared.conversations.delete(conversation);
     conversation = new Conversation(omp, context);
     follower = new Follower(conversation);
+    dates = new Dates(conversation);
     shared.conversations.add(conversation);
     keepLocal(conversation);
   });
@@ -46,6 +50,19 @@ export default function (omp) {
   for (const event of ["input", "before_agent_start", "turn_end"]) on(event, () => follower.follow());
 
   if (setup.run?.bare) on("before_provider_request", ({ payload }) => withoutExtras(payload, setup.run.bare));
+
+  on("context", ({ messages }) => dates.see(messages));
+  on("before_agent_start", (_event, { model }) => {
+    const message = dates.news({ isOurModel: isOurs(model) });
+    return message && { message };
+  });
+  on("before_provider_request", ({ payload }, { model }) => (isOurs(model) ? dates.steady(payload) : undefined));
+
+  on("session_start", () => markTurns(conversation));
+  on("session_start", markOtherRequests);
+  on("before_provider_request", ({ payload }, { model }) =>
+    isOnGateway(model) ? identified(payload, conversation) : undefined,
+  );
 
   on("session_start", () => {
     clearInterval(timer);
