@@ -71,10 +71,10 @@ def config(
             )
         sys.stdout.buffer.write(pasteable.text.encode())
     elif sys.stdout.isatty() if fit is None else fit:
-        print(pasteable.text.replace("\r\n", "\n"), end="")
+        _print_yaml(pasteable.text.replace("\r\n", "\n"))
         err.print(pasteable.where)
     else:
-        print(pasteable.whole, end="")
+        _print_yaml(pasteable.whole)
         if not pasteable.whole_fits:
             err.print(f"This is a whole models.yml. For text to paste into {pasteable.file}, add --fit.")
 
@@ -176,6 +176,14 @@ def open_window(
 
 
 app.command("install")(install_omp)
+
+
+def _print_yaml(text: str) -> None:
+    """In ASCII, since a pipe on Windows would turn a name such as José into another code page, or into `?`.
+
+    Our YAML has such letters only in comments and between double quotes, where these escapes stand for them.
+    """
+    print(text.encode("ascii", "backslashreplace").decode(), end="")
 
 
 def _is_our_output(path: Path) -> bool:
