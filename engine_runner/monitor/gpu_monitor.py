@@ -12,7 +12,7 @@ from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.system import nvml
 from engine_runner.system.background import wait_at_most
 from engine_runner.system.processes import process_tree
-from engine_runner.system.windows.gpu_counters import read_shared_bytes
+from engine_runner.system.windows.gpu_counters import read_resident_bytes, read_shared_bytes
 
 _FREE_WHEN_FULL_BYTES = 2**30
 log = logging.getLogger(__name__)
@@ -46,6 +46,10 @@ class VramSplit:
         self._bound_uuid = bound_uuid
         self._lowest: dict[str, int] = {}
         self._loaded: dict[str, int] = {}
+
+    def counted(self, uuid: str, engine_bytes: int) -> None:
+        """Take the system's own count in place of the rise, which includes what others took meanwhile."""
+        self._loaded[uuid] = engine_bytes
 
     def apply(
         self, gpu: Gpu, by_process: Mapping[int, int | None] | None, pids: Collection[int], *, loading: bool
@@ -170,14 +174,21 @@ def _read(engine: _Engine | None, interval: float | None) -> tuple[Gpu, ...]:
     if was_ready and (engine.loading or due):
         engine.shared_bytes, engine.counters_read = read_shared_bytes(engine.pids), time.monotonic()
     own = shown_gpu(gpus, engine.gpu_uuid)
-    split = tuple(
-        engine.split.apply(
-            structs.replace(gpu, shared_bytes=engine.shared_bytes) if gpu is own else gpu,
-            nvml.read_process_memory(gpu.uuid),
-            engine.pids,
-            loading=engine.loading,
-        )
-        for gpu in gpus
+    gpus = tuple(
+        structs.replace(gpu, shared_bytes=engine.shared_bytes) if gpu is own else gpu for gpu in gpus
     )
+    split = tuple(_with_engines_share(gpu, engine, has_loaded=was_ready and engine.loading) for gpu in gpus)
     engine.loading = not was_ready
     return split
+
+
+def _with_engines_share(gpu: Gpu, engine: _Engine, *, has_loaded: bool) -> Gpu:
+    """`has_loaded` for the first reading after the load, when Windows' counters are asked once."""
+    by_process = nvml.read_process_memory(gpu.uuid)
+    split = engine.split.apply(gpu, by_process, engine.pids, loading=engine.loading)
+    if not (has_loaded and split.split_derived and gpu.used_bytes):
+        return split
+    resident = read_resident_bytes(by_process or (), gpu.used_bytes)
+    if counted := sum(resident.get(pid) or 0 for pid in engine.pids):
+        engine.split.counted(gpu.uuid, counted)
+    return engine.split.apply(gpu, by_process, engine.pids, loading=False)

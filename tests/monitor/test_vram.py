@@ -5,7 +5,9 @@ import pytest
 
 from engine_runner.monitor.gpu_monitor import GpuMonitor, VramSplit, reading_interval
 from engine_runner.protocol.metrics import Gpu
+from engine_runner.system.windows import gpu_counters
 from tests.fake_nvml import GIB, card
+from tests.fake_nvml.pdh import LOCAL, FakePdh
 
 
 def parts(split, used, by_process, loading=False, uuid="a"):
@@ -57,3 +59,20 @@ async def test_a_launch_is_followed_on_its_own_card_and_the_driver_is_let_go_aft
     await until(0)
     assert fake_nvml.calls()[-1]["call"] == "nvmlShutdown"
     running.cancel()
+
+
+async def test_on_windows_a_game_that_starts_during_the_load_is_not_taken_for_the_engine(
+    fake_nvml, monkeypatch
+):
+    adapter = "luid_0x00000000_0x0000D1F3_phys_0"
+    resident = [(f"pid_{os.getpid()}_{adapter}", 0, 15 * GIB), (f"pid_77_{adapter}", 0, 6 * GIB)]
+    monkeypatch.setattr(gpu_counters, "open_counters", lambda: FakePdh({LOCAL: resident}))
+    readings = []
+    monitor = GpuMonitor(readings.extend)
+    monitor.launched(os.getpid(), fake_nvml.uuid())
+    await monitor.refresh()
+    fake_nvml.change(used_bytes=22 * GIB)
+    monitor.ready()
+    for _ in range(2):
+        await monitor.refresh()
+        assert (readings[-1].engine_bytes, readings[-1].other_bytes) == (15 * GIB, 7 * GIB)
