@@ -137,7 +137,7 @@ class EngineMonitor:
             launch.exited = True
             launch.poll_slots(False)
         self._publish(Reading())
-        self._wake.set()
+        self.empty_request_log()  # some builds write the replies' token ids there
 
     async def catch_up(self) -> None:
         try:
@@ -158,6 +158,10 @@ class EngineMonitor:
         return tuple(
             OpenRequest(**{name: getattr(turn, name) for name in shown}) for turn in self._open_turns()
         )
+
+    @property
+    def follows_an_engine(self) -> bool:
+        return bool(self._launches)
 
     def empty_request_log(self) -> None:
         """Have the engine's request log emptied as soon as the engine is idle."""
@@ -181,6 +185,8 @@ class EngineMonitor:
         """After `run` has ended: record what is left."""
         self.exited()
         await self._step(final=True)
+        if self._last_log:
+            await asyncio.to_thread(self._last_log.empty_beyond, 0)
 
     async def _step(self, *, final: bool = False) -> bool:
         """Read what is new, and say whether there is reason to look again soon."""

@@ -1,7 +1,9 @@
 """Wires the monitors, the charts, the history and the insights to the runner's feed."""
 
 import asyncio
+import contextlib
 import logging
+import os
 import time
 from collections.abc import Coroutine, Iterable
 from typing import Any
@@ -44,6 +46,7 @@ class Monitoring:
         self._advisor = Advisor()
         self._cache_use = CacheUse()
         self._history = History(paths.data / "history.sqlite")
+        self._request_log = paths.request_log
         self._reading = Reading()
         self._last_request: RequestRecord | None = None
         self._last_answered: RequestRecord | None = None
@@ -202,7 +205,11 @@ class Monitoring:
 
     def _on_cleared(self) -> None:
         self._last_request = None
-        self._engine.empty_request_log()
+        if self._engine.follows_an_engine:
+            self._engine.empty_request_log()
+        else:  # a runner that was killed has left it full
+            with contextlib.suppress(OSError):
+                os.truncate(self._request_log, 0)
         self._publish()
 
     def _post(self, notices: Iterable[Notice]) -> None:

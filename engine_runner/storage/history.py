@@ -179,7 +179,7 @@ class HistoryStore:
         return tuple(DayTotal(**dict(zip(names, row, strict=True))) for row in rows)
 
     def clear(self) -> int:
-        """Erase everything, from the file's free pages too."""
+        """Erase everything, from the file's free pages too, and a damaged file that was set aside."""
 
         def erase(database: sqlite3.Connection) -> int:
             count = database.execute("DELETE FROM requests").rowcount
@@ -190,7 +190,9 @@ class HistoryStore:
             database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
             return count
 
-        return self._use(erase)
+        count = self._use(erase)
+        self.path.with_suffix(".damaged").unlink(missing_ok=True)
+        return count
 
     def close(self) -> None:
         if self._database:

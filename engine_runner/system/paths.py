@@ -50,6 +50,11 @@ class Paths:
         return self.state / "logs"
 
     @property
+    def request_log(self) -> Path:
+        """Where NInfer reports on each request."""
+        return self.logs / "requests.jsonl"
+
+    @property
     def run(self) -> Path:
         """Files that mean something only while their process lives. Also the runner's working folder."""
         return self.state / "run"

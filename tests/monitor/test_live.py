@@ -136,6 +136,22 @@ def test_an_insight_reaches_the_status_and_the_history_commands_work(app, tmp_pa
     wait_until(lambda: (app.paths.logs / "requests.jsonl").stat().st_size == 0)
 
 
+def test_the_engines_log_of_token_ids_is_emptied_at_a_stop_and_by_clear_after_a_crash(app, tmp_path):
+    serve(app, tmp_path)
+    chat(app, "Hello")
+    assert app.paths.request_log.stat().st_size
+    app.client.stop()
+    wait_until(lambda: app.paths.request_log.stat().st_size == 0)
+    assert history(app, 1)[0].decode_tok_s
+
+    app.client.start()
+    chat(app, "Hello")
+    app.kill_runner()
+    assert app.paths.request_log.stat().st_size
+    app.cli("history", "clear", "--yes")
+    assert app.paths.request_log.stat().st_size == 0
+
+
 def test_watching_keeps_the_card_live_and_leaving_lets_it_sleep(app, fake_nvml):
     app.env.update(fake_nvml.env)
     app.client.call(ReadSeries())

@@ -98,6 +98,8 @@ def test_a_damaged_file_is_set_aside(store):
     store.add([request()])
     assert seconds(store) == [0]
     assert store.path.with_suffix(".damaged").read_bytes() == b"no database" * 100
+    store.clear()
+    assert not store.path.with_suffix(".damaged").exists()
 
 
 def test_a_newer_file_is_left_alone(store):
