@@ -1,5 +1,8 @@
-# Kinds of engine build. The first row with one of its `markers` in the binary's --help is the one.
+# Kinds of engine build. The first row with two of its `markers` in the binary's --help is the one. The forks copy
+# each other's flags every week, so one alone proves nothing.
 #
+#   least_markers  1 for a row that differs from the next by a single flag, or only by its age
+#   unless       flags that rule the row out
 #   containers   the .ninfer versions that it reads, unless its help names one of `container_hints`
 #   limits       the largest value of an option, where that depends on the build
 #   conflicts    pairs of options that only this build refuses
@@ -13,7 +16,7 @@ container_hints:
 builds:
   - name: llama.cpp
     family: llama.cpp
-    markers: [ctx-size]
+    markers: [ctx-size, n-gpu-layers, ubatch-size, cache-type-k, n-predict]
 
   - name: omp-ninfer
     family: durable
@@ -33,6 +36,8 @@ builds:
   - name: ninfer-5060-qwen
     family: all
     markers: [embedding-host]
+    least_markers: 1
+    unless: [embedding-residency, fit-context] # those of ninfer-all and of ninfer-3090
     containers: [3]
     limits: {max-concurrency: 32, top-k: 20}
     most_mtp_drafts: 15
@@ -50,6 +55,7 @@ builds:
     config_dialect: ini
     ctrl_c_presses: 2
     store_grace_seconds: *stores
+    splits: true
     memory: ninfer-all
 
   - name: ninfer-3090
@@ -62,12 +68,14 @@ builds:
   - name: NInfer with the classic dialect
     family: classic
     markers: [log-level, device-state-slots, host-kv-mib]
+    least_markers: 1
     containers: [1, 2, 3]
     limits: {max-concurrency: 8, top-k: 20}
 
   - name: NInfer of August 2026
     family: august
     markers: [max-context]
+    least_markers: 1
     containers: [1, 2]
     limits: {max-concurrency: 8}
     conflicts: [[spec=dflash, vision]]

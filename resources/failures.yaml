@@ -3,8 +3,8 @@
 #   match    a regular expression, case-insensitive. `title` and `cause` may use its named groups;
 #            the groups `needed`, `headroom` and `available` are bytes. It is found anywhere in a line of any length,
 #            provided that it spans at most 600 characters
-#   shrink   what step-down may try: `context` or `host` (the pinned cache)
 #   retry    it comes and goes, so the start is tried again before it is reported
+#   shrink   what step-down may try: `context`, `host` (the pinned cache) or `suspend` (doing without it)
 #   startup  it explains only a start that failed; from a serving engine the same words are about one request
 #   request  the message belongs to one request or is only a warning, so it never explains an exit
 
@@ -20,15 +20,10 @@
   cause: NInfer's Linux builds use the system's zlib, libcurl, FFmpeg 6 (Ubuntu 24.04's) or CUDA runtime.
   action: Install the package that holds it (`apt-file search` finds it), or add its folder to LD_LIBRARY_PATH.
 - code: system_too_old
-  match: 'libninfer-runtime\.so: .*version .(?P<name>(?:GLIBCX*|CXXABI)_[\d.]+). not found'
-  title: This Linux is too old for the engine.
-  cause: It lacks {name}, and ninfer-all is made for glibc 2.41.
-  action: Use Debian 13 or Ubuntu 25.04 or later, or choose another engine in `ninfer-tray setup`.
-- code: system_too_old
   match: 'version .(?P<name>(?:GLIBCX*|CXXABI)_[\d.]+). not found'
   title: This Linux is too old for the engine.
   cause: The build needs {name}.
-  action: Use a newer Linux (Ubuntu 24.04 has glibc 2.39, and Debian 13 has 2.41), or build the engine on this machine.
+  action: Install its archive with `ninfer-tray engines install PATH`, which gives it a newer C library of its own.
 - code: missing_dll
   match: '\.dll \(Windows error (?:126|127|14001)\)'
   title: The engine needs a DLL that is missing or too old.
@@ -55,7 +50,19 @@
   cause: Its program works only in the folder that it came with, whole and of one release.
   action: Install the engine again with `ninfer-tray setup`.
 
-# Memory
+# Memory. A refused pin quotes its cause, which the rows after it would take for another shortage.
+- code: pinned_memory
+  match: 'pinning the hybrid prefix cache Host tier failed|failed to pin \d+ MiB'
+  title: &no_pin The engine could not pin system memory for its host cache.
+  cause: &why_no_pin Either RAM is short, or Windows counts pinned memory against a card that is nearly full.
+  action: &smaller_cache Lower `host-context-mib`, `host-kv-mib` or `host-state-slots` in the profile, or close other programs.
+  shrink: host
+- code: suspend_unsupported
+  match: 'model suspend requires CUDA virtual memory management'
+  title: This card or driver cannot suspend a model.
+  cause: It lacks CUDA's virtual memory management.
+  action: Set `model-suspend=off` in the profile. Sleep and pause then stop the engine instead.
+  shrink: suspend
 - code: vram_short
   match: 'reservation requires (?P<needed>\d+) bytes(?: in addition to (?P<headroom>\d+) bytes of automatic headroom)?, but only (?P<available>\d+) bytes'
   title: The context does not fit in the card's free memory.
@@ -91,12 +98,12 @@
   shrink: context
 - code: pinned_memory
   match: 'cudaMallocHost failed|cuda(?:MallocHost|HostAlloc|HostRegister)\b.*cudaErrorMemoryAllocation|Host reservation exceeds available RAM'
-  title: The engine could not pin system memory for its host cache.
-  cause: Either RAM is short, or Windows counts pinned memory against a card that is nearly full.
-  action: Lower `host-kv-mib`, `host-state-slots` or `host-context-mib` in the profile, or close other programs.
+  title: *no_pin
+  cause: *why_no_pin
+  action: *smaller_cache
   shrink: host
 - code: vram_short
-  match: 'cudaMalloc failed|cudaErrorMemoryAllocation|CUDA error: out of memory|failed to allocate CUDA\d* buffer'
+  match: 'cudaMalloc failed|cudaErrorMemoryAllocation|CUDA_ERROR_OUT_OF_MEMORY|CUDA error: out of memory|failed to allocate CUDA\d* buffer'
   title: The card ran out of memory.
   cause: An allocation failed.
   action: *free_vram

@@ -66,6 +66,7 @@ ninfer:
     lm-head-draft:
       {requires: [spec], conflicts: [spec=dspark], also: [{flag: proposal-head, value: optimized}],
        about: Drafts with the model's smaller proposal head.}
+    full-draft-head: {about: "Drafts with the model's whole head, which is slower and saves the proposal head's 340 MiB."}
     ngram-draft-tokens: {type: integer, about: "Tokens copied in each round from text that the reply repeats; 0 saves the VRAM of its graphs."}
     no-cuda-graph: {opposite: cuda-graph, about: "Decodes without CUDA graphs: a little slower, with less VRAM reserved."}
     cuda-graph-allowance-mib: {type: integer, about: The VRAM set aside for CUDA graphs.}
@@ -96,6 +97,7 @@ ninfer:
       about: "Chooses ninfer-all's hybrid cache, which reuses more of an agent's prompts."
     prefix-cache-file:
       {type: path, words: [auto], conflicts: *catalogue, about: Where the cache is saved at a stop; auto is a private file.}
+    concurrent-prefill: {about: Lets a request begin while another's prompt is still being read.}
     model-suspend: {about: "Lets sleep and pause free the card and keep the conversations, in RAM."}
     reasoning-loop: {type: text, words: ["off", stop, conclude], about: What the engine does when thinking goes in circles.}
     structured-output: {about: Holds a reply to the JSON format that its request asks for.}
@@ -124,7 +126,7 @@ ninfer:
     media-live-mib: {type: integer, least: 1, also: [{flag: media-live-capacity, unit: MiB}], about: The memory for images in use.}
     log-level: {type: text, words: [trace, debug, info, warning, error, critical, "off"], about: How much the engine logs.}
     device: {type: integer, about: "The card's number. Always 0, because the engine sees only the chosen card."}
-    devices: {type: text, essential: true, conflicts: [device], about: "Several cards by CUDA number, such as 0,1. No card is bound then."}
+    devices: {type: text, essential: true, conflicts: [device], about: "Several cards by CUDA number, such as 0,1. If you set it, no card is bound."}
     binary-sha256: {type: text, about: "The server's hash, part of a checkpoint's identity; auto measures it."}
     artifact-sha256: {type: text, about: "The model's hash, part of a checkpoint's identity; auto measures it."}
     config-sha256: {type: text, about: A hash that labels this configuration in the engine's status.}
@@ -138,7 +140,7 @@ ninfer:
     session-checkpoint-min-tokens: {type: integer, requires: [session-checkpoint-dir], about: The length from which a conversation is saved after each turn.}
     session-checkpoint-require-origin-auth: {requires: [session-checkpoint-dir], about: Restores only checkpoints signed with this engine's key.}
     shutdown-report: {type: path, words: [auto], about: Where the engine writes what it saved as it stopped.}
-    admission-headroom-mib: {type: integer, about: The memory kept free when a request is admitted.}
+    admission-headroom-mib: {type: integer, about: The VRAM that must stay free once the engine has started.}
     gpu-keep-warm-ms: {type: integer, about: How long the card is kept awake after a request.}
 
 llama.cpp:

@@ -2,6 +2,56 @@
 version: 1
 
 lanes:
+  - id: iq3s-32gb
+    name: Fastest, for two agents
+    summary: A 3-bit Qwen3.8-27B with its whole context, twice over. It reads images, and keeps conversations.
+    engines: &release
+      - ninfer-all-windows-cuda13
+      - ninfer-all-windows-cuda12
+      - ninfer-all-linux-cuda13
+      - ninfer-all-linux-cuda12
+    models: [qwen3.8-27b-iq3s]
+    profile: iq3s-32gb
+    published_speed:
+      RTX 5090: 227 tokens a second in a short chat, says iamwavecut/ninfer-all's docs/gguf.md.
+    trades: &three-bits >-
+      Its weights have 3 bits where the official file has 4 or 5. Its publisher scores it no lower, but not on coding.
+    min_vram_gib: 31
+    one_card: true
+  - id: iq3s-24gb
+    name: Fastest, with the longest context
+    summary: A 3-bit Qwen3.8-27B. It reads images, and keeps conversations through sleep and restarts.
+    engines: *release
+    models: [qwen3.8-27b-iq3s]
+    profile: iq3s-fast
+    published_speed:
+      RTX 3090: 116 tokens a second in a short chat, says iamwavecut/ninfer-all's docs/gguf.md.
+      RTX 4090: 169 tokens a second in a short chat, says iamwavecut/ninfer-all's docs/gguf.md.
+      RTX 5090: 227 tokens a second in a short chat, says iamwavecut/ninfer-all's docs/gguf.md.
+    trades: *three-bits
+    min_vram_gib: 19.5
+  - id: iq3s-team
+    name: Several agents at once
+    summary: The same 3-bit Qwen3.8-27B, for four agents or sub-agents that work at the same time.
+    engines: *release
+    models: [qwen3.8-27b-iq3s]
+    profile: iq3s-team
+    published_speed:
+      RTX 4090: 124 tokens a second, the median of 7,127 agent requests, says a user in ninfer-all's field reports.
+    trades: One agent alone is slower, with half the context and a less precise cache.
+    min_vram_gib: 23
+  - id: release-27b
+    name: The official model file
+    summary: Qwen3.8-27B on a ready-made engine, tuned for speed. It reads images too.
+    engines: *release
+    models: [qwen3.8-27b-v3]
+    profile: agent-dflash2
+    published_speed:
+      RTX 3090: 118 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
+      RTX 4090: 149 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
+      RTX 5090: 236 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
+    trades: Its weights take 5 GiB more of the card, so it is slower and has a shorter, less precise context.
+    min_vram_gib: 23
   - id: durable-4090
     name: Remembers across restarts, RTX 4090
     summary: Qwen3.8-27B. Long conversations are saved, so they carry on quickly after a restart.
@@ -11,6 +61,7 @@ lanes:
     published_speed:
       RTX 4090: >-
         253 tokens a second on a repetitive prompt, and 175 over an 84-case suite, says omp-ninfer v0.20.0.
+    trades: &native It reads no images, has half the context, and leaves little of the card for a desktop.
     card: RTX 4090
     min_vram_gib: 23
     min_ram_gib: 31 # a 32 GiB machine reports a little less
@@ -24,6 +75,7 @@ lanes:
     published_speed:
       RTX 3090: >-
         226 tokens a second on a repetitive prompt, and 156 over an 84-case suite, says omp-ninfer v0.20.0.
+    trades: *native
     card: RTX 3090
     min_vram_gib: 23
     min_ram_gib: 31 # upstream states no floor; the profile pins 20.4 GiB
@@ -37,40 +89,17 @@ lanes:
     published_speed:
       RTX 5090: >-
         193 tokens a second while writing a long document, says omp-ninfer v0.20.0.
+    trades: It needs Docker and much RAM, and has half the context, which it keeps in full precision.
     card: RTX 5090
     min_vram_gib: 31
     min_ram_gib: 28
-  - id: release-27b
-    name: Fast, and reads images
-    summary: Qwen3.8-27B on a ready-made engine, tuned for speed. It reads images too.
-    engines: &release
-      - ninfer-all-windows-cuda13
-      - ninfer-all-windows-cuda12
-      - ninfer-all-linux-cuda13
-      - ninfer-all-linux-cuda12
-    models: [qwen3.8-27b-v3]
-    profile: agent-dflash2
-    published_speed:
-      RTX 3090: 118 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
-      RTX 4090: 149 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
-      RTX 5090: 236 tokens a second in a short chat, says iamwavecut/ninfer-all, measured in September 2026.
-    min_vram_gib: 23
-  - id: iq3s-24gb
-    name: Smaller and faster
-    summary: A 3-bit Qwen3.8-27B that its publisher scores no lower. It leaves more of the card free.
-    engines: *release
-    models: [qwen3.8-27b-iq3s]
-    profile: iq3s-24gb
-    published_speed:
-      RTX 3090: 109 tokens a second, says iamwavecut/ninfer-all's docs/gguf.md.
-      RTX 4090: 146 tokens a second, says iamwavecut/ninfer-all's docs/gguf.md.
-    min_vram_gib: 19.5
   - id: release-35b-a3b
-    name: Several agents at once
-    summary: Qwen3.6-35B-A3B on a ready-made engine. It serves more requests at once.
+    name: An older, larger model
+    summary: Qwen3.6-35B-A3B, of which only a small part works on each token.
     engines: *release
     models: [qwen3.6-35b-a3b-v3]
     profile: agent-moe
+    trades: Its weights fill a 24 GB card, which leaves room for little context.
     min_vram_gib: 23
   - id: iq3s-16gb
     name: The full-size model on 16 GB
@@ -78,6 +107,7 @@ lanes:
     engines: *release
     models: [qwen3.8-27b-iq3s]
     profile: iq3s-16gb
+    trades: It reads no images, and keeps its context in 4 bits.
     published_speed:
       RTX 5080: 159 tokens a second, and 127 after 104,000 tokens, says a user in ninfer-all's field reports.
       RTX 5070 Ti: 133 tokens a second, and 103 after 86,000 tokens, says a user in ninfer-all's field reports.
@@ -88,6 +118,7 @@ lanes:
     engines: [ninfer-5060-qwen-0.1.0]
     models: [qwen3.8-27b-iq3xxs]
     profile: compact-16gb
+    trades: It reads prompts much faster, but its model is coarser and unscored, and a restart forgets conversations.
     published_speed:
       RTX 5060 Ti: >-
         87 tokens a second after a short prompt and 66 after 160,000 tokens, say NInfer-Qwen 0.1.0's notes.
@@ -98,6 +129,7 @@ lanes:
     engines: *release
     models: [bonsai2-27b]
     profile: bonsai-12gb
+    trades: Its weights have under 2 bits, and no coding score is published. It reads no images.
     published_speed:
       RTX 3060: 69 tokens a second, says iamwavecut/ninfer-all's docs/performance.md.
     min_vram_gib: 10.5
@@ -107,6 +139,7 @@ lanes:
     engines: [llama-cpp-cuda, llama-cpp-macos, llama-cpp-cpu]
     models: [qwen3.8-27b-gguf, qwen3.5-9b-gguf, qwen3.5-4b-gguf]
     profile: llama-cpp
+    trades: It is slower than NInfer. Under 24 GB it takes a smaller model, which makes more mistakes.
   - id: bonsai-8gb
     name: A large model on 8 GB, for chat
     summary: Bonsai 2, a heavily compressed 27B model, for short conversations.
@@ -240,7 +273,6 @@ engines:
     reads: [ninfer-1, ninfer-2]
     compute: [8.6]
     min_driver: 580
-    min_glibc: "2.38"
     about_bytes: 375000000
     archive:
       - url: https://github.com/coder903/ninfer/releases/download/v0.6.1-rtx3090-linux-sm86/ninfer-3090-kit-v0.6.1-sm86.tar.gz
@@ -265,6 +297,7 @@ engines:
     reads: [ninfer-3]
     compute: &cuda13 [7.5, 8.0, 8.6, 8.9, 12.0]
     min_driver: 580
+    splits: true
     about_bytes: 3000000000
     release:
       repository: iamwavecut/ninfer-all
@@ -283,6 +316,7 @@ engines:
     reads: [ninfer-3]
     compute: &cuda12 [7.0, 7.5, 8.0, 8.6, 8.9]
     min_driver: 528
+    splits: true
     about_bytes: 3000000000
     release:
       repository: iamwavecut/ninfer-all
@@ -301,7 +335,7 @@ engines:
     reads: [ninfer-3]
     compute: *cuda13
     min_driver: 580
-    min_glibc: "2.41"
+    splits: true
     about_bytes: 3000000000
     release:
       repository: iamwavecut/ninfer-all
@@ -322,7 +356,7 @@ engines:
     reads: [ninfer-3]
     compute: *cuda12
     min_driver: 525
-    min_glibc: "2.41"
+    splits: true
     about_bytes: 3000000000
     release:
       repository: iamwavecut/ninfer-all
@@ -344,7 +378,6 @@ engines:
     reads: [ninfer-3]
     compute: [12.0]
     min_driver: 580
-    min_glibc: "2.39"
     checksums: https://github.com/2-com-org/ninfer-5060-qwen/releases/download/v0.1.0/ninfer-5060-qwen-0.1.0-linux-x64.tar.gz.sha256
     archive:
       - url: https://github.com/2-com-org/ninfer-5060-qwen/releases/download/v0.1.0/ninfer-5060-qwen-0.1.0-linux-x64.tar.gz
@@ -381,6 +414,7 @@ engines:
     executable: llama-server
     conda: llama.cpp >=9222 cuda*
     needs_gpu: true
+    splits: true
     min_driver: 525
 
 models:
@@ -405,7 +439,7 @@ models:
     sha256: eec39564993d6e9c7d5e383382a760f093465c9d163ec9a1bd6b80199514bf3e
   - id: qwen3.6-35b-a3b-v3
     name: Qwen3.6-35B-A3B
-    good_for: Several agents at once. Only a small part of it works on each token.
+    good_for: Quick replies on a 32 GB card. Only a small part of it works on each token.
     licence: Apache-2.0
     origin: ashalliants/ninfer-3090, scripts/download-model.bat at da524b59f182; Neroued/ninfer's manifest agrees
     format: ninfer-3
@@ -423,7 +457,7 @@ models:
     sha256: e715439d19d0e156f43a128d724d50825ccd55a2b2c0f898d37716a7d269f819
   - id: qwen3.8-27b-iq3s
     name: Qwen3.8-27B GSQ-RCO IQ3_S
-    good_for: Coding with an agent on 16 GB, and more speed on 24 GB.
+    good_for: Coding with an agent, on any card from 16 GB.
     quality: >-
       IFBench 80.3 and GPQA-Diamond 88.4 in one run, against the official file's 77.7 and 87.4, says
       iamwavecut/ninfer-all's docs/gguf.md.

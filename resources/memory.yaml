@@ -1,5 +1,12 @@
 # The memory model. docs/profiles.md gives the formula and says where each figure comes from.
 cuda_context_mib: 512
+# What an ordinary desktop holds, as users of ninfer-all report it, and what the driver keeps of each card.
+desktop_mib: {windows: 1300, linux: 500}
+driver_reserve_mib: 400
+# A split model's second CUDA context, workspace and graphs, and a cut between whole layers. It is our guess.
+further_card_mib: 1024
+# The first is ninfer-all's own reserve. Windows pins about half its RAM, of which its drivers take a part.
+pinning: {left_free_mib: 3072, windows_own_mib: 2048, least_cache_mib: 1024}
 auto_pool_headroom_mib: 1024
 native_context: 262144
 default_host_kv_mib: 8192

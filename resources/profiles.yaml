@@ -4,6 +4,7 @@
 #   families, cards   the builds and cards that it was published for
 #   build             its row in builds.yaml, where that is not the first family's last
 #   model             the model in memory.yaml that it was published for
+#   sized_to_card     its context and pool are ceilings: a card gets what it holds beside an ordinary desktop
 #   variants          set on the profiles that read the Windows launcher's tuning variables:
 #                     the profile that each NINFER_SPEC stands for
 
@@ -14,6 +15,7 @@
   families: [all]
   model: 27b
   variants: &agent {dflash2: agent-dflash2, mtp: agent-mtp, none: tuned-none}
+  sized_to_card: true
   arguments: >-
     --max-concurrency 1 --max-context 172032 --kv-capacity 172032 --kv-dtype rk4v4
     --spec dflash2 --draft-tokens 7 --lm-head-draft --embedding-q4 --gdn-state-fp16
@@ -29,6 +31,7 @@
   families: [all]
   model: 27b
   variants: *agent
+  sized_to_card: true
   arguments: >-
     --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
     --spec mtp --draft-tokens 3 --lm-head-draft --embedding-q4 --lm-head-q6 --gdn-state-fp16
@@ -44,6 +47,7 @@
   families: [all]
   model: 35b
   variants: {mtp: agent-moe, none: moe-none}
+  sized_to_card: true
   arguments: >-
     --max-concurrency 2 --max-context 262144 --kv-capacity 262144 --kv-dtype rk4v4
     --spec mtp --draft-tokens 3 --lm-head-draft --mtp-experts-q4 --gdn-state-fp16 --prefill-chunk 512
@@ -104,6 +108,7 @@
   model: 27b
   # The memory model comes out this far above the lane's published peak of 22,639 MiB.
   vram_correction_mib: -1964
+  host_mapped_mib: 1288
   arguments: >-
     --model-id qwen3.8-27b --binary-sha256 auto --artifact-sha256 auto
     --config-sha256 0851d97937e45ccbe3233cc2e71f480f7797ed106c39e46bba3a5614dda12d2b
@@ -123,8 +128,9 @@
   families: [durable]
   cards: ["3090"]
   model: 27b
-  # No peak is published for this lane, so it borrows the RTX 4090's correction.
-  vram_correction_mib: -1964
+  # The memory model comes out this far above the lane's published peak of 22,584 MiB.
+  vram_correction_mib: -2669
+  host_mapped_mib: 1288
   power_cap_watts: 350
   arguments: >-
     --model-id q38-ninfer --binary-sha256 auto --artifact-sha256 auto
@@ -242,6 +248,57 @@
     --max-private-continuations 8 --max-shared-prefixes 8 --host-state-slots 32 --host-kv-mib 8192
     --auto-prefix-grid
 
+- id: iq3s-fast
+  title: Qwen3.8-27B IQ3_S, fastest
+  summary: DFlash2 drafting, a precise cache, images, and as much of the model's context as the card holds.
+  source: iamwavecut/ninfer-all's docs/gguf.md and field reports, with the options for agents
+  families: [all]
+  model: 27b
+  model_bytes: 15017456896
+  model_bundle: dflash2
+  sized_to_card: true
+  arguments: >-
+    --model-id qwen3.8-27b-iq3s --max-concurrency 1 --max-context 262144 --kv-capacity 262144 --kv-dtype rk8v4
+    --gdn-state-fp16 --spec dflash2 --draft-tokens 5
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --use-alt-prefix-caching --prefix-cache-file auto --model-suspend --preserve-thinking
+    --reasoning-loop conclude --default-thinking-budget 16384 --unconstrained-response-format
+
+- id: iq3s-32gb
+  title: Qwen3.8-27B IQ3_S, 32 GB
+  summary: As iq3s-fast, with room for a second long conversation at the same time.
+  source: iamwavecut/ninfer-all's docs/gguf.md and field reports, with the options for agents
+  cards: ["5090"]
+  families: [all]
+  model: 27b
+  model_bytes: 15017456896
+  model_bundle: dflash2
+  sized_to_card: true
+  arguments: >-
+    --model-id qwen3.8-27b-iq3s --max-concurrency 2 --max-context 262144 --kv-capacity 524288 --kv-dtype rk8v4
+    --gdn-state-fp16 --spec dflash2 --draft-tokens 5 --concurrent-prefill
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --use-alt-prefix-caching --prefix-cache-file auto --model-suspend --preserve-thinking
+    --reasoning-loop conclude --default-thinking-budget 16384 --unconstrained-response-format
+
+- id: iq3s-team
+  title: Qwen3.8-27B IQ3_S, four requests
+  summary: Four agents at once share a pool that fills the card, with a 4-bit cache and MTP drafting.
+  source: a user's RTX 4090 in iamwavecut/ninfer-all's field reports, with the options for agents
+  # No reservation of four requests is published, so each further one is given 128 MiB of doubt.
+  vram_correction_mib: 384
+  families: [all]
+  model: 27b
+  model_bytes: 15017456896
+  model_bundle: dflash2
+  sized_to_card: true
+  arguments: >-
+    --model-id qwen3.8-27b-iq3s --max-concurrency 4 --max-context 131072 --kv-capacity 524288 --kv-dtype rk4v4
+    --gdn-state-fp16 --spec mtp --draft-tokens 3 --concurrent-prefill --default-max-tokens 32768
+    --max-pending-requests 16 --pending-timeout-ms 600000 --vision --vision-residency overlay
+    --use-alt-prefix-caching --prefix-cache-file auto --model-suspend --preserve-thinking
+    --reasoning-loop conclude --default-thinking-budget 16384 --unconstrained-response-format
+
 - id: iq3s-24gb
   title: Qwen3.8-27B IQ3_S, 24 GB
   summary: The smaller, faster Qwen3.8-27B with a precise cache and MTP drafting.
@@ -250,6 +307,7 @@
   model: 27b
   model_bytes: 15017456896
   model_bundle: dflash2
+  sized_to_card: true
   arguments: >-
     --model-id qwen3.8-27b-iq3s --max-context 176128 --kv-capacity 176128 --kv-dtype rk8v4 --gdn-state-fp16
     --spec mtp --draft-tokens 3 --default-thinking-budget 16384
@@ -264,8 +322,9 @@
   model: 27b
   model_bytes: 15017456896
   model_bundle: dflash2
+  sized_to_card: true
   arguments: >-
-    --model-id qwen3.8-27b-iq3s --max-context 106496 --kv-capacity 106496 --kv-dtype rk4v4 --gdn-state-fp16
+    --model-id qwen3.8-27b-iq3s --max-context 131072 --kv-capacity 131072 --kv-dtype rk4v4 --gdn-state-fp16
     --spec mtp --draft-tokens 3 --default-thinking-budget 16384
     --max-pending-requests 16 --pending-timeout-ms 600000 --use-alt-prefix-caching --prefix-cache-file auto
     --model-suspend --preserve-thinking --reasoning-loop conclude --unconstrained-response-format
@@ -278,6 +337,9 @@
   model: 27b
   model_bytes: 9520051456
   model_bundle: dflash2
+  # The largest contexts that its publisher started on 11 and 12 GB leave about this much unexplained.
+  vram_correction_mib: 512
+  sized_to_card: true
   arguments: >-
     --model-id bonsai2-27b --max-context 143360 --kv-capacity 143360 --kv-dtype rk4v4 --gdn-state-fp16
     --spec mtp --draft-tokens 3 --default-thinking-budget 16384

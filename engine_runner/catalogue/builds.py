@@ -81,6 +81,8 @@ class BuildKind(Struct, frozen=True, forbid_unknown_fields=True):
     name: str
     family: FamilyName
     markers: tuple[str, ...]
+    least_markers: int = 2
+    unless: tuple[str, ...] = ()
     containers: tuple[int, ...] = ()
     limits: dict[str, int] = {}
     conflicts: tuple[tuple[str, str], ...] = ()
@@ -91,10 +93,16 @@ class BuildKind(Struct, frozen=True, forbid_unknown_fields=True):
     """Its row under `builds` in memory.yaml, if it has one."""
     config_dialect: Literal["toml", "ini"] | None = None
     """The form of the file that --config names, where such a file can hold the key."""
+    splits: bool = False
+    """Its --devices puts a model's layers on several cards."""
     ctrl_c_presses: int = 1
     grace_seconds: float = 10
     store_grace_seconds: dict[str, float] = {}
     """The grace instead, with a flag that makes it write its cache to disk as it stops."""
+
+    def is_known_by(self, flags: Collection[str]) -> bool:
+        shown = sum(marker in flags for marker in self.markers)
+        return shown >= self.least_markers and not any(flag in flags for flag in self.unless)
 
     def stop_grace(self, arguments: Collection[str]) -> float:
         stores = [seconds for flag, seconds in self.store_grace_seconds.items() if f"--{flag}" in arguments]

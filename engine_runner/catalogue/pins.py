@@ -129,6 +129,8 @@ class EnginePin(_Row, frozen=True, kw_only=True):
     compute: tuple[float, ...] = ()
     """The compute capabilities that it was built for."""
     needs_gpu: bool = False
+    splits: bool = False
+    """It can spread a model over several cards."""
     min_driver: int = 0
     min_glibc: str | None = None
     needs: tuple[Prerequisite, ...] = ()
@@ -160,9 +162,13 @@ class Lane(_Row, frozen=True, kw_only=True):
     card: str | None = None
     """The one card that it is for, by the end of its name."""
     min_vram_gib: float = 0
+    one_card: bool = False
+    """It is not worth a second card, so the first must have that memory alone."""
     min_ram_gib: float = 0
     note: str = ""
     """Told to whoever sets it up."""
+    trades: str = ""
+    """What it gives up against the lanes beside it."""
     changes_files: bool = False
     """Its engine has the August tool parser."""
     published_speed: dict[str, str] = {}

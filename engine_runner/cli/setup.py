@@ -22,6 +22,9 @@ from engine_runner.cli.starting import progress_printer, report_ready
 from engine_runner.client import Client
 from engine_runner.flows.machines import wsl_machine
 from engine_runner.flows.setup import (
+    TAKE_ALL_THE_SAME,
+    card_choices,
+    chosen_cards,
     describe_offer,
     describe_step,
     describe_switch,
@@ -34,7 +37,8 @@ from engine_runner.flows.setup import (
     script_lane,
     usable,
 )
-from engine_runner.formats.units import format_bytes, format_rate
+from engine_runner.formats.units import format_rate
+from engine_runner.formats.wording import CHANGES_FILES
 from engine_runner.protocol.codes import KEYRING_CODES, PORT_CODES, Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallOmp, Selection
@@ -56,7 +60,7 @@ app = typer.Typer()
 def adopt_script_install(client: Client, choice: SetupChoice, assume_yes: bool) -> SetupChoice:
     """The choice to go on with. It may have made WSL the active machine.
 
-    With --yes alone nothing is installed in WSL and no server is stopped; naming the lane does the first.
+    Its engine can alter what an agent writes, so it is taken only if the user names it or says yes.
     """
     lane = script_lane()
     if choice.engine or choice.model or choice.lane not in (None, lane):
@@ -69,7 +73,8 @@ def adopt_script_install(client: Client, choice: SetupChoice, assume_yes: bool) 
     if not (found := client.call(FindScriptInstall())) or not (found.model or choice.lane):
         return choice
     err.print(f"Found the build of ninfer-4090-setup: {found.engine}")
-    if asks and not choice.lane and not confirm("Use it and its model where they are?", default=True):
+    if not choice.lane and not (asks and confirm("Use that older engine and its model?", default=False)):
+        err.print(f"`ninfer-tray setup --lane {lane}` takes it over.")
         return choice
     if found.server_pid:
         running = f"Its server is running as process {found.server_pid}, and holds the card."
@@ -96,8 +101,8 @@ def pick_lane(client: Client, assume_yes: bool) -> str | None:
     """None keeps the present set-up."""
     survey = recommend(client).survey
     if not assume_yes and must_choose_card(survey):
-        cards = {gpu.uuid: f"{gpu.name or gpu.uuid}, {format_bytes(gpu.total_bytes)}" for gpu in survey.gpus}
-        preset = (survey.machine.gpu or survey.gpus[0]).uuid
+        cards = card_choices(survey)
+        preset = chosen_cards(survey) or survey.gpus[0].uuid
         client.call(ChangeSettings({"gpu": _choose("Which card", cards, preset)}))
         survey = recommend(client).survey
     for check in survey.checks:
@@ -241,10 +246,19 @@ def _install(client: Client, choice: SetupChoice, assume_yes: bool) -> Selection
     plan = client.call(PlanSetup(choice))
     err.print(f"Engine: {describe_step(plan.engine)}\nModel:  {describe_step(plan.model)}")
     show_notices(plan.notices)
+    if plan.changes_files:
+        _ask_about_changed_files(assume_yes)
     has_work = {plan.engine.action, plan.model.action} != {"use"}
     if has_work and not assume_yes and not confirm("Go ahead?", default=True):
         raise typer.Abort
     return run_job(client, ApplySetup(choice)).selection
+
+
+def _ask_about_changed_files(assume_yes: bool) -> None:
+    warn(CHANGES_FILES)
+    if not (assume_yes or confirm(TAKE_ALL_THE_SAME, default=False)):
+        hint = "Add --yes to take it, or run `ninfer-tray setup` alone for an engine that does not do this."
+        raise TrayError(Code.CHANGES_FILES, "Nothing was set up.", hint)
 
 
 def _offer_to_start(client: Client, others: NextLanes) -> bool:

@@ -152,7 +152,8 @@ class LaunchPlan:
     expected: Served
     family: Family
     stop: StopRecipe
-    gpu_uuid: str | None = None
+    gpu_uuids: tuple[str, ...] = ()
+    """The cards that it is bound to."""
     request_log: Path | None = None
     """Where NInfer appends its JSON lines; None on a build without that log."""
     notices: tuple[Notice, ...] = ()
@@ -163,6 +164,10 @@ class LaunchPlan:
     """It can give the card back and keep its conversations."""
     memory_advice: str = ""
     """What only the planner knows, for a failure that is about the card's memory."""
+
+    @property
+    def gpu_uuid(self) -> str | None:
+        return next(iter(self.gpu_uuids), None)
 
     @property
     def url(self) -> str:

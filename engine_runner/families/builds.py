@@ -114,7 +114,7 @@ def recognise(help_text: str, devices: str = "") -> Build | None:
     if "port" not in flags:
         flags = mentioned_flags(help_text) | flags
     table = build_table()
-    kind = next((kind for kind in table.builds if any(marker in flags for marker in kind.markers)), None)
+    kind = next((kind for kind in table.builds if kind.is_known_by(flags)), None)
     if kind is None:
         return None
     hints = (versions for hint, versions in table.container_hints.items() if hint in help_text)

@@ -37,7 +37,7 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     cause: str
     action: str
-    shrink: Literal["context", "host"] | None = None
+    shrink: Literal["context", "host", "suspend"] | None = None
     retry: bool = False
     startup: bool = False
     request: bool = False

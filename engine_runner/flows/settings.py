@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from engine_runner.client import Client, TrayError
-from engine_runner.launch.cards import choose_gpu
+from engine_runner.launch.card_sets import choose_cards
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.machines import RUNNERS_SETTINGS
 from engine_runner.protocol.profiles import ShowProfile
@@ -49,7 +49,7 @@ def doubt_about(client: Client, name: str, value: Any) -> str | None:
         if name == "profile":
             client.call(ShowProfile(value))
         elif name == "gpu":
-            choose_gpu(client.status().gpus, value)
+            choose_cards(client.status().gpus, value)
         elif name in ("engine", "model") and client.active_kind() == "local" and not Path(value).is_file():
             return f"There is no file {value}, so the engine cannot start."
     except TrayError as error:

@@ -21,6 +21,7 @@ from engine_runner.protocol.setup import (
 )
 from engine_runner.protocol.snapshot import Snapshot
 
+TAKE_ALL_THE_SAME = "Set it up all the same?"
 _REFUSALS = (Code.LANE_UNSUITED, Code.MISSING_PREREQUISITES, Code.CHECKPOINTS_NOT_LOCAL)
 
 
@@ -55,6 +56,23 @@ def must_choose_card(survey: Survey) -> bool:
     return len(survey.gpus) > 1 or (bool(survey.gpus) and (survey.card_gone or not survey.machine.gpu))
 
 
+def card_choices(survey: Survey) -> dict[str, str]:
+    """The values that the setting `gpu` can be given, each with its words."""
+    choices = {}
+    for gpu in survey.gpus:
+        memory = f"{format_bytes(gpu.free_bytes)} free of {format_bytes(gpu.total_bytes)}"
+        choices[gpu.uuid] = f"{gpu.name or gpu.uuid}, {memory}"
+    if survey.pair:
+        choices[survey.pair.setting] = f"Two cards together. {survey.pair.gain} It is no faster."
+    if (chosen := chosen_cards(survey)) and chosen not in choices:
+        choices[chosen] = f"The {len(survey.machine.cards)} cards that you chose"
+    return choices
+
+
+def chosen_cards(survey: Survey) -> str | None:
+    return None if survey.card_gone else ",".join(card.uuid for card in survey.machine.cards) or None
+
+
 def next_lane(survey: Survey, tried: Collection[str]) -> LaneOffer | None:
     """What to offer when these lanes have failed. One that needs no other model comes first."""
     failed = [lane for lane in survey.lanes if lane.id in tried]
@@ -66,7 +84,8 @@ def next_lane(survey: Survey, tried: Collection[str]) -> LaneOffer | None:
         last_resort = lane.id == STARTER and survey.recommended != STARTER
         return (*keeps_model, last_resort, lane.engine in doubtful_engines, lane.id != survey.recommended)
 
-    others = (lane for lane in usable(survey) if not (lane.id in tried or lane.missing or lane.failure))
+    sound = (lane for lane in usable(survey) if not (lane.missing or lane.failure or lane.changes_files))
+    others = (lane for lane in sound if lane.id not in tried)
     return min(others, key=rank, default=None)
 
 
@@ -116,13 +135,24 @@ def offer_facts(offer: LaneOffer) -> list[tuple[str, str]]:
     facts = {
         "Model": offer.model_name,
         "Download": format_bytes(offer.download_bytes) if offer.download_bytes else "",
-        "Context": f"{offer.context_tokens:,} tokens" if offer.context_tokens else "",
+        "Context": _describe_context(offer),
         "Published speed": offer.published_speed,
+        "Trade-off": offer.trades,
         "Memory": offer.fits_now,
         "Engine from": offer.publisher,
         "Licences": offer.licences,
     }
     return [(label, text) for label, text in facts.items() if text]
+
+
+def _describe_context(offer: LaneOffer) -> str:
+    if not offer.context_tokens:
+        return ""
+    is_estimate = offer.fit and offer.fit.verdict == "steps_down"
+    words = f"{'About ' if is_estimate else ''}{offer.context_tokens:,} tokens"
+    if offer.concurrency and offer.concurrency > 1:
+        words += f", with {offer.concurrency} requests at once"
+    return f"{words}, over {offer.card_count} cards" if offer.card_count > 1 else words
 
 
 def describe_step(step: PlannedStep) -> str:

@@ -96,7 +96,10 @@ def describe_update(update: EngineUpdate) -> tuple[str, str]:
     )
 
 
-CHANGES_FILES = "This engine can change what an agent writes to a file: 3.10 becomes 3.1, and indents go."
+CHANGES_FILES = (
+    "With Codex, or any agent on the Responses API, this engine can change what the agent writes to a file: "
+    "3.10 becomes 3.1, and indents go."
+)
 
 
 def describe_offer(offer: ModelOffer) -> str:

@@ -190,7 +190,7 @@ class Command:
             for name, value in self._options.items()
         }
         profile = self._setup.profile
-        altered = bool(profile.changes or profile.extra) or self._options != profile.options
+        altered = bool(profile.changes or profile.extra) or self._options != profile.written_options
         if altered and "config-sha256" in options and "config-sha256" not in profile.changes:
             described = repr((sorted(self._options.items()), profile.extra))
             options["config-sha256"] = hashlib.sha256(described.encode()).hexdigest()

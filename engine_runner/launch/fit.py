@@ -1,15 +1,15 @@
 """Which profiles fit the memory that is free. It informs and warns; it never blocks a start."""
 
-import contextlib
 import dataclasses
 from collections.abc import Iterator, Mapping
 
-import psutil
 from msgspec import structs
 
-from engine_runner.catalogue.builds import vocabulary
+from engine_runner.catalogue.builds import typical_build, vocabulary
 from engine_runner.formats.units import format_bytes
-from engine_runner.launch.cards import choose_gpu, who_holds
+from engine_runner.launch.card_sets import Cards, choose_cards, pooled
+from engine_runner.launch.cards import who_holds
+from engine_runner.launch.sizing import Ram, ordinary_room, placed, under_windows, with_pinnable_cache
 from engine_runner.launch.resolve import Setup, Setups, suits_weights
 from engine_runner.launch.step_down import Reduction, Subject, reduced, within
 from engine_runner.profiles.edits import with_values
@@ -25,7 +25,7 @@ from engine_runner.profiles.estimate import (
     workload_of,
 )
 from engine_runner.profiles.options import Options, number
-from engine_runner.profiles.profile import Profile, published_profiles
+from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import check_rules
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -34,7 +34,7 @@ from engine_runner.protocol.profiles import LEAST_CONTEXT, EstimateFit, Fit, Fit
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
-from engine_runner.system.processes import process_tree, with_descendants
+from engine_runner.system.processes import process_tree
 
 TOLERANCE_BYTES = 512 * MIB
 """How far the published measurements of the same card disagree with each other."""
@@ -42,11 +42,33 @@ _STEP_TOKENS = 1024
 _AMPLE_SHARE = 0.75
 
 
-def fit_profile(profile_id: str, gpu: Gpu | None, free_ram: int | None) -> Fit:
-    """A built-in profile with the build and the model that it was published for."""
-    return fit_as_published(
-        Profile.built_in(published_profiles()[profile_id]), gpu.free_bytes if gpu else None, free_ram
+@dataclasses.dataclass(frozen=True)
+class Forecast:
+    """How a profile would do here, with the build and the model that it was published for."""
+
+    now: Fit
+    ordinarily: Fit
+    """Beside an ordinary desktop, whatever holds the card just now."""
+    concurrency: int
+    card_count: int
+
+
+def forecast(profile: Profile, cards: Cards, ram: Ram, *, windows: bool) -> Forecast:
+    base, load = profile.base, workload_of(profile)
+    can_split = bool(base and typical_build(base.families[0], base.build).splits)
+    profile, used = placed(profile, load, cards, windows=windows, can_split=can_split)
+    profile = with_pinnable_cache(profile, load, ram)
+    now = fit_as_published(profile, _free_bytes(used), ram.free_bytes)
+    return Forecast(
+        now=now,
+        ordinarily=fit_as_published(profile, ordinary_room(used, windows=windows), None),
+        concurrency=now.step_down_concurrency or number(profile.options, vocabulary(profile.engine).concurrency, 1),
+        card_count=len(used),
     )
+
+
+def _free_bytes(cards: Cards) -> int | None:
+    return together.free_bytes if (together := pooled(cards)) else None
 
 
 def fit_as_published(profile: Profile, free_vram: int | None, free_ram: int | None) -> Fit:
@@ -63,7 +85,7 @@ def fit_setup(setup: Setup, options: Options, free_vram: int | None, free_ram: i
 
 def fit_warnings(setup: Setup, options: Options, free_ram: int | None, holders: str) -> Iterator[Notice]:
     fit = fit_setup(setup, options, setup.gpu.free_bytes if setup.gpu else None, free_ram)
-    if fit.verdict in ("steps_down", "too_large") and "devices" not in options:
+    if fit.verdict in ("steps_down", "too_large") and "devices" not in setup.profile.written_options:
         if not setup.build.family.needs_card:
             outcome = (
                 f"{setup.build.family.title} will run part of the model on the processor, which is slower."
@@ -159,51 +181,49 @@ def _judge(
 
 def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapshot: Snapshot) -> FitReport:
     """Blocks. The lane is left for the caller: it is the one that set-up recommends."""
-    gpu = choose_gpu(snapshot.gpus, settings.gpu, request.caller.variables.get("CUDA_VISIBLE_DEVICES"))
-    gpu, free_ram, engine_pids = as_for_a_restart(gpu, snapshot.engine_pid)
-    free_vram = gpu.free_bytes if gpu else None
+    chosen = choose_cards(snapshot.gpus, settings.gpu, request.caller.variables.get("CUDA_VISIBLE_DEVICES"))
+    cards, ram = without_our_engine(chosen), Ram.now(snapshot.engine_pid)
+    gpu = pooled(cards)
     fits: dict[str, Fit] = {}
     suited = []
     for profile in _asked_for(setups, settings, request):
         if setup := _setup_for(setups, settings, profile, request):
-            fits[profile.id] = fit_setup(
-                setup, setup.spell(setup.profile.options).options, free_vram, free_ram
-            )
+            fits[profile.id] = fit_of_a_restart(setup, cards, ram)
             if is_made_for(setup, gpu):
                 suited.append(profile.id)
         else:
-            fits[profile.id] = fit_as_published(profile, free_vram, free_ram)
-    processes = nvml.read_processes(gpu.uuid) if gpu else None
+            fits[profile.id] = forecast(profile, cards, ram, windows=under_windows()).now
+    ours = process_tree(snapshot.engine_pid) if snapshot.engine_pid else frozenset()
+    holders = (
+        who_holds(card, [each for each in nvml.read_processes(card.uuid) or () if each.pid not in ours])
+        for card in cards
+    )
     return FitReport(
         gpu_uuid=gpu.uuid if gpu else None,
         gpu_name=gpu.name if gpu else None,
-        free_vram_bytes=free_vram,
-        free_ram_bytes=free_ram,
-        holders=who_holds(gpu, [process for process in processes or () if process.pid not in engine_pids]),
+        free_vram_bytes=_free_bytes(cards),
+        free_ram_bytes=ram.free_bytes,
+        holders=" ".join(filter(None, holders)),
         fits=tuple(fits.values()),
         best_profile=None if request.id else best_fit({name: fits[name] for name in suited}),
     )
 
 
-def free_ram_without(engine_pid: int | None) -> int:
-    memory, held = psutil.virtual_memory(), 0
-    with contextlib.suppress(psutil.Error):  # it has just ended
-        held = sum(each.memory_info().rss for each in with_descendants(engine_pid)) if engine_pid else 0
-    return min(memory.available + held, memory.total)
+def fit_of_a_restart(setup: Setup, cards: Cards, ram: Ram) -> Fit:
+    """The whole profile's fit on the chosen cards, which are given as they would be without our engine."""
+    unsized = dataclasses.replace(setup, profile=setup.profile.changed({}))
+    setup = unsized.placed_on(cards).with_cache_for(ram)
+    return fit_setup(setup, setup.spell(setup.profile.options).options, _free_bytes(setup.cards), ram.free_bytes)
 
 
-def as_for_a_restart(gpu: Gpu | None, engine_pid: int | None) -> tuple[Gpu | None, int, frozenset[int]]:
-    """The card and the free RAM without the running engine, and that engine's processes."""
-    if engine_pid and gpu and gpu.engine_bytes and gpu.free_bytes is not None:
-        gpu = structs.replace(gpu, free_bytes=gpu.free_bytes + gpu.engine_bytes, used_bytes=gpu.other_bytes)
-    return gpu, free_ram_without(engine_pid), process_tree(engine_pid) if engine_pid else frozenset()
-
-
-def lane_fit(profile: str | None, report: FitReport) -> Fit | None:
-    """The fit of a lane's profile with its published model."""
-    if (published := published_profiles().get(profile or "")) is None:
-        return None
-    return fit_as_published(Profile.built_in(published), report.free_vram_bytes, report.free_ram_bytes)
+def without_our_engine(cards: Cards) -> Cards:
+    """The cards as a restart would find them."""
+    return tuple(
+        structs.replace(card, free_bytes=card.free_bytes + card.engine_bytes, used_bytes=card.other_bytes)
+        if card.engine_bytes and card.free_bytes is not None
+        else card
+        for card in cards
+    )
 
 
 def best_fit(fits: Mapping[str, Fit]) -> str | None:

@@ -1,6 +1,7 @@
 """Turns settings into launches on this machine, and learns from how they went."""
 
 import contextlib
+import os
 import threading
 import time
 from collections.abc import Collection, Iterator, Sequence
@@ -14,19 +15,21 @@ from engine_runner.families.spelling import Spelled
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
 from engine_runner.launch.cards import heavy_user, who_holds
 from engine_runner.launch.command import Command, LaunchValues, keep_conversations
-from engine_runner.launch.fit import fit_setup, fit_warnings, free_ram_without
+from engine_runner.launch.fit import fit_setup, fit_warnings
 from engine_runner.launch.resolve import Setup, Setups, model_cautions
 from engine_runner.launch.step_down import (
     MOST_REFUSALS,
     Conditions,
-    Learned,
     Reduction,
     Subject,
     after_refusal,
     reduced,
-    setup_key,
     when_memory_is_back,
 )
+from engine_runner.launch.lessons import Learned, setup_key
+from engine_runner.launch.notices import lowered_options, memory_advice, setup_notices, step_down_notice
+from engine_runner.launch.card_sets import Cards, as_setting, pooled
+from engine_runner.launch.sizing import Ram
 from engine_runner.profiles import variables
 from engine_runner.profiles.options import Options, engine_environment
 from engine_runner.profiles.rules import cautions
@@ -42,70 +45,6 @@ from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
-
-_SHRINKABLE = {
-    "max-context": "the context from {:,} to {:,} tokens",
-    "ctx-size": "the context from {:,} to {:,} tokens",
-    "kv-capacity": "the KV pool from {:,} to {:,} tokens",
-    "max-concurrency": "the requests served at once from {:,} to {:,}",
-    "ngram-draft-tokens": "copy drafting from {:,} to {:,} tokens",
-    "device-state-slots": "the states kept on the card from {:,} to {:,}",
-    "prefill-chunk": "the prefill chunk from {:,} to {:,}",
-    "host-state-slots": "the host cache's states from {:,} to {:,}",
-    "host-kv-mib": "the host KV cache from {:,} to {:,} MiB",
-    "host-context-mib": "the host cache from {:,} to {:,} MiB",
-}
-
-
-def setup_notices(setup: Setup, spelled: Spelled) -> Iterator[Notice]:
-    yield from cautions(setup.profile, spelled.options)
-    yield from model_cautions(setup.profile, setup.model, setup.gpu)
-    if spelled.left_out:
-        yield Notice(
-            Code.OPTIONS_LEFT_OUT,
-            f"Left out, because this build does not have them: {', '.join(spelled.left_out)}.",
-            f"The engine runs without them. The rest of {setup.profile.id} applies.",
-        )
-
-
-def lowered_options(full: Options, actual: Options) -> tuple[str, ...]:
-    return tuple(name for name in _SHRINKABLE if name in actual and actual[name] != full.get(name))
-
-
-def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
-    changed = lowered_options(full, actual)
-    # The pool is worth a word only where it does not simply follow the context.
-    changed = tuple(name for name in changed if name != "kv-capacity" or "max-context" not in changed)
-    cuts = [
-        _SHRINKABLE[name].format(int(float(full[name])), int(float(actual[name])))
-        if name in full
-        else _SHRINKABLE[name].replace("from {:,} ", "").format(int(float(actual[name])))
-        for name in changed
-    ]
-    card_is_short = not all(name.startswith("host-") for name in changed)
-    reason = "Memory is short" if card_is_short else "The engine could not pin enough system memory"
-    hint = [
-        holders if card_is_short else "",
-        "It goes back up at the first start after the memory is back.",
-    ]
-    return Notice(
-        Code.STEPPED_DOWN,
-        f"{reason}, so this start lowers {', '.join(cuts)}.",
-        " ".join(filter(None, hint)),
-        "warning",
-    )
-
-
-def memory_advice(subject: Subject, may_step_down: bool, holders: str) -> str:
-    """Added to a failure for lack of VRAM: who has it, and why step-down did not help."""
-    if not may_step_down:
-        why = "Step-down is turned off."
-    elif subject.context_is_chosen:
-        why = "You set the context yourself, so it was not lowered."
-    else:
-        why = f"Step-down does not go below {LEAST_CONTEXT:,} tokens, or past a few attempts."
-    return f"{holders} {why}".strip()
-
 
 @dataclass(frozen=True)
 class Preview:
@@ -126,7 +65,8 @@ class Preview:
 class _Draft:
     setup: Setup
     subject: Subject
-    gpu: Gpu | None
+    cards: Cards
+    """Those that the engine is bound to."""
     holders: str
     key: str
     conditions: Conditions
@@ -182,14 +122,14 @@ class Planner:
 
     def stamp(self, settings: Settings) -> object:
         """Changes whenever `expect` could answer otherwise for the same settings."""
-        own = (self._paths.state / name for name in ("launches.json", "builds.json", "inventory.json"))
+        own = (self._paths.state / name for name in ("launches.json", "builds.json", "inventory.json", "cards.json"))
         return self.basis(settings), list(map(file_stamp, own))
 
     def plan(self, settings: Settings, caller: Caller, port: int) -> LaunchPlan:
         variables.gateway_port(caller)
         pending, self._next = self._next, None
-        draft = self._draft(settings, caller, pending)
-        setup, gpu = draft.setup, draft.gpu
+        draft = self._draft(settings, caller, pending, Ram.now())
+        setup = draft.setup
         values = draft.command.prepare(port)
         preview = self._describe(draft, values, caller)
         run = preview.invocation
@@ -208,7 +148,7 @@ class Planner:
             family=setup.build.family,
             memory_advice=memory_advice(draft.subject, draft.may_step_down, draft.holders),
             stop=draft.command.stop_recipe(values),
-            gpu_uuid=gpu.uuid if gpu and setup.build.uses_cuda else None,
+            gpu_uuids=tuple(card.uuid for card in draft.cards if setup.build.uses_cuda),
             request_log=draft.command.request_log,
             notices=(*preview.notices, *estimates),
             store=preview.store,
@@ -220,7 +160,7 @@ class Planner:
 
     def preview(self, settings: Settings, caller: Caller) -> Preview:
         """What `plan` would run, with placeholders for the port and the secrets. It prepares nothing."""
-        draft = self._draft(settings, caller, None)
+        draft = self._draft(settings, caller, None, Ram.now(os.getpid()))  # a running engine is our child
         return self._describe(draft, draft.command.preview_values(), caller)
 
     def step_down(self, plan: LaunchPlan, last_lines: Sequence[str]) -> bool:
@@ -252,8 +192,9 @@ class Planner:
             return
         draft, settings = self._attempt.draft, self._attempt.settings
         if draft.may_step_down:
-            is_reduced = draft.reduction.tokens or draft.reduction.host_halvings
-            self._learned.remember_reduction(draft.key, draft.reduction if is_reduced else None)
+            reduction = draft.reduction
+            is_reduced = reduction.tokens or reduction.host_halvings or reduction.no_suspend
+            self._learned.remember_reduction(draft.key, reduction if is_reduced else None)
         # It may be that only the caller's variables made this start work.
         with contextlib.suppress(TrayError):
             self._learned.remember_served(_served_key(self._plain_setup(settings), settings), served)
@@ -265,7 +206,8 @@ class Planner:
             if gpu := setup.gpu if setup.build.uses_cuda else None:
                 fit = fit_setup(setup, setup.spell(setup.profile.options).options, gpu.free_bytes, None)
                 if fit.verdict not in ("fits", "tight"):
-                    return heavy_user(gpu, nvml.read_processes(gpu.uuid), own)
+                    users = (heavy_user(card, nvml.read_processes(card.uuid), own) for card in setup.cards)
+                    return next(filter(None, users), None)
         return None
 
     def forget(self) -> None:
@@ -278,13 +220,16 @@ class Planner:
         with self._inspecting:
             return self.setups.resolve(settings, variables.without_overrides(Caller.current()), recheck=False)
 
-    def _draft(self, settings: Settings, caller: Caller, pending: _NextTry | None) -> _Draft:
+    def _draft(self, settings: Settings, caller: Caller, pending: _NextTry | None, ram: Ram) -> _Draft:
         with self._inspecting:
             setup = self.setups.resolve(settings, caller, nvml.read_gpus())
-        # With `devices` the profile picks several cards by number, and needs to see them all.
-        gpu = None if "devices" in setup.profile.options else setup.gpu
-        key, subject = setup_key(setup, gpu.uuid if gpu else None), Subject(setup.profile, setup.load)
-        now = Conditions(time.time(), gpu.free_bytes if gpu else None, free_ram_without(None))
+        # With `devices` of its own the profile picks several cards by number, and needs to see them all.
+        cards = () if "devices" in setup.profile.written_options else setup.cards
+        key = setup_key(setup, as_setting(cards) or None)
+        setup = setup.with_cache_for(ram)
+        subject, gpu = Subject(setup.profile, setup.load), pooled(cards)
+        now = Conditions(time.time(), gpu.free_bytes if gpu else None, ram.free_bytes)
+        holders = (who_holds(card, nvml.read_processes(card.uuid)) for card in cards if setup.build.uses_cuda)
         may_step_down = settings.step_down and variables.allows_step_down(caller)
         reduction, refusals = Reduction(), 0
         if may_step_down and pending and pending.key == key:
@@ -294,8 +239,8 @@ class Planner:
         return _Draft(
             setup=setup,
             subject=subject,
-            gpu=gpu,
-            holders=who_holds(gpu, nvml.read_processes(gpu.uuid)) if gpu and setup.build.uses_cuda else "",
+            cards=cards,
+            holders=" ".join(filter(None, holders)),
             key=key,
             conditions=now,
             may_step_down=may_step_down,
@@ -317,10 +262,10 @@ class Planner:
         told = [
             step_down_notice(full.options, spelled.options, draft.holders) if lowered else None,
             kept.warning,
-            *setup_notices(setup, full),
+            *setup_notices(setup, full, spelled.options),
             variables.unread_variables(setup.profile, caller),
         ]
-        binding = {"CUDA_VISIBLE_DEVICES": draft.gpu.uuid} if draft.gpu else {}
+        binding = {"CUDA_VISIBLE_DEVICES": as_setting(draft.cards)} if draft.cards else {}
         if "device-profile" in setup.build.flags:
             run = calibrating_invocation(self._paths, setup.build.family, kept.argv, caller.environment())
         else:

@@ -126,7 +126,7 @@ def _summary(
 
 def _options(stored: Profile, preview: Preview | None) -> tuple[OptionInfo, ...]:
     table = vocabulary(stored.engine).options
-    asked = preview.setup.profile.options if preview else stored.options
+    asked = preview.setup.profile.written_options if preview else stored.options
     given = preview.spelled.options if preview else {}
 
     def origin(name: str) -> Origin:
@@ -134,7 +134,7 @@ def _options(stored: Profile, preview: Preview | None) -> tuple[OptionInfo, ...]
             return "step-down"
         if asked.get(name) != stored.options.get(name):
             return "variable"
-        if name == "pending-timeout-ms" and given.get(name, asked.get(name)) != asked.get(name):
+        if name not in stored.changes and asked.get(name) not in ("auto", given.get(name, asked.get(name))):
             return "app"
         if name in stored.changes:
             return "user"

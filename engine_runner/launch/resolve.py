@@ -12,7 +12,8 @@ from engine_runner.families.builds import Build, Builds, find_engine
 from engine_runner.families.spelling import Spelled, missing_flag, spell, takes
 from engine_runner.formats.model_header import ModelHeader, read_model_header
 from engine_runner.launch.ascii import require_nameable
-from engine_runner.launch.cards import choose_gpu
+from engine_runner.launch.card_sets import Cards, KnownCards, choose_cards, pooled
+from engine_runner.launch import sizing
 from engine_runner.launch.starter_cache import starter_cache
 from engine_runner.profiles import variables
 from engine_runner.profiles.estimate import (
@@ -45,6 +46,7 @@ _OPTION = "pending-timeout-ms"
 _ENGINE_DEFAULT_MS = 30_000
 _PATIENT_MS = 600_000
 """ninfer-all's default, and what most published profiles give."""
+THINKING_BUDGET = "default-thinking-budget"
 _MATCHED_PAIR = "run `ninfer-tray setup` to get an engine and a model that belong together."
 _BLACKWELL = (12, 0)
 _LISTED_DRAFTERS = frozenset({"mtp", "dflash", "dflash2"})
@@ -169,15 +171,35 @@ class Setup:
     build: Build
     model: ModelHeader
     profile: Profile
-    gpu: Gpu | None = None
+    cards: Cards = ()
+    """Those that the engine uses."""
     name: str | None = None
     """In place of one that another model has."""
     projector: str | None = None
     cache_layout: Options = field(default_factory=dict)
 
     @property
+    def gpu(self) -> Gpu | None:
+        """Its cards as one."""
+        return pooled(self.cards)
+
+    @property
     def load(self) -> Workload | None:
         return workload_of(self.profile, self.model, self.build.kind)
+
+    def placed_on(self, cards: Cards) -> "Setup":
+        """The same, sized to these cards and on only as many of them as it needs."""
+        windows = sizing.under_windows()
+        if self.model.format == "gguf":
+            options = self.spell(self.profile.options).options
+            return dataclasses.replace(self, cards=sizing.cards_for_gguf(options, self.model, cards, windows=windows))
+        can_split = self.build.kind.splits and takes(self.build, "devices")
+        profile, used = sizing.placed(self.profile, self.load, cards, windows=windows, can_split=can_split)
+        return dataclasses.replace(self, profile=profile, cards=used)
+
+    def with_cache_for(self, ram: sizing.Ram) -> "Setup":
+        """The same, with a host cache that this RAM can pin."""
+        return dataclasses.replace(self, profile=sizing.with_pinnable_cache(self.profile, self.load, ram))
 
     def check(self) -> None:
         """Raises TrayError, with the fix, unless this can start."""
@@ -201,7 +223,16 @@ class Setup:
         options = with_kept_thinking(
             with_patient_queue(options, self.profile, self.build), self.profile, self.build
         )
+        options = self._with_room_to_answer(options)
         return spell(options, self.build, self.engine, host_cache_bytes(options, self.load))
+
+    def _with_room_to_answer(self, options: Options) -> Options:
+        """The engine closes the thinking only at its budget, so one near the reply limit leaves no answer."""
+        budget = number(options, THINKING_BUDGET)
+        if not budget or THINKING_BUDGET in self.profile.changes:
+            return options
+        half_a_reply = max(1, self.served(options).max_output_tokens // 2)
+        return options | {THINKING_BUDGET: str(min(budget, half_a_reply))}
 
     def served(self, options: Options) -> Served:
         """What the engine should serve with these options, which are those that it gets."""
@@ -238,6 +269,7 @@ class Setups:
         self.profiles = ProfileStore(paths)
         self._inventory = Inventory(paths)
         self._conversations = ConversationIndex(paths)
+        self._known_cards = KnownCards(paths)
 
     def inspect(self, engine: str, caller: Caller, *, afresh: bool = False) -> Build:
         environment = caller.environment()
@@ -262,13 +294,12 @@ class Setups:
             engine_name = variables.engine_override(caller) or engine_name
             model_path = variables.model_override(caller, profile, model_path) or model_path
         engine = find_engine(engine_name, environment)
-        gpu = choose_gpu(gpus, settings.gpu, environment.get("CUDA_VISIBLE_DEVICES"))
-
+        cards = self._cards(gpus, settings, environment.get("CUDA_VISIBLE_DEVICES"))
         self._inventory.require_unchanged(model_path)
 
         def assemble(build: Build) -> Setup:
             model = read_model_header(model_path)
-            chosen = profile or default_profile(engine, build, model, gpu)
+            chosen = profile or default_profile(engine, build, model, pooled(cards))
             chosen = variables.with_variables(chosen, caller)
             if "graft" in build.flags:
                 chosen = variables.with_graft(chosen, caller, model_key(model))
@@ -277,9 +308,9 @@ class Setups:
             name = self._inventory.read().names.get(str(model_path))
             projector = self._inventory.projector_of(model_path)
             layout = starter_cache(chosen, build, model, self._conversations)
-            setup = Setup(engine, build, model, chosen, gpu, name, projector, layout)
+            setup = Setup(engine, build, model, chosen, cards, name, projector, layout)
             setup.check()
-            return setup
+            return setup.placed_on(cards)
 
         if not recheck:
             return assemble(self.builds.glance(engine, environment))
@@ -296,6 +327,15 @@ class Setups:
                 raise
             # The user may have done what the error says, to the binary behind a wrapper script.
             return assemble(self.builds.inspect(engine, environment, afresh=True))
+
+    def _cards(self, gpus: Cards, settings: Settings, visible: str | None) -> Cards:
+        """The chosen cards. With none read just now, they are taken as they were last seen."""
+        if gpus:
+            self._known_cards.remember(gpus)
+            return choose_cards(gpus, settings.gpu, visible)
+        with contextlib.suppress(TrayError):  # it may have been put in since
+            return choose_cards(self._known_cards.read(), settings.gpu, visible)
+        return choose_cards((), settings.gpu, visible)
 
 
 def check_setup(paths: Paths, engine: Path, model: Path, profile: str | None, caller: Caller) -> str:
@@ -340,7 +380,7 @@ def default_profile(engine: Path, build: Build, model: ModelHeader, gpu: Gpu | N
     candidates = [base for base in published_profiles().values() if base.engine == build.family.kind]
     for base in sorted(candidates, key=rank, reverse=True):
         try:
-            Setup(engine, build, model, Profile.built_in(base), gpu).check()
+            Setup(engine, build, model, Profile.built_in(base)).check()
         except TrayError as error:
             refusals.append(error)
         else:

@@ -11,7 +11,6 @@ from engine_runner.catalogue.builds import vocabulary
 from engine_runner.families.builds import file_stamp
 from engine_runner.families.failures import Diagnosis
 from engine_runner.formats.document import Document
-from engine_runner.launch.resolve import Setup
 from engine_runner.profiles.estimate import (
     MIB,
     Estimate,
@@ -19,9 +18,9 @@ from engine_runner.profiles.estimate import (
     estimate,
     host_cache_bytes,
     memory_model,
-    pool_headroom_bytes,
+    own_headroom_bytes,
 )
-from engine_runner.profiles.options import HYBRID_CACHE, Options, number
+from engine_runner.profiles.options import HYBRID_CACHE, ON, Options, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.protocol.profiles import LEAST_CONTEXT
 from engine_runner.protocol.serving import Served
@@ -31,6 +30,10 @@ MOST_REFUSALS = 6
 """In one start. Running a card out of memory again and again has crashed Windows under WSL."""
 _LADDER_STEPS = 5
 _SMALL_CHUNK = 2048
+_LEAST_ADMISSION_HEADROOM_MIB = 256
+"""The durable builds take no less."""
+_AMPLE_TOKENS = 98_304
+"""Below this an agent compacts so often that context is worth more than the draft head's speed."""
 _HOST_HALVINGS = 5
 _LEAST_SPARE_STATES = 2
 """What omp-ninfer publishes for one request."""
@@ -41,8 +44,6 @@ _DRIFT = 64 * MIB
 """Left free even beside an automatic pool's own headroom, as the desktop's needs move between attempts."""
 _NOTICEABLE_VRAM = 128 * MIB
 _RETRY_SECONDS = 24 * 3600
-_SETUPS_KEPT = 32
-T = TypeVar("T")
 
 
 class Conditions(Struct, frozen=True):
@@ -61,6 +62,9 @@ class Reduction(Struct, frozen=True, kw_only=True, omit_defaults=True):
     concurrency: int | None = None
     small_chunk: bool = False
     no_copy_drafts: bool = False
+    no_draft_head: bool = False
+    small_headroom: bool = False
+    no_suspend: bool = False
     ladder_step: int = 0
     host_halvings: int = 0
     conditions: Conditions = Conditions()
@@ -91,6 +95,10 @@ class Subject:
         return self.full_tokens if self.context_is_chosen or is_short else LEAST_CONTEXT
 
     @property
+    def card_count(self) -> int:
+        return self.profile.options.get("devices", "").count(",") + 1
+
+    @property
     def full_concurrency(self) -> int:
         return number(self.profile.options, "max-concurrency", 1)
 
@@ -114,26 +122,44 @@ def with_tokens(subject: Subject, tokens: int) -> Options:
 
 
 def reduced(subject: Subject, reduction: Reduction) -> Options:
-    profile = subject.profile
-    options = with_tokens(subject, reduction.tokens) if reduction.tokens else dict(profile.options)
+    """The profile's options with this reduction. What the user set stays."""
+    options = with_tokens(subject, reduction.tokens) if reduction.tokens else dict(subject.profile.options)
     if reduction.concurrency:
-        options["max-concurrency"] = str(reduction.concurrency)
-        if pool := number(options, "kv-capacity"):
-            options["kv-capacity"] = str(
-                min(pool, reduction.concurrency * number(options, "max-context", pool))
-            )
-        if (states := number(options, "device-state-slots")) and "device-state-slots" not in profile.changes:
-            options["device-state-slots"] = str(min(states, max(_LEAST_SPARE_STATES, reduction.concurrency)))
-    if reduction.no_copy_drafts:
-        options["ngram-draft-tokens"] = "0"
-    if (
-        reduction.small_chunk
-        and number(options, "prefill-chunk") > _SMALL_CHUNK
-        and "prefill-chunk" not in profile.changes
-    ):
-        options["prefill-chunk"] = str(_SMALL_CHUNK)
+        options |= _for_fewer_requests(subject, options, reduction.concurrency)
+    options |= _without_luxuries(subject, reduction)
+    if reduction.no_suspend and "model-suspend" not in subject.profile.changes:
+        options.pop("model-suspend", None)
+    return _with_less_host_cache(subject, options, reduction)
+
+
+def _for_fewer_requests(subject: Subject, options: Options, requests: int) -> Options:
+    changes = {"max-concurrency": str(requests)}
+    if pool := number(options, "kv-capacity"):
+        changes["kv-capacity"] = str(min(pool, requests * number(options, "max-context", pool)))
+    states = number(options, "device-state-slots")
+    if states and "device-state-slots" not in subject.profile.changes:
+        changes["device-state-slots"] = str(min(states, max(_LEAST_SPARE_STATES, requests)))
+    return changes
+
+
+def _without_luxuries(subject: Subject, reduction: Reduction) -> Options:
+    """The options that give up a little speed for memory, of those that would save any here."""
+    options, load, changes = subject.profile.options, subject.load, {}
+    if reduction.small_chunk and number(options, "prefill-chunk") > _SMALL_CHUNK:
+        changes["prefill-chunk"] = str(_SMALL_CHUNK)
+    if reduction.no_copy_drafts and load and options.get("spec") in load.build.copy_graph_mib:
+        changes["ngram-draft-tokens"] = "0"
+    has_unasked_head = load and load.build.head_by_default and "lm-head-draft" not in options
+    if reduction.no_draft_head and has_unasked_head and "spec" in options:
+        changes["full-draft-head"] = ON
+    if reduction.small_headroom and number(options, "admission-headroom-mib") > _LEAST_ADMISSION_HEADROOM_MIB:
+        changes["admission-headroom-mib"] = str(_LEAST_ADMISSION_HEADROOM_MIB)
+    return {name: value for name, value in changes.items() if name not in subject.profile.changes}
+
+
+def _with_less_host_cache(subject: Subject, options: Options, reduction: Reduction) -> Options:
+    options, constants = dict(options), memory_model()
     if reduction.host_halvings and not {"host-context-mib", "no-prefix-reuse"} & options.keys():
-        constants = memory_model()
         if HYBRID_CACHE & options.keys():  # sizing its parts would choose the other cache
             options["host-context-mib"] = str(constants.default_host_kv_mib)
         else:
@@ -145,7 +171,7 @@ def reduced(subject: Subject, reduction: Reduction) -> Options:
         "host-context-mib": reduction.host_halvings,
     }
     for name, times in halvings.items():
-        if times and name in options and name not in profile.changes:
+        if times and name in options and name not in subject.profile.changes:
             options[name] = str(max(1, int(float(options[name])) >> times))
     return options
 
@@ -154,35 +180,38 @@ def after_refusal(
     subject: Subject, tried: Reduction, refusal: Diagnosis, now: Conditions
 ) -> Reduction | None:
     """The next reduction to try; None if none can help."""
+    if refusal.signature.shrink == "suspend":
+        return structs.replace(tried, no_suspend=True)
     if refusal.signature.shrink == "host":
         if tried.host_halvings >= _HOST_HALVINGS:
             return None
         return structs.replace(tried, host_halvings=tried.host_halvings + 1, conditions=now)
-    if refusal.signature.shrink != "context" or not subject.full_tokens:
+    if not subject.full_tokens:
         return None
     tried = structs.replace(tried, conditions=now)
     if not (refusal.needed_bytes and refusal.shortfall_bytes and refusal.shortfall_bytes > 0):
         return _by_ladder(subject, tried)
+    # The engine names one card's shortfall, and each card holds only its share of what is given up.
+    shortfall = refusal.shortfall_bytes * subject.card_count
     if needs := _needs(subject, tried):
         # The engine's shortfall is exact, so only the estimate's differences count, and not its total.
-        return within(
-            subject, needs.vram_bytes - refusal.shortfall_bytes, structs.replace(tried, ladder_step=0)
-        )
-    return _by_guess(subject, tried, refusal.needed_bytes, refusal.shortfall_bytes)
+        return within(subject, needs.vram_bytes - shortfall, structs.replace(tried, ladder_step=0))
+    return _by_guess(subject, tried, refusal.needed_bytes * subject.card_count, shortfall)
 
 
 def within(subject: Subject, budget: int, start: Reduction) -> Reduction | None:
     """The mildest reduction that leaves the desktop its headroom; failing that the smallest, if it fits."""
     smallest = None
-    for shape in _shapes(subject, start):
+    for shape, wanted in _shapes(subject, start):
         options = reduced(subject, shape)
         if (needs := _needs(subject, shape)) is None:
             return None
         pool = number(options, "kv-capacity", subject.full_tokens)
         ceiling = int(pool + (budget - needs.vram_bytes) / needs.bytes_per_token)
         roomy = min(pool, _round_down(ceiling - _headroom(subject) / needs.bytes_per_token))
-        least, requests = min(pool, subject.least_tokens), number(options, "max-concurrency", 1)
-        if roomy == pool or (roomy >= least and requests <= _concurrency_for(subject, roomy)):
+        least = min(pool, subject.least_tokens)
+        has_room_for_each = number(options, "max-concurrency", 1) <= _concurrency_for(subject, roomy)
+        if roomy == pool or (roomy >= max(least, wanted) and has_room_for_each):
             return structs.replace(shape, tokens=roomy, ceiling=ceiling)
         smallest = structs.replace(shape, tokens=least, ceiling=ceiling) if ceiling >= least else None
     return smallest
@@ -190,26 +219,12 @@ def within(subject: Subject, budget: int, start: Reduction) -> Reduction | None:
 
 def when_memory_is_back(subject: Subject, known: Reduction, now: Conditions) -> Reduction:
     """A remembered reduction, sized again for today's free memory."""
-    then = known.conditions
-    vram_gain, ram_gain = _gain(then.free_vram, now.free_vram), _gain(then.free_ram, now.free_ram)
-    overdue = abs(now.time - then.time) > _RETRY_SECONDS
-    result = known
-    if known.host_halvings:
-        full, small = (
-            host_cache_bytes(reduced(subject, each), subject.load) for each in (Reduction(), known)
-        )
-        # Windows counts pinned memory against the card, so either kind coming back may do.
-        if (ram_gain or 0) >= full - small or (vram_gain or 0) >= 1024 * MIB:
-            result = structs.replace(result, host_halvings=0, conditions=now)
-        elif overdue:
-            result = structs.replace(
-                result, host_halvings=known.host_halvings - 1, conditions=structs.replace(then, time=now.time)
-            )
-    restored = Reduction(host_halvings=result.host_halvings, conditions=now)
+    result = _when_ram_is_back(subject, known, now) if known.host_halvings else known
     if not known.tokens:
         return result
-    if vram_gain is None:
-        return restored if overdue else result
+    restored = Reduction(host_halvings=result.host_halvings, no_suspend=known.no_suspend, conditions=now)
+    if (vram_gain := _gain(known.conditions.free_vram, now.free_vram)) is None:
+        return restored if _is_overdue(known, now) else result
     has_gained = vram_gain >= _NOTICEABLE_VRAM
     needs, whole = _needs(subject, known), _needs(subject, Reduction())
     if needs is None or whole is None:
@@ -227,16 +242,41 @@ def when_memory_is_back(subject: Subject, known: Reduction, now: Conditions) -> 
     return _with_ceiling(subject, resized, most) if resized else result
 
 
-def _shapes(subject: Subject, start: Reduction) -> Iterator[Reduction]:
-    """Everything but the context that can give way, mildest first."""
-    shape = structs.replace(start, tokens=None, concurrency=None, small_chunk=False, no_copy_drafts=False)
-    yield shape
+def _when_ram_is_back(subject: Subject, known: Reduction, now: Conditions) -> Reduction:
+    then = known.conditions
+    full, small = (host_cache_bytes(reduced(subject, each), subject.load) for each in (Reduction(), known))
+    ram_gain = _gain(then.free_ram, now.free_ram) or 0
+    vram_gain = _gain(then.free_vram, now.free_vram) or 0
+    # Windows counts pinned memory against the card, so either kind coming back may do.
+    if ram_gain >= full - small or vram_gain >= 1024 * MIB:
+        return structs.replace(known, host_halvings=0, conditions=now)
+    if _is_overdue(known, now):
+        today = structs.replace(then, time=now.time)
+        return structs.replace(known, host_halvings=known.host_halvings - 1, conditions=today)
+    return known
+
+
+def _is_overdue(known: Reduction, now: Conditions) -> bool:
+    return abs(now.time - known.conditions.time) > _RETRY_SECONDS
+
+
+def _shapes(subject: Subject, start: Reduction) -> Iterator[tuple[Reduction, int]]:
+    """What can give way beside the pool, mildest first, each with the tokens that it must keep to be enough."""
+    context = number(subject.profile.options, subject.context_option)
+    shape = Reduction(
+        ladder_step=start.ladder_step,
+        host_halvings=start.host_halvings,
+        no_suspend=start.no_suspend,
+        conditions=start.conditions,
+    )
+    yield shape, context
+    yield (shape := structs.replace(shape, small_chunk=True)), context
+    yield (shape := structs.replace(shape, no_copy_drafts=True)), context
+    yield structs.replace(shape, small_headroom=True), context
+    yield shape, min(context, _AMPLE_TOKENS)
+    yield (shape := structs.replace(shape, no_draft_head=True)), 0
     for requests in reversed(range(subject.least_concurrency, subject.full_concurrency)):
-        yield (shape := structs.replace(shape, concurrency=requests))
-    yield (shape := structs.replace(shape, small_chunk=True))
-    copies_cost = subject.load and subject.profile.options.get("spec") in subject.load.build.copy_graph_mib
-    if copies_cost and "ngram-draft-tokens" not in subject.profile.changes:
-        yield structs.replace(shape, no_copy_drafts=True)
+        yield structs.replace(shape, concurrency=requests), 0
 
 
 def _by_guess(subject: Subject, tried: Reduction, needed: int, shortfall: int) -> Reduction | None:
@@ -250,21 +290,31 @@ def _by_guess(subject: Subject, tried: Reduction, needed: int, shortfall: int) -
 
 
 def _by_ladder(subject: Subject, tried: Reduction) -> Reduction | None:
-    """The Windows launcher's: an eighth of the context at a time, and from step 2 a smaller chunk."""
-    refused = tried.tokens or subject.full_tokens
-    rungs = []
-    for step in range(1, _LADDER_STEPS + 1):
-        tokens = max(subject.least_tokens, _round_down(subject.full_tokens * (8 - step) / 8))
-        rung = structs.replace(tried, ceiling=refused, small_chunk=step >= 2, ladder_step=step)
-        rung = _sized(subject, rung, min(tokens, refused), is_last=step == _LADDER_STEPS)
-        if (rung.tokens, rung.concurrency) != (refused, tried.concurrency):
-            rungs.append(rung)
+    """The next rung that the estimate expects to fit, for an engine that gave no figures."""
+    rungs = [rung for rung in _rungs(subject, tried) if _frees_vram(subject, tried, rung)]
     if not rungs or (before := _needs(subject, tried)) is None:
         return next(iter(rungs), None)
-    # The engine gave no figures, so the estimate says which rungs would leave the desktop too little.
     budget = min(before.vram_bytes, tried.conditions.free_vram or before.vram_bytes) - _headroom(subject)
     roomy = (rung for rung in rungs if (needs := _needs(subject, rung)) and needs.vram_bytes <= budget)
     return _with_ceiling(subject, next(roomy, rungs[-1]), before.vram_bytes)
+
+
+def _rungs(subject: Subject, tried: Reduction) -> Iterator[Reduction]:
+    """First the luxuries alone. Then, as the Windows launcher does, an eighth of the context at a time."""
+    refused = tried.tokens or subject.full_tokens
+    frugal = structs.replace(tried, ceiling=refused, small_chunk=True, no_copy_drafts=True)
+    if refused == subject.full_tokens:
+        yield structs.replace(frugal, tokens=refused, small_headroom=True, ladder_step=1)
+    for step in range(1, _LADDER_STEPS + 1):
+        tokens = max(subject.least_tokens, _round_down(subject.full_tokens * (8 - step) / 8))
+        rung = structs.replace(frugal, small_headroom=False, ladder_step=step)
+        yield _sized(subject, rung, min(tokens, refused), is_last=step == _LADDER_STEPS)
+
+
+def _frees_vram(subject: Subject, tried: Reduction, rung: Reduction) -> bool:
+    if (rung.tokens, rung.concurrency) != (tried.tokens or subject.full_tokens, tried.concurrency):
+        return True
+    return _without_luxuries(subject, rung).keys() > _without_luxuries(subject, tried).keys()
 
 
 def _sized(subject: Subject, reduction: Reduction, tokens: int, *, is_last: bool) -> Reduction:
@@ -292,7 +342,7 @@ def _needs(subject: Subject, reduction: Reduction) -> Estimate | None:
 
 
 def _headroom(subject: Subject) -> int:
-    return max(_DRIFT, _DESKTOP_HEADROOM - pool_headroom_bytes(subject.profile.options))
+    return max(_DRIFT, _DESKTOP_HEADROOM - own_headroom_bytes(subject.profile.options))
 
 
 def _round_down(tokens: float) -> int:
@@ -303,41 +353,3 @@ def _gain(then: int | None, now: int | None) -> int | None:
     return None if then is None or now is None else now - then
 
 
-class _Lessons(Struct):
-    served: dict[str, Served] = {}
-    reductions: dict[str, Reduction] = {}
-
-
-def setup_key(setup: Setup, *more: object) -> str:
-    """The same for as long as the files, the options and `more` are."""
-    files = [(str(path), file_stamp(path)) for path in (setup.engine, setup.model.files[0])]
-    profile = setup.profile
-    facts = files, sorted(profile.options.items()), sorted(profile.changes), profile.extra, more
-    if setup.name or setup.projector:
-        facts = (*facts[:-1], (*more, setup.name, setup.projector))
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:24]
-
-
-class Learned:
-    def __init__(self, paths: Paths) -> None:
-        self._document = Document(paths.state / "launches.json", _Lessons, is_cache=True)
-
-    def served(self, key: str) -> Served | None:
-        return self._document.read().served.get(key)
-
-    def reduction(self, key: str) -> Reduction | None:
-        return self._document.read().reductions.get(key)
-
-    def remember_served(self, key: str, served: Served) -> None:
-        self._document.update(lambda old: _Lessons(_with(old.served, key, served), old.reductions))
-
-    def remember_reduction(self, key: str, reduction: Reduction | None) -> None:
-        self._document.update(lambda old: _Lessons(old.served, _with(old.reductions, key, reduction)))
-
-    def forget(self) -> None:
-        self._document.update(lambda _: _Lessons())
-
-
-def _with(entries: dict[str, T], key: str, value: T | None) -> dict[str, T]:
-    others = [item for item in entries.items() if item[0] != key]
-    return dict(others[-_SETUPS_KEPT:]) | ({} if value is None else {key: value})

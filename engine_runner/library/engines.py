@@ -14,6 +14,7 @@ from engine_runner.download.addresses import is_address
 from engine_runner.download.disk import folder_bytes, hash_with_progress
 from engine_runner.download.fetch import fetch, read_address
 from engine_runner.download.work import Work
+from engine_runner.library.install.c_library import runnable
 from engine_runner.library.install.checksums import by_file_name, require_stated_server
 from engine_runner.library.install.conda import install_conda
 from engine_runner.library.install.image import install_image
@@ -221,6 +222,7 @@ class EngineStore:
             if pin.server_sha256:
                 require_stated_server(pin, hash_with_progress(draft / inside, work))
             (draft / inside).chmod(0o755)  # zip files made on Windows carry no modes
+            start = runnable(draft / inside, downloads, work).relative_to(draft)
             clear_all_but_models(folder)  # what is left of a damaged install
             _move_into(draft, folder)
         finally:
@@ -228,7 +230,7 @@ class EngineStore:
         shutil.rmtree(downloads, ignore_errors=True)
         if pin.server_sha256:
             self._inventory.remember_sha256(folder / inside, pin.server_sha256.lower())
-        return folder / inside
+        return folder / start
 
 
 def _successor(failed: Release, error: TrayError, pin: EnginePin, gpu: Gpu | None, work: Work) -> Release:

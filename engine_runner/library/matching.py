@@ -10,7 +10,7 @@ from msgspec import structs
 
 from engine_runner.catalogue.lanes import Catalogue, version_key
 from engine_runner.catalogue.pins import EnginePin, Lane, ModelPin
-from engine_runner.launch.cards import choose_gpu
+from engine_runner.launch.card_sets import choose_cards, pooled
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.setup import Computer
@@ -18,7 +18,7 @@ from engine_runner.system.nvml import read_gpus
 from engine_runner.system.wsl import MORE_MEMORY, inside_wsl
 
 _GIB = 2**30
-DESKTOP_GIB = 1.0
+_DESKTOP_GIB = 1.0
 _CPU_CEILING_GIB = 9.0
 """A larger model may fit in RAM, but a CPU runs it too slowly for an agent."""
 
@@ -29,15 +29,18 @@ def this_system() -> str:
     return f"{name}-{ {'x86_64': 'x64', 'amd64': 'x64', 'aarch64': 'arm64'}.get(processor, processor) }"
 
 
-def read_computer(gpu_uuid: str | None, caller: Caller | None = None) -> Computer:
-    """With the card that a launch would take. Blocks on NVML; raises TrayError if the chosen card is gone."""
-    gpus, visible = read_gpus(), (caller or Caller.current()).variables.get("CUDA_VISIBLE_DEVICES")
+def read_computer(gpu_setting: str | None, caller: Caller | None = None) -> Computer:
+    """With the cards that a launch would take. Blocks on NVML; raises TrayError if a chosen card is gone."""
+    gpus = read_gpus()
+    visible = (caller or Caller.current()).variables.get("CUDA_VISIBLE_DEVICES")
+    cards = choose_cards(gpus, gpu_setting, visible) if gpus else ()
     return Computer(
         system=this_system(),
         ram_bytes=psutil.virtual_memory().total,
         glibc=glibc_version(),
         wsl=inside_wsl(),
-        gpu=choose_gpu(gpus, gpu_uuid, visible) if gpus else None,
+        gpu=next(iter(cards), None),
+        further_gpus=cards[1:],
     )
 
 
@@ -64,37 +67,44 @@ def match_lane(lane: Lane, catalogue: Catalogue, computer: Computer) -> Match:
     engines = [catalogue.engines[name] for name in lane.engines]
     native = [engine for engine in engines if not engine.systems or computer.system in engine.systems]
     engine = next((e for e in native if not _engine_obstacle(e, computer)), (native or engines)[0])
-    barred = None
-    fits_wsl = computer.system == "windows-x64" and "linux-x64" in engine.systems
-    if fits_wsl and (engine.image or not native):
-        barred = "It runs in WSL: `ninfer-tray machines add NAME --wsl DISTRIBUTION`, then set up there."
-    elif not native:
-        systems = dict.fromkeys(system for engine in engines for system in engine.systems)
-        barred = f"It is for {', '.join(systems)}."
-
     memory = memory_gib(engine, computer)
     models = [catalogue.models[name] for name in lane.models]
     model = next((model for model in models if model.memory_gib <= memory), models[-1])
-    unsuited = _lane_obstacle(lane, computer) or _engine_obstacle(engine, computer)
+
+    too_small = _lane_obstacle(lane, engine, computer)
+    unsuited = too_small or _engine_obstacle(engine, computer)
     # llama.cpp keeps in RAM what the card has no room for.
     if not unsuited and model.memory_gib > max(memory, computer.ram_bytes / _GIB * 0.6):
         unsuited = f"Its smallest model needs about {model.memory_gib:g} GiB of free memory."
-    any_driver = structs.replace(engine, min_driver=0)
-    only_driver = bool(unsuited) and not (
-        _lane_obstacle(lane, computer) or _engine_obstacle(any_driver, computer)
-    )
-    return Match(lane, engine, model, barred, unsuited, only_driver)
+    with_any_driver = too_small or _engine_obstacle(structs.replace(engine, min_driver=0), computer)
+    barred = _system_obstacle(engine, engines, computer, is_native=bool(native))
+    return Match(lane, engine, model, barred, unsuited, only_driver=bool(unsuited) and not with_any_driver)
+
+
+def _system_obstacle(
+    engine: EnginePin, engines: list[EnginePin], computer: Computer, *, is_native: bool
+) -> str | None:
+    fits_wsl = computer.system == "windows-x64" and "linux-x64" in engine.systems
+    if fits_wsl and (engine.image or not is_native):
+        return "It runs in WSL: `ninfer-tray machines add NAME --wsl DISTRIBUTION`, then set up there."
+    systems = dict.fromkeys(system for each in engines for system in each.systems)
+    return None if is_native else f"It is for {', '.join(systems)}."
+
+
+def _cards_of(engine: EnginePin, computer: Computer) -> tuple[Gpu, ...]:
+    return computer.cards if engine.splits else computer.cards[:1]
 
 
 def memory_gib(engine: EnginePin, computer: Computer) -> float:
-    if computer.gpu and computer.gpu.total_bytes and (engine.needs_gpu or engine.compute):
-        return computer.gpu.total_bytes / _GIB - DESKTOP_GIB
+    gpu = pooled(_cards_of(engine, computer))
+    if gpu and gpu.total_bytes and (engine.needs_gpu or engine.compute):
+        return gpu.total_bytes / _GIB - _DESKTOP_GIB
     usable = computer.ram_bytes / _GIB * 0.6
     return usable if computer.system == "macos-arm64" else min(usable, _CPU_CEILING_GIB)
 
 
-def _lane_obstacle(lane: Lane, computer: Computer) -> str | None:
-    gpu = computer.gpu
+def _lane_obstacle(lane: Lane, engine: EnginePin, computer: Computer) -> str | None:
+    gpu = computer.gpu if lane.one_card else pooled(_cards_of(engine, computer))
     if lane.card and not (gpu and is_card(gpu, lane.card)):
         return f"It is for the {lane.card}."
     if lane.min_vram_gib and not gpu:
@@ -125,9 +135,9 @@ def _engine_obstacle(engine: EnginePin, computer: Computer) -> str | None:
     gpu = computer.gpu
     if not gpu:
         return "It needs an NVIDIA card."
-    if engine.compute and gpu.compute_capability:
-        capability = float("{}.{}".format(*gpu.compute_capability))
-        if capability not in engine.compute:
+    for known in filter(None, (card.compute_capability for card in _cards_of(engine, computer))):
+        capability = float("{}.{}".format(*known))
+        if engine.compute and capability not in engine.compute:
             return f"It is not built for this card (compute capability {capability})."
     if gpu.driver_version and version_key(gpu.driver_version) < (engine.min_driver,):
         return f"It needs driver {engine.min_driver} or newer, and this is {gpu.driver_version}."

@@ -8,7 +8,7 @@ from msgspec import Struct
 from engine_runner.catalogue.builds import BuildKind, build_table, typical_build, vocabulary
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.model_header import ModelHeader
-from engine_runner.profiles.options import Options, number
+from engine_runner.profiles.options import HYBRID_CACHE, Options, number
 from engine_runner.profiles.profile import Profile
 
 MIB = 2**20
@@ -82,8 +82,18 @@ class BuildCosts(Struct, frozen=True, forbid_unknown_fields=True):
     models: dict[str, MeasuredCosts] = {}
 
 
+class Pinning(Struct, frozen=True, forbid_unknown_fields=True):
+    left_free_mib: int
+    windows_own_mib: int
+    least_cache_mib: int
+
+
 class MemoryModel(Struct, frozen=True, forbid_unknown_fields=True):
     cuda_context_mib: int
+    desktop_mib: dict[str, int]
+    driver_reserve_mib: int
+    further_card_mib: int
+    pinning: Pinning
     auto_pool_headroom_mib: int
     native_context: int
     default_host_kv_mib: int
@@ -110,7 +120,8 @@ class Workload:
     spare_states: bool = True
     build: BuildCosts = field(default_factory=BuildCosts)
     measured: MeasuredCosts | None = None
-    head_by_default: bool = False
+    mapped_bytes: int = 0
+    """Weights that the build keeps in pinned RAM."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,7 +170,7 @@ def workload_of(
         spare_states=build.spare_states,
         build=own,
         measured=own.models.get(key),
-        head_by_default=own.head_by_default and "--full-draft-head" not in profile.extra,
+        mapped_bytes=base.host_mapped_mib * MIB if base else 0,
     )
 
 
@@ -172,11 +183,12 @@ def pool_tokens(options: Options) -> int:
     return number(options, "kv-capacity", number(options, "max-context", 8192))
 
 
-def pool_headroom_bytes(options: Options) -> int:
-    """What an automatic pool leaves free for other programs."""
-    if options.get("kv-capacity") != "auto":
-        return 0
-    return number(options, "kv-headroom-mib", memory_model().auto_pool_headroom_mib) * MIB
+def own_headroom_bytes(options: Options) -> int:
+    """What the engine itself insists on leaving free as it starts: a durable build, or an automatic pool."""
+    mib = number(options, "admission-headroom-mib")
+    if options.get("kv-capacity") == "auto":
+        mib = max(mib, number(options, "kv-headroom-mib", memory_model().auto_pool_headroom_mib))
+    return mib * MIB
 
 
 def estimate(options: Options, load: Workload) -> Estimate | None:
@@ -193,7 +205,8 @@ def estimate(options: Options, load: Workload) -> Estimate | None:
     runtime += _workspace_bytes(options, load)
 
     weights = drafter.weights_bytes + load.weights_offset_bytes
-    weights += drafter.head_bytes if "lm-head-draft" in options or load.head_by_default else 0
+    has_head = "lm-head-draft" in options or (load.build.head_by_default and "full-draft-head" not in options)
+    weights += drafter.head_bytes if has_head else 0
     weights -= sum(mib for name, mib in costs.savings_mib.items() if name in options) * MIB
     if "vision" in options and options.get("vision-residency", "resident") == "resident":
         weights += constants.vision.tower_mib * MIB
@@ -208,9 +221,9 @@ def estimate(options: Options, load: Workload) -> Estimate | None:
         weights_bytes=weights,
         runtime_bytes=round(runtime),
         spare_state_bytes=spare,
-        overhead_bytes=(constants.cuda_context_mib + reserve) * MIB + pool_headroom_bytes(options),
+        overhead_bytes=(constants.cuda_context_mib + reserve) * MIB + own_headroom_bytes(options),
         bytes_per_token=per_token + drafter.state_per_token,
-        pinned_bytes=host_cache_bytes(options, load) if caches else 0,
+        pinned_bytes=load.mapped_bytes + (host_cache_bytes(options, load) if caches else 0),
     )
 
 
@@ -232,6 +245,8 @@ def host_cache_bytes(options: Options, load: Workload | None) -> int:
     constants = memory_model()
     if budget := options.get("host-context-mib"):
         return round(float(budget) * MIB)
+    if HYBRID_CACHE & options.keys():
+        return constants.default_host_kv_mib * MIB
     state = _state_bytes(options, load.costs if load else constants.models["27b"])
     states = number(options, "host-state-slots", constants.default_host_states)
     return number(options, "host-kv-mib", constants.default_host_kv_mib) * MIB + states * state

@@ -29,6 +29,10 @@ class Published(Struct, frozen=True, forbid_unknown_fields=True):
     model_bundle: str = "plain"
     """Which official file has the same parts."""
     vram_correction_mib: int = 0
+    host_mapped_mib: int = 0
+    """Weights that its build keeps in pinned RAM."""
+    sized_to_card: bool = False
+    """Its context is a ceiling, and a card that cannot hold that gets what it can."""
     variants: dict[str, str] = {}
     max_output_tokens: int | None = None
     power_cap_watts: int | None = None
@@ -60,19 +64,28 @@ class Profile:
     """Arguments that are in no table, passed on as they are."""
     path: Path | None = None
     """Its file; None for a built-in profile."""
+    fitted_options: Options | None = None
+    """All its options, once they have been fitted to this computer."""
 
     @classmethod
     def built_in(cls, base: Published) -> "Profile":
         return cls(id=base.id, title=base.title, engine=base.engine, base=base)
 
-    @cached_property
+    @property
     def options(self) -> Options:
+        return self.written_options if self.fitted_options is None else self.fitted_options
+
+    @cached_property
+    def written_options(self) -> Options:
         published = _published_options(self.base.id) if self.base else {}
         own = {name: value for name, value in self.build_options.items() if name in published}
         return overlay(self.engine, overlay(self.engine, published, own), self.changes)
 
     def changed(self, changes: Changes) -> "Profile":
-        return dataclasses.replace(self, changes=self.changes | changes)
+        return dataclasses.replace(self, changes=self.changes | changes, fitted_options=None)
+
+    def fitted(self, options: Options) -> "Profile":
+        return dataclasses.replace(self, fitted_options=options)
 
 
 @cache

@@ -143,6 +143,7 @@ class Code(StrEnum):
     OPTIONS_LEFT_OUT = "options_left_out", "profiles"
     OUT_OF_RAM = "out_of_ram", "profiles"
     PASTE_TOO_LONG = "paste_too_long", "profiles"
+    SUSPEND_UNSUPPORTED = "suspend_unsupported", "profiles"
     PINNED_MEMORY = "pinned_memory", "profiles"
     PREFILL_CHUNK_TOO_LARGE = "prefill_chunk_too_large", "profiles"
     PROFILE_BUILT_IN = "profile_built_in", "profiles"
@@ -164,6 +165,7 @@ class Code(StrEnum):
     VRAM_HEADROOM = "vram_headroom", "profiles"
     VRAM_SHORT = "vram_short", "profiles"
     VRAM_WEIGHTS = "vram_weights", "profiles"
+    THINKING_FILLS_REPLY = "thinking_fills_reply", "profiles"
     WIDE_ROUNDS = "wide_rounds", "profiles"
 
     ARCHIVE_CHECKSUM = "archive_checksum", "engines"
@@ -197,6 +199,7 @@ class Code(StrEnum):
     IMAGE_UNPINNED = "image_unpinned", "library"
     LANE_FORCED = "lane_forced", "library"
     LANE_NEEDS = "lane_needs", "library"
+    CHANGES_FILES = "changes_files", "library"
     LANE_NOTE = "lane_note", "library"
     LANE_UNSUITED = "lane_unsuited", "library"
     MODEL_CHANGED = "model_changed", "library"

@@ -7,6 +7,7 @@ from msgspec import Struct
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import CallersOperation, LongOperation
+from engine_runner.protocol.profiles import Fit
 from engine_runner.protocol.snapshot import Notice
 
 STARTER = "starter"
@@ -22,6 +23,16 @@ class Computer(Struct, frozen=True, kw_only=True):
     """Linux inside WSL, where the RAM is that of its virtual machine."""
     gpu: Gpu | None = None
     """The card that an engine would use."""
+    further_gpus: tuple[Gpu, ...] = ()
+    """The other chosen cards, which it uses only if the first is too small."""
+
+    @property
+    def cards(self) -> tuple[Gpu, ...]:
+        return (self.gpu, *self.further_gpus) if self.gpu else ()
+
+    @property
+    def under_windows(self) -> bool:
+        return self.wsl or self.system.startswith("windows")
 
 
 class LaneOffer(Struct, frozen=True, kw_only=True):
@@ -42,10 +53,17 @@ class LaneOffer(Struct, frozen=True, kw_only=True):
     """The engine's part of `download_bytes`."""
     model_name: str = ""
     context_tokens: int | None = None
+    """What a start would serve now."""
+    concurrency: int | None = None
+    card_count: int = 1
+    fit: Fit | None = None
     fits_now: str = ""
     """The estimate against the memory that is free now, as a sentence."""
     published_speed: str = ""
     """The publisher's figure for this card, with its workload and source."""
+    trades: str = ""
+    """What it gives up against the set-ups beside it."""
+    changes_files: bool = False
     licences: str = ""
     publisher: str = ""
     """Of the engine's binaries or source."""
@@ -62,12 +80,21 @@ class Check(Struct, frozen=True):
     """For a problem, its remedy."""
 
 
+class CardPair(Struct, frozen=True):
+    """Two cards that together hold a better model or a longer context than one."""
+
+    setting: str
+    """The value of the setting `gpu` that takes both."""
+    gain: str
+
+
 class Survey(Struct, frozen=True, kw_only=True):
     machine: Computer
     lanes: tuple[LaneOffer, ...]
     recommended: str
     current: Selection | None = None
     gpus: tuple[Gpu, ...] = ()
+    pair: CardPair | None = None
     card_gone: bool = False
     """The card in the settings is not in this machine, so another must be chosen."""
     checks: tuple[Check, ...] = ()
@@ -92,6 +119,10 @@ class SetupChoice(Struct, frozen=True, kw_only=True):
     force: bool = False
     """Set up a lane although the card, the memory or a prerequisite seems wrong for it."""
 
+    @property
+    def names_files(self) -> bool:
+        return bool(self.engine or self.model)
+
 
 class PlannedStep(Struct, frozen=True, kw_only=True):
     """How the engine or the model is come by."""
@@ -114,6 +145,8 @@ class SetupPlan(Struct, frozen=True, kw_only=True):
     gpu: str | None = None
     """A card to write into the settings."""
     forced: bool = False
+    changes_files: bool = False
+    """It switches to an engine that can alter what an agent writes, so the user must be asked first."""
 
     @property
     def download_bytes(self) -> int:

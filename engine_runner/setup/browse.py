@@ -14,7 +14,7 @@ from engine_runner.library.matching import Match, match_lane, memory_gib
 from engine_runner.protocol.library import ModelOffer
 from engine_runner.protocol.serving import USUAL_KIND
 from engine_runner.protocol.setup import LaneOffer
-from engine_runner.setup.plan import survey
+from engine_runner.setup.offers import survey
 from engine_runner.setup.survey import Findings
 
 _GIB = 2**30
@@ -53,14 +53,14 @@ def match_for(model_format: str, findings: Findings) -> Match | None:
     suited = [
         each for each in matches if model_format in each.engine.reads and not (each.barred or each.unsuited)
     ]
-    return min(suited, key=lambda each: each.lane.card is not None, default=None)  # those are for one model
+    # A lane for one card is also for one model.
+    return min(suited, key=lambda each: (each.lane.changes_files, each.lane.card is not None), default=None)
 
 
 def _of_lane(
     pin: ModelPin, lane: Lane, offer: LaneOffer, findings: Findings, *, installed: bool
 ) -> ModelOffer:
-    fit = findings.fits.get(lane.profile or "")
-    tokens = (fit.kept_tokens or fit.context_tokens) if fit else None
+    tokens = offer.context_tokens
     fits = pin.memory_gib <= memory_gib(findings.catalogue.engines[offer.engine], findings.computer)
     words = f"Fits, with about {tokens:,} tokens of context." if tokens else "Fits."
     return ModelOffer(

@@ -27,7 +27,8 @@ class Settings(Struct, frozen=True, kw_only=True):
         str | None, Meta(description="The serving options: an id from `ninfer-tray profiles list`.")
     ] = None
     gpu: Annotated[
-        str | None, Meta(description="The UUID of the card to use; null picks the one with the most memory.")
+        str | None,
+        Meta(description="The UUID of the card to use, or several with commas; null picks the largest card."),
     ] = None
     step_down: Annotated[
         bool, Meta(description="Whether to shrink the context when VRAM is short: true or false.")

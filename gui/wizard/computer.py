@@ -5,8 +5,7 @@ from functools import partial
 from PySide6.QtWidgets import QRadioButton
 
 from engine_runner.flows.machines import wsl_machine
-from engine_runner.flows.setup import must_choose_card
-from engine_runner.formats.units import format_bytes
+from engine_runner.flows.setup import card_choices, chosen_cards, must_choose_card
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.machines import FindScriptInstall, ListDistributions, StopScriptServer
 from engine_runner.protocol.setup import SetupChoice, Survey, SurveySetup
@@ -52,15 +51,17 @@ class ComputerStep(Step):
     async def _look_for_installs(self) -> None:
         clear(self._elsewhere)
         if found := await self.link.call(FindScriptInstall()):
-            self.answers.choice = self.answers.choice or SetupChoice(lane=found.lane)
             ours = "\n".join(f"{theirs}  →  {own}" for theirs, own in found.commands)
             stop = (
                 [Button("Stop its server", lambda: self.attempt(self._stop_script_server))]
                 if found.server_pid
                 else []
             )
-            title = "An install by ninfer-4090-setup is here. Its build and model will be used in place."
-            self._elsewhere.addWidget(banner("info", title, ours, *stop))
+            use = Button("Use its older engine", partial(self._take_over, found.lane))
+            title = (
+                "An install by ninfer-4090-setup is here. Its engine and model can be used in place."
+            )
+            self._elsewhere.addWidget(banner("info", title, ours, *stop, use))
         elif self.link.snapshot.machine.kind == "local":
             for distribution in await self.link.call(ListDistributions(look_inside=True)):
                 hint = "It holds an install by ninfer-4090-setup." if distribution.has_script_install else ""
@@ -68,6 +69,10 @@ class ComputerStep(Step):
                 self._elsewhere.addWidget(
                     banner("info", f"The engine can also run in WSL: {distribution.name}", hint, use)
                 )
+
+    def _take_over(self, lane: str) -> None:
+        self.answers.choice = SetupChoice(lane=lane)
+        self.wants.emit(1)
 
     async def _stop_script_server(self) -> None:
         await self.link.call(StopScriptServer())
@@ -80,17 +85,15 @@ class ComputerStep(Step):
     def _show_cards(self, survey: Survey) -> None:
         clear(self._cards)
         self._which_card.setVisible(must_choose_card(survey))
-        chosen = None if survey.card_gone else survey.machine.gpu
-        for gpu in survey.gpus:
-            memory = f"{format_bytes(gpu.free_bytes)} free of {format_bytes(gpu.total_bytes)}"
-            option = QRadioButton(menu_text(f"{gpu.name or gpu.uuid}, {memory}"))
-            option.setChecked(chosen is not None and gpu.uuid == chosen.uuid)
-            option.clicked.connect(partial(self._choose_card, gpu.uuid))
+        for setting, words in card_choices(survey).items():
+            option = QRadioButton(menu_text(words))
+            option.setChecked(setting == chosen_cards(survey))
+            option.clicked.connect(partial(self._choose_card, setting))
             self._cards.addWidget(option)
 
-    def _choose_card(self, uuid: str, *_: object) -> None:
+    def _choose_card(self, setting: str, *_: object) -> None:
         async def choose() -> None:
-            await self.link.call(ChangeSettings({"gpu": uuid}))
+            await self.link.call(ChangeSettings({"gpu": setting}))
             self.answers.choice = None
             await self.begin()
 

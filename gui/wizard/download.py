@@ -5,15 +5,16 @@ import contextlib
 from PySide6.QtWidgets import QProgressBar
 
 from engine_runner.client import TrayError
-from engine_runner.flows.setup import lane_at_fault
-from engine_runner.formats.wording import overall_progress
+from engine_runner.flows.setup import TAKE_ALL_THE_SAME, lane_at_fault
+from engine_runner.formats.wording import CHANGES_FILES, overall_progress
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.operation import CancelJob, Job
-from engine_runner.protocol.setup import ApplySetup, SetupChoice, SetupDone, SurveySetup
+from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupChoice, SetupDone, SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
 from gui.basics import STRETCH, card, label, named, set_text
+from gui.messages import confirm
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
 from gui.widgets.fields import Fold
@@ -33,6 +34,7 @@ class DownloadStep(Step):
     def __init__(self, shell: Shell, answers: Answers) -> None:
         super().__init__(shell, answers)
         self._job_id: str | None = None
+        self._accepted: SetupChoice | None = None
         self.items, self.state = ProgressList(), label(role="heading")
         self._words = label(role="strong", wrap=True)
         self._bar = named(QProgressBar(textVisible=False), "In all")
@@ -51,6 +53,9 @@ class DownloadStep(Step):
             self.wants.emit(-1)
             return
         if job is None and self.answers.choice:
+            if not await self._is_accepted(self.answers.choice):
+                self.wants.emit(-1)
+                return
             job = await in_thread(self.client.begin, ApplySetup(self.answers.choice))
         assert job
         self._job_id = job.id
@@ -80,7 +85,21 @@ class DownloadStep(Step):
     def abandon(self) -> None:
         self._pause()
 
-    async def _show_failure(self, job_id: str, problem: Problem) -> None:
+    async def _is_accepted(self, choice: SetupChoice) -> bool:
+        """Ask, once, before taking an engine that can alter what an agent writes."""
+        if choice == self._accepted:
+            return True
+        try:
+            plan = await self.link.call(PlanSetup(choice))
+        except TrayError as error:
+            await self._show_failure(None, error.problem)
+            raise
+        if plan.changes_files and not await confirm(self, TAKE_ALL_THE_SAME, CHANGES_FILES, "Set it up"):
+            return False
+        self._accepted = choice
+        return True
+
+    async def _show_failure(self, job_id: str | None, problem: Problem) -> None:
         job = next((job for job in self.link.snapshot.jobs if job.id == job_id), None)
         set_text(self.state, "Stopped. What has arrived is kept.")
         self._progress.setVisible(bool(job and any(item.done for item in job.progress)))

@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from engine_runner.catalogue.builds import build_table
 from engine_runner.families import builds
 from engine_runner.families.builds import Builds, read_flags, recognise
 from engine_runner.launch.plan import Planner
@@ -14,6 +15,8 @@ from engine_runner.protocol.operation import Caller
 from tests.fake_nvml import card
 from tests.families.failure_lines import LOADER
 from tests.standin import FAMILIES, write_model
+from tests.standin.behaviour import Behaviour
+from tests.standin.serve.help_text import help_text
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="uses a sh script")
 
@@ -35,6 +38,15 @@ def test_each_family_is_known_by_its_help_which_is_read_once(rig, family):
     made.plan("int8")
     assert Planner(made.paths).expect(made.settings("wsl-4090")).context_tokens == 114_688
     assert [probe["argv"] for probe in made.engine.probes()] == [["--help"]]
+
+
+@pytest.mark.parametrize("family", ["all", "r3090", "durable", "toml"])
+def test_one_flag_copied_from_another_build_changes_no_family(family):
+    text = help_text("ninfer-serve", FAMILIES[family], Behaviour(family=family))
+    own = recognise(text).kind
+    foreign = {marker for kind in build_table().builds for marker in kind.markers}
+    for marker in foreign:
+        assert recognise(f"{text}\n  --{marker} N   new this week\n").kind == own, marker
 
 
 def test_a_changed_binary_is_asked_again(rig):

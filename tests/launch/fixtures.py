@@ -1,6 +1,9 @@
 from dataclasses import dataclass
 
+from types import SimpleNamespace
+
 import httpx
+import psutil
 import pytest
 
 from engine_runner.families.base import LaunchPlan, Listening
@@ -89,5 +92,17 @@ class Rig:
 
 
 @pytest.fixture
-def rig(tmp_path, fake_nvml):
+def ram(monkeypatch):
+    """Sets the RAM that this process sees: at first 64 GiB, so that no test depends on its machine's."""
+
+    def set_to(total_gib, free_gib):
+        memory = SimpleNamespace(total=int(total_gib * 2**30), available=int(free_gib * 2**30))
+        monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
+
+    set_to(64, 56)
+    return set_to
+
+
+@pytest.fixture
+def rig(tmp_path, fake_nvml, ram):
     return lambda family="august", **behaviour: Rig(tmp_path / family, family, behaviour)

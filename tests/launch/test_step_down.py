@@ -86,10 +86,10 @@ def test_it_goes_back_up_as_the_memory_comes_back(busy):
 def test_without_figures_it_follows_the_published_ladder_and_ends(busy):
     made = busy(fail="malloc", held=100)
     start = made.start("tuned-dflash2")
-    # One rung alone would free less than the desktop's headroom.
-    assert tried(made) == tried(made, "--kv-capacity") == [172_032, 129_024, 86_016, 64_512]
-    assert tried(made, "--prefill-chunk") == [4096, 2048, 2048, 2048]
-    assert tried(made, "--host-state-slots") == [32, 16, 8, 8]
+    # The luxuries go first. After them, one rung alone would free less than the desktop's headroom.
+    assert tried(made) == tried(made, "--kv-capacity") == [172_032, 172_032, 129_024, 86_016, 64_512]
+    assert tried(made, "--prefill-chunk") == [4096, 2048, 2048, 2048, 2048]
+    assert tried(made, "--host-state-slots") == [32, 32, 16, 8, 8]
     assert "game.exe" in start.problem.hint
     assert "172032" in made.plan("tuned-dflash2").argv
 
@@ -181,7 +181,13 @@ def test_no_second_attempt_where_none_can_help_or_is_wanted(busy, held, variable
     assert words in start.problem.hint
 
 
-def test_a_smaller_chunk_and_no_copy_drafting_are_the_last_resort_unless_the_user_chose(busy):
+def test_luxuries_go_before_any_context(busy):
+    start = busy(held=1300).start("tuned-dflash2")
+    assert (start.refusals, start.served.context_tokens) == (1, 172_032)
+    assert (start.value("--prefill-chunk"), start.value("--ngram-draft-tokens")) == ("2048", "0")
+
+
+def test_a_chunk_or_copy_drafting_that_the_user_chose_stays(busy):
     made = busy(held=3470)
     assert made.start("tuned-dflash2", {"NINFER_PREFILL_CHUNK": "4096"}).problem
     assert made.start(

@@ -12,8 +12,11 @@ from engine_runner.catalogue.pins import CatalogueFile, FilePin
 from tests.download.file_server import FileServer, noise, sha256
 from tests.standin import install_standin, write_model
 
-_FAMILIES = {"wsl": "august", "kit": "august", "durable": "durable", "release": "all", "compact": "all"}
+_FAMILIES = {"iq3s": "all", "bonsai": "all"}
+_FAMILIES |= {"wsl": "august", "kit": "august", "durable": "durable", "release": "all", "compact": "all"}
 _PADDING = 2**20
+_FIRST_CHOICES = ("iq3s-32gb", "iq3s-24gb", "iq3s-team")
+"""Unless a test publishes these, they are kept from being recommended, as they would come from the network."""
 
 
 def tar_of(files, links=()):
@@ -90,12 +93,13 @@ class LoopbackCatalogue:
         identity = "qwen3.6-35b-a3b" if "35b" in model.id else "qwen3.8-27b"
         weights = write_model(self._folder / f"{model.id}.ninfer", int(model.format[-1]), model_id=identity)
         file = self._serve(weights.name, weights.read_bytes())
-        self._models[model.id] = structs.replace(model, url=file.url, sha256=file.sha256, bytes=file.bytes)
+        self._models[model.id] = structs.replace(model, hub=None, url=file.url, sha256=file.sha256, bytes=file.bytes)
         self._write()
 
     def _write(self):
+        ours = (lane for lane in built_in().lanes if lane.id in _FIRST_CHOICES and lane.id not in self._lanes)
         rows = CatalogueFile(
-            lanes=(*self._lanes.values(),),
+            lanes=(*(structs.replace(lane, min_vram_gib=999) for lane in ours), *self._lanes.values()),
             engines=(*self._engines.values(),),
             models=(*self._models.values(),),
         )

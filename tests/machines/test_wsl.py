@@ -20,7 +20,7 @@ from engine_runner.protocol.machines import (
     UseMachine,
 )
 from engine_runner.protocol.operation import Caller
-from engine_runner.setup.survey import find_script_install
+from engine_runner.setup.script_install import find_script_install
 from engine_runner.system.ports import free_port
 from tests.fake_nvml import FakeNvml
 from tests.machines.standins.wsl import FakeWsl

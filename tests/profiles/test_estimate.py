@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from engine_runner.catalogue.builds import typical_build
-from engine_runner.launch.fit import best_fit, fit_as_published, fit_profile
+from engine_runner.launch.fit import best_fit, fit_as_published
 from engine_runner.profiles.estimate import estimate, workload_of
 from engine_runner.profiles.options import read_changes
 from engine_runner.profiles.profile import Profile, published_profiles
@@ -16,6 +16,10 @@ DRIVER_RESERVE = 385 * MIB
 RTX_3090, RTX_4090 = 24_576 * MIB, 24_564 * MIB
 DFLASH2 = {"spec": "dflash2", "draft_tokens": 5}
 WARLAXZ_LIGHTER_BY = 20_437_521_664 - 18_982_458_624
+
+
+def fit_profile(name, gpu, free_ram):
+    return fit_as_published(Profile.built_in(published_profiles()[name]), gpu and gpu.free_bytes, free_ram)
 
 
 def changed(base, **values):
@@ -52,9 +56,16 @@ def test_reported_reservations(values, reported_gib):
 
 
 @pytest.mark.parametrize(
-    ("profile", "reported_mib"), [("wsl-4090", 21_933), ("durable-4090", 22_639), ("durable-5090", 30_398)]
+    ("profile", "reported_mib"),
+    [
+        ("wsl-4090", 21_933),
+        ("durable-4090", 22_639 + 640),
+        ("durable-3090", 22_584 + 768),
+        ("durable-5090", 30_398),
+    ],
 )
 def test_reported_totals(profile, reported_mib):
+    """A native durable lane needs its peak, and the headroom that it insists on."""
     assert fit_profile(profile, None, None).vram_bytes == pytest.approx(reported_mib * MIB, rel=0.02)
 
 
@@ -104,7 +115,7 @@ def test_ninfer_alls_largest_contexts_on_an_rtx_4090(kv, drafter, plain, largest
     """Each of them filled the card, to within 4,096 tokens."""
     values = {"kv_dtype": kv, "gdn_state_fp16": True, "lm_head_draft": False, **drafter}
     if plain:
-        values |= {"ngram_draft_tokens": 0, "extra": ("--full-draft-head",)}
+        values |= {"ngram_draft_tokens": 0, "full_draft_head": True}
     found = needs("int8", "all", max_context=largest, **values)
     assert 0 <= RTX_4090 - DRIVER_RESERVE - found.vram_bytes < 200 * MIB
 
@@ -140,7 +151,7 @@ def test_the_largest_context_is_the_last_that_fits(free_gib):
 
 
 def test_pinned_ram():
-    assert fit_profile("durable-4090", None, 16 * 10**9).pinned_ram_bytes == 16_512_696_320
+    assert fit_profile("durable-4090", None, 16 * 10**9).pinned_ram_bytes == 16_512_696_320 + 1288 * MIB
     assert fit_profile("durable-4090", None, 16 * 10**9).ram_fits is False
     assert fit_profile("tuned-mtp", None, None).pinned_ram_bytes == (8192 + 32 * 74.5) * MIB
     assert fit_profile("kit-3090", None, 0).pinned_ram_bytes == 0

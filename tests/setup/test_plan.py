@@ -4,14 +4,13 @@ import pytest
 
 from engine_runner.catalogue.lanes import built_in, combine
 from engine_runner.flows.setup import next_lane
-from engine_runner.launch.fit import fit_profile
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.setup import Computer, SetupChoice
-from engine_runner.setup.plan import plan, survey
+from engine_runner.setup.offers import survey
+from engine_runner.setup.plan import changes_files, plan
 from engine_runner.setup.survey import Findings
-from tests.docs.pages import DOCS, read
 
 GIB = 2**30
 CATALOGUE = combine([built_in()])
@@ -39,8 +38,7 @@ def findings(system="windows-x64", card="4090", driver="581.29", ram=63.8, free_
             driver_version=driver,
         )
     machine = Computer(system=system, ram_bytes=int(ram * GIB), glibc=glibc, gpu=gpu)
-    fits = {lane.profile: fit_profile(lane.profile, gpu, free_ram * GIB) for lane in CATALOGUE.lanes.values()}
-    return Findings(catalogue=CATALOGUE, computer=machine, fits=fits, **more)
+    return Findings(catalogue=CATALOGUE, computer=machine, free_ram_bytes=free_ram * GIB, **more)
 
 
 def recommended(found):
@@ -55,21 +53,14 @@ def problems(found):
 @pytest.mark.parametrize(
     ("machine", "lane", "part"),
     [
-        ({}, "durable-4090", "omp-ninfer-4090"),
-        ({"card": "3090", "ram": 31.8, "free_ram": 25}, "durable-3090", "omp-ninfer-3090"),
-        ({"free_ram": 12}, "release-27b", "windows-cuda13"),
-        ({"ram": 16}, "release-27b", "windows-cuda13"),
-        ({"driver": "560.94"}, "release-27b", "windows-cuda12"),
-        ({"card": "3090", "driver": "576.88"}, "release-27b", "windows-cuda12"),
+        ({}, "iq3s-24gb", "windows-cuda13 qwen3.8-27b-iq3s"),
+        ({"ram": 16, "free_ram": 6}, "iq3s-24gb", "windows-cuda13"),
+        ({"driver": "560.94"}, "iq3s-24gb", "windows-cuda12"),
+        ({"card": "3090", "driver": "576.88"}, "iq3s-24gb", "windows-cuda12"),
         ({"driver": "527.56"}, "llama-cpp", "llama-cpp-cuda"),
-        ({"system": "linux-x64", "glibc": "2.39"}, "llama-cpp", "27b-gguf"),
-        ({"system": "linux-x64", "card": "3090", "glibc": "2.39"}, "llama-cpp", "27b-gguf"),
-        ({"card": "3090 Ti"}, "release-27b", "windows-cuda13"),
-        ({"card": "5090"}, "release-27b", "windows-cuda13"),
-        ({"system": "linux-x64"}, "release-27b", "linux-cuda13"),
-        ({"system": "linux-x64", "models": {"qwen3.8-27b-v2": "here"}}, "release-27b", "cuda13"),
-        ({"system": "linux-x64", "card": "5060 Ti", "glibc": "2.39"}, "compact-16gb", "iq3xxs"),
-        ({"system": "linux-x64", "card": "5060 Ti", "glibc": "2.35"}, "llama-cpp", "9b"),
+        ({"card": "3090 Ti"}, "iq3s-24gb", "windows-cuda13"),
+        ({"models": {"qwen3.8-27b-v3": "here"}}, "release-27b", "windows-cuda13"),
+        ({"system": "linux-x64", "models": {"qwen3.8-27b-v2": "here"}}, "iq3s-24gb", "linux-cuda13"),
         ({"card": "3060", "driver": "527.56"}, "llama-cpp", "llama-cpp-cuda qwen3.5-9b"),
         ({"card": "4060"}, "llama-cpp", "llama-cpp-cuda qwen3.5-4b"),
         ({"driver": "472.12"}, "llama-cpp", "llama-cpp-cpu"),
@@ -83,18 +74,40 @@ def test_the_recommended_lane(machine, lane, part):
     assert part in f"{offer.engine} {offer.model}"
 
 
-def test_a_lane_that_the_estimator_rules_out_is_not_recommended():
-    assert recommended(findings(too_large=frozenset({"durable-4090"}))).id == "release-27b"
+@pytest.mark.parametrize("card", ["4090", "3090"])
+def test_an_engine_that_changes_files_is_never_recommended_or_offered_next(card):
+    others = {name: ("Something",) for name, pin in CATALOGUE.engines.items() if "ninfer-2" not in pin.reads}
+    result = survey(findings("linux-x64", card, missing=others, models={"qwen3.8-27b-v2": "here"}))
+    assert any(lane.changes_files and not (lane.obstacle or lane.missing) for lane in result.lanes)
+    assert result.recommended == "starter"
+    assert next_lane(result, ["starter"]) is None
+
+
+def test_only_a_switch_to_such_an_engine_is_asked_about():
+    found = findings("linux-x64")
+    assert changes_files(plan(SetupChoice(lane="wsl-4090"), found), found, None)
+    assert not changes_files(plan(SetupChoice(lane="iq3s-24gb"), found), found, None)
+    repair = findings("linux-x64", current=Selection(lane="wsl-4090", engine="lost", model="lost"))
+    assert not changes_files(plan(SetupChoice(), repair), repair, None)
+
+
+def test_a_lane_that_would_step_down_beside_a_desktop_can_be_had_but_is_not_recommended():
+    found = findings(missing={"ninfer-all-windows-cuda13": ("Something",)})
+    durable = next(lane for lane in survey(found).lanes if lane.id == "durable-4090")
+    assert durable.obstacle is None
+    assert recommended(found).id == "llama-cpp"
 
 
 def test_an_offer_has_the_facts_to_choose_by():
-    offer = recommended(findings(kept_bytes={"qwen3.8-27b-v3": 1000}))
-    assert offer.download_bytes == 992_174_594 + 20_437_521_664 - 1000
-    assert offer.context_tokens == 131_072
-    assert "omp-ninfer v0.20.0" in offer.published_speed
+    offer = recommended(findings(kept_bytes={"qwen3.8-27b-iq3s": 1000}))
+    assert offer.download_bytes == 3_000_000_000 + 15_017_456_896 - 1000
+    assert offer.published_speed.startswith("169 tokens")
     assert "23.0 GiB is free" in offer.fits_now
-    assert recommended(findings(card="5090")).published_speed.startswith("236 tokens")
     assert recommended(findings(card="4060")).published_speed == ""
+
+
+def test_each_lane_for_agents_says_what_it_trades():
+    assert all(lane.trades or lane.note or lane.changes_files for lane in CATALOGUE.lanes.values())
 
 
 @pytest.mark.parametrize(
@@ -102,9 +115,8 @@ def test_an_offer_has_the_facts_to_choose_by():
     [
         ({"card": None}, "install its driver"),
         ({"driver": "560.94"}, "Install version 580"),
-        ({"system": "linux-x64", "glibc": "2.39"}, "needs glibc 2.41, and this system has 2.39. Use a newer"),
-        ({"missing": {"omp-ninfer-4090-v0.20.0": ("A runtime: get-it",)}}, "check again:\nA runtime: get-it"),
-        ({"model_drive": "D:", "engine_drive": "C:", "free_bytes": {"D:": 9 * GIB}}, "Free 10.0 GiB there"),
+        ({"missing": {"ninfer-all-windows-cuda13": ("A runtime: get-it",)}}, "check again:\nA runtime: get-it"),
+        ({"model_drive": "D:", "engine_drive": "C:", "free_bytes": {"D:": 9 * GIB}}, "Free 5.0 GiB there"),
     ],
 )
 def test_each_problem_has_a_way_forward(machine, way_forward):
@@ -151,8 +163,8 @@ def test_the_latest_release_is_announced_as_not_pinned():
 def test_a_lost_model_is_not_fetched_again_for_an_engine_that_cannot_run():
     current = Selection(lane="release-27b", engine="ours", model="lost")
     there = {"current": current, "sound": frozenset({"ours"}), "engines": {"ninfer-all-linux-cuda13": "ours"}}
-    with pytest.raises(TrayError, match=r"glibc 2\.41"):
-        plan(SetupChoice(), findings("linux-x64", glibc="2.39", **there))
+    with pytest.raises(TrayError, match="needs driver 580"):
+        plan(SetupChoice(), findings("linux-x64", driver="470.1", **there))
 
 
 @pytest.mark.parametrize(
@@ -178,21 +190,3 @@ def test_refusals_and_which_of_them_force_lifts(lane, machine, code, forced):
         with pytest.raises(TrayError) as caught:
             plan(SetupChoice(lane=lane, force=force), findings(**machine))
         assert caught.value.problem.code == code
-
-
-@pytest.mark.parametrize(
-    ("gib", "card", "windows", "linux"),
-    [
-        (8, "4060", "llama-cpp", "llama-cpp"),
-        (12, "3060", "bonsai-12gb", "bonsai-12gb"),
-        (16, "5060 Ti", "iq3s-16gb", "iq3s-16gb"),
-        (24, "4090", "durable-4090", "release-27b"),
-        (32, "5090", "release-27b", "durable-5090"),
-    ],
-)
-def test_the_recommendation_for_each_size_of_card_is_as_the_manual_says(gib, card, windows, linux):
-    assert [recommended(findings(system, card)).id for system in ("windows-x64", "linux-x64")] == [
-        windows,
-        linux,
-    ]
-    assert f"| {gib} GB | RTX {card} | `{windows}` | `{linux}` |" in read(DOCS / "lanes.md")

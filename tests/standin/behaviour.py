@@ -23,6 +23,9 @@ class Behaviour:
     vram_other_mib: float = 0  # held by other programs
     cuda_context_mib: float = 450
     pinned_host_limit_mib: float | None = None
+    pin_refusal: str = "short"  # all: a name in serve.failures.PIN_REFUSALS
+    no_virtual_memory: bool = False  # all: the card cannot do what --model-suspend needs
+    weights_gib: float | None = None  # those of the text model, where it is not the official file
     gpu_uuids: list[str] = field(default_factory=list)  # given: --device and CUDA_VISIBLE_DEVICES are checked
 
     # Speed and replies.

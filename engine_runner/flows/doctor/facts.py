@@ -11,10 +11,11 @@ from engine_runner.catalogue.lanes import load_catalogue
 from engine_runner.catalogue.pins import EnginePin
 from engine_runner.client import Client
 from engine_runner.families.builds import Build
-from engine_runner.launch.cards import choose_gpu
-from engine_runner.launch.fit import as_for_a_restart, fit_setup
+from engine_runner.launch.card_sets import Cards, choose_cards, pooled
+from engine_runner.launch.fit import fit_of_a_restart, without_our_engine
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.resolve import Setup
+from engine_runner.launch.sizing import Ram
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
@@ -24,6 +25,7 @@ from engine_runner.storage.inventory import Inventory
 from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system import nvml
+from engine_runner.system.processes import process_tree
 
 Status = Literal["pass", "warn", "fail", "skipped"]
 
@@ -83,11 +85,15 @@ def gather(client: Client) -> Facts:
         facts.settings = SettingsFile(client.paths).read()
         facts.pin = _pin(client, facts.settings)
     settings = facts.settings
+    cards: Cards = ()
     with reading("card"):
-        facts.gpu = choose_gpu(
-            facts.snapshot.gpus, settings.gpu, facts.caller.variables.get("CUDA_VISIBLE_DEVICES")
-        )
-    facts.gpu, facts.free_ram, facts.engine_pids = as_for_a_restart(facts.gpu, facts.snapshot.engine_pid)
+        visible = facts.caller.variables.get("CUDA_VISIBLE_DEVICES")
+        cards = without_our_engine(choose_cards(facts.snapshot.gpus, settings.gpu, visible))
+    engine_pid = facts.snapshot.engine_pid
+    ram = Ram.now(engine_pid)
+    facts.gpu = pooled(cards)
+    facts.free_ram = ram.free_bytes
+    facts.engine_pids = process_tree(engine_pid) if engine_pid else frozenset()
     if settings.engine:
         with reading("engine"):
             # Afresh, because a library or the binary behind a wrapper may have gone since it last answered.
@@ -96,10 +102,7 @@ def gather(client: Client) -> Facts:
         with reading("setup"):
             preview = planner.preview(settings, facts.caller)
             facts.setup, facts.notices = preview.setup, preview.notices
-            whole = preview.setup.spell(preview.setup.profile.options).options
-            facts.fit = fit_setup(
-                preview.setup, whole, facts.gpu.free_bytes if facts.gpu else None, facts.free_ram
-            )
+            facts.fit = fit_of_a_restart(preview.setup, cards, ram)
     return facts
 
 

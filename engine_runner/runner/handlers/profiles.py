@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from engine_runner.engine.capping import capping
-from engine_runner.launch.fit import fit_report, lane_fit
+from engine_runner.launch.fit import fit_report
 from engine_runner.launch.profile_views import ProfileViews
 from engine_runner.profiles.edits import ProfileEdits
 from engine_runner.profiles.recipes import recipes_of
@@ -74,8 +74,7 @@ async def attach(router: Router, services: Services) -> AsyncIterator[None]:
             return report
         survey: Survey = await router.call(SurveySetup(caller=request.caller))
         lane = next(lane for lane in survey.lanes if lane.id == survey.recommended)
-        fit = await asyncio.to_thread(lane_fit, lane.profile, report)
-        return structs.replace(report, best_lane=lane.id, best_lane_fit=fit)
+        return structs.replace(report, best_lane=lane.id, best_lane_fit=lane.fit)
 
     router.serve(list_profiles, show, list_options, list_recipes, use, remove, estimate)
     router.add(ops.CopyProfile, then_show(edits.copy))

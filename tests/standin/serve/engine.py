@@ -115,7 +115,7 @@ def load_engine(run):
             time.sleep(0.05)
     if cause := behaviour.fail_message or failures.MESSAGES.get(behaviour.fail):
         raise StartupError(cause.replace("Qwen3.6", "Qwen3.5") if 3 in family.containers else cause)
-    gpu_uuid = _choose_gpu(options["device"], behaviour.gpu_uuids)
+    gpu_uuid = _choose_gpu(options, behaviour.gpu_uuids)
     artifact = open_artifact(options, family)
     plan = plan_memory(options, family, artifact, behaviour)
     _read_weights(run, plan.weights)
@@ -128,7 +128,7 @@ def load_engine(run):
         if byte_count:
             pinned += byte_count
             console.pinning(what, byte_count)
-            check_pin(pinned, family, behaviour, f"pinning host {what}")
+            check_pin(pinned, options, family, behaviour, f"pinning host {what}")
             console.pinned(what, byte_count)
 
     engine = Engine(run, artifact, plan)
@@ -145,7 +145,8 @@ def load_engine(run):
     return engine
 
 
-def _choose_gpu(device, uuids):
+def _choose_gpu(options, uuids):
+    devices = [int(each) for each in (options["devices"] or str(options["device"])).split(",")]
     if not uuids:
         return _NO_UUID
     if (wanted := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
@@ -153,9 +154,9 @@ def _choose_gpu(device, uuids):
         uuids = [known[name] for name in wanted.split(",") if name in known]
     if not uuids:
         raise StartupError(failures.MESSAGES["no_gpu"], "initializing CUDA")
-    if device >= len(uuids):
+    if max(devices) >= len(uuids):
         raise StartupError(failures.MESSAGES["device_id"], "initializing CUDA")
-    return uuids[device]
+    return uuids[devices[0]]
 
 
 def _read_weights(run, total):

@@ -8,6 +8,18 @@ NO_KERNEL_IMAGE = (
     "standin.cu:1: CUDA_CHECK(cudaGetLastError()) failed: cudaErrorNoKernelImageForDevice: "
     "no kernel image is available for execution on the device"
 )
+NO_VIRTUAL_MEMORY = "model suspend requires CUDA virtual memory management on device 0"
+SUSPENDABLE_OUT_OF_MEMORY = "cuMemCreate(&handle, bytes, &prop, 0) failed: CUDA_ERROR_OUT_OF_MEMORY"
+OVERLAY_OVER_STAGES = "overlay residency cannot be used with pipeline stages"  # the wording is ours
+HYBRID_PIN = "pinning the hybrid prefix cache Host tier failed after {done} of {whole} MiB ({cause}); lower --host-cache-mib"  # noqa: E501
+_NOT_REGISTERED = "failed to pin {piece} MiB of host memory (cudaHostRegister failed: "
+PIN_REFUSALS = {
+    "short": "failed to pin {piece} MiB of host memory: the host has {left} MiB available",
+    "mapped": _NOT_REGISTERED + "cudaErrorAlreadyMapped: resource already mapped)",
+    "allocation": _NOT_REGISTERED + CUDA_OUT_OF_MEMORY + ")",
+    "msvc": "bad allocation",
+    "gcc": "std::bad_alloc",
+}
 MISSING_LIBRARY = (
     "error while loading shared libraries: libcudart.so.13: "
     "cannot open shared object file: No such file or directory"
@@ -23,6 +35,7 @@ MESSAGES = {
     "device_id": "invalid CUDA device id",
     "wrong_gpu": "Qwen3.6 family runtime requires compute capability 12.0",
     "malloc": f"cudaMalloc failed: {CUDA_OUT_OF_MEMORY}",
+    "suspendable_malloc": SUSPENDABLE_OUT_OF_MEMORY,
     "pinned": f"cudaMallocHost failed: {CUDA_OUT_OF_MEMORY}",
     "device_budget": DEVICE_BUDGET,
     "kv_range": KV_RANGE,

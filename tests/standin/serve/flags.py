@@ -173,6 +173,8 @@ _OWN = {
         "device-profile": _choice("auto", "off", "calibrate"),
         "admin-token": _text("TOKEN"),
         "config": _FILE,
+        "embedding-residency": _choice("device", "host"),
+        **_switches("full-draft-head concurrent-prefill"),
         "stats-port": _integer(1, 65535),
         "request-log-max-mib": _COUNT,
         "request-log-keep": _COUNT,
@@ -218,5 +220,5 @@ _FORK_5060 = {
 def classic_flags(family, behaviour):
     """Flag names without their dashes, in the order of the help text."""
     flags = _common(family) | _OWN[family.name] | (_FORK_5060 if behaviour.fork_5060 else {})
-    lacking = [*behaviour.without_flags, *(["--config"] if behaviour.fork_5060 else [])]
+    lacking = [*behaviour.without_flags, *(["--config", "--embedding-residency"] if behaviour.fork_5060 else [])]
     return {name: flag for name, flag in flags.items() if f"--{name}" not in lacking}

@@ -44,8 +44,11 @@ _COSTS = {
 }
 # For each lane, without copy drafting and with it, from ninfer-all's docs/performance.md.
 _NINFER_ALL_GRAPHS_MIB = {"mtp": (86, 236), "dflash": (480, 960)}
-# The formula puts omp-ninfer's native RTX 4090 lane this far above its published peak of 22,639 MiB.
-_DURABLE_NATIVE_SAVING = 1902 * MIB
+# By their requests: the formula puts omp-ninfer's native lanes this far above their published peaks, which
+# are 22,639 MiB on an RTX 4090 and 22,584 MiB on an RTX 3090.
+_DURABLE_NATIVE_SAVING_MIB = {1: 1902, 2: 2347}
+_FURTHER_CARD_MIB = 700  # the driver's reserve and a stage's workspace
+_PIN_PIECE_MIB = 4096
 
 
 @dataclass(frozen=True)
@@ -71,16 +74,18 @@ def pages(tokens):
 
 
 class _Formula:
-    def __init__(self, options, family, artifact, is_ninfer_all):
+    def __init__(self, options, family, artifact, is_ninfer_all, weights_gib):
         spec = options["spec"] and options["spec"].removesuffix("2")
         costs = _COSTS[artifact.is_moe, spec]
         lanes = options["max-concurrency"]
 
-        has_head = options["lm-head-draft"] or (spec and is_ninfer_all)
+        has_head = options["lm-head-draft"] or (spec and is_ninfer_all and not options["full-draft-head"])
         weights = costs.weights_with_head if has_head else costs.weights
         weights -= (644 * bool(options["embedding-q4"]) + 341 * bool(options["lm-head-q6"])) * MIB
         if family.name == "durable" and not options["vision"]:
-            weights -= _DURABLE_NATIVE_SAVING
+            weights -= _DURABLE_NATIVE_SAVING_MIB[min(lanes, 2)] * MIB
+        if weights_gib:
+            weights += weights_gib * GIB - _COSTS[artifact.is_moe, None].weights
         self.weights = int(weights)
 
         kv_bytes = _KV_BYTES[options["kv-dtype"]] * (5 / 16 if artifact.is_moe else 1)
@@ -145,16 +150,22 @@ def plan_memory(options, family, artifact, behaviour):
         return StartupError(failures.DEVICE_BUDGET if family.plans_by_budget else message)
 
     is_ninfer_all = family.name == "all" and not behaviour.fork_5060
-    formula = _Formula(options, family, artifact, is_ninfer_all)
+    formula = _Formula(options, family, artifact, is_ninfer_all, behaviour.weights_gib)
+    cards = options.card_count
+    if cards > 1 and options["vision-residency"] == "overlay":
+        raise StartupError(failures.OVERLAY_OVER_STAGES)
+    if options["model-suspend"] and behaviour.no_virtual_memory:
+        raise StartupError(failures.NO_VIRTUAL_MEMORY)
     total = int(behaviour.vram_total_mib * MIB) if behaviour.vram_total_mib else _BOUNDLESS_CARD
     free = max(0, total - int((behaviour.vram_other_mib + behaviour.cuda_context_mib) * MIB))
+    free += (cards - 1) * (total - int((_FURTHER_CARD_MIB + behaviour.cuda_context_mib) * MIB))
     if formula.weights > free:
         raise refusal(
             f"model weights require {formula.weights} bytes of device memory, "
             f"but only {free} bytes are free before loading weights"
         )
     available = free - formula.weights
-    kernels = 64 * MIB if is_ninfer_all and not automatic else 0
+    kept_free = (64 if is_ninfer_all and not automatic else options.get("admission-headroom-mib", 0)) * MIB
 
     if options["fit-context"]:
         fitting = formula.tokens_in(available - 256 * MIB, step=1024)
@@ -174,10 +185,13 @@ def plan_memory(options, family, artifact, behaviour):
                 f"minimum Engine runtime reservation requires {formula.reservation(context)} bytes "
                 f"in addition to {headroom} bytes of automatic headroom, {left}"
             )
-    elif formula.reservation(pool) > available - kernels:
+    elif formula.reservation(pool) > available - kept_free:
+        # Each card holds an even share, and the refusal is about the first.
         raise refusal(
-            f"requested Engine runtime reservation requires {formula.reservation(pool)} bytes, "
-            f"but only {max(0, available - kernels)} bytes are available for runtime capacity"
+            f"requested Engine runtime reservation requires {formula.reservation(pool) // cards} bytes, "
+            f"but only {max(0, available - kept_free) // cards} bytes are available for runtime capacity"
+            + (" on device 0" if cards > 1 else "")
+            + ("; lower --kv-capacity or --max-context" if is_ninfer_all else "")
         )
     return Plan(
         context=context,
@@ -200,13 +214,30 @@ def host_cache(options, family, artifact):
     for budget in ("host-context-mib", "host-cache-mib"):
         if budget in options:
             return 0, int(options[budget] * MIB)
+    if _is_hybrid(options, family):
+        return 0, 8192 * MIB
     states = options.get("host-state-slots", 8) * state_bytes(options, artifact)
     return states, options.get("host-kv-mib", 8192) * MIB
 
 
-def check_pin(pinned_bytes, family, behaviour, phase):
+def _is_hybrid(options, family):
+    return family.name == "all" and not options.name_the_catalogue
+
+
+def _hybrid_refusal(whole_mib, behaviour):
+    """It pins in pieces, and names the first that fails."""
+    limit = int(behaviour.pinned_host_limit_mib)
+    done = limit // _PIN_PIECE_MIB * _PIN_PIECE_MIB
+    piece = min(_PIN_PIECE_MIB, whole_mib - done)
+    cause = failures.PIN_REFUSALS[behaviour.pin_refusal].format(piece=piece, left=limit - done)
+    return failures.HYBRID_PIN.format(done=done, whole=whole_mib, cause=cause)
+
+
+def check_pin(pinned_bytes, options, family, behaviour, phase):
     if behaviour.pinned_host_limit_mib is None or pinned_bytes <= behaviour.pinned_host_limit_mib * MIB:
         return
+    if _is_hybrid(options, family):
+        raise StartupError(_hybrid_refusal(pinned_bytes // MIB, behaviour), phase)
     if family.name == "r3090":
         raise StartupError(
             f"failed to reserve the host KV cache: cudaMallocHost failed to pin {pinned_bytes // MIB} MiB of "

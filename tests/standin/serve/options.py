@@ -43,6 +43,14 @@ _IDENTITY = ("binary-sha256", "artifact-sha256", "config-sha256")
 class Options(dict):
     """An option that was not given and has no default is None."""
 
+    @property
+    def name_the_catalogue(self):
+        return any(name in self for name in _OF_THE_CATALOGUE)
+
+    @property
+    def card_count(self):
+        return (self["devices"] or "").count(",") + 1
+
     def __missing__(self, name):
         return None
 
@@ -156,6 +164,10 @@ def _tuning_rules(options, given):
     yield (
         options["prefix-cache-file"] and not Path(options["prefix-cache-file"]).parent.is_dir(),
         "the folder of --prefix-cache-file does not exist",
+    )
+    yield (
+        options["prefix-cache-file"] and options["host-cache-mib"] == 0,
+        "--prefix-cache-file saves the Host tier, which --host-cache-mib 0 removes",
     )
     yield (
         options["structured-output"] and options["unconstrained-response-format"],

@@ -12,6 +12,7 @@ from engine_runner.download.hub import search
 from engine_runner.download.work import Work
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.units import format_bytes
+from engine_runner.formats.wording import CHANGES_FILES
 from engine_runner.launch.resolve import check_setup
 from engine_runner.library.finding import find_models
 from engine_runner.library.model_move import copy_model, delete_originals, is_in, prepare_folder
@@ -106,10 +107,11 @@ class Models:
             title = f"No engine that reads {entry.id} runs on this computer."
             raise TrayError(Code.MODEL_MISMATCH, title, "`ninfer-tray lanes list` says what each one needs.")
         pin = match.engine
-        if not allowed and pin.id not in findings.engines:
+        if not allowed and (pin.id not in findings.engines or match.lane.changes_files):
             size = f" ({format_bytes(pin.download_bytes)})" if pin.download_bytes else ""
             hint = f"`ninfer-tray models use {entry.id} --install` installs it."
-            raise TrayError(Code.ENGINE_NEEDED, f"{entry.id} needs {pin.name or pin.id}{size}.", hint)
+            harm = f" {CHANGES_FILES}" if match.lane.changes_files else ""
+            raise TrayError(Code.ENGINE_NEEDED, f"{entry.id} needs {pin.name or pin.id}{size}.{harm}", hint)
         async with self.services.install_lock(work):
             engines, gpu = self.services.stores.engines, findings.computer.gpu
             return Path((await perform(work, lambda: engines.install(pin, work, gpu=gpu))).path)

@@ -17,12 +17,10 @@ from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.services import Services, perform
 from engine_runner.setup.apply import carry_out
-from engine_runner.setup.plan import model_place, plan, survey
-from engine_runner.setup.survey import (
-    find_script_install,
-    stop_script_server,
-    with_absolute_paths,
-)
+from engine_runner.setup.offers import survey
+from engine_runner.setup.plan import changes_files, model_place, plan
+from engine_runner.setup.script_install import find_script_install, stop_script_server
+from engine_runner.setup.survey import with_absolute_paths
 from engine_runner.storage.settings_file import setting_value
 from engine_runner.system.paths import Paths
 from engine_runner.system.ports import listen
@@ -63,7 +61,9 @@ class SetupHandlers:
         await asyncio.to_thread(
             require_nameable, stores.paths, model_place(planned, findings), planned.profile
         )
-        return planned
+        path, setups = planned.engine.path, self.services.planner.setups
+        build = await asyncio.to_thread(setups.inspect, path, request.caller) if path else None
+        return structs.replace(planned, changes_files=changes_files(planned, findings, build))
 
     def _require_port(self, port: int | None) -> None:
         """Now, rather than after the download."""
