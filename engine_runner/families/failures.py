@@ -67,6 +67,27 @@ def recognise_line(line: str) -> Diagnosis | None:
     return _first_match(signatures(), [_plain(line)])
 
 
+def trouble_in_run(lines: Sequence[str], *, is_whole: bool) -> Diagnosis | None:
+    """The latest known trouble in one run's output. With `is_whole`, the lines begin at its launch.
+
+    What an engine said before it became ready did not stop it, so there only a row that is a warning counts.
+    """
+    ready_at = next((at for at, line in enumerate(lines) if LISTENING.search(line)), None)
+    never_ready = is_whole and ready_at is None
+    for at, line in reversed(list(enumerate(lines))):
+        # llama.cpp carries on without CUDA, and a failed start is followed by the usage text.
+        if "ggml_cuda_init" in line or line.startswith((" ", "usage:")):
+            continue
+        was_starting = ready_at is not None and at < ready_at
+        rows = (
+            row for row in signatures() if never_ready or (row.request if was_starting else not row.startup)
+        )
+        known = _first_match(rows, [_plain(line)])
+        if known and known.problem.code != Code.KEY_REFUSED:  # each start asks once with no key, on purpose
+            return known
+    return None
+
+
 def explain_exit(
     code: int, lines: Sequence[str], *, was_ready: bool = False, is_fault: bool = False
 ) -> Problem:

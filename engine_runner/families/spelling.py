@@ -46,7 +46,9 @@ def spell(options: Options, build: Build, engine: Path, host_cache_bytes: int = 
     if essential := [flag for name, flag in lacking.items() if table[name].essential]:
         raise missing_flag(engine, " and no ".join(essential), "the profile cannot do without")
     for name in list(words):
-        if any(needed.partition("=")[0] in lacking for needed in table[name].requires):
+        # In another dialect's spelling, an option need not depend on the same others.
+        is_classic = words[name][0] == f"--{name}"
+        if is_classic and any(needed.partition("=")[0] in lacking for needed in table[name].requires):
             lacking[name] = words.pop(name)[0]
     return Spelled({name: options[name] for name in words}, words, tuple(lacking.values()))
 

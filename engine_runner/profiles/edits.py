@@ -8,7 +8,7 @@ from msgspec import structs
 
 from engine_runner.formats.text import MAX_TEXT_BYTES, masked, not_utf8, read_text
 from engine_runner.profiles.options import flag_name, option_name, read_arguments, read_changes
-from engine_runner.profiles.pasted import read_pasted
+from engine_runner.profiles.pasted import nothing_to_import, read_pasted
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import check_rules
 from engine_runner.profiles.scripts import split_words
@@ -48,14 +48,21 @@ class ProfileEdits:
 
     def import_text(self, request: ImportProfile) -> list[Notice]:
         path, own_folder = self._store.new_path(request.id), request.script_folder
-        pasted = read_pasted(request.text, Path(own_folder) if own_folder else None)
+        pasted = read_pasted(
+            request.text, Path(own_folder) if own_folder else None, Path(request.caller.folder)
+        )
         if any("\ufffd" in word for word in (*pasted.arguments, pasted.model or "")):
             raise not_utf8("The command")
         empty = Profile(id=path.stem, title="Imported command line", engine=pasted.engine, path=path)
         caller = structs.replace(
             request.caller, folder=absolute_path(pasted.folder or "", Path(request.caller.folder))
         )
-        self._save(profile := _with_arguments(empty, pasted.arguments, caller))
+        profile = _with_arguments(empty, pasted.arguments, caller)
+        if not (profile.options or profile.extra):
+            raise nothing_to_import(
+                "The text holds only what the app decides itself, such as the model and the port."
+            )
+        self._save(profile)
         notices = []
         if pasted.doubts:
             notices.append(

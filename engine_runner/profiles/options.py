@@ -79,15 +79,14 @@ def read_arguments(kind: EngineKind, words: Sequence[str]) -> Arguments:
             raise _invalid(
                 f'"{word}" follows no option that takes a value.', "Remove it, or quote it with its option."
             )
-        if name is None or (known := _look_up(kind, name)) is None:
+        if name is None or not is_option(kind, name):
             found.unknown.append(word)
             after_unknown = True
             continue
         after_unknown = False
         _, has_value, value = word.partition("=")
         if not has_value:
-            takes_value = known[1].type != "switch" or (known[2] is not None and known[2].value is not None)
-            if (given := next(remaining, None) if takes_value else ON) is None:
+            if (given := ON if is_switch(kind, name) else next(remaining, None)) is None:
                 raise _invalid(f"{word} needs a value.", "Put one after it.")
             value = given
         found.changes |= read_changes(kind, {name: value})
@@ -116,6 +115,18 @@ def option_name(kind: EngineKind, given: str) -> str:
     if (known := _look_up(kind, given.strip().lstrip("-").lower().replace("_", "-"))) is None:
         raise _unknown(kind, given)
     return known[0]
+
+
+def is_option(kind: EngineKind, flag: str) -> bool:
+    return _look_up(kind, flag) is not None
+
+
+def is_switch(kind: EngineKind, flag: str) -> bool:
+    """Whether it is a known flag that takes no value."""
+    if (known := _look_up(kind, flag)) is None:
+        return False
+    _, option, spelling = known
+    return option.type == "switch" and not (spelling and spelling.value is not None)
 
 
 def overlay(kind: EngineKind, options: Options, changes: Changes) -> Options:

@@ -6,15 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from engine_runner.catalogue.builds import vocabulary
 from engine_runner.formats.text import masked, read_text
 from engine_runner.formats.yaml.read import load_yaml
+from engine_runner.profiles.option_files import commands_in_options
 from engine_runner.profiles.scripts import MAX_PASTE_CHARACTERS, read_script
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.profiles import Recipe
-from engine_runner.protocol.serving import USUAL_KIND
 
-_SETTING = re.compile(r"([a-z][a-z0-9-]*)\s*=\s*(.*)")
 _COMMAND_KEYS = ("entrypoint", "command", "cmd", "args")
 
 
@@ -27,32 +25,17 @@ def recipes_of(engine: Path) -> Iterator[Recipe]:
             yield Recipe(path.stem, " ".join(re.sub(r"(?m)^[;#]", "", opening).split()), text)
 
 
-def commands_in_data(text: str) -> list[list[str]]:
-    """None for a text that is a script."""
+def commands_in_data(text: str, folder: Path | None = None) -> list[list[str]]:
+    """Empty for a text that is a script. `folder` is the file's own."""
     if len(text) > MAX_PASTE_CHARACTERS:
         return []
-    lines = [line for line in map(str.strip, text.splitlines()) if line and not line.startswith((";", "#"))]
-    settings = [_SETTING.fullmatch(line) for line in lines]
-    values: Any = {found[1]: found[2] for found in settings if found} if all(settings) else None
+    if commands := commands_in_options(text, folder):
+        return commands
     with contextlib.suppress(TrayError):
-        values = values or load_yaml(text, "The text")
-    if not isinstance(values, dict):
-        return []
-    if values.keys() & {"model", *vocabulary(USUAL_KIND).options}:
-        return [
-            [vocabulary(USUAL_KIND).program, *(word for item in values.items() for word in _as_words(*item))]
-        ]
-    macros = values.get("macros")
-    return list(_commands_under(values, macros if isinstance(macros, dict) else {}))
-
-
-def _as_words(key: Any, value: Any) -> list[str]:
-    if key == "model":
-        return [str(value)]
-    return {
-        "true": [f"--{key}"],
-        "false": [f"--{key}=off" if key in vocabulary(USUAL_KIND).options else f"--no-{key}"],
-    }.get(str(value).lower(), [f"--{key}", str(value)])
+        if isinstance(values := load_yaml(text, "The text"), dict):
+            macros = values.get("macros")
+            return list(_commands_under(values, macros if isinstance(macros, dict) else {}))
+    return []
 
 
 def _commands_under(value: Any, macros: dict[Any, Any]) -> Iterator[list[str]]:

@@ -5,6 +5,8 @@ from types import SimpleNamespace
 
 from engine_runner.families.failures import recognise_line
 from engine_runner.flows.doctor.setup import last_run
+from engine_runner.formats.log_file import log_path
+from engine_runner.system.paths import Paths
 from tests.families.failure_lines import (
     COOPERATIVE_LAUNCH,
     EXITS,
@@ -99,3 +101,19 @@ def test_a_refusal_steps_down_only_where_that_can_help(app, tmp_path):
     before = len(standin.launches())
     failed_start(app, standin, next(line for line in WHOLE_LINES if "runtime headroom" in line))
     assert len(standin.launches()) == before + 1
+
+
+def test_the_doctor_does_not_take_a_warning_of_a_good_start_for_a_refusal(tmp_path):
+    paths = Paths.under(tmp_path)
+    paths.logs.mkdir(parents=True)
+    warning = "srv          init: --cache-idle-slots requires --kv-unified, disabling"
+    ready = "main: server is listening on http://127.0.0.1:1"
+
+    def verdict(*lines):
+        log_path(paths, "engine").write_text("\n".join(["--- 2026-01-01 starting llama-server", *lines, ""]))
+        stopped = SimpleNamespace(state="stopped")
+        return last_run(SimpleNamespace(snapshot=stopped, client=SimpleNamespace(paths=paths))).status
+
+    assert verdict(warning, "failed to allocate compute buffers, retrying", ready, warning) == "pass"
+    assert verdict(warning) == "warn"
+    assert verdict(warning, ready, "CUDA error: an illegal memory access was encountered") == "warn"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from engine_runner.agents.omp.home import find_program
 from engine_runner.agents.omp.launch import omp_version
-from engine_runner.families.failures import recognise_line
+from engine_runner.families.failures import trouble_in_run
 from engine_runner.flows.connect import connection_status
 from engine_runner.flows.doctor.facts import Facts, Finding
 from engine_runner.formats.log_file import log_path, read_log
@@ -100,17 +100,9 @@ def last_run(facts: Facts) -> Finding:
     lines = read_log(log_path(facts.client.paths, "engine"), None, _LOG_LINES).lines
     if not lines:
         return Finding("skipped", "The engine has not run yet.")
-    for line in reversed(lines):
-        if line.startswith(LAUNCH_MARK):
-            break
-        # llama.cpp carries on without CUDA, and a failed start is followed by the usage text.
-        if (
-            "ggml_cuda_init" not in line
-            and not line.startswith((" ", "usage:"))
-            and (known := recognise_line(line))
-            and known.problem.code != Code.KEY_REFUSED  # each start asks once with no key, on purpose
-        ):
-            return Finding("warn", f"In the engine's log: {known.problem.title}", known.problem.hint)
+    launches = [at for at, line in enumerate(lines) if line.startswith(LAUNCH_MARK)]
+    if known := trouble_in_run(lines[launches[-1] + 1 :] if launches else lines, is_whole=bool(launches)):
+        return Finding("warn", f"In the engine's log: {known.problem.title}", known.problem.hint)
     return Finding("pass", "The engine's latest run logged no known trouble.")
 
 
