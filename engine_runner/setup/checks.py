@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from engine_runner.catalogue.lanes import version_key
 from engine_runner.formats.units import format_bytes
-from engine_runner.library.matching import match_lane
+from engine_runner.library.matching import glibc_obstacle, match_lane
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.setup import (
     STARTER,
@@ -20,7 +20,7 @@ _DRIVERS = "https://www.nvidia.com/drivers"
 def checks(findings: Findings, offers: Sequence[LaneOffer], recommended: LaneOffer) -> tuple[Check, ...]:
     return (
         *_card(findings, offers),
-        *_software(offers, recommended),
+        *_software(findings, offers, recommended),
         _ram(findings, offers, recommended),
         _disk(findings, recommended),
         *_found("Model", {*findings.models.values()}),
@@ -84,9 +84,15 @@ def _card_memory(total_bytes: int, findings: Findings, offers: Sequence[LaneOffe
     return Check("warning", title, f"Take {others}, with a smaller model.")
 
 
-def _software(offers: Sequence[LaneOffer], recommended: LaneOffer) -> Iterator[Check]:
+def _software(findings: Findings, offers: Sequence[LaneOffer], recommended: LaneOffer) -> Iterator[Check]:
     """What alone keeps a better lane from being recommended."""
     better = offers[: offers.index(recommended)]
+    for offer in better:
+        least = findings.catalogue.engines[offer.engine].min_glibc
+        if offer.obstacle and offer.obstacle == glibc_obstacle(least, findings.computer.glibc):
+            remedy = "Use a newer release of your distribution, or take another set-up."
+            yield Check("warning", f"This Linux is too old for {offer.name}.", f"{offer.obstacle} {remedy}")
+            break
     if lacking := next((offer for offer in better if offer.missing and not offer.obstacle), None):
         title = f"{lacking.name} suits this computer, but needs more software."
         yield Check("warning", title, "\n".join(("Install this, and check again:", *lacking.missing)))

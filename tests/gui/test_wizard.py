@@ -181,7 +181,7 @@ def test_a_failed_first_start_offers_the_next_lane_and_reuses_the_model(
         windows.click("Continue")
         windows.click("Remembers across restarts, RTX 4090")
         windows.click("Download and set up")
-        windows.click(windows.see("Try Fast, and reads images"))
+        windows.click(windows.see("Try The official model file"))
         windows.see("It works")
     assert len(list(app.paths.data.rglob("*.ninfer"))) == 1
 
@@ -199,7 +199,7 @@ def test_an_engine_that_is_gone_offers_the_next_lane_and_a_long_first_start_is_e
     windows.see("HTTP 404")
     windows.see("It uses the same model.")
     assert not list(app.paths.data.rglob("*.ninfer*"))
-    windows.click("Try Fast, and reads images")
+    windows.click("Try The official model file")
     windows.see("up to six minutes")
     catalogue.standins["release-27b"].configure(hang=None)
     windows.see("It works")
@@ -226,6 +226,12 @@ def test_own_files_and_a_step_down_that_is_explained(app, fake_nvml, open_window
         windows.choose_file(path)
         windows.see(str(path))
     windows.click("Set up")
+    windows.see("3.10 becomes 3.1")  # it is a build of August
+    windows.click("Cancel")
+    windows.button("Set up")
+    assert not SettingsFile(app.paths).read().configured
+    windows.click("Set up")
+    windows.click("Set it up")
     windows.see("It works")
     served = windows.shell.link.snapshot.context_tokens
     assert served < 114688

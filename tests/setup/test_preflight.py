@@ -66,7 +66,7 @@ def test_a_first_run_with_no_screen_goes_on_to_a_reply_from_the_next_lane(app, c
         ("Which set-up", "durable-4090"),
         ("Go ahead?", ""),
         ("HTTP 404", None),
-        ("Try Fast, and reads images instead?", ""),
+        ("Try The official model file instead?", ""),
         ("up to six minutes", None),
         ("Paris", None),
         ("end the background runner too", None),

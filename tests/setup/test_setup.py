@@ -51,6 +51,9 @@ def test_own_files_by_relative_path(app, standin, scratch_home):
     port = free_port()
     own = ("--engine", standin.executable.name, "--model", standin.model.name)
     assert app.cli("setup", "--yes", *own[:2], check=False, cwd=standin.folder).returncode == 2
+    unasked = app.cli("setup", *own, check=False, cwd=standin.folder)  # it is a build of August
+    assert (unasked.returncode, settings(app).configured) == (1, False)
+    assert "3.10 becomes 3.1" in unasked.stderr
     said = app.cli("setup", "--yes", *own, "--profile", "kit-3090", "--port", port, cwd=standin.folder).stdout
     chosen = settings(app)
     assert (chosen.lane, chosen.profile, chosen.port) == (None, "kit-3090", port)
