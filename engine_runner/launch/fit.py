@@ -9,8 +9,8 @@ from engine_runner.catalogue.builds import typical_build, vocabulary
 from engine_runner.formats.units import format_bytes
 from engine_runner.launch.card_sets import Cards, choose_cards, pooled
 from engine_runner.launch.cards import who_holds
-from engine_runner.launch.sizing import Ram, ordinary_room, placed, under_windows, with_pinnable_cache
 from engine_runner.launch.resolve import Setup, Setups, suits_weights
+from engine_runner.launch.sizing import Ram, ordinary_room, placed, under_windows, with_pinnable_cache
 from engine_runner.launch.step_down import Reduction, Subject, reduced, within
 from engine_runner.profiles.edits import with_values
 from engine_runner.profiles.estimate import (
@@ -62,7 +62,8 @@ def forecast(profile: Profile, cards: Cards, ram: Ram, *, windows: bool) -> Fore
     return Forecast(
         now=now,
         ordinarily=fit_as_published(profile, ordinary_room(used, windows=windows), None),
-        concurrency=now.step_down_concurrency or number(profile.options, vocabulary(profile.engine).concurrency, 1),
+        concurrency=now.step_down_concurrency
+        or number(profile.options, vocabulary(profile.engine).concurrency, 1),
         card_count=len(used),
     )
 
@@ -213,7 +214,9 @@ def fit_of_a_restart(setup: Setup, cards: Cards, ram: Ram) -> Fit:
     """The whole profile's fit on the chosen cards, which are given as they would be without our engine."""
     unsized = dataclasses.replace(setup, profile=setup.profile.changed({}))
     setup = unsized.placed_on(cards).with_cache_for(ram)
-    return fit_setup(setup, setup.spell(setup.profile.options).options, _free_bytes(setup.cards), ram.free_bytes)
+    return fit_setup(
+        setup, setup.spell(setup.profile.options).options, _free_bytes(setup.cards), ram.free_bytes
+    )
 
 
 def without_our_engine(cards: Cards) -> Cards:

@@ -47,7 +47,7 @@ def setup_notices(setup: Setup, full: Spelled, actual: Options) -> Iterator[Noti
     if budget >= limit:
         yield Notice(
             Code.THINKING_FILLS_REPLY,
-            f"Your thinking budget of {budget:,} tokens leaves no room for an answer in a reply of {limit:,}.",
+            f"Your thinking budget of {budget:,} tokens leaves no answer in a reply of {limit:,}.",
             f"Set {THINKING_BUDGET} to {limit // 2} or less in the profile.",
             "warning",
         )

@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 import time
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,10 +13,14 @@ from engine_runner.families.builds import file_stamp
 from engine_runner.families.failures import diagnose
 from engine_runner.families.spelling import Spelled
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
+from engine_runner.launch.card_sets import Cards, as_setting, pooled
 from engine_runner.launch.cards import heavy_user, who_holds
 from engine_runner.launch.command import Command, LaunchValues, keep_conversations
 from engine_runner.launch.fit import fit_setup, fit_warnings
-from engine_runner.launch.resolve import Setup, Setups, model_cautions
+from engine_runner.launch.lessons import Learned, setup_key
+from engine_runner.launch.notices import lowered_options, memory_advice, setup_notices, step_down_notice
+from engine_runner.launch.resolve import Setup, Setups
+from engine_runner.launch.sizing import Ram
 from engine_runner.launch.step_down import (
     MOST_REFUSALS,
     Conditions,
@@ -26,18 +30,10 @@ from engine_runner.launch.step_down import (
     reduced,
     when_memory_is_back,
 )
-from engine_runner.launch.lessons import Learned, setup_key
-from engine_runner.launch.notices import lowered_options, memory_advice, setup_notices, step_down_notice
-from engine_runner.launch.card_sets import Cards, as_setting, pooled
-from engine_runner.launch.sizing import Ram
 from engine_runner.profiles import variables
-from engine_runner.profiles.options import Options, engine_environment
-from engine_runner.profiles.rules import cautions
-from engine_runner.protocol.codes import Code
+from engine_runner.profiles.options import engine_environment
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.profiles import LEAST_CONTEXT
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversations import Store
@@ -45,6 +41,7 @@ from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
+
 
 @dataclass(frozen=True)
 class Preview:
@@ -122,7 +119,10 @@ class Planner:
 
     def stamp(self, settings: Settings) -> object:
         """Changes whenever `expect` could answer otherwise for the same settings."""
-        own = (self._paths.state / name for name in ("launches.json", "builds.json", "inventory.json", "cards.json"))
+        own = (
+            self._paths.state / name
+            for name in ("launches.json", "builds.json", "inventory.json", "cards.json")
+        )
         return self.basis(settings), list(map(file_stamp, own))
 
     def plan(self, settings: Settings, caller: Caller, port: int) -> LaunchPlan:

@@ -11,9 +11,9 @@ from engine_runner.families.base import reply_limit
 from engine_runner.families.builds import Build, Builds, find_engine
 from engine_runner.families.spelling import Spelled, missing_flag, spell, takes
 from engine_runner.formats.model_header import ModelHeader, read_model_header
+from engine_runner.launch import sizing
 from engine_runner.launch.ascii import require_nameable
 from engine_runner.launch.card_sets import Cards, KnownCards, choose_cards, pooled
-from engine_runner.launch import sizing
 from engine_runner.launch.starter_cache import starter_cache
 from engine_runner.profiles import variables
 from engine_runner.profiles.estimate import (
@@ -192,7 +192,9 @@ class Setup:
         windows = sizing.under_windows()
         if self.model.format == "gguf":
             options = self.spell(self.profile.options).options
-            return dataclasses.replace(self, cards=sizing.cards_for_gguf(options, self.model, cards, windows=windows))
+            return dataclasses.replace(
+                self, cards=sizing.cards_for_gguf(options, self.model, cards, windows=windows)
+            )
         can_split = self.build.kind.splits and takes(self.build, "devices")
         profile, used = sizing.placed(self.profile, self.load, cards, windows=windows, can_split=can_split)
         return dataclasses.replace(self, profile=profile, cards=used)

@@ -2,7 +2,7 @@
 
 The context follows from the size of the card and an ordinary desktop, and never from what is free just now.
 So it is the same in the wizard and at every start, and agents' files need no rewriting. Only a card that is
-fuller than usual is left to step-down. The host cache does follow the free RAM, as nothing depends on its size.
+fuller than usual is left to step-down. The host cache does follow the free RAM, as no agent sees its size.
 """
 
 import contextlib
@@ -54,7 +54,12 @@ def placed(
     """
     room = ordinary_room(cards[:1], windows=windows)
     alone = _sized(profile, load, room)
-    if len(cards) < 2 or not can_split or "devices" in profile.options or _is_whole(alone, profile, load, room):
+    if (
+        len(cards) < 2
+        or not can_split
+        or "devices" in profile.options
+        or _is_whole(alone, profile, load, room)
+    ):
         return alone, cards[:1]
     split = profile.fitted(_split_over(profile.options, len(cards)))
     return _sized(split, load, ordinary_room(cards, windows=windows)), cards
@@ -125,6 +130,9 @@ def with_pinnable_cache(profile: Profile, load: Workload | None, ram: Ram) -> Pr
         return profile
     if "host-context-mib" in options or HYBRID_CACHE & options.keys():
         return profile.fitted(options | {"host-context-mib": str(room_mib)})
-    defaults = {"host-kv-mib": constants.default_host_kv_mib, "host-state-slots": constants.default_host_states}
+    defaults = {
+        "host-kv-mib": constants.default_host_kv_mib,
+        "host-state-slots": constants.default_host_states,
+    }
     parts = {name: str(max(1, int(number(options, name, usual) * share))) for name, usual in defaults.items()}
     return profile.fitted(options | parts)

@@ -1,16 +1,12 @@
 """How far to shrink a profile that the engine refused for lack of memory, and when to go back up."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TypeVar
 
 from msgspec import Struct, structs
 
 from engine_runner.catalogue.builds import vocabulary
-from engine_runner.families.builds import file_stamp
 from engine_runner.families.failures import Diagnosis
-from engine_runner.formats.document import Document
 from engine_runner.profiles.estimate import (
     MIB,
     Estimate,
@@ -23,8 +19,6 @@ from engine_runner.profiles.estimate import (
 from engine_runner.profiles.options import HYBRID_CACHE, ON, Options, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.protocol.profiles import LEAST_CONTEXT
-from engine_runner.protocol.serving import Served
-from engine_runner.system.paths import Paths
 
 MOST_REFUSALS = 6
 """In one start. Running a card out of memory again and again has crashed Windows under WSL."""
@@ -261,7 +255,7 @@ def _is_overdue(known: Reduction, now: Conditions) -> bool:
 
 
 def _shapes(subject: Subject, start: Reduction) -> Iterator[tuple[Reduction, int]]:
-    """What can give way beside the pool, mildest first, each with the tokens that it must keep to be enough."""
+    """What can give way beside the pool, mildest first, each with the tokens that it must keep."""
     context = number(subject.profile.options, subject.context_option)
     shape = Reduction(
         ladder_step=start.ladder_step,
@@ -351,5 +345,3 @@ def _round_down(tokens: float) -> int:
 
 def _gain(then: int | None, now: int | None) -> int | None:
     return None if then is None or now is None else now - then
-
-

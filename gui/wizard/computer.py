@@ -58,9 +58,7 @@ class ComputerStep(Step):
                 else []
             )
             use = Button("Use its older engine", partial(self._take_over, found.lane))
-            title = (
-                "An install by ninfer-4090-setup is here. Its engine and model can be used in place."
-            )
+            title = "An install by ninfer-4090-setup is here. Its engine and model can be used in place."
             self._elsewhere.addWidget(banner("info", title, ours, *stop, use))
         elif self.link.snapshot.machine.kind == "local":
             for distribution in await self.link.call(ListDistributions(look_inside=True)):

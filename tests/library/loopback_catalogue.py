@@ -16,7 +16,7 @@ _FAMILIES = {"iq3s": "all", "bonsai": "all"}
 _FAMILIES |= {"wsl": "august", "kit": "august", "durable": "durable", "release": "all", "compact": "all"}
 _PADDING = 2**20
 _FIRST_CHOICES = ("iq3s-32gb", "iq3s-24gb", "iq3s-team")
-"""Unless a test publishes these, they are kept from being recommended, as they would come from the network."""
+"""Unless a test publishes these they are not recommended, as they would come from the network."""
 
 
 def tar_of(files, links=()):
@@ -93,7 +93,9 @@ class LoopbackCatalogue:
         identity = "qwen3.6-35b-a3b" if "35b" in model.id else "qwen3.8-27b"
         weights = write_model(self._folder / f"{model.id}.ninfer", int(model.format[-1]), model_id=identity)
         file = self._serve(weights.name, weights.read_bytes())
-        self._models[model.id] = structs.replace(model, hub=None, url=file.url, sha256=file.sha256, bytes=file.bytes)
+        self._models[model.id] = structs.replace(
+            model, hub=None, url=file.url, sha256=file.sha256, bytes=file.bytes
+        )
         self._write()
 
     def _write(self):

@@ -115,7 +115,10 @@ def test_each_lane_for_agents_says_what_it_trades():
     [
         ({"card": None}, "install its driver"),
         ({"driver": "560.94"}, "Install version 580"),
-        ({"missing": {"ninfer-all-windows-cuda13": ("A runtime: get-it",)}}, "check again:\nA runtime: get-it"),
+        (
+            {"missing": {"ninfer-all-windows-cuda13": ("A runtime: get-it",)}},
+            "check again:\nA runtime: get-it",
+        ),
         ({"model_drive": "D:", "engine_drive": "C:", "free_bytes": {"D:": 9 * GIB}}, "Free 5.0 GiB there"),
     ],
 )

@@ -220,5 +220,8 @@ _FORK_5060 = {
 def classic_flags(family, behaviour):
     """Flag names without their dashes, in the order of the help text."""
     flags = _common(family) | _OWN[family.name] | (_FORK_5060 if behaviour.fork_5060 else {})
-    lacking = [*behaviour.without_flags, *(["--config", "--embedding-residency"] if behaviour.fork_5060 else [])]
+    lacking = [
+        *behaviour.without_flags,
+        *(["--config", "--embedding-residency"] if behaviour.fork_5060 else []),
+    ]
     return {name: flag for name, flag in flags.items() if f"--{name}" not in lacking}
