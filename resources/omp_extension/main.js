@@ -49,6 +49,14 @@ export default function (omp) {
   for (const event of ["session_start", "input"]) on(event, (_event, { model }) => startService(model));
   for (const event of ["input", "before_agent_start", "turn_end"]) on(event, () => follower.follow());
 
+  if (setup.run?.no_tools) {
+    // The tools of MCP servers arrive after the start.
+    const takeToolsAway = async () => {
+      if (omp.getActiveTools().length) await omp.setActiveTools([]);
+    };
+    for (const event of ["session_start", "before_agent_start"]) on(event, takeToolsAway);
+    on("tool_call", () => ({ block: true, reason: "This run has no tools." }));
+  }
   if (setup.run?.bare) on("before_provider_request", ({ payload }) => withoutExtras(payload, setup.run.bare));
 
   on("context", ({ messages }) => dates.see(messages));

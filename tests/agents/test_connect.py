@@ -46,8 +46,8 @@ def test_only_our_lines_change_and_a_backup_is_kept(desk):
     outcome = desk.connect()
     assert desk.models.read_text().startswith(f"{MODELS}    ninfer:\n        baseUrl: ")
     assert desk.config.read_text() == (
-        CONFIG.replace("'work/big'", "ninfer/qwen3.8-27b:xhigh")
-        + "providers:\n  maxInFlightRequests:\n    ninfer: 1\n"
+        CONFIG.replace("'work/big'", "ninfer/qwen3.8-27b:medium")
+        + "providers:\n  maxInFlightRequests:\n    ninfer: 1\nstartup:\n  setupWizard: false\n"
     )
     assert [Path(backup).read_text() for backup in outcome.backups] == [MODELS, CONFIG]
     assert desk.connection().state == "connected"
@@ -214,7 +214,7 @@ def test_undo_keeps_the_users_later_edits_to_the_byte(desk):
     desk.connect(local_only=True)
     desk.edit(desk.models, "big", "bigger")
     desk.edit(desk.config, "titanium", "iron")
-    desk.edit(desk.config, ":xhigh", ":low")
+    desk.edit(desk.config, ":medium", ":low")
     desk.undo()
     assert desk.models.read_text() == MODELS.replace("big", "bigger")
     assert desk.config.read_text() == CONFIG.replace("titanium", "iron")
@@ -223,7 +223,7 @@ def test_undo_keeps_the_users_later_edits_to_the_byte(desk):
 def test_undo_leaves_what_the_user_has_chosen_since(desk):
     desk.write(MODELS, CONFIG + "disabledProviders: [groq]\n")
     desk.connect(local_only=True)
-    desk.edit(desk.config, "ninfer/qwen3.8-27b:xhigh", "work/new")
+    desk.edit(desk.config, "ninfer/qwen3.8-27b:medium", "work/new")
     desk.edit(desk.config, "groq", "groq, mine")
     warnings = desk.undo().warnings
     assert desk.roles == {"default": "work/new", "smol": "work/big"}

@@ -16,7 +16,12 @@ from tests.agents.yaml_strategies import config_files, models_files
 
 TARGET = OmpTarget(QWEN, "http://127.0.0.1:18080/v1", "'/my apps/é' token")
 NO_SHRINKING = [Phase.generate]  # the texts come from a seed, which does not shrink usefully
-OURS = ("providers.ninfer", "modelRoles.default", "providers.maxInFlightRequests.ninfer")
+OURS = (
+    "providers.ninfer",
+    "modelRoles.default",
+    "providers.maxInFlightRequests.ninfer",
+    "startup.setupWizard",
+)
 OPENED_FOR_US = ("enabledModels", "disabledProviders")
 
 
@@ -51,7 +56,7 @@ def test_connect_changes_no_other_value_and_undo_restores_the_bytes(desk, tmp_pa
         before = fresh.files()
         fresh.connect()
         assert fresh.entry["baseUrl"] == fresh.endpoint
-        assert fresh.roles["default"] == "ninfer/qwen3.8-27b:xhigh"
+        assert fresh.roles["default"] == "ninfer/qwen3.8-27b:medium"
         for path, text in ((fresh.models, models), (fresh.config, config)):
             after = path.read_bytes().decode("utf-8-sig")
             assert others(after) == others(text)

@@ -87,9 +87,10 @@ def test_a_stale_entry_is_never_used(scene, standin):
     scene.write("models.yml", {"providers": {"ninfer": stale}})
     scene.stays_local(*QUICK)
     (request,) = generations(standin)
+    assert not request["body"].get("tools")
     assert (request["body"]["max_completion_tokens"] > 77, request["body"]["reasoning_effort"]) == (
         True,
-        "xhigh",
+        "medium",
     )
 
 

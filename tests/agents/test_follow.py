@@ -27,7 +27,7 @@ def test_port_context_and_concurrency_follow_and_undo_still_restores_the_bytes(c
 def test_every_role_follows_a_new_model_with_its_level(connected):
     connected.edit(connected.config, "smol: work/big", "smol: ninfer/qwen3.8-27b:low")
     connected.serve(family="durable", durable=True, model_id="q38-ninfer", vision=True)
-    assert connected.roles == {"default": "ninfer/q38-ninfer:xhigh", "smol": "ninfer/q38-ninfer:low"}
+    assert connected.roles == {"default": "ninfer/q38-ninfer:medium", "smol": "ninfer/q38-ninfer:low"}
     (model,) = connected.entry["models"]
     assert (connected.entry["api"], model["input"]) == ("openai-responses", ["text", "image"])
     assert "whenThinking" not in model["compat"]
@@ -38,7 +38,7 @@ def test_every_role_follows_a_new_model_with_its_level(connected):
 
 def test_the_users_tuning_survives(connected):
     connected.edit(connected.models, "maxTokens: 8192", "maxTokens: 4000  # plenty")
-    connected.edit(connected.config, "ninfer/qwen3.8-27b:xhigh", "work/big")
+    connected.edit(connected.config, "ninfer/qwen3.8-27b:medium", "work/big")
     connected.serve(context_tokens=98304)
     assert "maxTokens: 4000  # plenty" in connected.models.read_text()
     assert connected.entry["models"][0]["contextWindow"] == 98304

@@ -3,11 +3,8 @@
 from pathlib import Path
 
 import pytest
-from msgspec import structs
 
 from engine_runner.agents.base import AgentRun
-from engine_runner.agents.omp import entry
-from engine_runner.agents.omp.entry import facts
 from engine_runner.agents.omp.launch import option_value, prepare_launch
 from engine_runner.flows.connect import current_target
 from engine_runner.protocol.agents import ConnectChoices
@@ -68,21 +65,3 @@ def test_a_role_that_stops_working_is_named(desk):
         warning.split()[1] for warning in desk.preview(local_only=True).warnings if "role stays" in warning
     ]
     assert named == ["image", "web"]
-
-
-@pytest.mark.parametrize("reconnect", [False, True])
-def test_roles_that_the_first_release_took_come_back(desk, monkeypatch, reconnect):
-    desk.write(config=ROLES)
-    theirs = desk.roles
-    first_release = structs.replace(
-        facts(), roles=facts().roles[:9], other_roles=(), built_in_providers=facts().built_in_providers[:77]
-    )
-    with monkeypatch.context() as patch:
-        patch.setattr(entry, "facts", lambda: first_release)
-        desk.connect(local_only=True)
-    desk.edit(desk.config, "icons", "logos")  # so that undo cannot just put the backup back
-    assert "The role image names our chat model, which cannot serve it." in desk.connection().drift
-    if reconnect:
-        assert by_connect(desk)["modelRoles"]["image"] == theirs["image"]
-    assert desk.undo().warnings == ()
-    assert desk.config.read_text() == ROLES.replace("icons", "logos")

@@ -30,7 +30,7 @@ def test_every_family_has_a_valid_entry_and_every_ninfer_one_can_be_stateful(fam
 
 def test_a_template_with_no_efforts_is_sent_none():
     engine = target(model_id="qwen3.6-35b-a3b")
-    assert engine.default_role == "ninfer/qwen3.6-35b-a3b"
+    assert engine.default_role({}) == "ninfer/qwen3.6-35b-a3b"
     assert engine.entry(ConnectChoices())["models"][0]["compat"]["supportsReasoningEffort"] is False
 
 

@@ -58,8 +58,14 @@ def test_our_overlay_comes_after_one_of_the_users(launch):
 def test_the_starter_runs_bare_at_temperature_zero(desk, launch):
     desk.serve(**STARTER)
     run = launch("-p", "Hi")
-    assert {"--no-tools", "--no-skills", "--no-rules", "--no-title", "--system-prompt"} <= set(run.argv)
+    assert {"--no-skills", "--no-rules", "--no-title", "--system-prompt"} <= set(run.argv)
     assert overlay_of(run)["temperature"] == 0
+
+
+def test_no_tools_never_stands_beside_our_extension(desk, launch):
+    assert launch("--no-tools", "--", "--no-tools").argv.count("--no-tools") == 1  # the prompt
+    desk.serve(**STARTER)
+    assert "--no-tools" not in launch().argv
 
 
 def test_the_starter_is_sent_nothing_about_the_date_or_the_folder(desk, launch, omp):

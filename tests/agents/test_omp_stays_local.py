@@ -135,6 +135,32 @@ def test_a_resumed_conversation_whose_model_is_gone(plain):
     assert (turn.text == "pong") is plain.is_protected
 
 
+@pytest.mark.everything
+@also_unprotected
+def test_such_a_conversation_resumed_inside_a_cloud_session(plain):
+    plain.run(*QUICK[1:], "Say ping")
+    (session,) = plain.omp.agent_folder.glob("sessions/*/*.jsonl")
+    session.write_text(session.read_text().replace("qwen3.8-27b", "qwen3.7-27b"))
+    with plain.open(*QUICK[1:], "--model", CLOUD) as conversation:
+        conversation.command("switch_session", sessionPath=str(session))
+        if plain.is_protected:
+            wait_until(lambda: conversation.model["provider"] == "ninfer")
+        assert (conversation.say("Say pong").text == "pong") is plain.is_protected
+    plain.check()
+
+
+@pytest.mark.everything
+@also_unprotected
+def test_an_advisor_and_a_question_about_a_picture(plain, standin):
+    (plain.omp.project / "shot.png").write_bytes(PICTURE)
+    plain.lay_over(advisor={"enabled": True, "syncBacklog": "1"})
+    standin.configure(
+        script={"Look": [{"call": ["read", {"i": "Looking", "path": "shot.png?q=What is it"}]}]}
+    )
+    assert turn_of(plain.run("--no-session", "Look at it")).tool_results
+    plain.check()
+
+
 @also_unprotected
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_the_title_and_plan_mode_in_the_terminal(plain, standin):

@@ -1,14 +1,18 @@
 """The real Oh My Pi against the strict stand-in, through the gateway, on the files that connect writes."""
 
 import json
+import os
+import sys
+from pathlib import Path
 
 import httpx
+import pytest
 
 from engine_runner.agents.omp.files import mistakes_in
 from engine_runner.agents.omp.launch import omp_loads
 from engine_runner.flows.connect import apply_connect, preview_connect
 from engine_runner.protocol.agents import ConnectChoices
-from tests.agents.real_omp import QUICK, Conversation, generations, turn_of
+from tests.agents.real_omp import QUICK, Conversation, Terminal, generations, turn_of
 from tests.agents.test_connect import CONFIG, MODELS
 
 
@@ -22,6 +26,7 @@ def test_a_tool_turn_after_a_reboot_keeps_xhigh_and_meets_no_refusal(omp, servin
     (omp.agent_folder / "models.yml").write_text(MODELS, "utf-8-sig", newline="\r\n")
     (omp.agent_folder / "config.yml").write_text(CONFIG, "utf-8-sig", newline="\r\n")
     (omp.project / "marker.txt").write_text("PLUM-7\n")
+    serving.cli("config", "set", "thinking", "xhigh")
     assert "+    ninfer:" in serving.cli("omp", "connect").stdout
 
     serving.kill_runner()  # as a reboot would
@@ -73,3 +78,16 @@ def test_our_schema_and_oh_my_pi_agree_on_a_good_and_a_bad_file(omp, desk, app):
         desk.write(text)
         assert omp_loads(text.encode(), ["work"], app.env) is loads
         assert (mistakes_in(desk.values(desk.models)) == []) is loads
+
+
+@pytest.mark.everything
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+def test_the_first_start_after_a_connect_opens_on_our_model_and_not_on_the_sign_in(omp, serving):
+    quiet = Path(os.environ["PI_CONFIG_FILES"])
+    quiet.write_text(json.dumps(json.loads(quiet.read_text()) | {"startup": {"checkUpdate": False}}))
+    del os.environ["OMP_SKIP_SETUP"]
+    connect(serving)
+    with Terminal(
+        [omp.executable, *QUICK, "What is the capital of France?"], omp.project, os.environ
+    ) as terminal:
+        terminal.wait_for("Paris")

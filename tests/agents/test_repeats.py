@@ -16,7 +16,7 @@ from tests.agents.test_paste import WORK
 from tests.agents.yaml_strategies import config_files
 
 OUR_SETTINGS = (
-    "modelRoles:\n  default: ninfer/qwen3.8-27b:xhigh\nproviders:\n  maxInFlightRequests:\n    ninfer: 1\n"
+    "modelRoles:\n  default: ninfer/qwen3.8-27b:medium\nproviders:\n  maxInFlightRequests:\n    ninfer: 1\n"
 )
 
 
@@ -71,10 +71,11 @@ def test_in_config_yml_the_values_in_force_win_and_the_hidden_ones_return(desk):
     desk.connect()
     assert desk.values(desk.config) == {
         "theme": {"dark": "titanium"},
-        "modelRoles": {"smol": "work/big", "default": "ninfer/qwen3.8-27b:xhigh"},
+        "modelRoles": {"smol": "work/big", "default": "ninfer/qwen3.8-27b:medium"},
         "providers": {"fetch": "auto", "maxInFlightRequests": {"ninfer": 1}},
         "disabledProviders": ["groq", "xai"],
         "enabledModels": ["ninfer/*"],
+        "startup": {"setupWizard": False},
     }
     assert "  # default: 'work/big'  # for now\n" in desk.config.read_text()
 

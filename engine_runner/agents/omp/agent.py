@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from engine_runner.agents.base import (
@@ -32,6 +33,7 @@ from engine_runner.agents.omp.files import (
 from engine_runner.agents.omp.home import agent_folder, find_program, has_credentials
 from engine_runner.agents.omp.in_force import settings_in_force
 from engine_runner.agents.omp.launch import omp_loads, option_value, prepare_launch
+from engine_runner.agents.omp.migration import migrate
 from engine_runner.agents.writes import Write
 from engine_runner.formats.yaml.repeats import repeats_in
 from engine_runner.formats.yaml.splice import MISSING, value_at
@@ -45,7 +47,7 @@ LOCAL_ONLY_LIMITS = (
     "names. Tools can still reach the network. "
     "`ninfer-tray omp run` also overrides the project and a resumed session."
 )
-_SETTINGS_SECTIONS = (("modelRoles",), ("providers",), ("providers", "maxInFlightRequests"))
+_SETTINGS_SECTIONS = (("modelRoles",), ("startup",), ("providers",), ("providers", "maxInFlightRequests"))
 
 
 class OhMyPi(Agent):
@@ -85,6 +87,8 @@ class OhMyPi(Agent):
         """Without `choices`: the last ones, or else the defaults with local only preselected."""
         target = OmpTarget.like(target)
         drafts.update({kind: _without_repeats(draft) for kind, draft in drafts.items()})
+        if known:
+            migrate(drafts, target, known)
         suggested = known is None and not target.served.starter and not _has_other_provider(drafts, folder)
         choices = choices or (
             known.choices if known else ConnectChoices(local_only=suggested, keep_warm=True)
@@ -109,8 +113,9 @@ class OhMyPi(Agent):
         )
 
     def follow(self, drafts: Drafts, target: Target, known: Connection) -> None:
-        models, config = drafts["models"].edited, drafts["config"].edited
-        edits.follow(models, config, OmpTarget.like(target), known.choices, known.served)
+        target = OmpTarget.like(target)
+        migrate(drafts, replace(target, served=known.served), known)
+        edits.follow(drafts["models"].edited, drafts["config"].edited, target, known.choices, known.served)
 
     def take_back(self, drafts: Drafts) -> list[str]:
         drafts.update({kind: _within_reach(draft) for kind, draft in drafts.items()})
@@ -132,6 +137,8 @@ class OhMyPi(Agent):
             if not (known and str(mistake) in known.accepted)
         ]
         if target:
+            if known:  # the runner does that at its next start, so it is nothing for the user to fix
+                migrate(drafts, OmpTarget.like(target), known)
             choices = known.choices if known else edits.choices_in(entry)
             found += edits.drift(models.edited, config.edited, OmpTarget.like(target), choices)
         if known and not extension_path(models.file.path.parent).exists():

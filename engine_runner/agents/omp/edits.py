@@ -10,6 +10,7 @@ from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
     ENTRY,
     IN_FLIGHT,
+    SETUP_WIZARD,
     OmpTarget,
     Wishes,
     config_wishes,
@@ -24,6 +25,7 @@ from engine_runner.protocol.agents import ConnectChoices
 from engine_runner.protocol.serving import Served
 
 _FREE_TO_TUNE = ("name", "maxTokens")
+_LEVELS = ("off", "low", "medium", "xhigh", "auto")
 _DISABLED = "disabledProviders"
 
 
@@ -43,10 +45,13 @@ def connect(models: EditedText, config: EditedText, target: OmpTarget, choices: 
     if speaks_on_device(theirs.values) and facts().on_device.provider in listed(config.values, _DISABLED):
         config.take_back(lambda change: change.path == (_DISABLED,))
     _retarget_roles(config, target)
-    for path, value in _wishes(models, config.values, target, choices).items():
-        config.set(path, value)
+    for path, value in wishes_for(models, config.values, target, choices).items():
+        if path != DEFAULT_ROLE or value != value_at(config.values, path):
+            config.set(path, value)
     if choices.thinking and target.has_efforts and is_ours(value_at(config.values, DEFAULT_ROLE)):
         config.set(DEFAULT_ROLE, f"{target.selector}:{choices.thinking}")
+    elif _is_level_ours(config):
+        config.set(DEFAULT_ROLE, target.default_role(config.values))
 
 
 def follow(
@@ -78,10 +83,8 @@ def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: Co
     for name, role in section(config.values, "modelRoles").items():
         if _is_gone(role, target):
             found.append(f"The role {name} names {role}, which is not served.")
-        elif name in facts().other_roles and is_ours(role) and _was_the_users(config, name):
-            found.append(f"The role {name} names our chat model, which cannot serve it.")
-    for path, value in _wishes(models, config.values, target, choices).items():
-        is_users_choice = path[0] == "modelRoles" and not choices.local_only
+    for path, value in wishes_for(models, config.values, target, choices).items():
+        is_users_choice = (path[0] == "modelRoles" or path == SETUP_WIZARD) and not choices.local_only
         if value_at(config.values, path) != value and not is_users_choice:
             opens = choices.local_only and path not in (IN_FLIGHT, *target.warm_wishes)
             effect = ", so local only no longer holds" if opens else ""
@@ -102,13 +105,17 @@ def keeps_default_role(target: OmpTarget, config: dict[str, Any]) -> bool:
     return target.served.starter and role not in (MISSING, None, "") and not is_ours(role)
 
 
-def _was_the_users(config: EditedText, role: str) -> bool:
-    """An earlier release pointed every role at our model."""
-    change = config.change_at(("modelRoles", role))
-    return change is not None and not is_ours(change.previous)
+def _is_level_ours(config: EditedText) -> bool:
+    """Whether the default role is just as we wrote it, so that the user did not choose its level."""
+    change = config.change_at(DEFAULT_ROLE)
+    if change is None or is_ours(change.previous):
+        return False
+    return bool(change.written == value_at(config.values, DEFAULT_ROLE))
 
 
-def _wishes(models: EditedText, config: dict[str, Any], target: OmpTarget, choices: ConnectChoices) -> Wishes:
+def wishes_for(
+    models: EditedText, config: dict[str, Any], target: OmpTarget, choices: ConnectChoices
+) -> Wishes:
     wishes = config_wishes(target, choices, config, section(models.values, "providers"))
     if keeps_default_role(target, config):
         wishes.pop(DEFAULT_ROLE, None)
@@ -177,15 +184,17 @@ def _is_gone(role: Any, target: OmpTarget) -> bool:
 
 
 def _retarget_roles(config: EditedText, target: OmpTarget) -> None:
+    """Point our roles at the model that is served, each with its thinking level if the model takes one."""
     for name, role in section(config.values, "modelRoles").items():
-        if _is_dangling(role, target):
-            level = role.rpartition(":")[2]
-            if target.has_efforts and level in ("off", "low", "medium", "xhigh"):
-                config.set(("modelRoles", name), f"{target.selector}:{level}")
-            else:
-                config.set(
-                    ("modelRoles", name), target.default_role if name == "default" else target.selector
-                )
+        if not _is_dangling(role, target):
+            continue
+        usual = target.default_role(config.values) if name == "default" else target.selector
+        level = role.rpartition(":")[2]
+        moved = f"{target.selector}:{level}" if target.has_efforts and level in _LEVELS else usual
+        # A level of the user's is left out of our record, so that a later connect knows to keep it.
+        is_users_level = name == "default" and level in _LEVELS and not _is_level_ours(config)
+        recorded = target.selector if is_users_level else moved
+        config.set(("modelRoles", name), recorded, moved)
 
 
 def _differences(wanted: Any, current: Any, name: str = "entry") -> Iterator[str]:

@@ -21,6 +21,7 @@ Wishes = dict[tuple[str, ...], Any]
 ENTRY = ("providers", PROVIDER)
 DEFAULT_ROLE = ("modelRoles", "default")
 IN_FLIGHT = ("providers", "maxInFlightRequests", PROVIDER)
+SETUP_WIZARD = ("startup", "setupWizard")
 OUR_MODELS = f"{PROVIDER}/*"
 EXTENSION_NAME = "ninfer-tray"
 EXTENSION_ID = f"extension-module:{EXTENSION_NAME}"
@@ -40,8 +41,6 @@ class FamilyWires(Struct, frozen=True, forbid_unknown_fields=True):
     stateless: Wire
     stateful: Wire | None = None
     tokenizer: str | None = None
-    level: str | None = None
-    """The default role's thinking level; None leaves it to Oh My Pi."""
 
 
 class OnDevice(Struct, frozen=True, forbid_unknown_fields=True):
@@ -93,11 +92,14 @@ class OmpTarget(Target):
 
     @property
     def level(self) -> str | None:
-        return self.build.level if self.has_efforts else None
+        """The setting `thinking`, as far as this model takes it. None leaves the level to Oh My Pi."""
+        can_turn_off = self.served.thinking and self.thinking == "off"
+        return self.thinking if self.has_efforts or can_turn_off else None
 
-    @property
-    def default_role(self) -> str:
-        return f"{self.selector}:{self.level}" if self.level else self.selector
+    def default_role(self, config: dict[str, Any]) -> str:
+        """It names no level where that would overrule the user's `defaultThinkingLevel`."""
+        has_level = self.level and not config.get("defaultThinkingLevel")
+        return f"{self.selector}:{self.level}" if has_level else self.selector
 
     @property
     def keeps_one_conversation(self) -> bool:
@@ -112,7 +114,7 @@ class OmpTarget(Target):
 
     @property
     def keep_warm_costs(self) -> str:
-        alone = " There are no idle recaps, and sub-agents work one at a time."
+        alone = " There are no idle recaps or suggested messages, and sub-agents work one at a time."
         return (
             "Oh My Pi keeps old tool results, so its context fills sooner, and you wait while it compacts."
             f"{alone if self.keeps_one_conversation else ''} This holds for its other models too."
@@ -203,36 +205,55 @@ def config_wishes(
     target: OmpTarget, choices: ConnectChoices, config: dict[str, Any], providers: Iterable[str]
 ) -> Wishes:
     """What config.yml should hold, given what it holds and the providers in models.yml."""
+    wishes = _role_wishes(target, choices, config)
+    wishes[IN_FLIGHT] = target.served.client_concurrency
+    if choices.keep_warm:
+        wishes |= target.warm_wishes
+    if choices.make_default and _would_open_on_sign_in(config):
+        wishes[SETUP_WIZARD] = False
+    if EXTENSION_ID in (extensions := listed(config, "disabledExtensions")):
+        wishes["disabledExtensions",] = [name for name in extensions if name != EXTENSION_ID]
+    if choices.local_only:
+        return wishes | _others_shut_out(config, providers)
+    return wishes | _ours_let_in(target, config)
+
+
+def _role_wishes(target: OmpTarget, choices: ConnectChoices, config: dict[str, Any]) -> Wishes:
+    """A role that names our model already keeps its thinking level."""
     roles = section(config, "modelRoles")
     names = ["default"] if choices.make_default else []
     if choices.local_only:
         names = [name for name in dict.fromkeys([*facts().roles, *roles]) if name not in facts().other_roles]
     wishes: Wishes = {}
     for name in names:
-        ours = target.default_role if name == "default" else target.selector
+        ours = target.default_role(config) if name == "default" else target.selector
         wishes["modelRoles", name] = roles[name] if target.names_our_model(roles.get(name)) else ours
-    wishes[IN_FLIGHT] = target.served.client_concurrency
-    wishes |= target.warm_wishes if choices.keep_warm else {}
+    return wishes
 
-    if EXTENSION_ID in (extensions := listed(config, "disabledExtensions")):
-        wishes["disabledExtensions",] = [name for name in extensions if name != EXTENSION_ID]
 
+def _would_open_on_sign_in(config: dict[str, Any]) -> bool:
+    """Oh My Pi's first start shows a wizard that asks for a cloud account, and then saves `setupVersion`."""
+    return not config.get("setupVersion") and value_at(config, SETUP_WIZARD) is MISSING
+
+
+def _others_shut_out(config: dict[str, Any], providers: Iterable[str]) -> Wishes:
+    spared = [facts().on_device.provider] if speaks_on_device(config) else []
+    built_in = [name for name in facts().built_in_providers if name not in spared]
+    theirs = [name for name in listed(config, "disabledProviders") if name != PROVIDER]
+    more = [name for name in dict.fromkeys([*providers, *built_in]) if name not in (PROVIDER, *theirs)]
+    wishes: Wishes = {tuple(name.split(".")): value for name, value in facts().local_only.items()}
+    wishes["enabledModels",] = [OUR_MODELS]
+    wishes["disabledProviders",] = theirs + more
+    return wishes
+
+
+def _ours_let_in(target: OmpTarget, config: dict[str, Any]) -> Wishes:
+    wishes: Wishes = {}
     enabled = listed(config, "enabledModels")
-    disabled = listed(config, "disabledProviders")
-    others = [name for name in disabled if name != PROVIDER]
-    if choices.local_only:
-        wishes |= {tuple(name.split(".")): value for name, value in facts().local_only.items()}
-        wishes["enabledModels",] = [OUR_MODELS]
-        spared = [facts().on_device.provider] if speaks_on_device(config) else []
-        more = dict.fromkeys(
-            [*providers, *(name for name in facts().built_in_providers if name not in spared)]
-        )
-        wishes["disabledProviders",] = others + [name for name in more if name not in (PROVIDER, *others)]
-        return wishes
     if enabled and not any(each == OUR_MODELS or target.names_our_model(each) for each in enabled):
         wishes["enabledModels",] = [*enabled, OUR_MODELS]
-    if others != disabled:
-        wishes["disabledProviders",] = others
+    if PROVIDER in (disabled := listed(config, "disabledProviders")):
+        wishes["disabledProviders",] = [name for name in disabled if name != PROVIDER]
     return wishes
 
 

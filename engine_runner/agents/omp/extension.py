@@ -44,6 +44,8 @@ class RunOptions(Struct, frozen=True, kw_only=True):
     """The thinking level to select it with."""
     bare: str | None
     """The starter's whole system prompt."""
+    no_tools: bool
+    """Whether to take every tool away."""
 
 
 def stateful_name(choices: ConnectChoices) -> str:

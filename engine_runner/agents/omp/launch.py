@@ -39,6 +39,8 @@ from engine_runner.system.relaunch import app_command
 
 _KEY_COMMAND_SECONDS = 10  # Oh My Pi's own limit
 _OMP_SECONDS = 60
+_NO_TOOLS = "--no-tools"
+"""Oh My Pi 19.2 refuses this option beside an extension, so our extension does its work."""
 
 
 def option_value(arguments: Sequence[str], name: str) -> str | None:
@@ -57,43 +59,52 @@ def provider_extension(provider: str, entry: dict[str, Any]) -> str:
 
 
 def prepare_launch(run: AgentRun, program: Path, agent_folder: Path) -> AgentCommand:
-    """An extension declares the provider, an overlay outranks the user's and the project's settings, and
+    """The command for one run on the local engine alone.
+
+    An extension declares the provider, an overlay outranks the user's and the project's settings, and
     `--model` outranks a resumed session. Any one of them alone leaves a way out to another provider.
     """
-    paths, arguments, project, environment = run.paths, run.arguments, run.project, run.environment
-    target, choices = OmpTarget.like(run.target), structs.replace(run.choices, keep_warm=True)
-    settings, level = _overlay(target, choices, agent_folder, project)
-    overlay = keep_for_run(
-        paths, "local-only", ".yml", "".join(f"{line}\n" for line in block_lines(settings))
+    target = OmpTarget.like(run.target)
+    choices = structs.replace(run.choices, keep_warm=True)
+    settings, level = _overlay(target, choices, agent_folder, run.project)
+    overlay_text = "".join(f"{line}\n" for line in block_lines(settings))
+    overlay = keep_for_run(run.paths, "local-only", ".yml", overlay_text)
+
+    end = _end_of_options(run.arguments)
+    options = run.arguments[:end]
+    wants_no_tools = target.served.starter or _NO_TOOLS in options
+    extra = RunOptions(
+        entry=target.entry(choices),
+        stateful=stateful_name(choices),
+        pinned=option_value(options, "--model") is None,
+        level=option_value(options, "--thinking") or level,
+        bare=facts().starter_prompt if target.served.starter else None,
+        no_tools=wants_no_tools and option_value(options, "--tools") is None,
     )
-    pinned = option_value(arguments, "--model") is None
-    level = option_value(arguments, "--thinking") or level
-    bare = facts().starter_prompt if target.served.starter else None
-    options = RunOptions(
-        entry=target.entry(choices), stateful=stateful_name(choices), pinned=pinned, level=level, bare=bare
-    )
-    extension = keep_for_run(paths, "provider", ".js", extension_source(target, options))
+    extension = keep_for_run(run.paths, "provider", ".js", extension_source(target, extra))
 
     ours = ["--config", overlay, "--extension", extension]
-    if pinned:
+    if extra.pinned:
         # Oh My Pi waits for extensions to declare a model only if its name has no colon, or is a role.
         ours += ["--model", "@default" if ":" in target.selector else target.selector]
-    if bare:
-        ours += [*facts().starter_arguments, "--system-prompt", bare]
-    theirs = list(arguments)
-    if option_value(arguments, "--config"):  # the last overlay wins
-        end = _end_of_options(arguments)
-        theirs[end:end] = ["--config", overlay]
+    if extra.bare:
+        ours += [*facts().starter_arguments, "--system-prompt", extra.bare]
+    theirs = [option for option in options if option != _NO_TOOLS]
+    if option_value(options, "--config"):  # the last overlay wins
+        theirs += ["--config", overlay]
+    argv = (str(program), *ours, *theirs, *run.arguments[end:])
+    return AgentCommand(argv, _variables(run.environment, target, program, overlay), run.project)
 
+
+def _variables(environment: Environment, target: OmpTarget, program: Path, overlay: str) -> dict[str, str]:
     variables = dict(environment) | dict.fromkeys(facts().role_variables, target.selector)
     variables["PATH"] = search_path(program, environment)
     if target.keeps_one_conversation:
         variables["PI_NO_TITLE"] = "1"
     # Subcommands such as `omp commit` ignore --config, and so does an `omp` that the agent runs.
-    variables["PI_CONFIG_FILES"] = os.pathsep.join(
-        filter(None, [environment.get("PI_CONFIG_FILES"), overlay])
-    )
-    return AgentCommand((str(program), *ours, *theirs), variables, project)
+    overlays = filter(None, [environment.get("PI_CONFIG_FILES"), overlay])
+    variables["PI_CONFIG_FILES"] = os.pathsep.join(overlays)
+    return variables
 
 
 def _end_of_options(arguments: Sequence[str]) -> int:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from engine_runner.agents.base import TOKEN_VARIABLE, AgentFile
 from engine_runner.agents.edits import PROVIDER
-from engine_runner.agents.omp.entry import DEFAULT_ROLE, ENTRY, IN_FLIGHT, OmpTarget, nested
+from engine_runner.agents.omp.entry import ENTRY, OmpTarget, config_wishes, nested
 from engine_runner.agents.omp.files import hidden_values, read_omp_file
 from engine_runner.formats.yaml.paste import Paste, paste_for
 from engine_runner.formats.yaml.splice import MISSING, block_lines, value_at
@@ -125,14 +125,15 @@ def _about(target: OmpTarget, choices: ConnectChoices) -> list[str]:
     return [
         *key_help,
         "`ninfer-tray omp connect` writes all of this for you, and keeps it up to date. With a pasted",
-        "config, have NInfer Tray running before you start Oh My Pi.",
+        "config, have NInfer Tray running before you start Oh My Pi. Only connect keeps a local conversation",
+        "away from a proxy and from Oh My Pi's other providers.",
         *filter(None, [target.size_warning()]),
     ]
 
 
 def _for_config_yml(target: OmpTarget, folder: Path) -> list[str]:
     """Comments, so that they do no harm in models.yml."""
-    settings = nested({DEFAULT_ROLE: target.default_role, IN_FLIGHT: target.served.client_concurrency})
+    settings = nested(config_wishes(target, ConnectChoices(), {}, ()))
     try:
         config = read_omp_file(folder, "config")
     except TrayError:
