@@ -54,7 +54,7 @@
 - code: pinned_memory
   match: 'pinning the hybrid prefix cache Host tier failed|failed to pin \d+ MiB'
   title: &no_pin The engine could not pin system memory for its host cache.
-  cause: &why_no_pin Either RAM is short, or Windows counts pinned memory against a card that is nearly full.
+  cause: &why_no_pin RAM may be short. Windows also counts pinned memory against a card that is nearly full, and WSL can refuse to pin more than 0.5 to 1 GiB, however much is free.
   action: &smaller_cache Lower `host-context-mib`, `host-kv-mib` or `host-state-slots` in the profile, or close other programs.
   shrink: host
 - code: suspend_unsupported

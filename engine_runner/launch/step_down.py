@@ -19,6 +19,7 @@ from engine_runner.profiles.estimate import (
 from engine_runner.profiles.options import HYBRID_CACHE, ON, Options, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.protocol.profiles import LEAST_CONTEXT
+from engine_runner.system.wsl import inside_wsl
 
 MOST_REFUSALS = 6
 """In one start. Running a card out of memory again and again has crashed Windows under WSL."""
@@ -179,7 +180,9 @@ def after_refusal(
     if refusal.signature.shrink == "host":
         if tried.host_halvings >= _HOST_HALVINGS:
             return None
-        return structs.replace(tried, host_halvings=tried.host_halvings + 1, conditions=now)
+        # WSL may pin under a gigabyte of any RAM, and each refusal costs a load of the model.
+        halvings = tried.host_halvings + (2 if inside_wsl() else 1)
+        return structs.replace(tried, host_halvings=halvings, conditions=now)
     if not subject.full_tokens:
         return None
     tried = structs.replace(tried, conditions=now)

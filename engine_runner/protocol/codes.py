@@ -92,6 +92,7 @@ class Code(StrEnum):
     GPU_NOT_FOUND = "gpu_not_found", "settings"
     INVALID_SETTING = "invalid_setting", "settings"
     INVALID_YAML = "invalid_yaml", "settings"
+    CANNOT_STAY_AWAKE = "cannot_stay_awake", "doctor"
     KEYRING_LOCKED = "keyring_locked", "settings"
     KEYRING_UNREACHABLE = "keyring_unreachable", "settings"
     NO_SYSTEMD = "no_systemd", "settings"

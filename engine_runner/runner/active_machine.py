@@ -8,6 +8,7 @@ from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.remote import RemoteBackend
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.backend import Backend, Lease
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.machines import MachineStatus
 from engine_runner.protocol.serving import LoadProgress, Served
@@ -74,6 +75,8 @@ class ActiveMachine:
         if problem := self._own_problem:
             view = structs.replace(view, state="failed", error=problem)
         codes = {notice.code for notice in own.notices}
+        if other.spec.kind == "wsl":
+            codes.add(Code.CANNOT_STAY_AWAKE)  # the runner there cannot, but this one does it for both
         notices = (each for each in view.notices if each.code not in codes and each not in self.dismissed)
         return structs.replace(
             view,

@@ -4,6 +4,7 @@ import pytest
 from msgspec import structs
 
 from engine_runner.formats.yaml.splice import read_values
+from engine_runner.launch import step_down
 from engine_runner.launch.fit import fit_as_published
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.step_down import Conditions, Reduction, Subject, when_memory_is_back
@@ -212,6 +213,15 @@ def test_a_failed_pin_shrinks_the_host_cache_and_not_the_context(busy, family, p
     assert len(set(tried(made))) == 1
     assert "host" in start.notice("stepped_down").title
     assert made.start(profile).refusals == 0
+
+
+def test_wsls_cap_on_pinned_memory_is_found_in_three_steps(busy, monkeypatch):
+    monkeypatch.setattr(step_down, "inside_wsl", lambda: True)
+    made = busy("durable", held=0, pinned_host_limit_mib=500)
+    start = made.start("durable-4090")
+    assert (start.problem, start.refusals) == (None, 3)
+    mine = made.write_profile("mine", "based_on: durable-4090\noptions: {host-kv-mib: 4000}")
+    assert "WSL can refuse" in made.start(mine).problem.hint
 
 
 def test_a_host_cache_that_the_user_sized_is_left_alone(busy):
