@@ -26,7 +26,7 @@ from PySide6.QtWidgets import (
 )
 
 from engine_runner.protocol.advice import Advice
-from gui.remedies import go_to, places_in, window_words
+from gui.remedies import go_to, place_for, window_words
 from gui.theme import app_icon, colours, icon, paint_icon
 
 Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
@@ -233,8 +233,9 @@ def copy_button(text: str, source: Callable[[], str]) -> Button:
 
 
 def place_buttons(advice: Advice) -> list[Button]:
-    """In place of the commands that it names."""
-    return [Button(place.button_text, partial(go_to, place.target)) for place in places_in(advice)[:2]]
+    """The button that stands for the advice's command, or none."""
+    place = place_for(advice)
+    return [Button(place.button_text, partial(go_to, place.target))] if place else []
 
 
 def tabs(parent: QWidget, actions: dict[str, Callable[[], object]], role: str = "quiet") -> list[Button]:
@@ -283,7 +284,7 @@ class Glyph(QWidget):
 
 def finding(verdict: Verdict, title: str, *lines: Advice) -> QBoxLayout:
     """An icon, a title, and quieter lines under it."""
-    title, *rest = map(window_words, (title, *lines))
+    rest = map(window_words, lines)
     texts = [label(title, "strong", wrap=True), *(label(line, "muted", wrap=True) for line in rest if line)]
     return row(column(Glyph(verdict), STRETCH), column(*texts, spacing=2), spacing=10, grow=1)
 

@@ -100,7 +100,7 @@ async def confirm(
     dialog = Dialog(parent, "NInfer Tray", 700 if details else 480)
     cancel = Button("Cancel", dialog.reject)
     dialog.arrange(
-        label(window_words(question), "heading", wrap=True),
+        label(question, "heading", wrap=True),
         label(window_words(explanation), "muted", wrap=True),
         *_evidence(details),
         buttons=[STRETCH, cancel, Button(action, dialog.accept, "danger" if loses else "primary")],
@@ -120,7 +120,7 @@ async def ask_texts(
 ) -> list[str] | None:
     """One line of text for each field's label; the value is its placeholder."""
     dialog, answers = Dialog(parent, title), list[str]()
-    edits, parts = [], list[Part]([label(window_words(lead), wrap=True)] if lead else [])
+    edits, parts = [], list[Part]([label(lead, wrap=True)] if lead else [])
     for name, placeholder in fields.items():
         edits.append(edit := named(QLineEdit(placeholderText=placeholder), name))
         edit.setEchoMode(QLineEdit.EchoMode.Password if secret else QLineEdit.EchoMode.Normal)

@@ -1,6 +1,5 @@
-"""Messages are written once, for the terminal. Here a command in one becomes a place, with a button."""
+"""Where the window does what a message's action asks for, and the button that leads there."""
 
-import re
 from functools import cache
 from typing import Literal, NamedTuple
 
@@ -28,73 +27,51 @@ def page_place(page: PageName) -> Destination:
 
 
 _PLACES: dict[str, Destination | None] = {
-    "machines run": None,  # it exists to be typed
-    "setup|lanes": Destination("Set-up", "wizard"),
-    "start|resume": Destination("Start", "start", True),
-    "stop": Destination("Stop", "stop", True),
-    "restart": Destination("Restart", "restart", True),
-    "quit": Destination("Quit", "quit", True),
-    "models|downloads|config set model": page_place("library"),
+    "setup": Destination("Set-up", "wizard"),
+    "lanes": Destination("Set-up", "wizard"),
+    "lanes import": None,
+    "start": Destination("Start", "start", is_button=True),
+    "resume": Destination("Resume", "start", is_button=True),
+    "stop": Destination("Stop", "stop", is_button=True),
+    "restart": Destination("Restart", "restart", is_button=True),
+    "quit": Destination("Quit", "quit", is_button=True),
+    "models": page_place("library"),
+    "downloads": page_place("library"),
     "engines": page_place("engines"),
     "profiles": page_place("profiles"),
-    "omp|agents": page_place("connect"),
+    "omp": page_place("connect"),
+    "agents": page_place("connect"),
     "token": page_place("clients"),
     "config": page_place("settings"),
+    "config set model": page_place("library"),
     "machines": page_place("machines"),
-    "doctor|report": page_place("doctor"),
+    "machines run": None,
+    "doctor": page_place("doctor"),
+    "report": page_place("doctor"),
     "logs": page_place("logs"),
+    "history": page_place("history"),
     "conversations": Destination("Saved conversations", "conversations"),
     "status": page_place("performance"),
 }
-_COMMAND = re.compile(r"(?:\b([Rr]un|with|the output of) )?`ninfer-tray ([^`]+)`")
-_JARGON = {
-    "background runner": "background service",
-    "runner": "background service",
-    "lane": "set-up",
-    "lanes": "set-ups",
-    "durable": "remembering",
-}
-# Not inside a path, a file's name or a flag.
-_JARGON_WORD = re.compile(rf"(?<![\w/\\.=-])({'|'.join(_JARGON)})(?![\w/\\=-]|\.\w)", re.IGNORECASE)
-_PROFILE_ID = re.compile(r"(?<![\w/\\.=-])(?:my-)?durable-(\d{4})(?![\w/\\-]|\.\w)")
+"""By a command's first words, where the window does the same. None is for one that can only be typed."""
 
 
-def _place_of(command: str) -> Destination | None:
-    return next((place for words, place in _PLACES.items() if re.match(rf"({words})\b", command)), None)
+def _place_of(action: Action) -> Destination | None:
+    """The longest beginning of the command that is listed decides."""
+    words = action.command.split()
+    beginnings = (" ".join(words[:count]) for count in range(len(words), 0, -1))
+    return next((_PLACES[beginning] for beginning in beginnings if beginning in _PLACES), None)
 
 
-def places_in(advice: Advice) -> list[Destination]:
-    """Quit is left out: it is never the whole remedy."""
-    places = (_place_of(found[2]) for found in _COMMAND.finditer(str(advice)))
-    return list(dict.fromkeys(place for place in places if place and place.target != "quit"))
+def place_for(advice: Advice) -> Destination | None:
+    """Where a button beside this advice leads. Quit gets none, because it is never the whole remedy."""
+    place = _place_of(advice) if isinstance(advice, Action) else None
+    return place if place and place.target != "quit" else None
 
 
 def window_words(advice: Advice) -> str:
-    if isinstance(advice, Action):
-        return advice.words
-    text = advice
-
-    def reword(found: re.Match[str]) -> str:
-        lead, place = found[1], _place_of(found[2])
-        if place is None:
-            return found[0]
-        if re.match("(omp|agents) run", found[2]):  # each agent's button, unless a terminal is meant
-            return found[0] if lead else "“Open…”"
-        if lead == "the output of":
-            return "the token" if place.target == "clients" else found[0]
-        if lead in ("Run", "run"):
-            verb = "press" if place.is_button else "open"
-            lead = verb.capitalize() if lead == "Run" else verb
-        elif lead and not place.is_button:
-            lead = "in"
-        return f"{lead} {place.name}" if lead else place.name
-
-    def everyday(found: re.Match[str]) -> str:
-        word = _JARGON[found[1].lower()]
-        return word.capitalize() if found[1][0].isupper() else word
-
-    text = _JARGON_WORD.sub(everyday, _PROFILE_ID.sub(r"RTX \1 profile", _COMMAND.sub(reword, text)))
-    return re.sub(r"`([^`]+)`", r"“\1”", text)
+    """The advice as the window shows it: without its command, unless that can only be typed."""
+    return advice.words if isinstance(advice, Action) and _place_of(advice) else str(advice)
 
 
 class _Wishes(QObject):

@@ -83,7 +83,7 @@ class Tray(QObject):
         if alerts and QApplication.activeWindow() is None:  # an active window already shows it
             self._alert = alert = alerts[0]
             self._icon.showMessage(
-                inert(window_words(alert.title)),
+                inert(alert.title),
                 inert(window_words(alert.hint)),
                 QSystemTrayIcon.MessageIcon.Warning,
             )

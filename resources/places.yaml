@@ -1,6 +1,7 @@
 # What ssh, wsl.exe and docker say when they fail. The first row whose `match` is found in the output is the one.
 # `match` is a regular expression, case-insensitive. In the texts, {name} is the machine's name, {address} its
 # destination or distribution, and {login} the user's own command for logging in to it.
+# `command` is what follows `ninfer-tray` in the command that does what the last sentence of `hint` says.
 
 ssh:
 - code: host_key_changed
@@ -36,7 +37,8 @@ wsl:
 - code: wsl_distribution_missing
   match: 'WSL_E_DISTRO_NOT_FOUND|no distribution with the supplied name'
   title: WSL has no distribution named {address}.
-  hint: '`ninfer-tray machines distributions` lists them.'
+  hint: See which distributions there are.
+  command: machines distributions
 - code: wsl_unavailable
   match: 'WSL_E_WSL_OPTIONAL_COMPONENT_REQUIRED|HCS_E_(SERVICE_NOT_AVAILABLE|HYPERV_NOT_INSTALLED)|0x80370102|Subsystem for Linux is not installed|aka\.ms/wslinstall|Wsl/CallMsi/'
   title: WSL 2 cannot start on this computer.
@@ -50,7 +52,8 @@ docker:
 - code: docker_denied
   match: 'permission denied while trying to connect'
   title: You may not use Docker.
-  hint: Run `sudo usermod -aG docker $USER`, log in again, and run `ninfer-tray quit` so that the next start has the new group.
+  hint: Run `sudo usermod -aG docker $USER` and log in again. NInfer Tray gets the new group only after you quit it.
+  command: quit
 - code: docker_not_running
   match: 'Cannot connect to the Docker daemon|failed to connect to the docker API|error during connect|could not be found in this WSL 2 distro'
   title: Docker is not running.
@@ -78,11 +81,13 @@ docker:
 - code: container_image_missing
   match: 'No such image'
   title: The engine's image is no longer in Docker.
-  hint: Run `ninfer-tray engines install {name}` to pull it again.
+  hint: Install the engine again to pull it.
+  command: engines install {name}
 - code: container_image_refused
   match: 'manifest unknown|pull access denied|no matching manifest|failed to resolve reference.*not found'
   title: The registry does not offer the pinned image.
-  hint: The release may have been withdrawn. `ninfer-tray lanes import` takes up a newer one.
+  hint: The release may have been withdrawn. You can take up a newer one.
+  command: lanes import
 - code: container_disk_full
   match: 'no space left on device'
   title: Docker's disk is full.

@@ -5,6 +5,7 @@ import tempfile
 import threading
 import time
 
+from engine_runner.protocol.advice import SEE_LOG
 from engine_runner.protocol.agents import AgentCommand
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, cancelled
@@ -37,7 +38,7 @@ def run_to_its_end(launch: AgentCommand, seconds: float, cancel: threading.Event
                     raise TrayError(
                         Code.OMP_TIMEOUT,
                         f"The agent had not finished after {seconds:.0f} s.",
-                        "See `ninfer-tray logs`.",
+                        SEE_LOG,
                     )
         finally:
             if process.poll() is None:

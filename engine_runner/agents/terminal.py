@@ -81,5 +81,5 @@ def _no_terminal(title: str) -> TrayError:
     return TrayError(
         Code.NO_TERMINAL,
         title,
-        "Set TERMINAL to your terminal's command, or run `ninfer-tray omp run` in one.",
+        "Set TERMINAL to your terminal's command, or type `ninfer-tray omp run` in one.",
     )

@@ -14,6 +14,7 @@ from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.names import did_you_mean
 from engine_runner.formats.text import read_text
 from engine_runner.formats.yaml.read import load_typed
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
@@ -52,7 +53,7 @@ def look_up(rows: Mapping[str, Row], wanted: str, kind: str, command: str) -> Ro
     raise TrayError(
         _UNKNOWN[kind],
         f"There is no {kind} named {wanted}.",
-        f"{did_you_mean(wanted.casefold(), rows)}`ninfer-tray {command}` shows them.",
+        Action(f"{did_you_mean(wanted.casefold(), rows)}See which there are.", command),
     )
 
 
@@ -115,7 +116,7 @@ def _read(path: Path) -> CatalogueFile:
 
 def _check_pairs(lane: Lane, catalogue: Catalogue) -> None:
     def refuse(cause: str) -> TrayError:
-        return TrayError(Code.BAD_LANE, f"The lane {lane.id} {cause}.", "Correct it in your lanes.yaml.")
+        return TrayError(Code.BAD_LANE, f"The set-up {lane.id} {cause}.", "Correct it in your lanes.yaml.")
 
     unknown = {*lane.engines} - {*catalogue.engines} | {*lane.models} - {*catalogue.models}
     if unknown:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import abridge
+from engine_runner.protocol.advice import advice_from
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 
@@ -22,6 +23,7 @@ class _Signature(Struct, frozen=True, forbid_unknown_fields=True):
     match: str
     title: str
     hint: str
+    command: str | None = None
 
 
 @cache
@@ -38,11 +40,12 @@ def evidence(lines: Sequence[str]) -> tuple[str, ...]:
 def tool_failure(tool: Tool, lines: Sequence[str], **words: str) -> Problem | None:
     for row in _signatures()[tool]:
         if any(re.search(row.match, abridge(line), re.IGNORECASE) for line in lines):
-            return Problem(row.code, row.title.format(**words), row.hint.format(**words), evidence(lines))
+            advice = advice_from(row.hint.format(**words), row.command and row.command.format(**words))
+            return Problem.advising(row.code, row.title.format(**words), advice, evidence(lines))
     return None
 
 
 def named_failure(tool: Tool, code: Code, lines: Sequence[str]) -> Problem:
     """For a failure that was recognised by other means than the tool's words."""
     row = next(row for row in _signatures()[tool] if row.code == code)
-    return Problem(row.code, row.title, row.hint, evidence(lines))
+    return Problem.advising(row.code, row.title, advice_from(row.hint, row.command), evidence(lines))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import msgspec
 
 from engine_runner.client.transport import Reply, Subscription, read_contact, request, runner_process
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import (
@@ -79,7 +80,7 @@ class Client:
             raise TrayError(
                 Code.MACHINE_CLOSED,
                 f"Nothing is connected to {machine.name}, so its engine was not stopped.",
-                f"Run `ninfer-tray machines use {machine.name}`, then `ninfer-tray stop`.",
+                Action("Before you stop it, connect to that machine.", f"machines use {machine.name}"),
             )
         return snapshot
 
@@ -106,7 +107,7 @@ class Client:
                     if runner := runner_process(self.paths, contact):
                         runner.kill()  # alone: its guards then end the engine and lift the power cap
         if contact and not ends_within(contact.pid, 30):
-            title = "The engine has stopped but the runner has not ended."
+            title = "The engine has stopped, but the background service has not ended."
             raise TrayError(Code.RUNNER_STUCK, title, f"End process {contact.pid}.")
 
     def token(self, *, rotate: bool = False) -> str:

@@ -3,6 +3,7 @@
 from msgspec import structs
 
 from engine_runner.formats.document import damage_notices
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.machines import MachineStatus
@@ -30,11 +31,13 @@ def offline_status(paths: Paths) -> Snapshot:
             others=machines.others,
         )
         title = f"Nothing is connected to {spec.name}, where an engine may be running."
-        notice = Notice(Code.MACHINE_CLOSED, title, f"`ninfer-tray machines use {spec.name}` connects.")
+        notice = Notice.advising(
+            Code.MACHINE_CLOSED, title, Action("Connect to it.", f"machines use {spec.name}")
+        )
         return Snapshot(state="stopped", endpoint=endpoint, machine=machine, notices=(*warnings, notice))
     gpus = read_gpus()
     if problem := trouble():
-        warnings += (Notice(problem.code, problem.title, problem.hint, "warning"),)
+        warnings += (Notice.advising(problem.code, problem.title, problem.advice, "warning"),)
     here = Snapshot(
         state="unconfigured",
         gpus=gpus,

@@ -41,7 +41,7 @@ def spawn_runner(paths: Paths, answers: Callable[[], bool]) -> None:
         raise _no_room_to_start(paths)
     raise TrayError(
         Code.RUNNER_FAILED,
-        "NInfer Tray's runner did not start.",
+        "NInfer Tray's background service did not start.",
         f"See the logs in {paths.logs}.",
         tuple(output.read_text(errors="replace").splitlines()[-8:]),
     )

@@ -2,6 +2,7 @@
 
 import secrets
 
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.secrets import Secret, TokenRecord, TokenStore, token_hash, token_record
@@ -54,7 +55,7 @@ class ClientToken:
             raise TrayError(
                 Code.KEYRING_UNREACHABLE,
                 f"The token is in {KEYRING_NAME}, which this session cannot reach.",
-                "Run this in your desktop session, or make a new one with `ninfer-tray token --rotate`.",
+                Action("Do this in your desktop session, or make a new token.", "token --rotate"),
             ) from None
 
     def _write(self, token: str) -> TokenStore:

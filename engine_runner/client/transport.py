@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from engine_runner import __version__
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import (
     CONTACT_FILE,
@@ -41,15 +42,17 @@ _found_frozen: set[str] = set()
 
 def not_running() -> TrayError:
     return TrayError(
-        Code.RUNNER_NOT_RUNNING, "NInfer Tray's runner is not running.", "Run `ninfer-tray start`."
+        Code.RUNNER_NOT_RUNNING,
+        "NInfer Tray's background service is not running.",
+        Action("Start it.", "start"),
     )
 
 
 def _lost() -> TrayError:
     return TrayError(
         Code.RUNNER_LOST,
-        "NInfer Tray's runner ended before it answered.",
-        "Try again. `ninfer-tray logs --runner` shows what happened.",
+        "NInfer Tray's background service ended before it answered.",
+        Action("Try again. Its log shows what happened.", "logs --runner"),
     )
 
 
@@ -82,7 +85,9 @@ class Reply:
         if release == __version__:
             return snapshot
         title = f"NInfer Tray {release} is running in the background, and this is {__version__}."
-        notice = Notice(Code.OTHER_RELEASE, title, "Run `ninfer-tray quit`, then start it again.", "warning")
+        notice = Notice.advising(
+            Code.OTHER_RELEASE, title, Action("Quit it before you start this one.", "quit"), "warning"
+        )
         return msgspec.structs.replace(snapshot, notices=(*snapshot.notices, notice))
 
 
@@ -154,8 +159,8 @@ def _await_greeting(link: socket.socket, paths: Paths, contact: Contact) -> None
             _found_frozen.add(contact.proof)
             raise TrayError(
                 Code.RUNNER_FROZEN,
-                f"NInfer Tray's runner (process {contact.pid}) has stopped answering.",
-                "`ninfer-tray quit` ends it, and the next command starts a new one.",
+                f"NInfer Tray's background service (process {contact.pid}) has stopped answering.",
+                Action("A new one starts when it is needed, once you quit this one.", "quit"),
             )
 
 

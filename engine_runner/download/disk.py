@@ -9,6 +9,7 @@ from pathlib import Path
 
 from engine_runner.download.work import Meter, Work
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -37,8 +38,11 @@ def no_room(drive: Path | str, shortfall: int | None) -> TrayError:
     return TrayError(
         Code.DISK_FULL,
         f"There is not enough disk space on {drive}.",
-        f"Free {amount} there and run the command again, or put models elsewhere with "
-        "`ninfer-tray models move FOLDER`. What was already downloaded is kept.",
+        Action(
+            f"What was already downloaded is kept. Free {amount} there and try again, or put models "
+            "elsewhere.",
+            "models move FOLDER",
+        ),
     )
 
 

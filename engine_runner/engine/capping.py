@@ -43,7 +43,9 @@ async def capping(
         except (TrayError, OSError) as error:
             problem = problem_from(error)
             log.warning("%s %s", failure, problem.title)
-            feed.post(Notice(Code.POWER_CAP, f"{failure} {problem.title}", problem.hint, "warning"))
+            feed.post(
+                Notice.advising(Code.POWER_CAP, f"{failure} {problem.title}", problem.advice, "warning")
+            )
         else:
             feed.withdraw(Code.POWER_CAP)
 

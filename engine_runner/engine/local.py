@@ -11,6 +11,7 @@ from engine_runner.engine.state import Asked, CacheRejected, Leased, Paused, Res
 from engine_runner.engine.supervisor import Supervisor
 from engine_runner.engine.watchdog import WatchedRequest
 from engine_runner.formats.wording import describe_pause
+from engine_runner.protocol.advice import SEE_LOG, Action
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, not_set_up
@@ -167,7 +168,7 @@ class Engine:
             raise TrayError(
                 Code.ENGINE_NOT_READY,
                 f"The NInfer engine was still not ready after {MAX_WAIT_SECONDS / 60:.0f} minutes.",
-                "See `ninfer-tray logs`.",
+                SEE_LOG,
             ) from None
 
 
@@ -175,18 +176,18 @@ def _refusal(state: State, configured: bool) -> TrayError:
     """Why an engine that is not meant to serve takes no request."""
     if state.error:
         return TrayError(
-            Code.ENGINE_FAILED, f"The NInfer engine failed. {state.error.title}", state.error.hint
+            Code.ENGINE_FAILED, f"The NInfer engine failed. {state.error.title}", state.error.advice
         )
     if state.pause:
         return TrayError(
             Code.ENGINE_PAUSED,
             f"The NInfer engine is paused {describe_pause(state.pause)}.",
-            "Resume it from the tray, or run `ninfer-tray resume`.",
+            Action("Resume it.", "resume"),
         )
     if not configured:
         return not_set_up()
     return TrayError(
         Code.ENGINE_STOPPED,
         "The NInfer engine is stopped.",
-        "Start it from the tray, or run `ninfer-tray start`.",
+        Action("Start it.", "start"),
     )

@@ -10,6 +10,7 @@ from engine_runner.families.base import LaunchPlan
 from engine_runner.families.questions import answer_in, chat_request, no_reply, require_paris
 from engine_runner.families.saving import Ask
 from engine_runner.formats.json_values import decoded
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.backend import Backend
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -80,7 +81,7 @@ async def wait_until_ready(http: aiohttp.ClientSession, plan: LaunchPlan, listen
         raise TrayError(
             Code.LOAD_TIMEOUT,
             f"The engine was not ready after {LOAD_SECONDS / 60:.0f} minutes.",
-            "See `ninfer-tray logs`. A wrapper script must pass on all of its arguments.",
+            Action("A wrapper script must pass on all of its arguments. See the engine's log.", "logs"),
         ) from None
     return plan.family.read_served(body, plan.expected)
 

@@ -296,7 +296,7 @@ def _exited(state: State, exited: Exited, now: float) -> Step:
     failures = state.failures + 1
     if failures >= CRASH_LIMIT:
         title = f"The engine failed {failures} times in a row. First cause: {first.title}"
-        return _fail(state, Problem(Code.CRASH_LOOP, title, first.hint, first.details))
+        return _fail(state, Problem.advising(Code.CRASH_LOOP, title, first.advice, first.details))
     state = replace(state, phase="backoff", failures=failures, first_cause=first, restarts=state.restarts + 1)
     delay = FIRST_BACKOFF_SECONDS * 2 ** (failures - 1)
     return state, [SetTimer(delay, TimerRang(state.launch, "backoff"))]
@@ -306,7 +306,7 @@ def _failed_after_waking(state: State, cause: Problem) -> Step:
     failures = state.failures + 1
     if failures >= TRIES_AFTER_WAKING:
         title = f"The engine could not start after the machine woke from sleep. {cause.title}"
-        return _fail(state, Problem(Code.FAILED_AFTER_WAKING, title, cause.hint, cause.details))
+        return _fail(state, Problem.advising(Code.FAILED_AFTER_WAKING, title, cause.advice, cause.details))
     timer = SetTimer(WAKING_BACKOFF_SECONDS * failures, TimerRang(state.launch, "backoff"))
     return replace(state, phase="backoff", failures=failures), [timer]
 

@@ -23,6 +23,7 @@ from engine_runner.engine.state import (
     Woke,
     step,
 )
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
@@ -108,7 +109,7 @@ class Supervisor:
                 raise TrayError(
                     Code.INTERRUPTED,
                     "Another command stopped the engine before it was ready.",
-                    "Run `ninfer-tray start` again.",
+                    Action("Start it again.", "start"),
                 )
             await self.next_change()
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from engine_runner.families.known import FAMILIES
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.protocol.advice import Action, preceded
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import Served
@@ -26,7 +27,7 @@ _ABOUT_THE_REQUEST = re.compile(
     r"(image|audio) input is not supported|Failed to parse (messages|tools)|Jinja"
 )
 """Errors that are the request's fault, although llama-server gives them a 500."""
-_HINT = "See `ninfer-tray logs`. If it keeps happening, update the driver or try another build."
+_HINT = Action("If it keeps happening, update the driver or try another build. See the engine's log.", "logs")
 Health = Literal["ok", "failing", "closed", "silent"]
 Fault = Literal["request", "busy", "unexplained", "engine"]
 """Whose an error is: the request's own, a full queue's, nobody's in particular, or the whole engine's."""
@@ -105,19 +106,23 @@ def after_error(symptoms: Symptoms, fault: Fault, request: int) -> Symptoms:
 def cause_of_death(symptoms: Symptoms, stall_seconds: float) -> Problem | None:
     """Why the engine must be taken for dead; None while it may be well."""
     if symptoms.unavailable:
-        return Problem(Code.ENGINE_UNAVAILABLE, "The engine said that it can no longer generate.", _HINT)
+        return Problem.advising(
+            Code.ENGINE_UNAVAILABLE, "The engine said that it can no longer generate.", _HINT
+        )
     if len(symptoms.failed_requests) >= FAILED_REQUESTS:
         title = f"The engine failed {FAILED_REQUESTS} different requests in a row."
-        return Problem(Code.ENGINE_REFUSING, title, _HINT)
+        return Problem.advising(Code.ENGINE_REFUSING, title, _HINT)
     if symptoms.bad_checks >= BAD_CHECKS:
         what = "closed its port" if symptoms.health == "closed" else "failed its health check"
-        return Problem(Code.ENGINE_UNHEALTHY, f"The engine {what}.", _HINT)
+        return Problem.advising(Code.ENGINE_UNHEALTHY, f"The engine {what}.", _HINT)
     if symptoms.silent_seconds >= min(stall_seconds, LONGEST_SILENCE_SECONDS):
         title = f"The engine answered nothing for {math.floor(symptoms.silent_seconds)} s."
-        return Problem(Code.ENGINE_FROZEN, title, _HINT)
+        return Problem.advising(Code.ENGINE_FROZEN, title, _HINT)
     if symptoms.stalled_seconds >= stall_seconds + symptoms.prompt_seconds:
         title = f"Requests waited {math.floor(symptoms.stalled_seconds)} s while the engine made no progress."
-        return Problem(
-            Code.ENGINE_STALLED, title, f"{_HINT} If it is only slow, raise the setting stall_seconds."
+        return Problem.advising(
+            Code.ENGINE_STALLED,
+            title,
+            preceded("If it is only slow, raise the setting stall_seconds.", _HINT),
         )
     return None

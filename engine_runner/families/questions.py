@@ -5,6 +5,7 @@ from typing import Any
 from engine_runner.families.known import FAMILIES
 from engine_runner.formats.json_values import field_at
 from engine_runner.formats.text import abridge
+from engine_runner.protocol.advice import SEE_LOG
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import Served
@@ -40,4 +41,4 @@ def answer_in(reply: Any) -> str:
 
 def no_reply(evidence: object) -> TrayError:
     title = "The engine started but gave no answer."
-    return TrayError(Code.NO_REPLY, title, "See `ninfer-tray logs`.", (abridge(str(evidence)),))
+    return TrayError(Code.NO_REPLY, title, SEE_LOG, (abridge(str(evidence)),))

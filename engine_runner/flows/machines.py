@@ -4,6 +4,7 @@ import re
 
 from engine_runner.client import Client
 from engine_runner.formats.names import unused_name
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import (
@@ -47,7 +48,7 @@ def connect_omp_there(client: Client, name: str, *, dry_run: bool = False, local
         raise TrayError(
             Code.OMP_NOT_CONNECTED,
             f"Oh My Pi on {name} was not connected.",
-            f"`ninfer-tray machines run {name} -- omp connect` tries again.",
+            Action("Try it again there.", f"machines run {name} -- omp connect"),
             tuple(result.errors.splitlines()[-8:]),
         )
     return f"{result.output}{result.errors}".strip()

@@ -23,7 +23,7 @@ T = TypeVar("T", bound=msgspec.Struct)
 
 _WITHOUT = {
     "machines": "The machines must be added again",
-    "inventory": "The models are still on the disk, where `ninfer-tray models find` finds them",
+    "inventory": "The models are still on the disk, and can be found and added again",
     "history": "The history starts anew",
 }
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu, shown_gpu
@@ -25,7 +26,7 @@ def choose_gpu(gpus: Sequence[Gpu], wanted: str | None, visible: str | None = No
         raise TrayError(
             Code.GPU_NOT_FOUND,
             f"The chosen card {wanted} is not in this machine.",
-            "Choose one of these with `ninfer-tray config set gpu UUID`, or unset it to take the largest.",
+            Action("Unset it to take the largest card, or choose one of these.", "config set gpu UUID"),
             tuple(f"{gpu.uuid}  {gpu.name or ''}".rstrip() for gpu in gpus),
         )
     if visible is None:

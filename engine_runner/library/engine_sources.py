@@ -12,6 +12,7 @@ from engine_runner.formats.model_header.header import as_id
 from engine_runner.library.install.unpack import volumes_of
 from engine_runner.library.matching import match_lane
 from engine_runner.library.places import caller_path
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine
@@ -43,7 +44,7 @@ def engine_pin(request: InstallEngine, catalogue: Catalogue, computer: Computer,
         raise TrayError(
             Code.LANE_UNSUITED,
             f"{pin.id} is for {', '.join(pin.systems)}, and this is {computer.system}.",
-            "`ninfer-tray lanes list` shows what suits this machine.",
+            Action("See what suits this machine.", "lanes list"),
         )
     return pin
 

@@ -20,6 +20,7 @@ from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.formats.text import decode_text
 from engine_runner.formats.units import format_duration
 from engine_runner.library.install.checksums import by_file_name
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Asset, Release
@@ -214,8 +215,11 @@ class _GitHub:
             raise TrayError(
                 Code.NO_CHECKSUM,
                 f"The release {tag} of {self._repository} states no SHA-256 for {file.name}.",
-                "Nothing is installed unchecked. Take another set-up, or download the archive yourself "
-                "and run `ninfer-tray engines install PATH`.",
+                Action(
+                    "Nothing is installed unchecked. Take another set-up, or download the archive yourself "
+                    "and install it from the file.",
+                    "engines install PATH",
+                ),
             )
         return Asset(
             name=file.name,

@@ -38,7 +38,7 @@ def import_manifest(paths: Paths, source: str, work: Work) -> Imported:
         raise TrayError(
             Code.BAD_MANIFEST,
             f"{release} is older than the release that NInfer Tray already pins.",
-            "Upstream supports only its latest. To use an old one, add a lane to your lanes.yaml.",
+            "Upstream supports only its latest. To use an old one, add a set-up to your lanes.yaml.",
         )
     target = imports_folder(paths) / f"omp-ninfer-{release}.yaml"
     fields = {"version": FORMAT_VERSION, **msgspec.json.decode(msgspec.json.encode(rows))}

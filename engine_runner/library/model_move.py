@@ -11,6 +11,7 @@ from engine_runner.download.disk import BLOCK_BYTES, drive_of, no_room, require_
 from engine_runner.download.work import Meter, Work
 from engine_runner.library.models import hashed
 from engine_runner.library.places import engines_folder, remove_if_empty
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice
@@ -56,7 +57,10 @@ def copy_model(record: ModelRecord, folder: Path, work: Work) -> ModelRecord:
             raise TrayError(
                 Code.FILE_IN_THE_WAY,
                 f"{target} is not the same as {record.id} was when it was verified.",
-                f"Nothing was deleted. Move that file away, and run `ninfer-tray models verify {record.id}`.",
+                Action(
+                    "Nothing was deleted. Move that file away, and verify the model.",
+                    f"models verify {record.id}",
+                ),
             )
         files.append(FileRecord.of(target, file.sha256))
     return structs.replace(record, files=tuple(files))

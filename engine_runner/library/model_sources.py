@@ -21,6 +21,7 @@ from engine_runner.library.convert import Conversion, convert
 from engine_runner.library.finding import ModelFile, find_model_files, named_by_ollama, projector_beside
 from engine_runner.library.models import ModelStore, hashed
 from engine_runner.library.places import MODEL_SUFFIXES, caller_path
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import FileRecord, ModelRecord
@@ -120,8 +121,10 @@ class ModelSources:
                 raise TrayError(
                     Code.FILE_IN_THE_WAY,
                     f"{record.path} has been changed since it was downloaded.",
-                    f"Move it away, or delete it with `ninfer-tray models remove --force {record.id}`. "
-                    "Then run the command again.",
+                    Action(
+                        "Before you try again, move it away or delete it.",
+                        f"models remove --force {record.id}",
+                    ),
                 )
             self.store.remove(record)  # nobody wrote to it, so the disk has damaged it
         return None

@@ -17,6 +17,7 @@ from engine_runner.machines.reach.forward import Forward, accepts, forwarded
 from engine_runner.machines.reach.shells import Ssh
 from engine_runner.machines.specs import host_and_port, is_loopback
 from engine_runner.monitor.tracker import Reading, Tracker
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
@@ -94,7 +95,7 @@ class AttachedBackend(OtherMachine):
             raise TrayError(
                 Code.ENGINE_STOPPED,
                 f"Requests to {self.spec.name} are stopped.",
-                "Start them from the tray, or run `ninfer-tray start`.",
+                Action("Start them again.", "start"),
             )
         await self.check()
         lost = Problem(
@@ -113,9 +114,12 @@ class AttachedBackend(OtherMachine):
         if not (self.described and self.described.context_assumed):
             return ()
         name, tokens = self.spec.name, self.described.served.context_tokens
-        hint = f"Run `ninfer-tray machines add {name} --replace --context N` with the same address."
+        hint = Action(
+            "Add the server again, with the same address and its context size.",
+            f"machines add {name} --replace --context N",
+        )
         title = f"{name} does not report its context size, so clients are told {tokens:,} tokens."
-        return (Notice(Code.CONTEXT_ASSUMED, title, hint, "warning"),)
+        return (Notice.advising(Code.CONTEXT_ASSUMED, title, hint, "warning"),)
 
     async def _hold(self, wanted: bool) -> None:
         if urlsplit(self.spec.url or "").scheme == "https":

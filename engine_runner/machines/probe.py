@@ -17,6 +17,7 @@ from engine_runner.families.base import UNKNOWN_CONTEXT, Family, reply_limit
 from engine_runner.families.events import Event, SlotReader, Tick
 from engine_runner.families.known import family_by_owner
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import MachineSpec
@@ -196,7 +197,10 @@ class Server:
         return TrayError(
             Code.MACHINE_UNREACHABLE,
             f"The server {self.spec.name} does not answer at {self.spec.address}.",
-            "Start it there: NInfer Tray only watches it. `ninfer-tray machines use local` leaves it.",
+            Action(
+                "Start it there, since NInfer Tray only watches it. Or switch back to this computer.",
+                "machines use local",
+            ),
         )
 
     async def _figures(self, family: Family) -> Figures | None:
@@ -213,7 +217,10 @@ class Server:
             raise TrayError(
                 Code.SERVER_KEY_REFUSED,
                 f"The server {name} refuses the key." if self.key else f"The server {name} needs a key.",
-                f"Give it with `ninfer-tray machines add {name} --replace --key-stdin` and the same address.",
+                Action(
+                    "Add the server again, with the same address and its key.",
+                    f"machines add {name} --replace --key-stdin",
+                ),
             )
         if status == 503:
             raise TrayError(

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from engine_runner.formats.wording import describe_state
+from engine_runner.protocol.advice import words_of
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import Happening
 from engine_runner.protocol.snapshot import Snapshot
@@ -12,9 +13,11 @@ def happenings_between(before: Snapshot, after: Snapshot, now: float) -> Iterato
     if after.notices is not before.notices:
         for notice in after.notices:
             if notice.code == Code.STEPPED_DOWN and notice not in before.notices:
-                yield Happening(now, "step_down", notice.title, notice.hint)
+                yield Happening(now, "step_down", notice.title, words_of(notice.advice))
     if after.restarts > before.restarts:
-        cause = next((each.hint for each in after.notices if each.code == Code.ENGINE_CRASHED), "")
+        cause = next(
+            (words_of(each.advice) for each in after.notices if each.code == Code.ENGINE_CRASHED), ""
+        )
         yield Happening(now, "crash", "The engine crashed and was restarted.", cause)
     if (before.state, before.pause) == (after.state, after.pause):
         return
@@ -22,7 +25,7 @@ def happenings_between(before: Snapshot, after: Snapshot, now: float) -> Iterato
     if after.state == "ready" and after.served:
         yield Happening(now, "start", f"{after.served.model_name} became ready.")
     elif after.state == "failed" and after.error:
-        yield Happening(now, "failure", after.error.title, after.error.hint)
+        yield Happening(now, "failure", after.error.title, words_of(after.error.advice))
     elif after.state == "stopped" and after.pause:
         yield Happening(now, "pause", f"{describe_state(after)}.")
     elif after.state == "sleeping" and was_up:

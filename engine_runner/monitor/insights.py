@@ -9,6 +9,7 @@ from msgspec import structs
 from engine_runner.formats.turns import explain_cold, explain_spoiled
 from engine_runner.formats.units import format_bytes, format_duration, format_rate
 from engine_runner.monitor.gpu_monitor import is_nearly_full
+from engine_runner.protocol.advice import Action, Advice
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import BENCH_CLIENT, WARM_CLIENT, RequestRecord
 from engine_runner.protocol.metrics import Gpu
@@ -119,9 +120,10 @@ def throttling(readings: Sequence[Gpu], peak_clock_mhz: int) -> Notice | None:
     reasons = set.intersection(*(set(gpu.throttled_by or ()) for gpu in readings))
     gpu = readings[-1]
     clock = f", at {gpu.clock_mhz:,} MHz" if gpu.clock_mhz else ""
+    hint: Advice
     if "heat" in reasons:
         cause = f"it is too hot ({gpu.temperature_c} °C)" if gpu.temperature_c else "it is too hot"
-        hint = "Improve its cooling, or cap its power with `ninfer-tray config set power_cap_watts N`."
+        hint = Action("Improve its cooling, or cap its power.", "config set power_cap_watts N")
     elif "hardware" in reasons:
         cause, hint = "its hardware brake is on", "Check the power supply, its cables and the cooling."
     elif "power" in reasons and all(
@@ -131,7 +133,9 @@ def throttling(readings: Sequence[Gpu], peak_clock_mhz: int) -> Notice | None:
         cause, hint = f"its power limit{limit} holds it back", "Raise the limit if speed matters more."
     else:
         return None
-    return Notice(Code.INSIGHT_THROTTLING, f"The card is throttling{clock}: {cause}.", hint, "warning")
+    return Notice.advising(
+        Code.INSIGHT_THROTTLING, f"The card is throttling{clock}: {cause}.", hint, "warning"
+    )
 
 
 def is_steady(record: RequestRecord) -> bool:

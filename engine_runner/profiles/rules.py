@@ -7,6 +7,7 @@ from engine_runner.catalogue.builds import BuildKind, vocabulary
 from engine_runner.profiles.estimate import memory_model, pages
 from engine_runner.profiles.options import Options, broken_tie, holds, number
 from engine_runner.profiles.profile import Profile
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.profiles import short_context
@@ -24,7 +25,9 @@ def check_rules(profile: Profile, build: BuildKind | None = None) -> None:
         raise TrayError(
             Code.INVALID_PROFILE,
             f"In the profile {profile.id}, {broken[0]}.",
-            "Change one of them with `ninfer-tray profiles set`, or unset the NINFER_* variable behind it.",
+            Action(
+                "Unset the NINFER_* variable behind it, or change one of them in the profile.", "profiles set"
+            ),
             tuple(broken[1:]),
         )
 
@@ -35,7 +38,9 @@ def check_files(profile: Profile) -> None:
             raise TrayError(
                 Code.PROFILE_FILE_MISSING,
                 f"The {name} of the profile {profile.id} is missing: {path}",
-                f"Put the file back, or run `ninfer-tray profiles set {profile.id} {name}=off`.",
+                Action(
+                    "Put the file back, or turn that option off.", f"profiles set {profile.id} {name}=off"
+                ),
             )
 
 
@@ -75,7 +80,7 @@ def _general_rules(profile: Profile) -> Iterator[str]:
     if number(options, "ngram-draft-tokens") > 15 and lanes > 1:
         yield "ngram-draft-tokens above 15 needs max-concurrency=1"
     if number(options, "device"):
-        yield "device must be 0, because the card is chosen with `ninfer-tray config set gpu UUID`"
+        yield "device must be 0, because the setting gpu chooses the card"
 
 
 def _build_rules(options: Options, build: BuildKind) -> Iterator[str]:

@@ -17,6 +17,7 @@ from engine_runner.formats.yaml.splice import remove_key, set_value
 from engine_runner.profiles.options import Changes, option_name, read_arguments, read_changes
 from engine_runner.profiles.profile import Profile, published_profiles
 from engine_runner.profiles.scripts import split_words
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import USUAL_KIND, EngineKind
@@ -65,14 +66,14 @@ class ProfileStore:
             raise TrayError(
                 Code.PROFILE_BUILT_IN,
                 f"{profile_id} is a built-in profile, which stays as published.",
-                f"Make your own with `ninfer-tray profiles copy {profile_id} NAME`.",
+                Action("Make a copy of your own.", f"profiles copy {profile_id} NAME"),
             )
         if path := self._files().get(profile_id):
             return path
         raise TrayError(
             Code.UNKNOWN_PROFILE,
             f'There is no profile "{profile_id}".',
-            did_you_mean(profile_id, self.ids()) + "`ninfer-tray profiles list` shows them all.",
+            Action(f"{did_you_mean(profile_id, self.ids())}See which profiles there are.", "profiles list"),
         )
 
     def new_path(self, profile_id: str) -> Path:

@@ -188,7 +188,7 @@ def _read(profile: Profile, caller: Caller, variable: str, values: dict[str, obj
         return anchor_paths(profile.engine, read_changes(profile.engine, values), Path(caller.folder))
     except TrayError as error:
         raise TrayError(
-            Code.INVALID_VARIABLE, f"{variable}: {error.problem.title}", error.problem.hint
+            Code.INVALID_VARIABLE, f"{variable}: {error.problem.title}", error.problem.advice
         ) from error
 
 

@@ -22,7 +22,17 @@ class Action(Struct, frozen=True):
 Advice = str | Action
 
 RUN_SETUP = Action("Run set-up.", "setup")
+REPAIR_SETUP = Action("Run set-up to repair it.", "setup")
 SEE_LOG = Action("See the engine's log.", "logs")
+
+
+def advice_from(words: str, command: str | None) -> Advice:
+    """For a row of data, whose command is optional."""
+    return Action(words, command) if command else words
+
+
+def words_of(advice: Advice) -> str:
+    return advice.words if isinstance(advice, Action) else advice
 
 
 def action_in(advice: Advice) -> Action | None:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 from typing import cast
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from engine_runner.protocol.advice import RUN_SETUP, Action, Advice, action_in, preceded
 from engine_runner.protocol.codes import Code
@@ -31,6 +31,11 @@ class Problem(Struct, frozen=True, omit_defaults=True):
         """The hint with its action. Use it to pass the hint on, or to show it in the window."""
         return self.action or self.hint
 
+    def with_more(self, sentence: str) -> "Problem":
+        """With one more sentence in the hint. An action's words stay last, beside their command."""
+        advice = preceded(sentence, self.action) if self.action else f"{self.hint} {sentence}".rstrip()
+        return self.advising(self.code, self.title, advice, self.details)
+
 
 class TrayError(Exception):
     """Any expected failure. Front ends show its `problem`, never a traceback."""
@@ -46,11 +51,8 @@ class TrayError(Exception):
 
     def reworded(self, *, where: object = None, more: str = "") -> "TrayError":
         """With the place of the mistake before the title, or more to the hint."""
-        problem = self.problem
-        title = problem.title if where is None else f"{where}: {problem.title}"
-        # An action's last sentence must stay last, beside its command.
-        advice = preceded(more, problem.action) if problem.action else f"{problem.hint} {more}".rstrip()
-        return self.of(Problem.advising(problem.code, title, advice, problem.details))
+        title = self.problem.title if where is None else f"{where}: {self.problem.title}"
+        return self.of(structs.replace(self.problem.with_more(more), title=title))
 
     def __str__(self) -> str:
         return f"{self.problem.title} {self.problem.hint}"

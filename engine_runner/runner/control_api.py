@@ -14,6 +14,7 @@ from engine_runner import __version__
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.gateway.admission import is_foreign, presented_keys
 from engine_runner.monitor.snapshots import SnapshotFeed
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER, RELEASE_HEADER
 from engine_runner.protocol.errors import TrayError, problem_from
@@ -63,7 +64,7 @@ class Router:
             raise TrayError(
                 Code.UNKNOWN_OPERATION,
                 f"The running NInfer Tray does not know the operation {name}.",
-                "It may be an older release. Run `ninfer-tray quit`, then try again.",
+                Action("It may be an older release. Quit it before you try again.", "quit"),
             )
         try:
             request: Operation[Any] = msgspec.json.decode(body or b"{}", type=self._routes[name][0])
@@ -134,5 +135,5 @@ def _check_version(request: web.BaseRequest) -> None:
         raise TrayError(
             Code.VERSION_MISMATCH,
             "Another release of NInfer Tray is running in the background.",
-            "Run `ninfer-tray quit`, then try again.",
+            Action("Quit it before you try again.", "quit"),
         )

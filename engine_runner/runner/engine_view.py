@@ -7,6 +7,7 @@ from engine_runner.families.base import LaunchPlan
 from engine_runner.formats.document import damage_notices
 from engine_runner.formats.wording import describe_save
 from engine_runner.monitor.snapshots import SnapshotFeed
+from engine_runner.protocol.advice import Action, preceded
 from engine_runner.protocol.codes import PORT_CODES, Code
 from engine_runner.protocol.serving import LoadProgress
 from engine_runner.protocol.snapshot import Notice, SaveReport
@@ -45,10 +46,10 @@ class EngineView:
         if restarted and state.first_cause:
             cause = state.first_cause
             self._feed.post(
-                Notice(
+                Notice.advising(
                     Code.ENGINE_CRASHED,
                     "The engine crashed and was restarted.",
-                    f"{cause.title} {cause.hint}",
+                    preceded(cause.title, cause.advice),
                 )
             )
         elif not state.restarts or state.error:
@@ -84,11 +85,14 @@ class EngineView:
 
     def _tell_of_refusals(self, report: SaveReport | None) -> None:
         if report and report.refused:
-            hint = (
+            hint = Action(
                 "The next turn of a refused one is slower; no text is lost. If the disk or the quota is "
-                "full, `ninfer-tray conversations delete` makes room."
+                "full, delete some saved conversations.",
+                "conversations delete",
             )
-            self._feed.post(Notice(Code.CONVERSATIONS_REFUSED, describe_save(report), hint, "warning"))
+            self._feed.post(
+                Notice.advising(Code.CONVERSATIONS_REFUSED, describe_save(report), hint, "warning")
+            )
         else:
             self._feed.withdraw(Code.CONVERSATIONS_REFUSED)
 

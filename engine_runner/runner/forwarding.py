@@ -12,6 +12,7 @@ from engine_runner.machines.attached import AttachedBackend
 from engine_runner.machines.remote import RemoteBackend
 from engine_runner.profiles.variables import gateway_port
 from engine_runner.protocol import lifecycle
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.history import MAX_PAGE_ROWS, ExportHistory, ReadHistory, RequestRecord
@@ -133,18 +134,28 @@ class Forwarder:
                 raise TrayError(
                     Code.NO_LOG,
                     f"{name} is a server that somebody else runs, so its log is not here.",
-                    "Read it where the server was started. `ninfer-tray logs --runner` has the connection's.",
+                    Action(
+                        "Read it where the server was started. The app's own log tells of the connection.",
+                        "logs --runner",
+                    ),
                 )
             case PlanSetup():
                 plan = await self._here(request)
                 title = f"This sets up this computer. Clients go on reaching {name}."
-                notice = Notice(Code.MACHINE_ATTACHED, title, "`ninfer-tray machines use local` switches.")
+                notice = Notice.advising(
+                    Code.MACHINE_ATTACHED,
+                    title,
+                    Action("To use this set-up, switch to this computer.", "machines use local"),
+                )
                 return structs.replace(plan, notices=(*plan.notices, notice))
             case _ if request.result_type() is Snapshot:
                 raise TrayError(
                     Code.NOT_SUPERVISED,
                     f"{name} is a server that somebody else runs, and NInfer Tray never ends it.",
-                    "Do that where it was started. `ninfer-tray stop` keeps requests from reaching it.",
+                    Action(
+                        "Do that where it was started. From here you can stop requests from reaching it.",
+                        "stop",
+                    ),
                 )
             case _:
                 return await self._here(request)

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from engine_runner.monitor.snapshots import SnapshotFeed
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, cancelled, problem_from
 from engine_runner.protocol.operation import Job, LongOperation, Progress, Report
@@ -67,7 +68,7 @@ class Jobs:
     def _find(self, job_id: str) -> _Entry:
         if job_id not in self._entries:
             raise TrayError(
-                Code.UNKNOWN_JOB, f"There is no job {job_id}.", "`ninfer-tray status` lists the jobs."
+                Code.UNKNOWN_JOB, f"There is no job {job_id}.", Action("See which jobs there are.", "status")
             )
         return self._entries[job_id]
 

@@ -96,7 +96,7 @@ class ModelSwitch:
                     await self._engine.put_back(state, caller, anew=True)
                 cause = error.problem
                 title = f"The model did not start, so the one that you had is back. {cause.title}"
-                raise TrayError(Code.SWITCH_FAILED, title, cause.hint, cause.details) from error
+                raise TrayError(Code.SWITCH_FAILED, title, cause.advice, cause.details) from error
             self.last_switch_seconds = time.monotonic() - began
 
     async def close(self) -> None:

@@ -14,6 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 
 from engine_runner import __version__
 from engine_runner.formats.log_file import LogHandler, log_path
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import ALREADY_RUNNING, CONTACT_FILE, NO_ROOM
 from engine_runner.protocol.errors import TrayError
@@ -70,8 +71,8 @@ def _claim(paths: Paths) -> BaseFileLock:
     except Timeout:
         raise TrayError(
             Code.ALREADY_RUNNING,
-            "NInfer Tray's runner is already running.",
-            "End it first with `ninfer-tray quit`.",
+            "NInfer Tray's background service is already running.",
+            Action("Quit it first.", "quit"),
         ) from None
     os.chdir(paths.run)
     return lock

@@ -16,6 +16,7 @@ from engine_runner.library.places import caller_path
 from engine_runner.library.prerequisites import without_checks
 from engine_runner.library.stores import Stores, selection_of
 from engine_runner.library.updates import followed_pin
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import InstallEngine, Selection
@@ -55,8 +56,10 @@ def prepare_upgrade(target: str | None, stores: Stores, settings: Settings, work
     if not (followed := followed_pin(settings, stores.engines.at(current.engine), catalogue, computer)):
         raise TrayError(
             Code.NO_UPGRADE_SOURCE,
-            "This set-up is not a lane of the catalogue, so there is no newer engine to look up.",
-            "Name one: `ninfer-tray engines upgrade ID`, or the path of an executable or an archive.",
+            "This set-up is not one of the catalogue's, so there is no newer engine to look up.",
+            Action(
+                "Name one by its id, or by the path of an executable or an archive.", "engines upgrade ID"
+            ),
         )
     engine = stores.engines.install(followed, work, newest=True, gpu=computer.gpu).path
     upgraded = structs.replace(current, engine=engine)

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from engine_runner.formats.document import Document
+from engine_runner.protocol.advice import REPAIR_SETUP
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -35,6 +36,6 @@ def read_container(engine: Path) -> ContainerEngine:
         raise TrayError(
             Code.ENGINE_MISSING,
             f"The engine {engine} is missing or damaged.",
-            "Run `ninfer-tray setup` to repair it.",
+            REPAIR_SETUP,
         )
     return described

@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec import Struct, structs
 
 from engine_runner.formats.document import Document
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Release, Selection
@@ -111,7 +112,7 @@ class Inventory(Document[Holdings]):
                     Code.MODEL_CHANGED,
                     f"The model {model} {'is damaged' if record.damaged else 'has changed'} "
                     "since it was verified.",
-                    f"Run `ninfer-tray models verify {record.id}`.",
+                    Action("Verify it again.", f"models verify {record.id}"),
                 )
 
     def known_sha256(self, path: Path) -> str | None:

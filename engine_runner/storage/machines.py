@@ -6,6 +6,7 @@ import hashlib
 from msgspec import Struct, structs
 
 from engine_runner.formats.document import Document
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.machines import LOCAL, MachineEntry, MachineSpec
@@ -76,5 +77,8 @@ class ServerKey(Secret):
         raise TrayError(
             Code.SERVER_KEY_MISSING,
             f"The key for {self._name} cannot be read from {place}.",
-            f"Give it again: `ninfer-tray machines add {self._name} --replace --key-stdin --url URL`.",
+            Action(
+                "Add the server again, with its key.",
+                f"machines add {self._name} --replace --key-stdin --url URL",
+            ),
         )

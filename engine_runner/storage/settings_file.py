@@ -80,7 +80,11 @@ class SettingsRead(NamedTuple):
     def warnings(self) -> tuple[Notice, ...]:
         if self.mistake is None:
             return ()
-        return (Notice(MISTAKE, self.mistake.title, f"{self.mistake.hint} {self.instead}", "warning"),)
+        return (
+            Notice.advising(
+                MISTAKE, self.mistake.title, self.mistake.with_more(self.instead).advice, "warning"
+            ),
+        )
 
 
 class _LastGood(msgspec.Struct, frozen=True):

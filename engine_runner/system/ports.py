@@ -5,6 +5,7 @@ import ipaddress
 import socket
 import sys
 
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -34,22 +35,29 @@ def free_port() -> int:
 
 
 def _refusal(port: int, error: OSError) -> TrayError:
-    another = "choose another port with `ninfer-tray config set port N`."
+    change = "config set port N"
     forbidden = getattr(error, "winerror", None) == _WSAEACCES
     # Windows also says "forbidden" for a port that another program holds for itself alone.
     if error.errno == errno.EADDRINUSE or (forbidden and _answers(port)):
         return TrayError(
-            Code.PORT_IN_USE, f"Port {port} is in use by another program.", f"Close it, or {another}"
+            Code.PORT_IN_USE,
+            f"Port {port} is in use by another program.",
+            Action("Close it, or choose another port.", change),
         )
     if forbidden:
         return TrayError(
             Code.PORT_RESERVED,
             f"Port {port} is reserved by Windows, usually for Hyper-V, WSL or Docker; no program uses it.",
-            "`netsh interface ipv4 show excludedportrange protocol=tcp` lists the reserved ranges, which "
-            f"can move at each boot. Outside them, {another}",
+            Action(
+                "`netsh interface ipv4 show excludedportrange protocol=tcp` lists the reserved ranges, "
+                "which can move at each boot. Choose a port outside them.",
+                change,
+            ),
         )
     return TrayError(
-        Code.PORT_REFUSED, f"Port {port} cannot be opened: {error.strerror}.", f"Please {another}"
+        Code.PORT_REFUSED,
+        f"Port {port} cannot be opened: {error.strerror}.",
+        Action("Choose another port.", change),
     )
 
 

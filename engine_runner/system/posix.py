@@ -11,6 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from engine_runner.protocol.advice import REPAIR_SETUP, Action, Advice
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import StopRecipe
@@ -21,8 +22,8 @@ assert sys.platform != "win32"
 # ends, the pipe closes and the guardian kills the group. PDEATHSIG would miss grandchildren.
 _GUARDIAN = "trap '' HUP INT TERM; read _; kill -KILL 0"
 
-_CRASH = "See `ninfer-tray logs`. Update the NVIDIA driver, or try another build of the engine."
-_SIGNALS: dict[int, tuple[str, str, str]] = {
+_CRASH = Action("Update the NVIDIA driver, or try another build of the engine. See the engine's log.", "logs")
+_SIGNALS: dict[int, tuple[str, str, Advice]] = {
     signal.SIGKILL: (
         Code.ENGINE_KILLED,
         "was killed",
@@ -111,24 +112,24 @@ class PosixHost:
         if number not in _SIGNALS:
             return None
         name, what, hint = _SIGNALS[number]
-        return Problem(name, f"The engine {what} ({signal.Signals(number).name}).", hint)
+        return Problem.advising(name, f"The engine {what} ({signal.Signals(number).name}).", hint)
 
     def explain_spawn_error(self, program: Path, error: OSError) -> Problem:
         if not program.exists():
-            return Problem(
+            return Problem.advising(
                 Code.ENGINE_MISSING,
                 f"The engine {program} is missing.",
-                "Run `ninfer-tray setup` to repair it.",
+                REPAIR_SETUP,
             )
         hints = {
             errno.EACCES: "Mark it as executable (chmod +x), or choose the server's executable itself.",
             errno.ENOENT: "The interpreter on its first line is missing, or the script has CRLF line ends.",
             errno.ENOEXEC: "It is not a program for this system. A script needs a #! line.",
         }
-        return Problem(
+        return Problem.advising(
             Code.ENGINE_NOT_RUNNABLE,
             f"The engine {program} cannot be run: {error.strerror}.",
-            hints.get(error.errno or 0, "Check the file, or run `ninfer-tray setup` to repair it."),
+            hints.get(error.errno or 0, Action("Check the file, or run set-up to repair it.", "setup")),
         )
 
     def on_session_end(self, stop: Callable[[], None]) -> None:

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.system.paths import Paths
@@ -77,8 +78,10 @@ class Vault:
         raise TrayError(
             Code.KEYRING_LOCKED,
             f"{KEYRING_NAME[0].upper()}{KEYRING_NAME[1:]} {cause}.",
-            "Unlock it and try again. To do without it, run `ninfer-tray config set token_store file` "
-            "and `ninfer-tray token --rotate`.",
+            Action(
+                "Unlock it and try again. Or keep the token in a file, and then rotate it.",
+                "config set token_store file",
+            ),
         )
 
 

@@ -14,7 +14,6 @@ from engine_runner.protocol.history import Happening, ReadHappenings, ReadHistor
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import STRETCH, clear, column, frame, label, named, row, scrolled, sized_font, verdict_icon
 from gui.pages import Page
-from gui.remedies import window_words
 from gui.shell import Shell
 from gui.theme import colours
 from gui.widgets.turn_detail import describe, happening_verdict, turn_verdict
@@ -139,7 +138,7 @@ class ActivityPage(Page):
 
     def _add(self, parent: QTreeWidgetItem, entry: Entry) -> QTreeWidgetItem:
         if isinstance(entry, Happening):
-            texts, verdict = [window_words(entry.title), ""], happening_verdict(entry)
+            texts, verdict = [entry.title, ""], happening_verdict(entry)
         else:
             mark = turn_mark(entry) or ("" if entry.outcome == "done" else entry.outcome)
             name = f"{turn_kind(entry)} · {mark}" if mark and entry.kind != "warm_up" else turn_kind(entry)

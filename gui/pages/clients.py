@@ -15,7 +15,6 @@ from gui.basics import (
 from gui.clipboard import copy_secret
 from gui.messages import confirm
 from gui.pages import Page
-from gui.remedies import window_words
 from gui.shell import Shell
 
 
@@ -55,7 +54,7 @@ class ClientsPage(Page):
 
     def _show_client(self) -> None:
         if client := self._clients.currentData():
-            self._where.setText(window_words("\n".join([client.where, *client.notes])))
+            self._where.setText("\n".join([client.where, *client.notes]))
             self._settings.setPlainText(client.text)
 
     async def _copy_the_token(self) -> None:

@@ -31,7 +31,6 @@ from gui.basics import (
 )
 from gui.messages import Dialog, ask_texts, confirm, outcome
 from gui.pages import Page
-from gui.remedies import window_words
 from gui.shell import Shell
 from gui.switching import use_draft
 from gui.widgets.banner import banner
@@ -166,7 +165,7 @@ class ProfilesPage(Page):
 
     def _show_details(self, details: ops.ProfileDetails) -> None:
         profile = details.profile
-        set_text(self._summary, window_words(profile.summary))
+        set_text(self._summary, profile.summary)
         clear(self._notices)
         if profile.problem:
             self._notices.addWidget(banner("warning", profile.problem.title, profile.problem.advice))
@@ -205,7 +204,7 @@ class ProfilesPage(Page):
         )
         if not (is_of_a_field and self.options.show_problem(problem)):
             self.trouble.show_problem(problem)
-        self._state.setText(window_words(problem.title))
+        self._state.setText(problem.title)
 
     async def _estimate(self, draft: tuning.ProfileDraft, pause: float) -> None:
         await asyncio.sleep(pause)

@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QLabel, QProgressBar, QWidget
 from engine_runner.formats.wording import describe_progress, fraction_done, overall_progress
 from engine_runner.protocol.operation import Job, Progress
 from gui.basics import Button, OneLine, clear, column, label, named, row
-from gui.remedies import window_words
 
 _STEPS = 1000
 
@@ -69,7 +68,7 @@ class JobCorner(QWidget):
         if job:
             self._job_id = job.id
             words, fraction = overall_progress(job.progress)
-            self._title.setText(window_words(job.title))
+            self._title.setText(job.title)
             self._words.setText(words)
             fill_bar(self._bar, fraction)
 

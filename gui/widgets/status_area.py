@@ -28,7 +28,7 @@ from gui.basics import (
     scrolled,
 )
 from gui.messages import Dialog
-from gui.remedies import go_to, page_place, places_in, window_words
+from gui.remedies import go_to, page_place, place_for, window_words
 from gui.sections import section_of
 from gui.shell import Shell
 from gui.widgets.banner import Remedy, banner
@@ -105,7 +105,7 @@ class StatusArea(QWidget):
         return _Message(notice.level, notice.title, notice.advice, notice.time, remedy, dismisses=dismisses)
 
     def _slim_banner(self, message: _Message, others: int) -> QWidget:
-        texts = column(OneLine(window_words(message.title), "strong"), spacing=0)
+        texts = column(OneLine(message.title, "strong"), spacing=0)
         if message.hint:
             texts.addWidget(OneLine(window_words(message.hint), "muted"))
         line = row(
@@ -151,8 +151,8 @@ def _concerns(notice: Notice, page: PageName) -> bool:
 
 
 def _remedy(code: str, hint: Advice, page: PageName) -> Remedy | None:
-    places = (*places_in(hint), page_place(remedy_page(code)))
-    place = next((place for place in places if place.target != page), None)
+    places = (place_for(hint), page_place(remedy_page(code)))
+    place = next((place for place in places if place and place.target != page), None)
     return (place.button_text, partial(go_to, place.target)) if place else None
 
 

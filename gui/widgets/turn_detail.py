@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QBoxLayout, QWidget
 
 from engine_runner.formats.turns import client_name, time_spent, turn_findings, turn_kind
 from engine_runner.formats.units import format_count, format_duration, format_rate
+from engine_runner.protocol.advice import SEE_LOG
 from engine_runner.protocol.history import Happening, RequestRecord
 from gui.basics import (
     STRETCH,
@@ -77,7 +78,8 @@ def describe(entry: RequestRecord | Happening) -> QBoxLayout:
     when = time.strftime("%d %B, %H:%M:%S", time.localtime(entry.time))
     if isinstance(entry, Happening):
         told = finding(happening_verdict(entry), entry.title, entry.hint)
-        return column(label(when, "muted", wrap=True), told, row(*place_buttons(entry.hint), STRETCH))
+        buttons = place_buttons(SEE_LOG) if happening_verdict(entry) == "fail" else []
+        return column(label(when, "muted", wrap=True), told, row(*buttons, STRETCH))
     heading = column(
         label(f"{turn_kind(entry)}, {format_duration(entry.total_seconds)}", "heading", wrap=True),
         label(f"{when} · {client_name(entry.client)}", "muted", wrap=True),

@@ -15,7 +15,6 @@ from gui.background import in_thread
 from gui.basics import STRETCH, Button, card, column, finding, frame, label, row, set_text
 from gui.dialogs.connect import ConnectForm
 from gui.messages import choose_path
-from gui.remedies import window_words
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
 from gui.widgets.progress_list import ProgressList
@@ -93,7 +92,7 @@ class AgentStep(Step):
 
     def _acknowledge_copy(self, told: str) -> None:
         self._copy.acknowledge()
-        set_text(self._copied, window_words(told))
+        set_text(self._copied, told)
 
     def _offer_to_connect(self, ready: bool) -> None:
         text = "Install and connect" if self._missing else "Connect"

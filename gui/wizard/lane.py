@@ -10,7 +10,6 @@ from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.setup import STARTER, LaneOffer, SetupChoice, Survey, SurveySetup
 from gui.basics import STRETCH, Button, card, clear, column, finding, frame, grid_layout, label, named, row
 from gui.messages import choose_engine_side_path
-from gui.remedies import window_words
 from gui.shell import Shell
 from gui.summary import menu_text
 from gui.switching import may_go_cold
@@ -135,9 +134,7 @@ class LaneStep(Step):
         for line, (name, value) in enumerate((name, value) for name, value in facts.items() if value):
             button = (buttons or {}).get(name)
             grid.addLayout(column(label(name, "muted"), *([] if button else [STRETCH])), line, 0)
-            grid.addLayout(
-                row(label(window_words(value), wrap=True), *([button] if button else []), grow=0), line, 1
-            )
+            grid.addLayout(row(label(value, wrap=True), *([button] if button else []), grow=0), line, 1)
         self._details.addLayout(
             column(column(label(title, "heading", wrap=True), label(summary, wrap=True), spacing=3), grid)
         )

@@ -101,7 +101,7 @@ def test_a_new_token_carries_on_and_a_stopped_engine_shows_our_message_despite_a
         scene.app.client.token(rotate=True)
         assert conversation.say("Say pong").text == "pong"
         scene.app.client.stop()
-        assert "run `ninfer-tray start`" in conversation.say("Say anything").error
+        assert "Start it: `ninfer-tray start`" in conversation.say("Say anything").error
         # Were the failure retried or handed on, this turn would not get through at once.
         scene.app.client.start()
         assert conversation.say("Say again").text == "again"

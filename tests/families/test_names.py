@@ -13,7 +13,6 @@ SAME_WORD_FOR_SOMETHING_ELSE = {
     "formats/model_header/header.py": {"ninfer"},  # a file format
     "formats/model_header/ninfer.py": {"ninfer"},
     "agents/edits.py": {"ninfer"},  # our provider
-    "remedies.py": {"durable"},  # a word that the window avoids
     "gateway/server.py": {"ninfer"},  # the owner in /v1/models
     "launch/container/__init__.py": {"all"},  # docker --gpus all
     "machines/remote.py": {"other"},  # a machine that serves nothing yet

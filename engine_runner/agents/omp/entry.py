@@ -172,7 +172,7 @@ class OmpTarget(Target):
         effect = "not even a first turn fits" if context <= prompt else "it will compact almost every turn"
         return (
             f"This profile is too small for Oh My Pi: it serves {context:,} tokens and Oh My Pi's own prompt "
-            f"takes about {prompt:,}, so {effect}. Choose a larger one from `ninfer-tray profiles list`."
+            f"takes about {prompt:,}, so {effect}. Choose a profile with a larger context."
         )
 
     def _is(self, pattern: str) -> bool:

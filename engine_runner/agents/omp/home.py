@@ -11,6 +11,7 @@ from engine_runner.agents.base import Environment, find_executable
 from engine_runner.agents.edits import PROVIDER
 from engine_runner.agents.omp.entry import facts
 from engine_runner.formats.text import read_text
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import Inventory
@@ -43,7 +44,9 @@ def find_program(environment: Environment, paths: Paths | None = None) -> Path:
     raise TrayError(
         Code.OMP_MISSING,
         "Oh My Pi is not installed, or `omp` is not on your PATH.",
-        "Run `ninfer-tray omp install`, or install it from https://github.com/can1357/oh-my-pi.",
+        Action(
+            "Get it from https://github.com/can1357/oh-my-pi, or have NInfer Tray install it.", "omp install"
+        ),
     )
 
 

@@ -129,7 +129,7 @@ class Session:
                 raise
             title = "The engine did not answer a request of the benchmark."
             raise TrayError(
-                Code.BENCH_REQUEST_FAILED, title, error.problem.hint, error.problem.details
+                Code.BENCH_REQUEST_FAILED, title, error.problem.advice, error.problem.details
             ) from error
         if record is None or record.first_token_seconds is None:
             raise TrayError(

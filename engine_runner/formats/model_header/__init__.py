@@ -5,6 +5,7 @@ from pathlib import Path
 
 from engine_runner.formats.model_header import gguf, ninfer
 from engine_runner.formats.model_header.header import ModelHeader, truncated
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -28,7 +29,7 @@ def read_model_header(path: Path) -> ModelHeader:
             raise TrayError(
                 Code.MODEL_MISSING,
                 f"The model {path} {what}.",
-                "Choose it again with `ninfer-tray config set model PATH`, or run `ninfer-tray setup`.",
+                Action("Run set-up, or choose the file again.", "config set model PATH"),
             )
         status = path.stat()
         header = _read_unchanged(path, status.st_size, status.st_mtime_ns)
@@ -61,6 +62,6 @@ def _read(path: Path) -> ModelHeader:
         f"{path} is neither a .ninfer nor a GGUF model.",
         next(
             (hint for begins, hint in _LOOKALIKES.items() if start.lstrip().startswith(begins)),
-            "Choose a model file in one of those formats. `ninfer-tray setup` can download one.",
+            Action("Choose a model file in one of those formats. Set-up can download one.", "setup"),
         ),
     )

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Literal
 
 from engine_runner.formats.units import format_bytes
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
-_AGAIN = "Download it again with `ninfer-tray models add`, which resumes and checks it."
+_AGAIN = Action("Add it again, which resumes the download and checks it.", "models add")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,7 @@ from engine_runner.formats.units import format_bytes
 from engine_runner.launch.container.command import Mapped, container_facts, mapped, seccomp_profile
 from engine_runner.launch.container.docker import CONFINED, Docker, DockerInfo
 from engine_runner.launch.process import EngineProcess
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.serving import StopRecipe
@@ -208,7 +209,7 @@ class Container:
             raise TrayError(
                 Code.APPLIANCE_RUNNING,
                 f"omp-ninfer's own container ({appliances[0]}) is running and holds the card.",
-                "Stop it with its release's stop script, or attach to it with `ninfer-tray machines add`.",
+                Action("Stop it with its release's stop script, or attach to it.", "machines add"),
             )
 
     def _state(self) -> _State:
@@ -234,7 +235,10 @@ def _user(info: DockerInfo) -> str:
         raise TrayError(
             Code.CONTAINER_ON_WINDOWS,
             "On Windows the container runs inside WSL, with its files on the Linux side.",
-            "Run `ninfer-tray machines add NAME --wsl DISTRIBUTION`, use that machine, and set it up there.",
+            Action(
+                "Set it up there, once you have added WSL as a machine and switched to it.",
+                "machines add NAME --wsl DISTRIBUTION",
+            ),
         )
     return "0:0" if info.rootless else f"{os.getuid()}:{os.getgid()}"
 

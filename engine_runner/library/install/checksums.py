@@ -24,5 +24,5 @@ def by_file_name(text: str) -> dict[str, str]:
 def require_stated_server(pin: EnginePin, sha256: str) -> None:
     if pin.server_sha256 and sha256 != pin.server_sha256.lower():
         title = f"{pin.executable} in {pin.id} does not have the SHA-256 that its release states."
-        hint = "Nothing was installed. Check the lane against the release."
+        hint = "Nothing was installed. Check the set-up's hashes against the release."
         raise TrayError(Code.ARCHIVE_CHECKSUM, title, hint)

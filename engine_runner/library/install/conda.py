@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from engine_runner.download.disk import require_room
 from engine_runner.download.work import Meter, Work
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Progress, Report
@@ -60,8 +61,11 @@ def _install(task: CondaInstall, report: Report) -> Installed:
         raise TrayError(
             Code.CONDA_FAILED,
             f"Cannot install {task.spec} from conda-forge.",
-            f"Check the connection and any proxy, then try again. Or install {task.executable} yourself "
-            "and put it on PATH, or name it with `ninfer-tray setup --lane LANE --engine PATH`.",
+            Action(
+                f"Check the connection and any proxy, then try again. Or install {task.executable} "
+                "yourself and put it on PATH, or name its file in set-up.",
+                "setup --lane LANE --engine PATH",
+            ),
             tuple(str(error).splitlines()[:8]),
         ) from error
 

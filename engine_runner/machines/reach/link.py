@@ -15,6 +15,7 @@ from engine_runner.catalogue.places import evidence
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.machines.reach.command import FarCommand
 from engine_runner.machines.reach.shells import MISSING, FarShell
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import Contact, Greeting, Opening
 from engine_runner.protocol.errors import Problem, TrayError
@@ -28,6 +29,9 @@ _GREETING_SECONDS = 120.0
 """Enough for WSL to boot and a runner to start. ssh gives up on a silent host far sooner."""
 _NOT_FOUND = (1, 127, 9009)
 """What a shell on Windows or POSIX exits with when it has no such command."""
+
+_NEVER_FORWARDED = ("config set port", "quit", "report", "doctor")
+"""Commands that act on this computer, whichever machine is in use."""
 
 
 class _Release(Struct):
@@ -73,11 +77,10 @@ async def run_there(shell: FarShell, arguments: Sequence[str]) -> CommandResult:
 
 def from_machine(name: str, problem: Problem) -> Problem:
     """Another runner's words, so that they are not taken for this computer's."""
-    there = f"`ninfer-tray machines run {name} -- "
-    hint = problem.hint
-    for local_command in ("config set port", "quit", "report", "doctor"):
-        hint = hint.replace(f"`ninfer-tray {local_command}", there + local_command)
-    return structs.replace(problem, title=f"On {name}: {problem.title}", hint=hint)
+    advice = problem.advice
+    if isinstance(advice, Action) and advice.command.startswith(_NEVER_FORWARDED):
+        advice = Action(advice.words, f"machines run {name} -- {advice.command}")
+    return Problem.advising(problem.code, f"On {name}: {problem.title}", advice, problem.details)
 
 
 @asynccontextmanager
@@ -137,7 +140,7 @@ def _mismatch(spec: MachineSpec, release: _Release) -> TrayError:
         f"and this computer has {__version__} (protocol {PROTOCOL_VERSION}).",
         "Upgrade NInfer Tray on this computer."
         if release.protocol > PROTOCOL_VERSION
-        else f"`ninfer-tray machines install {spec.name}` puts this release there.",
+        else Action("Put this release there.", f"machines install {spec.name}"),
     )
 
 
@@ -146,8 +149,10 @@ def _missing(spec: MachineSpec, said: Sequence[str]) -> TrayError:
     return TrayError(
         Code.RUNNER_MISSING,
         f"NInfer Tray is not installed on {spec.name}{where}.",
-        f"`ninfer-tray machines install {spec.name}` installs it. If it is there already, add the machine "
-        "again with --program PATH.",
+        Action(
+            "If it is there already, add the machine again with --program PATH. Otherwise, install it.",
+            f"machines install {spec.name}",
+        ),
         evidence(said),
     )
 
@@ -156,7 +161,7 @@ def _broken(spec: MachineSpec, said: Sequence[str]) -> TrayError:
     return TrayError(
         Code.RUNNER_BROKEN,
         f"NInfer Tray on {spec.name} does not run, or the login may not run commands.",
-        f"`ninfer-tray machines install {spec.name}` installs it afresh.",
+        Action("Install it afresh.", f"machines install {spec.name}"),
         evidence(said),
     )
 

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from engine_runner.engine.saving import Saving
 from engine_runner.profiles.variables import TRIAL_VARIABLE
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import (
     DeleteConversations,
@@ -158,5 +159,5 @@ def _find(name: str, known: tuple[SavedConversation, ...]) -> SavedConversation:
     raise TrayError(
         Code.UNKNOWN_CONVERSATION,
         f"No saved conversation has the id {name[:80]}.",
-        "`ninfer-tray conversations` lists them. Nothing was deleted.",
+        Action("Nothing was deleted. See which conversations are saved.", "conversations"),
     )

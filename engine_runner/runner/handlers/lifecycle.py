@@ -46,7 +46,7 @@ class _Handlers:
         await self._configuration.refresh()
         await self._refresh_figures()
         if trouble := nvml.trouble():
-            self._feed.post(Notice(trouble.code, trouble.title, trouble.hint, "warning"))
+            self._feed.post(Notice.advising(trouble.code, trouble.title, trouble.advice, "warning"))
         else:
             self._feed.withdraw(Code.DRIVER_NEEDS_RESTART)
         return self._feed.snapshot

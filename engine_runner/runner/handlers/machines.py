@@ -25,6 +25,7 @@ from engine_runner.machines.specs import (
 )
 from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol import machines as operations
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.lifecycle import ChangeSettings, StopEngine
@@ -231,7 +232,7 @@ class MachineSwitch:
             f"{LOCAL} is this computer." if name.lower() == LOCAL else f"There is no machine named {name}."
         )
         raise TrayError(
-            Code.UNKNOWN_MACHINE, title, "`ninfer-tray machines list` shows those that were added."
+            Code.UNKNOWN_MACHINE, title, Action("See which machines were added.", "machines list")
         )
 
     async def _forget_key(self, record: MachineRecord) -> None:

@@ -14,6 +14,7 @@ from engine_runner.engine.local import Engine
 from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
 from engine_runner.monitor.snapshots import SnapshotFeed
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
@@ -58,7 +59,7 @@ class Services:
             raise TrayError(
                 Code.BUSY,
                 "An install or a set-up is under way.",
-                "Wait for it, or pause it with `ninfer-tray downloads pause`.",
+                Action("Wait for it, or pause it.", "downloads pause"),
             )
         return self.changing
 

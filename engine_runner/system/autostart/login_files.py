@@ -89,9 +89,9 @@ class SystemdUnit(_File):
         if not _tell_systemd("show-environment"):
             raise TrayError(
                 Code.NO_SYSTEMD,
-                "No systemd user session answers, so nothing would start the runner.",
+                "No systemd user session answers, so nothing would start the background service.",
                 "In WSL, set systemd=true under [boot] in /etc/wsl.conf and restart it. You can also do "
-                "without: a connected Oh My Pi starts the runner when it is needed.",
+                "without: a connected Oh My Pi starts it when it is needed.",
             )
         lines = [
             "[Unit]",

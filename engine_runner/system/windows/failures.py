@@ -2,24 +2,25 @@
 
 from pathlib import Path
 
+from engine_runner.protocol.advice import Action, Advice, preceded
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 
-_REPAIR = "run `ninfer-tray setup` to repair it."
 _RUNTIME = (
     "Install the Microsoft Visual C++ Redistributable (x64): `winget install Microsoft.VCRedist.2015+.x64`."
 )
 _LIBRARIES = f"{_RUNTIME} Keep the DLLs that came with the engine beside it, and update the NVIDIA driver."
 _MEMORY = "Close other programs, let Windows manage the page file, or pick a smaller profile."
-_CRASH = "See `ninfer-tray logs`. Update the NVIDIA driver, or try another build of the engine."
-_RESTORE = (
-    "Look in Windows Security > Virus & threat protection > Protection history. If you trust the file, "
-    f"restore and allow it there; otherwise {_REPAIR}"
+_CRASH = Action("Update the NVIDIA driver, or try another build of the engine. See the engine's log.", "logs")
+_RESTORE = Action(
+    "Look in Windows Security > Virus & threat protection > Protection history. If you trust "
+    "the file, restore and allow it there; otherwise run set-up to repair it.",
+    "setup",
 )
 _POLICY = "See Windows Security > App & browser control, or ask whoever manages this computer."
 
 # Not abort() (0xC0000409): an engine says why it aborts, and its dialect reads that.
-_EXITS = {
+_EXITS: dict[int, tuple[Code, str, Advice]] = {
     0xC0000135: (Code.MISSING_DLL, "cannot start: a DLL is missing", _LIBRARIES),
     0xC0000139: (Code.OUTDATED_DLL, "cannot start: a DLL is too old", _LIBRARIES),
     0xC0000138: (Code.OUTDATED_DLL, "cannot start: a DLL is too old", _LIBRARIES),
@@ -50,7 +51,7 @@ _NOT_A_PROGRAM = (
     "is not a program for this version of Windows",
     "Choose a 64-bit .exe, or a .cmd or .bat wrapper. A Linux build runs only inside WSL.",
 )
-_SPAWN_ERRORS = {
+_SPAWN_ERRORS: dict[int, tuple[Code, str, Advice]] = {
     225: (Code.ENGINE_QUARANTINED, "was blocked by the virus scanner", _RESTORE),
     226: (Code.ENGINE_QUARANTINED, "was removed by the virus scanner", _RESTORE),
     193: _NOT_A_PROGRAM,
@@ -70,22 +71,26 @@ def explain_exit(code: int) -> Problem | None:
     status = code & 0xFFFFFFFF
     if status in _EXITS:
         name, what, hint = _EXITS[status]
-        return Problem(name, f"The engine {what} (0x{status:08X}).", hint)
+        return Problem.advising(name, f"The engine {what} (0x{status:08X}).", hint)
     return None
 
 
 def explain_spawn_error(program: Path, error: OSError) -> Problem:
     if known := _SPAWN_ERRORS.get(getattr(error, "winerror", None) or 0):
         name, what, hint = known
-        return Problem(name, f"The engine {program} {what}.", hint)
+        return Problem.advising(name, f"The engine {program} {what}.", hint)
     if not program.exists():
-        return Problem(
+        return Problem.advising(
             Code.ENGINE_MISSING,
             f"The engine {program} is missing.",
-            f"A virus scanner may have quarantined it. {_RESTORE}",
+            preceded("A virus scanner may have quarantined it.", _RESTORE),
         )
-    return Problem(
+    return Problem.advising(
         Code.ENGINE_NOT_RUNNABLE,
         f"The engine {program} cannot be run: {error.strerror}.",
-        f"Check that it is the server's executable and that no virus scanner holds it, or {_REPAIR}",
+        Action(
+            "Check that it is the server's executable and that no virus scanner holds it, or run "
+            "set-up to repair it.",
+            "setup",
+        ),
     )

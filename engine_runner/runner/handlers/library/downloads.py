@@ -8,6 +8,7 @@ import msgspec
 
 from engine_runner.download.work import Work
 from engine_runner.library.unfinished import Outcome, UnfinishedDownload
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, cancelled
 from engine_runner.protocol.library import (
@@ -65,14 +66,14 @@ class Downloads:
             else:
                 titles.append(begun.title)
         if titles:
-            hint = "`ninfer-tray downloads resume` carries on, and `downloads cancel` frees the disk."
+            hint = Action("Cancel them to free the disk, or carry on.", "downloads resume")
             self._services.feed.post(
-                Notice(Code.UNFINISHED_DOWNLOADS, f"Unfinished: {'; '.join(titles)}.", hint)
+                Notice.advising(Code.UNFINISHED_DOWNLOADS, f"Unfinished: {'; '.join(titles)}.", hint)
             )
 
     async def require_none_running(self) -> None:
         if any(entry.state == "running" for entry in await self._list(ListDownloads())):
-            raise TrayError(Code.BUSY, "A download is running.", "Pause it: `ninfer-tray downloads pause`.")
+            raise TrayError(Code.BUSY, "A download is running.", Action("Pause it first.", "downloads pause"))
 
     async def _run(self, request: Any, report: Report) -> Any:
         kind, feed = self._handlers[request.operation], self._services.feed
@@ -123,7 +124,7 @@ class Downloads:
             raise TrayError(
                 Code.UNKNOWN_DOWNLOAD,
                 f"There is no download {wanted}.",
-                "`ninfer-tray downloads list` shows them.",
+                Action("See which downloads there are.", "downloads list"),
             )
         return {key: begun for key, begun in held.items() if wanted in (None, key)}
 

@@ -16,6 +16,7 @@ from engine_runner.library.engine_sources import engine_pin
 from engine_runner.library.matching import read_computer
 from engine_runner.library.stores import selection_of
 from engine_runner.library.updates import LastCheck, check_for_update
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, not_set_up, problem_from
 from engine_runner.protocol.library import (
@@ -87,8 +88,8 @@ class Updates:
         self._due = min(update.checked_at, now) + _DAY_SECONDS
         # One that is here already was rolled back from, or has failed its trial.
         if update.available and update.download_bytes != 0:
-            hint = "Install it with `ninfer-tray engines upgrade`."
-            services.feed.post(Notice(Code.ENGINE_UPDATE, describe_update(update)[0], hint))
+            hint = Action("Install it when it suits you.", "engines upgrade")
+            services.feed.post(Notice.advising(Code.ENGINE_UPDATE, describe_update(update)[0], hint))
         else:
             services.feed.withdraw(Code.ENGINE_UPDATE)
 
@@ -164,7 +165,7 @@ class Engines:
                 raise TrayError(
                     Code.NOTHING_TO_ROLL_BACK,
                     "There is no earlier engine to go back to.",
-                    "`ninfer-tray engines upgrade ID` switches to any that `engines list` shows.",
+                    Action("You can switch to any engine that is installed.", "engines upgrade ID"),
                 )
             current = selection_of(await services.configuration.load())
             return await self._switch(current, previous, work, prove=services.engine_running)
@@ -198,7 +199,7 @@ class Engines:
             raise TrayError(
                 Code.UPGRADE_FAILED,
                 f"{new.engine} did not work, so the engine that you had is back. {cause.title}",
-                cause.hint,
+                cause.advice,
                 cause.details,
             ) from error
         await services.remember(previous=old if old.engine else None, before_trial=None)
