@@ -1,16 +1,12 @@
 // Keeps a conversation on the model that NInfer Tray serves.
 //
 // Oh My Pi reads its models once. An open session would go on naming the old model, which makes the app load it
-// again and undoes the user's choice. And when it cannot find our model, it takes another provider's in silence.
-// So the app keeps what it serves in a small file, and each conversation looks at that before it sends anything.
+// again and undoes the user's choice. So each conversation looks at what is served before it sends anything.
+import { belongsOnServedModel } from "./arrival.js";
 import { readServed } from "./served.js";
-import { isOurs, namesOurs, PROVIDER, setup } from "./setup.js";
-
-const MODEL_OPTIONS = /^--(model|models|provider)(=|$)/;
-const LEVEL_SUFFIX = /:(off|minimal|low|medium|high|xhigh|max|auto)$/;
+import { isOurs, modelIdIn, namesOurs, PROVIDER, setup } from "./setup.js";
 
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
-const modelIdIn = (selector) => selector.split(",")[0].trim().slice(PROVIDER.length + 1).replace(LEVEL_SUFFIX, "");
 
 // `omp run` starts from the entry that it was given, and takes the file's once that changes.
 const servedAtLoad = readServed();
@@ -42,16 +38,7 @@ export class Follower {
     if (conversation.isSubAgent) return;
     // --model is resolved before extensions load, so it can have matched an older entry in models.yml.
     if (isStart && setup.run?.pinned) return this.#insistOn(setup.run.entry.models[0].id);
-    if (isStart && process.argv.some((word) => MODEL_OPTIONS.test(word))) return;
-
-    const role = conversation.settings?.getModelRole?.("default");
-    const resumed = conversation.resumedModel;
-    if (namesOurs(resumed)) {
-      const isDefault = namesOurs(role) && modelIdIn(role) === conversation.model?.id;
-      if (!isDefault || !isOurs(conversation.model)) await this.#insistOn(readServed()?.model);
-    } else if (isStart && !resumed && namesOurs(role) && !this.#find(modelIdIn(role))) {
-      await this.#insistOn(readServed()?.model);
-    }
+    if (belongsOnServedModel(conversation, { isStart })) await this.#insistOn(readServed()?.model);
   }
 
   /** Take over any change of the served model, its context or its inputs. */

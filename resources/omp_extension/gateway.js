@@ -1,6 +1,6 @@
 // Reaching NInfer Tray's gateway: past any proxy, and after a reboot.
-import { spawn } from "node:child_process";
-import { connect } from "node:net";
+import childProcess from "node:child_process";
+import net from "node:net";
 import { isOurs, setup } from "./setup.js";
 
 /** Add the gateway to NO_PROXY. Bun would send even a request for 127.0.0.1 to the proxy in HTTP_PROXY. */
@@ -19,13 +19,14 @@ export async function startService(model) {
   if (!isOurs(model) || (await answers(new URL(model.baseUrl)))) return;
   const [program, ...words] = setup.token_command;
   await new Promise((done) => {
-    spawn(program, words, { stdio: "ignore", windowsHide: true }).on("error", done).on("exit", done);
+    const child = childProcess.spawn(program, words, { stdio: "ignore", windowsHide: true });
+    child.on("error", done).on("exit", done);
   });
 }
 
 function answers({ hostname, port }) {
   return new Promise((done) => {
-    const socket = connect(Number(port), hostname, () => {
+    const socket = net.connect(Number(port), hostname, () => {
       socket.destroy();
       done(true);
     });

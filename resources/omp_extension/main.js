@@ -59,6 +59,12 @@ export default function (omp) {
   }
   if (setup.run?.bare) on("before_provider_request", ({ payload }) => withoutExtras(payload, setup.run.bare));
 
+  // On the Responses API, Oh My Pi sends the lowest level when the user has turned thinking off.
+  on("before_provider_request", ({ payload }, { model }) => {
+    const isOff = isOurs(model) && payload.reasoning?.effort && omp.getThinkingLevel() === "off";
+    if (isOff) return { ...payload, reasoning: { ...payload.reasoning, effort: "none" } };
+  });
+
   on("context", ({ messages }) => dates.see(messages));
   on("before_agent_start", (_event, { model }) => {
     const message = dates.news({ isOurModel: isOurs(model) });

@@ -13,6 +13,12 @@ export const shared = (globalThis[Symbol.for("ninfer-tray")] ??= {
 export const isOurs = (model) => model?.provider === PROVIDER;
 export const namesOurs = (selector) => typeof selector === "string" && selector.startsWith(`${PROVIDER}/`);
 
+/** The model's id in a role such as "ninfer/qwen3.8-27b:low, other/model". */
+export function modelIdIn(role) {
+  const first = role.split(",")[0].trim();
+  return first.slice(`${PROVIDER}/`.length).replace(/:(off|minimal|low|medium|high|xhigh|max|auto)$/, "");
+}
+
 /** Put `around(original, ...arguments)` in the place of a method, once. False if there is no such method. */
 export function wrap(object, name, around) {
   if (typeof object?.[name] !== "function") return false;

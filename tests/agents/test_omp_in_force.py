@@ -4,9 +4,17 @@ import os
 
 import pytest
 
+from engine_runner.agents.proxies import BYPASS_VARIABLES, PROXY_VARIABLES
+
 
 def named(result):
     return [each.sentence for each in result.in_force]
+
+
+@pytest.fixture(autouse=True)
+def no_proxy_of_this_machine(scratch_home):
+    for name in (*PROXY_VARIABLES, *BYPASS_VARIABLES):
+        os.environ.pop(name, None)
 
 
 @pytest.fixture
@@ -91,3 +99,13 @@ def test_a_missing_extension_is_drift_and_a_pasted_config_is_told_that_it_has_no
     desk.undo()
     desk.write(models)
     assert "pasted config has no extension" in named(desk.connection())[-1]
+
+
+def test_a_proxy_is_named_and_overrules_only_a_pasted_config(desk):
+    os.environ["HTTP_PROXY"] = "http://127.0.0.1:9"
+    desk.connect()
+    assert (desk.connection().state, named(desk.connection())[0][:17]) == ("connected", "HTTP_PROXY is set")
+    models = desk.models.read_text()
+    desk.undo()
+    desk.write(models)
+    assert desk.connection().drift[-1].startswith("HTTP_PROXY is set")

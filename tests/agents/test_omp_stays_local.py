@@ -7,6 +7,7 @@ import base64
 import json
 import os
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -122,6 +123,35 @@ def test_a_broken_models_file(plain):
     turn = turn_of(plain.run(*QUICK, "Say pong"))
     plain.check()
     assert (turn.text == "pong") is plain.is_protected
+
+
+@pytest.mark.everything
+@also_unprotected
+def test_a_broken_config_file_that_oh_my_pi_moves_away(plain):
+    with (plain.omp.agent_folder / "config.yml").open("a") as config:
+        config.write("\nmistake: [\n")
+    assert plain.run(*QUICK, "Say pong").returncode == 1
+    turn = turn_of(plain.run(*QUICK, "Say pong"))
+    plain.check()
+    assert (turn.text == "pong") is plain.is_protected
+
+
+@pytest.mark.everything
+def test_a_cloud_conversation_is_resumed_in_the_cloud_until_local_only_turns_that_off(plain, serving):
+    plain.run(*QUICK[1:], "Say ping")  # the listener gives no reply, so a local session is relabelled
+    (session,) = plain.omp.agent_folder.glob("sessions/*/*.jsonl")
+    saved = session.read_text().replace("ninfer/qwen3.8-27b", CLOUD)
+    session.write_text(saved.replace('"ninfer"', '"unheard-of"').replace('"qwen3.8-27b"', '"big"'))
+    plain.run(*QUICK[1:], "--continue", "Say PLUMS")
+    assert b"PLUMS" in plain.cloud.received
+    plain.cloud.received.clear()
+    serving.cli("omp", "connect", "--local-only")
+    # The bed's own list of providers would take the place of the one that connect has written.
+    overlay = Path(os.environ["PI_CONFIG_FILES"])
+    quiet = json.loads(overlay.read_text())
+    overlay.write_text(json.dumps({key: value for key, value in quiet.items() if key != "disabledProviders"}))
+    assert turn_of(plain.run(*QUICK[1:], "--continue", "Say pong")).text == "pong"
+    plain.check()
 
 
 @also_unprotected

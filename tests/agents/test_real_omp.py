@@ -91,3 +91,11 @@ def test_the_first_start_after_a_connect_opens_on_our_model_and_not_on_the_sign_
         [omp.executable, *QUICK, "What is the capital of France?"], omp.project, os.environ
     ) as terminal:
         terminal.wait_for("Paris")
+
+
+@pytest.mark.everything
+def test_thinking_that_is_off_stays_off_on_the_responses_api(omp, serving, standin):
+    connect(serving, stateful=True, thinking="off")
+    omp.run("-p", *QUICK, "Say pong")
+    (request,) = generations(standin)
+    assert (request["status"], request["body"]["reasoning"]["effort"]) == (200, "none")

@@ -1,7 +1,8 @@
 """Our extension for Oh My Pi, and the file from which it learns what is served.
 
 Its source is the modules in resources/omp_extension. Oh My Pi gets them joined into one file, which needs
-nothing beside it and can be replaced in one step.
+nothing beside it and can be replaced in one step. They share one scope there, so no two of them may declare
+the same name. Node's own modules are therefore imported whole, and a repeated import is dropped.
 """
 
 import json
@@ -27,6 +28,7 @@ _HEADING = """\
 
 """
 _IMPORT_OF_A_MODULE = re.compile(r'^import [^;]* from "\./(\w+\.js)";\n', re.MULTILINE)
+_IMPORT_FROM_NODE = re.compile(r'^import [^;]* from "node:\w+";\n', re.MULTILINE)
 _NAMED_EXPORT = re.compile(r"^export (?!default)", re.MULTILINE)
 _STATEFUL_NAMES = {None: "auto", True: "on", False: "off"}
 
@@ -62,7 +64,10 @@ def extension_source(target: OmpTarget, run: RunOptions | None = None) -> str:
     }
     modules: dict[str, str] = {}
     _collect_module("main.js", modules)
-    return _HEADING + "\n".join(modules.values()).replace("SETUP", json.dumps(setup), 1)
+    source = "\n".join(modules.values())
+    imports = "".join(dict.fromkeys(_IMPORT_FROM_NODE.findall(source)))
+    body = _IMPORT_FROM_NODE.sub("", source).replace("SETUP", json.dumps(setup), 1)
+    return f"{_HEADING}{imports}\n{body}"
 
 
 def extension_path(folder: Path) -> Path:

@@ -20,6 +20,7 @@ from engine_runner.agents.omp.entry import (
     section,
 )
 from engine_runner.agents.omp.extension import extension_path
+from engine_runner.agents.proxies import GATEWAY_HOST, catching_variable
 from engine_runner.agents.writes import RUN_FOLDER
 from engine_runner.formats import jsonc
 from engine_runner.formats.text import read_text
@@ -38,11 +39,18 @@ def settings_in_force(drafts: Drafts, around: Surroundings) -> Iterator[InForce]
     yield from _overlays(config.changes, around.environment.get("PI_CONFIG_FILES", ""))
     for project in around.projects:
         yield from _project_files(project, around.folder)
-    is_pasted = not any(draft.edited.changes for draft in drafts.values())
-    if is_pasted and not extension_path(around.folder).exists():
+    has_extension = extension_path(around.folder).exists()
+    is_pasted = not has_extension and not any(draft.edited.changes for draft in drafts.values())
+    if is_pasted:
         yield InForce(
             "A pasted config has no extension of ours, so Oh My Pi can send a local conversation's pictures, "
-            "titles and summaries to another provider or a proxy. `ninfer-tray omp connect` stops that."
+            "titles and summaries to another provider. Connecting stops that."
+        )
+    if variable := catching_variable(around.environment):
+        yield InForce(
+            f"{variable} is set, and without our extension, as with `omp --no-extensions`, the proxy gets "
+            f"your prompts and the token. Adding {GATEWAY_HOST} to NO_PROXY covers that too.",
+            overrules=is_pasted,
         )
 
 

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from engine_runner.agents.base import Target
 from engine_runner.agents.connections import Connections
 from engine_runner.agents.known import AGENTS
+from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.agents import FollowEngine, ThinkingLevel
@@ -95,12 +96,14 @@ class _Follower:
 
 def _followed(target: Target, agent: str) -> Notice:
     served = target.served
+    advice = f"Reopen any {agent} that is running, and carry on the conversation."
+    if agent == OMP.title:
+        advice = f"An open {agent} follows by itself. Reopen any other agent that is running."
     return Notice(
         Code.OMP_FOLLOWED,
         f"{agent}'s settings now name {served.model_id} with {served.context_tokens:,} tokens of context, "
         f"at {target.endpoint}.",
-        OmpTarget.like(target).size_warning()
-        or f"Reopen any {agent} that is running, and carry on the conversation.",
+        OmpTarget.like(target).size_warning() or advice,
     )
 
 
