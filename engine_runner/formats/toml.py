@@ -24,6 +24,8 @@ def set_value(text: str, path: Sequence[str], value: Any) -> str:
     is_section = isinstance(value, dict) and not (parent is not None and parent.is_inline)
     if parent is None:
         document.install(tuple(path), tomlrt.Table.section(value) if is_section else value)
+    elif isinstance(value, dict) and isinstance(parent.get(path[-1]), tomlrt.Table):
+        _change_table(parent[path[-1]], value)
     else:
         parent[path[-1]] = tomlrt.Table.section(value) if is_section else value
     return tomlrt.dumps(document)
@@ -42,6 +44,18 @@ def source_at(text: str, path: Sequence[str]) -> str | None:
 
 def restore_value(text: str, path: Sequence[str], value: Any, source: str | None) -> str:
     return set_value(text, path, value)
+
+
+def _change_table(table: Any, wanted: dict[str, Any]) -> None:
+    """Only what differs is written again, so the comments in the table stay."""
+    current = table.to_dict()
+    for key in current.keys() - wanted.keys():
+        del table[key]
+    for key, value in wanted.items():
+        if isinstance(value, dict) and isinstance(current.get(key), dict):
+            _change_table(table[key], value)
+        elif key not in current or current[key] != value:
+            table[key] = value
 
 
 def _table_at(table: Any, path: Sequence[str]) -> Any:
