@@ -1,19 +1,22 @@
 """Five more real coding agents, each from its maker's npm package."""
 
+import asyncio
 import os
 import shutil
 from pathlib import Path
 
 from build_scripts.offline import can_go_offline, is_offline
-from tests.beds.cache import USER_ENVIRONMENT, BedMissing, built, refuse_wine, require_programs, run_step
+from tests.beds.cache import USER_ENVIRONMENT, BedMissing, built, refuse_wine, run_step
 
 PACKAGES = (
     "@anthropic-ai/claude-code@2.1.358",
-    "@openai/codex@0.177.3",
+    "@openai/codex@0.177.4",
     "opencode-ai@1.19.5",
-    "@qwen-code/qwen-code@0.15.10",
-    "@mariozechner/pi-coding-agent@0.73.1",
+    "@qwen-code/qwen-code@0.24.4",
+    "@earendil-works/pi-coding-agent@1.11.0",
 )
+NODE = "nodejs >=22.19,<23"
+"""From conda-forge: Qwen Code and Pi need a newer one than Debian has."""
 QUIET = {
     "DO_NOT_TRACK": "1",
     "OTEL_SDK_DISABLED": "true",
@@ -34,17 +37,31 @@ QUIET = {
 def fetch_agents() -> Path:
     """The folder with their programs."""
     refuse_wine("The agents")
-    return built("agents", PACKAGES, _install) / "node_modules" / ".bin"
+    return built("agents", (NODE, PACKAGES), _install) / "node_modules" / ".bin"
+
+
+def _node_folder(bed: Path) -> Path:
+    return bed / "node" if os.name == "nt" else bed / "node" / "bin"
+
+
+async def _install_node(prefix: Path) -> None:
+    import rattler
+
+    records = await rattler.solve(["conda-forge"], [NODE], virtual_packages=rattler.VirtualPackage.detect())
+    await rattler.install(records, prefix, show_progress=False)
 
 
 def _install(folder: Path) -> None:
-    require_programs("npm")
-    npm = shutil.which("npm", path=USER_ENVIRONMENT.get("PATH"))
+    asyncio.run(_install_node(folder / "node"))
+    path = f"{_node_folder(folder)}{os.pathsep}{USER_ENVIRONMENT['PATH']}"
     (folder / "package.json").write_text('{"private": true}')
-    run_step(npm, "install", "--no-audit", "--no-fund", "--no-update-notifier", *PACKAGES, cwd=folder)
+    install = (shutil.which("npm", path=path), "install", "--no-audit", "--no-fund", "--no-update-notifier")
+    run_step(*install, *PACKAGES, cwd=folder, env=USER_ENVIRONMENT | {"PATH": path})
 
 
 def agents_environment() -> dict[str, str]:
     if not is_offline() and can_go_offline():
         raise BedMissing("Agents are run only offline: put `python build_scripts/offline.py` in front")
-    return QUIET | {"PATH": f"{fetch_agents()}{os.pathsep}{os.environ['PATH']}"}
+    programs = fetch_agents()
+    folders = (programs, _node_folder(programs.parents[1]), os.environ["PATH"])
+    return QUIET | {"PATH": os.pathsep.join(map(str, folders))}
