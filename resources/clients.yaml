@@ -133,13 +133,15 @@
   name: OpenAI SDK (Python)
   where: your program
   docs: https://github.com/openai/openai-python
+  bypasses_proxy: true
   text: |
     import subprocess
 
-    from openai import OpenAI
+    from openai import DefaultHttpxClient, OpenAI
 
     token = subprocess.check_output(<<key_words>>, text=True).strip()
-    client = OpenAI(base_url=<<endpoint>>, api_key=token, timeout=900)
+    direct = DefaultHttpxClient(trust_env=False)  # a proxy would get the prompt and the token
+    client = OpenAI(base_url=<<endpoint>>, api_key=token, timeout=900, http_client=direct)
     messages = [{"role": "user", "content": "What is the capital of France?"}]
     for chunk in client.chat.completions.create(model=<<model>>, messages=messages, stream=True):
         if chunk.choices:
@@ -149,6 +151,7 @@
   name: curl
   where: a shell (PowerShell on Windows)
   docs: https://curl.se/docs/manpage.html
+  bypasses_proxy: true
   notes:
     - The header comes from standard input, which keeps the token out of the process list.
   text: |

@@ -165,6 +165,9 @@ class Surroundings:
     projects: Sequence[Path]
     """The working folder, and those in which the app has opened an agent."""
     environment: Environment
+    target: Target | None = None
+    in_shell: bool = False
+    """The environment is that of the user's shell, not that of the desktop."""
 
 
 class Agent(ABC):

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import Struct
 
 from engine_runner.agents.base import TOKEN_VARIABLE, Target
+from engine_runner.agents.proxies import GATEWAY_HOST
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.protocol.agents import ClientSettings
 
@@ -23,6 +24,7 @@ class _Template(Struct, frozen=True, forbid_unknown_fields=True):
     windows_text: str | None = None
     notes: tuple[str, ...] = ()
     by_variable: bool = False
+    bypasses_proxy: bool = False
 
 
 def settings_for_clients(target: Target, key_words: Sequence[str], *, windows: bool) -> list[ClientSettings]:
@@ -57,11 +59,17 @@ def settings_for_clients(target: Target, key_words: Sequence[str], *, windows: b
                 lambda found: _spell(values[found[1]], found[2]),
                 (windows and client.windows_text) or client.text,
             ),
-            notes=(f"Before you start it: {export}", *client.notes) if client.by_variable else client.notes,
+            notes=_notes(client, export),
             docs=client.docs,
         )
         for client in load_resource("clients.yaml", list[_Template])
     ]
+
+
+def _notes(client: _Template, export: str) -> tuple[str, ...]:
+    token = [f"Before you start it: {export}"] if client.by_variable else []
+    proxy = f"If you use a proxy, add {GATEWAY_HOST} to NO_PROXY, or it gets your prompts and the token."
+    return (*token, *client.notes, *([] if client.bypasses_proxy else [proxy]))
 
 
 def _spell(value: Any, shell: str | None) -> str:

@@ -16,6 +16,7 @@ from engine_runner.agents.base import Draft
 from engine_runner.agents.edits import Change
 from engine_runner.agents.ownership import KeyPath, our_values, scalars
 from engine_runner.agents.writes import Write, digest
+from engine_runner.formats.marked_lines import CLOSING, OPENING
 from engine_runner.protocol.agents import FileChange
 
 HIDDEN = "(hidden)"
@@ -62,7 +63,7 @@ def _harmless_words(draft: Draft, earlier: Iterable[Change]) -> set[str]:
     both = [draft.file.values, draft.edited.values]
     choices = (value for path, value in scalars(both) if _is_a_choice(path, value))
     ours = our_values((*earlier, *draft.edited.changes))
-    texts = {str(value) for value in (*ours, *choices, *_keys(both))}
+    texts = {str(value) for value in (OPENING, CLOSING, *ours, *choices, *_keys(both))}
     return {*_SYNTAX, "", *texts, *(word for text in texts for word in _WORD.findall(text))}
 
 

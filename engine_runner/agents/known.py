@@ -1,7 +1,8 @@
 """The agents that have an adapter, by name."""
 
 from engine_runner.agents.base import Agent
-from engine_runner.agents.described import AgentRow, DescribedAgent
+from engine_runner.agents.described.agent import DescribedAgent
+from engine_runner.agents.described.rows import AgentRow
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.protocol.codes import Code

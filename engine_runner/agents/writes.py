@@ -15,6 +15,7 @@ from engine_runner.system.files import make_private_folder, write_atomically
 from engine_runner.system.paths import Paths
 
 RUN_FOLDER = "omp-run"
+_FOLDERS_THAT_WE_MAKE = ("extensions", "plugins", "ninfer-tray")
 _UNUSED_FILES_KEPT_SECONDS = 30 * 24 * 3600
 
 
@@ -25,6 +26,7 @@ class Write:
     path: Path
     before: bytes | None
     after: bytes | None
+    is_program: bool = False
 
     @property
     def changes(self) -> bool:
@@ -45,6 +47,8 @@ def write_all(writes: Sequence[Write]) -> None:
             if content_of(write.path) != write.before:
                 raise changed_meanwhile(write.path)
             _put(write.path, write.after)
+            if write.is_program and write.after is not None:
+                write.path.chmod(0o700)
         except (OSError, TrayError) as error:
             for done in writes[:position]:
                 _put(done.path, done.before)
@@ -69,7 +73,7 @@ def _put(path: Path, content: bytes | None) -> None:
         write_atomically(path, content, private=not path.exists())
         return
     path.resolve().unlink(missing_ok=True)
-    if path.parent.name == "extensions":
+    if path.parent.name in _FOLDERS_THAT_WE_MAKE:
         with contextlib.suppress(OSError):  # it holds the user's own too
             path.parent.rmdir()
 

@@ -46,7 +46,7 @@ def list_them(as_json: AsJson = False) -> None:
     """Say which are installed and connected, and when each was last seen."""
     from engine_runner.flows.connect import list_agents
 
-    entries = list_agents(Client())
+    entries = list_agents(Client(), in_shell=True)
     if as_json:
         print_json(entries)
         return
@@ -100,12 +100,29 @@ def run_agent(
     raise typer.Exit(code)
 
 
+@app.command(hidden=True, context_settings={"ignore_unknown_options": True})
+def plain(name: Name, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Start an agent on its own settings, with the token. The script that connect makes runs this."""
+    from engine_runner.flows.connect import find_agent
+    from engine_runner.flows.run_agent import plain_launch
+
+    launch, warnings = plain_launch(Client(), arguments or (), find_agent(name))
+    warn(*warnings)
+    raise typer.Exit(_hand_over(launch, come_back=False))
+
+
 @app.command()
 def connect(
     name: Name,
     default: Annotated[
         bool | None,
         typer.Option("--default/--no-default", help="Make it the agent's default. On if it has no other."),
+    ] = None,
+    lean_tools: Annotated[
+        bool | None,
+        typer.Option(
+            "--lean-tools/--all-tools", help="Claude Code only: leave out tools that few people use."
+        ),
     ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
@@ -114,8 +131,11 @@ def connect(
     from engine_runner.flows.connect import find_agent, preview_connect, saved_choices
 
     client, agent = Client(), find_agent(name)
-    choices = amended(saved_choices(client, agent=agent), make_default=default)
-    review_and_write(client, name, preview_connect(client, choices, agent=agent), dry_run=dry_run, yes=yes)
+    choices = amended(saved_choices(client, agent=agent), make_default=default, lean_tools=lean_tools)
+    preview = preview_connect(client, choices, agent=agent, in_shell=True)
+    if lean_tools and not preview.lean_tools_costs:
+        raise typer.BadParameter(f"{agent.title} has no shorter list of tools", param_hint="--lean-tools")
+    review_and_write(client, name, preview, dry_run=dry_run, yes=yes)
 
 
 @app.command()
@@ -142,6 +162,13 @@ def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_
         out.print(line, style=_DIFF_STYLES.get(line[:1]))
     if preview.diff and preview.choices.keep_warm:
         err.print(f"Keep the cache warm (--no-keep-warm leaves it out): {preview.keep_warm_costs}")
+    if preview.lean_tools_costs:
+        offer = (
+            "on (--all-tools turns it off)"
+            if preview.choices.lean_tools
+            else "off (--lean-tools turns it on)"
+        )
+        err.print(f"The shorter list of tools is {offer}. {preview.lean_tools_costs}")
     warn(*preview.warnings, *(each.sentence for each in preview.in_force))
     if dry_run:
         err.print("Nothing was written." if preview.diff else "There is nothing to change.")
@@ -156,8 +183,8 @@ def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_
     _report(outcome, "Wrote")
     if any(each.overrules for each in preview.in_force):
         out.print(
-            f"{agent.title} does not use the local model while the settings named above stay in force. "
-            f"`ninfer-tray {command.format('run')}` does."
+            f"{agent.title} does not reach the local model yet, for the reason above. "
+            f"`ninfer-tray {command.format('run')}` works now."
         )
     elif outcome.changed:
         out.print(f"{agent.title} is connected. `ninfer-tray {command.format('undo')}` takes this back.")

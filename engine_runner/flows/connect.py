@@ -64,9 +64,14 @@ def config_to_paste(
 
 
 def preview_connect(
-    client: Client, choices: ConnectChoices | None = None, folder: Path | None = None, agent: Agent = OMP
+    client: Client,
+    choices: ConnectChoices | None = None,
+    folder: Path | None = None,
+    agent: Agent = OMP,
+    *,
+    in_shell: bool = False,
 ) -> ConnectPreview:
-    """Writes nothing."""
+    """Writes nothing. `in_shell` says that this process has the environment of the user's shell."""
     folder = folder or agent.folder(os.environ)
     target, connections = current_target(client), Connections(client.paths, agent)
     drafts = connections.drafts(folder)
@@ -76,7 +81,8 @@ def preview_connect(
         *(settings_change(draft, recorded_changes(known, kind)) for kind, draft in drafts.items()),
         *map(own_file_change, agent.own_files(folder, target)),
     )
-    in_force = tuple(agent.in_force(drafts, preview.choices, _surroundings(client, folder)))
+    around = _surroundings(client, folder, target, in_shell=in_shell)
+    in_force = tuple(agent.in_force(drafts, preview.choices, around))
     return structs.replace(preview, files=files, in_force=in_force)
 
 
@@ -116,7 +122,9 @@ def undo_connect(client: Client, folder: Path | None = None, agent: Agent = OMP)
     return outcome
 
 
-def connection_status(client: Client, folder: Path | None = None, agent: Agent = OMP) -> ConnectionStatus:
+def connection_status(
+    client: Client, folder: Path | None = None, agent: Agent = OMP, *, in_shell: bool = False
+) -> ConnectionStatus:
     """Never starts a runner."""
     folder = folder or agent.folder(os.environ)
     snapshot, connections = client.status(), Connections(client.paths, agent)
@@ -125,21 +133,21 @@ def connection_status(client: Client, folder: Path | None = None, agent: Agent =
     target = None
     if served and snapshot.endpoint:
         target = Target.of(structs.replace(snapshot, served=served), client.paths)
-    return connections.status(folder, target, _surroundings(client, folder))
+    return connections.status(folder, target, _surroundings(client, folder, target, in_shell=in_shell))
 
 
-def _surroundings(client: Client, folder: Path) -> Surroundings:
+def _surroundings(client: Client, folder: Path, target: Target | None, *, in_shell: bool) -> Surroundings:
     projects = recent_projects(client.paths)
     with contextlib.suppress(OSError):  # the working folder may have been deleted
         projects.insert(0, Path.cwd())
-    return Surroundings(folder, tuple(dict.fromkeys(projects)), os.environ)
+    return Surroundings(folder, tuple(dict.fromkeys(projects)), os.environ, target, in_shell)
 
 
 def find_agent(name: str) -> Agent:
     return agent_named(name)
 
 
-def list_agents(client: Client) -> list[AgentEntry]:
+def list_agents(client: Client, *, in_shell: bool = False) -> list[AgentEntry]:
     """Never starts a runner, so only a running one tells when each was last seen."""
     clients = client.call(ReadHistory(limit=1)).clients if client.running() else ()
     entries = []
@@ -158,7 +166,7 @@ def list_agents(client: Client) -> list[AgentEntry]:
                 name=agent.name,
                 title=agent.title,
                 program=program,
-                connection=connection_status(client, agent=agent),
+                connection=connection_status(client, agent=agent, in_shell=in_shell),
                 last_seen=max((row.time for row in rows), default=None),
             )
         )

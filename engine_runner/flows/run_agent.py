@@ -6,6 +6,7 @@ from pathlib import Path
 
 from engine_runner.agents.base import TOKEN_VARIABLE, Agent, AgentRun, Target
 from engine_runner.agents.connections import Connections
+from engine_runner.agents.described.agent import DescribedAgent
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.projects import recent_projects, remember_project
 from engine_runner.agents.proxies import bypassing_proxies
@@ -14,7 +15,7 @@ from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, FollowEngine
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.relaunch import app_command
 
@@ -34,7 +35,9 @@ def prepare_run(
     target = current_target(client)
     launch = local_launch(client, target, arguments, project, agent)
     warnings = list(agent.launch_warnings(target, arguments))
-    if drift := connection_status(client, agent.folder(os.environ, arguments, project), agent).drift:
+    status = connection_status(client, agent.folder(os.environ, arguments, project), agent)
+    in_force = {each.sentence for each in status.in_force}  # the run overrides these
+    if drift := [sentence for sentence in status.drift if sentence not in in_force]:
         warnings.append(
             f"{agent.title}'s own settings have drifted. {drift[0]} This run is local all the same; "
             "connecting again fixes them."
@@ -52,6 +55,24 @@ def local_launch(
     if choices.key_form == "variable" or agent.takes_token_from_variable:
         environment[TOKEN_VARIABLE] = client.token()
     return agent.launch(AgentRun(client.paths, target, choices, arguments, project, environment))
+
+
+def plain_launch(client: Client, arguments: Sequence[str], agent: Agent) -> tuple[AgentCommand, list[str]]:
+    """The agent as the user set it up, with the token and past any proxy. Gives any warnings too.
+
+    Without the token it still starts, since the user may want another provider.
+    """
+    if not isinstance(agent, DescribedAgent):
+        raise TrayError(
+            Code.UNKNOWN_AGENT, f"{agent.title} needs no launcher.", "Start it by its own command."
+        )
+    environment, warnings = dict(os.environ), []
+    try:
+        environment[TOKEN_VARIABLE] = client.token()
+    except (TrayError, OSError) as error:
+        problem = problem_from(error)
+        warnings.append(f"{agent.title} cannot use the local model. {problem.title} {problem.hint}")
+    return agent.plain_command(arguments, environment, client.paths), warnings
 
 
 def open_agent(client: Client, project: Path, agent: Agent = OMP) -> None:

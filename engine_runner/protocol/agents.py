@@ -22,6 +22,8 @@ class ConnectChoices(Struct, frozen=True, kw_only=True):
     """Also turn off what the agent does that empties the cache. A first connect preselects it."""
     thinking: ThinkingLevel | None = None
     """None leaves the level as it is."""
+    lean_tools: bool = False
+    """Also turn off the tools that few people use, which shortens every prompt."""
 
 
 class FileChange(Struct, frozen=True):
@@ -53,6 +55,8 @@ class ConnectPreview(Struct, frozen=True, kw_only=True):
     stateful: bool = False
     stateful_available: bool = False
     keep_warm_costs: str = ""
+    lean_tools_costs: str = ""
+    """What `lean_tools` gains and loses. Empty where the agent has no such choice."""
     thinking_available: bool = False
 
     @property

@@ -64,6 +64,7 @@ class ConnectForm(QWidget):
                     "Keep the cache warm",
                     "Turns off what makes the model read a conversation again.",
                 ),
+                "lean_tools": ("Shorter list of tools", "New conversations start sooner."),
                 "make_default": ("Default model", f"{title} opens with this model."),
                 "local_only": ("Local only", "Plain omp never falls back to a cloud provider."),
                 "stateful": ("Stateful Responses", "Each turn sends only what is new."),
@@ -74,15 +75,18 @@ class ConnectForm(QWidget):
         self._thinking = Picker("Thinking").offer(_THINKING)
         self._thinking.activated.connect(lambda: self._choose(thinking=self._thinking.currentData()))
         self._thinking_row = frame(row(label("Thinking before it answers"), self._thinking, STRETCH))
-        warm, default, *of_omp = self.options.values()
+        warm, lean, default, *of_omp = self.options.values()
         parts: list[Part] = [self.trouble, self._summary]
         if name == "omp":
             parts += [column(warm, self._costs, spacing=2), self._thinking_row]
+        else:
+            parts += [column(lean, self._costs, spacing=2)]
+        lean.hide()
         options = row(default, *(of_omp if name == "omp" else ()), STRETCH, spacing=14)
         details = Fold(
             "What changes, and more options", options, self.diff, self._warnings, is_open=not folded, grow=1
         )
-        self.setLayout(column(*parts, self._in_force, details))
+        self.setLayout(column(*parts, self._in_force, details, grow=len(parts) + 1))
 
     def load(self, choices: ConnectChoices | None = None) -> None:
         self.preview = None
@@ -130,7 +134,8 @@ class ConnectForm(QWidget):
         for choice, option in self.options.items():
             option.setChecked(chosen[choice])
         self.options["stateful"].setEnabled(preview.stateful_available)
-        self._costs.setText(preview.keep_warm_costs)
+        self.options["lean_tools"].setVisible(bool(preview.lean_tools_costs))
+        self._costs.setText(preview.keep_warm_costs or preview.lean_tools_costs)
         self._thinking.offer(_THINKING, preview.choices.thinking)
         self._thinking.setEnabled(preview.thinking_available)
         changes = (

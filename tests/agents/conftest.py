@@ -19,6 +19,14 @@ def desk(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def root(tmp_path, monkeypatch):
+    """A folder for an `OtherDesk`, whose user has bash."""
+    monkeypatch.setattr(connect, "key_command_fault", lambda *_: None)
+    os.environ["SHELL"] = "/bin/bash"
+    return tmp_path
+
+
+@pytest.fixture
 def cloud():
     """A second provider."""
     with listening() as listener:

@@ -28,7 +28,7 @@ def test_awkward_paths_stay_text_in_every_format(windows):
     compile(text["openai"], "example", "exec")
 
 
-def test_real_clients_stream_through_the_gateway(serving, capsys):
+def test_real_clients_stream_through_the_gateway(serving, proxy, capsys):
     import anthropic
     import openai
 
@@ -37,12 +37,17 @@ def test_real_clients_stream_through_the_gateway(serving, capsys):
     assert token not in printed
     text = {client["id"]: client["text"] for client in json.loads(printed)}
     origin = json.loads(text["claude-code"])["env"]["ANTHROPIC_BASE_URL"]
-    os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
+    os.environ.update(proxy.variables, NO_PROXY="", no_proxy="")
     question = "What is the capital of France?"
 
     exec(text["openai"], {})
     assert capsys.readouterr().out == PARIS
+    if sys.platform != "win32" and shutil.which("curl"):
+        assert PARIS in subprocess.run(["/bin/sh", "-c", text["curl"]], capture_output=True, text=True).stdout
+    assert "pass" in serving.cli("doctor", check=False).stdout
+    assert proxy.received == b""
 
+    os.environ["NO_PROXY"] = os.environ["no_proxy"] = "127.0.0.1"
     with openai.OpenAI(base_url=f"{origin}/v1", api_key=token) as client:
         events = client.responses.create(
             model="qwen3.8-27b", input=question, stream=True, prompt_cache_key="k"
@@ -57,6 +62,3 @@ def test_real_clients_stream_through_the_gateway(serving, capsys):
     ):
         pieces = list(stream.text_stream)
     assert ("".join(pieces), len(pieces) > 1) == (PARIS, True)
-
-    if sys.platform != "win32" and shutil.which("curl"):
-        assert PARIS in subprocess.run(["/bin/sh", "-c", text["curl"]], capture_output=True, text=True).stdout

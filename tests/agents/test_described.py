@@ -108,7 +108,7 @@ def test_it_follows_the_port_and_the_model(desk, name):
     desk.endpoint = "http://127.0.0.1:4242/v1"
     desk.serve(model_id="next", context_tokens=77_777)
     Connections(desk.paths, AGENTS[name]).follow(desk.folder, Target.of(desk.status(), desk.paths))
-    text = b"".join(desk.files().values()).decode()
+    text = b"".join(each for each in desk.files().values() if each is not True).decode()
     assert [word in text for word in (":4242", "77777", "18080", "qwen3.8-27b")] == [True, True, False, False]
     assert connect.connection_status(desk, desk.folder, AGENTS[name]).state == "connected"
 
@@ -119,7 +119,7 @@ def test_a_cloud_default_stays_unless_asked(desk):
     assert toml.read_values((desk.folder / "config.toml").read_text())["model"] == "cloud"
     os.environ["ANTHROPIC_API_KEY"] = "scratch"
     connected(desk, "claude-code")
-    assert set(desk.files()) == {"config.toml", "ninfer.json"}
+    assert set(desk.files()) == {"config.toml", ".env", "ninfer.json"}
 
 
 @pytest.mark.parametrize(("name", "text"), [("codex", "a = 1\nb =\n"), ("pi", '{\n"a" 1}')])

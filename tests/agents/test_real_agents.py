@@ -1,4 +1,4 @@
-"""Five real agents on the strict stand-ins. They run with `--agents`."""
+"""Five real agents on the strict stand-ins, beside a cloud provider and a proxy. They run with `--agents`."""
 
 import json
 import os
@@ -6,105 +6,132 @@ import subprocess
 
 import pytest
 
-from engine_runner.agents.known import AGENTS
-from engine_runner.flows.check.steps import running_decoy
-from tests.standin import install_standin
-from tests.support.chats import ROUTES
+from engine_runner.agents.described.layers import laid_over
+from engine_runner.flows.check.steps import _red_square
+from engine_runner.protocol.history import ReadHistory
+from tests.agents.cloud_settings import read_json, write_files
+from tests.agents.real_agents import GO_ON, User
+from tests.support.waiting import wait_until
 
-GO_ON = {
-    "claude-code": ["--continue", "-p"],
-    "codex": ["exec", "--skip-git-repo-check", "resume", "--last"],
-    "opencode": ["run", "--continue"],
-    "qwen-code": ["--continue", "-p"],
-    "pi": ["--continue", "-p"],
+SUB_AGENT = {"description": "look", "prompt": "Say pong"}
+DELEGATES = {
+    "claude-code": ["Agent", SUB_AGENT | {"subagent_type": "Explore"}],
+    "opencode": ["task", SUB_AGENT | {"subagent_type": "explore"}],
+    "qwen-code": ["agent", SUB_AGENT | {"subagent_type": "Explore", "run_in_background": False}],
+}
+SMALL_WINDOW = {
+    "provider": {"ninfer": {"models": {"qwen3.8-27b": {"limit": {"context": 900, "output": 100}}}}}
 }
 
 
-def cloud_settings(name, url):
-    """By file: a default that leads to the decoy."""
-    provider = {"baseUrl": url, "api": "openai-completions", "apiKey": "x", "models": [{"id": "cloud"}]}
-    return {
-        "claude-code": {"settings.json": {"env": {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_AUTH_TOKEN": "x"}}},
-        "codex": {
-            "config.toml": 'model = "cloud"\nmodel_provider = "decoy"\nsandbox_mode = "danger-full-access"\n'
-            "check_for_update_on_startup = false\n[analytics]\nenabled = false\n"
-            f'[model_providers.decoy]\nname = "decoy"\nbase_url = "{url}"\n'
-        },
-        "opencode": {
-            "opencode.json": {
-                "$schema": "https://opencode.ai/config.json",
-                "model": "decoy/cloud",
-                "small_model": "decoy/cloud",
-                "provider": {
-                    "decoy": {
-                        "npm": "@ai-sdk/openai-compatible",
-                        "options": {"baseURL": url},
-                        "models": {"cloud": {}},
-                    }
-                },
-            }
-        },
-        "qwen-code": {
-            "settings.json": {
-                "$version": 4,
-                "privacy": {"usageStatisticsEnabled": False},
-                "security": {"auth": {"selectedType": "openai"}},
-                "model": {"name": "cloud"},
-                "modelProviders": {"openai": [{"id": "cloud", "baseUrl": url, "envKey": "HOME"}]},
-            }
-        },
-        "pi": {
-            "models.json": {"providers": {"decoy": provider}},
-            "settings.json": {"defaultProvider": "decoy", "defaultModel": "cloud"},
-        },
-    }[name]
+def name_proxy_in_settings(user, proxy):
+    """Where the agent has a place for one."""
+    keys = {
+        "claude-code": {"env": proxy.variables},
+        "qwen-code": {"proxy": proxy.origin},
+        "pi": {"httpProxy": proxy.origin},
+    }
+    if user.name in keys:
+        settings = laid_over(read_json(user.folder / "settings.json"), keys[user.name])
+        write_files(user.folder, {"settings.json": settings})
+    if user.name == "codex":
+        write_files(user.folder, {".env": f"HTTP_PROXY={proxy.origin}\nNO_PROXY=intranet\n"})
 
 
-@pytest.mark.parametrize("way", ["run", "connect"])
-@pytest.mark.parametrize(("family", "profile"), [("august", "wsl-4090"), ("all", "agent-dflash2")])
-@pytest.mark.parametrize("name", GO_ON)
-def test_a_plain_turn_a_tool_turn_and_a_warm_follow_up(agents, app, tmp_path, name, family, profile, way):
-    engine, agent = install_standin(tmp_path / "engine", family, decode_tok_s=5000), AGENTS[name]
-    app.configure(engine.executable, engine.model, profile)
-    (project := tmp_path / "project").mkdir()
-    (project / "marker.txt").write_text("PLUM-7\n")
-    (folder := agent.folder(os.environ)).mkdir(parents=True)
+def level_of(body):
+    return body.get("reasoning_effort") or (body.get("reasoning") or body["output_config"])["effort"]
 
-    def say(arguments, text):
-        done = subprocess.run(
-            [*command, *arguments, text],
-            cwd=project,
-            env=os.environ | token | {"PWD": str(project)},
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=80,
+
+def look_at_picture(user):
+    """Whether the picture reached the engine."""
+    (picture := user.project / "shot.png").write_bytes(_red_square())
+    if user.name == "codex":
+        user.type("exec", "--skip-git-repo-check", "What is in it?", "--image", str(picture))
+    else:
+        user.type(*user.agent.row.one_turn, f"Read {picture}")
+    return any(mark in json.dumps(user.turns()[-1]["body"]) for mark in ('"image_url"', '"type": "image"'))
+
+
+def delegate(user):
+    """Have a sub-agent or a review run, whose model the user's settings had put in the cloud."""
+    if user.name in DELEGATES:
+        user.engine.configure(script={"Hand-over-7": [{"call": DELEGATES[user.name]}]})
+        user.say("Hand-over-7")
+        asked = [json.dumps(turn["body"]["messages"]) for turn in user.turns()]
+        assert [text for text in asked if "Say pong" in text and "Hand-over-7" not in text]
+    if user.name == "codex":
+        subprocess.run(["git", "init", "--quiet"], cwd=user.project, check=True)
+        assert user.type("exec", "review", "--uncommitted").returncode == 0
+        assert "review" in json.dumps(user.turns()[-1]["body"]["input"]).lower()
+
+
+def ask_for_summary(user):
+    """Make the agent summarise its last conversation."""
+    if user.name == "codex":
+        return user.type("-c", "model_auto_compact_token_limit=100", *GO_ON["codex"], "Say pong")
+    if user.name == "opencode":
+        os.environ["OPENCODE_CONFIG_CONTENT"] = json.dumps(SMALL_WINDOW)
+    if user.name == "pi":
+        compaction = {"reserveTokens": 10**7, "keepRecentTokens": 1}
+        write_files(
+            user.folder,
+            {"settings.json": read_json(user.folder / "settings.json") | {"compaction": compaction}},
         )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+    return user.type(
+        *GO_ON[user.name], {"claude-code": "/compact", "qwen-code": "/compress"}.get(user.name, "Say pong")
+    )
 
-    with running_decoy() as decoy:
-        for file, content in cloud_settings(name, decoy.url).items():
-            (folder / file).write_text(content if isinstance(content, str) else json.dumps(content))
-        before = {file: file.read_bytes() for file in folder.iterdir()}
-        command, token = app.command("agents", "run", name, "--"), {}
-        if way == "connect":
-            app.cli("agents", "connect", name, "--default")
-            app.client.start()
-            command = [agent.row.program]
-            token = {"NINFER_TRAY_TOKEN": app.client.token()} if agent.takes_token_from_variable else {}
-        assert "Paris" in say(agent.row.one_turn, "What is the capital of France?")
-        assert "PLUM-7" in say(GO_ON[name], f"Read {project / 'marker.txt'}")
 
-    assert decoy.requests == []
-    assert {request["status"] for request in engine.requests() if request["path"] in ROUTES} == {200}
-    first, *later = engine.events("done")
-    assert [turn["cached"] > 0.9 * first["prompt"] for turn in later] == [True, True]
-    assert not [file for file in before if app.client.token().encode() in file.read_bytes()]
+@pytest.mark.parametrize(
+    ("way", "family", "profile"), [("run", "august", "wsl-4090"), ("connect", "all", "agent-dflash2")]
+)
+@pytest.mark.parametrize("name", GO_ON)
+def test_turns_stay_local_and_warm(agents, app, cloud, proxy, tmp_path, name, way, family, profile):
+    user = User.of(app, tmp_path, name, cloud, family, profile)
+    (user.project / "marker.txt").write_text("PLUM-7\n")
+    before = {file: file.read_bytes() for file in user.folder.iterdir()}
     if way == "connect":
-        listed = {each["name"]: each for each in json.loads(app.cli("agents", "list", "--json").stdout)}[name]
-        assert (listed["connection"]["state"], bool(listed["last_seen"])) == ("connected", True)
+        user.connect("--default")
+    # The proxy comes after the connect. OpenCode would also ask it for a package of its own.
+    os.environ.update(proxy.variables, npm_config_offline="true")
+
+    assert "Paris" in user.say("What is the capital of France?")
+    assert "PLUM-7" in user.say(f"Read {user.project / 'marker.txt'}", go_on=True)
+
+    assert {request["status"] for request in user.turns()} == {200}
+    first, *later = user.engine.events("done")
+    resumed, after_tool = (turn["cached"] > 0.9 * first["prompt"] for turn in later)
+    assert after_tool
+    assert resumed or name == "qwen-code"  # which builds its prompt anew when it resumes
+    token = app.client.token().encode()
+    assert not [file for file in user.folder.rglob("*") if file.is_file() and token in file.read_bytes()]
+    if way == "connect":
+        assert look_at_picture(user)
+        entries = json.loads(user.in_new_terminal(*app.command("agents", "list", "--json")).stdout)
+        [listed] = (each for each in entries if each["name"] == name)
+        assert (listed["connection"]["state"], listed["connection"]["in_force"]) == ("connected", [])
+        assert listed["last_seen"]
         app.cli("agents", "undo", name)
-    elif family == "august":
+    else:
+        delegate(user)
         assert "pass  Tool turn" in app.cli("check", "--agent", name).stdout
+    assert (cloud.received, proxy.received) == (b"", b"")
     assert {file: file.read_bytes() for file in before} == before
+
+
+@pytest.mark.parametrize("name", GO_ON)
+def test_side_requests_stay_local(agents, app, cloud, proxy, tmp_path, name):
+    """A picture with vision off, a sub-agent or a review, and a summary that fails in a pause."""
+    user = User.of(app, tmp_path, name, cloud, "all", "wsl-4090")
+    name_proxy_in_settings(user, proxy)
+    app.cli("config", "set", "thinking", "low")
+    user.connect("--default")
+
+    look_at_picture(user)
+    delegate(user)
+    assert level_of(user.turns()[0]["body"]) == "low"
+
+    app.cli("pause", "1h")
+    ask_for_summary(user)
+    wait_until(lambda: "engine_paused" in {row.error_code for row in app.client.call(ReadHistory()).rows})
+    assert (cloud.received, proxy.received) == (b"", b"")

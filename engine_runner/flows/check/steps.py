@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from engine_runner.agents.base import Agent
-from engine_runner.agents.described import DescribedAgent
+from engine_runner.agents.described.agent import DescribedAgent
 from engine_runner.agents.edits import PROVIDER
 from engine_runner.agents.omp.agent import OMP
 from engine_runner.agents.omp.entry import OmpTarget, facts

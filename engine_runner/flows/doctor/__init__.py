@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from engine_runner.client import Client
-from engine_runner.flows.doctor import machine, setup
+from engine_runner.flows.doctor import agents, machine, setup
 from engine_runner.flows.doctor.facts import Facts, Finding, Status, gather
 from engine_runner.protocol.errors import TrayError, problem_from
 
@@ -26,6 +26,7 @@ _CHECKS: dict[str, Callable[[Facts], Finding]] = {
     "profile": setup.profile,
     "last_run": setup.last_run,
     "omp": setup.omp,
+    "agents": agents.routes,
 }
 
 

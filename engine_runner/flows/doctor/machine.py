@@ -39,7 +39,7 @@ _GIB = 2**30
 _OLDEST_NINFER_CARD = (7, 0)
 _KEYRING_SECONDS = 5
 _UPDATE_DRIVER = "Install NVIDIA's current driver. Under WSL install it in Windows, and none in Linux."
-OF_THIS_COMPUTER = ("machine", "disk", "ports", "keyring", "omp")
+OF_THIS_COMPUTER = ("machine", "disk", "ports", "keyring", "omp", "agents")
 """The checks that still matter while the engine is elsewhere."""
 _LINUX_DRIVER = Path("/usr/lib/x86_64-linux-gnu/libnvidia-ml.so.1")
 

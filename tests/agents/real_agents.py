@@ -1,0 +1,79 @@
+"""A user of one of the five real agents, who has a cloud provider and a proxy."""
+
+import os
+import shlex
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from engine_runner.agents.known import AGENTS
+from tests.agents.cloud_settings import cloud_settings, write_files
+from tests.standin import Standin, install_standin
+from tests.support.app import App
+from tests.support.chats import ROUTES
+
+GO_ON = {
+    "claude-code": ["--continue", "-p"],
+    "codex": ["exec", "--skip-git-repo-check", "resume", "--last"],
+    "opencode": ["run", "--continue"],
+    "qwen-code": ["--continue", "-p"],
+    "pi": ["--continue", "-p"],
+}
+
+
+@dataclass
+class User:
+    app: App
+    engine: Standin
+    name: str
+    project: Path
+    is_connected: bool = False
+
+    @classmethod
+    def of(cls, app, root, name, cloud, family="all", profile="agent-dflash2"):
+        engine = install_standin(root / "engine", family, decode_tok_s=5000)
+        app.configure(engine.executable, engine.model, profile)
+        app.client.start()
+        os.environ["SHELL"] = "/bin/bash"
+        (project := root / "project").mkdir()
+        user = cls(app, engine, name, project)
+        write_files(user.folder, cloud_settings(name, cloud.url))
+        return user
+
+    @property
+    def agent(self):
+        return AGENTS[self.name]
+
+    @property
+    def folder(self):
+        return self.agent.folder(os.environ)
+
+    def connect(self, *options):
+        self.is_connected = True
+        return self.app.cli("agents", "connect", self.name, *options, cwd=self.project)
+
+    def in_new_terminal(self, *words):
+        return subprocess.run(
+            ["bash", "-c", f"[ -f ~/.bashrc ] && . ~/.bashrc; exec {shlex.join(words)}"],
+            cwd=self.project,
+            env=os.environ | {"PWD": str(self.project)},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=150,
+        )
+
+    def type(self, *arguments):
+        """By the agent's plain command once it is connected, and until then by `agents run`."""
+        through_app = self.app.command("agents", "run", self.name, "--")
+        return self.in_new_terminal(
+            *([self.agent.row.program] if self.is_connected else through_app), *arguments
+        )
+
+    def say(self, text, *, go_on=False):
+        done = self.type(*(GO_ON[self.name] if go_on else self.agent.row.one_turn), text)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def turns(self):
+        return [request for request in self.engine.requests() if request["path"] in ROUTES]
