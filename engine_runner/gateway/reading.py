@@ -1,85 +1,31 @@
 """Reads a request of any of the three APIs in one pass, and keeps only hashes of what it says."""
 
+import contextlib
 import re
-import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE
+from engine_runner.gateway.body import INSTRUCTING, NOTHING, Body, Message, whole_characters
+from engine_runner.gateway.digests import CACHE_MARK, Digest, checksum, digests_of, without_cache_marks
 from engine_runner.gateway.identity import Evidence, identify
-from engine_runner.protocol.identity import OWN_FIELD, Identity
-from engine_runner.protocol.request import MESSAGES, RESPONSES, Prompt, Request
+from engine_runner.gateway.shapes import asked_thinking, shapes_in
+from engine_runner.protocol.agents import ThinkingLevel
+from engine_runner.protocol.identity import Identity
+from engine_runner.protocol.request import MESSAGES, NO_THINKING, RESPONSES, AskedThinking, Prompt, Request
 
-INSTRUCTING = ("system", "developer")
-_NOTHING = Raw(b"null")
 _NO_TOOLS = (b"null", b"[]")
 _NO_CHOICE = re.compile(rb'"none"')
-_NAMESPACE = re.compile(rb'"type":\s*"namespace"')
-_CACHE_MARK = re.compile(rb',\s*"cache_control":\s*\{[^{}]*\}|"cache_control":\s*\{[^{}]*\},\s*')
-_ASIDE_WITHIN_BYTES = 600
-_NO_TEXT = (b"null", b'""')
 _FIRST_MESSAGES = 4
 _WORTH_CACHING_BYTES = 4096
 
 
-class Message(Struct, gc=False):
-    """A message, or an item of the Responses API. Ids are left out, as they are no part of the prompt."""
-
-    role: str = ""
-    type: str = ""
-    content: Raw = _NOTHING
-    reasoning_content: Raw = _NOTHING
-    tool_calls: Raw = _NOTHING
-    arguments: Raw = _NOTHING
-    output: Raw = _NOTHING
-
-    @property
-    def is_reply(self) -> bool:
-        return self.role == "assistant" or self.type in ("function_call", "reasoning")
-
-    @property
-    def holds_thinking(self) -> bool:
-        if self.type == "reasoning" or bytes(memoryview(self.reasoning_content)[:5]) not in _NO_TEXT:
-            return True
-        opening = _opening_of(self) if self.role == "assistant" else b""
-        return b'"thinking"' in opening or b"<think>" in opening
-
-
-class _Body(Struct):
-    model: str | None = None
-    messages: list[Message] = []
-    input: list[Message] | str | None = None
-    system: Raw = _NOTHING
-    instructions: Raw = _NOTHING
-    tools: Raw = _NOTHING
-    tool_choice: Raw = _NOTHING
-    previous_response_id: str | None = None
-    max_tokens: int | None = None
-    max_completion_tokens: int | None = None
-    max_output_tokens: int | None = None
-    reasoning_effort: Raw = _NOTHING
-    enable_thinking: Raw = _NOTHING
-    preserve_thinking: Raw = _NOTHING
-    chat_template_kwargs: Raw = _NOTHING
-    reasoning: dict[str, Raw] | None = None
-    thinking: dict[str, Raw] | None = None
-    output_config: dict[str, Raw] | None = None
-    store: Raw = _NOTHING
-    own_field: Raw = msgspec.field(name=OWN_FIELD, default=Raw())
-
-
-class _Block(Struct, gc=False):
-    type: str = ""
-    text: Raw = _NOTHING
-
-
-_read_body = msgspec.json.Decoder(_Body).decode
-_read_blocks = msgspec.json.Decoder(list[_Block]).decode
+_read_body = msgspec.json.Decoder(Body).decode
 
 
 def client_name(user_agent: str) -> str:
@@ -88,23 +34,37 @@ def client_name(user_agent: str) -> str:
     return re.sub(r"/v?\d.*", "", product)[:40] or "unknown"
 
 
-def read_request(route: str, headers: Mapping[str, str], body: bytes, *, generates: bool = True) -> Request:
-    """All that is known of a request. Of a body that cannot be read, that is only who sent it."""
+def read_request(
+    route: str,
+    headers: Mapping[str, str],
+    body: bytes,
+    *,
+    generates: bool = True,
+    level: ThinkingLevel | None = None,
+) -> Request:
+    """All that is known of a request. Of a body that cannot be read, that is only who sent it.
+
+    `level` is the user's thinking level, for a request that names none.
+    """
     client = client_name(headers.get("User-Agent", ""))
     request = Request(route=route, client=client, body=body, headers=headers, generates=generates)
-    prompt = None
-    try:
-        parts = _read_body(body)
-        messages = parts.messages or parts.input or []
-        if isinstance(messages, str):
-            messages = [Message("user", content=Raw(msgspec.json.encode(messages)))]
-        if generates and messages:
-            identity = _identity(request, parts, messages)
-            prompt = _prompt(parts, messages, identity, marks_cache=route == MESSAGES)
-    except UNREADABLE:
-        return request
-    needed_repairs = set(_needed_repairs(parts, messages))
-    if _drops_thinking(request, prompt, parts):
+    default = NO_THINKING if level == "off" else level
+    with contextlib.suppress(*UNREADABLE):
+        return _with_content(request, _read_body(body), default, set())
+    with contextlib.suppress(*UNREADABLE):
+        return _with_content(request, _read_body(whole_characters(body)), default, {"half_character"})
+    return request
+
+
+def _with_content(request: Request, parts: Body, level: str | None, needed_repairs: set[str]) -> Request:
+    messages = parts.messages or parts.input or []
+    if isinstance(messages, str):
+        messages = [Message("user", content=Raw(msgspec.json.encode(messages)))]
+    thinking = asked_thinking(parts, messages, level) if messages else AskedThinking()
+    digests = digests_of(messages, marks_cache=request.route == MESSAGES)
+    prompt = _prompt(request, parts, messages, digests, thinking) if request.generates and messages else None
+    needed_repairs.update(shapes_in(parts, messages, digests, thinking))
+    if (thinking.named_level or level) != NO_THINKING and _drops_thinking(request, prompt, parts):
         needed_repairs.add("unkept_thinking")
     return replace(
         request,
@@ -112,11 +72,12 @@ def read_request(route: str, headers: Mapping[str, str], body: bytes, *, generat
         model=parts.model,
         previous_response_id=parts.previous_response_id,
         reply_limit=parts.max_tokens or parts.max_completion_tokens or parts.max_output_tokens,
+        thinking=thinking,
         needed_repairs=frozenset(needed_repairs),
     )
 
 
-def _identity(request: Request, parts: _Body, messages: Sequence[Message]) -> Identity:
+def _identity(request: Request, parts: Body, messages: Sequence[Message]) -> Identity:
     first = [each for each in messages[:_FIRST_MESSAGES] if not each.is_reply]
     instructions = [each.content for each in first if each.role in INSTRUCTING]
     tools = bytes(parts.tools)
@@ -131,102 +92,62 @@ def _identity(request: Request, parts: _Body, messages: Sequence[Message]) -> Id
     return identify(evidence)
 
 
-def _prompt(parts: _Body, messages: Sequence[Message], identity: Identity, *, marks_cache: bool) -> Prompt:
-    content = _without_cache_marks if marks_cache else bytes
+def _prompt(
+    request: Request,
+    parts: Body,
+    messages: Sequence[Message],
+    digests: Sequence[Digest],
+    thinking: AskedThinking,
+) -> Prompt:
+    marks_cache = request.route == MESSAGES
+    system = without_cache_marks(parts.system) if marks_cache else parts.system
     opening = next((at for at, each in enumerate(messages) if each.role not in INSTRUCTING), len(messages))
-    sums = [
-        _checksum(
-            each.role.encode(),
-            content(each.content),
-            each.reasoning_content,
-            each.tool_calls,
-            each.arguments,
-            each.output,
-        )
-        for each in messages
-    ]
-    dialogue = messages[opening:]
+    sums = [each.checksum for each in digests]
+    dialogue = digests[opening:]
     replies = frozenset(at for at, each in enumerate(dialogue) if each.is_reply)
     tools = _tools_in_the_prompt(parts, marks_cache=marks_cache)
     last = messages[-1]
     return Prompt(
-        effort=_effort_checksum(parts),
-        tools=_checksum(tools),
-        system=_checksum(content(parts.system), parts.instructions, ascii(sums[:opening]).encode()),
+        effort=_effort_checksum(parts, thinking),
+        tools=checksum(tools),
+        system=checksum(system, parts.instructions, ascii(sums[:opening]).encode()),
         messages=tuple(sums[opening:]),
         before_last_reply=max((at for at in replies if at - 1 not in replies), default=0),
         has_tools=tools not in _NO_TOOLS,
         has_replies=bool(replies),
-        ends_with_user=last.role == "user" and b'"tool_result"' not in _opening_of(last),
+        ends_with_user=last.role == "user" and b'"tool_result"' not in last.opening,
         aside=_aside(last),
-        identity=identity,
+        identity=_identity(request, parts, messages),
         replies=replies,
         thoughts=frozenset(at for at in replies if dialogue[at].holds_thinking),
     )
 
 
-def _checksum(*pieces: bytes | Raw) -> int:
-    """Two prompts that are taken for the same cost only a cold turn, as the engine compares their tokens."""
-    value = 0
-    for piece in pieces:
-        value = zlib.crc32(piece, value)
-    return value
+def _effort_checksum(parts: Body, thinking: AskedThinking) -> int:
+    """Of the level that the model gets, wherever that comes from."""
+    level = thinking.named_level or thinking.default or ""
+    return checksum(level.encode(), parts.preserve_thinking, parts.chat_template_kwargs)
 
 
-def _effort_checksum(parts: _Body) -> int:
-    nested = ((parts.reasoning, "effort"), (parts.thinking, "type"), (parts.output_config, "effort"))
-    return _checksum(
-        parts.reasoning_effort,
-        parts.enable_thinking,
-        parts.preserve_thinking,
-        parts.chat_template_kwargs,
-        *((each or {}).get(key, _NOTHING) for each, key in nested),
-    )
-
-
-def _tools_in_the_prompt(parts: _Body, *, marks_cache: bool) -> bytes:
+def _tools_in_the_prompt(parts: Body, *, marks_cache: bool) -> bytes:
     """NInfer leaves the tools out of the prompt when none may be called."""
     if _NO_CHOICE.search(parts.tool_choice):
         return b"null"
-    return _CACHE_MARK.sub(b"", parts.tools) if marks_cache else bytes(parts.tools)
+    return CACHE_MARK.sub(b"", parts.tools) if marks_cache else bytes(parts.tools)
 
 
-def _drops_thinking(request: Request, prompt: Prompt | None, parts: _Body) -> bool:
+def _drops_thinking(request: Request, prompt: Prompt | None, parts: Body) -> bool:
     """Whether the model may think, and nothing shows that the client will send that thinking back."""
     if not prompt or prompt.thoughts or prompt.identity.agent or len(request.body) < _WORTH_CACHING_BYTES:
         return False
-    has_chosen = parts.preserve_thinking != _NOTHING or b"thinking" in bytes(parts.chat_template_kwargs)
+    has_chosen = parts.preserve_thinking != NOTHING or b"thinking" in bytes(parts.chat_template_kwargs)
     # The engine keeps a stored response's thinking itself, and hands the choice down the whole chain.
     may_chain = request.route == RESPONSES and bytes(parts.store) != b"false" and not prompt.has_replies
-    return not (has_chosen or may_chain or parts.previous_response_id or _turns_thinking_off(parts))
-
-
-def _turns_thinking_off(parts: _Body) -> bool:
-    stated = (
-        parts.enable_thinking,
-        parts.reasoning_effort,
-        (parts.reasoning or {}).get("effort", _NOTHING),
-        (parts.thinking or {}).get("type", _NOTHING),
-    )
-    return any(bytes(each) in (b"false", b'"none"', b'"disabled"') for each in stated)
-
-
-def _without_cache_marks(content: Raw) -> bytes:
-    """Anthropic's clients move these marks from turn to turn, and wrap a text in a block to carry one."""
-    text = bytes(content)
-    if not text.startswith(b"["):
-        return text
-    if len(blocks := _read_blocks(text)) == 1 and blocks[0].type == "text":
-        return bytes(blocks[0].text)
-    return _CACHE_MARK.sub(b"", text) if b'"cache_control"' in text else text
-
-
-def _opening_of(message: Message) -> bytes:
-    return bytes(memoryview(message.content)[:_ASIDE_WITHIN_BYTES])
+    return not (has_chosen or may_chain or parts.previous_response_id)
 
 
 def _aside(last: Message) -> str | None:
-    opening = _opening_of(last)
+    opening = last.opening
     if last.role == "tool" or b'"tool_result"' in opening:  # a file that was read may quote a phrase
         return None
     return next(
@@ -237,21 +158,3 @@ def _aside(last: Message) -> str | None:
 @cache
 def _asides() -> dict[str, tuple[str, ...]]:
     return load_resource("asides.yaml", dict[str, tuple[str, ...]])
-
-
-def _needed_repairs(parts: _Body, messages: Sequence[Message]) -> Iterator[str]:
-    if parts.own_field:
-        yield OWN_FIELD
-    results = (each.content if each.role == "tool" else each.output for each in messages)
-    if any(bytes(memoryview(result)[:1]) == b"[" for result in results):
-        yield "tool_text"
-    instructions = sum(message.role in INSTRUCTING for message in messages[:2])
-    if instructions + (bytes(parts.instructions)[:1] == b'"') > 1:
-        yield "leading_system"
-    if parts.input and _NAMESPACE.search(parts.tools):
-        yield "namespace_tools"
-    efforts = (
-        parts.reasoning_effort,
-        *((each or {}).get("effort") for each in (parts.reasoning, parts.output_config)),
-    )
-    yield from (f"effort:{msgspec.json.decode(raw)}" for raw in efforts if raw and bytes(raw)[:1] == b'"')

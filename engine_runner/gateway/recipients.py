@@ -8,6 +8,7 @@ from typing import Protocol
 from aiohttp import web
 
 from engine_runner.gateway.delivery import ReplyHead
+from engine_runner.gateway.dialects import dialect_of
 from engine_runner.gateway.refusals import Refusal
 
 _LAST_WORD_SECONDS = 5
@@ -31,10 +32,11 @@ class Recipient(Protocol):
 class HttpClient:
     """The client at the other end of a connection. Once its turn has ended, `response` is what it got."""
 
-    def __init__(self, connection: web.BaseRequest, extra_headers: Mapping[str, str]) -> None:
+    def __init__(self, connection: web.BaseRequest, extra_headers: Mapping[str, str], name: str) -> None:
         self.response: web.StreamResponse | None = None
         self._connection = connection
         self._extra_headers = extra_headers
+        self._name = name
 
     @property
     def has_begun(self) -> bool:
@@ -52,12 +54,12 @@ class HttpClient:
         """A reply that has begun ends without its closing chunk, so that it cannot pass as a whole one."""
         if self.response is None:
             assert refusal, "a reply that has not begun has had no error"
-            self.response = refusal.response()
+            self.response = refusal.response(dialect_of(self._name))
             return
         if refusal and self.response.content_type == "text/event-stream":
             with contextlib.suppress(ConnectionError, TimeoutError):
                 async with asyncio.timeout(_LAST_WORD_SECONDS):
-                    await self.response.write(refusal.event())
+                    await self.response.write(refusal.event(dialect_of(self._name)))
         if transport := self._connection.transport:
             transport.close()
 

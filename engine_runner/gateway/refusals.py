@@ -3,6 +3,8 @@
 import msgspec
 from aiohttp import web
 
+from engine_runner.gateway.dialects import Dialect, wordings
+
 _TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -11,27 +13,52 @@ _TYPES = {
     429: "rate_limit_error",
     502: "api_error",
 }
+_ANY_CLIENT = Dialect()
 
 
 class Refusal(Exception):
-    def __init__(self, status: int, code: str, message: str, *, final: bool = False) -> None:
-        super().__init__(message)
-        self.status, self.code = status, code
-        self._final = final or status == 409
-        self._error = {"type": _TYPES.get(status, "invalid_request_error"), "code": code, "message": message}
+    """A 409 or a `final` one tells the client to stop. Any other 502 tells it to try again."""
 
-    def response(self) -> web.Response:
+    def __init__(self, status: int, code: str, message: str, *, final: bool = False) -> None:
+        self.status = status
+        self.code = code
+        self._is_final = final or status == 409
+        self._asks_again = status == 502 and not final
+        super().__init__(f"{message} {wordings().try_again}" if self._asks_again else message)
+
+    def status_for(self, dialect: Dialect) -> int:
+        return (self._is_final and dialect.stop_status) or self.status
+
+    def response(self, dialect: Dialect = _ANY_CLIENT) -> web.Response:
         headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
-        if self._final:
+        if self._is_final:
             headers["x-should-retry"] = "false"  # both SDKs would otherwise retry a 409 or a 502
-        body = msgspec.json.encode({"type": "error", "error": self._error})
         response = web.Response(
-            status=self.status, body=body, content_type="application/json", headers=headers
+            status=self.status_for(dialect),
+            body=msgspec.json.encode({"type": "error", "error": self._error(dialect)}),
+            content_type="application/json",
+            headers=headers,
         )
         response.force_close()  # the request's body may be unread
         return response
 
-    def event(self) -> bytes:
-        """The same for a stream that has begun. The Responses API reads code and message at the top."""
-        fields = {**self._error, "type": "error", "error": self._error}
-        return b"event: error\ndata: " + msgspec.json.encode(fields) + b"\n\n"
+    def event(self, dialect: Dialect = _ANY_CLIENT) -> bytes:
+        """The same for a stream that has begun. Empty where the client does better with none."""
+        if self._asks_again and dialect.cut_silently:
+            return b""
+        error = self._error(dialect)
+        if dialect.failed_event:
+            code = dialect.failed_event if self._is_final else self.code
+            return _event(
+                "response.failed", {"response": {"status": "failed", "error": error | {"code": code}}}
+            )
+        # The Responses API reads code and message at the top.
+        return _event("error", {**error, "error": error})
+
+    def _error(self, dialect: Dialect) -> dict[str, str]:
+        kind = _TYPES.get(self.status_for(dialect), "invalid_request_error")
+        return {"type": kind, "code": self.code, "message": str(self)}
+
+
+def _event(name: str, fields: dict[str, object]) -> bytes:
+    return f"event: {name}\ndata: ".encode() + msgspec.json.encode(fields | {"type": name}) + b"\n\n"

@@ -105,10 +105,18 @@ class Gateway:
         return route
 
     async def _hand_over(self, connection: web.BaseRequest, route: Route, body: bytes) -> web.StreamResponse:
-        read = partial(read_request, connection.path, connection.headers, body, generates=route.generates)
+        settings = self._settings()
+        read = partial(
+            read_request,
+            connection.path,
+            connection.headers,
+            body,
+            generates=route.generates,
+            level=settings.thinking,
+        )
         request = await asyncio.to_thread(read) if len(body) > LARGE_BODY_BYTES else read()
         request = replace(request, method=connection.method, target=connection.rel_url.raw_path_qs)
-        client = HttpClient(connection, browser_headers(connection, self._settings().allow_from))
+        client = HttpClient(connection, browser_headers(connection, settings.allow_from), request.client)
         await self._answer(request, client)
         assert client.response is not None
         return client.response

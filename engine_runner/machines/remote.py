@@ -49,7 +49,7 @@ class RemoteBackend(OtherMachine):
         self._lost = Problem(
             Code.CONNECTION_LOST,
             f"The connection to {spec.name} was lost.",
-            "NInfer Tray is connecting again. Send it again once that machine can be reached.",
+            "NInfer Tray is connecting again.",
         )
 
     def view(self, own: Snapshot) -> Snapshot:

@@ -22,6 +22,8 @@ class Code(StrEnum):
     INSIGHT_COLD_TURN = "insight.cold_turn", "activity"
     INSIGHT_SPOILED = "insight.spoiled", "activity"
     THINKING_LOOP = "thinking_loop", "performance"
+    AGENT_GAVE_UP = "agent_gave_up", "history"
+    PICTURE_LEFT_OUT = "picture_left_out", "profiles"
     GARBAGE_RESTART = "garbage_restart", "performance"
     REQUEST_CANCELLED = "request_cancelled", "performance"
     NOT_THINKING = "not_thinking", "performance"

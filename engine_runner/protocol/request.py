@@ -13,10 +13,19 @@ MESSAGES = "/v1/messages"
 
 Repair = Literal[
     "tool_call", "end_loop", "cold_restart", "requeue",
-    "namespace_tools", "tool_text", "leading_system", "effort", "response_not_found",
+    "thinking_level", "effort", "no_effort",
+    "picture", "document", "unknown_part", "tool_picture", "picture_detail", "stray_picture", "old_pictures",
+    "odd_picture", "every_picture",
+    "leading_system", "late_system", "misplaced_system", "cut_call", "call_name", "tool_text", "tool_pairs",
+    "reply_order", "foreign_thinking", "unknown_item", "item_fields", "empty_message", "no_question",
+    "half_character", "namespace_tools", "hosted_tools",
+    "context_full", "response_not_found", "way_out",
     "prompt_cache_key", "prompt_cache_retention", "client_metadata", "verbosity", "reasoning_summary",
     "encrypted_reasoning", "parallel_tool_calls", "title_format", "unkept_thinking",
 ]  # fmt: skip
+
+NO_THINKING = "none"
+"""The APIs' word for the level `off`."""
 
 LARGE_BODY_BYTES = 2**20
 """Work on a body above this size is done on a thread, or it would hold up the other streams."""
@@ -44,6 +53,26 @@ class Prompt:
     """The places of those replies that came back with their thinking."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class AskedThinking:
+    """What a request says about thinking, in whichever fields its API has for that."""
+
+    level: str | None = None
+    is_on: bool | None = None
+    default: str | None = None
+    """The user's level as it was when the request came, in the APIs' words."""
+    is_in_template: bool = False
+    """Its level stands in chat_template_kwargs."""
+    is_constrained: bool = False
+    """It forces a call, begins the reply itself, or asks for JSON."""
+    fields: frozenset[str] = frozenset()
+    """Which of the fields that tell all this it has."""
+
+    @property
+    def named_level(self) -> str | None:
+        return NO_THINKING if self.is_on is False else self.level
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Request:
     route: str
@@ -60,6 +89,7 @@ class Request:
     """None for a body that is no prompt, or that cannot be read: the engine words that refusal."""
     previous_response_id: str | None = None
     reply_limit: int | None = None
+    thinking: AskedThinking = AskedThinking()
     needed_repairs: frozenset[str] = frozenset()
     """The shapes in it that some builds refuse, by the names that resources/repairs.yaml gives them."""
 

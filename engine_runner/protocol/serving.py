@@ -26,6 +26,10 @@ class Served(Struct, frozen=True, kw_only=True):
     concurrency: int = 1
     thinking: bool = False
     vision: bool = False
+    text_only: bool = False
+    """It is known to have no vision. Of somebody else's server, neither may be known."""
+    takes_level: bool = False
+    """It thinks, and its options name no level, so the setting `thinking` applies."""
     durable: bool = False
     """Conversations are checkpointed to disk."""
     starter: bool = False

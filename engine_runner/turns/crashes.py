@@ -55,10 +55,10 @@ def engine_lost(crashed: Crashed | None, connection_lost: Problem | None) -> Ref
     if connection_lost:
         return Refusal(502, connection_lost.code, f"{connection_lost.title} {connection_lost.hint}")
     if crashed is None:
-        return Refusal(502, Code.ENGINE_LOST, f"{_STOPPED} Send it again.")
+        return Refusal(502, Code.ENGINE_LOST, _STOPPED)
     cause = crashed.cause
     if not crashed.repeats:
-        return Refusal(502, Code.ENGINE_LOST, f"{_STOPPED} {cause.title} Send it again.")
+        return Refusal(502, Code.ENGINE_LOST, f"{_STOPPED} {cause.title}")
     times = "twice" if crashed.times == _TOO_MANY else f"{crashed.times} times"
     message = f"This request crashed the engine {times}, so do not repeat it as things are."
     # A client that has come back all the same retries every 5xx, until the engine is in a crash loop.

@@ -18,6 +18,7 @@ from engine_runner.engine.local import Engine
 from engine_runner.families.known import FAMILIES
 from engine_runner.formats.json_values import decoded
 from engine_runner.gateway.delivery import Delivery, ReplyHead
+from engine_runner.gateway.dialects import dialect_of
 from engine_runner.gateway.guard.apis import error_code_in
 from engine_runner.gateway.recipients import Recipient
 from engine_runner.gateway.refusals import Refusal
@@ -33,6 +34,7 @@ from engine_runner.turns import adapting, garbled, resending, warm_policy
 from engine_runner.turns.conversations import Conversations
 from engine_runner.turns.crashes import Crashes, engine_lost
 from engine_runner.turns.model_queue import ModelQueue
+from engine_runner.turns.telling import MissingVision, StoppedAgents
 from engine_runner.turns.turn import OpenTurns, Turn
 from engine_runner.turns.warmer import Warmer
 
@@ -71,6 +73,8 @@ class Pipeline:
         self._conversations = Conversations()
         self._crashes = Crashes()
         self._garbled = garbled.GarbledRun()
+        self._stopped_agents = StoppedAgents(feed, asyncio.get_running_loop().call_later)
+        self._missing_vision = MissingVision(feed)
         self.warmer = Warmer(engine, self._conversations, open_turns, settings, http, self.take)
 
     async def answer(self, request: Request, client: Recipient) -> None:
@@ -98,8 +102,11 @@ class Pipeline:
             await self.warmer.wait_for_warm_up(turn)
             async with self._wait_for_model_and_lease(turn) as lease:
                 await self._prepare_cache(turn, lease)
-                body = await self._adapt(turn, lease)
-                delivery = await self._send_and_guard(turn, lease, body, recipient)
+                while True:  # each repair is demanded once at most
+                    body = await self._adapt(turn, lease)
+                    delivery = await self._send_and_guard(turn, lease, body, recipient)
+                    if not await self._demands_a_repair(turn, lease, delivery):
+                        break
                 if await self._finish_or_resend(turn, lease, delivery, recipient):
                     return
 
@@ -171,6 +178,13 @@ class Pipeline:
                 raise asyncio.CancelledError
         return delivery
 
+    async def _demands_a_repair(self, turn: Turn, lease: Lease, delivery: Delivery) -> bool:
+        repair = await adapting.demanded_repair(turn, lease, delivery, self._settings().repairs_off)
+        if repair:
+            turn.demanded_repairs += (repair,)
+            turn.tell("the refusal calls for the repair %s", repair)
+        return repair is not None
+
     async def _finish_or_resend(
         self, turn: Turn, lease: Lease, delivery: Delivery, recipient: Recipient
     ) -> bool:
@@ -224,6 +238,7 @@ class Pipeline:
         if not turn.request.generates:
             yield
             return
+        self._stopped_agents.turn_began(turn)
         try:
             with self._open_turns.holding(turn, deadline):
                 try:
@@ -233,6 +248,8 @@ class Pipeline:
         finally:
             self._model_queue.turn_ended(turn)
             self.warmer.turn_ended(turn)
+            self._stopped_agents.turn_ended(turn)
+            self._missing_vision.turn_ended(turn)
 
     async def _learn_engines_fate(self, turn: Turn, lease: Lease, delivery: Delivery) -> bool:
         """Wait until the watchdog knows whether the engine is well. Gives whether to try another."""
@@ -260,7 +277,7 @@ class Pipeline:
             turn.error_code = error_code_in(decoded(delivery.error)) or f"http_{head.status}"
             turn.spoiled = "stream_error" if head.ok else None
         if not head.ok:
-            adapted = adapting.adapted_error(turn, lease, head.status, rest, self._settings().repairs_off)
+            adapted = adapting.adapted_error(turn, lease, rest, self._settings().repairs_off)
             turn.add_repairs(adapted.repairs)
             rest = adapted.body
         await recipient.finish(head, rest)
@@ -269,7 +286,7 @@ class Pipeline:
         if refusal:
             turn.error_code = refusal.code
             if not recipient.has_begun:
-                turn.status = refusal.status
+                turn.status = refusal.status_for(dialect_of(turn.request.client))
         await recipient.fail(refusal)
 
     def _count_garbled(self, turn: Turn, lease: Lease) -> None:

@@ -48,6 +48,8 @@ class Turn:
     """Set if an engine crashed while it had the request."""
     findings: Findings = field(default_factory=Findings)
     repairs: tuple[str, ...] = ()
+    demanded_repairs: tuple[str, ...] = ()
+    """Those that the engine called for, by refusing the request."""
 
     outcome: Outcome = "cancelled"
     status: int | None = None

@@ -40,6 +40,7 @@ class PromptToWarm:
     """Of the model that read it."""
     without_last_turn: bool = False
     """It was cancelled before any answer, so the client will not send it in the same way again."""
+    demanded_repairs: tuple[str, ...] = ()
     saved_in: str | None = None
     """The tag of the store that holds it exactly."""
 
@@ -67,7 +68,9 @@ def prompt_to_keep(kept: PromptToWarm | None, turn: Turn) -> PromptToWarm | None
     if turn.request.size > _MOST_KEPT_BYTES:
         return None
     is_unanswered = turn.outcome == "cancelled" and not turn.findings.answering
-    return PromptToWarm(conversation, turn.request, prompt, lease.served.model_id, is_unanswered)
+    return PromptToWarm(
+        conversation, turn.request, prompt, lease.served.model_id, is_unanswered, turn.demanded_repairs
+    )
 
 
 def quiet_until(turn: Turn, now: float) -> float:

@@ -19,7 +19,8 @@ _LEAST_RESPONSE_TOKENS = 16
 def warm_up_fields(kept: PromptToWarm, served: Served, repairs_off: Collection[str]) -> dict[str, Any]:
     """The same prompt as the engine got it, asking for as little as the API allows. Slow for a long one."""
     request, prompt = kept.request, kept.prompt
-    fields: dict[str, Any] = msgspec.json.decode(repair_request(request, served.family, repairs_off).body)
+    repaired = repair_request(request, served, repairs_off, kept.demanded_repairs)
+    fields: dict[str, Any] = msgspec.json.decode(repaired.body)
     if kept.without_last_turn and prompt.before_last_reply and not request.previous_response_id:
         name = "input" if request.route == RESPONSES else "messages"
         fields[name] = fields[name][: prompt.before_last_reply - len(prompt.messages)]

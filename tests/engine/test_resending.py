@@ -76,7 +76,7 @@ async def test_an_answer_clears_a_request_of_its_crashes(rig):
 async def test_a_request_that_breaks_off_twice_with_no_crash_is_not_blamed(rig):
     rig.scripts = [[OPENING]] * 2
     status, body = await rig.ask()
-    assert (status, b"Send it again" in body, len(rig.processes)) == (502, True, 1)
+    assert (status, b"Please retry your request." in body, len(rig.processes)) == (502, True, 1)
 
 
 async def test_a_stream_that_only_opens_is_sent_again_without_a_restart(rig):

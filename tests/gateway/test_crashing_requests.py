@@ -49,5 +49,5 @@ def test_a_client_that_sends_a_broken_stream_again_is_not_told_so_twice(serving,
             serving.client.restart()
             request = {"model": model, "stream": True, **fields}
             first, second = (last_words(http, path, request) for _ in range(2))
-            assert first.endswith("too large for this card. Send it again.")
+            assert first.endswith("too large for this card. Please retry your request.")
             assert_blames_the_request(second)

@@ -8,6 +8,7 @@ from engine_runner.gateway.reading import read_request
 from engine_runner.gateway.repairs import repair_request
 from engine_runner.protocol.identity import Identity
 from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES
+from tests.gateway.test_repairs import served_by
 from tests.support.chats import tools_for
 
 FOLDER = "C:\\Users\\Zoë O'Neil\\my app"
@@ -93,7 +94,7 @@ def test_our_own_field_and_headers_come_first():
 def test_a_strange_field_says_nothing_and_reaches_no_engine(route, own):
     request = read_request(route, {}, json.dumps(body_of(ninfer_tray=own)).encode())
     assert request.prompt.identity == Identity()
-    passed_on = repair_request(request, "all")
+    passed_on = repair_request(request, served_by("all"))
     assert (json.loads(passed_on.body), passed_on.repairs) == (body_of(), ())
 
 
@@ -123,6 +124,6 @@ def test_thinking_stays_in_the_prompt_only_for_who_sends_it_back(agent, route, r
     body = body_of(LONG, **fields)
     body["messages"] += replies
     request = read_request(route, {"User-Agent": agent}, json.dumps(body).encode())
-    passed_on = json.loads(repair_request(request, "august").body)
+    passed_on = json.loads(repair_request(request, served_by("august")).body)
     assert (passed_on.get("preserve_thinking") is False) == is_left_out
-    assert "unkept_thinking" not in repair_request(request, "all").repairs
+    assert "unkept_thinking" not in repair_request(request, served_by("all")).repairs

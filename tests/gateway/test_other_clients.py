@@ -39,7 +39,7 @@ def test_what_the_august_engine_refuses_is_adapted_to_the_same_bytes_each_time(s
             assert [send(*shape).status_code for _ in range(2)] == [200, 200]
             first, second = (json.dumps(request["body"]) for request in standin.requests(shape[0])[-2:])
             assert first == second
-        off = ["parallel_tool_calls", "title_format", "namespace_tools", "effort", "tool_text"]
+        off = ["parallel_tool_calls", "title_format", "namespace_tools", "effort", "no_effort", "tool_text"]
         serving.client.call(ChangeSettings({"repairs_off": off}))
         assert [send(*shape).json()["error"]["code"] for shape in SHAPES.values()] == list(SHAPES)
 

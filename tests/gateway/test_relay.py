@@ -40,7 +40,9 @@ def test_all_three_apis_and_token_counting(serving, standin):
 
 
 def test_a_large_prompt_arrives_unchanged(serving, standin):
-    request = chat("Say pong", metadata={"padding": "é" * 2**20}, preserve_thinking=True)
+    request = chat(
+        "Say pong", metadata={"padding": "é" * 2**20}, preserve_thinking=True, reasoning_effort="low"
+    )
     with serving.http() as http:
         assert http.post("/v1/chat/completions", json=request).status_code == 200
     assert generations(standin)[0]["body"] == request

@@ -6,18 +6,23 @@ import pytest
 
 from engine_runner.gateway import repairs
 from engine_runner.gateway.reading import read_request
-from engine_runner.protocol.request import Repair
+from engine_runner.gateway.repairs.table import repair_table
+from engine_runner.protocol.request import CHAT, MESSAGES, Repair
+from engine_runner.protocol.serving import Served
+from tests.gateway import histories
+from tests.gateway.histories import History, call, picture, reply, result, text, user
+from tests.support.chats import ROUTES
 
 ROUTE = "/v1/responses"
-LOST = b'{"error":{"code":"response_not_found","param":"response_id","message":"response \'r\' not found"}}'
+
+
+def served_by(family):
+    model = "qwen3.8-27b"
+    return Served(family=family, model_id=model, model_name="", context_tokens=8192, max_output_tokens=64)
 
 
 def repair_request(family, route, body):
-    return repairs.repair_request(read_request(route, {}, body), family).body
-
-
-def repair_error(family, route, status, body):
-    return repairs.repair_error(read_request(route, {}, b""), family, status, body).body
+    return repairs.repair_request(read_request(route, {}, body), served_by(family)).body
 
 
 def test_advisory_fields_go_and_the_prompt_keeps_its_bytes():
@@ -47,28 +52,73 @@ def test_everything_else_passes_untouched(family, route, body):
     assert repair_request(family, route, body) is body
 
 
-def test_a_lost_response_gets_the_code_that_clients_recover_from():
-    assert json.loads(repair_error("august", ROUTE, 404, LOST))["error"] == {
-        "code": "previous_response_not_found",
-        "param": "previous_response_id",
-        "message": "response 'r' not found",
+def after(route, items, *demanded, family="all"):
+    """The history that an engine gets once it has called for these repairs."""
+    name = "input" if route == ROUTE else "messages"
+    request = read_request(route, {}, json.dumps({name: items}).encode())
+    return json.loads(repairs.repair_request(request, served_by(family), (), demanded).body)[name]
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_no_repair_touches_a_sound_history_whatever_its_texts_quote(route):
+    quoted = json.dumps([picture(route), histories.document(route), {"role": "system"}])
+    quoted += r" <|image_pad|> <tool_call> \ud83d \\ud83d 😀"
+    items = [user([text(route, quoted)]), call(route, json.dumps({"content": quoted})), result(route, quoted)]
+    body = json.dumps(History("", route, [*items, reply(route, quoted)]).body("m", quoted), indent=1).encode()
+    request = read_request(route, {}, body)
+    assert not request.needed_repairs - {"unkept_thinking"}
+    always_change = ("no_question", "unkept_thinking", "item_fields")
+    every = [row.id for row in repair_table().reshape if row.id not in always_change]
+    assert repairs.repair_request(request, served_by("llama.cpp"), (), every).body is body
+
+
+def test_only_the_mended_item_is_written_anew():
+    sound = rb'{ "role":"user", "content":"\u00e9 1.10" }'
+    body = b'{"input":[%s,%s]}' % (sound, json.dumps(call(ROUTE, histories.CUT)).encode())
+    mended = b'{"type":"function_call","call_id":"c1","name":"write","arguments":"{}"}'
+    assert repair_request("llama.cpp", ROUTE, body) == b'{"input":[%s,%s]}' % (sound, mended)
+
+
+def test_a_tools_picture_follows_the_last_result_of_its_round():
+    calls = [call(ROUTE), call(ROUTE, call_id="c2")]
+    items = after(
+        ROUTE, [*calls, result(ROUTE, [picture(ROUTE)]), result(ROUTE, "Two.", "c2")], family="llama.cpp"
+    )
+    assert items[2]["output"] == [text(ROUTE, "[The picture follows in the next message.]")]
+    assert items[3:] == [result(ROUTE, "Two.", "c2"), {"type": "message"} | user([picture(ROUTE)])]
+
+
+@pytest.mark.parametrize(("count", "kept"), [(4, 4), (17, 1), (20, 4)])
+def test_the_newest_pictures_stay(count, kept):
+    items = after(CHAT, [user([picture(CHAT)])] * count, "old_pictures")
+    assert [item["content"][0]["type"] for item in items] == ["text"] * (count - kept) + ["image_url"] * kept
+
+
+def test_a_whole_picture_stays_beside_a_broken_one_and_a_text_document_as_its_text():
+    notes = {
+        "type": "document",
+        "source": {"type": "text", "data": "Notes."},
+        "cache_control": {"type": "ephemeral"},
     }
+    (message,) = after(
+        MESSAGES, [user([picture(MESSAGES), picture(MESSAGES, b"\x89PNG"), notes])], "odd_picture"
+    )
+    whole, broken, document = message["content"]
+    assert whole == picture(MESSAGES)
+    assert broken["text"].startswith("[A picture was left out")
+    assert document == text(MESSAGES, "Notes.") | {"cache_control": {"type": "ephemeral"}}
 
 
-@pytest.mark.parametrize(
-    ("route", "status", "body"),
-    [
-        (f"{ROUTE}/resp_1", 404, LOST),
-        (ROUTE, 400, LOST),
-        (ROUTE, 404, b'{"error":{"code":"model_not_found"}}'),
-        (ROUTE, 404, b'{"error":"text"}'),
-        (ROUTE, 404, b""),
-    ],
-)
-def test_other_errors_pass_untouched(route, status, body):
-    assert repair_error("august", route, status, body) is body
+def test_a_result_with_no_call_keeps_its_words_and_one_for_a_stored_call_is_left_alone():
+    items = after(MESSAGES, [user("Hi."), call(MESSAGES), result(MESSAGES, "Stray.", "c0")], "tool_pairs")
+    assert items[2:] == [result(MESSAGES, "[This call has no result.]"), user([text(MESSAGES, "Stray.")])]
+    body = json.dumps({"previous_response_id": "r", "input": [result(ROUTE)]}).encode()
+    assert (
+        repairs.repair_request(read_request(ROUTE, {}, body), served_by("all"), (), ["tool_pairs"]).body
+        is body
+    )
 
 
 def test_the_manual_lists_every_repair():
-    manual = (Path(__file__).parents[2] / "docs" / "repairs.md").read_text("utf-8")
+    manual = "".join(page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").glob("re*.md"))
     assert [name for name in get_args(Repair) if f"`{name}`" not in manual] == []

@@ -96,6 +96,7 @@ class LlamaCpp(Family):
             # With no --parallel it has four slots, on one pool of a single context.
             pool_tokens=served.context_tokens * expected.concurrency,
             vision=vision if isinstance(vision, bool) else served.vision,
+            text_only=not vision if isinstance(vision, bool) else served.text_only,
         )
 
     async def examine(self, entry: dict[str, Any], assumed: Served, get: Get) -> Served:

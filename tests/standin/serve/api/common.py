@@ -1,15 +1,18 @@
 """The parts of a request that mean the same in every API."""
 
+import json
 import os
 import random
 import time
 
 from ..records import ApiError, Message, Turn, wire_json
-from .august_limits import check_limits
+from .august_limits import august_refusals
+from .content import MOST_PICTURES, PICTURE_PARTS, check_picture, pictures_in
+from .later_limits import later_refusals
 
 _EFFORTS = ("none", "low", "medium", "xhigh")
-_IMAGE_PARTS = ("image", "image_url", "input_image")
-_TEXT_PARTS = ("text", "input_text", "output_text")
+_IMAGE_PARTS = (*PICTURE_PARTS, "video_url", "input_video")
+_TEXT_PARTS = ("text", "input_text", "output_text", "refusal")
 
 
 def new_id(prefix, byte_count):
@@ -32,7 +35,7 @@ def read_message(role, content, param):
     for part in parts:
         if part["type"] not in (*_TEXT_PARTS, *_IMAGE_PARTS):
             raise invalid(f"unsupported content part type: {part['type']}", param)
-    text = "\n".join(part["text"] for part in parts if part["type"] in _TEXT_PARTS)
+    text = "\n".join(part.get("text", part.get("refusal")) for part in parts if part["type"] in _TEXT_PARTS)
     images = sum(part["type"] in _IMAGE_PARTS for part in parts)
     return Message("system" if role == "developer" else role, text, images)
 
@@ -40,6 +43,14 @@ def read_message(role, content, param):
 def tool_schema(tool, schema_field):
     # The description is kept because it counts towards the prompt.
     return {**(tool.get(schema_field) or {}), "description": tool.get("description")}
+
+
+def _refuse_half_characters(body):
+    """Python reads a lone surrogate, and the engine's JSON library does not."""
+    try:
+        json.dumps(body, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        raise invalid("request body is not valid JSON") from None
 
 
 class Api:
@@ -59,8 +70,10 @@ class Api:
             raise invalid("missing required field: model", "model")
         if self.checks_model and body["model"] != engine.model_id:
             raise ApiError(404, "model_not_found", f"model '{body['model']}' not found", "model")
-        if self.is_august:
-            check_limits(body, self.protocol)
+        _refuse_half_characters(body)
+        refusals = august_refusals if self.is_august else later_refusals
+        for message, param, code in refusals(body, self.protocol):
+            raise invalid(message, param, code)
 
     def finished(self, result):
         """Called when generation has succeeded, before the end of the answer is sent."""
@@ -72,15 +85,36 @@ class Api:
             kind = "text.format {type:'text'}" if param == "text" else "response_format {type:text}"
             raise invalid(f"only {kind} is supported", param, code)
 
-    def make_turn(self, messages, tools, limit, effort, thinking=None):
-        body, options = self.body, self.engine.run.options
-        if not messages:
-            raise invalid(f"{self.prompt_field} must be a non-empty array", self.prompt_field)
-        if limit is not None and (type(limit) is not int or limit <= 0):
-            raise invalid("the output limit must be a positive integer", "max_tokens")
+    def _check_prompt(self, messages):
+        """What is refused while the prompt is put together. Without vision the scheduler refuses pictures."""
+        field = self.prompt_field
+        if not any(message.role == "user" for message in messages):
+            raise invalid("no user query found in chat messages", field)
+        if not (self.engine.run.options["vision"] and any(message.images for message in messages)):
+            return
+        if any(message.images and message.role == "system" for message in messages):
+            raise invalid(
+                "system and developer messages cannot contain images or videos", field, "invalid_media"
+            )
+        pictures = list(pictures_in(self.body.get(field)))
+        for picture in pictures:
+            check_picture(picture, field)
+        if len(pictures) > MOST_PICTURES:
+            raise invalid("vision raw patches exceed processor budget", field, "media_budget_exceeded")
+        if self.is_august and any("<|image_pad|>" in message.text for message in messages):
+            raise invalid("rendered chat has unbound vision placeholders", field, "invalid_media")
+
+    def _resolve_thinking(self, effort, thinking):
+        """Whether the model thinks, and at which level."""
+        options = self.engine.run.options
         if self.engine.run.family.name == "all":
+            if self.protocol == "anthropic_messages" and thinking is False:
+                effort = None
+            if effort is None and thinking is not False:
+                effort = options["default-reasoning-effort"]
             effort = {"minimal": "low", "high": "xhigh", "max": "xhigh"}.get(effort, effort)
-        if effort not in (None, *_EFFORTS):
+        is_toggle_only = self.is_august and "qwen3.6" in self.engine.model_id
+        if effort not in (None, "none") and (is_toggle_only or effort not in _EFFORTS):
             message = f"reasoning effort '{effort}' is not supported by the loaded chat template"
             raise invalid(message, "reasoning_effort", "reasoning_effort_not_supported")
         if effort and thinking is not None and thinking != (effort != "none"):
@@ -88,6 +122,16 @@ class Api:
             raise invalid(message, "reasoning_effort", "conflicting_template_option")
         if thinking is None:
             thinking = effort != "none" if effort else not options["no-thinking"]
+        return thinking, effort
+
+    def make_turn(self, messages, tools, limit, effort, thinking=None):
+        body, options = self.body, self.engine.run.options
+        if not messages:
+            raise invalid(f"{self.prompt_field} must be a non-empty array", self.prompt_field)
+        if limit is not None and (type(limit) is not int or limit <= 0):
+            raise invalid("the output limit must be a positive integer", "max_tokens")
+        self._check_prompt(messages)
+        thinking, effort = self._resolve_thinking(effort, thinking)
         choice = body.get("tool_choice") or "auto"
         stops = body.get("stop_sequences" if self.protocol == "anthropic_messages" else "stop") or ()
         return Turn(

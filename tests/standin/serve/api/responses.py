@@ -43,7 +43,7 @@ def _read_item(item):
 
 def _functions(tools):
     for tool in tools:
-        yield from tool["tools"] if tool["type"] == "namespace" else [tool]
+        yield from tool["tools"] if tool["type"] == "namespace" else [tool] if "name" in tool else []
 
 
 def _part(kind, text):

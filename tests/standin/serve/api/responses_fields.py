@@ -34,12 +34,19 @@ def check_fields(body, family):
                 raise invalid(f"{name}.{member} is not supported", name, f"{name}_option_not_supported")
     if is_august:
         _check_august_limits(body)
-    for tool in body.get("tools") or []:
-        if tool["type"] not in ("function", "namespace" if family.name == "all" else ""):
-            raise invalid("only function tools are supported", "tools", "tool_type_not_supported")
+    for kind in (tool["type"] for tool in body.get("tools") or []):
+        _check_tool_type(kind, family)
     if body.get("parallel_tool_calls") is False and (is_august or body.get("tools")):
         message = "parallel_tool_calls=false cannot be enforced"
         raise invalid(message, "parallel_tool_calls", "parallel_tool_calls_not_supported")
+
+
+def _check_tool_type(kind, family):
+    if family.name != "all" and kind != "function":
+        raise invalid("only function tools are supported", "tools", "tool_type_not_supported")
+    if kind not in ("function", "namespace", "web_search"):  # ninfer-all leaves a hosted tool out
+        message = f"tool type '{kind}' requires an executor that NInfer does not provide"
+        raise invalid(message, "tools", "tool_type_not_supported")
 
 
 def _check_august_limits(body):
