@@ -17,6 +17,8 @@ from tests.beds.wine import Wine
 _BEDS = {
     "omp": ("omp",),
     "agents": ("agents",),
+    "litellm": ("litellm",),
+    "wayland": ("wayland",),
     "llama_server": ("llama-server",),
     "starter_model": ("starter-model",),
     "wine": ("windows-python", "wine"),
