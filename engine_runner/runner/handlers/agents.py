@@ -5,6 +5,8 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from msgspec import structs
+
 from engine_runner.agents.base import Target
 from engine_runner.agents.connections import Connections
 from engine_runner.agents.known import AGENTS
@@ -18,16 +20,16 @@ from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.services import Services
 from engine_runner.storage.settings import Settings
-from engine_runner.system.paths import Paths
 
 log = logging.getLogger(__name__)
 
 
 class _Follower:
-    def __init__(self, paths: Paths, feed: SnapshotFeed) -> None:
-        self._paths = paths
+    def __init__(self, services: Services, feed: SnapshotFeed) -> None:
+        self._services = services
+        self._paths = services.stores.paths
         self._feed = feed
-        self._connections = [Connections(paths, agent) for agent in AGENTS.values()]
+        self._connections = [Connections(self._paths, agent) for agent in AGENTS.values()]
         self._one_at_a_time = asyncio.Lock()
         self._seen: object = None
         self._thinking: ThinkingLevel | None = None
@@ -66,7 +68,7 @@ class _Follower:
             snapshot = self._feed.snapshot
             if not (snapshot.served and snapshot.endpoint):
                 return
-            target = await asyncio.to_thread(Target.of, snapshot, self._paths)
+            target = await asyncio.to_thread(Target.of, self._as_chosen(snapshot), self._paths)
             changed, drift = await asyncio.to_thread(self._follow_folders, target)
             if changed:
                 self._feed.post(_followed(target, changed[0]))
@@ -76,6 +78,19 @@ class _Follower:
             elif notice != self._drift:  # one that the user has dismissed stays away
                 self._feed.post(notice)
             self._drift = notice
+
+    def _as_chosen(self, snapshot: Snapshot) -> Snapshot:
+        """The snapshot with the model that the user has just chosen, while the old one finishes its turns.
+
+        An agent at work sends its next request at once, and would have the old model loaded again.
+        """
+        if snapshot.state != "stopping" or snapshot.served is None:
+            return snapshot
+        model = self._services.configuration.settings.model
+        for each in self._services.models.listing.servable.values():
+            if each.selection.model == model and each.served.model_id != snapshot.served.model_id:
+                return structs.replace(snapshot, served=each.served)
+        return snapshot
 
     def _follow_folders(self, target: Target) -> tuple[list[str], list[tuple[str, str]]]:
         changed, drift = list[str](), list[tuple[str, str]]()
@@ -119,7 +134,7 @@ def _drifted(drift: list[tuple[str, str]]) -> Notice:
 
 @asynccontextmanager
 async def attach(router: Router, services: Services, feed: SnapshotFeed) -> AsyncIterator[None]:
-    follower = _Follower(services.stores.paths, feed)
+    follower = _Follower(services, feed)
 
     async def follow_now(_: FollowEngine) -> None:
         await services.configuration.refresh()
