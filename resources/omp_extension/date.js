@@ -43,7 +43,7 @@ export class Dates {
   }
 
   /** The request with its first date, and without later reminders that only changed the date. */
-  steady(payload, { remember = true } = {}) {
+  steady(payload, { remember }) {
     const key = ["messages", "input"].find((name) => Array.isArray(payload[name]));
     if (!key) return payload;
     // A chained request holds only what is new, so its first reminder is not the conversation's first.

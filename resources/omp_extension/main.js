@@ -26,64 +26,83 @@ export default function (omp) {
   const on = (event, part) =>
     softly(() => omp.on(event, (...values) => (isInCharge() ? softly(part, ...values) : undefined)));
 
-  let conversation;
-  let follower;
-  let dates;
-  let timer;
-
+  const parts = {};
   softly(bypassProxies);
   if (setup.run) declareProvider(omp);
 
   on("session_start", (_event, context) => {
-    shared.conversations.delete(conversation);
-    conversation = new Conversation(omp, context);
-    follower = new Follower(conversation);
-    dates = new Dates(conversation);
-    shared.conversations.add(conversation);
-    keepLocal(conversation);
+    shared.conversations.delete(parts.conversation);
+    parts.conversation = new Conversation(omp, context);
+    parts.follower = new Follower(parts.conversation);
+    parts.dates = new Dates(parts.conversation);
+    shared.conversations.add(parts.conversation);
+    keepLocal(parts.conversation);
   });
-  on("session_start", () => follower.arrive({ isStart: true }));
-  // Oh My Pi restores the session's model only after this event, so the next `follow` looks at it.
-  on("session_switch", () => void (conversation.hasSwitched = true));
-
-  for (const event of ["session_start", "input"]) on(event, (_event, { model }) => startService(model));
-  for (const event of ["input", "before_agent_start", "turn_end"]) on(event, () => follower.follow());
-
-  if (setup.run?.no_tools) {
-    // The tools of MCP servers arrive after the start.
-    const takeToolsAway = async () => {
-      if (omp.getActiveTools().length) await omp.setActiveTools([]);
-    };
-    for (const event of ["session_start", "before_agent_start"]) on(event, takeToolsAway);
-    on("tool_call", () => ({ block: true, reason: "This run has no tools." }));
-  }
+  followTheEngine(on, parts);
+  if (setup.run?.no_tools) takeToolsAway(on, omp);
   if (setup.run?.bare) on("before_provider_request", ({ payload }) => withoutExtras(payload, setup.run.bare));
+  keepThinkingOff(on, omp);
+  helpTheCache(on, parts);
 
-  // On the Responses API, Oh My Pi sends the lowest level when the user has turned thinking off.
+  // Nothing tells an extension that a file has changed.
+  on("session_start", () => {
+    clearInterval(parts.timer);
+    parts.timer = setInterval(async () => {
+      await softly(() => parts.follower.follow());
+    }, LOOK_EVERY_MS).unref();
+  });
+  on("session_shutdown", () => {
+    clearInterval(parts.timer);
+    shared.conversations.delete(parts.conversation);
+  });
+}
+
+function followTheEngine(on, parts) {
+  on("session_start", () => parts.follower.arrive({ isStart: true }));
+  // Oh My Pi restores the session's model only after this event, so the next `follow` looks at it.
+  on("session_switch", () => {
+    parts.conversation.hasSwitched = true;
+  });
+  for (const event of ["session_start", "input"]) on(event, (_event, { model }) => startService(model));
+  for (const event of ["input", "before_agent_start"]) on(event, () => parts.follower.follow());
+  // Between the steps of one answer, no event is awaited before Oh My Pi settles on the model.
+  on("session_start", () => {
+    parts.conversation.session?.agent?.addBeforeModelCallHook?.(() => parts.follower.follow().catch(() => {}));
+  });
+}
+
+/** The tools of MCP servers arrive after the start, so once is not enough. */
+function takeToolsAway(on, omp) {
+  for (const event of ["session_start", "before_agent_start"]) {
+    on(event, async () => {
+      if (omp.getActiveTools().length) await omp.setActiveTools([]);
+    });
+  }
+  on("tool_call", () => ({ block: true, reason: "This run has no tools." }));
+}
+
+/** On the Responses API, Oh My Pi sends the lowest level when the user has turned thinking off. */
+function keepThinkingOff(on, omp) {
   on("before_provider_request", ({ payload }, { model }) => {
     const isOff = isOurs(model) && payload.reasoning?.effort && omp.getThinkingLevel() === "off";
     if (isOff) return { ...payload, reasoning: { ...payload.reasoning, effort: "none" } };
   });
+}
 
-  on("context", ({ messages }) => dates.see(messages));
+/** Each handler of a request gets what the one before it returned. */
+function helpTheCache(on, parts) {
+  on("context", ({ messages }) => parts.dates.see(messages));
   on("before_agent_start", (_event, { model }) => {
-    const message = dates.news({ isOurModel: isOurs(model) });
+    const message = parts.dates.news({ isOurModel: isOurs(model) });
     return message && { message };
   });
-  on("before_provider_request", ({ payload }, { model }) => (isOurs(model) ? dates.steady(payload) : undefined));
-
-  on("session_start", () => markTurns(conversation));
-  on("session_start", markOtherRequests);
-  on("before_provider_request", ({ payload }, { model }) =>
-    isOnGateway(model) ? identified(payload, conversation) : undefined,
-  );
-
-  on("session_start", () => {
-    clearInterval(timer);
-    timer = setInterval(() => softly(() => follower.follow()), LOOK_EVERY_MS).unref();
+  on("before_provider_request", ({ payload }, { model }) => {
+    if (isOurs(model)) return parts.dates.steady(payload, { remember: true });
   });
-  on("session_shutdown", () => {
-    clearInterval(timer);
-    shared.conversations.delete(conversation);
+
+  on("session_start", () => markTurns(parts.conversation));
+  on("session_start", markOtherRequests);
+  on("before_provider_request", ({ payload }, { model }) => {
+    if (isOnGateway(model)) return identified(payload, parts.conversation);
   });
 }

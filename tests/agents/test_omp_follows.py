@@ -1,6 +1,7 @@
 """An open session of real Oh My Pi follows what the app serves, and never undoes the user's choice."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -72,3 +73,21 @@ def test_a_model_that_the_user_picks_in_the_session_stays(two, omp, standin):
         conversation.command("set_model", provider="ninfer", modelId=SECOND)
         assert [conversation.say(f"Say {word}").text for word in ("ping", "pong")] == ["ping", "pong"]
     assert {request["body"]["model"] for request in generations(standin)} == {SECOND}
+
+
+@pytest.mark.everything
+def test_a_choice_made_in_the_middle_of_an_answer_holds_from_its_next_step(two, omp, standin):
+    (omp.project / "marker.txt").write_text("PLUM-7\n")
+    read = ["read", {"i": "Reading", "path": "marker.txt"}]
+    standin.configure(script={"Work": [{"call": read}]}, hang="generation")
+    command = [*plain(two, omp), "--no-session", "--no-lsp"]
+    with ThreadPoolExecutor() as pool, Conversation(command, omp.project) as conversation:
+        answer = pool.submit(conversation.say, "Work on it")
+        two.wait_for(lambda snapshot: snapshot.activity and snapshot.activity.requests)
+        switch = pool.submit(two.client.run, UseModel("second"))
+        wait_until(lambda: json.loads((two.paths.state / "omp-served.json").read_text())["model"] == SECOND)
+        standin.configure(hang=None, stop_seconds=2)
+        switch.result()
+        assert "PLUM-7" in answer.result().tool_results
+    models = [request["body"]["model"] for request in generations(standin)]
+    assert (models[0], set(models[1:]), two.client.status().model_id) == (FIRST, {SECOND}, SECOND)

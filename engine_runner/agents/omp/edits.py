@@ -6,6 +6,7 @@ from typing import Any
 
 from engine_runner.agents.base import TOKEN_VARIABLE
 from engine_runner.agents.edits import Change, EditedText
+from engine_runner.agents.merging import Merge, is_model_list
 from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
     ENTRY,
@@ -125,49 +126,7 @@ def wishes_for(
 def _set_entry(models: EditedText, entry: dict[str, Any], *, insist: bool) -> None:
     known = models.change_at(ENTRY)
     current = value_at(models.values, ENTRY)
-    models.set(ENTRY, entry, _carry(known.written, entry, current, insist) if known else entry)
-
-
-def _carry(old: Any, new: Any, current: Any, insist: bool) -> Any:
-    """`current` with our step from `old` to `new` applied; if we `insist`, with all of `new`."""
-    if old == new and not insist:
-        return current
-    if all(isinstance(value, dict) for value in (old, new, current)):
-        merged = current | {
-            key: _carry(old.get(key, MISSING), value, current.get(key, MISSING), insist)
-            for key, value in new.items()
-        }
-        return {
-            key: value
-            for key, value in merged.items()
-            if value is not MISSING and (key in new or key not in old)
-        }
-    if _is_model_list(new) and _is_model_list(current) and _is_model_list(old):
-        return _carry_models(old, new, current, insist)
-    return new
-
-
-def _carry_models(old: Any, new: Any, current: Any, insist: bool) -> list[Any]:
-    """The user's own models stay. If ours gives way to one that was not listed, their tuning moves to it."""
-    was, wanted = ({model["id"]: model for model in models} for models in (old, new))
-    ours, ids = _position(current, old[0]), [model.get("id") for model in current]
-    is_replaced = new[0]["id"] not in ids and ids[ours] not in list(wanted)
-    carried = []
-    for at, model in enumerate(current):
-        if at == ours and is_replaced:
-            carried.append(_carry(old[0], new[0], model, insist))
-        elif (name := str(model.get("id"))) in wanted:
-            carried.append(_carry(was.get(name, {}), wanted[name], model, insist))
-        elif name not in was:
-            carried.append(model)
-    present = [model.get("id") for model in carried]
-    return carried + [
-        each for name, each in wanted.items() if name not in present and (insist or name not in was)
-    ]
-
-
-def _is_model_list(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+    models.set(ENTRY, entry, Merge(insist).of(known.written, entry, current) if known else entry)
 
 
 def _position(models: list[dict[str, Any]], model: dict[str, Any]) -> int:
@@ -201,7 +160,7 @@ def _differences(wanted: Any, current: Any, name: str = "entry") -> Iterator[str
     if isinstance(wanted, dict) and isinstance(current, dict):
         for key, value in wanted.items():
             yield from _differences(value, current.get(key), key)
-    elif _is_model_list(wanted) and _is_model_list(current):
+    elif is_model_list(wanted) and is_model_list(current):
         yield from _differences(wanted[0], current[_position(current, wanted[0])])
     elif wanted != current and name not in _FREE_TO_TUNE:
         yield name
