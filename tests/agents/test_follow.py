@@ -88,3 +88,15 @@ def test_connecting_again_fixes_drift(connected):
     connected.edit(connected.config, "modelFallback: false", "modelFallback: true")
     connected.connect(local_only=True)
     assert connected.files() == fixed
+
+
+def test_the_users_own_limits_and_a_roles_other_models_survive(desk):
+    desk.write(config="modelRoles:\n  slow: ninfer/qwen3.8-27b:low, work/big:high\n")
+    desk.connect(keep_warm=True)
+    desk.edit(desk.config, "keepRecentTokens: 16384", "keepRecentTokens: 5000")
+    desk.edit(desk.config, "ninfer: 1", "ninfer: 3")
+    desk.serve(model_id="qwen3.8-next", context_tokens=65536, concurrency=2)
+    config = desk.values(desk.config)
+    assert config["compaction"]["keepRecentTokens"] == 5000
+    assert config["providers"]["maxInFlightRequests"] == {"ninfer": 3}
+    assert desk.roles["slow"] == "ninfer/qwen3.8-next:low, work/big:high"

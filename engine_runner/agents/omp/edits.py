@@ -63,14 +63,18 @@ def follow(
         return
     _set_entry(models, target.entry(choices), insist=False)
     _retarget_roles(config, target)
-    if before.client_concurrency != target.served.client_concurrency:
-        config.set(IN_FLIGHT, target.served.client_concurrency)
-    if choices.keep_warm:
-        old, new = replace(target, served=before).warm_wishes, target.warm_wishes
-        config.take_back(lambda change: change.path in old.keys() - new.keys())
-        for path, value in new.items():
-            if old.get(path) != value:
-                config.set(path, value)
+    old = _wishes_of_the_engine(replace(target, served=before), choices)
+    new = _wishes_of_the_engine(target, choices)
+    config.take_back(lambda change: change.path in old.keys() - new.keys())
+    for path, value in new.items():
+        is_untouched = path not in old or value_at(config.values, path) == old[path]
+        if old.get(path) != value and is_untouched:
+            config.set(path, value)
+
+
+def _wishes_of_the_engine(target: OmpTarget, choices: ConnectChoices) -> Wishes:
+    """The values in config.yml that depend on what is served."""
+    return {IN_FLIGHT: target.served.client_concurrency} | (target.warm_wishes if choices.keep_warm else {})
 
 
 def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: ConnectChoices) -> list[str]:
@@ -148,12 +152,13 @@ def _retarget_roles(config: EditedText, target: OmpTarget) -> None:
         if not _is_dangling(role, target):
             continue
         usual = target.default_role(config.values) if name == "default" else target.selector
-        level = role.rpartition(":")[2]
+        first, comma, stand_bys = role.partition(",")
+        level = first.strip().rpartition(":")[2]
         moved = f"{target.selector}:{level}" if target.has_efforts and level in _LEVELS else usual
         # A level of the user's is left out of our record, so that a later connect knows to keep it.
         is_users_level = name == "default" and level in _LEVELS and not _is_level_ours(config)
         recorded = target.selector if is_users_level else moved
-        config.set(("modelRoles", name), recorded, moved)
+        config.set(("modelRoles", name), recorded, moved + comma + stand_bys)
 
 
 def _differences(wanted: Any, current: Any, name: str = "entry") -> Iterator[str]:
