@@ -63,7 +63,7 @@ def adopt_script_install(client: Client, choice: SetupChoice, assume_yes: bool) 
     Its engine can alter what an agent writes, so it is taken only if the user names it or says yes.
     """
     lane = script_lane()
-    if choice.engine or choice.model or choice.lane not in (None, lane):
+    if choice.names_files or choice.lane not in (None, lane):
         return choice
     if choice.lane is None and client.settings().configured:
         return choice
@@ -77,13 +77,17 @@ def adopt_script_install(client: Client, choice: SetupChoice, assume_yes: bool) 
         err.print(f"`ninfer-tray setup --lane {lane}` takes it over.")
         return choice
     if found.server_pid:
-        running = f"Its server is running as process {found.server_pid}, and holds the card."
-        if asks and confirm(f"{running} Stop it?", default=True):
-            client.call(StopScriptServer())
-        else:
-            warn(f"{running} Run `ninfer stop` before `ninfer-tray start`.")
+        _offer_to_stop_server(client, found.server_pid, asks)
     print_columns([("Instead of", "Run"), *found.commands], (0, 1))
     return structs.replace(choice, lane=found.lane)
+
+
+def _offer_to_stop_server(client: Client, pid: int, asks: bool) -> None:
+    running = f"Its server is running as process {pid}, and holds the card."
+    if asks and confirm(f"{running} Stop it?", default=True):
+        client.call(StopScriptServer())
+    else:
+        warn(f"{running} Run `ninfer stop` before `ninfer-tray start`.")
 
 
 def _offer_wsl(client: Client, asks: bool, *, wanted: bool) -> None:

@@ -27,6 +27,7 @@ _FOLDER_FLAG = re.compile(r"--.*-(dir|path)(?<!profile-path)")
 _FILE_FLAG = re.compile(r"--(.*-(file|path|jsonl|presets|report|table)|graft|lora|model-draft)")
 _PLAIN = "unaccented English letters, digits and punctuation"
 _CALIBRATION_VARIABLE = "NINFER_DEVICE_PROFILES"
+ShortName = Callable[[PureWindowsPath], str]
 
 
 # Writing a Windows command line in ASCII, whatever its files' folders are called. Nothing is linked or
@@ -66,7 +67,7 @@ def in_ascii(
     argv: Sequence[str],
     folder: PureWindowsPath,
     home: PureWindowsPath,
-    short_name: Callable[[PureWindowsPath], str],
+    short_name: ShortName,
     *,
     may_leave_home: bool = True,
 ) -> AsciiCommand:
@@ -75,34 +76,50 @@ def in_ascii(
     The program stays absolute, since the host passes only its name if that path is not ASCII.
     Without `may_leave_home`, the working folder is `folder` or `home`.
     """
-
-    def shortened(path: PureWindowsPath) -> PureWindowsPath:
-        steps = [*reversed(path.parents), path][1:]
-        names = [s.name if s.name.isascii() or not (n := short_name(s)).isascii() else n for s in steps]
-        return PureWindowsPath(path.anchor, *names)
-
-    def shortened_file(path: PureWindowsPath) -> PureWindowsPath:
-        """An 8.3 name would cut the extension, which NInfer insists on."""
-        return shortened(path.parent) / path.name
-
-    program = argv[0] if argv[0].isascii() else str(shortened_file(PureWindowsPath(argv[0])))
+    program = argv[0] if argv[0].isascii() else str(_shortened_file(PureWindowsPath(argv[0]), short_name))
     words = [program, *argv[1:]]
     if all(word.isascii() for word in argv[1:]):
         return AsciiCommand(tuple(words), folder, {})
-    named = [
-        replace(each, path=(shortened if _FOLDER_FLAG.fullmatch(each.flag) else shortened_file)(each.given))
-        for each in _paths_in(argv, folder)
-    ]
     by_drive: dict[str, list[_Named]] = {}
-    for each in named:
+    for given in _paths_in(argv, folder):
+        shorten = _shortened if _FOLDER_FLAG.fullmatch(given.flag) else _shortened_file
+        each = replace(given, path=shorten(given.given, short_name))
         words[each.index] = f"{each.before}{each.path}"
         if not str(each.path).isascii():
             by_drive.setdefault(each.path.drive.upper(), []).append(each)
 
-    usual = [shortened(folder), shortened(home)]
-    working, variables = folder, {}
+    usual = [_shortened(folder, short_name), _shortened(home, short_name)]
+    command = _made_relative(words, by_drive, folder, usual, may_leave_home=may_leave_home)
+    for flag, word in zip(argv, command.argv[1:], strict=False):
+        if not word.isascii():
+            raise _not_plain(flag if flag.startswith("-") and not word.startswith("-") else "", word)
+    return command
+
+
+def _shortened(path: PureWindowsPath, short_name: ShortName) -> PureWindowsPath:
+    """With the 8.3 name of each step that is not ASCII, where that one is."""
+    steps = [*reversed(path.parents), path][1:]
+    names = [s.name if s.name.isascii() or not (n := short_name(s)).isascii() else n for s in steps]
+    return PureWindowsPath(path.anchor, *names)
+
+
+def _shortened_file(path: PureWindowsPath, short_name: ShortName) -> PureWindowsPath:
+    """An 8.3 name would cut the extension, which NInfer insists on."""
+    return _shortened(path.parent, short_name) / path.name
+
+
+def _made_relative(
+    words: list[str],
+    by_drive: Mapping[str, list[_Named]],
+    folder: PureWindowsPath,
+    usual: list[PureWindowsPath],
+    *,
+    may_leave_home: bool,
+) -> AsciiCommand:
+    """The command with each drive's paths written from a current folder there. Home is last in `usual`."""
+    words, working, variables = list(words), folder, {}
     # A share has no current folder of its own, so it must have the working folder.
-    drives = sorted(by_drive, key=lambda drive: (_has_letter(drive), drive != home.drive.upper()))
+    drives = sorted(by_drive, key=lambda drive: (_has_letter(drive), drive != usual[-1].drive.upper()))
     for drive in drives:
         group, is_first = by_drive[drive], drive == drives[0]
         if not (is_first or _has_letter(drive)):
@@ -114,9 +131,6 @@ def in_ascii(
             variables[f"={drive}"] = str(base)
         for each in group:
             words[each.index] = f"{each.before}{'' if is_first else drive}{each.seen_from(base)}"
-    for flag, word in zip(argv, words[1:], strict=False):
-        if not word.isascii():
-            raise _not_plain(flag if flag.startswith("-") and not word.startswith("-") else "", word)
     return AsciiCommand(tuple(words), working, variables)
 
 

@@ -3,6 +3,7 @@
 import os
 import platform
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import psutil
@@ -64,9 +65,7 @@ class Match:
 
 
 def match_lane(lane: Lane, catalogue: Catalogue, computer: Computer) -> Match:
-    engines = [catalogue.engines[name] for name in lane.engines]
-    native = [engine for engine in engines if not engine.systems or computer.system in engine.systems]
-    engine = next((e for e in native if not _engine_obstacle(e, computer)), (native or engines)[0])
+    engine, barred = _choose_engine([catalogue.engines[name] for name in lane.engines], computer)
     memory = memory_gib(engine, computer)
     models = [catalogue.models[name] for name in lane.models]
     model = next((model for model in models if model.memory_gib <= memory), models[-1])
@@ -77,18 +76,23 @@ def match_lane(lane: Lane, catalogue: Catalogue, computer: Computer) -> Match:
     if not unsuited and model.memory_gib > max(memory, computer.ram_bytes / _GIB * 0.6):
         unsuited = f"Its smallest model needs about {model.memory_gib:g} GiB of free memory."
     with_any_driver = too_small or _engine_obstacle(structs.replace(engine, min_driver=0), computer)
-    barred = _system_obstacle(engine, engines, computer, is_native=bool(native))
     return Match(lane, engine, model, barred, unsuited, only_driver=bool(unsuited) and not with_any_driver)
 
 
-def _system_obstacle(
-    engine: EnginePin, engines: list[EnginePin], computer: Computer, *, is_native: bool
-) -> str | None:
+def _choose_engine(engines: list[EnginePin], computer: Computer) -> tuple[EnginePin, str | None]:
+    """The first that suits the computer, else the nearest; and what bars it from this system."""
+    native = [engine for engine in engines if not engine.systems or computer.system in engine.systems]
+    engine = next((each for each in native if not _engine_obstacle(each, computer)), (native or engines)[0])
+    return engine, _system_obstacle(engine, computer, others=() if native else engines)
+
+
+def _system_obstacle(engine: EnginePin, computer: Computer, others: Sequence[EnginePin]) -> str | None:
+    """`others` are the lane's engines, if none of them is for this system."""
     fits_wsl = computer.system == "windows-x64" and "linux-x64" in engine.systems
-    if fits_wsl and (engine.image or not is_native):
+    if fits_wsl and (engine.image or others):
         return "It runs in WSL: `ninfer-tray machines add NAME --wsl DISTRIBUTION`, then set up there."
-    systems = dict.fromkeys(system for each in engines for system in each.systems)
-    return None if is_native else f"It is for {', '.join(systems)}."
+    systems = dict.fromkeys(system for each in others for system in each.systems)
+    return f"It is for {', '.join(systems)}." if others else None
 
 
 def _cards_of(engine: EnginePin, computer: Computer) -> tuple[Gpu, ...]:

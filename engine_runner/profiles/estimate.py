@@ -204,10 +204,7 @@ def estimate(options: Options, load: Workload) -> Estimate | None:
     runtime += lanes * _request_bytes(options, load, drafter) + _graph_bytes(options, load, drafter)
     runtime += _workspace_bytes(options, load)
 
-    weights = drafter.weights_bytes + load.weights_offset_bytes
-    has_head = "lm-head-draft" in options or (load.build.head_by_default and "full-draft-head" not in options)
-    weights += drafter.head_bytes if has_head else 0
-    weights -= sum(mib for name, mib in costs.savings_mib.items() if name in options) * MIB
+    weights = _weights_bytes(options, load, drafter)
     if "vision" in options and options.get("vision-residency", "resident") == "resident":
         weights += constants.vision.tower_mib * MIB
         runtime += 0 if load.measured else constants.vision.scratch_mib * MIB
@@ -250,6 +247,13 @@ def host_cache_bytes(options: Options, load: Workload | None) -> int:
     state = _state_bytes(options, load.costs if load else constants.models["27b"])
     states = number(options, "host-state-slots", constants.default_host_states)
     return number(options, "host-kv-mib", constants.default_host_kv_mib) * MIB + states * state
+
+
+def _weights_bytes(options: Options, load: Workload, drafter: Drafter) -> int:
+    has_head = "lm-head-draft" in options or (load.build.head_by_default and "full-draft-head" not in options)
+    saved_mib = sum(mib for name, mib in load.costs.savings_mib.items() if name in options)
+    head = drafter.head_bytes if has_head else 0
+    return drafter.weights_bytes + load.weights_offset_bytes + head - saved_mib * MIB
 
 
 def _state_bytes(options: Options, costs: ModelCosts) -> int:

@@ -43,15 +43,10 @@ def read_pasted(text: str, own_folder: Path | None = None, callers_folder: Path 
     """
     data = commands_in_data(text, own_folder)
     script = Script(data) if data else read_script(text, own_folder)
-    doubts = [
-        f"The script branches on {name}. It was read with {value or 'nothing'}."
-        for name, value in script.branching.items()
-        if "key" not in name.lower()
-    ]
     commands = [inner for words in script.commands for inner in _unwrapped(words)]
     named = _engine_commands(commands)
     words = _fullest(named or commands)
-    doubts += _which_of(named, words, "The text")
+    doubts = [*_branches_of(script), *_which_of(named, words, "The text")]
 
     program = _program_at(words)
     engine = _programs()[_stem(words[program])] if program is not None else _guess_engine(words)
@@ -72,6 +67,14 @@ def read_pasted(text: str, own_folder: Path | None = None, callers_folder: Path 
 def nothing_to_import(title: str) -> TrayError:
     hint = "Paste the whole command, such as: ninfer-serve model.ninfer --max-context 65536"
     return TrayError(Code.NOTHING_TO_IMPORT, title, hint)
+
+
+def _branches_of(script: Script) -> list[str]:
+    return [
+        f"The script branches on {name}. It was read with {value or 'nothing'}."
+        for name, value in script.branching.items()
+        if "key" not in name.lower()
+    ]
 
 
 def _engine_commands(commands: list[list[str]]) -> list[list[str]]:
@@ -178,12 +181,17 @@ def _unwrapped(words: list[str], depth: int = 0) -> Iterator[list[str]]:
         line = re.sub(r"(?<!\d),|,(?!\d)|^@?\(|\)$", " ", " ".join(given))
         yield [words[program], *split_words(line)]
     elif "run" in words[:4] and {"docker", "podman"} & set(map(_stem, words[:3])):
-        at = words.index("run") + 1
-        while at < len(words) and words[at].startswith("-"):
-            at += 1 if _DOCKER_SWITCHES.fullmatch(words[at]) else 2
-        yield words[at + 1 :] or words[:1]
+        yield _inside_container(words)
     else:
         yield words
+
+
+def _inside_container(words: list[str]) -> list[str]:
+    """What follows the image in `docker run`."""
+    at = words.index("run") + 1
+    while at < len(words) and words[at].startswith("-"):
+        at += 1 if _DOCKER_SWITCHES.fullmatch(words[at]) else 2
+    return words[at + 1 :] or words[:1]
 
 
 def _without_reserved(engine: EngineKind, words: list[str], model: str | None) -> Pasted:

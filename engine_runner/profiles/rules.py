@@ -73,14 +73,19 @@ def _general_rules(profile: Profile) -> Iterator[str]:
         yield f"kv-capacity ({pool:,}) must not pass max-context times max-concurrency ({context * lanes:,})"
     if context > native and not any(word.startswith("--rope-") for word in profile.extra):
         yield f"max-context ({context:,}) must be at most the model's {native:,}"
+    yield from _drafting_rules(profile)
+    if number(options, "device"):
+        yield "device must be 0, because the setting gpu chooses the card"
+
+
+def _drafting_rules(profile: Profile) -> Iterator[str]:
+    options = profile.options
     if "spec" in options and options["spec"] != "dspark" and "draft-tokens" not in options:
         yield "spec needs draft-tokens"
     if options.get("spec") == "dspine" and "--draft-model" not in profile.extra:
         yield "spec=dspine needs `--draft-model PATH` among the extra arguments"
-    if number(options, "ngram-draft-tokens") > 15 and lanes > 1:
+    if number(options, "ngram-draft-tokens") > 15 and number(options, "max-concurrency", 1) > 1:
         yield "ngram-draft-tokens above 15 needs max-concurrency=1"
-    if number(options, "device"):
-        yield "device must be 0, because the setting gpu chooses the card"
 
 
 def _build_rules(options: Options, build: BuildKind) -> Iterator[str]:

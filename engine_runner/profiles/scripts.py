@@ -66,46 +66,74 @@ class Script:
 
 
 def read_script(text: str, own_folder: Path | None = None) -> Script:
-    """A branch counts only for a variable that has no value without it."""
-    script, variables, doubted = Script(), dict[str, str](), dict[str, str]()
-    expanded = depth = 0
-
-    def value_of(found: re.Match[str]) -> str:
-        nonlocal expanded
-        name = found[1] or found[2] or found[3] or found[5]
-        value = variables.get(name.lower(), found[0] if found[4] is None else found[4])
-        expanded += len(value)  # variables made of each other can double at every line
-        _require_short("With its variables filled in, the text", expanded, _MAX_EXPANDED_CHARACTERS)
-        return value
-
+    """The commands of a script, with its variables filled in."""
     flattened = _ARRAY.sub(_as_assignment, "\n".join(_lines(text)))
     if own_folder:
         flattened = _OWN_FOLDER.sub(
             lambda found: f"{own_folder.as_posix()}{'/' if found[1] else ''}", flattened
         )
-    jumps = re.search(r"\bgoto\b", flattened, re.IGNORECASE)
-    for written in _ARRAY_USE.sub(r"%\1\2%", flattened).splitlines():
-        branch = _ONE_LINE_BRANCH.fullmatch(written) if len(written) < _LONGEST_BRANCH else None
-        line = _VARIABLE.sub(value_of, _ASSIGNED_DOLLAR.sub("", branch[1] if branch else written))
+    reader = _Reader(has_jumps=bool(re.search(r"\bgoto\b", flattened, re.IGNORECASE)))
+    for line in _ARRAY_USE.sub(r"%\1\2%", flattened).splitlines():
+        reader.read(line)
+    return reader.finish()
+
+
+class _Reader:
+    """Follows a script. A branch counts only for a variable that has no value without it."""
+
+    def __init__(self, *, has_jumps: bool) -> None:
+        self._has_jumps = has_jumps
+        self._script = Script()
+        self._variables: dict[str, str] = {}
+        self._doubted: dict[str, str] = {}
+        self._depth = 0
+        self._expanded = 0
+
+    def read(self, written: str) -> None:
+        is_short = len(written) < _LONGEST_BRANCH
+        branch = _ONE_LINE_BRANCH.fullmatch(written) if is_short else None
+        line = self._filled(_ASSIGNED_DOLLAR.sub("", branch[1] if branch else written))
+        words = line.split()
         if assigned := _ASSIGNMENT.fullmatch(line):
-            name = assigned["a"] or assigned["b"] or assigned["c"]
-            is_unsure = bool(depth or branch or (jumps and name.lower() in variables))
-            if is_unsure and not _IF_UNSET.search(written):
-                doubted[name.lower()] = name
-            if not (is_unsure and name.lower() in variables):
-                variables[name.lower()] = assigned["x"] or assigned["y"] or (assigned["z"] or "").strip("\"'")
-        elif (words := line.split()) and words[0].lower() in _CHANGES_FOLDER:
-            change, *rest = _commands(line)
-            script.folder = next((word for word in change[1:] if word.lower() not in ("/d", "--")), None)
-            script.commands += rest
-        elif len(written) < _LONGEST_BRANCH and _OPENS.fullmatch(written):
-            depth += 1
+            self._assign(assigned, written, in_branch=bool(self._depth or branch))
+        elif words and words[0].lower() in _CHANGES_FOLDER:
+            self._change_folder(line)
+        elif is_short and _OPENS.fullmatch(written):
+            self._depth += 1
         elif _CLOSES.fullmatch(written):
-            depth = max(0, depth - 1)
+            self._depth = max(0, self._depth - 1)
         elif not _PRINTING.match(line) and ("-" in line or len(words) == 1):
-            script.commands += _commands(_VARIABLE.sub(value_of, written) if branch else line)
-    script.branching = {name: variables[key] for key, name in doubted.items()}
-    return script
+            self._script.commands += _commands(self._filled(written) if branch else line)
+
+    def finish(self) -> Script:
+        self._script.branching = {name: self._variables[key] for key, name in self._doubted.items()}
+        return self._script
+
+    def _assign(self, assigned: re.Match[str], written: str, *, in_branch: bool) -> None:
+        name = assigned["a"] or assigned["b"] or assigned["c"]
+        has_value = name.lower() in self._variables
+        is_unsure = in_branch or (self._has_jumps and has_value)
+        if is_unsure and not _IF_UNSET.search(written):
+            self._doubted[name.lower()] = name
+        if not (is_unsure and has_value):
+            self._variables[name.lower()] = (
+                assigned["x"] or assigned["y"] or (assigned["z"] or "").strip("\"'")
+            )
+
+    def _change_folder(self, line: str) -> None:
+        change, *rest = _commands(line)
+        self._script.folder = next((word for word in change[1:] if word.lower() not in ("/d", "--")), None)
+        self._script.commands += rest
+
+    def _filled(self, text: str) -> str:
+        return _VARIABLE.sub(self._value_of, text)
+
+    def _value_of(self, found: re.Match[str]) -> str:
+        name = found[1] or found[2] or found[3] or found[5]
+        value = self._variables.get(name.lower(), found[0] if found[4] is None else found[4])
+        self._expanded += len(value)  # variables made of each other can double at every line
+        _require_short("With its variables filled in, the text", self._expanded, _MAX_EXPANDED_CHARACTERS)
+        return value
 
 
 def unresolved(word: str) -> str | None:
