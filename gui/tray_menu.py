@@ -119,7 +119,7 @@ class TrayMenu(QMenu):
                 Choice(
                     f"{gpu.name} ({gpu.uuid[:12]})",
                     partial(shell.use_gpu, gpu.uuid),
-                    gpu.uuid == snapshot.gpu_uuid,
+                    gpu.uuid == snapshot.gpu_uuid or bool(snapshot.gpu_uuid and gpu.engine_bytes),
                 )
                 for gpu in snapshot.gpus
             ]

@@ -1,5 +1,6 @@
 """Live figures. Unknown is None, never 0."""
 
+from collections.abc import Callable
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, structs
@@ -143,6 +144,29 @@ class ReadSeries(Operation[Series], frozen=True):
     since: float | None = None
 
 
+def _added_up(cards: list[Gpu]) -> Gpu:
+    """Memory and power are summed, and load and heat are those of the card that has most."""
+
+    def over_all(how: Callable[[list[float]], float], field: str) -> float | None:
+        values = [getattr(card, field) for card in cards]
+        return None if None in values else how(values)
+
+    sums = ("used_bytes", "total_bytes", "free_bytes", "engine_bytes", "other_bytes")
+    return structs.replace(
+        cards[0],
+        name=" and ".join(card.name or card.uuid for card in cards),
+        split_derived=any(card.split_derived for card in cards),
+        throttled_by=next(filter(None, (card.throttled_by for card in cards)), cards[0].throttled_by),
+        **{field: over_all(sum, field) for field in (*sums, "power_watts", "power_limit_watts")},
+        **{field: over_all(max, field) for field in ("load_percent", "temperature_c")},
+    )
+
+
 def shown_gpu(gpus: tuple[Gpu, ...], engine_uuid: str | None) -> Gpu | None:
-    """The card that the figures are about: the engine's, or else the one with the most memory."""
+    """The card that the figures are about: the engine's, or else the one with the most memory.
+
+    The cards that a bound engine is spread over are added up as one.
+    """
+    if engine_uuid and len(used := [gpu for gpu in gpus if gpu.engine_bytes]) > 1:
+        return _added_up(sorted(used, key=lambda gpu: gpu.uuid != engine_uuid))
     return max(gpus, key=lambda gpu: (gpu.uuid == engine_uuid, gpu.total_bytes or 0), default=None)

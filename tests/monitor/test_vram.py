@@ -4,7 +4,7 @@ import os
 import pytest
 
 from engine_runner.monitor.gpu_monitor import GpuMonitor, VramSplit, reading_interval
-from engine_runner.protocol.metrics import Gpu
+from engine_runner.protocol.metrics import Gpu, shown_gpu
 from engine_runner.system.windows import gpu_counters
 from tests.fake_nvml import GIB, card
 from tests.fake_nvml.pdh import LOCAL, FakePdh
@@ -76,3 +76,14 @@ async def test_on_windows_a_game_that_starts_during_the_load_is_not_taken_for_th
     for _ in range(2):
         await monitor.refresh()
         assert (readings[-1].engine_bytes, readings[-1].other_bytes) == (15 * GIB, 7 * GIB)
+
+
+def test_the_cards_that_an_engine_is_spread_over_are_shown_as_one():
+    first = Gpu(uuid="a", name="A", total_bytes=16, used_bytes=12, engine_bytes=11, temperature_c=60)
+    second = Gpu(uuid="b", name="B", total_bytes=16, used_bytes=10, engine_bytes=10, temperature_c=70)
+    idle = Gpu(uuid="c", name="C", total_bytes=24, used_bytes=1, engine_bytes=0)
+    both = shown_gpu((idle, second, first), "a")
+    assert (both.name, both.total_bytes, both.engine_bytes, both.temperature_c) == ("A and B", 32, 21, 70)
+    assert both.free_bytes is None
+    assert shown_gpu((idle, first), "a") is first
+    assert shown_gpu((idle, second, first), None) is idle
