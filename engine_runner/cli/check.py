@@ -31,6 +31,9 @@ def check(
             metavar="FILE", dir_okay=False, callback=output_path, help="Save the results there as JSON."
         ),
     ] = None,
+    report: Annotated[
+        bool, typer.Option("--report", help="End with a short report to paste into an issue upstream.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the receipt instead of a table.")] = False,
 ) -> None:
     """Prove that Oh My Pi works here. It restarts and stops the engine, then leaves it as it was."""
@@ -42,6 +45,7 @@ def check(
         mark, style = _MARKS[result.status]
         console.print(f"{mark}  {result.title:<17} {result.detail}", style=style)
 
+    reports: list[str] = []
     with err.status("Starting") as spinner:
         results = run_checks(
             Client(),
@@ -50,7 +54,10 @@ def check(
             image=image,
             on_start=spinner.update,
             on_result=show,
+            on_report=reports.append if report else None,
         )
+    for text in reports:
+        console.print(f"\n{text}", soft_wrap=True)
     if as_json:
         print_json(results)
     if receipt:

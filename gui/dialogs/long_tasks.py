@@ -165,6 +165,12 @@ class CheckDialog(LongTaskDialog):
         self._results.addWidget(label("Each check's result appears here.", "muted"))
         self._save = Button("Save receipt…", lambda: self.tasks.start(self._save_receipt()))
         self._save.hide()
+        self._report = ""
+        self._copy = copy_button("Copy report", lambda: self._report)
+        self._copy.setToolTip(
+            "For the engine's makers: card, build, options, speeds and results. Nothing is sent."
+        )
+        self._copy.hide()
         about = (
             "Oh My Pi runs in a scratch folder: a tool turn, a continued session, a restart, and a stopped "
             "engine. The engine is restarted and stopped on the way, so finish your own turns first."
@@ -179,7 +185,13 @@ class CheckDialog(LongTaskDialog):
             row(self._long, self._image, STRETCH, spacing=16),
             self.trouble,
             scrolled(column(card(self._results, self._now, STRETCH))),
-            buttons=[self._save, STRETCH, self.close_button, self.starter("Run", self._check, "primary")],
+            buttons=[
+                self._copy,
+                self._save,
+                STRETCH,
+                self.close_button,
+                self.starter("Run", self._check, "primary"),
+            ],
             focus=self.close_button,
             grow=4,
         )
@@ -195,10 +207,15 @@ class CheckDialog(LongTaskDialog):
             image=self._image.isChecked(),
             on_start=on_gui_thread(lambda title: self._now.setText(f"{title}…")),
             on_result=on_gui_thread(self._add),
+            on_report=on_gui_thread(self._offer_report),
             cancel=self.cancel,
         )
         self._now.setText("No check failed." if self.receipt.passed else "A check failed.")
         self._save.show()
+
+    def _offer_report(self, report: str) -> None:
+        self._report = report
+        self._copy.show()
 
     def _add(self, result: CheckResult) -> None:
         self._results.addLayout(finding(_VERDICTS[result.status], result.title, result.detail))

@@ -162,6 +162,9 @@ def test_a_check_shows_each_verdict_and_saves_a_receipt(serving, open_windows, m
     windows.choose_file(receipt)
     windows.until(receipt.exists)
     assert json.loads(receipt.read_text())["passed"] is False
+    windows.click("Copy report")
+    assert "- Failed: " in windows.clipboard()
+    assert str(tmp_path) not in windows.clipboard()
 
 
 def test_logs_follow_and_can_be_searched(windows):

@@ -20,6 +20,7 @@ from engine_runner.agents.omp.entry import OmpTarget
 from engine_runner.agents.omp.launch import omp_version
 from engine_runner.client import Client
 from engine_runner.flows.asking import check_cancelled
+from engine_runner.flows.check.card_report import card_report
 from engine_runner.flows.check.steps import Checks, Skipped
 from engine_runner.flows.connect import current_target, saved_choices
 from engine_runner.protocol.agents import CheckResult, Receipt
@@ -49,11 +50,13 @@ def run_checks(
     long_context: bool = False,
     image: bool = False,
     on_start: Callable[[str], None] | None = None,
+    on_report: Callable[[str], None] | None = None,
     on_result: Callable[[CheckResult], None] | None = None,
     cancel: threading.Event | None = None,
 ) -> Receipt:
     """Blocks. It starts, restarts and stops the engine, then leaves it as it was.
 
+    `on_report` is given the report for the engine's makers, at the end.
     Raises TrayError without Oh My Pi or a set-up, and with the code `cancelled` once `cancel` is set.
     """
     current_target(client)
@@ -64,7 +67,9 @@ def run_checks(
         for name, wanted in (("long_context", long_context), ("image", image))
         if not wanted
     }
-    found, results = client.status().state, []
+    began = time.time()
+    snapshots = [client.status()]
+    results = []
     try:
         with tempfile.TemporaryDirectory(prefix="ninfer-tray-check-", ignore_cleanup_errors=True) as scratch:
             checks = Checks(client, Path(scratch), cancel, adapter)
@@ -78,12 +83,15 @@ def run_checks(
                 if name == "reply" and result.status == "fail":
                     skips = dict.fromkeys(_NEED_A_REPLY, "Oh My Pi got no plain reply.") | skips
                 results.append(result)
+                snapshots.append(client.status())
                 if on_result:
                     on_result(result)
     finally:
         # A start that fails here shows in the engine's state, and must not cost the results.
         with contextlib.suppress(TrayError):
-            client.call(PutEngineBack(found), spawn=False)
+            client.call(PutEngineBack(snapshots[0].state), spawn=False)
+    if on_report:
+        on_report(card_report(client, results, snapshots, began))
     return structs.replace(_receipt(client, results), agent=adapter.name)
 
 
