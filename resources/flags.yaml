@@ -16,7 +16,7 @@
 ninfer:
   program: ninfer-serve
   model_suffix: .ninfer
-  chosen_by_app: [device]
+  chosen_by_app: [device, hf-token]
   launcher_variables: true
   kv_pool: true
   context: max-context
@@ -147,6 +147,7 @@ llama.cpp:
   program: llama-server
   model_suffix: .gguf
   model_flag: --model
+  chosen_by_app: [hft, hf-token]
   telltales: [ctx-size, c, ngl, n-gpu-layers, jinja]
   context: ctx-size
   concurrency: parallel

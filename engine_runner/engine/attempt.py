@@ -45,6 +45,7 @@ _GRACE_ONCE_SAVED_SECONDS = 60.0
 """With nothing left to write, an engine that has not heard the request to stop is not worth minutes."""
 _RESIDENCY_SECONDS = 120
 _TRIES_WHILE_BUSY = 20
+_PAUSES_BEFORE_RESUMING_AGAIN = (0.25, 1.0, 4.0)
 _ONE_TOKEN_SECONDS = 30
 _TRIES_OF_A_PASSING_FAILURE = 3
 """Such as a port that another program took before the engine could open it."""
@@ -285,9 +286,8 @@ class Attempt:
             self._owner.post(Suspended(self._number))
             await self._orders.get()
             settings = await services.load_settings()
-            if basis != await asyncio.to_thread(services.planner.basis, settings) or not await _once_idle(
-                ask, f"{model}/resume", {}
-            ):
+            is_outdated = basis != await asyncio.to_thread(services.planner.basis, settings)
+            if is_outdated or not await _resume(ask, f"{model}/resume"):
                 break
         self.end()
 
@@ -365,6 +365,19 @@ async def _once_idle(ask: Ask, path: str, body: object) -> bool:
             break
         await asyncio.sleep(0.25)
     return status == 200
+
+
+async def _resume(ask: Ask, path: str) -> bool:
+    """Have the engine take the card back. Gives whether it did.
+
+    It keeps its conversations through a failure, and a game that has just ended is slow to free its memory.
+    """
+    for pause in _PAUSES_BEFORE_RESUMING_AGAIN:
+        if await _once_idle(ask, path, {}):
+            return True
+        log.warning("The engine could not resume; trying again in %.1f s", pause)
+        await asyncio.sleep(pause)
+    return await _once_idle(ask, path, {})
 
 
 async def _unless(work: Awaitable[T], ends: list[asyncio.Future[Any]]) -> T | None:

@@ -204,7 +204,7 @@ def _without_reserved(engine: EngineKind, words: list[str], model: str | None) -
             if reserved.takes_value and "=" not in word:
                 next(remaining, None)
         elif name in vocabulary(engine).chosen_by_app:
-            dropped.append(f"--{name}")
+            dropped.append(word.partition("=")[0])
             if "=" not in word:
                 next(remaining, None)
         elif word != model or vocabulary(engine).model_flag:

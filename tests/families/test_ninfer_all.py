@@ -8,6 +8,7 @@ from msgspec import structs
 from engine_runner.families.builds import read_flags
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
+from tests.standin import install_standin
 
 SPEC_HELP = "  --spec none|mtp|dflash|dflash2|dspark|dspine\n"
 
@@ -44,3 +45,18 @@ def test_a_stop_waits_for_a_store_to_be_written(rig):
     for extra, seconds in {"": 10, "--disk-kv-path kv": 120, "--prefix-cache-file cache.bin": 300}.items():
         plan = made.plan(made.write_profile("mine", f"based_on: int8\nextra_arguments: '{extra}'"))
         assert plan.stop.grace_seconds == seconds
+
+
+def test_a_resume_that_fails_is_tried_again_on_the_same_engine(app, tmp_path):
+    engine = install_standin(tmp_path / "all", "all", failing_resumes=2)
+    app.configure(engine.executable, engine.model, "agent-dflash2", keep_warm=False)
+    app.client.start()
+    app.cli("pause")
+    app.cli("resume")
+    app.wait_for(lambda snapshot: snapshot.state == "ready")
+    assert [request["status"] for request in engine.requests("/v1/models/qwen3.8-27b/resume")] == [
+        500,
+        500,
+        200,
+    ]
+    assert len(engine.launches()) == 1

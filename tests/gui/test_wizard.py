@@ -75,6 +75,26 @@ def test_with_two_cards_it_asks_which(app, catalogue, fake_nvml, open_windows):
     assert catalogue.standins["release-27b"].launches()[0]["env"]["CUDA_VISIBLE_DEVICES"] == fake_nvml.uuid(1)
 
 
+def test_two_small_cards_are_offered_together_and_serve_the_context_that_was_shown(
+    app, catalogue, fake_nvml, open_windows
+):
+    small = {"name": "NVIDIA GeForce RTX 5060 Ti", "total_bytes": 16311 * 2**20, "used_bytes": 400 * 2**20}
+    fake_nvml.configure(cards=[card(number, compute_capability=[12, 0], **small) for number in (0, 1)])
+    catalogue.publish("iq3s-16gb")
+    engine = catalogue.publish("iq3s-24gb")
+    engine.configure(vram_total_mib=16311, vram_other_mib=800, weights_gib=10.95)
+    windows = open_windows()
+    windows.click(windows.see("Two cards together"))
+    windows.see("Card memory: 31.9 GiB")
+    windows.click("Continue")
+    windows.see("262,144 tokens, over 2 cards")
+    windows.click("Download and set up")
+    windows.see("It works")
+    (launch,) = engine.launches()
+    assert launch["env"]["CUDA_VISIBLE_DEVICES"] == f"{fake_nvml.uuid(0)},{fake_nvml.uuid(1)}"
+    assert windows.shell.link.snapshot.context_tokens == 262_144
+
+
 def test_too_little_disk_offers_another_folder(app, catalogue, open_windows, tmp_path):
     lanes = app.paths.lanes.read_text()
     size = catalogue.server.files["/qwen3.8-27b-v3.ninfer"]

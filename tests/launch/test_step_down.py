@@ -183,7 +183,7 @@ def test_no_second_attempt_where_none_can_help_or_is_wanted(busy, held, variable
 
 
 def test_luxuries_go_before_any_context(busy):
-    start = busy(held=1300).start("tuned-dflash2")
+    start = busy(held=900).start("tuned-dflash2")
     assert (start.refusals, start.served.context_tokens) == (1, 172_032)
     assert (start.value("--prefill-chunk"), start.value("--ngram-draft-tokens")) == ("2048", "0")
 

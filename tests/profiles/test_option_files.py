@@ -154,3 +154,8 @@ def test_a_file_that_cannot_be_read_is_named_and_nothing_is_saved(imported, kit,
 def test_an_empty_profile_is_never_saved(imported, text):
     with pytest.raises(TrayError, match="only what the app decides"):
         imported(text)
+
+
+def test_a_hub_token_is_kept_out_of_the_profile_and_so_off_the_command_line(imported):
+    profile, said = imported("llama-server -hf org/model -hft hf_hush --hf-token=hf_hush -c 65536")
+    assert "hush" not in said + profile.path.read_text()

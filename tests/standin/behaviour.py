@@ -61,6 +61,7 @@ class Behaviour:
     hang: str | None = None  # "load", "generation" or "everything", until it is configured away
     silent_prefill_seconds: float = 0
     ignore_api_key: bool = False
+    failing_resumes: int = 0  # all: the first so many of a launch
 
     # Faults at a stop.
     ignore_sigterm: bool = False  # and every other polite way to ask

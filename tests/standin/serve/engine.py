@@ -39,6 +39,7 @@ class Engine:
         self.responses = ResponseStore(run.family, run.options["response-store-max-records"])
         self.checkpoints = None
         self.suspended, self.auto_resume = False, True
+        self._failed_resumes = 0
         self._cache_file = run.options["prefix-cache-file"] and Path(run.options["prefix-cache-file"])
         if self._cache_file:
             for line, level in self.scheduler.cache.restore(self._cache_file, self._fingerprint()):
@@ -57,6 +58,9 @@ class Engine:
             raise ApiError(400, "model_suspend_disabled", "the server was started without --model-suspend")
         if action == "suspend" and self.scheduler.jobs:
             raise ApiError(409, "model_busy", "requests are running")
+        if action == "resume" and self._failed_resumes < self.run.behaviour().failing_resumes:
+            self._failed_resumes += 1
+            raise ApiError(500, "model_residency_error", failures.SUSPENDABLE_OUT_OF_MEMORY)
         self.suspended, self.auto_resume = action == "suspend", (body or {}).get("auto_resume", True)
         self.run.journal.write(action, auto_resume=self.auto_resume)
         return {"state": "suspended" if self.suspended else "resident", "auto_resume": self.auto_resume}
