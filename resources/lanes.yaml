@@ -15,7 +15,7 @@ lanes:
     published_speed:
       RTX 5090: 227 tokens a second in a short chat, says iamwavecut/ninfer-all's docs/gguf.md.
     trades: &three-bits >-
-      Its weights have 3 bits where the official file has 4 or 5. Its publisher scores it no lower, but not on coding.
+      Its weights are more compressed than the official file's. It scores no lower, but no coding test is published.
     min_vram_gib: 31
     one_card: true
   - id: iq3s-24gb

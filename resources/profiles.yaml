@@ -324,7 +324,7 @@
   model_bundle: dflash2
   sized_to_card: true
   arguments: >-
-    --model-id qwen3.8-27b-iq3s --max-context 131072 --kv-capacity 131072 --kv-dtype rk4v4 --gdn-state-fp16
+    --model-id qwen3.8-27b-iq3s --max-context 106496 --kv-capacity 106496 --kv-dtype rk4v4 --gdn-state-fp16
     --spec mtp --draft-tokens 3 --default-thinking-budget 16384
     --max-pending-requests 16 --pending-timeout-ms 600000 --use-alt-prefix-caching --prefix-cache-file auto
     --model-suspend --preserve-thinking --reasoning-loop conclude --unconstrained-response-format

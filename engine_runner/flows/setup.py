@@ -59,11 +59,11 @@ def must_choose_card(survey: Survey) -> bool:
 def card_choices(survey: Survey) -> dict[str, str]:
     """The values that the setting `gpu` can be given, each with its words."""
     choices = {}
-    for gpu in survey.gpus:
+    for number, gpu in enumerate(survey.gpus, 1):
         memory = f"{format_bytes(gpu.free_bytes)} free of {format_bytes(gpu.total_bytes)}"
-        choices[gpu.uuid] = f"{gpu.name or gpu.uuid}, {memory}"
+        choices[gpu.uuid] = f"Card {number}: {gpu.name or gpu.uuid}, {memory}"
     if survey.pair:
-        choices[survey.pair.setting] = f"Two cards together. {survey.pair.gain} It is no faster."
+        choices[survey.pair.setting] = f"Two cards together, for {survey.pair.gain} but no more speed"
     if (chosen := chosen_cards(survey)) and chosen not in choices:
         choices[chosen] = f"The {len(survey.machine.cards)} cards that you chose"
     return choices

@@ -86,6 +86,7 @@ class CardPair(Struct, frozen=True):
     setting: str
     """The value of the setting `gpu` that takes both."""
     gain: str
+    """What they hold, such as a better model."""
 
 
 class Survey(Struct, frozen=True, kw_only=True):

@@ -77,9 +77,9 @@ def _pair(findings: Findings) -> CardPair | None:
     if order.index(two.id) > order.index(one.id):
         return None
     if two.model != one.model:
-        return CardPair(as_setting(cards), f"They hold {two.model_name} instead of {one.model_name}.")
+        return CardPair(as_setting(cards), "a better model")
     if tokens > before * _WORTH_A_SECOND_CARD:
-        return CardPair(as_setting(cards), "They hold a much longer context than one card.")
+        return CardPair(as_setting(cards), "a much longer context")
     return None
 
 

@@ -1,9 +1,12 @@
 """What is settled before the first try, and the way out of each refusal that is left."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from engine_runner.launch import sizing
 from engine_runner.launch.plan import Planner
+from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
 from tests.fake_nvml import card
 from tests.standin.serve.failures import PIN_REFUSALS
@@ -151,3 +154,10 @@ def test_a_game_on_the_second_card_is_named(two_cards, fake_nvml):
     game = {"pid": 5000001, "used_bytes": 12 * GIB, "name": "game.exe"}
     fake_nvml.change(1, used_bytes=12 * GIB, processes=[game])
     assert made.planner.card_holder(made.settings("iq3s-fast", gpu=both), Caller.current(), ()) == "game.exe"
+
+
+@pytest.mark.parametrize(("weights_gib", "count"), [(5, 1), (15, 2)])
+def test_llama_cpp_is_shown_a_second_card_only_if_it_needs_one(weights_gib, count):
+    model = SimpleNamespace(size_bytes=weights_gib * GIB, kv_values_per_token=16_384, context_tokens=262_144)
+    cards = (Gpu(uuid="GPU-1", total_bytes=12 * GIB), Gpu(uuid="GPU-2", total_bytes=12 * GIB))
+    assert sizing.cards_for_gguf({"ctx-size": "65536"}, model, cards, windows=True) == cards[:count]

@@ -9,6 +9,7 @@ import pytest
 from engine_runner.catalogue.lanes import built_in, combine
 from engine_runner.flows.setup import offer_facts
 from engine_runner.launch import sizing
+from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.setup import Computer
 from engine_runner.setup.offers import survey
 from engine_runner.setup.survey import Findings, on_cards
@@ -131,3 +132,20 @@ def test_it_starts_at_the_first_try_with_the_context_that_was_shown(cell, rig, f
     assert [notice.title for notice in start.plan.notices] == []
     assert len(start.plan.gpu_uuids) == len(gpus)
     assert int(start.value("--default-thinking-budget")) <= start.served.max_output_tokens / 2
+
+
+@pytest.mark.parametrize(
+    ("total_mib", "driver", "gain", "model"),
+    [
+        (24564, "580.95", None, "qwen3.8-27b-iq3s"),
+        (12288, "580.95", "a better model", "qwen3.8-27b-iq3s"),
+        (12288, "527.56", "a better model", "qwen3.8-27b-gguf"),  # too old for NInfer, so on llama.cpp
+    ],
+)
+def test_a_second_card_is_offered_only_for_what_it_adds(total_mib, driver, gain, model):
+    alike = {"total_bytes": total_mib * MIB, "compute_capability": (8, 6), "driver_version": driver}
+    gpus = (Gpu(uuid="GPU-1", **alike), Gpu(uuid="GPU-2", **alike))
+    computer = on_cards(Computer(system="windows-x64", ram_bytes=64 * GIB), gpus)
+    found = survey(Findings(catalogue=CATALOGUE, computer=computer, gpus=gpus, free_ram_bytes=50 * GIB))
+    assert (found.pair and found.pair.gain) == gain
+    assert next(lane.model for lane in found.lanes if lane.id == found.recommended) == model
