@@ -12,6 +12,7 @@ from engine_runner.families.base import LaunchPlan
 from engine_runner.families.builds import file_stamp
 from engine_runner.families.failures import diagnose
 from engine_runner.families.spelling import Spelled
+from engine_runner.launch.abilities import with_known_abilities
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
 from engine_runner.launch.card_sets import Cards, as_setting, pooled
 from engine_runner.launch.cards import heavy_user, who_holds
@@ -144,7 +145,7 @@ class Planner:
             folder=run.folder,
             port=port,
             key=values.key,
-            expected=setup.served(options),
+            expected=with_known_abilities(setup.served(options), options, setup.profile),
             family=setup.build.family,
             memory_advice=memory_advice(draft.subject, draft.may_step_down, draft.holders),
             stop=draft.command.stop_recipe(values),
