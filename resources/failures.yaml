@@ -4,6 +4,7 @@
 #            the groups `needed`, `headroom` and `available` are bytes. It is found anywhere in a line of any length,
 #            provided that it spans at most 600 characters
 #   retry    it comes and goes, so the start is tried again before it is reported
+#   command  what follows `ninfer-tray` in the command that does what the last sentence of `action` says
 #   shrink   what step-down may try: `context`, `host` (the pinned cache) or `suspend` (doing without it)
 #   startup  it explains only a start that failed; from a serving engine the same words are about one request
 #   request  the message belongs to one request or is only a warning, so it never explains an exit
@@ -48,7 +49,8 @@
   match: '\.dll \(Windows error \d+\)|error while loading shared libraries|Cannot load \S*libninfer-runtime|No CUDA backend beside the launcher|backend come from different builds|Missing backend architectures'
   title: A part of the engine is missing or damaged.
   cause: Its program works only in the folder that it came with, whole and of one release.
-  action: Install the engine again with `ninfer-tray setup`.
+  action: Run set-up to install the engine again.
+  command: setup
 
 # Memory. A refused pin quotes its cause, which the rows after it would take for another shortage.
 - code: pinned_memory
@@ -67,13 +69,15 @@
   match: 'reservation requires (?P<needed>\d+) bytes(?: in addition to (?P<headroom>\d+) bytes of automatic headroom)?, but only (?P<available>\d+) bytes'
   title: The context does not fit in the card's free memory.
   cause: It needs {needed} beside the model, and {available} is free.
-  action: &free_vram Close programs that use the card, or pick a smaller context; `ninfer-tray profiles fit` shows what fits.
+  action: &free_vram Close programs that use the card, or pick a smaller context that fits.
+  command: profiles fit
   shrink: context
 - code: vram_short
   match: 'automatic KV capacity requires (?P<needed>\d+) bytes total .*but only (?P<available>\d+) bytes'
   title: The context does not fit in the card's free memory.
   cause: It needs {needed} beside the model, and {available} is free.
   action: *free_vram
+  command: profiles fit
   shrink: context
 - code: vram_headroom
   match: 'automatic KV headroom requires (?P<needed>\d+) bytes, but only (?P<available>\d+) bytes'
@@ -84,7 +88,8 @@
   match: 'model weights require (?P<needed>\d+) bytes of device memory, but only (?P<available>\d+) bytes'
   title: The model does not fit in the card's free memory.
   cause: Its weights need {needed} and {available} is free, so a smaller context would not help.
-  action: Close programs that use the card, or choose a smaller model; `ninfer-tray profiles fit` shows what fits.
+  action: Close programs that use the card, or choose a smaller model that fits.
+  command: profiles fit
 - code: vram_weights
   match: 'Device budget is smaller than runtime headroom'
   title: The card has almost no free memory.
@@ -95,6 +100,7 @@
   title: The model and its context do not fit in the card's free memory.
   cause: This build does not say by how much.
   action: *free_vram
+  command: profiles fit
   shrink: context
 - code: pinned_memory
   match: 'cudaMallocHost failed|cuda(?:MallocHost|HostAlloc|HostRegister)\b.*cudaErrorMemoryAllocation|Host reservation exceeds available RAM'
@@ -107,12 +113,14 @@
   title: The card ran out of memory.
   cause: An allocation failed.
   action: *free_vram
+  command: profiles fit
   shrink: context
 - code: graph_allowance
   match: 'CUDA Graph .*exceeding the planned allowance'
   title: The engine's CUDA graphs took more of the card's memory than it had planned.
   cause: That comes and goes, as it also counts what other programs take meanwhile, but starting again did not help.
-  action: Set `no-cuda-graph=on` in a copy of the profile (`ninfer-tray profiles copy`), which decodes a little slower.
+  action: Set `no-cuda-graph=on`, which decodes a little slower, in a copy of the profile.
+  command: profiles copy
   retry: true
 - code: ram_short
   match: 'failed to allocate (?:buffer for kv cache|CPU buffer|compute)|insufficient memory \(attempted|std::bad_alloc'
@@ -142,7 +150,8 @@
   match: 'invalid UTF-8 byte|incomplete UTF-8 string'
   title: The engine cannot take a path or name with letters outside ASCII.
   cause: Its Windows builds garble letters such as é, and fail once the model is loaded.
-  action: Find the argument with `ninfer-tray profiles show --command`, and rename it or move it to a folder such as C:\NInfer.
+  action: Rename the file, or move it to a folder such as C:\NInfer. The profile's command line shows which it is.
+  command: profiles show --command
   startup: true
 - code: key_file_unreadable
   match: 'cannot (?:open|read) --api-key-file|--api-key-file is not readable|cannot (?:open|read) .*\bengine\.(?:ini|toml)\b'
@@ -153,13 +162,15 @@
   match: 'durable directory is not a real directory'
   title: The engine refuses the folder for saved conversations.
   cause: A folder on the way to it is a junction, a link or kept by OneDrive.
-  action: &plain_home Run `ninfer-tray quit`, set NINFER_TRAY_HOME to an ordinary folder on a local drive, such as C:\NInfer, and set up there; `ninfer-tray models add PATH` keeps your model.
+  action: &plain_home Quit NInfer Tray, set NINFER_TRAY_HOME to an ordinary folder on a local drive, such as C:\NInfer, and set up there. To keep your model, add it there.
+  command: models add PATH
   startup: true
 - code: checkpoint_folder_refused
   match: 'durable path requires a local drive'
   title: The engine refuses the folder for saved conversations.
   cause: It is on a network share, and the engine needs a local drive with a letter.
   action: *plain_home
+  command: models add PATH
   startup: true
 - code: stop_event_exists
   match: 'stop event already exists'
@@ -172,12 +183,14 @@
   match: 'NInfer v2 artifact is not supported|NInfer artifact v1 is no longer supported'
   title: The model file is in an older format than this engine reads.
   cause: The same file name has been published in three formats.
-  action: Run `ninfer-tray setup` to get an engine and a model that belong together.
+  action: Run set-up to get an engine and a model that belong together.
+  command: setup
 - code: model_too_new
   match: 'artifact magic is not NInfer v'
   title: The model file is in a newer format than this engine reads, or is not a NInfer model.
   cause: The same file name has been published in three formats.
-  action: Use a newer engine, or run `ninfer-tray setup` to get an engine and a model that belong together.
+  action: Use a newer engine, or run set-up to get an engine and a model that belong together.
+  command: setup
 - code: model_unrecognised
   match: 'expected NInfer v3 entry magic|invalid magic characters'
   title: The file is not a model that this engine reads.
@@ -187,17 +200,20 @@
   match: 'extends beyond the file|shorter than the v\d prefix|entry length differs from directory|not within the file bounds'
   title: The model file is incomplete.
   cause: Its download was probably cut short.
-  action: Download it again with `ninfer-tray models add`, which resumes and checks it.
+  action: Add it again, which resumes the download and checks it.
+  command: models add
 - code: model_changed
   match: 'model artifact changed after install|model (?:size|hash|sha-?256) mismatch'
   title: The model file is not the one that was installed.
   cause: It is partial, or was replaced by another format of the same name.
-  action: Run `ninfer-tray setup` to fetch the pinned file again.
+  action: Run set-up to fetch the pinned file again.
+  command: setup
 - code: model_missing
   match: 'open immutable file: (?:No such file|The system cannot find|The filename)'
   title: The engine could not find the model file.
   cause: If the file is there, the engine garbled its path, which has letters outside ASCII or is over 260 characters long.
-  action: Move it to a folder such as C:\NInfer, and choose it with `ninfer-tray config set model PATH`.
+  action: Move it to a folder such as C:\NInfer, and choose it there.
+  command: config set model PATH
 - code: model_unreadable
   match: 'open immutable file: (?P<name>.+)'
   title: The engine could not open the model file.
@@ -207,7 +223,8 @@
   match: '(?:\bopen|CreateFileW) (?P<path>.+?): (?:No such file|The system cannot find)|failed to open GGUF file'
   title: The engine could not find the model file.
   cause: It was moved or deleted, or a wrapper script runs the engine where the path means nothing.
-  action: Choose the file again with `ninfer-tray config set model PATH`.
+  action: Choose the file again.
+  command: config set model PATH
   startup: true
 - code: model_extension
   match: 'NInfer accepts only \.ninfer artifacts'
@@ -218,12 +235,14 @@
   match: "artifact identity '(?P<name>.+?)' has no registered target|unknown model architecture"
   title: This engine does not know the model.
   cause: The model is newer than the build, or its weights are for another kind of card.
-  action: Use a newer engine, or run `ninfer-tray setup` to get an engine and a model that belong together.
+  action: Use a newer engine, or run set-up to get an engine and a model that belong together.
+  command: setup
 - code: model_has_dflash2
   match: 'artifact object was not consumed by the selected target: (?P<name>\S+)'
   title: The model file holds a part that this engine does not know.
   cause: The build is older than the file's {name}.
-  action: Use a newer engine, or the model revision without DFlash2 that `ninfer-tray setup` downloads for this lane.
+  action: Use a newer engine, or the model revision without DFlash2, which set-up downloads.
+  command: setup
 - code: model_lacks_component
   match: 'missing component (?P<name>\w+)'
   title: The model file has no {name} part.
@@ -250,12 +269,14 @@
   match: 'requires compute capability (?P<name>[\d.]*\d)'
   title: This engine was built for another generation of card.
   cause: It needs compute capability {name}.
-  action: &right_build Run `ninfer-tray setup`, which offers the builds for your card.
+  action: &right_build Run set-up, which offers the builds for your card.
+  command: setup
 - code: wrong_gpu
   match: 'no kernel image is available|cudaErrorNoKernelImageForDevice'
   title: This engine was built for another generation of card.
   cause: It holds no code that this card and driver can run.
   action: *right_build
+  command: setup
 - code: driver_too_old
   match: 'unsupported toolchain|cudaErrorUnsupportedPtxVersion'
   title: The NVIDIA driver is too old for this engine.
@@ -265,7 +286,8 @@
   match: 'No packaged CUDA backend supports'
   title: This engine has no part that suits both the driver and the card.
   cause: Its CUDA 13 part, which an RTX 50 card must use, needs driver 580 or later.
-  action: Update the driver. If it is new enough, run `ninfer-tray setup`, which offers the builds for your card.
+  action: Update the driver. If it is new enough, run set-up, which offers the builds for your card.
+  command: setup
 - code: driver_too_old
   match: 'cudaErrorInsufficientDriver|driver version is insufficient|NVIDIA driver is too old|Driver API failed \(code 35\)'
   title: The NVIDIA driver is too old for this engine.
@@ -275,7 +297,8 @@
   match: 'cudaErrorNoDevice|no CUDA devices available|no CUDA-capable device|invalid CUDA device id|CUDA device (?:\d+ )?does not exist|Driver API failed \(code 10[01]\)'
   title: The engine found no NVIDIA card.
   cause: The driver is not loaded, or the chosen card is gone or hidden by CUDA_VISIBLE_DEVICES.
-  action: Check that `nvidia-smi -L` lists the card, then run `ninfer-tray doctor`.
+  action: Check that `nvidia-smi -L` lists the card, then have the doctor check this computer.
+  command: doctor
 - code: cuda_unavailable
   match: 'cudaErrorUnknown|cudaErrorDevicesUnavailable|cudaErrorSystemNotReady|cudaErrorSystemDriverMismatch|cudaErrorInitializationError|CUDA error: unknown error|failed to initialize CUDA|Driver API failed \(code \d+\)'
   title: CUDA could not start.
@@ -295,7 +318,8 @@
   match: 'cudaErrorCooperativeLaunchTooLarge|too many blocks in cooperative launch'
   title: The profile's prefill chunk is too large for this card.
   cause: The card cannot run that many blocks at once, so every long prompt crashes the engine.
-  action: Halve `prefill-chunk` in a copy of the profile (`ninfer-tray profiles copy`), and again if it still crashes.
+  action: Halve `prefill-chunk`, and again if it still crashes, in a copy of the profile.
+  command: profiles copy
 - code: gpu_stalled
   match: 'the device stopped finishing work|cudaErrorLaunchTimeout'
   title: The card stopped finishing its work, so the engine ended itself.
@@ -307,7 +331,8 @@
   match: '(?:unknown|invalid) argument: (?P<name>\S+)'
   title: The engine does not know the argument {name}.
   cause: It is among the profile's extra arguments, or a wrapper script adds it.
-  action: Remove it; `ninfer-tray profiles show` prints the whole command line.
+  action: Remove it from the profile, which shows the whole command line.
+  command: profiles show
 - code: option_refused
   match: 'kv_capacity is outside the usable range'
   title: The KV pool is larger than the requests could ever use.
@@ -322,7 +347,8 @@
   match: '(?P<name>--[a-z][\w-]* (?:\S+ ){0,12}?(?:needs a value|must |requires? |cannot be combined|conflicts with|are mutually exclusive).*|invalid [a-z]+(?:-[a-z]+)+: \S+$|(?<!\S)\S+ \(--[\w-]+\): .+|error while handling argument .+|API key source must .+)'
   title: The engine refused its options.
   cause: It says "{name}".
-  action: Correct the profile; `ninfer-tray profiles show` prints the whole command line.
+  action: Correct the profile, which shows the whole command line.
+  command: profiles show
   startup: true
 
 # Docker
@@ -358,7 +384,8 @@
   match: 'warmup failed \|[^|]*\| (?P<name>.+)'
   title: The engine's first test generation failed.
   cause: It says "{name}".
-  action: Start it again. If that repeats, pick a smaller context and run `ninfer-tray doctor`.
+  action: Start it again. If that repeats, pick a smaller context and have the doctor check this computer.
+  command: doctor
 - code: cuda_failed
   match: '(?:\) failed: (?=cudaError)|CUDA error: )(?P<name>.+)'
   title: A call to the card failed.
@@ -373,19 +400,22 @@
   match: 'inference engine is unavailable|\bservice.unavailable\b|"status":\s*"unavailable"'
   title: The engine is running but can no longer generate.
   cause: It had a fault that it does not recover from.
-  action: Run `ninfer-tray restart`.
+  action: Restart the engine.
+  command: restart
   request: true
 - code: key_refused
   match: 'invalid.api.key'
   title: A request had the wrong key.
   cause: The client's configuration is out of date, or it asks the engine instead of the gateway.
-  action: Run `ninfer-tray omp connect` again, or give the client the output of `ninfer-tray token`.
+  action: Connect the agent again, or give the client the token.
+  command: token
   request: true
 - code: queue_timeout
   match: 'request.queue.timeout'
   title: A request waited too long for its turn.
   cause: More were sent than the profile runs at once, often because of compaction.
-  action: Run `ninfer-tray omp connect`, which limits them. If nothing was running, restart the engine and upgrade it.
+  action: If nothing was running, restart the engine and upgrade it. Otherwise connect Oh My Pi, which limits them.
+  command: omp connect
   request: true
 - code: queue_full
   match: 'server.overloaded'
@@ -403,13 +433,15 @@
   match: 'context.length.exceeded|exceed_context_size_error|exceeds the available context size'
   title: A prompt was longer than the context.
   cause: Oh My Pi compacts and carries on; other clients may not.
-  action: Give the client the context that `ninfer-tray status` shows, or pick a profile with a longer one.
+  action: Pick a profile with a longer context, or give the client the engine's present one.
+  command: status
   request: true
 - code: vision_disabled
   match: 'vision.disabled'
   title: An image was sent to a profile that takes only text.
   cause: The client believes that the model can see.
-  action: Run `ninfer-tray omp connect` again, or pick a profile with `vision`.
+  action: Pick a profile with `vision`, or connect Oh My Pi again.
+  command: omp connect
   request: true
 - code: image_detail
   match: "only input_image detail 'auto' is supported"

@@ -29,9 +29,11 @@ ninfer:
       takes_value: false
       why: It would let web pages use the engine.
     - flags: [port]
-      why: The engine gets a private port. Clients use the gateway's, set with `ninfer-tray config set port N`.
+      why: The engine gets a private port. Clients use the gateway's, which is a setting.
+      command: config set port N
     - flags: [api-key, api-key-file, admin-token]
-      why: The app gives the engine a key of its own. Clients use `ninfer-tray token`.
+      why: The app gives the engine a key of its own. Clients use the token.
+      command: token
     - flags: [config, models-dir, models-preset]
       why: A file of options could open the engine or turn its key off. Put the options in the profile.
     - flags: [request-log-jsonl, request-log-max-mib, request-log-keep, log-stats-interval-ms, stats-interval]
@@ -159,13 +161,16 @@ llama.cpp:
       takes_value: false
       why: It would let other programs or web pages use the engine.
     - flags: [port]
-      why: The engine gets a private port. Clients use the gateway's, set with `ninfer-tray config set port N`.
+      why: The engine gets a private port. Clients use the gateway's, which is a setting.
+      command: config set port N
     - flags: [api-key, api-key-file]
-      why: The app gives the engine a key of its own. Clients use `ninfer-tray token`.
+      why: The app gives the engine a key of its own. Clients use the token.
+      command: token
     - flags: [config, models-dir, models-preset]
       why: A file of options could open the engine or turn its key off. Put the options in the profile.
     - flags: [m, model, mu, model-url, hf, hfr, hf-repo, hff, hf-file, dr, docker-repo]
-      why: The model is a setting. Choose it with `ninfer-tray config set model PATH`.
+      why: The model is a setting, so choose it there.
+      command: config set model PATH
     - flags: ["fim-*", "embd-*-default", "gpt-*-default", "vision-*-default"]
       takes_value: false
       why: That preset chooses its own model and port.

@@ -164,8 +164,8 @@
 
 - id: agent-august
   title: Qwen3.8-27B for agents, on an RTX 4090
-  summary: As wsl-4090, with a second lane that keeps titles and sub-agents away from the conversation's cache.
-  source: pojans/ninfer-4090-setup, with one more lane
+  summary: As wsl-4090, with a second slot that keeps titles and sub-agents away from the conversation's cache.
+  source: pojans/ninfer-4090-setup, with one more slot
   families: [august]
   model: 27b
   max_output_tokens: 8192

@@ -39,6 +39,8 @@ class Option(Struct, frozen=True, forbid_unknown_fields=True):
 class Reserved(Struct, frozen=True, forbid_unknown_fields=True):
     flags: tuple[str, ...]
     why: str
+    command: str | None = None
+    """The command that does what the last sentence of `why` says."""
     takes_value: bool = True
 
 

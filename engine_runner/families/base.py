@@ -176,7 +176,7 @@ class LaunchPlan:
     def explain_exit(self, code: int, last_lines: Sequence[str], served: Served | None = None) -> Problem:
         problem = self.family.explain_exit(code, last_lines, was_ready=served is not None)
         if problem.code in VRAM_CODES and self.memory_advice:
-            return structs.replace(problem, hint=f"{problem.hint} {self.memory_advice}")
+            return problem.with_more(self.memory_advice)
         return problem
 
 

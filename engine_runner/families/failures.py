@@ -10,6 +10,7 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
+from engine_runner.protocol.advice import advice_from, Action
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import abridge
 from engine_runner.protocol.codes import Code
@@ -37,6 +38,7 @@ class Signature(Struct, frozen=True, forbid_unknown_fields=True):
     title: str
     cause: str
     action: str
+    command: str | None = None
     shrink: Literal["context", "host", "suspend"] | None = None
     retry: bool = False
     startup: bool = False
@@ -98,10 +100,10 @@ def explain_exit(
     if by_system := host.explain_exit(code):
         return structs.replace(by_system, details=shown)
     if was_ready and is_fault:
-        return Problem(
+        return Problem.advising(
             Code.ENGINE_FAULT,
             f"The engine had a fault that it cannot recover from, and exited with code {code}.",
-            "`ninfer-tray logs` shows the fault. If it keeps happening, try a newer build.",
+            Action("If it keeps happening, try a newer build. The engine's log shows the fault.", "logs"),
             shown,
         )
     if not was_ready and not any(map(_ALARMING.search, shown)):
@@ -109,10 +111,10 @@ def explain_exit(
         if without_cuda and (known := recognise_line(without_cuda)):
             return known.problem
     where = "Its last messages are below" if shown else "It gave no reason"
-    return Problem(
+    return Problem.advising(
         Code.ENGINE_EXITED,
         f"The engine {_ending(code)}.",
-        f"{where}. `ninfer-tray logs` shows its whole output, and `ninfer-tray doctor` checks the set-up.",
+        Action(f"{where}. The doctor can check the set-up, and the log has the whole output.", "logs"),
         shown,
     )
 
@@ -179,10 +181,10 @@ def _fill(signature: Signature, groups: dict[str, str], line: str) -> Diagnosis:
         needed, shortfall = asked, asked + headroom - available
         # In MiB, because a shortfall can be too small to show in GiB.
         words.update(needed=f"{(asked + headroom) >> 20:,} MiB", available=f"{available >> 20:,} MiB")
-    hint = f"{signature.cause.format_map(words)} {signature.action}"
+    hint = advice_from(f"{signature.cause.format_map(words)} {signature.action}", signature.command)
     return Diagnosis(
         signature,
-        Problem(signature.code, signature.title.format_map(words), hint, (line,)),
+        Problem.advising(signature.code, signature.title.format_map(words), hint, (line,)),
         needed,
         shortfall,
     )

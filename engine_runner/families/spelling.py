@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
+from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.builds import Option, Spelling, vocabulary
 from engine_runner.families.builds import Build, listed_words
 from engine_runner.profiles.options import Options
@@ -63,7 +64,7 @@ def missing_flag(engine: Path, flag: str, reason: str) -> TrayError:
     return TrayError(
         Code.OPTION_UNSUPPORTED,
         f"{engine.name} has no {flag}, which {reason}.",
-        "Choose a profile that `ninfer-tray profiles list` marks as suiting it, or use another build.",
+        Action("Use another build, or choose a profile that suits this one.", "profiles list"),
     )
 
 

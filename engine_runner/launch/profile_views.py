@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.builds import Option, vocabulary
 from engine_runner.launch.fit import is_made_for
 from engine_runner.launch.plan import Planner, Preview
@@ -49,7 +50,7 @@ class ProfileViews:
         active = self._active_id(settings, caller)
         if (profile_id := profile_id or active) is None:
             raise TrayError(
-                Code.UNCONFIGURED, "No profile is in use yet.", "Name one, or run `ninfer-tray setup`."
+                Code.UNCONFIGURED, "No profile is in use yet.", Action("Name one, or run set-up.", "setup")
             )
         stored = self._setups.profiles.get(profile_id)
         preview = problem = None
@@ -161,7 +162,7 @@ def _info(name: str, option: Option) -> OptionInfo:
 def _power_suggestion(profile: Profile, settings: Settings) -> list[Notice]:
     if not (watts := profile.base and profile.base.power_cap_watts) or settings.power_cap_watts:
         return []
-    hint = f"To do the same, run `ninfer-tray config set power_cap_watts {watts}`."
+    hint = Action("You can do the same.", f"config set power_cap_watts {watts}")
     return [
-        Notice(Code.POWER_CAP_SUGGESTED, f"Its publisher caps the card at {watts} W while serving.", hint)
+        Notice.advising(Code.POWER_CAP_SUGGESTED, f"Its publisher caps the card at {watts} W while serving.", hint)
     ]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from engine_runner.protocol.advice import RUN_SETUP, Action
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.families.base import reply_limit
 from engine_runner.families.builds import Build, Builds, find_engine
@@ -47,7 +48,6 @@ _ENGINE_DEFAULT_MS = 30_000
 _PATIENT_MS = 600_000
 """ninfer-all's default, and what most published profiles give."""
 THINKING_BUDGET = "default-thinking-budget"
-_MATCHED_PAIR = "run `ninfer-tray setup` to get an engine and a model that belong together."
 _BLACKWELL = (12, 0)
 _LISTED_DRAFTERS = frozenset({"mtp", "dflash", "dflash2"})
 """Those that a model's header is known to name. DSpine is a file of its own."""
@@ -82,7 +82,7 @@ def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
         reads, needs = (".ninfer", "llama-server") if model.format == "gguf" else ("GGUF", "ninfer-serve")
         raise _mismatch(
             f"{engine.name} reads only {reads} models, and {path.name} is not one.",
-            f"Use {needs} as the engine for this model, or {_MATCHED_PAIR}",
+            f"Use {needs} as the engine for this model",
         )
     if model.format == "gguf":
         return
@@ -102,12 +102,12 @@ def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
         raise _mismatch(
             f"{path.name} is in version {model.version} of the .ninfer format, "
             f"and {engine.name} reads only version {readable}.",
-            f"{fix}, or {_MATCHED_PAIR}",
+            fix,
         )
     if model.version == 2 and "dflash2" in model.components and "dflash2" not in build.flags.get("spec", ""):
         raise _mismatch(
             f"{path.name} includes DFlash2 weights, which make {engine.name} refuse the file.",
-            f"Use a newer engine or the model's revision without DFlash2, or {_MATCHED_PAIR}",
+            f"Use a newer engine or the model's revision without DFlash2",
         )
 
 
@@ -117,7 +117,7 @@ def check_profile_kind(profile: Profile, engine: Path, build: Build) -> None:
         raise TrayError(
             Code.PROFILE_MISMATCH,
             f"The profile {profile.id} is for {meant}, and {engine.name} is {build.kind.name}.",
-            "Choose a profile that `ninfer-tray profiles list` shows as suiting this engine.",
+            Action("Choose a profile that suits this engine.", "profiles list"),
         )
 
 
@@ -153,8 +153,9 @@ def model_cautions(profile: Profile, model: ModelHeader, gpu: Gpu | None) -> Ite
         )
 
 
-def _mismatch(title: str, hint: str) -> TrayError:
-    return TrayError(Code.MODEL_MISMATCH, title, hint)
+def _mismatch(title: str, fix: str) -> TrayError:
+    words = f"{fix}, or run set-up to get an engine and a model that belong together."
+    return TrayError(Code.MODEL_MISMATCH, title, Action(words, "setup"))
 
 
 def _lacks(what: str, change: str) -> TrayError:
@@ -287,7 +288,7 @@ class Setups:
         """
         if not (settings.engine and settings.model):
             raise TrayError(
-                Code.UNCONFIGURED, "No engine and model are set up yet.", "Run `ninfer-tray setup`."
+                Code.UNCONFIGURED, "No engine and model are set up yet.", RUN_SETUP
             )
         environment = caller.environment()
         profile = self.profiles.get(settings.profile) if settings.profile else None

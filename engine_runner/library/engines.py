@@ -8,6 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.lanes import look_up, present_id
 from engine_runner.catalogue.pins import EnginePin, FilePin
 from engine_runner.download.addresses import is_address
@@ -195,7 +196,7 @@ class EngineStore:
             raise TrayError(
                 Code.ENGINE_IN_USE,
                 f"{record.id} is the engine in use.",
-                "Switch to another first, with `ninfer-tray setup` or `ninfer-tray engines upgrade`.",
+                Action("Switch to another first.", "engines upgrade ID"),
             )
         freed, kept = clear_all_but_models(Path(record.folder), set(_installed(record)))
 
@@ -265,7 +266,7 @@ def _with_hashes(pin: EnginePin, work: Work) -> list[FilePin]:
             raise TrayError(
                 Code.NO_CHECKSUM,
                 f"The release's checksum file does not list {volume.name}.",
-                "Download the archive yourself, and run `ninfer-tray engines install PATH`.",
+                Action("Download the archive yourself, and install it from the file.", "engines install PATH"),
             )
         if not is_address(volume.url) and hash_with_progress(Path(volume.url), work) != sha256.lower():
             raise TrayError(

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from engine_runner.protocol.advice import Action
 from engine_runner.formats.text import MAX_TEXT_BYTES, masked, not_utf8, read_text
 from engine_runner.profiles.options import flag_name, option_name, read_arguments, read_changes
 from engine_runner.profiles.pasted import nothing_to_import, read_pasted
@@ -75,9 +76,9 @@ class ProfileEdits:
             title = f"Not imported, because the app decides these itself: {', '.join(pasted.dropped)}."
             notices.append(Notice(Code.IMPORT_DROPPED, title))
         if pasted.model:
-            hint = "Add it with `ninfer-tray models add PATH`."
+            hint = Action("Add it to your models.", "models add PATH")
             notices.append(
-                Notice(Code.IMPORT_MODEL, f"The model {pasted.model} is no part of a profile.", hint)
+                Notice.advising(Code.IMPORT_MODEL, f"The model {pasted.model} is no part of a profile.", hint)
             )
         return notices
 
@@ -98,7 +99,7 @@ class ProfileEdits:
             raise TrayError(
                 Code.PROFILE_IN_USE,
                 f"{path.stem} is the profile in use.",
-                "Choose another with `ninfer-tray profiles use ID` first.",
+                Action("Choose another first.", "profiles use ID"),
             )
         path.unlink()
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
+from engine_runner.protocol.advice import advice_from, Action
 from engine_runner.catalogue.builds import Option, Spelling, vocabulary
 from engine_runner.formats.names import did_you_mean
 from engine_runner.formats.units import whole_number_in
@@ -53,7 +54,7 @@ def refuse_reserved(kind: EngineKind, words: Sequence[str]) -> None:
             name = flag_name(piece)
             if name is not None and (reserved := vocabulary(kind).reservation(name)):
                 flag = piece.partition("=")[0]
-                raise TrayError(Code.RESERVED_OPTION, f"A profile cannot set {flag}.", reserved.why)
+                raise TrayError(Code.RESERVED_OPTION, f"A profile cannot set {flag}.", advice_from(reserved.why, reserved.command))
 
 
 def engine_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -250,7 +251,7 @@ def _unknown(kind: EngineKind, given: str) -> TrayError:
     return TrayError(
         Code.UNKNOWN_OPTION,
         f'There is no option "{given}".',
-        f"{guess}`ninfer-tray profiles options` lists them. Any other flag can go among the extra arguments.",
+        Action(f"{guess}Any other flag can go among the extra arguments. See which options there are.", "profiles options"),
     )
 
 

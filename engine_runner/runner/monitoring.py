@@ -201,7 +201,7 @@ class Monitoring:
             problem = problem_from(error)
             log.warning("Requests are not being recorded. %s", problem.title)
             title = f"Requests are not being recorded. {problem.title}"
-            self._feed.post(Notice(Code.HISTORY_NOT_SAVED, title, problem.hint, "warning"))
+            self._feed.post(Notice.advising(Code.HISTORY_NOT_SAVED, title, problem.advice, "warning"))
 
     def _on_cleared(self) -> None:
         self._last_request = None

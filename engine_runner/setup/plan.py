@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from engine_runner.protocol.advice import Action, preceded
 from engine_runner.catalogue.pins import Lane
 from engine_runner.download.disk import no_room
 from engine_runner.families.builds import Build
 from engine_runner.library.matching import Match, match_lane
-from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection
@@ -137,11 +137,11 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> Iterato
     lane, engine = match.lane, match.engine
     unsuited = why_unsuited(match, findings)
     if match.barred or (unsuited and not force):
+        forcing = "" if match.barred else "To set it up all the same, add --force."
         raise TrayError(
             Code.LANE_UNSUITED,
-            f"The lane {lane.id} does not suit this machine. {match.barred or unsuited}",
-            "`ninfer-tray lanes list` shows those that do."
-            + ("" if match.barred else " To set it up all the same, add --force."),
+            f"The set-up {lane.id} does not suit this machine. {match.barred or unsuited}",
+            preceded(forcing, Action("See which set-ups suit it.", "lanes list")),
         )
     if unsuited:
         yield Notice(Code.LANE_FORCED, "The engine may not run here.", unsuited, "warning")
@@ -150,7 +150,7 @@ def _require_suited(match: Match, findings: Findings, *, force: bool) -> Iterato
             raise TrayError(
                 Code.MISSING_PREREQUISITES,
                 f"{engine.name or engine.id} needs what this machine lacks.",
-                "Install what is listed, then try again. `ninfer-tray setup --force` skips this check.",
+                Action("Install what is listed, then try again. Or skip this check.", "setup --force"),
                 missing,
             )
         yield Notice(Code.LANE_NEEDS, "The engine also needs:", "; ".join(missing), "warning")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.lanes import Catalogue, find
 from engine_runner.catalogue.pins import EnginePin, ModelPin
 from engine_runner.catalogue.script_install import script_layout
@@ -223,7 +224,7 @@ def _existing(kind: str, text: str, caller: Caller, otherwise: Path | str | None
     raise TrayError(
         Code.ENGINE_MISSING if kind == "engine" else Code.MODEL_MISSING,
         f"The {kind} {path} {'is a folder' if path.is_dir() else 'does not exist'}.",
-        f"Give the path of the file itself, or an id from `ninfer-tray {kind}s list`.",
+        Action("Give the path of the file itself, or the id of one that is installed.", f"{kind}s list"),
     )
 
 

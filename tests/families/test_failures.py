@@ -9,6 +9,7 @@ from msgspec import structs
 from engine_runner.families.failures import diagnose, recognise_line, signatures
 from engine_runner.families.known import FAMILIES
 from engine_runner.protocol.serving import Served
+from engine_runner.protocol.advice import words_of
 from tests.families.failure_lines import COOPERATIVE_LAUNCH, EXITS, REQUESTS, WHOLE_LINES
 
 ERAS = (
@@ -27,7 +28,7 @@ def test_every_known_message_becomes_a_title_a_cause_and_an_action():
             known = diagnose(["starting engine", line := era.replace("{}", message), *USAGE])
             assert known, line
             assert (known.problem.code, known.problem.details) == (code, (line,))
-            assert known.signature.action in known.problem.hint
+            assert known.signature.action in words_of(known.problem.advice)
             assert "  " not in known.problem.title + known.problem.hint, "a group was left empty"
         met.append(known.signature)
     for message, code in REQUESTS.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
+from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.lanes import look_up
 from engine_runner.download.hub import search
 from engine_runner.download.work import Work
@@ -105,11 +106,11 @@ class Models:
         findings = await self.services.findings(work.caller)
         if (match := match_for(entry.format or "", findings)) is None:
             title = f"No engine that reads {entry.id} runs on this computer."
-            raise TrayError(Code.MODEL_MISMATCH, title, "`ninfer-tray lanes list` says what each one needs.")
+            raise TrayError(Code.MODEL_MISMATCH, title, Action("See what each set-up needs.", "lanes list"))
         pin = match.engine
         if not allowed and (pin.id not in findings.engines or match.lane.changes_files):
             size = f" ({format_bytes(pin.download_bytes)})" if pin.download_bytes else ""
-            hint = f"`ninfer-tray models use {entry.id} --install` installs it."
+            hint = Action("Install that engine with the model.", f"models use {entry.id} --install")
             harm = f" {CHANGES_FILES}" if match.lane.changes_files else ""
             raise TrayError(Code.ENGINE_NEEDED, f"{entry.id} needs {pin.name or pin.id}{size}.{harm}", hint)
         async with self.services.install_lock(work):
@@ -188,7 +189,7 @@ class Models:
             moving = await asyncio.to_thread(to_move)
             if services.engine_running and any(record.path == settings.model for record in moving):
                 raise TrayError(
-                    Code.MODEL_IN_USE, "The engine has its model open.", "Run `ninfer-tray stop` first."
+                    Code.MODEL_IN_USE, "The engine has its model open.", Action("Stop the engine first.", "stop")
                 )
             for record in moving:
                 await self._move_one(record, await perform(work, partial(copy_model, record, folder, work)))
