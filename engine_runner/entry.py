@@ -68,10 +68,8 @@ def _dispatch(arguments: list[str]) -> int:
         if has_screen() and find_spec("PySide6"):  # `machines install` leaves Qt out
             require_qt_libraries()
             import gui.app
-            from engine_runner.system.autostart import came_from_unmarked_entry
 
-            paths = Paths.current()
-            return gui.app.main(paths, by_hand=not (at_login or came_from_unmarked_entry(paths)))
+            return gui.app.main(Paths.current(), by_hand=not at_login)
     from engine_runner.cli.app import run
 
     return run(arguments or ["quickstart"], _serve)

@@ -24,7 +24,8 @@
   match: 'version .(?P<name>(?:GLIBCX*|CXXABI)_[\d.]+). not found'
   title: This Linux is too old for the engine.
   cause: The build needs {name}.
-  action: Install its archive with `ninfer-tray engines install PATH`, which gives it a newer C library of its own.
+  action: Have NInfer Tray install its archive, which gives it a newer C library of its own.
+  command: engines install PATH
 - code: missing_dll
   match: '\.dll \(Windows error (?:126|127|14001)\)'
   title: The engine needs a DLL that is missing or too old.

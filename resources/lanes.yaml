@@ -305,7 +305,6 @@ engines:
         - ninfer-windows-x64-cuda13[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
         - ninfer-windows-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40} # both back ends in one
       last_named: ninfer-windows-x64-cuda13.4-sm75-80-86-89-120a-{commit}
-    formerly: {ninfer-all-2026-11-12.4-windows-cuda13: "2026-11-12.4"}
     needs: [*visual-cpp]
   - id: ninfer-all-windows-cuda12
     name: ninfer-all for Windows, CUDA 12
@@ -324,7 +323,6 @@ engines:
         - ninfer-windows-x64-cuda12[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
         - ninfer-windows-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40}
       last_named: ninfer-windows-x64-cuda12.9-sm70-75-80-86-89-{commit}
-    formerly: {ninfer-all-2026-11-12.4-windows-cuda12: "2026-11-12.4"}
     needs: [*visual-cpp]
   - id: ninfer-all-linux-cuda13
     name: ninfer-all for Linux, CUDA 13
@@ -343,7 +341,6 @@ engines:
         - ninfer-linux-x64-cuda13[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
         - ninfer-linux-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40}
       last_named: ninfer-linux-x64-cuda13.4-sm75-80-86-89-120a-{commit}
-    formerly: {ninfer-all-2026-11-13.2-linux-cuda13: "2026-11-13.2"}
     needs: &ninfer-all-libraries
       - {name: libstdc++, library: libstdc++.so.6, install: sudo apt-get install libstdc++6}
       - {name: zlib, library: libz.so.1, install: sudo apt-get install zlib1g}
@@ -364,7 +361,6 @@ engines:
         - ninfer-linux-x64-cuda12[.\d]*-sm[\w-]+-[0-9a-f]{7,40}
         - ninfer-linux-x64-cuda12[.\d]*-13[.\d]*-[0-9a-f]{7,40}
       last_named: ninfer-linux-x64-cuda12.9-sm70-75-80-86-89-{commit}
-    formerly: {ninfer-all-2026-11-13.2-linux-cuda12: "2026-11-13.2"}
     needs: *ninfer-all-libraries
 
   - id: ninfer-5060-qwen-0.1.0

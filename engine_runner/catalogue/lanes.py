@@ -29,7 +29,6 @@ class Catalogue:
     lanes: dict[str, Lane]
     """In the order of preference."""
     engines: dict[str, EnginePin]
-    """Also under the ids that they had formerly."""
     models: dict[str, ModelPin]
     omp: dict[str, OmpPin]
     """The newest for each system."""
@@ -70,11 +69,6 @@ def built_in() -> CatalogueFile:
     return load_resource("lanes.yaml", CatalogueFile)
 
 
-def present_id(engine_id: str) -> str:
-    """The id that a built-in engine has now, for one that was recorded when it was installed."""
-    return next((pin.id for pin in built_in().engines if engine_id in pin.formerly), engine_id)
-
-
 def load_catalogue(paths: Paths) -> Catalogue:
     """Blocks on the disk. Raises TrayError for a mistake in one of the user's files."""
     imported = sorted(imports_folder(paths).glob("*.yaml"), key=lambda path: version_key(path.name))
@@ -92,10 +86,9 @@ def without_outdated(imported: CatalogueFile) -> CatalogueFile:
 def combine(layers: Iterable[CatalogueFile]) -> Catalogue:
     layers = list(layers)
     clients = sorted((pin for layer in layers for pin in layer.omp), key=lambda pin: version_key(pin.version))
-    engines = {pin.id: pin for layer in layers for pin in layer.engines}
     catalogue = Catalogue(
         lanes={lane.id: lane for layer in layers for lane in layer.lanes},
-        engines={old: pin for pin in engines.values() for old in pin.formerly} | engines,
+        engines={pin.id: pin for layer in layers for pin in layer.engines},
         models={pin.id: pin for layer in layers for pin in layer.models},
         omp={pin.system: pin for pin in clients},
         model_folders=tuple(folder for layer in layers for folder in layer.model_folders),

@@ -117,8 +117,6 @@ class EnginePin(_Row, frozen=True, kw_only=True):
     checksums: str | None = None
     """The release's own checksum file, for volumes without a sha256."""
     release: ReleasePin | None = None
-    formerly: dict[Id, str] = {}
-    """Ids that still stand for this engine, each with the release that it pinned."""
     source: SourcePin | None = None
     conda: str | None = None
     image: str | None = None

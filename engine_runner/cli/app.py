@@ -36,6 +36,13 @@ def _in_own_words(arguments: list[str]) -> list[str]:
     return arguments
 
 
+def _modules_for(command: str) -> tuple[str, ...]:
+    """The modules that this command needs beside `lifecycle`. Importing them is much of a command's time."""
+    if command in _EVERYDAY:
+        return ()
+    return (command,) if command in _MODULES else _MODULES
+
+
 def run(arguments: list[str], become_runner: Callable[[], None]) -> int:
     """`become_runner` is passed in because commands may not import the runner."""
     arguments = _in_own_words(arguments)
@@ -46,9 +53,8 @@ def run(arguments: list[str], become_runner: Callable[[], None]) -> int:
     )
     app.callback()(_options)
     app.add_typer(lifecycle.app)
-    if arguments[0] not in _EVERYDAY:  # which scripts poll, and which need none of the rest
-        for name in _MODULES:
-            app.add_typer(importlib.import_module(f"engine_runner.cli.{name}").app)
+    for name in _modules_for(arguments[0]):
+        app.add_typer(importlib.import_module(f"engine_runner.cli.{name}").app)
     try:
         app(arguments, prog_name="ninfer-tray", obj=become_runner)
     except SystemExit as ending:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from engine_runner.protocol.advice import RUN_SETUP, Action
 from engine_runner.catalogue.builds import vocabulary
 from engine_runner.families.base import reply_limit
 from engine_runner.families.builds import Build, Builds, find_engine
@@ -30,6 +29,7 @@ from engine_runner.profiles.options import Options, number, read_changes
 from engine_runner.profiles.profile import Profile, Published, published_profiles
 from engine_runner.profiles.rules import check_files, check_rules
 from engine_runner.profiles.store import ProfileStore
+from engine_runner.protocol.advice import RUN_SETUP, Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.metrics import Gpu
@@ -87,7 +87,8 @@ def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
     if model.format == "gguf":
         return
     if path.suffix != ".ninfer":
-        raise _mismatch(
+        raise TrayError(
+            Code.MODEL_MISMATCH,
             f"NInfer opens only files whose names end in .ninfer, in lower case, and this is {path.name}.",
             "Rename the file.",
         )
@@ -107,7 +108,7 @@ def check_pair(engine: Path, build: Build, model: ModelHeader) -> None:
     if model.version == 2 and "dflash2" in model.components and "dflash2" not in build.flags.get("spec", ""):
         raise _mismatch(
             f"{path.name} includes DFlash2 weights, which make {engine.name} refuse the file.",
-            f"Use a newer engine or the model's revision without DFlash2",
+            "Use a newer engine or the model's revision without DFlash2",
         )
 
 
@@ -287,9 +288,7 @@ class Setups:
         Without it, the engine is only glanced at.
         """
         if not (settings.engine and settings.model):
-            raise TrayError(
-                Code.UNCONFIGURED, "No engine and model are set up yet.", RUN_SETUP
-            )
+            raise TrayError(Code.UNCONFIGURED, "No engine and model are set up yet.", RUN_SETUP)
         environment = caller.environment()
         profile = self.profiles.get(settings.profile) if settings.profile else None
         engine_name, model_path = settings.engine, Path(settings.model).expanduser().absolute()

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.protocol.advice import Action
-from engine_runner.catalogue.lanes import look_up, present_id
+from engine_runner.catalogue.lanes import look_up
 from engine_runner.catalogue.pins import EnginePin, FilePin
 from engine_runner.download.addresses import is_address
 from engine_runner.download.disk import folder_bytes, hash_with_progress
@@ -27,6 +26,7 @@ from engine_runner.library.places import (
     walk_unlinked,
 )
 from engine_runner.library.releases import as_pin, find_release, is_release
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import EngineEntry, Release, Removed
@@ -107,12 +107,12 @@ class EngineStore:
         return next((e for e in self._inventory.read().engines.values() if e.path == path), None)
 
     def holding(self, pin: EnginePin, release: Release) -> EngineRecord | None:
-        return next((e for e in self._versions(pin.id) if is_release(e, pin, release)), None)
+        return next((e for e in self._versions(pin.id) if is_release(e, release)), None)
 
     def _versions(self, pin_id: str) -> list[EngineRecord]:
         """The latest to be installed is first."""
         records = reversed(self._inventory.read().engines.values())
-        return [e for e in records if pin_id in (e.pin, present_id(e.pin)) and Path(e.path).is_file()]
+        return [e for e in records if e.pin == pin_id and Path(e.path).is_file()]
 
     def install(
         self, pin: EnginePin, work: Work, *, newest: bool = False, gpu: Gpu | None = None
@@ -160,10 +160,10 @@ class EngineStore:
         downloads = self._folder / f".{pin.id}@{mark}.download"
         # No later run could finish these, as their releases are gone.
         outdated = {*self._folder.glob(f".{pin.id}@*.download")} - {downloads}
-        for folder in (*outdated, *(self._folder / f".{old}.download" for old in pin.formerly)):
+        for folder in outdated:
             shutil.rmtree(folder, ignore_errors=True)
         same_tag = self._inventory.read().engines.get(exact.id)
-        taken = same_tag and not is_release(same_tag, pin, release)
+        taken = same_tag and not is_release(same_tag, release)
         folder = self._folder / (f"{exact.id}-{mark}" if taken else exact.id)
         program = self._install_archive(exact, folder, downloads, work)
         return self._record(pin, exact.name, folder, program, release)
@@ -266,7 +266,9 @@ def _with_hashes(pin: EnginePin, work: Work) -> list[FilePin]:
             raise TrayError(
                 Code.NO_CHECKSUM,
                 f"The release's checksum file does not list {volume.name}.",
-                Action("Download the archive yourself, and install it from the file.", "engines install PATH"),
+                Action(
+                    "Download the archive yourself, and install it from the file.", "engines install PATH"
+                ),
             )
         if not is_address(volume.url) and hash_with_progress(Path(volume.url), work) != sha256.lower():
             raise TrayError(

@@ -32,9 +32,5 @@ def as_pin(pin: EnginePin, release: Release) -> EnginePin:
     )
 
 
-def tag_of(record: EngineRecord, pin: EnginePin) -> str | None:
-    return record.release.tag if record.release else pin.formerly.get(record.pin)
-
-
-def is_release(record: EngineRecord, pin: EnginePin, release: Release) -> bool:
-    return record.release.hashes == release.hashes if record.release else tag_of(record, pin) == release.tag
+def is_release(record: EngineRecord, release: Release) -> bool:
+    return record.release is not None and record.release.hashes == release.hashes

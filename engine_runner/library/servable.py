@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.catalogue.lanes import present_id
 from engine_runner.families.builds import file_stamp
 from engine_runner.formats.model_header.header import as_id
 from engine_runner.formats.names import unused_name
@@ -103,7 +102,7 @@ class ServableModels:
         held, catalogue = self._stores.inventory.read(), self._stores.catalogue()
         if known := held.selections.get(path):
             yield known
-        installed = {present_id(record.pin): record.path for record in held.engines.values()}
+        installed = {record.pin: record.path for record in held.engines.values()}
         model_id = next((record.id for record in held.models.values() if record.path == path), None)
         for lane in (lane for lane in catalogue.lanes.values() if model_id in lane.models):
             with contextlib.suppress(TrayError):

@@ -5,13 +5,13 @@ from pathlib import Path
 
 from msgspec import Struct, structs
 
-from engine_runner.catalogue.lanes import Catalogue, present_id, version_key
+from engine_runner.catalogue.lanes import Catalogue, version_key
 from engine_runner.catalogue.pins import EnginePin
 from engine_runner.download.work import Work
 from engine_runner.formats.document import Document
 from engine_runner.library.install.conda import newest_on_conda
 from engine_runner.library.matching import match_lane, read_computer
-from engine_runner.library.releases import find_release, tag_of
+from engine_runner.library.releases import find_release
 from engine_runner.library.stores import Stores
 from engine_runner.protocol.library import EngineUpdate
 from engine_runner.protocol.setup import Computer
@@ -58,11 +58,9 @@ def check_for_update(stores: Stores, settings: Settings, work: Work) -> EngineUp
     pin = followed_pin(settings, record, catalogue, computer)
     engine = settings.engine or ""
     found = EngineUpdate(engine=engine, name=Path(engine).name, checked_at=time.time())
-    if not (record and pin and _series(present_id(record.pin)) == _series(pin.id)):
+    if not (record and pin and _series(record.pin) == _series(pin.id)):
         return found
-    current = tag_of(record, catalogue.engines.get(record.pin, pin)) or record.id.removeprefix(
-        f"{record.pin}-"
-    )
+    current = record.release.tag if record.release else record.id.removeprefix(f"{record.pin}-")
     found = structs.replace(found, name=pin.name or pin.id, current=current)
     if pin.release:
         release = find_release(pin, work, computer.gpu, longest_wait=10)

@@ -37,6 +37,7 @@ from engine_runner.runner.listener import LoopbackListener
 from engine_runner.runner.model_switch import ModelSwitch
 from engine_runner.runner.monitoring import Monitoring
 from engine_runner.storage.conversation_index import ConversationIndex
+from engine_runner.storage.migrations import migrate
 from engine_runner.system.paths import Paths
 from engine_runner.system.processes import process_tree
 from engine_runner.turns.hurrying import answer_now
@@ -48,6 +49,7 @@ from engine_runner.turns.turn import OpenTurns
 @asynccontextmanager
 async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contact]:
     """A whole runner, reachable through the contact. A Quit sets `finished`."""
+    await asyncio.to_thread(migrate, paths)
     feed = SnapshotFeed(Snapshot(state="stopped", runner_pid=os.getpid()))
     shown, jobs = ShownFeed(feed), Jobs(feed)
     router = Router(jobs)

@@ -68,7 +68,6 @@ class LoopbackCatalogue:
             **dict.fromkeys(("release", "source", "image", "checksums", "min_glibc", "server_sha256")),
             systems=(),
             needs=(),
-            formerly={},
         )
         self._lanes[lane_id] = structs.replace(lane, engines=(name,), **lane_changes)
         self._publish_model(ours.models[lane.models[0]])

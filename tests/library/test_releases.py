@@ -34,7 +34,7 @@ from tests.support.waiting import wait_until
 FIRST, SECOND, THIRD = "2026-11-23.5", "2026-11-24.1", "2026-11-24.2"
 OURS = combine([built_in()])
 PIN = f"ninfer-all-{THIS_OS}-cuda13"
-(OLD_ID,) = OURS.engines[PIN].formerly
+OLD_ID = f"ninfer-all-{'2026-11-12.4' if THIS_OS == 'windows' else '2026-11-13.2'}-{THIS_OS}-cuda13"
 
 
 def publish_names(github, builds=BUILDS, tag=FIRST):
@@ -117,6 +117,7 @@ def test_the_rate_limit_is_gone_round_or_waited_out_or_explained(github):
     assert "cuda13.5" in look_up().assets[0].name
 
     github.closed = {"expanded_assets"}
+    github.limit(seconds=50 * 60 + 25)  # which still reads as 50 minutes on a busy machine
     problem = failure(look_up)
     assert (problem.code, problem.hint[:15]) == ("rate_limited", "Try again in 50")
     publish_names(github)
@@ -224,7 +225,7 @@ def test_an_engine_from_a_dated_pin_stays_its_lanes_engine(app, catalogue, githu
     (app.paths.state / "inventory.json").write_text(json.dumps({"version": 1, "engines": {OLD_ID: record}}))
 
     app.client.run(ApplySetup(RELEASE))
-    assert app.client.run(InstallEngine(OLD_ID)).path == settings(app).engine == old
+    assert app.client.run(InstallEngine(PIN)).path == settings(app).engine == old
     assert not github.requests
     update = app.client.run(CheckEngine())
     assert (update.available, update.latest) == (True, FIRST)

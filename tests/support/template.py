@@ -28,6 +28,7 @@ from tests.support import forks
 _IMPORTED_LATE = (
     "httpx",
     "httpcore",
+    "truststore",
     "keyring",
     "keyring.backends.fail",
     "psutil",

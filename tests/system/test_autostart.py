@@ -7,16 +7,13 @@ import plistlib
 import shutil
 import subprocess
 import sys
-import time
 import uuid
 from pathlib import Path
-from types import SimpleNamespace
 
-import psutil
 import pytest
 
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system.autostart import Autostart, came_from_unmarked_entry
+from engine_runner.system.autostart import Autostart
 from engine_runner.system.autostart.login_files import DesktopEntry, LaunchAgent, SystemdUnit
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import app_command
@@ -164,26 +161,21 @@ def test_a_command_too_long_for_the_run_key_is_refused(registry):
     assert not autostart.enabled()
 
 
-@pytest.mark.parametrize(("logins", "at_login"), [([9000, 20], True), ([9000], False), ([], True)])
-def test_an_earlier_releases_entry_is_marked_and_quiet_soon_after_login(
-    app, monkeypatch, request, logins, at_login
-):
+def test_an_earlier_releases_entry_gains_the_login_flag_and_no_other_does(app, request):
     if sys.platform == "win32":
         request.getfixturevalue("registry")
-    sessions = [SimpleNamespace(started=time.time() - age) for age in logins]
-    monkeypatch.setattr(psutil, "users", lambda: sessions)
     autostart = Autostart(app.paths)
-    assert not came_from_unmarked_entry(app.paths)
+    autostart.add_login_flag()
     assert not autostart.enabled()
     another_copy = ["elsewhere", *app_command(app.paths)[1:]]
     autostart._entry.write(another_copy)
-    assert not came_from_unmarked_entry(app.paths)
+    autostart.add_login_flag()
     assert autostart._entry.runs(another_copy)
 
     autostart._entry.write(app_command(app.paths, windowed=True))
-    assert came_from_unmarked_entry(app.paths) is at_login
-    assert autostart._entry.runs(app_command(app.paths, "--at-login", windowed=True))
-    assert not came_from_unmarked_entry(app.paths)
+    for _ in range(2):
+        autostart.add_login_flag()
+        assert autostart._entry.runs(app_command(app.paths, "--at-login", windowed=True))
 
 
 def test_a_launch_agent_is_marked():

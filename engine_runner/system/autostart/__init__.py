@@ -1,17 +1,13 @@
 """Start at login, by whatever means this system has. Nothing here needs administrator rights."""
 
-import contextlib
 import hashlib
 import sys
-import time
 from typing import Literal, Protocol
 
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import AT_LOGIN, app_command
-
-_LOGIN_TAKES_SECONDS = 300
 
 
 class _Entry(Protocol):
@@ -51,12 +47,10 @@ class Autostart:
         except OSError as error:
             raise self._refusal(error) from error
 
-    def unmarked(self) -> bool:
-        """Whether it is on and runs this very program, but without the command's last word."""
-        return self.enabled() and self._entry.runs(self._command[:-1])
-
-    def mark(self) -> None:
-        self._entry.amend(self._command[:-1], self._command)
+    def add_login_flag(self) -> None:
+        """Add the command's last word to an entry that is on, and runs this very program without it."""
+        if self.enabled() and self._entry.runs(self._command[:-1]):
+            self._entry.amend(self._command[:-1], self._command)
 
     def disable(self) -> None:
         try:
@@ -101,23 +95,3 @@ def starts_at_login(paths: Paths) -> bool:
 
 def login_entries(paths: Paths) -> dict[str, Autostart]:
     return {"tray": Autostart(paths), "runner": Autostart(paths, headless=True)}
-
-
-def came_from_unmarked_entry(paths: Paths) -> bool:
-    """Whether such an entry may have made this launch. It gets its mark, so that this is guessed once."""
-    entry, unmarked = Autostart(paths), False
-    with contextlib.suppress(OSError, TrayError):  # an entry that cannot be changed is no reason not to open
-        if unmarked := entry.unmarked():
-            entry.mark()
-    return unmarked and not _logged_in_long_ago()
-
-
-def _logged_in_long_ago() -> bool:
-    """False where the system keeps no record of logins."""
-    import psutil
-
-    try:
-        latest = max((session.started for session in psutil.users()), default=None)
-    except OSError:
-        return False
-    return latest is not None and time.time() - latest > _LOGIN_TAKES_SECONDS
