@@ -169,6 +169,7 @@ def test_the_install_folder_gets_a_warning(stores, tmp_path):
     assert model_move.prepare_folder(tmp_path, stores.paths) == ()
 
 
+@pytest.mark.fresh_interpreter  # so that the worker is the runner's child
 def test_pause_crash_move_resume_and_cancel(app, server, standin, tmp_path):
     content = noise(14 * MIB)
     request = AddModel(server.put("a.ninfer", content), sha256(content).upper())

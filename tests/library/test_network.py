@@ -18,7 +18,7 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import AddModel, CheckEngine, ListDownloads
 from tests.support.waiting import alive, wait_until
 
-pytestmark = pytest.mark.network
+pytestmark = [pytest.mark.network, pytest.mark.fresh_interpreter]
 
 MIB = 2**20
 

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import subprocess
 
 import httpx
 import psutil
@@ -13,7 +14,6 @@ from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.storage.settings_file import SettingsFile
 from engine_runner.system.paths import Paths
 from engine_runner.system.relaunch import app_command
-from tests.support import forks
 from tests.support.ports import reserved_port
 from tests.support.waiting import alive, wait_until
 
@@ -31,11 +31,13 @@ class App:
         return app_command(self.paths, *map(str, arguments))
 
     def cli(self, *arguments, check=True, input=None, env=None, cwd=None, timeout=200):
-        result = forks.run(
+        result = subprocess.run(
             self.command(*arguments),
             input=input or "",
             env={**self.env, "PYTHONIOENCODING": "utf-8", **(env or {})},
             cwd=cwd,
+            capture_output=True,
+            encoding="utf-8",
             timeout=timeout,
         )
         assert "Traceback" not in result.stderr, result.stderr

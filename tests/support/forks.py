@@ -1,22 +1,22 @@
-"""Starting the app's commands and runners cheaply, as forks of `tests/support/template.py`.
+"""Starting the app's commands, runners and workers cheaply, as forks of `tests/support/template.py`.
 
-A fork is a real process that runs the real entry point. Only the importing is shared. A new interpreter is
-started instead on other systems than Linux, for a test marked `fresh_interpreter`, with `--no-forks`, and
-whenever a variable is set that Python reads as it starts.
+A fork is a real process that runs the real entry point, with the caller's pipes. Only the importing is
+shared, and it is the template's child, not the caller's. A new interpreter is started instead on other
+systems than Linux, for a test marked `fresh_interpreter`, with `--no-forks`, and whenever a variable is set
+that Python reads as it starts.
 """
 
 import contextlib
+import inspect
 import json
 import os
-import signal
+import select
 import socket
 import subprocess
 import sys
 import tempfile
 import threading
 from pathlib import Path
-
-from engine_runner.system.host import host
 
 _CHECKOUT = Path(__file__).resolve().parents[2]
 _APP = [sys.executable, "-P", "-m", "engine_runner"]
@@ -27,7 +27,9 @@ _HARMLESS = {
 }
 """A fork can take these up as well as a new interpreter does."""
 _FIRST_ENVIRONMENT = dict(os.environ)
-_spawn_detached = host.spawn_detached
+_Popen = subprocess.Popen
+_PIPES = ("p2cread", "p2cwrite", "c2pread", "c2pwrite", "errread", "errwrite")
+_NUMBER_BYTES = 4
 
 
 class Template:
@@ -48,7 +50,7 @@ class Template:
 
     def _start(self):
         address = str(Path(self._stack.enter_context(tempfile.TemporaryDirectory()), "template"))
-        process = subprocess.Popen(
+        process = _Popen(
             [sys.executable, "-m", "tests.support.template", address],
             cwd=_CHECKOUT,
             env=_FIRST_ENVIRONMENT,
@@ -60,67 +62,78 @@ class Template:
         return address
 
 
-class Fork:
-    """As much of `subprocess.Popen` as the app and the tests use."""
+def use_template(find_address):
+    """From now on, fork from the template whose address this gives. With None, start new interpreters."""
+    _ForkingPopen.find_address = find_address
+    subprocess.Popen = _ForkingPopen if find_address else _Popen
 
-    def __init__(self, command, environment, folder, streams):
-        self.returncode = None
+
+def send_number(link, number):
+    link.sendall(number.to_bytes(_NUMBER_BYTES, signed=True))
+
+
+def _receive_number(link):
+    received = link.recv(_NUMBER_BYTES, socket.MSG_WAITALL)
+    assert received, "the template process has gone"
+    return int.from_bytes(received, signed=True)
+
+
+class _ForkingPopen(_Popen):
+    """Replaces the three places where `Popen` asks the system to start a process and how it ended."""
+
+    find_address = None
+    _link = None
+    """For a fork, the connection on which the template will give its wait status."""
+
+    def _execute_child(self, *arguments):
+        asked = inspect.signature(super()._execute_child).bind(*arguments).arguments
+        environment = dict(os.environ if asked["env"] is None else asked["env"])
+        if not _can_fork(asked, environment):
+            super()._execute_child(*arguments)
+            return
+        request = {
+            "arguments": [os.fspath(word) for word in asked["args"][len(_APP) :]],
+            "environment": {name: os.fspath(value) for name, value in environment.items()},
+            "folder": str(Path(asked["cwd"] or "").absolute()),
+        }
+        given = (asked["p2cread"], asked["c2pwrite"], asked["errwrite"])
+        streams = [own if stream == -1 else stream for own, stream in enumerate(given)]
         self._link = socket.socket(socket.AF_UNIX)
-        self._link.connect(_find_template())
-        socket.send_fds(self._link, [b"\n"], [stream.fileno() for stream in streams])
-        request = {"arguments": command[len(_APP) :], "environment": dict(environment), "folder": str(folder)}
+        self._link.connect(_ForkingPopen.find_address())
+        socket.send_fds(self._link, [b"\n"], streams)
         self._link.sendall(json.dumps(request).encode() + b"\n")
-        self._answers = self._link.makefile("rb")
-        self.pid = int(self._answers.readline())
+        self.pid = _receive_number(self._link)
+        self._child_created = True
+        self._close_pipe_fds(*(asked[name] for name in _PIPES))
 
-    def wait(self, timeout=None):
-        """Once only. If the time runs out, the process is killed."""
-        with self._link, self._answers:
-            self._link.settimeout(timeout)
+    def _try_wait(self, wait_flags):
+        if self._link is None:
+            return super()._try_wait(wait_flags)
+        if not select.select([self._link], [], [], 0 if wait_flags & os.WNOHANG else None)[0]:
+            return 0, 0
+        with self._link:
+            return self.pid, _receive_number(self._link)
+
+    def _internal_poll(self, **options):
+        if self._link is None:
+            return super()._internal_poll(**options)
+        if self._waitpid_lock.acquire(blocking=False):
             try:
-                self.returncode = int(self._answers.readline())
-            except BaseException:
-                os.kill(self.pid, signal.SIGKILL)
-                raise
+                if self.returncode is None:
+                    pid, status = self._try_wait(os.WNOHANG)
+                    if pid:
+                        self._handle_exitstatus(status)
+            finally:
+                self._waitpid_lock.release()
         return self.returncode
 
 
-_find_template = None
-
-
-def use_template(find_address):
-    """From now on, fork from the template whose address this gives. With None, start new interpreters."""
-    global _find_template
-    _find_template = find_address
-    host.spawn_detached = _fork_detached if find_address else _spawn_detached
-
-
-def run(command, *, input, env, cwd, timeout):
-    """Like `subprocess.run`, with the output captured as UTF-8 text."""
-    if not _can_fork(command, env):
-        return subprocess.run(
-            command, input=input, env=env, cwd=cwd, timeout=timeout, capture_output=True, encoding="utf-8"
-        )
-    with contextlib.ExitStack() as stack:
-        streams = [stack.enter_context(tempfile.TemporaryFile("w+", encoding="utf-8")) for _ in range(3)]
-        stdin, stdout, stderr = streams
-        stdin.write(input)
-        stdin.seek(0)
-        code = Fork(command, env, Path(cwd or "").absolute(), streams).wait(timeout)
-        stdout.seek(0)
-        stderr.seek(0)
-        return subprocess.CompletedProcess(command, code, stdout.read(), stderr.read())
-
-
-def _fork_detached(command, folder, output):
-    if not _can_fork(command, os.environ):
-        return _spawn_detached(command, folder, output)
-    with Path(os.devnull).open("rb") as nothing:
-        return Fork(command, os.environ, folder, (nothing, output, output))
-
-
-def _can_fork(command, environment):
+def _can_fork(asked, environment):
+    command = asked["args"]
+    if not isinstance(command, list) or command[: len(_APP)] != _APP:
+        return False
+    if asked["preexec_fn"] or asked["pass_fds"] or asked["process_group"] != -1:
+        return False
     changed = set(environment.items()) ^ set(_FIRST_ENVIRONMENT.items())
     names = {name for name, _ in changed - _HARMLESS} - {"PYTHON_KEYRING_BACKEND"}
-    needs_new_interpreter = any(name.startswith(_READ_AT_START) for name in names)
-    return _find_template is not None and command[: len(_APP)] == _APP and not needs_new_interpreter
+    return not any(name.startswith(_READ_AT_START) for name in names)

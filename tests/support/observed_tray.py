@@ -7,7 +7,6 @@ import json
 import sys
 from pathlib import Path
 
-import psutil
 from PySide6.QtCore import QPoint, QTimer
 from PySide6.QtGui import QAction
 from PySide6.QtWidgets import (
@@ -75,7 +74,6 @@ def main():
         timer.start()
         run(app, icon, *rest)
 
-    psutil.users = list  # when the tester logged in must not matter
     gui.event_loop.run_until_quit = run_observed
     return entry.main()
 

@@ -40,7 +40,7 @@ _CACHED_FUNCTION = type(functools.cache(print))
 
 def main(address):
     _import_the_app()
-    forks.use_template(lambda: address)  # for a command that starts a runner
+    forks.use_template(lambda: address)  # for the runners and workers that a fork starts
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(address)
         listener.listen()
@@ -83,7 +83,7 @@ def _reap():
 
 
 def _answer(connection):
-    """Start the copy, and tell the caller its process id and then its exit code. Never returns."""
+    """Start the copy, and tell the caller its process id and then its wait status. Never returns."""
     try:
         _, streams, _, _ = socket.recv_fds(connection, 1, 3)
         with connection.makefile("rb") as lines:
@@ -93,8 +93,10 @@ def _answer(connection):
             connection.close()
             _become(request, streams)
             os._exit(_run_the_app())
-        connection.sendall(b"%d\n" % pid)
-        connection.sendall(b"%d\n" % os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
+        for stream in streams:
+            os.close(stream)
+        forks.send_number(connection, pid)
+        forks.send_number(connection, os.waitpid(pid, 0)[1])
     except BrokenPipeError:
         pass  # The command that started a runner has ended before it.
     except BaseException:
@@ -130,7 +132,8 @@ def _run_the_app():
         code = 1
     threading._shutdown()
     atexit._run_exitfuncs()
-    sys.stdout.flush()
+    with contextlib.suppress(OSError):
+        sys.stdout.flush()
     sys.stderr.flush()
     return code
 
