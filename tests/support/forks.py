@@ -21,11 +21,7 @@ from pathlib import Path
 _CHECKOUT = Path(__file__).resolve().parents[2]
 _APP = [sys.executable, "-P", "-m", "engine_runner"]
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
-_HARMLESS = {
-    ("PYTHONIOENCODING", "utf-8"),
-    ("PYTHONPATH", str(_CHECKOUT / "tests" / "fake_nvml")),
-}
-"""A fork can take these up as well as a new interpreter does."""
+_FAKE_NVML = str(_CHECKOUT / "tests" / "fake_nvml")
 _FIRST_ENVIRONMENT = dict(os.environ)
 _Popen = subprocess.Popen
 _PIPES = ("p2cread", "p2cwrite", "c2pread", "c2pwrite", "errread", "errwrite")
@@ -134,6 +130,13 @@ def _can_fork(asked, environment):
         return False
     if asked["preexec_fn"] or asked["pass_fds"] or asked["process_group"] != -1:
         return False
-    changed = set(environment.items()) ^ set(_FIRST_ENVIRONMENT.items())
-    names = {name for name, _ in changed - _HARMLESS} - {"PYTHON_KEYRING_BACKEND"}
-    return not any(name.startswith(_READ_AT_START) for name in names)
+    return _start_up_variables(environment) == _start_up_variables(_FIRST_ENVIRONMENT)
+
+
+def _start_up_variables(environment):
+    """Those that Python reads as it starts, without what a fork can take up just as well."""
+    variables = {name: value for name, value in environment.items() if name.startswith(_READ_AT_START)}
+    variables.pop("PYTHON_KEYRING_BACKEND", None)
+    variables.setdefault("PYTHONIOENCODING", "utf-8")
+    variables["PYTHONPATH"] = set(variables.get("PYTHONPATH", "").split(os.pathsep)) - {"", _FAKE_NVML}
+    return variables
