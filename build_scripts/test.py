@@ -1,8 +1,8 @@
 """Install what the tests need, then run every check: `python build_scripts/test.py`.
 
 With arguments, only pytest runs, and gets them; only the beds of the tests that they name are fetched.
-`--fast` runs the static checks and the tests that need no bed. `--everything` adds the suite under Wine, the
-five other real agents, Wayland and LiteLLM. `--yes` answers the question before sudo.
+`--fast` runs the static checks and the tests that need no bed. `--everything` adds what needs Wine or the
+network, the five other real agents, Wayland, LiteLLM and the long runs. `--yes` answers the question before sudo.
 """
 
 import os
@@ -37,7 +37,7 @@ _STATIC_CHECKS = (
     "mypy --platform win32 --cache-dir .mypy_cache/win32",
 )
 _BEDS = ("system", "llama-server", "starter-model", "windows-python", "omp", "wine", "agents", "litellm")
-_ONLY_FOR_EVERYTHING = {"agents", "litellm", "wayland"}
+_ONLY_FOR_EVERYTHING = {"windows-python", "wine", "agents", "litellm", "wayland"}
 _NO_TESTS_COLLECTED = 5
 
 
@@ -79,14 +79,14 @@ def _has_wine_bed() -> bool:
     return sys.platform == "linux" and platform.machine() == "x86_64"
 
 
-def install_command(python: Path, *, wayland: bool = False) -> list[str]:
+def install_command(python: Path, *, wine: bool = True, wayland: bool = False) -> list[str]:
     """Qt's libraries on any Linux, and the beds' programs where there is apt."""
     if sys.platform != "linux":
         return []
     _, command = qt_needs(python, even_without_screen=True)
     if not shutil.which("apt-get"):
         return command
-    wanted = (f"{_DESKTOP} {_WINE}" if _has_wine_bed() else _DESKTOP).split()
+    wanted = (f"{_DESKTOP} {_WINE}" if wine and _has_wine_bed() else _DESKTOP).split()
     if wayland:
         wanted += _WAYLAND.split()
     if os.environ.get("CI"):  # Only there: Debian also starts this server, open to the network.
@@ -114,9 +114,12 @@ def _preparations(
     late = ["wine"] if shutil.which("npm") else ["wine", "omp", "agents"]
     early = [bed for bed in _BEDS if bed not in ("system", *late)]
     needs_packages = {"system", "wayland", *late}.intersection(beds)
-    command = install_command(python, wayland="wayland" in beds) if needs_packages else []
+    command = (
+        install_command(python, wine="wine" in beds, wayland="wayland" in beds) if needs_packages else []
+    )
     reason = "The tests need system packages; without them some are skipped. To install:"
     prefix = system_packages.permission(command, reason, assume_yes) if command else None
+    say("Preparing the test beds. The first time, this takes a few minutes...")
 
     def fetch(some: list[str]) -> None:
         if wanted := [bed for bed in some if bed in beds]:
@@ -137,26 +140,38 @@ def _check_statically(steps: Steps, environment: Environment) -> None:
         steps.run(check.partition(" --cache-dir")[0], [environment.scripts / program, *options])
 
 
-def _test(steps: Steps, python: Path, arguments: list[str], everything: bool) -> None:
-    offline: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python]
-    # Two workers more than there are cores: most tests spend their time waiting for other processes.
-    options = arguments or ["-q", "-n", str(min((os.cpu_count() or 1) + 2, 8)), "--dist", "worksteal"]
-    if not (arguments or everything):
-        options.append("--quick")
-    pytest = ["-m", "pytest", *options, "--network-tests"]
-    fine = (0, _NO_TESTS_COLLECTED)
-    with_network = partial(steps.run, "pytest, with the network", [python, *pytest, "only"], fine=fine)
-    if everything and _has_wine_bed():
-        # Side by side: one waits for downloads and the other for Wine's server, so neither fills the cores.
-        with ThreadPoolExecutor() as pool:
-            running = pool.submit(with_network)
-            steps.run("pytest under Wine", [*offline, "-m", "tests.windows.suite"], live=True)
-        online = running.result()
-    else:
-        online = with_network(live=True)
-    steps.run("pytest, loopback only", [*offline, *pytest, "none"], live=True, fine=(0,) if online else fine)
-    if everything:
-        steps.run("pytest, the other agents", [*offline, *pytest, "none", "--agents"], live=True)
+def _offline(python: Path) -> list[str | Path]:
+    return [python, CHECKOUT / "build_scripts" / "offline.py", python]
+
+
+def _in_parallel() -> list[str]:
+    """Two workers more than there are cores, since many tests wait for other processes."""
+    return ["-q", "-n", str(min((os.cpu_count() or 1) + 2, 8)), "--dist", "worksteal"]
+
+
+def _test_on_loopback(steps: Steps, python: Path, name: str, *selection: str) -> None:
+    steps.run(name, [*_offline(python), "-m", "pytest", *_in_parallel(), *selection], live=True)
+
+
+def _test_chosen(steps: Steps, python: Path, arguments: list[str]) -> None:
+    """Only those marked `network` get the network. One of the two runs may find nothing to do."""
+    pytest = ["-m", "pytest", *arguments, "--network-tests"]
+    may_be_empty = (0, _NO_TESTS_COLLECTED)
+    online = steps.run("pytest, with the network", [python, *pytest, "only"], live=True, fine=may_be_empty)
+    fine = (0,) if online == _NO_TESTS_COLLECTED else may_be_empty
+    steps.run("pytest, loopback only", [*_offline(python), *pytest, "none"], live=True, fine=fine)
+
+
+def _test_everything(steps: Steps, python: Path) -> None:
+    online: list[str | Path] = [python, "-m", "pytest", *_in_parallel(), "--network-tests", "only"]
+    tasks = [partial(steps.run, "pytest, with the network", online, live=not _has_wine_bed())]
+    if _has_wine_bed():
+        under_wine = [*_offline(python), "-m", "tests.windows.suite"]
+        tasks.append(partial(steps.run, "pytest under Wine", under_wine, live=True))
+    # One waits for downloads and the other for Wine's server, so neither fills the cores.
+    _side_by_side(*tasks)
+    _test_on_loopback(steps, python, "pytest, loopback only", "--network-tests", "none")
+    _test_on_loopback(steps, python, "pytest, the other agents", "--network-tests", "none", "--agents")
 
 
 def _side_by_side(*tasks: Callable[[], object]) -> None:
@@ -172,20 +187,19 @@ def main(arguments: list[str]) -> int:
     environment.ensure("dev")
     steps.record("environment", True, started)
 
-    python, check = environment.python, partial(_check_statically, steps, environment)
+    python = environment.python
+    check = partial(_check_statically, steps, environment)
     if arguments == ["--fast"]:
-        quick: list[str | Path] = [python, CHECKOUT / "build_scripts" / "offline.py", python, "-m", "pytest"]
-        _side_by_side(
-            check, partial(steps.run, "pytest, with no bed", [*quick, "-q", "--fast", "-n", "3"], live=True)
-        )
+        _side_by_side(check, partial(_test_on_loopback, steps, python, "pytest, with no bed", "--fast"))
+    elif arguments:
+        _side_by_side(*_preparations(steps, python, _beds_needed(python, arguments), assume_yes))
+        _test_chosen(steps, python, arguments)
+    elif everything:
+        _side_by_side(check, *_preparations(steps, python, {*_BEDS, *_ONLY_FOR_EVERYTHING}, assume_yes))
+        _test_everything(steps, python)
     else:
-        beds = _beds_needed(python, arguments) if arguments else set(_BEDS) - _ONLY_FOR_EVERYTHING
-        tasks = _preparations(
-            steps, python, {*beds, *_ONLY_FOR_EVERYTHING} if everything else beds, assume_yes
-        )
-        say("Preparing the test beds. The first time, this takes a few minutes...")
-        _side_by_side(*(tasks if arguments else (*tasks, check)))
-        _test(steps, python, arguments, everything)
+        _side_by_side(*_preparations(steps, python, set(_BEDS) - _ONLY_FOR_EVERYTHING, assume_yes))
+        _side_by_side(check, partial(_test_on_loopback, steps, python, "pytest", "--quick"))
 
     passed = all(result[1] for result in steps.results)
     say("\n== Summary")

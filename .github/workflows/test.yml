@@ -29,6 +29,7 @@ jobs:
         with:
           python-version: ${{ matrix.python }}
       - run: python build_scripts/test.py
+      - run: python build_scripts/test.py -m network
 
   linux:
     runs-on: ubuntu-latest
