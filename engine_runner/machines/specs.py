@@ -19,6 +19,19 @@ def _invalid(title: str, hint: str) -> TrayError:
 
 
 def checked_spec(spec: MachineSpec) -> MachineSpec:
+    _check_name(spec)
+    for name, value in structs.asdict(spec).items():
+        if isinstance(value, str) and not (value.isprintable() and 0 < len(value) <= _MAX_FIELD_CHARACTERS):
+            raise _invalid(f"The {name} is empty, too long, or holds a control character.", "Correct it.")
+    _check_fields_go_together(spec)
+    if spec.context_tokens is not None and not 256 <= spec.context_tokens <= 2**26:
+        raise _invalid(f"A context cannot have {spec.context_tokens} tokens.", "Give the server's own limit.")
+    if spec.program:
+        _check_program(spec.program, spec)
+    return structs.replace(spec, url=_server_root(spec.url, spec)) if spec.url else spec
+
+
+def _check_name(spec: MachineSpec) -> None:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,39}", spec.name):
         raise _invalid(
             f"{spec.name[:60]!r} cannot be a machine's name.",
@@ -26,9 +39,9 @@ def checked_spec(spec: MachineSpec) -> MachineSpec:
         )
     if spec.name.lower() == LOCAL:
         raise _invalid(f"The name {LOCAL} stands for this computer.", "Choose another.")
-    for name, value in structs.asdict(spec).items():
-        if isinstance(value, str) and not (value.isprintable() and 0 < len(value) <= _MAX_FIELD_CHARACTERS):
-            raise _invalid(f"The {name} is empty, too long, or holds a control character.", "Correct it.")
+
+
+def _check_fields_go_together(spec: MachineSpec) -> None:
     if spec.kind == "local" or (spec.wsl and (spec.url or spec.ssh)):
         raise _invalid("Say where the machine is.", "Give --ssh, or --wsl, or --url with or without --ssh.")
     if spec.url and (spec.program or spec.home):
@@ -37,11 +50,6 @@ def checked_spec(spec: MachineSpec) -> MachineSpec:
         raise _invalid("That machine's own set-up decides the model and context.", "They go with --url.")
     if spec.ssh_config and not spec.ssh:
         raise _invalid("An OpenSSH config needs a destination.", "Add --ssh.")
-    if spec.context_tokens is not None and not 256 <= spec.context_tokens <= 2**26:
-        raise _invalid(f"A context cannot have {spec.context_tokens} tokens.", "Give the server's own limit.")
-    if spec.program:
-        _check_program(spec.program, spec)
-    return structs.replace(spec, url=_server_root(spec.url, spec)) if spec.url else spec
 
 
 def checked_key(key: str | None, spec: MachineSpec) -> str | None:

@@ -49,11 +49,9 @@ class CacheUse:
             self._prefill_tok_s = record.prefill_tok_s or self._prefill_tok_s
         if record.kind == "warm_up" or record.conversation is None:
             return structs.replace(record, cold_cause=None, cold_detail=None)
-        known = self._read.pop(record.conversation, 0)
-        self._read[record.conversation] = known if record.kind == "side" and known else prompt
-        if len(self._read) > _CONVERSATIONS_KEPT:
-            del self._read[next(iter(self._read))]
-        could_be_cached, rate = min(known, prompt), self._prefill_tok_s
+        known = self._note_prompt(record.conversation, prompt, is_side=record.kind == "side")
+        could_be_cached = min(known, prompt)
+        rate = self._prefill_tok_s
         is_cold = cached < (could_be_cached or prompt) / 2
         return structs.replace(
             record,
@@ -62,6 +60,14 @@ class CacheUse:
             lost_seconds=(could_be_cached - cached) / rate if is_cold and known and rate else None,
             saved_seconds=cached / rate if cached and rate else None,
         )
+
+    def _note_prompt(self, conversation: str, tokens: int, *, is_side: bool) -> int:
+        """Remember the conversation's latest prompt, and give the size of the one before it, or 0."""
+        earlier = self._read.pop(conversation, 0)
+        self._read[conversation] = earlier if is_side and earlier else tokens
+        if len(self._read) > _CONVERSATIONS_KEPT:
+            del self._read[next(iter(self._read))]
+        return earlier
 
 
 # Why a turn was slow. Each rule is a pure function that gives evidence and a remedy, said once.
