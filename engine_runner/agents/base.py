@@ -15,6 +15,7 @@ from engine_runner.agents.edits import PROVIDER, Change, EditedText
 from engine_runner.agents.writes import Write
 from engine_runner.formats.text import SavedText
 from engine_runner.formats.yaml.read import line_of
+from engine_runner.protocol.advice import RUN_SETUP
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, ConnectPreview, InForce, ThinkingLevel
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
@@ -76,7 +77,7 @@ class Target:
             )
         if snapshot.error:
             raise TrayError.of(snapshot.error)
-        raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", "Run `ninfer-tray setup` first.")
+        raise TrayError(Code.UNCONFIGURED, "No engine is set up yet.", RUN_SETUP)
 
     @property
     def selector(self) -> str:

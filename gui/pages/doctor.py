@@ -36,8 +36,9 @@ class DoctorPage(Page):
     def _add(self, check: Diagnostic) -> None:
         title = _TITLES.get(check.name, check.name.replace("_", " ").capitalize())
         place = {"fail": self._failures, "warn": self._warnings}.get(check.status, self._checks)
-        words = finding(_VERDICTS[check.status], title, check.detail, check.remedy or "")
-        place.addLayout(row(words, *place_buttons(check.remedy or "")[:1], grow=0))
+        advice = check.action or check.remedy or ""
+        words = finding(_VERDICTS[check.status], title, check.detail, advice)
+        place.addLayout(row(words, *place_buttons(advice)[:1], grow=0))
 
     async def _save_report(self) -> None:
         if path := await choose_path(self, "Save the support bundle", save_as=default_report_name()):

@@ -26,6 +26,7 @@ from engine_runner.flows.asking import Asker
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.flows.run_agent import local_launch
 from engine_runner.formats.text import abridge
+from engine_runner.protocol.advice import SEE_LOG, Action, Advice
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 
@@ -79,7 +80,7 @@ class Skipped(Exception):
     """Its text is the reason."""
 
 
-def _failed(cause: str, remedy: str = "See `ninfer-tray logs`.") -> TrayError:
+def _failed(cause: str, remedy: Advice = SEE_LOG) -> TrayError:
     return TrayError(Code.CHECK_FAILED, cause, remedy)
 
 
@@ -136,7 +137,9 @@ class Checks:
         if (written := file.read_text("utf-8", "replace").removesuffix("\n")) != _FRAGILE_TEXT:
             raise _failed(
                 f"Asked to write {_FRAGILE_TEXT!r} to a file, the agent wrote {written[:80]!r}.",
-                "The engines of August 2026 change tool calls so. `ninfer-tray setup` offers a newer one.",
+                Action(
+                    "The engines of August 2026 change tool calls so. Set-up offers a newer one.", "setup"
+                ),
             )
         return "A file that the model wrote with a tool holds exactly what was asked for."
 
@@ -154,7 +157,7 @@ class Checks:
             raise _failed("The engine's process is the same after a restart.")
         evidence = f"After a restart: {self._recall('restart', *planted)}"
         if stored is None:
-            return f"{evidence} This lane keeps no checkpoints, so the history was read again."
+            return f"{evidence} This set-up keeps no checkpoints, so the history was read again."
         # A right answer also comes from replaying the history. Only reused tokens show a checkpoint.
         usage = self._post("/responses", stored | {"input": _RECALL}).get("usage") or {}
         cached = (usage.get("input_tokens_details") or {}).get("cached_tokens")
@@ -257,7 +260,7 @@ class Checks:
         if turn.providers - {PROVIDER}:
             raise _failed(f"The turn went to {', '.join(sorted(turn.providers))}.", "Report this as a bug.")
         if turn.exit_code or not turn.text:
-            remedy = self.target.size_warning() or "See `ninfer-tray logs`."
+            remedy = self.target.size_warning() or SEE_LOG
             raise _failed(f"Oh My Pi got no answer: {turn.error or 'the reply was empty.'}", remedy)
         return turn
 

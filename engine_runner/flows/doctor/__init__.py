@@ -7,6 +7,7 @@ from msgspec import Struct
 from engine_runner.client import Client
 from engine_runner.flows.doctor import agents, machine, setup
 from engine_runner.flows.doctor.facts import Facts, Finding, Status, gather
+from engine_runner.protocol.advice import Action, action_in
 from engine_runner.protocol.errors import TrayError, problem_from
 
 _CHECKS: dict[str, Callable[[Facts], Finding]] = {
@@ -30,12 +31,19 @@ _CHECKS: dict[str, Callable[[Facts], Finding]] = {
 }
 
 
-class Diagnostic(Struct, frozen=True):
+class Diagnostic(Struct, frozen=True, omit_defaults=True):
     name: str
     status: Status
     detail: str
     remedy: str | None
     """Always given with `warn` and `fail`."""
+    action: Action | None = None
+    """The remedy's words and its command apart, if it has a command."""
+
+    @classmethod
+    def of(cls, name: str, finding: Finding) -> "Diagnostic":
+        remedy = None if finding.remedy is None else str(finding.remedy)
+        return cls(name, finding.status, finding.detail, remedy, action_in(finding.remedy or ""))
 
 
 class Examination(Struct, frozen=True):
@@ -56,7 +64,7 @@ def examine(client: Client, on_check: Callable[[Diagnostic], None] | None = None
                 finding = Finding("skipped", f"The engine is on {active.name}.")
         except (TrayError, OSError) as error:
             finding = Finding.of(problem_from(error))
-        checks.append(Diagnostic(name, finding.status, finding.detail, finding.remedy))
+        checks.append(Diagnostic.of(name, finding))
         if on_check:
             on_check(checks[-1])
     return Examination(all(check.status != "fail" for check in checks), tuple(checks))

@@ -16,6 +16,7 @@ from engine_runner.launch.fit import fit_of_a_restart, without_our_engine
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.resolve import Setup
 from engine_runner.launch.sizing import Ram
+from engine_runner.protocol.advice import Advice
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.operation import Caller
@@ -34,11 +35,11 @@ Status = Literal["pass", "warn", "fail", "skipped"]
 class Finding:
     status: Status
     detail: str
-    remedy: str | None = None
+    remedy: Advice | None = None
 
     @classmethod
     def of(cls, problem: Problem | Notice, status: Status = "fail") -> "Finding":
-        return cls(status, problem.title, problem.hint)
+        return cls(status, problem.title, problem.advice)
 
 
 @dataclass

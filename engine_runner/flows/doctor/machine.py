@@ -20,6 +20,7 @@ from engine_runner.library.places import models_folder
 from engine_runner.library.prerequisites import CUDA_DRIVERS, missing_prerequisites
 from engine_runner.profiles.options import number
 from engine_runner.profiles.variables import gateway_port
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.secrets import Secret, token_record
@@ -48,7 +49,7 @@ def driver(facts: Facts) -> Finding:
     if notice := next(
         (each for each in facts.snapshot.notices if each.code == Code.DRIVER_NEEDS_RESTART), None
     ):
-        return Finding("fail", notice.title, notice.hint)
+        return Finding("fail", notice.title, notice.advice)
     if not facts.snapshot.gpus:
         if facts.needs_card:
             return Finding("fail", "No NVIDIA driver answers, and NInfer needs one.", _UPDATE_DRIVER)
@@ -76,7 +77,7 @@ def card(facts: Facts) -> Finding:
         return Finding.of(problem)
     if not (facts.gpu and facts.snapshot.gpus):
         hidden = "CUDA_VISIBLE_DEVICES names no card." if facts.snapshot.gpus else "No NVIDIA card was found."
-        remedy = "Check that `nvidia-smi -L` lists it, or use llama.cpp: `ninfer-tray setup`."
+        remedy = Action("Check that `nvidia-smi -L` lists it, or set up llama.cpp.", "setup")
         return Finding("fail", hidden, remedy) if facts.needs_card else Finding("skipped", hidden)
     gpu = facts.gpu
     detail = f"{gpu.name or 'An NVIDIA card'} with {format_bytes(gpu.total_bytes)}"
@@ -85,7 +86,7 @@ def card(facts: Facts) -> Finding:
         built_for = facts.pin.compute if facts.pin else ()
         foreign = built_for and float("{}.{}".format(*capability)) not in built_for
         if foreign or (facts.needs_card and capability < _OLDEST_NINFER_CARD):
-            remedy = "Run `ninfer-tray setup`, which offers the builds for this card."
+            remedy = Action("Run set-up, which offers the builds for this card.", "setup")
             return Finding("fail", f"{detail}: the engine is not built for it.", remedy)
     return Finding("pass", f"{detail}.")
 
@@ -107,7 +108,7 @@ def vram(facts: Facts) -> Finding:
     return Finding(
         "warn",
         f"{detail} {who_holds(gpu, others)}".rstrip(),
-        f"{fitting}Close programs that use the card, or see `ninfer-tray profiles fit`.",
+        Action(f"{fitting}Close programs that use the card, or see what fits.", "profiles fit"),
     )
 
 
@@ -136,7 +137,7 @@ def disk(facts: Facts) -> Finding:
             return Finding(
                 "fail" if free < _GIB // 20 else "warn",
                 f"{drive_of(folder)} has {format_bytes(free)} free, and {format_bytes(least)} may be needed.",
-                "Free some space there. `ninfer-tray models list` shows the largest files.",
+                Action("Free some space there. The largest files are the models.", "models list"),
             )
         if folder.exists() and not os.access(folder, os.W_OK):
             return Finding(
@@ -155,7 +156,7 @@ def libraries(facts: Facts) -> Finding:
     proved = facts.build and (not facts.build.family.calibrates or facts.snapshot.state == "ready")
     if facts.pin and not proved:
         if too_old := glibc_obstacle(facts.pin.min_glibc, glibc_version()):
-            remedy = "Use a newer release of your distribution, or run `ninfer-tray setup` for another lane."
+            remedy = Action("Use a newer release of your distribution, or choose another set-up.", "setup")
             return Finding("fail", f"This Linux is too old for the engine. {too_old}", remedy)
         if missing := missing_prerequisites(facts.pin, facts.caller, program=facts.settings.engine):
             return Finding("fail", "The engine needs more than is installed.", "; ".join(missing))
@@ -183,7 +184,7 @@ def ports(facts: Facts) -> Finding:
         return Finding(
             "fail",
             f"The engine listens on {exposed}, where other machines can reach it.",
-            "Take --host out of the wrapper script, then run `ninfer-tray restart`.",
+            Action("Take --host out of the wrapper script, then restart the engine.", "restart"),
         )
     return Finding("pass", f"The gateway is at {snapshot.endpoint}.")
 
@@ -197,15 +198,13 @@ def keyring(facts: Facts) -> Finding:
         token = Secret(paths).read("keyring", _KEYRING_SECONDS)
     except NoKeyring:
         if store == "keyring":
-            remedy = "Run this in your desktop session, or make a new one with `ninfer-tray token --rotate`."
+            remedy = Action("Do this in your desktop session, or make a new token.", "token --rotate")
             return Finding(
                 "fail", f"The token is in {KEYRING_NAME}, which this session cannot reach.", remedy
             )
         return Finding("pass", "There is no keyring, so the token will go in a file that only you can read.")
     if store == "keyring" and token is None:
-        return Finding(
-            "warn", f"The token has gone from {KEYRING_NAME}.", "`ninfer-tray token` makes a new one."
-        )
+        return Finding("warn", f"The token has gone from {KEYRING_NAME}.", Action("Make a new one.", "token"))
     return Finding("pass", ClientToken(paths).location())
 
 
@@ -223,7 +222,9 @@ def machine(facts: Facts) -> Finding:
     if active.kind == "local":
         return _wsl(facts) if inside_wsl() else Finding("pass", "The engine runs on this computer.")
     if active.connection == "closed":
-        return Finding("skipped", f"No runner is there to connect to {active.name}.")
+        return Finding(
+            "skipped", f"The background service is not running, so nothing is connected to {active.name}."
+        )
     if snapshot.error:
         return Finding.of(snapshot.error)
     there = (
@@ -253,7 +254,7 @@ def _wsl(facts: Facts) -> Finding:
         return Finding(
             "warn",
             f"{slow} is on a Windows drive, which WSL reads slowly.",
-            "Keep models under your Linux home folder: `ninfer-tray models move` moves them.",
+            Action("Move the models under your Linux home folder.", "models move"),
         )
     memory = f"WSL's virtual machine has {format_bytes(psutil.virtual_memory().total)} of RAM."
     if facts.fit and facts.fit.ram_fits is False:

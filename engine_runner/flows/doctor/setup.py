@@ -12,6 +12,7 @@ from engine_runner.formats.log_file import log_path, read_log
 from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.units import format_bytes
 from engine_runner.formats.wording import CHANGES_FILES
+from engine_runner.protocol.advice import RUN_SETUP, Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.storage.inventory import Inventory
@@ -46,7 +47,7 @@ def tool_calls(facts: Facts) -> Finding:
         return Finding("skipped", "It needs a working engine.")
     if facts.build.family.rewrites_arguments:
         return Finding(
-            "warn", CHANGES_FILES, "Review the agent's changes, or run `ninfer-tray setup` for a newer one."
+            "warn", CHANGES_FILES, Action("Review the agent's changes, or set up a newer engine.", "setup")
         )
     return Finding("pass", "This engine is not known to change what a tool is given.")
 
@@ -102,7 +103,7 @@ def last_run(facts: Facts) -> Finding:
         return Finding("skipped", "The engine has not run yet.")
     launches = [at for at, line in enumerate(lines) if line.startswith(LAUNCH_MARK)]
     if known := trouble_in_run(lines[launches[-1] + 1 :] if launches else lines, is_whole=bool(launches)):
-        return Finding("warn", f"In the engine's log: {known.problem.title}", known.problem.hint)
+        return Finding("warn", f"In the engine's log: {known.problem.title}", known.problem.advice)
     return Finding("pass", "The engine's latest run logged no known trouble.")
 
 
@@ -113,7 +114,9 @@ def omp(facts: Facts) -> Finding:
         return Finding.of(error.problem, "warn")
     if (version := omp_version(os.environ)) is None:
         return Finding(
-            "warn", "Oh My Pi is there but does not give its version.", "Run `ninfer-tray omp install`."
+            "warn",
+            "Oh My Pi is there but does not give its version.",
+            Action("Install it again.", "omp install"),
         )
     if not facts.settings.configured:
         return Finding("pass", f"Oh My Pi {version}.")
@@ -121,10 +124,10 @@ def omp(facts: Facts) -> Finding:
     if status.state == "connected":
         return Finding("pass", f"Oh My Pi {version} is connected.")
     state = " ".join(status.drift) or "It is not connected."
-    return Finding("warn", f"Oh My Pi {version} is installed. {state}", "Run `ninfer-tray omp connect`.")
+    return Finding("warn", f"Oh My Pi {version} is installed. {state}", Action("Connect it.", "omp connect"))
 
 
 def _not_set_up(facts: Facts, what: str) -> Finding:
     if "settings" in facts.problems:
         return Finding("skipped", "The settings cannot be read.")
-    return Finding("fail", f"No {what} is set up.", "Run `ninfer-tray setup`.")
+    return Finding("fail", f"No {what} is set up.", RUN_SETUP)
