@@ -2,7 +2,8 @@
 
 With arguments, only pytest runs, and gets them; only the beds of the tests that they name are fetched.
 `--fast` runs the static checks and the tests that need no bed. `--everything` adds what needs Wine or the
-network, the five other real agents, Wayland, LiteLLM and the long runs. `--yes` answers the question before sudo.
+network, the five other real agents, Wayland, LiteLLM and the long runs. `--yes` answers the question
+before sudo.
 """
 
 import os
