@@ -10,9 +10,9 @@ from typing import Literal
 
 from msgspec import Struct, structs
 
-from engine_runner.protocol.advice import advice_from, Action
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.text import abridge
+from engine_runner.protocol.advice import Action, advice_from
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.system.host import host

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
 
-from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.builds import Option, Spelling, vocabulary
 from engine_runner.families.builds import Build, listed_words
 from engine_runner.profiles.options import Options
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 

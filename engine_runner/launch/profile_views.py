@@ -2,7 +2,6 @@
 
 from msgspec import structs
 
-from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.builds import Option, vocabulary
 from engine_runner.launch.fit import is_made_for
 from engine_runner.launch.plan import Planner, Preview
@@ -10,6 +9,7 @@ from engine_runner.profiles import variables
 from engine_runner.profiles.options import number
 from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import cautions, check_rules
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller

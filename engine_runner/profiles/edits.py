@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.protocol.advice import Action
 from engine_runner.formats.text import MAX_TEXT_BYTES, masked, not_utf8, read_text
 from engine_runner.profiles.options import flag_name, option_name, read_arguments, read_changes
 from engine_runner.profiles.pasted import nothing_to_import, read_pasted
@@ -14,6 +13,7 @@ from engine_runner.profiles.profile import Profile
 from engine_runner.profiles.rules import check_rules
 from engine_runner.profiles.scripts import split_words
 from engine_runner.profiles.store import ProfileStore, anchor_paths, parse_profile
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from engine_runner.protocol.advice import advice_from, Action
 from engine_runner.catalogue.builds import Option, Spelling, vocabulary
 from engine_runner.formats.names import did_you_mean
 from engine_runner.formats.units import whole_number_in
+from engine_runner.protocol.advice import Action, advice_from
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.serving import EngineKind

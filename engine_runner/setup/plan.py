@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from engine_runner.protocol.advice import Action, preceded
 from engine_runner.catalogue.pins import Lane
 from engine_runner.download.disk import no_room
 from engine_runner.families.builds import Build
 from engine_runner.library.matching import Match, match_lane
+from engine_runner.protocol.advice import Action, preceded
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import Selection

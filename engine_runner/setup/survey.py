@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.lanes import Catalogue, find
 from engine_runner.catalogue.pins import EnginePin, ModelPin
 from engine_runner.catalogue.script_install import script_layout
@@ -22,6 +21,7 @@ from engine_runner.library.places import caller_path, engines_folder, models_fol
 from engine_runner.library.prerequisites import missing_prerequisites
 from engine_runner.library.stores import Stores, selection_of
 from engine_runner.profiles.profile import Profile, published_profiles
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.library import Selection

@@ -8,8 +8,8 @@ from msgspec import structs
 
 from engine_runner.families.failures import diagnose, recognise_line, signatures
 from engine_runner.families.known import FAMILIES
-from engine_runner.protocol.serving import Served
 from engine_runner.protocol.advice import words_of
+from engine_runner.protocol.serving import Served
 from tests.families.failure_lines import COOPERATIVE_LAUNCH, EXITS, REQUESTS, WHOLE_LINES
 
 ERAS = (

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import structs
 
-from engine_runner.protocol.advice import Action
 from engine_runner.catalogue.lanes import look_up
 from engine_runner.download.hub import search
 from engine_runner.download.work import Work
@@ -20,6 +19,7 @@ from engine_runner.library.model_move import copy_model, delete_originals, is_in
 from engine_runner.library.models import describe
 from engine_runner.library.places import caller_path, models_folder
 from engine_runner.library.stores import selection_of
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
