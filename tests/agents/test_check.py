@@ -10,6 +10,7 @@ from engine_runner.protocol.errors import TrayError
 from tests.standin import install_standin
 
 
+@pytest.mark.everything
 def test_every_check_passes_on_a_durable_lane(omp, app, tmp_path):
     engine = install_standin(tmp_path / "engine", family="durable")
     app.configure(engine.executable, engine.model, profile="durable-5090")

@@ -57,6 +57,7 @@ def scene(omp, app, standin):
         yield Scene(app, omp, decoy)
 
 
+@pytest.mark.everything
 def test_an_invalid_models_file_and_a_default_role_that_names_nothing(scene):
     scene.app.cli("omp", "connect")
     with (scene.omp.agent_folder / "models.yml").open("a") as models:
@@ -108,6 +109,7 @@ def test_a_new_token_carries_on_and_a_stopped_engine_shows_our_message_despite_a
     assert scene.decoy.requests == []
 
 
+@pytest.mark.everything
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_the_title_request_of_the_terminal_interface(scene, tmp_path):
     standin = install_standin(tmp_path / "all", "all")  # a build with room for titles

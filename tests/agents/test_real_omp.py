@@ -21,6 +21,7 @@ def connect(app, **choices):
     assert outcome.warnings == ()
 
 
+@pytest.mark.everything
 def test_a_tool_turn_after_a_reboot_keeps_xhigh_and_meets_no_refusal(omp, serving, standin):
     omp.agent_folder.mkdir(parents=True)
     (omp.agent_folder / "models.yml").write_text(MODELS, "utf-8-sig", newline="\r\n")

@@ -77,6 +77,7 @@ def test_it_installs_once_and_again_only_for_a_changed_project(checkout):
     assert "Updating" in fixed.stderr
 
 
+@pytest.mark.everything
 @pytest.mark.skipif(sys.platform == "win32", reason="kills a process group")
 def test_a_first_run_that_was_killed_is_made_again_and_two_at_once_share_the_work(checkout):
     (checkout / "hold").touch()

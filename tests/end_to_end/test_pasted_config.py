@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from tests.end_to_end.test_main_job import OTHER_PROVIDER, QUESTION, last_message
 from tests.support.waiting import wait_until
 
@@ -18,6 +20,7 @@ def clipboard(app):
     return subprocess.check_output([sys.executable, "-c", _PASTE], env=app.env, text=True, timeout=60)
 
 
+@pytest.mark.everything
 def test_real_oh_my_pi_answers_with_the_pasted_config_and_keeps_its_other_provider(
     app, desktop, launch, omp, llama_server, starter_model
 ):

@@ -44,6 +44,7 @@ def test_each_takes_at_most_three_clicks_from_the_tray(app, standin, fake_nvml, 
     assert max(clicks) <= 3
 
 
+@pytest.mark.everything
 def test_a_model_is_found_got_tried_and_left_again_and_upgrade_still_works(
     app, catalogue, github, hub, desktop, launch, tmp_path
 ):

@@ -3,6 +3,8 @@
 import sys
 from types import SimpleNamespace
 
+import pytest
+
 from engine_runner.families.failures import recognise_line
 from engine_runner.flows.doctor.setup import last_run
 from engine_runner.formats.log_file import log_path
@@ -29,6 +31,7 @@ def failed_start(app, standin, line, **behaviour):
     return problem
 
 
+@pytest.mark.everything
 def test_every_line_that_ends_a_launch_gives_its_cause_and_remedy(app, standin):
     app.configure(standin.executable, standin.model, step_down=False)
     for line, (code, remedy) in WHOLE_LINES.items():

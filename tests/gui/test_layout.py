@@ -15,7 +15,13 @@ from tests.support.tour import tour
 JARGON = re.compile(r"(?<![\w/\\.-])(lanes?|runner|durable|`ninfer-tray)(?![\w/\\-])", re.IGNORECASE)
 
 
-@pytest.mark.parametrize("room", [QSize(1366, 720), QSize(960, 492)], ids=["1366x768", "1080p at 200%"])
+@pytest.mark.parametrize(
+    "room",
+    [
+        pytest.param(QSize(1366, 720), id="1366x768", marks=pytest.mark.everything),
+        pytest.param(QSize(960, 492), id="1080p at 200%"),
+    ],
+)
 def test_every_page_and_dialog(app, fake_nvml, tmp_path, open_windows, monkeypatch, room):
     """The room is what Windows' task bar leaves."""
     monkeypatch.setattr(QScreen, "availableSize", lambda _: room)

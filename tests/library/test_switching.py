@@ -98,6 +98,7 @@ def test_a_model_with_no_engine_offers_to_install_one(serving, tmp_path):
     )
 
 
+@pytest.mark.everything
 def test_oh_my_pi_changes_between_two_real_models_in_one_conversation(
     app, omp, llama_server, starter_model, tmp_path
 ):

@@ -21,6 +21,7 @@ def use_desk(app, sshd):
     app.client.call(UseMachine("desk"))
 
 
+@pytest.mark.everything
 def test_real_engine_and_oh_my_pi_from_the_first_tray(app, login, sshd, llama_server, starter_model, omp):
     app.env.update(omp.env, NINFER_OPTIONS='{"threads": 1}')
     login.install()
