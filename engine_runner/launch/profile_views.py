@@ -164,5 +164,7 @@ def _power_suggestion(profile: Profile, settings: Settings) -> list[Notice]:
         return []
     hint = Action("You can do the same.", f"config set power_cap_watts {watts}")
     return [
-        Notice.advising(Code.POWER_CAP_SUGGESTED, f"Its publisher caps the card at {watts} W while serving.", hint)
+        Notice.advising(
+            Code.POWER_CAP_SUGGESTED, f"Its publisher caps the card at {watts} W while serving.", hint
+        )
     ]

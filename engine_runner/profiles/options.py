@@ -54,7 +54,11 @@ def refuse_reserved(kind: EngineKind, words: Sequence[str]) -> None:
             name = flag_name(piece)
             if name is not None and (reserved := vocabulary(kind).reservation(name)):
                 flag = piece.partition("=")[0]
-                raise TrayError(Code.RESERVED_OPTION, f"A profile cannot set {flag}.", advice_from(reserved.why, reserved.command))
+                raise TrayError(
+                    Code.RESERVED_OPTION,
+                    f"A profile cannot set {flag}.",
+                    advice_from(reserved.why, reserved.command),
+                )
 
 
 def engine_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -251,7 +255,10 @@ def _unknown(kind: EngineKind, given: str) -> TrayError:
     return TrayError(
         Code.UNKNOWN_OPTION,
         f'There is no option "{given}".',
-        Action(f"{guess}Any other flag can go among the extra arguments. See which options there are.", "profiles options"),
+        Action(
+            f"{guess}Any other flag can go among the extra arguments. See which options there are.",
+            "profiles options",
+        ),
     )
 
 

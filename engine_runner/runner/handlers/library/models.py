@@ -189,7 +189,9 @@ class Models:
             moving = await asyncio.to_thread(to_move)
             if services.engine_running and any(record.path == settings.model for record in moving):
                 raise TrayError(
-                    Code.MODEL_IN_USE, "The engine has its model open.", Action("Stop the engine first.", "stop")
+                    Code.MODEL_IN_USE,
+                    "The engine has its model open.",
+                    Action("Stop the engine first.", "stop"),
                 )
             for record in moving:
                 await self._move_one(record, await perform(work, partial(copy_model, record, folder, work)))
