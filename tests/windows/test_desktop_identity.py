@@ -1,11 +1,16 @@
-"""Habits of the Windows desktop: the shortcut's identity, a token that roams, and Git's own tar."""
+"""Habits of the Windows desktop: the task bar, the foreground, a token that roams, and the tar of Git."""
 
+import ctypes
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from gui.single_instance import SingleInstance
+from gui.wizard.agent import where_the_icon_is
+from tests.support.waiting import wait_until
 from tests.windows import on_windows
 
 pytestmark = on_windows
@@ -15,6 +20,11 @@ Set link = CreateObject("WScript.Shell").CreateShortcut(WScript.Arguments(0))
 link.TargetPath = "C:\\Windows\\notepad.exe"
 link.Save
 """
+
+
+@pytest.fixture(scope="session")
+def qapp_args():
+    return ["ninfer-tray", "-platform", "offscreen"]
 
 
 def test_the_shortcut_takes_the_identity_of_the_process(tmp_path):
@@ -55,3 +65,22 @@ def test_a_7z_archive_goes_to_the_tar_of_windows_and_not_to_that_of_git_bash(tmp
     monkeypatch.setenv("PATH", str(tmp_path / "Git"))
     monkeypatch.setenv("SYSTEMROOT", str(tmp_path))
     assert Path(_tar_that_reads_7z()) == tmp_path / "System32" / "tar.exe"
+
+
+def test_a_second_launch_lets_the_first_come_forward_before_it_is_asked_to(app, qapp, monkeypatch):
+    happened = []
+    monkeypatch.setattr(
+        ctypes.windll.user32, "AllowSetForegroundWindow", lambda _: happened.append("allowed")
+    )
+    first = SingleInstance(app.paths, by_hand=False)
+    assert first.claim()
+    first.listen(lambda: happened.append("shown"))
+    assert not SingleInstance(app.paths, by_hand=True).claim()
+    wait_until(lambda: qapp.processEvents() or "shown" in happened)
+    first.release()
+    assert happened == ["allowed", "shown"]
+
+
+def test_the_wizard_says_where_windows_hides_a_new_icon():
+    assert "^ arrow" in where_the_icon_is(sys.platform)
+    assert "arrow" not in where_the_icon_is("linux")
