@@ -19,13 +19,13 @@ import aiohttp
 from msgspec import structs
 
 from engine_runner.engine.questions import asking, wait_until_ready
-from engine_runner.engine.saving import BeforeSave, Saving, discard_saved
+from engine_runner.engine.saving import Saving, discard_saved
 from engine_runner.engine.state import BecameReady, Died, Event, Exited, State, Suspended
 from engine_runner.engine.watchdog import Watchdog
 from engine_runner.families.base import LaunchPlan, Listening
 from engine_runner.families.failures import Diagnosis, diagnose
 from engine_runner.families.questions import chat_request
-from engine_runner.families.saving import Ask
+from engine_runner.families.saving import Ask, ReadTokens, SaverServices
 from engine_runner.formats.log_file import LogWriter
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.process import EngineProcess
@@ -91,7 +91,7 @@ class LaunchServices:
     http: aiohttp.ClientSession
     log_path: Path
     index: ConversationIndex
-    before_save: BeforeSave
+    read_tokens: ReadTokens
     spawn: Spawn = EngineProcess.spawn
 
 
@@ -295,7 +295,10 @@ class Attempt:
         served = await wait_until_ready(self._services.http, plan, self._listening)
         if plan.store:
             self._show(LoadProgress("Restoring conversations"))
-            saving = Saving(self._services.http, plan, plan.store, self._services.before_save)
+            quota_bytes = int((self.settings or Settings()).saved_slots_gb * 10**9)
+            ask = asking(self._services.http, plan.url, plan.key)
+            services = SaverServices(ask, self._services.read_tokens, quota_bytes)
+            saving = Saving(plan.family.saver(services, plan.store))
             await saving.saver.open()
             self.saving = saving
         return served

@@ -78,6 +78,11 @@ class Engine:
     async def pause(self, pause: Pause, *, force: bool = False) -> None:
         await self.supervisor.reach(Paused(pause, force))
 
+    def wake(self) -> None:
+        """Begin to wake a sleeping engine, as a request would. A stopped or paused one stays so."""
+        if self.state.want == "sleeping" and not (self.state.pause or self.supervisor.closed):
+            self.supervisor.post(Asked("serving"))
+
     async def resume(self) -> None:
         if self.state.pause:
             await self.supervisor.reach(Resumed())

@@ -4,38 +4,46 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Any
 
-import aiohttp
-
-from engine_runner.engine.questions import asking
 from engine_runner.families.base import LaunchPlan
-from engine_runner.families.saving import Saver
+from engine_runner.families.saving import Reading, Saver
 from engine_runner.protocol.conversations import SavedConversation
 from engine_runner.protocol.snapshot import SaveReport
 from engine_runner.storage import conversations
-from engine_runner.storage.conversations import Store
 
 log = logging.getLogger(__name__)
 
-BeforeSave = Callable[[Saver], Awaitable[None]]
-"""Puts into the engine's cache what the save should find there."""
+HeadFields = Callable[[], Awaitable[tuple[str, dict[str, Any]]]]
+"""Gives a request's route, and its fields with only one short message."""
 
 
 class Saving:
     """Lets one thing at a time happen to the store."""
 
-    def __init__(
-        self, http: aiohttp.ClientSession, plan: LaunchPlan, store: Store, before: BeforeSave
-    ) -> None:
-        self._before = before
-        self.saver = plan.family.saver(asking(http, plan.url, plan.key), store)
+    def __init__(self, saver: Saver) -> None:
+        self.saver = saver
         self._lock = asyncio.Lock()
         self._in_background: asyncio.Task[SaveReport] | None = None
 
+    async def prepare(self, reading: Reading, head: HeadFields | None, *, is_sent: bool) -> str | None:
+        """Bring in what the prompt can go on from, and give what was done. `is_sent` if it follows now."""
+        async with self._lock:
+            swapping = asyncio.create_task(self.saver.swap_in(reading))
+            try:
+                done = await asyncio.shield(swapping)
+            finally:  # half a swap would leave a slot that nobody knows
+                if not swapping.done():
+                    await asyncio.wait([swapping])
+            if head and self.saver.lacks_head(reading):
+                await self.saver.read_head(reading, *await head())
+                done = "its head is read"
+            if is_sent:
+                self.saver.began(reading)
+        return done
+
     async def save(self) -> SaveReport:
         async with self._lock:
-            if self.saver.unsaved:
-                await self._before(self.saver)
             report = await self.saver.save()
         if report.refused:
             log.warning("Saves refused: %d (%s)", report.refused, "; ".join(report.reasons))

@@ -11,7 +11,7 @@ from msgspec import structs
 
 from engine_runner.families.events import Event, SlotReader
 from engine_runner.families.failures import explain_exit
-from engine_runner.families.saving import Ask, Saver
+from engine_runner.families.saving import Saver, SaverServices
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options
 from engine_runner.profiles.profile import Profile
@@ -63,6 +63,10 @@ class Family(ABC):
     """Each lane holds only its last request, so any other can take the cache."""
     forgets_at_cancel: bool = False
     """A dropped request empties its lane. Such a build also gives a new request its lowest idle lane."""
+    has_one_checkpoint: bool = False
+    """A prompt that it has read serves only the turn that goes on with the opening of its reply."""
+    reuses_head: bool = False
+    """A new conversation can go on from the tools and system prompt of another."""
     rewrites_arguments: bool = False
     """Its tool parser trims each value and reads it as JSON, which changes what a tool writes to a file."""
     knows_facts: bool = True
@@ -125,17 +129,7 @@ class Family(ABC):
         """How long it may read a prompt without a sign of life."""
 
     @abstractmethod
-    def saver(self, ask: Ask, store: Store) -> Saver: ...
-
-    async def exact_reading(
-        self, ask: Ask, route: str, fields: dict[str, Any]
-    ) -> tuple[str, dict[str, Any]] | None:
-        """The path and fields of a request that reads this prompt and no further, where there is one."""
-        return None
-
-    def slot_in(self, reply: Any) -> int | None:
-        """The slot that served an `exact_reading`."""
-        return None
+    def saver(self, services: SaverServices, store: Store) -> Saver: ...
 
     def explain_exit(self, code: int, last_lines: Sequence[str], *, was_ready: bool = False) -> Problem:
         return explain_exit(code, last_lines, was_ready=was_ready, is_fault=code == self.fault_exit)

@@ -11,12 +11,24 @@ FAMILIES: dict[FamilyName, Family] = {
     family.name: family
     for family in (
         Ninfer("classic"),
-        Ninfer("august", keeps_one_conversation=True, forgets_at_cancel=True, rewrites_arguments=True),
+        Ninfer(
+            "august",
+            keeps_one_conversation=True,
+            forgets_at_cancel=True,
+            has_one_checkpoint=True,
+            rewrites_arguments=True,
+        ),
         Ninfer("r3090", fault_exit=3, slot_reader=NinferSlots),
-        Ninfer("all", fault_exit=2, calibrates=True),
+        Ninfer("all", fault_exit=2, calibrates=True, reuses_head=True),
         Ninfer("durable"),
         Ninfer("toml"),
-        LlamaCpp("llama.cpp", slot_reader=LlamaSlots, keeps_one_conversation=True, knows_facts=False),
+        LlamaCpp(
+            "llama.cpp",
+            slot_reader=LlamaSlots,
+            keeps_one_conversation=True,
+            reuses_head=True,
+            knows_facts=False,
+        ),
         # vLLM and its like name their context, and turn thinking off, as NInfer does.
         Ninfer("other", knows_facts=False),
     )

@@ -40,7 +40,7 @@ IN_CONFIG = (
 IN_DATA = (
     r"history\.(sqlite(-wal|-shm|-journal)?|damaged)",
     r"prefix-cache/cache\.bin[\w.]*",
-    r"slots/([0-9a-f]{12}-\d+\.(bin|crc32)|saving\.part)",
+    r"slots/([0-9a-f]{12}-(\w+-\d+-[0-9a-f]{12}|\d+)\.(bin|crc32)|saving\.part)",
     r"checkpoints/[0-9a-f]{16}/sessions/[0-9a-f]{64}/**",
     r"omp/v?\d+\.\d+.*/omp(\.exe)?(\.[0-9a-f]{12}\.part(\.json(\.new)?|\.lock)?)?",
 )

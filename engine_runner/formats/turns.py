@@ -32,6 +32,14 @@ _COLD: dict[ColdCause, tuple[str, str]] = {
         "The agent rewrote earlier messages, as it does when it compacts.",
         "Connect with “Keep the cache warm”. A larger context compacts less often.",
     ),
+    "rebuilt": (
+        "The agent wrote its first message anew, as some do when they resume or the date changes.",
+        "Leave the session open, if you will go on with it soon.",
+    ),
+    "resumed": (
+        "The agent resumed a conversation that the engine did not have in this form.",
+        "The turns after it will be faster.",
+    ),
     "unknown": (
         "The engine no longer had it, and the app saw no cause.",
         "If that keeps happening, see the engine's log.",
@@ -116,6 +124,9 @@ def turn_findings(record: RequestRecord) -> list[tuple[str, str]]:
             f" Reading it again took {format_duration(record.lost_seconds)}." if record.lost_seconds else ""
         )
         told.append((f"It was cold. {what}{cost}", remedy))
+    if (record.warming_seconds or 0) >= 1:
+        waited = format_duration(record.warming_seconds)
+        told.append((f"It waited {waited} while the app brought its conversation into the cache.", ""))
     if record.spoiled:
         told.append(explain_spoiled(record.spoiled))
     elif code := record.error_code:

@@ -77,6 +77,7 @@ _ROUTES = (
     Route(("POST",), "/v1/chat/completions", generates=True),
     Route(("POST",), "/v1/responses", generates=True),
     Route(("POST",), "/v1/messages", generates=True),
+    Route(("POST",), "/v1/warm"),
     Route(("POST",), "/v1/responses/input_tokens"),
     Route(("POST",), "/v1/messages/count_tokens"),
     Route(("GET", "DELETE"), f"/v1/responses/{_ID}"),

@@ -20,6 +20,8 @@ unsent     This process could open no more connections.
 TAIL_BYTES = 1024
 """The usage stands within this much of a reply's end."""
 _PROMPT_COUNT = re.compile(rb'"prompt_tokens": ?(\d{1,9})')
+_CACHED_COUNT = re.compile(rb'"cached_tokens": ?(\d{1,9})')
+_INPUT_COUNT = re.compile(rb'"(?:prompt|input)_tokens": ?([1-9]\d{0,8})')
 _OUTPUT_COUNT = re.compile(rb'"(?:completion|output)_tokens": ?(\d{1,9})')
 
 
@@ -41,13 +43,21 @@ class ReplyHead:
 class TokenCounts:
     prompt: int | None = None
     output: int | None = None
+    cached_share: float | None = None
+    """The part of the prompt that came from the cache, from 0 to 1."""
 
     @classmethod
     def in_tail(cls, tail: bytes) -> "TokenCounts":
         """The last counts that the end of a reply states."""
         prompts = _PROMPT_COUNT.findall(tail)
         outputs = _OUTPUT_COUNT.findall(tail)
-        return cls(int(prompts[-1]) if prompts else None, int(outputs[-1]) if outputs else None)
+        inputs = _INPUT_COUNT.findall(tail)
+        cached = _CACHED_COUNT.findall(tail)
+        return cls(
+            prompt=int(prompts[-1]) if prompts else None,
+            output=int(outputs[-1]) if outputs else None,
+            cached_share=int(cached[-1]) / int(inputs[-1]) if cached and inputs else None,
+        )
 
 
 @dataclass(frozen=True)

@@ -107,6 +107,7 @@ def _prompt(
     replies = frozenset(at for at, each in enumerate(dialogue) if each.is_reply)
     tools = _tools_in_the_prompt(parts, marks_cache=marks_cache)
     last = messages[-1]
+    questions = (at for at in range(len(messages), opening, -1) if _is_question(messages[at - 1]))
     return Prompt(
         effort=_effort_checksum(parts, thinking),
         tools=checksum(tools),
@@ -115,12 +116,19 @@ def _prompt(
         before_last_reply=max((at for at in replies if at - 1 not in replies), default=0),
         has_tools=tools not in _NO_TOOLS,
         has_replies=bool(replies),
-        ends_with_user=last.role == "user" and b'"tool_result"' not in last.opening,
+        ends_with_user=_is_question(last),
         aside=_aside(last),
         identity=_identity(request, parts, messages),
         replies=replies,
         thoughts=frozenset(at for at in replies if dialogue[at].holds_thinking),
+        through_last_question=next(questions, opening) - opening,
+        thinking_is_off=(thinking.named_level or thinking.default) == NO_THINKING,
     )
+
+
+def _is_question(message: Message) -> bool:
+    """Whether the user wrote it. On the Messages API, a tool's result has the user's role too."""
+    return message.role == "user" and b'"tool_result"' not in message.opening
 
 
 def _effort_checksum(parts: Body, thinking: AskedThinking) -> int:

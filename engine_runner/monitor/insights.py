@@ -53,12 +53,15 @@ class CacheUse:
         could_be_cached = min(known, prompt)
         rate = self._prefill_tok_s
         is_cold = cached < (could_be_cached or prompt) / 2
+        has_lost = is_cold and known and record.cold_cause != "new"
+        # What a warm-up read while the turn waited for it has saved nothing.
+        saved = max(0.0, cached / rate - (record.warming_seconds or 0)) if cached and rate else None
         return structs.replace(
             record,
             cold_cause=record.cold_cause or "unknown" if is_cold else None,
             cold_detail=record.cold_detail if is_cold else None,
-            lost_seconds=(could_be_cached - cached) / rate if is_cold and known and rate else None,
-            saved_seconds=cached / rate if cached and rate else None,
+            lost_seconds=(could_be_cached - cached) / rate if has_lost and rate else None,
+            saved_seconds=saved,
         )
 
     def _note_prompt(self, conversation: str, tokens: int, *, is_side: bool) -> int:

@@ -11,6 +11,7 @@ from engine_runner.families.events import Finished, Usage
 from engine_runner.protocol.history import OWN_CLIENT, RequestOutcome, RequestRecord
 from engine_runner.protocol.turn_report import TurnReport
 
+_NOTICEABLE_SECONDS = 0.05
 _SETTLE_SECONDS = 0.15
 _AWAIT_ENGINE_SECONDS = 3.0
 _AWAIT_REFUSAL_SECONDS = 0.5
@@ -145,10 +146,11 @@ def _record(turn: TurnReport, finished: Finished | None) -> RequestRecord:
     if finished:
         # The time before the engine took the request is part of the client's wait.
         held = max(0.0, _start_of(finished) - turn.began)
+        queued = max(0.0, held - turn.warming_seconds)
         queue, first_token = finished.usage.queue_seconds, finished.usage.first_token_seconds
         usage = structs.replace(
             finished.usage,
-            queue_seconds=None if queue is None else queue + held,
+            queue_seconds=None if queue is None else queue + queued,
             first_token_seconds=None if first_token is None else first_token + held,
         )
     usage = structs.replace(usage, total_seconds=max(0.0, (turn.ended or 0) - turn.began))
@@ -162,6 +164,7 @@ def _record(turn: TurnReport, finished: Finished | None) -> RequestRecord:
         conversation=turn.conversation,
         kind=turn.kind,
         project=turn.project,
+        warming_seconds=turn.warming_seconds if turn.warming_seconds >= _NOTICEABLE_SECONDS else None,
         cold_cause=turn.cold_cause,
         cold_detail=turn.cold_detail,
         spoiled=turn.spoiled or (finished.spoiled if finished else None),

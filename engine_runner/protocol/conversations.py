@@ -8,7 +8,7 @@ from engine_runner.protocol.operation import CallersOperation, Operation
 from engine_runner.protocol.snapshot import Notice
 
 Keeping = Literal["checkpoints", "slots", "cache_file"]
-"""omp-ninfer's engine saves each conversation, llama.cpp what each of its slots last held, and ninfer-all
+"""omp-ninfer's engine saves each conversation, llama.cpp a slot's file for each, and ninfer-all
 its whole cache in one file."""
 
 NOT_ENCRYPTED = "Saved conversations are not encrypted. Whoever can read your files can recover their text."

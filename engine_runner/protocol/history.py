@@ -21,7 +21,7 @@ RequestKind = Literal["main", "side", "sub_agent", "warm_up"]
 """A turn of the user's conversation; a title, a summary or the like; a sub-agent's turn; or the app's own."""
 ColdCause = Literal[
     "new", "restart", "evicted", "cancelled", "system_changed", "tools_changed", "effort_changed",
-    "history_changed", "unknown",
+    "history_changed", "rebuilt", "resumed", "unknown",
 ]  # fmt: skip
 Spoiled = Literal["loop", "output_limit", "empty", "tool_call_as_text", "stream_error"]
 

@@ -1,7 +1,7 @@
 """`Request`: what the gateway knows of one request. It is read once, and never changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from engine_runner.protocol.history import OWN_CLIENT
@@ -10,6 +10,7 @@ from engine_runner.protocol.identity import Identity
 CHAT = "/v1/chat/completions"
 RESPONSES = "/v1/responses"
 MESSAGES = "/v1/messages"
+WARM = "/v1/warm"
 
 Repair = Literal[
     "tool_call", "end_loop", "cold_restart", "requeue",
@@ -51,6 +52,32 @@ class Prompt:
     """The places in `messages` of the model's replies."""
     thoughts: frozenset[int] = frozenset()
     """The places of those replies that came back with their thinking."""
+    through_last_question: int = 0
+    """How many messages there are up to the last that the user wrote, and with it."""
+    thinking_is_off: bool = False
+
+    @property
+    def head(self) -> tuple[int, int, int]:
+        """All that stands before the first message."""
+        return self.effort, self.tools, self.system
+
+    def begins_with(self, other: "Prompt") -> bool:
+        return self.head == other.head and self.messages[: len(other.messages)] == other.messages
+
+    def first(self, count: int) -> "Prompt":
+        """This prompt with only its first messages."""
+        replies = frozenset(at for at in self.replies if at < count)
+        return replace(
+            self,
+            messages=self.messages[:count],
+            replies=replies,
+            thoughts=self.thoughts & replies,
+            has_replies=bool(replies),
+        )
+
+    def after(self, earlier: tuple[int, ...]) -> "Prompt":
+        """This prompt as it goes on from a stored response, which answered the `earlier` messages."""
+        return replace(self, messages=(*earlier, *self.messages), has_replies=True)
 
 
 @dataclass(frozen=True, kw_only=True)

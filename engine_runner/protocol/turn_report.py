@@ -29,6 +29,8 @@ class TurnReport(Struct, frozen=True, kw_only=True):
     cold_cause: ColdCause | None = None
     """Why it would be cold. Only the engine's figures tell whether it is."""
     cold_detail: str | None = None
+    warming_seconds: float = 0.0
+    """How long it waited for the app's own work on the cache."""
     thinking: bool = False
     answering: bool = False
     spoiled: Spoiled | None = None

@@ -72,7 +72,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             http,
             engine_log,
             index,
-            lambda saver: turns.warmer.read_before_save(saver),
+            lambda fields: turns.swapper.read_tokens(fields),
             spawn,
         )
         engine = Engine(launching, resume.first_state())

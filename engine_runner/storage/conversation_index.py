@@ -136,7 +136,7 @@ def _origin(saved: SavedConversation, epochs: list[_Epoch]) -> Store | None:
     """A checkpoint is placed by its time, since the engine also saves unasked."""
     for epoch in reversed(epochs):
         if saved.kind == "slots":
-            if epoch.store.tag == files.slot_of(saved)[0]:
+            if epoch.store.tag == files.slot_of(saved).tag:
                 return epoch.store
         elif epoch.since <= saved.saved_at + _CLOCK_SLACK_SECONDS:
             return epoch.store

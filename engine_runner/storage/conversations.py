@@ -1,5 +1,6 @@
 """Where one launch keeps its conversations, and how the engine lays them out. No route lists them."""
 
+import array
 import contextlib
 import hashlib
 import re
@@ -14,6 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from engine_runner.protocol.conversations import Keeping, SavedConversation
+from engine_runner.storage.slot_names import SlotName
 from engine_runner.system.files import write_atomically
 from engine_runner.system.host import host
 
@@ -28,9 +30,9 @@ EXACT = "exact prompt"
 """In the identity of a store that can resume only a prompt which was read to its very end and no further."""
 SESSION = re.compile(r"[0-9a-f]{64}")
 CACHE_FILE = Path("prefix-cache", "cache.bin")
-_SLOT_FILE = re.compile(r"[0-9a-f]{12}-\d{1,4}\.bin")
 _SLOT_HEADER = struct.Struct("<4sII")
 """The magic, the format's version and the number of tokens."""
+_SLOT_MAGIC = b"qsgg"
 _CHECKSUM = ".crc32"
 _LONGEST_MANIFEST = 2**20
 
@@ -70,8 +72,8 @@ def saved_in(kind: Keeping, folder: Path) -> list[SavedConversation]:
         with contextlib.suppress(OSError):  # the engine may be replacing it
             if kind == "checkpoints" and SESSION.fullmatch(path.name):
                 found.append(_checkpoint(path))
-            elif kind == "slots" and _SLOT_FILE.fullmatch(path.name):
-                found.append(_slot(path))
+            elif kind == "slots" and (name := SlotName.parse(path.name)):
+                found.append(_slot(path, name))
             elif kind == "cache_file" and path.name == CACHE_FILE.name:
                 facts = path.stat()
                 found.append(
@@ -82,14 +84,20 @@ def saved_in(kind: Keeping, folder: Path) -> list[SavedConversation]:
     return found
 
 
-def slot_name(tag: str, slot: int) -> str:
-    return f"{tag}-{slot}.bin"
+def slot_of(saved: SavedConversation) -> SlotName:
+    name = SlotName.parse(Path(saved.path).name)
+    assert name, "only files with such a name are listed"
+    return name
 
 
-def slot_of(saved: SavedConversation) -> tuple[str, int]:
-    """The tag of the set-up that saved it, and the slot's number."""
-    tag, _, slot = Path(saved.path).stem.partition("-")
-    return tag, int(slot)
+def tokens_in_slot(path: Path) -> list[int]:
+    """The tokens with which a slot's file begins; none if it has another format."""
+    tokens = array.array("i")
+    with path.open("rb") as file:
+        magic, _, count = _SLOT_HEADER.unpack(file.read(_SLOT_HEADER.size).ljust(_SLOT_HEADER.size))
+        with contextlib.suppress(EOFError, ValueError):
+            tokens.fromfile(file, count if magic == _SLOT_MAGIC else 0)
+    return tokens.tolist() if min(tokens, default=0) >= 0 else []
 
 
 def seal_slot(draft: Path, name: str) -> None:
@@ -120,8 +128,12 @@ def remove(saved: SavedConversation) -> None:
     if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
-        path.unlink(missing_ok=True)
-        path.with_suffix(_CHECKSUM).unlink(missing_ok=True)
+        remove_file(path)
+
+
+def remove_file(path: Path) -> None:
+    path.unlink(missing_ok=True)
+    path.with_suffix(_CHECKSUM).unlink(missing_ok=True)
 
 
 def _entries(folder: Path) -> Iterator[Path]:
@@ -147,15 +159,15 @@ def _checkpoint(folder: Path) -> SavedConversation:
     )
 
 
-def _slot(path: Path) -> SavedConversation:
+def _slot(path: Path, name: SlotName) -> SavedConversation:
     with path.open("rb") as file:
         magic, _, tokens = _SLOT_HEADER.unpack(file.read(_SLOT_HEADER.size).ljust(_SLOT_HEADER.size))
     status = path.stat()
     return SavedConversation(
-        id=path.stem,
+        id=name.id,
         kind="slots",
         path=str(path),
         bytes=status.st_size,
         saved_at=status.st_mtime,
-        tokens=tokens if magic == b"qsgg" else None,
+        tokens=tokens if magic == _SLOT_MAGIC else None,
     )

@@ -63,6 +63,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     save_slots: Annotated[
         bool, Meta(description="Whether llama.cpp's conversations are saved to disk: true or false.")
     ] = True
+    saved_slots_gb: Annotated[
+        float, Meta(gt=0, le=100_000, description="The most disk space for llama.cpp's conversations, in GB.")
+    ] = 20
     idle_save_minutes: Annotated[
         float,
         Meta(

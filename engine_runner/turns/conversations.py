@@ -1,15 +1,15 @@
 """Which conversation each request belongs to, and why its turn would be cold. The caller gives the time.
 
-A request carries its whole history, so it continues the conversation whose last prompt it begins with.
-Prompts are compared by checksums of their parts, and no text is kept here.
+An agent that sends its own id for the conversation is believed. For other clients there is only a guess: a
+request carries its whole history, so it continues the conversation whose last prompt it begins with. Prompts
+are compared by checksums of their parts, and no text is kept here.
 """
 
+import hashlib
 import secrets
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from engine_runner.families.base import Family
-from engine_runner.families.known import FAMILIES
-from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.history import OWN_CLIENT, ColdCause, RequestKind
 from engine_runner.protocol.request import Prompt, Request
@@ -19,11 +19,6 @@ _CONVERSATIONS_KEPT = 64
 _RESPONSES_KEPT = 256
 LIVE_SECONDS = 600.0
 """For this long after its last turn, a conversation is likely to have another."""
-_KINDS_IN_WORDS: dict[RequestKind | None, str] = {
-    "main": "another conversation",
-    "side": "a side request",
-    "sub_agent": "a sub-agent",
-}
 
 
 @dataclass(frozen=True)
@@ -32,9 +27,12 @@ class Cold:
 
     cause: ColdCause
     detail: str | None = None
+    is_certain: bool = True
+    """If not, it is shown only once the engine's figures have said that the turn was cold."""
 
     def __str__(self) -> str:
-        return f"cold ({self.cause}: {self.detail})" if self.detail else f"cold ({self.cause})"
+        cause = f"{self.cause}: {self.detail}" if self.detail else self.cause
+        return f"cold ({cause})" if self.is_certain else f"warm, or else cold ({cause})"
 
 
 @dataclass(eq=False)
@@ -43,20 +41,16 @@ class Conversation:
     kind: RequestKind
     prompt: Prompt
     """Of its last turn."""
-    began: float
     used: float
+    cache_lost: Cold | None
+    """Why the engine does not hold it; None while it does. `EngineCache` keeps this up to date."""
     id: str = field(default_factory=lambda: secrets.token_hex(6))
+    project: str | None = None
     size: int = 0
     """Of its last request, in bytes."""
-    launch: int | None = None
-    """The launch of the engine that last read it."""
-    cache_lost: Cold | None = None
-    """What has emptied its cache since then."""
     awaits_tool: bool = False
     summarised: bool = False
     """Its last request asked for a summary, so its next will have another history."""
-    in_protected_slot: bool = False
-    """It is in a slot that new requests take last."""
     loops: int = 0
     """How many of its turns in a row the guard has ended with an error."""
 
@@ -69,6 +63,8 @@ class Placement:
     kind: RequestKind | None = None
     prompt: Prompt | None = None
     """The whole prompt, with the messages of any stored response that the request continues."""
+    continues: bool = False
+    """It begins with the whole of its conversation's last prompt."""
     cold: Cold | None = None
 
     def __str__(self) -> str:
@@ -81,95 +77,105 @@ class Conversations:
     def __init__(self) -> None:
         self._known: dict[str, Conversation] = {}
         """The most recently used is last."""
-        self._responses: dict[str, tuple[Conversation, tuple[int, ...]]] = {}
-        """For each stored response, its conversation and the messages that it answered."""
+        self._responses: dict[str, tuple[Conversation, Prompt]] = {}
+        """For each stored response, its conversation and the prompt that it answered."""
 
-    def live(self, now: float) -> list[Conversation]:
-        return [each for each in self._known.values() if now - each.used < LIVE_SECONDS]
+    def __iter__(self) -> Iterator[Conversation]:
+        return iter(tuple(self._known.values()))
+
+    def of_session(self, session: str) -> Conversation | None:
+        return self._known.get(_id_for(session))
 
     def place(self, request: Request, now: float) -> Placement:
         """Find or begin the request's conversation, and see whether a change of its prompt makes it cold."""
-        prompt = request.prompt
-        if prompt is None:
+        if request.prompt is None:
             return Placement()
-        conversation = None
-        if request.previous_response_id:
-            conversation, earlier = self._responses.get(request.previous_response_id, (None, ()))
-            prompt = replace(prompt, messages=(*earlier, *prompt.messages), has_replies=True)
-        conversation = conversation or self._continued_by(prompt, request.client)
-        if conversation:
-            cause = _first_change(conversation.prompt, prompt)
+        conversation, prompt = self._find(request, request.prompt)
+        is_side = bool(prompt.aside) or prompt.identity.kind == "side"
+        if conversation is None:
+            conversation = self._begin(request, prompt, now)
+            # A title may come before its conversation's first turn, and must not stand in for that.
+            if not (is_side and prompt.identity.session):
+                self._remember(conversation, prompt, request.size, now)
+            return Placement(conversation, "side" if is_side else conversation.kind, prompt)
+        change = _first_change(conversation, prompt)
+        if is_side:
+            conversation.summarised = prompt.aside == "summary"
+            change = change if shared_start(conversation.prompt, prompt) else "new"
+        else:
             if conversation.kind != "main" and self._is_the_users(conversation, prompt, now):
                 conversation.kind = "main"
+            self._remember(conversation, prompt, request.size, now)
+        kind = "side" if is_side else conversation.kind
+        return Placement(conversation, kind, prompt, change is None, Cold(change) if change else None)
+
+    def opened(self, request: Request, prompt: Prompt, now: float) -> Conversation:
+        """Note that an agent has opened a conversation, whose next turn will begin with `prompt`."""
+        conversation, _ = self._find(request, prompt)
+        if conversation is None:
+            conversation = self._begin(request, prompt, now)
+        elif conversation.prompt.begins_with(prompt):
+            return conversation
         else:
-            cause = "unknown" if prompt.has_replies else "new"
-            conversation = Conversation(
-                request.client, self._kind_of_new(request, prompt, now), prompt, now, now
-            )
+            conversation.cache_lost = Cold(_first_change(conversation, prompt) or "resumed")
         self._remember(conversation, prompt, request.size, now)
-        kind = "side" if prompt.aside else conversation.kind
-        return Placement(conversation, kind, prompt, Cold(cause) if cause else None)
+        return conversation
 
-    def delivered(
-        self, placement: Placement, request: Request, lease: Lease, *, crowded: bool
-    ) -> Cold | None:
-        """Note whose cache the request takes as an engine gets it, and give why it will be cold there.
-
-        `crowded` if it cannot have a slot and its memory beside a conversation in a protected slot.
-        """
-        conversation, family = placement.conversation, FAMILIES[lease.served.family]
-        cold = _cold_in_launch(placement, lease.launch)
-        evicted_by = Cold(
-            "evicted", f"{_KINDS_IN_WORDS.get(placement.kind, 'a request')} from {request.client}"
-        )
-        for other in self._known.values():
-            # A build that keeps several conversations loses one only to another of like size.
-            is_large_enough = family.keeps_one_conversation or request.size >= other.size / 2
-            if other is not conversation and is_large_enough and (crowded or not other.in_protected_slot):
-                other.cache_lost = other.cache_lost or evicted_by
-                other.in_protected_slot = False
-        if conversation:
-            is_aside = placement.prompt and placement.prompt.aside
-            conversation.launch = lease.launch
-            conversation.cache_lost = evicted_by if is_aside and family.keeps_one_conversation else None
-        return cold
-
-    def ended(
-        self, placement: Placement, outcome: Outcome, findings: Findings, family: Family | None, now: float
-    ) -> None:
-        """Note how a turn ended. `family` is None if no engine got it."""
+    def ended(self, placement: Placement, outcome: Outcome, findings: Findings, now: float) -> None:
         conversation, prompt = placement.conversation, placement.prompt
         if conversation is None or prompt is None:
             return
-        ended_loop = "end_loop" in findings.repairs
-        if family and family.forgets_at_cancel and (outcome in ("cancelled", "broken") or ended_loop):
-            conversation.cache_lost = Cold("cancelled")
-            conversation.in_protected_slot = False
-        if not prompt.aside:
+        if placement.kind == conversation.kind:
             conversation.used = now
             conversation.awaits_tool = findings.calls_tool
             conversation.loops = conversation.loops + 1 if findings.error_code else 0
         if findings.response_id and outcome == "done":
-            self._responses[findings.response_id] = conversation, prompt.messages
+            self._responses[findings.response_id] = conversation, prompt
             if len(self._responses) > _RESPONSES_KEPT:
                 del self._responses[next(iter(self._responses))]
 
+    def _find(self, request: Request, prompt: Prompt) -> tuple[Conversation | None, Prompt]:
+        """The request's conversation, if it is known, and its whole prompt."""
+        conversation = None
+        if request.previous_response_id:
+            conversation, earlier = self._responses.get(request.previous_response_id, (None, None))
+            prompt = prompt.after(earlier.messages if earlier else ())
+        if session := prompt.identity.session:
+            return self.of_session(session), prompt
+        return conversation or self._continued_by(prompt, request.client), prompt
+
+    def _begin(self, request: Request, prompt: Prompt, now: float) -> Conversation:
+        identity = prompt.identity
+        kind = identity.kind or self._guess_kind(request, prompt, now)
+        cause = Cold("resumed" if prompt.has_replies else "new")
+        conversation = Conversation(request.client, kind, prompt, now, cause, project=identity.project)
+        if identity.session:
+            conversation.id = _id_for(identity.session)
+        return conversation
+
     def _remember(self, conversation: Conversation, prompt: Prompt, size: int, now: float) -> None:
         """Make it the most recently used. Past the limit, the oldest is forgotten, side requests first."""
-        conversation.summarised = prompt.aside == "summary"
-        if not prompt.aside:
-            conversation.prompt = prompt
-            conversation.used = now
-            conversation.size = size
-            conversation.awaits_tool = False
+        conversation.prompt = prompt
+        conversation.project = prompt.identity.project or conversation.project
+        conversation.used = now
+        conversation.size = size
+        conversation.awaits_tool = False
+        conversation.summarised = False
         self._known.pop(conversation.id, None)
         if len(self._known) >= _CONVERSATIONS_KEPT:
             sides = (key for key, each in self._known.items() if each.kind == "side")
             del self._known[next(sides, next(iter(self._known)))]
         self._known[conversation.id] = conversation
 
+    # Guesses, for clients that do not say.
+
     def _continued_by(self, prompt: Prompt, client: str) -> Conversation | None:
-        candidates = [each for each in reversed(self._known.values()) if each.client == client]
+        stated_kind = None if prompt.aside else prompt.identity.kind
+        candidates = [
+            each
+            for each in reversed(self._known.values())
+            if each.client == client and not each.prompt.identity.session and stated_kind in (None, each.kind)
+        ]
         best = max(candidates, key=lambda each: shared_start(each.prompt, prompt), default=None)
         if best and _continues(best.prompt, prompt):
             return best
@@ -182,10 +188,10 @@ class Conversations:
             (each for each in candidates if each.summarised and each.prompt.system == prompt.system), None
         )
 
-    def _kind_of_new(self, request: Request, prompt: Prompt, now: float) -> RequestKind:
+    def _guess_kind(self, request: Request, prompt: Prompt, now: float) -> RequestKind:
         if request.is_own or prompt.aside:
             return "side"
-        mains = [each for each in self.live(now) if each.kind == "main" and each.client == request.client]
+        mains = [each for each in self._live_mains(now) if each.client == request.client]
         if not prompt.has_tools:
             return "side" if any(each.prompt.has_tools for each in mains) else "main"
         waiting = (each for each in mains if each.awaits_tool and each.prompt.system != prompt.system)
@@ -193,15 +199,34 @@ class Conversations:
 
     def _is_the_users(self, conversation: Conversation, prompt: Prompt, now: float) -> bool:
         """Whether somebody has typed into what was taken for a helper, while no other waits for a helper."""
-        waiting = (each for each in self.live(now) if each.kind == "main" and each.awaits_tool)
+        if prompt.identity.kind:
+            return prompt.identity.kind == "main"
+        waiting = (each for each in self._live_mains(now) if each.awaits_tool)
         is_the_apps = conversation.client.startswith(OWN_CLIENT)
         return prompt.has_replies and prompt.ends_with_user and not (is_the_apps or any(waiting))
+
+    def _live_mains(self, now: float) -> list[Conversation]:
+        return [each for each in self if each.kind == "main" and now - each.used < LIVE_SECONDS]
 
 
 def shared_start(earlier: Prompt, later: Prompt) -> int:
     """How many messages the two prompts begin with alike."""
     pairs = enumerate(zip(earlier.messages, later.messages, strict=False))
     return next((at for at, (a, b) in pairs if a != b), min(len(earlier.messages), len(later.messages)))
+
+
+def why_cold(placement: Placement) -> Cold | None:
+    """Why the turn would be cold now: a lost cache explains more than a change late in the prompt does."""
+    changed = placement.cold
+    lost = placement.conversation.cache_lost if placement.conversation else None
+    if changed and (changed.cause != "history_changed" or lost is None or lost.cause == "evicted"):
+        return changed
+    return lost
+
+
+def _id_for(session: str) -> str:
+    """The same after a restart of the app, so that the history and the saved files go on under one name."""
+    return hashlib.sha256(session.encode()).hexdigest()[:12]
 
 
 def _continues(earlier: Prompt, later: Prompt) -> bool:
@@ -211,25 +236,17 @@ def _continues(earlier: Prompt, later: Prompt) -> bool:
     return shared > 0 and (later.has_replies or is_repeated)
 
 
-def _first_change(earlier: Prompt, later: Prompt) -> ColdCause | None:
+def _first_change(conversation: Conversation, later: Prompt) -> ColdCause | None:
     """The first part that differs, in the order in which the parts stand in the engine's prompt."""
+    earlier = conversation.prompt
     if earlier.effort != later.effort:
         return "effort_changed"
     if earlier.tools != later.tools:
         return "tools_changed"
     if earlier.system != later.system:
         return "system_changed"
-    return "history_changed" if shared_start(earlier, later) < len(earlier.messages) else None
-
-
-def _cold_in_launch(placement: Placement, launch: int) -> Cold | None:
-    """Why the turn is cold: a lost cache explains more than a change late in the prompt does."""
-    conversation, changed = placement.conversation, placement.cold
-    if conversation is None or conversation.launch is None:
-        return changed
-    if changed and changed.cause not in ("history_changed", "unknown"):
-        return changed
-    lost = Cold("restart") if conversation.launch != launch else conversation.cache_lost
-    if lost is None or (lost.cause == "evicted" and changed and changed.cause == "history_changed"):
-        return changed
-    return lost
+    shared = shared_start(earlier, later)
+    if shared == len(earlier.messages):
+        return None
+    has_grown = later.has_replies and len(later.messages) >= len(earlier.messages)
+    return "rebuilt" if shared == 0 and has_grown and not conversation.summarised else "history_changed"

@@ -15,7 +15,6 @@ from typing import Protocol
 import aiohttp
 
 from engine_runner.engine.local import Engine
-from engine_runner.families.known import FAMILIES
 from engine_runner.formats.json_values import decoded
 from engine_runner.gateway.delivery import Delivery, ReplyHead
 from engine_runner.gateway.dialects import dialect_of
@@ -30,15 +29,19 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.request import Request
 from engine_runner.storage.settings import Settings
-from engine_runner.turns import adapting, garbled, resending, warm_policy
-from engine_runner.turns.conversations import Conversations
+from engine_runner.turns import adapting, garbled, hints, resending
+from engine_runner.turns.conversations import Conversations, why_cold
 from engine_runner.turns.crashes import Crashes, engine_lost
+from engine_runner.turns.engine_cache import Ending, EngineCache, Use
+from engine_runner.turns.following import LaunchFollower
 from engine_runner.turns.model_queue import ModelQueue
+from engine_runner.turns.swapping import TOKENS_ROUTE, Swapper
 from engine_runner.turns.telling import MissingVision, StoppedAgents
-from engine_runner.turns.turn import OpenTurns, Turn
+from engine_runner.turns.turn import OpenTurns, Turn, clock
 from engine_runner.turns.warmer import Warmer
 
 _CANCELLED = "It was cancelled in NInfer Tray."
+_NO_CONTENT = ReplyHead(status=204, headers={}, is_stream=False, length=0, engine_id=None)
 _NO_CONNECTIONS = "NInfer Tray has too many connections open. Close some clients, and try again."
 
 
@@ -75,11 +78,21 @@ class Pipeline:
         self._garbled = garbled.GarbledRun()
         self._stopped_agents = StoppedAgents(feed, asyncio.get_running_loop().call_later)
         self._missing_vision = MissingVision(feed)
-        self.warmer = Warmer(engine, self._conversations, open_turns, settings, http, self.take)
+        self._cache = EngineCache(self._conversations)
+        self._launches = LaunchFollower(engine, self._cache)
+        self.swapper = Swapper(engine, settings, self.take)
+        self.warmer = Warmer(
+            engine, self._conversations, self._cache, self.swapper, open_turns, settings, self.take
+        )
 
     async def answer(self, request: Request, client: Recipient) -> None:
-        """Take a client's request, as the gateway hands it over."""
-        await self.take(Turn(request), client)
+        """Take a client's request, as the gateway hands it over. Raises Refusal for a faulty hint."""
+        if hints.is_hint(request) and not self._machine.is_another_runner:
+            if self._machine.is_this_computer:
+                self.warmer.take_hint(request)
+            await client.finish(_NO_CONTENT, b"")
+        else:
+            await self.take(Turn(request), client)
 
     async def take(self, turn: Turn, recipient: Recipient) -> None:
         """Run a turn to its end. The recipient gets a reply or an error, unless the task is cancelled."""
@@ -99,9 +112,8 @@ class Pipeline:
     async def _run_stages(self, turn: Turn, recipient: Recipient) -> None:
         """Between `_identify` and `_record`, which `take` runs. `resending` sets the limit to this loop."""
         while True:
-            await self.warmer.wait_for_warm_up(turn)
-            async with self._wait_for_model_and_lease(turn) as lease:
-                await self._prepare_cache(turn, lease)
+            await self._wait_for_warm_up(turn)
+            async with self._wait_for_model_and_lease(turn) as lease, self._prepare_cache(turn, lease):
                 while True:  # each repair is demanded once at most
                     body = await self._adapt(turn, lease)
                     delivery = await self._send_and_guard(turn, lease, body, recipient)
@@ -116,9 +128,14 @@ class Pipeline:
         """Find the turn's conversation. A background turn brings its own."""
         request = turn.request
         if request.generates and not turn.is_background:
-            turn.placement = self._conversations.place(request, time.monotonic())
+            turn.placement = self._conversations.place(request, clock())
             turn.is_recorded = not self._machine.is_another_runner
         turn.tell("%s from %s, %d bytes; %s", request.route, request.client, request.size, turn.placement)
+
+    async def _wait_for_warm_up(self, turn: Turn) -> None:
+        began = clock()
+        await self.warmer.wait_for_warm_up(turn)
+        turn.warming_seconds += clock() - began
 
     @contextlib.asynccontextmanager
     async def _wait_for_model_and_lease(self, turn: Turn) -> AsyncIterator[Lease]:
@@ -140,18 +157,31 @@ class Pipeline:
             turn.tell("another model was loaded meanwhile, so it waits for its own again")
         raise self._model_queue.not_served(turn)
 
-    async def _prepare_cache(self, turn: Turn, lease: Lease) -> None:
-        """Learn why the turn will be cold, and note whose cache it takes."""
+    @contextlib.asynccontextmanager
+    async def _prepare_cache(self, turn: Turn, lease: Lease) -> AsyncIterator[None]:
+        """Restore the turn's conversation if it is saved, learn why it is cold, and note what it evicts."""
         turn.lease = lease
-        if not (turn.request.generates and lease.nearest):
+        request = turn.request
+        if not (request.generates and lease.nearest) or request.route == TOKENS_ROUTE:
+            yield
             return
-        if not turn.is_background:
-            live = self._conversations.live(time.monotonic())
-            crowded = warm_policy.is_crowded(turn, lease.served, live, len(self._open_turns.of_clients))
-            cold = self._conversations.delivered(turn.placement, turn.request, lease, crowded=crowded)
-            turn.placement = replace(turn.placement, cold=cold)
-            turn.tell("goes to launch %d; expected to be %s", lease.launch, cold or "warm")
-        await self.warmer.occupy_first_slot(turn, lease)
+        began = clock()
+        use = Use(turn.placement, request.client, request.size, request.reply_limit)
+        self._cache.follow((lease.url, lease.launch), lease.served, is_restored=False)
+        async with self.swapper.swapped_in(turn, lease) as is_in_a_slot:
+            if not turn.is_background:
+                cold = why_cold(turn.placement) or self._cache.suspicion(use)
+                if cold and is_in_a_slot:
+                    cold = replace(cold, is_certain=False)
+                turn.placement = replace(turn.placement, cold=cold)
+                turn.tell("goes to launch %d; expected to be %s", lease.launch, cold or "warm")
+            await self.warmer.occupy_first_slot(turn, lease)
+            turn.warming_seconds += clock() - began
+            self._cache.delivered(use)
+            try:
+                yield
+            finally:
+                self._cache.ended(use, _ending_of(turn), turn.counts.cached_share)
 
     async def _adapt(self, turn: Turn, lease: Lease) -> bytes:
         adapted = await adapting.adapted_request(turn, lease, self._settings().repairs_off)
@@ -223,9 +253,8 @@ class Pipeline:
         turn.spoiled = turn.spoiled or turn.findings.spoiled
         turn.error_code = turn.error_code or turn.findings.error_code
         if not turn.is_background:
-            family = FAMILIES[turn.lease.served.family] if turn.lease and turn.lease.nearest else None
             outcome = "done" if turn.finished_after_cancel else turn.outcome
-            self._conversations.ended(turn.placement, outcome, turn.findings, family, time.monotonic())
+            self._conversations.ended(turn.placement, outcome, turn.findings, clock())
         turn.tell(
             "%s; error %s, spoiled %s, repairs %s", turn.outcome, turn.error_code, turn.spoiled, turn.repairs
         )
@@ -304,3 +333,11 @@ class Pipeline:
         if restarts:
             turn.add_repairs(["cold_restart"])
             self._feed.post(garbled.RESTARTED)
+
+
+def _ending_of(turn: Turn) -> Ending:
+    """What the turn's last delivery has left in the engine's cache."""
+    if turn.outcome == "refused" or turn.spoiled == "stream_error":
+        return "refused"
+    is_whole = turn.outcome == "done" and "end_loop" not in turn.findings.repairs
+    return "read" if is_whole or turn.finished_after_cancel else "dropped"

@@ -22,6 +22,11 @@ log = logging.getLogger(__name__)
 _numbers = itertools.count(1)
 
 
+def clock() -> float:
+    """The time for the rules in this package. It is the event loop's, so that timers agree with it."""
+    return asyncio.get_running_loop().time()
+
+
 @dataclass(eq=False)
 class Turn:
     """Anyone may read it. Only the pipeline writes to it, with what each stage has returned."""
@@ -39,6 +44,8 @@ class Turn:
     """It is past the wait for its model, so no other model may be loaded for now."""
     lease: Lease | None = None
     """That of the last engine which got the request."""
+    warming_seconds: float = 0.0
+    """How long it has waited for the app's own work on the cache."""
     accepted: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once the engine has taken the request, or the turn has ended without that."""
     engine_id: str | None = None
@@ -78,6 +85,8 @@ class Turn:
 
     def report(self, *, overlapped: bool = False) -> TurnReport:
         cold = self.placement.cold
+        if cold and not (cold.is_certain or self.ended):
+            cold = None
         return TurnReport(
             number=self.number,
             client=self.request.client,
@@ -90,9 +99,10 @@ class Turn:
             overlapped=overlapped,
             kind=self.placement.kind,
             conversation=self.conversation.id if self.conversation else None,
-            project=self.request.prompt.identity.project if self.request.prompt else None,
+            project=self.conversation.project if self.conversation else None,
             cold_cause=cold.cause if cold else None,
             cold_detail=cold.detail if cold else None,
+            warming_seconds=self.warming_seconds,
             thinking=self.findings.thinking,
             answering=self.findings.answering,
             spoiled=self.spoiled,

@@ -1,16 +1,19 @@
 """Each family's saving, against scripted replies for what the engines seldom do."""
 
 import json
+import os
 import struct
 import time
+from pathlib import Path
 
 import pytest
 
-from engine_runner.families.llama_cpp.slot_files import SlotSaver
+from engine_runner.families.llama_cpp.slot_saver import SlotSaver
 from engine_runner.families.ninfer.checkpoints import CheckpointSaver, session_of
+from engine_runner.families.saving import Reading, SaverServices
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.request import Prompt
 from engine_runner.protocol.snapshot import SaveReport
-from engine_runner.storage import conversations
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.conversations import Store
 from engine_runner.system.paths import Paths
@@ -19,7 +22,7 @@ SESSION = "a" * 64
 SLOT = struct.pack("<4sII", b"qsgg", 2, 77) + b"cache"
 
 
-def scripted(kind, store, answer):
+def scripted(kind, store, answer, quota_bytes=2**20):
     """A saver whose engine is `answer(method, path)`, and the calls that it makes."""
     calls = []
 
@@ -27,7 +30,10 @@ def scripted(kind, store, answer):
         calls.append((method, path))
         return answer(method, path)
 
-    return kind(ask, store), calls
+    async def read(_fields):
+        return True
+
+    return kind(SaverServices(ask, read, quota_bytes), store), calls
 
 
 @pytest.fixture
@@ -87,22 +93,28 @@ def slots_of(paths, model):
     return store
 
 
-async def save_a_slot(store, status=200):
+def reading_of(number):
+    prompt = Prompt(0, 0, 0, messages=(number,))
+    return Reading(f"{number:012x}", prompt, will_go_on=True, has_ended=True, has_output=True)
+
+
+async def save_a_slot(store, status=200, *, number=1, **quota):
     def answer(method, _path):
         if method == "GET":
             return 200, [{"id": 0, "id_task": 5}, {"id": 1}]
         (store.folder / "saving.part").write_bytes(SLOT if status == 200 else b"half")
         return status, {"n_saved": 77} if status == 200 else {"error": {"message": "No space left"}}
 
-    saver, _ = scripted(SlotSaver, store, answer)
-    saver.changed("any")
+    saver, _ = scripted(SlotSaver, store, answer, **quota)
+    saver.began(reading_of(number))
     return await saver.save()
 
 
-async def restores(store):
-    saver, calls = scripted(SlotSaver, store, lambda *_: (200, {}))
+async def restores(store, number=1):
+    saver, calls = scripted(SlotSaver, store, lambda *_: (200, [{"id": 0}]))
     await saver.open()
-    return len(calls)
+    await saver.swap_in(reading_of(number))
+    return calls.count(("POST", "/slots/0?action=restore"))
 
 
 async def test_a_slot_goes_back_only_whole_and_only_to_its_own_model(tmp_path):
@@ -115,7 +127,7 @@ async def test_a_slot_goes_back_only_whole_and_only_to_its_own_model(tmp_path):
     (saved,) = ConversationIndex(paths).conversations(other)
     assert (saved.tokens, saved.warm, saved.differs_in) == (77, False, ("model",))
 
-    (store.folder / conversations.slot_name(store.tag, 0)).write_bytes(SLOT.upper())
+    Path(saved.path).write_bytes(SLOT.upper())
     assert (await restores(store), list(store.folder.iterdir())) == (0, [])
 
 
@@ -124,3 +136,13 @@ async def test_the_slots_of_old_set_ups_do_not_pile_up(tmp_path):
     for model in ("one", "two", "three"):
         await save_a_slot(store := slots_of(paths, model))
     assert sorted(saved.warm for saved in ConversationIndex(paths).conversations(store)) == [False, True]
+
+
+async def test_the_oldest_files_go_past_the_quota_and_one_that_is_too_large_is_refused(tmp_path):
+    store = slots_of(Paths.under(tmp_path), "one")
+    for number in (1, 2, 3):
+        await save_a_slot(store, number=number, quota_bytes=2 * len(SLOT))
+        os.utime(max(store.folder.glob("*.bin")), (number, number))
+    assert [await restores(store, number) for number in (1, 2, 3)] == [0, 1, 1]
+    refused = await save_a_slot(store, number=4, quota_bytes=len(SLOT) - 1)
+    assert refused == SaveReport(refused=1, reasons=("it is larger than saved_slots_gb",))

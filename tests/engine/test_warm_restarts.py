@@ -170,5 +170,5 @@ def test_a_hybrid_model_stays_warm_on_llama_server(app, llama_server, starter_mo
         chat.turn()
     first, second, _, third = rows_of(app, 4)
     print(second.cached_tokens, second.prompt_tokens, third.cached_tokens, third.prompt_tokens)
-    assert first.cached_tokens == 0
+    assert first.warming_seconds  # it waited while its head was read and saved
     assert min(row.cached_tokens / row.prompt_tokens for row in (second, third)) >= 0.95

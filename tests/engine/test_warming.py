@@ -10,7 +10,7 @@ import pytest
 from engine_runner.protocol.conversations import ListConversations
 from engine_runner.protocol.history import WARM_CLIENT
 from engine_runner.protocol.lifecycle import AnswerNow
-from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES
+from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES, WARM
 from engine_runner.turns.warm_policy import IDLE_SECONDS
 from tests.standin import install_standin
 from tests.support.chats import Chat, rows_of, side_request
@@ -54,7 +54,7 @@ def test_it_is_warm_again_and_no_file_holds_the_prompt(serving, standin, route, 
     assert [file for file in files if b"MARIGOLD" in file.read_bytes()] == []
 
 
-def test_it_never_wakes_the_engine_fights_a_rival_or_undoes_a_cold_restart(serving, standin):
+def test_it_never_wakes_the_engine_unasked_fights_a_rival_or_undoes_a_cold_restart(serving, standin):
     with serving.http() as http:
         (chat := Chat(http, "one")).turn()
         side_request(http)
@@ -62,10 +62,41 @@ def test_it_never_wakes_the_engine_fights_a_rival_or_undoes_a_cold_restart(servi
         assert (stays_quiet(standin), len(standin.launches())) == (True, 1)
         serving.cli("restart", "--cold")
         assert stays_quiet(standin)
-        Chat(http, "two").turn()
         chat.turn()
-        side_request(http)
+        Chat(http, "two").turn()
         assert stays_quiet(standin)
+
+
+def test_a_hint_wakes_a_sleeping_engine_but_not_a_paused_or_stopped_one(serving, standin):
+    with serving.http() as http:
+        http.headers["x-ninfer-tray-session"] = "one"
+        (chat := Chat(http, "one")).turn()
+        assert http.post(WARM, content=b"[").json()["error"]["code"] == "bad_body"
+        for command in ("pause", "stop"):
+            serving.cli(command)
+            state = serving.client.status().state
+            assert http.post(WARM, json={"session": "one"}).status_code == 204
+            assert http.post(CHAT, json=chat.body() | {"ninfer_tray": {"opening": True}}).status_code == 204
+            assert (serving.client.status().state, len(standin.launches())) == (state, 1)
+        serving.cli("sleep")
+        http.post(WARM, json={"session": "one"})
+        assert rows_of(serving, 1, WARM_CLIENT)[0].outcome == "done"
+        assert is_warm(serving, chat, 2)
+
+
+def test_what_ninfer_all_restores_is_not_warmed_and_what_a_crash_lost_is(app, tmp_path):
+    engine = install_standin(tmp_path / "all", "all")
+    app.configure(engine.executable, engine.model, "agent-dflash2")
+    app.client.start()
+    with app.http() as http:
+        (chat := Chat(http, "one")).turn()
+        Chat(http, "a title as long as it", tools=()).turn()
+        app.client.restart()
+        assert stays_quiet(engine)
+        chat.turn()
+        psutil.Process(engine.launches()[-1]["pid"]).kill()
+        assert rows_of(app, 1, WARM_CLIENT)[0].outcome == "done"
+        assert is_warm(app, chat, 4)
 
 
 def test_a_real_request_joins_its_own_warm_up_and_cancels_any_other(serving, standin):

@@ -21,21 +21,19 @@ from engine_runner.families.base import (
 from engine_runner.families.events import Event
 from engine_runner.families.failures import LISTENING, WITHOUT_CUDA, recognise_line
 from engine_runner.families.llama_cpp.reports import LlamaLines
-from engine_runner.families.llama_cpp.slot_files import SlotSaver
-from engine_runner.families.saving import Ask, Saver
+from engine_runner.families.llama_cpp.slot_saver import SlotSaver
+from engine_runner.families.saving import Saver, SaverServices
 from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options, number
 from engine_runner.profiles.profile import Profile
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.request import CHAT
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice
 from engine_runner.storage.conversations import Store
 
 _SLOWEST_TOK_S = 4
 """On a processor."""
-_TEMPLATE_SECONDS = 60
 _BATCH_TOKENS = 4096
 """It reports progress after each batch, which is half of this by default."""
 
@@ -103,26 +101,11 @@ class LlamaCpp(Family):
         _, body = await get(self.probe_path)
         return self.read_served(body, structs.replace(assumed, thinking=b"<think>" in body))
 
-    async def exact_reading(
-        self, ask: Ask, route: str, fields: dict[str, Any]
-    ) -> tuple[str, dict[str, Any]] | None:
-        """Render the prompt with no opening of a reply, as a hybrid model's state cannot be cut back."""
-        if route != CHAT:
-            return None
-        closed = fields | {"add_generation_prompt": False}
-        _, rendered = await ask("POST", "/apply-template", _TEMPLATE_SECONDS, closed)
-        prompt = field_at(rendered, "prompt")
-        return ("/completion", {"prompt": prompt, "n_predict": 0}) if isinstance(prompt, str) else None
-
-    def slot_in(self, reply: Any) -> int | None:
-        slot = field_at(reply, "id_slot")
-        return slot if isinstance(slot, int) else None
-
     def report_reader(self) -> Callable[[str, float], Event | None]:
         return LlamaLines().read
 
     def silent_seconds(self, prompt_tokens: float) -> float:
         return min(prompt_tokens, _BATCH_TOKENS) / _SLOWEST_TOK_S
 
-    def saver(self, ask: Ask, store: Store) -> Saver:
-        return SlotSaver(ask, store)
+    def saver(self, services: SaverServices, store: Store) -> Saver:
+        return SlotSaver(services, store)

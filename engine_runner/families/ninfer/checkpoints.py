@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct, structs
 
-from engine_runner.families.saving import NO_ANSWER, Ask, Saver
+from engine_runner.families.saving import NO_ANSWER, Saver, SaverServices
 from engine_runner.formats.json_values import UNREADABLE, field_at
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.conversations import SavedConversation
@@ -67,8 +67,8 @@ def session_of(headers: Mapping[str, str], body: bytes) -> str | None:
 class CheckpointSaver(Saver):
     """It saves over HTTP, because on Windows only an administrator may set the engine's stop event."""
 
-    def __init__(self, ask: Ask, store: Store) -> None:
-        super().__init__(ask, store)
+    def __init__(self, services: SaverServices, store: Store) -> None:
+        super().__init__(services, store)
         self._changed_at: dict[str, float] = {}
         self._launched_at = time.time()
 

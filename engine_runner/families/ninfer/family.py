@@ -27,7 +27,7 @@ from engine_runner.families.ninfer.cache_file import read_restore_line
 from engine_runner.families.ninfer.checkpoints import CheckpointSaver
 from engine_runner.families.ninfer.reports import read_ninfer_line
 from engine_runner.families.ninfer.request_log import RequestLog
-from engine_runner.families.saving import Ask, Saver
+from engine_runner.families.saving import Saver, SaverServices
 from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options
@@ -127,5 +127,5 @@ class Ninfer(Family):
     def silent_seconds(self, prompt_tokens: float) -> float:
         return prompt_tokens / _SLOWEST_TOK_S
 
-    def saver(self, ask: Ask, store: Store) -> Saver:
-        return CheckpointSaver(ask, store)
+    def saver(self, services: SaverServices, store: Store) -> Saver:
+        return CheckpointSaver(services, store)

@@ -135,7 +135,10 @@ class _Handlers:
 
 
 def _with_last_turn(saved: SavedConversation, turns: Sequence[RequestRecord]) -> SavedConversation:
-    """Add the client and time of the turn that has this length, since an engine's files name no client."""
+    """Add the client and time of its last turn: the one with its id, or else the one that has its length."""
+    for turn in turns:
+        if turn.conversation and saved.id.startswith(turn.conversation) and turn.kind != "warm_up":
+            return structs.replace(saved, client=turn.client, used_at=turn.time)
     for turn in turns if saved.tokens else ():
         least = (turn.prompt_tokens or 0) - _TEMPLATE_TOKENS
         most = (turn.context_tokens or 0) + _TEMPLATE_TOKENS
