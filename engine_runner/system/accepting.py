@@ -5,9 +5,11 @@ is accepted is enough (python/cpython#93821).
 """
 
 import asyncio
+import contextlib
 import errno
 import logging
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 
 log = logging.getLogger(__name__)
@@ -50,12 +52,34 @@ class Acceptor:
                 reported = False
 
     async def _accept_one(self) -> None:
-        connection, _ = await asyncio.get_running_loop().sock_accept(self._listener)
+        connection = await _accept(self._listener)
         try:
             await self._take(connection)
         except Exception:
             connection.close()
             raise
+
+
+async def _accept(listener: socket.socket) -> socket.socket:
+    """The next connection. If this is cancelled, none has been accepted.
+
+    Outside Windows, `sock_accept` accepts in a callback, and drops the socket unclosed if its caller is
+    cancelled in the same round of the loop or the next.
+    """
+    loop = asyncio.get_running_loop()
+    if sys.platform == "win32":
+        return (await loop.sock_accept(listener))[0]
+    while True:
+        with contextlib.suppress(BlockingIOError):
+            connection, _ = listener.accept()
+            connection.setblocking(False)
+            return connection
+        readable = asyncio.Event()
+        loop.add_reader(listener, readable.set)
+        try:
+            await readable.wait()
+        finally:
+            loop.remove_reader(listener)
 
 
 def client_left(error: BaseException | None) -> bool:

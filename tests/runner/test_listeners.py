@@ -2,14 +2,17 @@
 
 import asyncio
 import errno
+import gc
 import socket
 import struct
 import sys
+import warnings
 
 import psutil
+import pytest
 
 from engine_runner.client.transport import read_contact
-from engine_runner.system import ports
+from engine_runner.system import accepting, ports
 from engine_runner.system.accepting import Acceptor
 
 
@@ -37,21 +40,37 @@ def test_the_gateway_and_the_control_port_outlive_clients_that_reset_unaccepted(
 
 
 async def test_a_lack_of_handles_is_reported_once_and_outlived(monkeypatch, caplog):
-    loop, taken = asyncio.get_running_loop(), asyncio.Queue()
-    failures, accept = (
-        [OSError(errno.EMFILE, "Too many open files")] * 2 + [ConnectionAbortedError()],
-        loop.sock_accept,
-    )
+    taken = asyncio.Queue()
+    failures = [OSError(errno.EMFILE, "Too many open files")] * 2 + [ConnectionAbortedError()]
+    accept = accepting._accept
 
     async def fail_then_accept(listener):
         if failures:
             raise failures.pop()
         return await accept(listener)
 
-    monkeypatch.setattr(loop, "sock_accept", fail_then_accept)
+    monkeypatch.setattr(accepting, "_accept", fail_then_accept)
     acceptor = Acceptor(ports.listen(0), taken.put)
     with socket.create_connection(("127.0.0.1", acceptor.port)) as client, await taken.get() as served:
         assert served.getpeername() == client.getsockname()
     await acceptor.close()
     assert caplog.messages == [f"Port {acceptor.port} cannot accept for now"]
     ports.listen(acceptor.port).close()
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="there the system accepts, and asyncio cleans up")
+async def test_a_connection_that_comes_as_the_port_closes_is_not_left_open(caplog):
+    async def take(connection):
+        connection.close()
+
+    with warnings.catch_warnings(record=True) as unclosed:
+        warnings.simplefilter("always", ResourceWarning)
+        for loop_rounds in range(5):
+            acceptor = Acceptor(ports.listen(0), take)
+            await asyncio.sleep(0)
+            with socket.create_connection(("127.0.0.1", acceptor.port)):
+                for _ in range(loop_rounds):
+                    await asyncio.sleep(0)
+                await acceptor.close()
+        gc.collect()
+    assert ([str(warning.message) for warning in unclosed], caplog.messages) == ([], [])
