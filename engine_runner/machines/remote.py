@@ -13,6 +13,7 @@ from msgspec import structs
 from engine_runner.machines.base import OtherMachine
 from engine_runner.machines.reach.link import Link, from_machine, linked
 from engine_runner.machines.reach.shells import shell_for
+from engine_runner.protocol.advice import Action
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.control import PROOF_HEADER, PROTOCOL_HEADER, runner_id
@@ -120,7 +121,7 @@ class RemoteBackend(OtherMachine):
             raise TrayError(
                 Code.RUNNER_NOT_RUNNING,
                 f"NInfer Tray on {self.spec.name} has quit.",
-                "`ninfer-tray start` starts it again.",
+                Action("Start it again.", "start"),
             )
         raise TrayError.of(self._lost)
 
@@ -137,7 +138,10 @@ class RemoteBackend(OtherMachine):
             raise TrayError(
                 Code.MACHINE_CIRCLE,
                 f"{self.spec.name} leads back to this NInfer Tray.",
-                f"Run `ninfer-tray machines run {self.spec.name} -- machines use local`, or name another.",
+                Action(
+                    "Name another machine, or have that one use its own engine.",
+                    f"machines run {self.spec.name} -- machines use local",
+                ),
             )
         self.latest = snapshot
         self._news.set()

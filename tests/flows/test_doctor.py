@@ -83,12 +83,14 @@ def test_the_report_holds_nothing_private(app, tmp_path):
     app.client.stop()
     token, key = app.client.token(), (app.paths.state / "engine.key").read_text()
     with (app.paths.logs / "engine.log").open("a") as log:
-        log.write(f"DEBUG body: confidential prompt {token} {key}\ngenerated_token_ids: [31337, 31338]\n")
+        log.write(
+            f"DEBUG body: confidential prompt {token} {key}\ngenerated_token_ids: [731337119, 731337120]\n"
+        )
 
     with zipfile.ZipFile(app.cli("report", "-o", tmp_path).stdout.strip()) as bundle:
         files = {name: bundle.read(name).decode() for name in bundle.namelist()}
     everything = "".join(files.values()).lower()
-    for private in (token.lower(), key, "confidential", "31337", "token_ids", "marguerite", "q" * 30):
+    for private in (token.lower(), key, "confidential", "731337119", "token_ids", "marguerite", "q" * 30):
         assert private not in everything
     assert "listening on" in files["engine.log"]
     assert "req#1 done" in files["engine.log"]

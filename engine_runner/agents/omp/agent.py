@@ -45,7 +45,7 @@ from engine_runner.system.paths import Paths
 LOCAL_ONLY_LIMITS = (
     "Local only cannot stop plain `omp` from using a model that a project's own .omp/config.yml or --model "
     "names. Tools can still reach the network. "
-    "`ninfer-tray omp run` also overrides the project and a resumed session."
+    "When NInfer Tray starts Oh My Pi, it also overrides the project and a resumed session."
 )
 _SETTINGS_SECTIONS = (("modelRoles",), ("startup",), ("providers",), ("providers", "maxInFlightRequests"))
 
@@ -211,7 +211,7 @@ def _warnings(drafts: Drafts, target: OmpTarget, choices: ConnectChoices) -> Ite
     if target.served.starter:
         yield (
             "The starter is for trying things out and is too small for real coding. Plain `omp` takes over a "
-            "minute on it; `ninfer-tray omp run` answers in seconds."
+            "minute on it; when NInfer Tray starts Oh My Pi, it answers in seconds."
         )
     entry = value_at(models.edited.values, ENTRY)
     if not models.edited.change_at(ENTRY) and entry not in (MISSING, target.entry(choices)):

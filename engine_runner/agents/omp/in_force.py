@@ -122,7 +122,7 @@ def _project_files(project: Path, agent_folder: Path) -> Iterator[InForce]:
         if keys:
             yield InForce(
                 f"{path} sets {' and '.join(keys)}, so plain `omp` in that project can use another provider. "
-                "`ninfer-tray omp run` stays local there."
+                "When NInfer Tray starts Oh My Pi, it stays local there."
             )
 
 
