@@ -155,6 +155,7 @@ def test_saves_are_counted_listed_warned_of_and_deleted(app, durable):
     assert [saved.id for saved in app.client.call(ListConversations()).conversations] == [older["id"]]
 
 
+@pytest.mark.everything
 def test_a_hybrid_model_stays_warm_on_llama_server(app, llama_server, starter_model, tmp_path):
     app.configure(llama_server, write_hybrid(starter_model, tmp_path / "hybrid.gguf"), "llama-cpp")
     app.env["NINFER_OPTIONS"] = '{"threads": 1}'

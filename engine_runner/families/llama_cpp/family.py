@@ -27,6 +27,7 @@ from engine_runner.formats.json_values import decoded, field_at
 from engine_runner.formats.model_header import ModelHeader
 from engine_runner.profiles.options import Options, number
 from engine_runner.profiles.profile import Profile
+from engine_runner.protocol.advice import preceded
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.serving import LoadProgress, Served
 from engine_runner.protocol.snapshot import Notice
@@ -80,7 +81,9 @@ class LlamaCpp(Family):
     def read_line(self, line: str) -> LoadProgress | Listening | Notice | None:
         if WITHOUT_CUDA.search(line) and (known := recognise_line(line)):
             title = "The engine runs on the processor instead of the card, which is far slower."
-            return Notice(Code.WITHOUT_CUDA, title, f"{known.problem.title} {known.problem.hint}", "warning")
+            return Notice.advising(
+                Code.WITHOUT_CUDA, title, preceded(known.problem.title, known.problem.advice), "warning"
+            )
         return Listening() if LISTENING.search(line) else phase_of(_PHASES, line)
 
     def read_served(self, probe_body: bytes, expected: Served) -> Served:
