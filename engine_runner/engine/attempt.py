@@ -20,24 +20,27 @@ from msgspec import structs
 
 from engine_runner.engine.questions import asking, wait_until_ready
 from engine_runner.engine.saving import Saving, discard_saved
-from engine_runner.engine.state import BecameReady, Died, Event, Exited, State, Suspended
+from engine_runner.engine.state import BecameReady, Died, Event, Exited, Paused, State, Suspended, WakePutOff
 from engine_runner.engine.watchdog import Watchdog
 from engine_runner.families.base import LaunchPlan, Listening
 from engine_runner.families.failures import Diagnosis, diagnose
 from engine_runner.families.questions import chat_request
 from engine_runner.families.saving import Ask, ReadTokens, SaverServices
 from engine_runner.formats.log_file import LogWriter
+from engine_runner.launch.crowding import CardHeld
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.process import EngineProcess
+from engine_runner.launch.sizing import under_windows
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.request import CHAT
 from engine_runner.protocol.serving import LoadProgress, Served
-from engine_runner.protocol.snapshot import Notice, SaveReport
+from engine_runner.protocol.snapshot import Notice, Pause, SaveReport
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.settings import Settings
 from engine_runner.system.ports import free_port
+from engine_runner.system.processes import process_tree
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -155,6 +158,11 @@ class Attempt:
     async def _run(self) -> None:
         try:
             outcome = await self._plan_and_serve()
+        except CardHeld as held:
+            log.info("Launch %d waits, since %s holds the card", self._number, held.program)
+            if not self._told_to_end.done():
+                self._owner.post(Paused(Pause(program=held.program, for_memory=True)))
+            outcome = Exited(self._number, None)
         except Exception as error:
             if not isinstance(error, TrayError):
                 log.exception("The launch failed")
@@ -284,12 +292,27 @@ class Attempt:
             ):
                 break
             self._owner.post(Suspended(self._number))
-            await self._orders.get()
-            settings = await services.load_settings()
+            settings = await self._wait_for_wake()
             is_outdated = basis != await asyncio.to_thread(services.planner.basis, settings)
             if is_outdated or not await _resume(ask, f"{model}/resume"):
                 break
         self.end()
+
+    async def _wait_for_wake(self) -> Settings:
+        """Wait for an order to wake that finds room on the card. Gives the settings of that moment."""
+        while True:
+            await self._orders.get()
+            settings = await self._services.load_settings()
+            holder = await asyncio.to_thread(self._card_holder, settings)
+            if holder is None:
+                return settings
+            self._owner.post(WakePutOff(self._number, Pause(program=holder, for_memory=True)))
+
+    def _card_holder(self, settings: Settings) -> str | None:
+        """Asked only where Windows drives the card. Elsewhere a wake into a full card fails by itself."""
+        if not (under_windows() and self.pid):
+            return None
+        return self._services.planner.card_holder(settings, self._caller, process_tree(self.pid))
 
     async def _get_ready(self, plan: LaunchPlan) -> Served:
         served = await wait_until_ready(self._services.http, plan, self._listening)

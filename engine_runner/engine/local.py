@@ -8,7 +8,7 @@ from msgspec import structs
 
 from engine_runner.engine.attempt import LaunchServices
 from engine_runner.engine.state import Asked, CacheRejected, Leased, Paused, Resumed, State
-from engine_runner.engine.supervisor import Supervisor
+from engine_runner.engine.supervisor import Supervisor, card_is_held
 from engine_runner.engine.watchdog import WatchedRequest
 from engine_runner.formats.wording import describe_pause
 from engine_runner.protocol.advice import SEE_LOG, Action
@@ -183,6 +183,8 @@ def _refusal(state: State, configured: bool) -> TrayError:
         return TrayError(
             Code.ENGINE_FAILED, f"The NInfer engine failed. {state.error.title}", state.error.advice
         )
+    if state.pause and state.pause.for_memory:
+        return card_is_held(state.pause)
     if state.pause:
         return TrayError(
             Code.ENGINE_PAUSED,

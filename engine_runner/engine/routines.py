@@ -34,7 +34,7 @@ class CardWait:
         self._failed_launch: int | None = None
         """The one that failed beside another program, and so is worth repeating without it."""
         self._judged_launch = 0
-        supervisor.listen(self._withdraw)
+        supervisor.listen(self._show_holder)
 
     async def end_pause(self) -> None:
         """Resume after a pause whose reason has gone, unless another program now holds the card."""
@@ -47,7 +47,6 @@ class CardWait:
             self._supervisor.post(Resumed())
         elif (pause := Pause(program=holder, for_memory=True)) != state.pause:
             self._supervisor.post(Paused(pause))
-            self._feed.update(waiting_for=holder)
 
     async def follow_failure(self) -> None:
         """After a start that found too little VRAM, name the holder, and start again once it has gone."""
@@ -66,9 +65,11 @@ class CardWait:
         elif self._failed_launch == state.launch:
             self._supervisor.post(Asked("serving"))
 
-    def _withdraw(self) -> None:
+    def _show_holder(self) -> None:
         state = self._supervisor.state
-        if self._feed.snapshot.waiting_for and not (state.error or (state.pause and state.pause.for_memory)):
+        if state.pause and state.pause.for_memory:
+            self._feed.update(waiting_for=state.pause.program)
+        elif self._feed.snapshot.waiting_for and not state.error:
             self._feed.update(waiting_for=None)
 
 

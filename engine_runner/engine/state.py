@@ -78,6 +78,14 @@ class Asked:
 
 
 @dataclass(frozen=True)
+class WakePutOff:
+    """A suspended engine was to wake, but another program holds the card. It stays suspended, in a pause."""
+
+    launch: int
+    pause: Pause
+
+
+@dataclass(frozen=True)
 class CacheRejected:
     """What the launch holds must not be used or saved: it is garbled, or the user has deleted it.
 
@@ -145,7 +153,7 @@ class TimerRang:
     phase: Phase
 
 
-LaunchEvent = BecameReady | Suspended | CacheRejected | Died | Exited | TimerRang
+LaunchEvent = BecameReady | Suspended | WakePutOff | CacheRejected | Died | Exited | TimerRang
 """These name their launch, so that one which comes late is dropped."""
 Event = Asked | Leased | Paused | Resumed | Woke | LaunchEvent
 
@@ -211,6 +219,8 @@ def _launch_event(state: State, event: LaunchEvent, now: float) -> Step:
         return replace(ready, woke=False, starts_cold=False), []
     if isinstance(event, Suspended) and state.phase == "suspending":
         return _wake(state) if state.want == "serving" else (replace(state, phase="suspended"), [])
+    if isinstance(event, WakePutOff) and state.phase == "loading":
+        return _paused(replace(state, phase="suspended", suspends=True), Paused(event.pause))
     if isinstance(event, Died) and state.phase in ("ready", "draining"):
         return replace(state, phase="dying" if state.phase == "ready" else "ending"), []
     if isinstance(event, TimerRang) and event.phase == state.phase:

@@ -23,16 +23,25 @@ from engine_runner.engine.state import (
     Woke,
     step,
 )
+from engine_runner.formats.wording import describe_pause
 from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.snapshot import SaveReport
+from engine_runner.protocol.snapshot import Pause, SaveReport
 
 log = logging.getLogger(__name__)
 
 _SHOW_REQUEST_AFTER_SECONDS = 0.02
 """A request goes to the engine first. Telling every listener and window of it can wait."""
+
+
+def card_is_held(pause: Pause) -> TrayError:
+    return TrayError(
+        Code.ENGINE_PAUSED,
+        f"The NInfer engine is paused {describe_pause(pause)}.",
+        f"The model does not fit beside {pause.program}. It comes back by itself when the card is free.",
+    )
 
 
 class Supervisor:
@@ -105,6 +114,8 @@ class Supervisor:
         while not self._arrived(want, launch):
             if self.state.error:
                 raise TrayError.of(self.state.error)
+            if want == "serving" and self.state.pause and self.state.pause.for_memory:
+                raise card_is_held(self.state.pause)
             if want == "serving" and self.state.want != "serving":
                 raise TrayError(
                     Code.INTERRUPTED,

@@ -5,7 +5,7 @@ import os
 import threading
 import time
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from engine_runner.families.base import LaunchPlan
@@ -15,19 +15,21 @@ from engine_runner.families.spelling import Spelled
 from engine_runner.launch.abilities import with_known_abilities
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
 from engine_runner.launch.card_sets import Cards, as_setting, pooled
-from engine_runner.launch.cards import heavy_user, who_holds
+from engine_runner.launch.cards import who_holds
 from engine_runner.launch.command import Command, LaunchValues, keep_conversations
-from engine_runner.launch.fit import fit_setup, fit_warnings
+from engine_runner.launch.crowding import CardHeld, Crowding, find_crowding
+from engine_runner.launch.fit import fit_warnings
 from engine_runner.launch.lessons import Learned, setup_key
 from engine_runner.launch.notices import lowered_options, memory_advice, setup_notices, step_down_notice
 from engine_runner.launch.resolve import Setup, Setups
-from engine_runner.launch.sizing import Ram
+from engine_runner.launch.sizing import Ram, under_windows
 from engine_runner.launch.step_down import (
     MOST_REFUSALS,
     Conditions,
     Reduction,
     Subject,
     after_refusal,
+    after_shortfall,
     reduced,
     when_memory_is_back,
 )
@@ -42,6 +44,9 @@ from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
 from engine_runner.system.files import make_private_folder
 from engine_runner.system.paths import Paths
+
+_MEMORY_LEAVES_SECONDS = 1.0
+"""The driver can go on counting an engine that has just ended, so a full card is looked at twice."""
 
 
 @dataclass(frozen=True)
@@ -127,9 +132,13 @@ class Planner:
         return self.basis(settings), list(map(file_stamp, own))
 
     def plan(self, settings: Settings, caller: Caller, port: int) -> LaunchPlan:
+        """Raises CardHeld if the start must wait for another program, and TrayError if it cannot work."""
         variables.gateway_port(caller)
         pending, self._next = self._next, None
         draft = self._draft(settings, caller, pending, Ram.now())
+        if _crowding_unknown_to_engine(draft):
+            time.sleep(_MEMORY_LEAVES_SECONDS)
+            draft = self._beside_other_programs(self._draft(settings, caller, pending, Ram.now()))
         setup = draft.setup
         values = draft.command.prepare(port)
         preview = self._describe(draft, values, caller)
@@ -201,14 +210,13 @@ class Planner:
             self._learned.remember_served(_served_key(self._plain_setup(settings), settings), served)
 
     def card_holder(self, settings: Settings, caller: Caller, own: Collection[int]) -> str | None:
-        """The program, other than the processes `own`, beside which the whole profile does not fit."""
+        """The program beside which the engine, as it last ran, does not fit. `own` are its processes."""
         with self._inspecting, contextlib.suppress(TrayError, OSError):
             setup = self.setups.resolve(settings, caller, nvml.read_gpus(), recheck=False)
-            if gpu := setup.gpu if setup.build.uses_cuda else None:
-                fit = fit_setup(setup, setup.spell(setup.profile.options).options, gpu.free_bytes, None)
-                if fit.verdict not in ("fits", "tight"):
-                    users = (heavy_user(card, nvml.read_processes(card.uuid), own) for card in setup.cards)
-                    return next(filter(None, users), None)
+            known = self._learned.reduction(setup_key(setup, as_setting(setup.cards) or None))
+            options = reduced(Subject(setup.profile, setup.load), known or Reduction())
+            crowding = find_crowding(setup, options, own)
+            return crowding.program if crowding else None
         return None
 
     def forget(self) -> None:
@@ -252,6 +260,21 @@ class Planner:
             may_pin=pending.may_pin if pending and pending.key == key else True,
         )
 
+    def _beside_other_programs(self, draft: _Draft) -> _Draft:
+        """The draft, stepped down by the driver's figure if need be. Raises CardHeld if that cannot help."""
+        crowding = _crowding_unknown_to_engine(draft)
+        if crowding is None:
+            return draft
+        smaller = None
+        if draft.may_step_down:
+            smaller = after_shortfall(
+                draft.subject, draft.reduction, crowding.shortfall_bytes, draft.conditions
+            )
+        if smaller is None:
+            raise CardHeld(crowding.program)
+        command = Command(self._paths, draft.setup, reduced(draft.subject, smaller))
+        return replace(draft, reduction=smaller, command=command)
+
     def _describe(self, draft: _Draft, values: LaunchValues, caller: Caller) -> Preview:
         setup = draft.setup
         spelled, full = draft.command.spelled(values), setup.spell(setup.profile.options)
@@ -274,6 +297,12 @@ class Planner:
         return Preview(
             setup, spelled, lowered, kept.argv, run, binding, tuple(filter(None, told)), kept.store
         )
+
+
+def _crowding_unknown_to_engine(draft: _Draft) -> Crowding | None:
+    if not (under_windows() and draft.cards):
+        return None
+    return find_crowding(draft.setup, reduced(draft.subject, draft.reduction))
 
 
 def _served_key(setup: Setup, settings: Settings) -> str:

@@ -190,10 +190,19 @@ def after_refusal(
         return _by_ladder(subject, tried)
     # The engine names one card's shortfall, and each card holds only its share of what is given up.
     shortfall = refusal.shortfall_bytes * subject.card_count
-    if needs := _needs(subject, tried):
-        # The engine's shortfall is exact, so only the estimate's differences count, and not its total.
-        return within(subject, needs.vram_bytes - shortfall, structs.replace(tried, ladder_step=0))
+    if _needs(subject, tried):
+        return after_shortfall(subject, tried, shortfall, now)
     return _by_guess(subject, tried, refusal.needed_bytes * subject.card_count, shortfall)
+
+
+def after_shortfall(subject: Subject, tried: Reduction, shortfall: int, now: Conditions) -> Reduction | None:
+    """The reduction that needs that many bytes less. Only the estimate's differences count, not its total."""
+    needs = _needs(subject, tried)
+    if needs is None or not subject.full_tokens:
+        return None
+    return within(
+        subject, needs.vram_bytes - shortfall, structs.replace(tried, ladder_step=0, conditions=now)
+    )
 
 
 def within(subject: Subject, budget: int, start: Reduction) -> Reduction | None:

@@ -49,7 +49,7 @@ class Pause(Struct, frozen=True):
     program: str | None = None
     """The listed program that is running, or the one that holds the card."""
     for_memory: bool = False
-    """It would be over, but the engine does not fit beside `program`."""
+    """The engine is meant to serve, but does not fit beside `program`."""
 
 
 class SaveReport(Struct, frozen=True, kw_only=True):

@@ -7,6 +7,7 @@ import pytest
 from engine_runner.protocol.history import ReadHappenings
 from engine_runner.protocol.lifecycle import PauseEngine
 from tests.fake_nvml import GIB
+from tests.standin import install_standin
 from tests.support.turns import ask, failure
 from tests.support.waiting import wait_until
 
@@ -18,8 +19,8 @@ class Game:
         self._fake_nvml, self._standin = fake_nvml, standin
         self.end()
 
-    def begin(self):
-        self._hold(18, [{"pid": 5000001, "name": "game.exe", "used_bytes": 17 * GIB, "graphics": True}])
+    def begin(self, gib=17):
+        self._hold(gib + 1, [{"pid": 5000001, "name": "game.exe", "used_bytes": gib * GIB, "graphics": True}])
 
     def end(self):
         self._hold(1, [])
@@ -61,3 +62,45 @@ def test_a_start_that_failed_beside_a_game_is_repeated_when_it_ends(app, standin
     assert len(standin.launches()) == launches
     game.end()
     assert app.wait_for(lambda now: now.state == "ready", 15).context_tokens == 114688
+
+
+def under_windows(app, fake_nvml, standin, profile):
+    """A game on a card that Windows drives, where the engine's allocations succeed whatever it holds."""
+    app.env["WSL_DISTRO_NAME"] = "Ubuntu"
+    standin.configure(overcommits=True)
+    app.configure(standin.executable, standin.model, profile, keep_warm=False)
+    return Game(fake_nvml, standin)
+
+
+def test_under_windows_a_request_does_not_load_the_model_into_a_game(app, standin, fake_nvml):
+    game = under_windows(app, fake_nvml, standin, "wsl-4090")
+    app.client.sleep()
+    game.begin(gib=14)
+    refused = ask(app)
+    assert (refused.status_code, "game.exe holds the card" in refused.text) == (409, True)
+    assert "game.exe" in failure(app.client.start).title
+    assert (app.client.status().waiting_for, standin.launches()) == ("game.exe", [])
+
+    game.end()
+    assert app.wait_for(lambda now: now.state == "ready").context_tokens == 114688
+
+    game.begin(gib=2)
+    beside = app.client.restart()
+    assert 32768 <= beside.context_tokens < 114688
+    assert "game.exe" in next(notice.hint for notice in beside.notices if notice.code == "stepped_down")
+    game.end()
+    assert app.client.restart().context_tokens == 114688
+    assert (len(standin.launches()), standin.events("refused")) == (3, [])
+
+
+def test_under_windows_a_suspended_engine_keeps_its_cache_and_waits_for_the_game(app, fake_nvml, tmp_path):
+    standin = install_standin(tmp_path / "all", "all")
+    game = under_windows(app, fake_nvml, standin, "agent-dflash2")
+    engine_pid = app.client.start().engine_pid
+    app.client.sleep()
+    game.begin(gib=14)
+    assert ask(app).status_code == 409
+    assert (app.client.status().waiting_for, standin.events("resume")) == ("game.exe", [])
+    game.end()
+    assert app.wait_for(lambda now: now.state == "ready").engine_pid == engine_pid
+    assert len(standin.events("resume")) == 1

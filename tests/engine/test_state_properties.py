@@ -22,6 +22,7 @@ class Supervision(RuleBasedStateMachine):
         self.ready = self.told = self.dead = False
         self.suspension = None
         """Asked or held."""
+        self.is_waking = False
         self.timers = []
         self.requests = 0
         self.wish = "stopped"
@@ -37,12 +38,14 @@ class Supervision(RuleBasedStateMachine):
                 assert not self.paused, "started during a pause"
                 self.process, self.ready, self.told, self.dead = effect.launch, False, False, False
                 self.suspension = None
+                self.is_waking = False
             elif isinstance(effect, m.Suspend):
                 assert (effect.launch, self.requests, self.suspension) == (self.process, 0, None)
                 self.suspension = "asked"
             elif isinstance(effect, m.Wake):
                 assert (self.suspension, self.wish, self.paused) == ("held", "serving", False)
                 self.suspension, self.ready = None, False
+                self.is_waking = True
             elif isinstance(effect, m.End):
                 assert effect.launch == self.process
                 may_cut = getattr(event, "force", False) or isinstance(event, m.TimerRang)
@@ -99,6 +102,14 @@ class Supervision(RuleBasedStateMachine):
     def engine_loads(self):
         self.ready = True
         self.post(m.BecameReady(self.process, suspends=self.process % 2 == 1))
+
+    @precondition(lambda self: self.is_waking and self.state.phase == "loading")
+    @rule()
+    def a_game_holds_the_card_at_a_wake(self):
+        self.paused = self.ready = True
+        self.suspension = "held"
+        self.post(m.WakePutOff(self.process, Pause(program="game.exe", for_memory=True)))
+        assert (self.state.phase, self.state.after_pause) == ("suspended", "serving")
 
     @precondition(lambda self: self.process and self.ready and not self.suspension)
     @rule()

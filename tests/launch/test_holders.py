@@ -76,3 +76,12 @@ def test_without_the_counter_no_bystander_is_blamed(gaming):
     said = who_holds(gpu, nvml.read_processes(gpu.uuid))
     assert said.startswith("Other programs hold 11.0 GiB of the card. The driver does not say which")
     assert ".exe" not in said
+
+
+def test_under_windows_an_ordinary_desktop_neither_holds_up_nor_shrinks_a_start(rig, fake_nvml, monkeypatch):
+    monkeypatch.setenv("WSL_DISTRO_NAME", "Ubuntu")
+    fake_nvml.change(total_bytes=23 * GIB, used_bytes=2 * GIB)  # by the estimate, too little is free
+    plan = rig().plan("wsl-4090")
+    assert [notice.code for notice in plan.notices if notice.code in ("stepped_down", "vram_estimate")] == [
+        "vram_estimate"
+    ]

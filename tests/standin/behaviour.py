@@ -21,6 +21,7 @@ class Behaviour:
     # The machine.
     vram_total_mib: float | None = None  # None: everything fits
     vram_other_mib: float = 0  # held by other programs
+    overcommits: bool = False  # as under Windows: no allocation fails for what others hold
     cuda_context_mib: float = 450
     pinned_host_limit_mib: float | None = None
     pin_refusal: str = "short"  # all: a name in serve.failures.PIN_REFUSALS

@@ -157,7 +157,8 @@ def plan_memory(options, family, artifact, behaviour):
     if options["model-suspend"] and behaviour.no_virtual_memory:
         raise StartupError(failures.NO_VIRTUAL_MEMORY)
     total = int(behaviour.vram_total_mib * MIB) if behaviour.vram_total_mib else _BOUNDLESS_CARD
-    free = max(0, total - int((behaviour.vram_other_mib + behaviour.cuda_context_mib) * MIB))
+    others_mib = 0 if behaviour.overcommits else behaviour.vram_other_mib
+    free = max(0, total - int((others_mib + behaviour.cuda_context_mib) * MIB))
     free += (cards - 1) * (total - int((_FURTHER_CARD_MIB + behaviour.cuda_context_mib) * MIB))
     if formula.weights > free:
         raise refusal(
