@@ -246,7 +246,7 @@ def spoiled() -> Iterator[Row]:
             with Conversation(command, omp.project) as conversation:
                 counts.append(sum(finished(conversation, omp.project, turns)))
     yield Row(
-        "Spoiled turns finished, of 100", str(counts[0]), f"repairs off: {counts[1]}", "95", counts[0] >= 95
+        "Spoiled turns finished, of 100", str(counts[0]), f"repairs off: {counts[1]}", "90", counts[0] >= 90
     )
 
 

@@ -81,6 +81,7 @@ reasons:
   engine_paused: The engine was paused. Resume it, and tell the agent to go on.
   engine_stopped: The engine was stopped. Start it, and tell the agent to go on.
   engine_failed: The engine had failed. Once it runs again, tell the agent to go on.
+  call_in_doubt: The model wrote a tool call that was not safe to run. Tell the agent to go on.
   thinking_loop: The model went in circles. Reword the task, or choose a lower thinking level.
 other_reason: The agent shows the reason, and the history has the error's code.
 when_full: Compact it in the agent, or begin a new one.

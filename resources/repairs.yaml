@@ -228,6 +228,9 @@ reshape:
   - id: no_effort
     refusals: [*no_such_level, does not support reasoning effort, reasoning effort conflicts with enable_thinking]
 
+# Builds whose tool parser changes a call's values. A stop string keeps it away from them; see docs/repairs.md.
+whole_values: [august]
+
 # What stands in the place of a part that is left out. A change here makes such conversations cold once.
 notes:
   picture: "[A picture was left out here, because this model is set up for text only.]"

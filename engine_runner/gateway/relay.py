@@ -124,7 +124,7 @@ class Relay:
             await self._pass_on(head, b"")
         while piece := await self._next_piece(reply):
             events = stream.feed(piece)
-            held += self._guarded(head, events)
+            held += await self._guarded(head, events)
             has_output = self._recipient.has_begun or stream.begun or len(held) > _MOST_HELD_BYTES
             if not (events and has_output):
                 continue
@@ -137,7 +137,7 @@ class Relay:
                 await self._pass_on(head, held)
                 held = b""
             self._has_passed_on_all = stream.finished
-        held += self._guarded(head, stream.finish())
+        held += await self._guarded(head, stream.finish())
         if self._guard:
             held += self._guard.release()
         if stream.error is not None:
@@ -154,10 +154,13 @@ class Relay:
             failure.__traceback__ = None
             return b""
 
-    def _guarded(self, head: ReplyHead, events: bytes) -> bytes:
+    async def _guarded(self, head: ReplyHead, events: bytes) -> bytes:
         if self._guard is None:
             return events
-        passed = self._guard.feed(events)
+        if self._guard.may_block(events):
+            passed = await asyncio.to_thread(self._guard.feed, events)
+        else:
+            passed = self._guard.feed(events)
         self._on_progress(head, self._guard.findings)
         return passed
 
@@ -171,9 +174,18 @@ class Relay:
         self._tell_watchdog(is_whole=True)
         body = bytes(held)
         if self._guard and not self._recipient.has_begun:
-            is_long = len(body) > _LONG_REPLY_BYTES
-            body = await asyncio.to_thread(self._guard.whole, body) if is_long else self._guard.whole(body)
+            body = await self._guarded_whole(self._guard, head, body)
         return self._result("answered", body)
+
+    async def _guarded_whole(self, guard: Guard, head: ReplyHead, body: bytes) -> bytes:
+        """The body for the client. If the guard makes an error of it, the reply's status changes too."""
+        if len(body) > _LONG_REPLY_BYTES or guard.may_block(body):
+            body = await asyncio.to_thread(guard.whole, body)
+        else:
+            body = guard.whole(body)
+        if guard.has_cut:
+            self._head = replace(head, status=guard.error_status)
+        return body
 
     async def _pass_on(self, head: ReplyHead, piece: bytes) -> None:
         """Write to the client. The time that a slow client takes is not held against the engine."""

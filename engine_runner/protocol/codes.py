@@ -24,6 +24,7 @@ class Code(StrEnum):
     THINKING_LOOP = "thinking_loop", "performance"
     AGENT_GAVE_UP = "agent_gave_up", "history"
     PICTURE_LEFT_OUT = "picture_left_out", "profiles"
+    CALL_IN_DOUBT = "call_in_doubt", "performance"
     GARBAGE_RESTART = "garbage_restart", "performance"
     REQUEST_CANCELLED = "request_cancelled", "performance"
     NOT_THINKING = "not_thinking", "performance"

@@ -11,6 +11,8 @@ class Findings(Struct, frozen=True):
     answering: bool = False
     """Some of the answer's text has come."""
     calls_tool: bool = False
+    tools_called: tuple[str, ...] = ()
+    """The name of each call's tool, whether the engine or the guard made the call."""
     garbage: bool = False
     """It is what a numerical fault gives, and no sound answer could be."""
     spoiled: Spoiled | None = None

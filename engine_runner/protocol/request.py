@@ -13,7 +13,7 @@ MESSAGES = "/v1/messages"
 WARM = "/v1/warm"
 
 Repair = Literal[
-    "tool_call", "end_loop", "cold_restart", "requeue",
+    "tool_call", "ask_again", "whole_values", "end_loop", "cold_restart", "requeue",
     "thinking_level", "effort", "no_effort",
     "picture", "document", "unknown_part", "tool_picture", "picture_detail", "stray_picture", "old_pictures",
     "odd_picture", "every_picture",

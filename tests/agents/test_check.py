@@ -7,6 +7,7 @@ from engine_runner.agents.omp.launch import Turn
 from engine_runner.flows import check
 from engine_runner.flows.check import run_checks, steps
 from engine_runner.protocol.errors import TrayError
+from engine_runner.protocol.lifecycle import ChangeSettings
 from tests.standin import install_standin
 
 
@@ -51,7 +52,9 @@ def test_each_check_can_fail_and_says_why(serving, monkeypatch):
         run_checks(serving.client, on_result=lambda _: cancel.set(), cancel=cancel)
 
 
-def test_the_august_tool_parser_is_found_out(omp, serving, tmp_path):
+def test_an_august_build_writes_exactly_and_its_own_parser_is_found_out(omp, serving, tmp_path):
+    assert "exactly" in steps.Checks(serving.client, tmp_path, threading.Event()).file_contents()
+    serving.client.call(ChangeSettings({"repairs_off": ["whole_values"]}))
     with pytest.raises(TrayError, match=r"write '3.10' to a file, the agent wrote '3.1'|did not write"):
         steps.Checks(serving.client, tmp_path, threading.Event()).file_contents()
     assert "3.10 becomes 3.1" in serving.cli("doctor", check=False).stdout

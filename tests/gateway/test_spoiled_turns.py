@@ -7,7 +7,6 @@ import anthropic
 import openai
 import pytest
 
-from engine_runner.gateway.guard import MOST_LOOPS
 from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES
 from tests.agents.real_omp import Conversation
 from tests.standin import install_standin
@@ -48,19 +47,22 @@ def call_by_client(app, route, name, *, stream):
 
 def test_the_real_clients_accept_each_repair(serving, standin):
     leak = chopped(f"Now.\n{markup(**WANTED)}", random.Random(1))
-    script = {part: [{part: leak}] * 6 for part in ("text", "reasoning")}
-    standin.configure(decode_tok_s=20_000, script=script | {"loop": [{"loop": LOOPS["near loop"]}] * 3})
+    script = {"leak": {"text": leak}, "thought": {"reasoning": leak}, "loop": {"loop": LOOPS["exact loop"]}}
+    standin.configure(decode_tok_s=50_000, script={cue: [reply] * 6 for cue, reply in script.items()})
     for route in ROUTES:
-        for part in script:
-            for stream in (True, False):
-                assert call_by_client(serving, route, part, stream=stream) == WANTED, (route, part, stream)
-    assert {(row.spoiled, row.repairs) for row in rows_of(serving, 12)} == {
-        ("tool_call_as_text", ("tool_call",))
-    }
+        for stream in (True, False):
+            assert call_by_client(serving, route, "leak", stream=stream) == WANTED, (route, stream)
+    for route in ROUTES:
+        with pytest.raises((openai.InternalServerError, anthropic.APIStatusError), match=r"503.*retry your"):
+            call_by_client(serving, route, f"thought {route}", stream=False)
     for route in ROUTES:
         with pytest.raises((openai.APIError, anthropic.APIError, RuntimeError), match=r"circles|completed"):
-            call_by_client(serving, route, "loop", stream=True)
-    assert {(row.spoiled, row.error_code) for row in rows_of(serving, 15)[12:]} == {("loop", "thinking_loop")}
+            call_by_client(serving, route, f"loop {route}", stream=True)
+    assert [(row.spoiled, row.repairs, row.error_code) for row in rows_of(serving, 12)] == [
+        *[("tool_call_as_text", ("tool_call",), None)] * 6,
+        *[("tool_call_as_text", ("ask_again",), "call_in_doubt")] * 3,
+        *[("loop", ("end_loop",), "thinking_loop")] * 3,
+    ]
     assert "insight.spoiled" in [notice.code for notice in serving.client.status().notices]
 
 
@@ -78,16 +80,20 @@ def test_what_cannot_be_repaired_is_marked(serving, standin, stream):
     assert [row.spoiled for row in rows_of(serving, 9)] == ["empty", "output_limit", None] * 3
 
 
-def test_a_client_is_asked_to_try_again_only_a_few_times(serving, standin):
-    standin.configure(decode_tok_s=20_000, script={"Hello": [{"loop": LOOPS["exact loop"]}] * 9})
+def test_a_second_try_is_not_cut_and_a_client_is_asked_to_try_again_only_a_few_times(serving, standin):
+    thought = {"reasoning": markup("a", "b")}
+    standin.configure(
+        decode_tok_s=50_000, script={"Hello": [{"loop": LOOPS["exact loop"]}] * 2 + [thought] * 4}
+    )
     with serving.http() as http:
         body = Chat(http, "one").body() | {"stream": True, "max_tokens": 4000}
-        asked = ["Retry your" in http.post(CHAT, json=body).text for _ in range(MOST_LOOPS + 1)]
-    assert asked == [True] * MOST_LOOPS + [False]
+        loops = ["circles" in http.post(CHAT, json=body).text for _ in range(2)]
+        statuses = [http.post(CHAT, json=body | {"stream": False}).status_code for _ in range(4)]
+    assert (loops, statuses) == ([True, False], [503, 503, 503, 400])
 
 
 def test_garbage_on_three_turns_gets_one_cold_restart(serving, standin):
-    standin.configure(script={"Hello": [{"text": "!" * 40}] * 9})
+    standin.configure(script={"Hello": [{"reasoning": "!" * 40}] * 9})
     with serving.http() as http:
         chat = Chat(http, "one")
         for _ in range(3):

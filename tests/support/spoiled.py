@@ -17,7 +17,11 @@ KINDS = ("call", "bare call", "call after words", "call in thinking", *LOOPS, "n
 
 
 def markup(path, content, name="write"):
-    parameters = f"<parameter=path>\n{path}\n</parameter>\n<parameter=content>\n{content}\n</parameter>\n"
+    return markup_of(name, path=path, content=content)
+
+
+def markup_of(name, /, **values):
+    parameters = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in values.items())
     return f"<tool_call>\n<function={name}>\n{parameters}</function>\n</tool_call>"
 
 

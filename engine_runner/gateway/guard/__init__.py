@@ -1,35 +1,33 @@
-"""Watches a reply for a loop or a leaked tool call. A sound one passes byte for byte."""
+"""Watches a reply for a loop, or for a tool call that came as text. A sound one passes byte for byte.
+
+`Guard` handles the bytes. `apis` knows each API's shapes, `reply` keeps what was read, `verdict` decides, and
+`held` keeps back the events that may yet become a call.
+"""
 
 import contextlib
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Collection
 
 import msgspec
-from msgspec.structs import replace
 
 from engine_runner.formats.json_values import decoded
-from engine_runner.gateway.guard.apis import APIS, Event, Piece, encoded, without_ending
-from engine_runner.gateway.guard.calls import Call, CallScanner
-from engine_runner.gateway.guard.loops import GarbageFinder, LoopFinder
+from engine_runner.gateway.dialects import dialect_of, wordings
+from engine_runner.gateway.guard.apis import APIS, Event, encoded, without_ending
+from engine_runner.gateway.guard.calls import CallFinder
+from engine_runner.gateway.guard.held import HeldEvent, HeldEvents
+from engine_runner.gateway.guard.reply import Reply
 from engine_runner.gateway.guard.tools import DeclaredTools
+from engine_runner.gateway.guard.verdict import Failure, Judge, Verdict
+from engine_runner.gateway.repairs.whole_values import STOPPED_TEXT, STUMPS
 from engine_runner.gateway.streams import data_of, split_events
-from engine_runner.protocol.codes import Code
 from engine_runner.protocol.findings import Findings
-from engine_runner.protocol.request import RESPONSES, Request
+from engine_runner.protocol.request import Request
 
-MOST_LOOPS = 3
-"""After this many in a row, the client is told not to try again."""
-_OTHER_SHAPE = (LookupError, TypeError, AttributeError)
-# Clients go by the words: Oh My Pi tries again after "Retry your request".
-_TRY_AGAIN = "The model went in circles, so NInfer Tray stopped it. Retry your request."
-_GIVE_UP = "The model keeps going in circles. Reword the task, or choose a lower thinking level."
-
-
-@dataclass
-class _Held:
-    sent: bytes
-    event: Event | None
-    text: str
+MOST_RETRIES = 3
+"""After this many errors in a row, the client is told not to try again."""
+_OTHER_SHAPE = (LookupError, TypeError, AttributeError, ValueError, RecursionError)
+"""What an event or a request of an unknown shape raises. The reply then passes as it is."""
+_MAY_HOLD_A_CALL = re.compile(rb'<|\\u003[cC]|"tool_calls"|"tool_use"|_call"')
 
 
 class Guard:
@@ -40,141 +38,174 @@ class Guard:
         earlier_loops: int = 0,
         request_repairs: Collection[str] = (),
     ) -> None:
-        self.findings = Findings()
+        """A guard for the reply to one request.
+
+        `off` names the repairs not to make, and `request_repairs` those that changed the request.
+        `earlier_loops` counts the replies in a row, just before this one, that a guard ended with an error.
+        """
         self.has_cut = False
-        """The reply has been ended here, so the engine is to be left."""
-        self._route, self._is_own, self._off = request.route, request.is_own, off
-        self._tools = DeclaredTools(request, flattened="namespace_tools" in request_repairs)
-        self._retry = earlier_loops < MOST_LOOPS
+        """The reply has been ended here with an error, so the engine is to be left."""
+        self._dialect = dialect_of(request.client)
+        self._is_own = request.is_own
+        self._may_retry = earlier_loops < MOST_RETRIES
+        self._has_stop_string = "whole_values" in request_repairs
+        self._holds_markup = "tool_call" not in off
         self._api = APIS[request.route]()
-        self._may_call = bool(request.prompt and request.prompt.has_tools)
-        self._scanner, self._kind = CallScanner(self._tools), "thinking"
-        self._loops, self._garbage = LoopFinder(), GarbageFinder()
-        self._held: list[_Held] = []
-        self._ending: str | None = None
-        self._has_text = False
+        self._held = HeldEvents(self._api)
+        self._tools = DeclaredTools(request, flattened="namespace_tools" in request_repairs)
+        self._judge = Judge(
+            self._tools,
+            off if self._holds_markup else (*off, "ask_again"),
+            is_second_try=earlier_loops > 0,
+            replaces_parser=self._has_stop_string,
+        )
+        has_tools = request.prompt and request.prompt.has_tools
+        self._reply = Reply(
+            CallFinder(self._tools, replaces_parser=self._has_stop_string) if has_tools else None
+        )
+        self._verdict = Verdict()
+
+    @property
+    def findings(self) -> Findings:
+        """What has been seen of the reply so far."""
+        reply = self._reply
+        verdict = self._verdict
+        is_meant_short = self._is_own and verdict.spoiled in ("empty", "output_limit")
+        engines_calls = () if verdict.failure else reply.tool_names
+        return Findings(
+            thinking=reply.is_thinking,
+            answering=reply.has_text,
+            calls_tool=bool(verdict.calls) or (reply.has_tool_call and not verdict.failure),
+            tools_called=(*engines_calls, *(call.name for call in verdict.calls)),
+            garbage=verdict.spoiled == "loop" and reply.is_garbage,
+            spoiled=None if is_meant_short else verdict.spoiled,
+            repairs=verdict.repairs,
+            error_code=verdict.failure.code if verdict.failure else None,
+            response_id=self._api.response_id,
+        )
+
+    @property
+    def error_status(self) -> int:
+        """The HTTP status for an error that `whole` gave. Clients retry the first, and not the second."""
+        return 503 if self._may_retry else 400
+
+    def may_block(self, data: bytes) -> bool:
+        """Whether `feed` or `whole` may parse Markdown or a schema for this data, and so needs a thread."""
+        reply = self._reply
+        if reply.answer is None or reply.has_tool_call or reply.ending:
+            return False
+        return "<" in reply.answer.tail or reply.has_markup or bool(_MAY_HOLD_A_CALL.search(data))
 
     def feed(self, events: bytes) -> bytes:
-        """Takes whole events, and gives what the client is to get now."""
+        """Take whole events of a stream, and give what the client is to get now."""
         return b"".join(self._take(event) for event in split_events(events) if not self.has_cut)
 
     def release(self) -> bytes:
-        held, self._held = self._held, []
-        return b"".join(each.sent for each in held)
+        """Give what is still held, when the stream has ended."""
+        return self._held.release()
 
     def whole(self, body: bytes) -> bytes:
-        """A reply that was not streamed."""
-        reply = decoded(body)
+        """Take a reply that was not streamed, and give the client's. After `has_cut` that is an error."""
         with contextlib.suppress(*_OTHER_SHAPE):
-            self._note(response_id=reply.get("id") if self._route == RESPONSES else None)
-            self._read(self._api.whole_pieces(reply))
-            if calls := self._conclude():
-                reply = self._api.whole_with_calls(without_ending(reply, self._scanner.held), calls)
-            if calls or self._tools.namespaces:
-                return msgspec.json.encode(self._tools.with_namespaces(reply))
+            sent = decoded(body)
+            reply = self._judge_whole(sent)
+            if reply != sent:
+                return msgspec.json.encode(reply)
         return body
 
-    def _note(self, **found: object) -> None:
-        self.findings = replace(self.findings, **found)
+    def _judge_whole(self, reply: Event) -> Event:
+        self._reply.read(self._api.whole_pieces(reply))
+        if self._restore_stopped_tag():
+            reply = self._api.whole_with_more_text(reply, STOPPED_TEXT)
+        quoted = self._judge.at_engines_call(self._reply) if self._reply.has_tool_call else None
+        self._verdict = quoted or self._judge.at_end(self._reply)
+        if failure := self._verdict.failure:
+            self.has_cut = True
+            return self._api.whole_failure(failure.code, self._message(failure), retry=self._may_retry)
+        if self._verdict.calls:
+            reply = without_ending(reply, self._reply.markup)
+            reply = self._api.whole_with_calls(reply, self._verdict.calls)
+        named: Event = self._tools.with_namespaces(reply)
+        return named
 
     def _take(self, sent: bytes) -> bytes:
-        event = decoded(data_of(sent))
-        if self._ending or not isinstance(event, dict):
-            return self._pass(_Held(sent, None, ""))
+        """Read one event, and give what the client is to get for it."""
+        if self._reply.ending:
+            return sent
+        had_tool_call = self._reply.has_tool_call
+        self._held.add(self._read(sent))
+        try:
+            return self._act(begins_call=self._reply.has_tool_call and not had_tool_call)
+        except _OTHER_SHAPE:
+            return self._held.release()
+
+    def _act(self, *, begins_call: bool) -> bytes:
+        """Do what the latest event calls for. `begins_call` says that it begins the engine's first call."""
+        if begins_call and (quoted := self._judge.at_engines_call(self._reply)):
+            return self._fail(quoted)
+        if self._reply.ending:
+            return self._conclude()
+        if self._reply.is_thinking and (loop := self._judge.while_thinking(self._reply)):
+            return self._held.release() + self._fail(loop)
+        return self._held.release(self._characters_to_hold())
+
+    def _read(self, sent: bytes) -> HeldEvent:
+        data = data_of(sent)
+        event = decoded(data)
         try:
             pieces = list(self._api.pieces(event))
-            if event.get("type") == "response.created":
-                self._note(response_id=event["response"]["id"])
-            lasts = self._read(pieces)
-            if self._tools.namespaces and b"function_call" in sent:
+            self._reply.read(pieces)
+            if b"function_call" in sent and self._tools.namespaces:
                 sent = encoded(self._tools.with_namespaces(event))
-            held = _Held(sent, event, "".join(text for kind, text in pieces if kind == self._kind))
-            released = b"" if lasts else self._release_all_but(len(self._scanner.held) - len(held.text))
-            if self._ending:
-                calls = self._conclude()
-                return released + (self._repaired(held, calls) if calls else self.release() + sent)
         except _OTHER_SHAPE:
-            return self.release() + sent
-        if (self._loops.found or self._garbage.endless) and "end_loop" not in self._off:
-            return released + self.release() + sent + self._cut()
-        return released + self._pass(held)
+            self._reply.has_gap |= bool(data)
+            return HeldEvent(sent)
+        return HeldEvent(sent, event, "".join(text for kind, text in pieces if kind == "text"))
 
-    def _release_all_but(self, characters: int) -> bytes:
-        """What looked like a call was none, but another may begin inside it."""
-        kept: list[_Held] = []
-        while self._held and characters > 0:
-            kept.insert(0, self._held.pop())
-            characters -= len(kept[0].text)
-        released, self._held = self.release(), kept
-        return released
+    def _characters_to_hold(self) -> int:
+        answer = self._reply.answer
+        if answer is None or self._reply.has_tool_call or not self._holds_markup:
+            return 0
+        return answer.held_characters or int(self._may_be_stopped_tag())
 
-    def _pass(self, held: _Held) -> bytes:
-        if self._scanner.holding and not self._ending and "tool_call" not in self._off:
-            self._held.append(held)
-            return b""
-        return self.release() + held.sent
+    def _may_be_stopped_tag(self) -> bool:
+        answer = self._reply.answer
+        return self._has_stop_string and answer is not None and answer.tail.endswith(STUMPS)
 
-    def _read(self, pieces: Iterable[Piece]) -> bool:
-        """Whether what was held before may still be a call."""
-        lasts = True
-        for kind, text in pieces:
-            if kind in ("stop", "limit"):
-                self._ending = kind
-                continue
-            if kind != self._kind and (kind == "tool" or text.strip()):
-                self._scanner, self._kind, lasts = CallScanner(self._tools), kind, False
-            if kind == self._kind and self._may_call and not self.findings.calls_tool:
-                lasts &= self._scanner.feed(text)
-            if kind == "thinking":
-                self._loops.feed(text)
-            self._garbage.feed(text)
-            self._has_text |= kind == "text" and bool(text.strip())
-            self._note(
-                thinking=self._kind == "thinking",
-                answering=self._has_text,
-                calls_tool=self.findings.calls_tool or kind == "tool",
-            )
-        return lasts
+    def _restore_stopped_tag(self) -> bool:
+        """Read the end of the last tag, if the stop string took it. Returns whether it did."""
+        if self._reply.ending != "stop" or self._reply.has_tool_call or not self._may_be_stopped_tag():
+            return False
+        self._reply.read([("text", STOPPED_TEXT)])
+        return True
 
-    def _conclude(self) -> list[Call]:
-        """Note what was wrong with the reply, and give the calls to repair it with."""
-        calls = self._scanner.calls()
-        answered = self._has_text or self.findings.calls_tool
-        self._note(garbage=self._garbage.found)
-        if calls:
-            self._note(spoiled="tool_call_as_text")
-            if "tool_call" in self._off:
-                return []
-            self._note(repairs=("tool_call",), calls_tool=True)
-        elif self._garbage.found or (self._loops.found and not answered):
-            self._note(spoiled="loop")
-        elif not answered and not self._is_own:
-            self._note(spoiled="output_limit" if self._ending == "limit" else "empty")
-        return calls
+    def _conclude(self) -> bytes:
+        """Give the rest of the stream, up to the event that says how the reply ended."""
+        if self._restore_stopped_tag():
+            self._held.append_text(STOPPED_TEXT)
+        self._verdict = self._judge.at_end(self._reply)
+        if self._verdict.failure:
+            return self._fail(self._verdict)
+        if not self._verdict.calls:
+            return self._held.release()
+        *events, ending = self._held.without(self._reply.markup)
+        events += self._api.with_calls(ending, self._verdict.calls)
+        self._held.drop()
+        return b"".join(encoded(self._tools.with_namespaces(event)) for event in events)
 
-    def _repaired(self, ending: _Held, calls: list[Call]) -> bytes:
-        markup, held, self._held = self._scanner.held, [*self._held, ending], []
-        keep = sum(len(each.text) for each in held) - len(markup)
-        sent = []
-        for each in held:
-            if each.event is None:
-                sent.append(each.sent)
-                continue
-            if each.text:
-                event = self._api.with_text(each.event, self._kind, kept := each.text[: max(0, keep)])
-                keep -= len(each.text)
-                if not kept and each is not ending and "content_block" not in event:
-                    continue
-            else:
-                event = without_ending(each.event, markup)
-            events = self._api.with_calls(event, calls) if each is ending else [event]
-            sent += (encoded(self._tools.with_namespaces(event)) for event in events)
-        return b"".join(sent)
-
-    def _cut(self) -> bytes:
+    def _fail(self, verdict: Verdict) -> bytes:
+        """End the stream with an error. What is held is dropped, since Oh My Pi never retries after text."""
+        assert verdict.failure is not None
+        self._verdict = verdict
         self.has_cut = True
-        self._note(
-            spoiled="loop", error_code=Code.THINKING_LOOP, garbage=self._garbage.found, repairs=("end_loop",)
-        )
-        message = _TRY_AGAIN if self._retry else _GIVE_UP
-        return encoded(self._api.failure(Code.THINKING_LOOP, message, retry=self._retry))
+        self._held.drop()
+        if self._may_retry and self._dialect.cut_silently:
+            return b""  # this client stops at an error, but asks again for a stream that just ends
+        failure = verdict.failure
+        return encoded(self._api.failure(failure.code, self._message(failure), retry=self._may_retry))
+
+    def _message(self, failure: Failure) -> str:
+        if not self._may_retry:
+            return f"{failure.cause} {failure.remedy}"
+        # Pi before version 1 tries again after "ended without", and does not know the last sentence.
+        return f"{failure.cause} The turn ended without an answer. {wordings().try_again}"

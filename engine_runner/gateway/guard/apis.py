@@ -12,47 +12,78 @@ from engine_runner.gateway.guard.calls import Call
 from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES
 
 Event = dict[str, Any]
-Piece = tuple[Literal["thinking", "text", "tool", "stop", "limit"], str]
-"""The last two are how the reply ended."""
+Kind = Literal["thinking", "text", "tool", "stop", "limit", "halt"]
+Piece = tuple[Kind, str]
+"""A part of a reply with its text, which for a tool call is the tool's name, if the event has it."""
+ENDINGS = ("stop", "limit", "halt")
+"""The model ended the reply itself, or reached its limit, or something else ended it."""
+_ENDING_BY_REASON: dict[str, Kind] = {
+    "stop": "stop",
+    "tool_calls": "stop",
+    "end_turn": "stop",
+    "tool_use": "stop",
+    "completed": "stop",
+    "length": "limit",
+    "max_tokens": "limit",
+    "model_context_window_exceeded": "limit",
+    "incomplete": "limit",
+}
 
 
 def encoded(event: Event) -> bytes:
+    """The event as a server sends it in a stream."""
     name = f"event: {event['type']}\n".encode() if "type" in event else b""
     return b"%bdata: %b\n\n" % (name, msgspec.json.encode(event))
 
 
 def without_ending(value: Any, markup: str) -> Any:
-    """With the markup cut from each text in it that ends so."""
+    """A reply or an event, with the markup cut from each text in it that ends so."""
     if isinstance(value, dict):
         return {key: without_ending(item, markup) for key, item in value.items()}
     if isinstance(value, list):
         return [without_ending(item, markup) for item in value]
     is_hit = isinstance(value, str) and value.rstrip().endswith(markup.rstrip())
-    return value.rstrip().removesuffix(markup.rstrip()) if is_hit else value
+    return value.rstrip().removesuffix(markup.rstrip()).rstrip() if is_hit else value
 
 
 class Api(ABC):
     """One for each reply. Another shape raises LookupError, TypeError or AttributeError."""
 
-    @abstractmethod
-    def pieces(self, event: Event) -> Iterator[Piece]: ...
+    response_id: str | None = None
+    """By which a later request of the Responses API may continue the reply."""
 
     @abstractmethod
-    def whole_pieces(self, reply: Event) -> Iterator[Piece]: ...
+    def pieces(self, event: Event) -> Iterator[Piece]:
+        """What one event of a stream adds to the reply."""
 
     @abstractmethod
-    def with_text(self, event: Event, kind: str, text: str) -> Event:
-        """A delta event, with other text."""
+    def whole_pieces(self, reply: Event) -> Iterator[Piece]:
+        """The parts of a reply that was not streamed."""
+
+    @abstractmethod
+    def with_text(self, event: Event, text: str) -> Event:
+        """An event that adds to the answer, with other text."""
+
+    @abstractmethod
+    def whole_with_more_text(self, reply: Event, text: str) -> Event:
+        """A reply that ends with its answer, with text added to that."""
 
     @abstractmethod
     def with_calls(self, ending: Event, calls: Sequence[Call]) -> list[Event]:
-        """In place of the event that says how the reply ended."""
+        """The events that make the calls, in place of the one that says how the reply ended."""
 
     @abstractmethod
-    def whole_with_calls(self, reply: Event, calls: Sequence[Call]) -> Event: ...
+    def whole_with_calls(self, reply: Event, calls: Sequence[Call]) -> Event:
+        """A reply that was not streamed, with the calls at its end."""
 
     @abstractmethod
-    def failure(self, code: str, message: str, *, retry: bool) -> Event: ...
+    def failure(self, code: str, message: str, *, retry: bool) -> Event:
+        """The event that ends a stream with an error, of a type that clients retry or do not."""
+
+    def whole_failure(self, code: str, message: str, *, retry: bool) -> Event:
+        """The same error in place of a reply that was not streamed, in a shape that all clients read."""
+        kind = "api_error" if retry else "invalid_request_error"
+        return {"type": "error", "error": {"type": kind, "code": code, "message": message}}
 
 
 class _Chat(Api):
@@ -63,18 +94,22 @@ class _Chat(Api):
                 yield "thinking", thinking
             if text := said.get("content"):
                 yield "text", text
-            if said.get("tool_calls"):
-                yield "tool", ""
+            for call in said.get("tool_calls") or ():
+                yield "tool", field_at(call, "function", "name") or ""
             if reason := choice.get("finish_reason"):
-                yield "limit" if reason == "length" else "stop", ""
+                yield _ending(reason)
 
     def whole_pieces(self, reply: Event) -> Iterator[Piece]:
         return self.pieces(reply)
 
-    def with_text(self, event: Event, kind: str, text: str) -> Event:
-        (choice, *_), delta = event["choices"], event["choices"][0]["delta"]
-        name = "content" if kind == "text" else "reasoning" if delta.get("reasoning") else "reasoning_content"
-        return event | {"choices": [choice | {"delta": delta | {name: text}}]}
+    def with_text(self, event: Event, text: str) -> Event:
+        choice = event["choices"][0]
+        return event | {"choices": [choice | {"delta": choice["delta"] | {"content": text}}]}
+
+    def whole_with_more_text(self, reply: Event, text: str) -> Event:
+        choice = reply["choices"][0]
+        message = choice["message"] | {"content": choice["message"]["content"] + text}
+        return reply | {"choices": [choice | {"message": message}]}
 
     def with_calls(self, ending: Event, calls: Sequence[Call]) -> list[Event]:
         choice = ending["choices"][0]
@@ -116,9 +151,13 @@ class _Messages(Api):
         for block in (*reply["content"], reply):
             yield from self._of(block)
 
-    def with_text(self, event: Event, kind: str, text: str) -> Event:
+    def with_text(self, event: Event, text: str) -> Event:
         part = "delta" if "delta" in event else "content_block"
-        return event | {part: event[part] | {kind: text}}
+        return event | {part: event[part] | {"text": text}}
+
+    def whole_with_more_text(self, reply: Event, text: str) -> Event:
+        *blocks, last = reply["content"]
+        return reply | {"content": [*blocks, last | {"text": last["text"] + text}]}
 
     def with_calls(self, ending: Event, calls: Sequence[Call]) -> list[Event]:
         events: list[Event] = []
@@ -152,9 +191,9 @@ class _Messages(Api):
         if text := part.get("text"):
             yield "text", text
         if part.get("type") == "tool_use":
-            yield "tool", ""
+            yield "tool", part.get("name") or ""
         if reason := part.get("stop_reason"):
-            yield "limit" if reason in ("max_tokens", "model_context_window_exceeded") else "stop", ""
+            yield _ending(reason)
 
 
 class _Responses(Api):
@@ -167,33 +206,40 @@ class _Responses(Api):
         match event["type"].removeprefix("response."):
             case "created":
                 self._response = event["response"]
+                self.response_id = self._response["id"]
             case "reasoning_text.delta" | "reasoning_summary_text.delta":
                 yield "thinking", event["delta"]
             case "output_text.delta":
                 yield "text", event["delta"]
-            case "output_item.added" | "output_item.done" if event["item"]["type"].endswith("_call"):
+            case "output_item.added" if event["item"]["type"].endswith("_call"):
+                yield "tool", event["item"].get("name") or ""
+            case "output_item.done" if event["item"]["type"].endswith("_call"):
                 yield "tool", ""
-            case "completed":
-                yield "stop", ""
-            case "incomplete":
-                yield "limit", ""
+            case "completed" | "incomplete" as status:
+                yield _ending(status)
 
     def whole_pieces(self, reply: Event) -> Iterator[Piece]:
+        self.response_id = reply.get("id")
         for item in reply["output"]:
             if item["type"].endswith("_call"):
-                yield "tool", ""
+                yield "tool", item.get("name") or ""
             for part in item.get("content") or ():
                 yield "thinking" if item["type"] == "reasoning" else "text", part.get("text") or ""
-        yield "limit" if reply.get("status") == "incomplete" else "stop", ""
+        yield _ending(reply.get("status", "completed"))
 
-    def with_text(self, event: Event, kind: str, text: str) -> Event:
+    def with_text(self, event: Event, text: str) -> Event:
         return event | {"delta": text}
 
+    def whole_with_more_text(self, reply: Event, text: str) -> Event:
+        raise TypeError("The Responses API takes no stop string, so none can have taken text from a reply.")
+
     def with_calls(self, ending: Event, calls: Sequence[Call]) -> list[Event]:
-        response, known = self.whole_with_calls(ending["response"], calls), len(ending["response"]["output"])
+        response = self.whole_with_calls(ending["response"], calls)
+        known = len(ending["response"]["output"])
         events: list[Event] = []
         for index, item in enumerate(response["output"][known:], known):
-            where, text = {"item_id": item["id"], "output_index": index}, item["arguments"]
+            where = {"item_id": item["id"], "output_index": index}
+            text = item["arguments"]
             opened = item | {"status": "in_progress", "arguments": ""}
             events += [
                 {"type": "response.output_item.added", "output_index": index, "item": opened},
@@ -227,10 +273,14 @@ APIS: dict[str, type[Api]] = {CHAT: _Chat, MESSAGES: _Messages, RESPONSES: _Resp
 
 
 def error_code_in(reply: Any) -> str | None:
-    """Anthropic's errors have only a type, and llama.cpp's code is the status."""
+    """The code of an engine's error. Anthropic's have only a type, and llama.cpp's code is the status."""
     error = field_at(reply, "error") or field_at(reply, "response", "error") or reply
     names = (field_at(error, "code"), field_at(error, "type"))
     return next((name[:64] for name in names if isinstance(name, str)), None)
+
+
+def _ending(reason: str) -> Piece:
+    return _ENDING_BY_REASON.get(reason, "halt"), ""
 
 
 def _new_id(prefix: str) -> str:

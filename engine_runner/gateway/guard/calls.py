@@ -1,31 +1,26 @@
-"""Finds tool calls that a model has left as text, in a stream that may be cut anywhere."""
+"""Finds the tool calls that a model has left as text at the end of its answer.
 
-import json
-import re
-from collections.abc import Iterator
+A call is made only if the text can be nothing else. So only the answer's first markup counts: once the model
+has shown or discussed a call, any later one may be another example.
+"""
+
 from dataclasses import dataclass
 from typing import Any
 
-from engine_runner.gateway.guard.tools import DeclaredTools, Schemas
-
-_OF_INTEREST = re.compile(r"`+|~+|<|\n")
-_CLOSED = re.compile(r"(?:</parameter>|<function=[^<>]+>)\s{0,16}</function>|\}\s{0,16}</tool_call>")
-_HEADER = re.compile(r"\s*(?:<tool_call>\s*)?<function=([^<>]+)>\s*")
-_PARAMETER = re.compile(
-    r"<parameter=([^<>\n]+)>\n?(.*?)\n?</parameter>\s*(?=<parameter=|</function>)", re.DOTALL
+from engine_runner.gateway.guard.arguments import valid_arguments
+from engine_runner.gateway.guard.lead_in import LeadIn, read_lead_in
+from engine_runner.gateway.guard.markup import (
+    OPENING,
+    OPENINGS,
+    WRAPPER,
+    Doubt,
+    WrittenCall,
+    read_calls,
+    shows_tags,
 )
-_FOOTER = re.compile(r"</function>\s*(?:</tool_call>\s*)?")
-_AS_JSON = re.compile(r"\s*<tool_call>\s*(\{.*?\})\s*</tool_call>\s*", re.DOTALL)
-_WINDOW = 400
-"""More characters than any tag with the space around it."""
-_JSON_TYPES = {
-    "integer": int,
-    "number": float,
-    "boolean": bool,
-    "array": list,
-    "object": dict,
-    "null": type(None),
-}
+from engine_runner.gateway.guard.tools import DeclaredTools
+
+_LONGEST_OPENING = max(map(len, OPENINGS))
 
 
 @dataclass(frozen=True)
@@ -34,136 +29,106 @@ class Call:
     arguments: dict[str, Any]
 
 
-class CallScanner:
-    """Follows one text. `held` is the part at its end that may still turn out to be nothing but calls."""
+class OpeningFinder:
+    """Finds where markup first opens in a text that comes in pieces, which may be cut anywhere."""
 
-    def __init__(self, tools: DeclaredTools) -> None:
-        self.holding = False
+    def __init__(self) -> None:
+        self.start: int | None = None
+        self.length = 0
+        self.tail = ""
+        """The last characters, enough to hold an opening and the character before it."""
+
+    def feed(self, text: str) -> None:
+        window = self.tail + text
+        self.length += len(text)
+        self.tail = window[-_LONGEST_OPENING:]
+        if self.start is None and (found := OPENING.search(window)):
+            self.start = self.length - len(window) + found.start()
+
+
+class CallFinder:
+    """Follows an answer, and says how much of its end may still turn out to be calls."""
+
+    def __init__(self, tools: DeclaredTools, *, replaces_parser: bool) -> None:
+        """`replaces_parser` says that the engine's parser was kept from the calls, so all come as text."""
+        self.lead_in = ""
+        """The text before the markup, once some has opened."""
+        self.has_markup = False
+        """Markup has opened that may be calls."""
         self._tools = tools
-        self._passed: list[str] = []
-        """The held text before `_window`."""
-        self._window = ""
-        self._inside = False
-        self._fence = self._span = ""
-        self._line_is_blank = True
+        self._replaces_parser = replaces_parser
+        self._opening = OpeningFinder()
+        self._pieces: list[str] = []
 
     @property
-    def held(self) -> str:
-        return "".join((*self._passed, self._window)) if self.holding else ""
+    def text(self) -> str:
+        return "".join(self._pieces)
 
-    def feed(self, text: str) -> bool:
-        """Whether what was held before is still held."""
-        self._window += text
-        lasts = self.holding
-        while self.holding or self._find_start():
-            if self._may_go_on():
-                break
-            self._window = self._window if self._passed else self._window[1:]
-            self.holding = self._line_is_blank = lasts = False
-            self._passed = []
-        return lasts
+    @property
+    def tail(self) -> str:
+        return self._opening.tail
 
-    def calls(self) -> list[Call]:
-        """At the text's end. None at all, unless all that is held is whole calls of declared tools."""
-        try:
-            return list(_read_calls(self.held, self._tools.schemas)) if self.holding else []
-        except (ValueError, LookupError, TypeError, RecursionError):
-            return []
+    @property
+    def held_characters(self) -> int:
+        """How many of the last characters are markup that may be calls, or a line that may open some."""
+        if self._opening.start is not None:
+            return self._opening.length - self._opening.start if self.has_markup else 0
+        line = self.tail.rpartition("\n")[2]
+        return len(line) if any(opening.startswith(line) for opening in OPENINGS) else 0
 
-    def _find_start(self) -> bool:
-        """Pass over Markdown, as far as a `<` that is in no code."""
-        text, at = self._window, 0
-        for found in _OF_INTEREST.finditer(text):
-            mark = found[0]
-            self._line_is_blank &= not text[at : found.start()].strip()
-            if (mark == "<" and not (self._fence or self._span)) or (
-                mark[0] in "`~" and found.end() == len(text) and len(mark) < _WINDOW
-            ):
-                self._window, self.holding = text[found.start() :], mark == "<"  # a run of marks may go on
-                return self.holding
-            if mark == "\n":
-                self._span = ""
-            elif self._line_is_blank and len(mark) >= 3 and mark.startswith(self._fence):
-                self._fence = "" if self._fence else mark
-            elif mark[0] == "`" and not self._fence and self._span in ("", mark):
-                self._span = "" if self._span else mark
-            self._line_is_blank, at = mark == "\n", found.end()
-        self._line_is_blank &= not text[at:].strip()
-        self._window = ""
-        return False
+    def feed(self, text: str) -> None:
+        """Take the next piece. The one that opens the first markup may take a while."""
+        had_opened = self._opening.start is not None
+        self._pieces.append(text)
+        self._opening.feed(text)
+        if not had_opened and (start := self._opening.start) is not None:
+            answer = self.text
+            self.lead_in = answer[:start]
+            self.has_markup = bool(self._tools.allowed) and self._is_meant(answer[start:])
 
-    def _may_go_on(self) -> bool:
-        while True:
-            if self._inside:
-                closed = _CLOSED.search(self._window)
-                self._pass(closed.end() if closed else max(0, len(self._window) - _WINDOW))
-                if not closed:
-                    return True
-                self._inside = False
-            squeezed = "".join(self._window[:_WINDOW].split())
-            if self._passed:
-                if "</tool_call>".startswith(squeezed):
-                    return len(self._window) < _WINDOW
-                squeezed = squeezed.removeprefix("</tool_call>")
-            elif not self._window.startswith(("<t", "<f")):
-                return self._window == "<"
-            openings = self._openings(squeezed)
-            if not any(map(squeezed.startswith, openings)):
-                return len(self._window) < _WINDOW and any(each.startswith(squeezed) for each in openings)
-            self._inside = True
+    @property
+    def markup(self) -> str:
+        """All from the first opening on, unless that was only shown."""
+        return self.text[len(self.lead_in) :] if self.has_markup else ""
 
-    def _openings(self, squeezed: str) -> list[str]:
-        wrapper = "<tool_call>" if squeezed.startswith("<t") else ""
-        names = self._tools.schemas
-        tags = [
-            f"{wrapper}<function={name}>{then}" for name in names for then in ("<parameter=", "</function>")
-        ]
-        return tags + [f'<tool_call>{{"name":"{name}"' for name in names]
+    def calls(self, *, is_complete: bool) -> list[Call]:
+        """The calls that end the answer, or none if it is only text. Raises `Doubt` between the two.
 
-    def _pass(self, count: int) -> None:
-        self._passed.append(self._window[:count])
-        self._window = self._window[count:]
+        `is_complete` says that the model ended the reply itself, and that all of it could be read.
+        """
+        written = read_calls(self.markup)
+        if written and not is_complete:
+            raise Doubt("the reply was cut short")
+        if len(written) > 1 and self._tools.allows_only_one:
+            raise Doubt("the request allows only one call")
+        return [self._checked(call, is_last=call is written[-1]) for call in written]
+
+    def _is_meant(self, markup: str) -> bool:
+        """Whether the words before the markup let it be a call.
+
+        Where they are unclear, it goes as it would without the guard: a call if the engine's parser would
+        have made one, and else text.
+        """
+        lead_in = read_lead_in(self.lead_in)
+        if lead_in is LeadIn.UNCLEAR:
+            return self._replaces_parser and markup.startswith(WRAPPER)
+        return lead_in is LeadIn.ANNOUNCES
+
+    def _checked(self, call: WrittenCall, *, is_last: bool) -> Call:
+        schema = self._tools.allowed.get(call.name)
+        if schema is None:
+            raise Doubt("the request does not offer that tool")
+        arguments = valid_arguments(call, schema)
+        if not call.is_typed and _may_run_on(call, schema.get("required") or (), is_last=is_last):
+            raise Doubt("a value may hold what follows it")
+        return Call(call.name, arguments)
 
 
-def _read_calls(text: str, schemas: Schemas) -> Iterator[Call]:
-    at = 0
-    while at < len(text):
-        if whole := _AS_JSON.match(text, at):
-            call = json.loads(whole[1])
-            _ = schemas[call["name"]]
-            yield Call(call["name"], {**call["arguments"]})
-            at = whole.end()
-            continue
-        if not (header := _HEADER.match(text, at)):
-            raise ValueError
-        properties, arguments, at = schemas[header[1]].get("properties"), {}, header.end()
-        while parameter := _PARAMETER.match(text, at):
-            schema = properties.get(parameter[1]) if isinstance(properties, dict) else None
-            arguments[parameter[1]], at = _typed(parameter[2], schema), parameter.end()
-        if not (footer := _FOOTER.match(text, at)):
-            raise ValueError
-        yield Call(header[1], arguments)
-        at = footer.end()
-
-
-def _typed(text: str, schema: Any) -> Any:
-    """Text stays text, to the last character, unless the schema wants another type and it reads as that."""
-    wanted = set(_types_in(schema))
-    if not wanted or "string" in wanted:
-        return text
-    try:
-        value = json.loads(text.lower() if text.strip() in ("True", "False") else text, parse_constant=int)
-    except ValueError:
-        return text
-    kinds = {_JSON_TYPES.get(name) for name in wanted}
-    return value if type(value) in kinds or (type(value) is int and float in kinds) else text
-
-
-def _types_in(schema: Any) -> Iterator[str]:
-    if isinstance(schema, dict):
-        kind = schema.get("type", [])
-        yield from [kind] if isinstance(kind, str) else kind
-        for choice in (*schema.get("anyOf", ()), *schema.get("oneOf", ())):
-            yield from _types_in(choice)
-        if "$ref" in schema or "properties" in schema:
-            yield "object"
+def _may_run_on(call: WrittenCall, required: Any, *, is_last: bool) -> bool:
+    """Whether a value that shows tags could take in the next parameter or call, and leave a valid call."""
+    following = [*call.values, None][1:]
+    for value, next_name in zip(call.values.values(), following, strict=True):
+        must_end_here = is_last if next_name is None else next_name in required
+        if shows_tags(value) and not must_end_here:
+            return True
+    return False

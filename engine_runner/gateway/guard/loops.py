@@ -1,85 +1,146 @@
-"""Tells a model that goes in circles from one that writes something long and regular."""
+"""Tells a model that goes in circles from one that does long and regular work.
+
+Sound work can look much like a loop: a checklist, a trace, a table or a maze. So anything new counts as
+progress, and a number that changes is new. Only thousands of tokens with no progress make a loop.
+"""
 
 import re
-from collections import Counter, deque
+from collections import Counter
 
-_WORD = re.compile(r"\S{64}|\S{1,63}(?=\s)")
-_OF_PROSE = re.compile(r"[(\"']?[^\W\d_]+(?:['’-][^\W\d_]+)*[.,;:?!)\"']{0,2}")
+_LOOP_CHARACTERS = 12_000
+"""About 3,000 tokens."""
+_LEAST_ROUNDS = 4
+"""A model may draft the same text a few times. It is stale only when it was said this often before."""
+_WORTH_OF_NEW = 10
+"""Each new character makes up for this many stale ones."""
+_CHECK_EVERY_CHARACTERS = 500
+_LONGEST_SENTENCE = 1000
+
+_SENTENCE_END = re.compile(r"[.!?\n。！？]")
 _DIGITS = re.compile(r"\d+")
-_PHRASE_WORDS = 3
-_REMEMBERED_WORDS = 2000
-_GARBAGE_LEAST = 24
-_GARBAGE_ENDLESS = 512
+_WORDS = re.compile(r"[^\W\d_]{2,}")
+_HAN = re.compile(r"[\u4e00-\u9fff]")
+_SIGNS_OF_DATA = re.compile(r"[|=\t{}\[\]<>]")
 
-
-class _Repeats:
-    """The share of the latest phrases that had been said twice before."""
-
-    def __init__(self, window: int) -> None:
-        self._words: deque[str] = deque(maxlen=_PHRASE_WORDS)
-        self._phrases: deque[int] = deque()
-        self._counts: Counter[int] = Counter()
-        self._latest = _Share(window)
-
-    def add(self, word: str) -> float:
-        self._words.append(word)
-        self._phrases.append(phrase := hash(tuple(self._words)))
-        self._counts[phrase] += 1
-        if len(self._phrases) > _REMEMBERED_WORDS:
-            self._counts[oldest := self._phrases.popleft()] -= 1
-            if not self._counts[oldest]:
-                del self._counts[oldest]
-        return self._latest.add(self._counts[phrase] > 2)
-
-
-class _Share:
-    def __init__(self, window: int) -> None:
-        self._flags = deque([False] * window)
-        self._sum = 0
-
-    def add(self, flag: bool) -> float:
-        self._flags.append(flag)
-        self._sum += flag - self._flags.popleft()
-        return self._sum / len(self._flags)
+_FAULT_CHARACTERS = "!/?\ufffd"
+"""What engines write without end after a numerical fault. The first is token 0."""
+_LEAST_GARBAGE = 24
+_ENDLESS_GARBAGE = 512
 
 
 class LoopFinder:
-    """For thinking. Prose loops if it nearly repeats itself; code, tables and logs only if exactly."""
+    """Follows the thinking of one reply."""
 
     def __init__(self) -> None:
         self.found = False
-        self._rest = ""
-        self._nearly, self._exactly, self._prose = _Repeats(240), _Repeats(400), _Share(240)
-        self._letters = _Share(400)
+        """It has repeated itself, exactly or nearly, for thousands of tokens."""
+        self._sentences = _StaleSentences()
+        self._recent = ""
+        self._unread: list[str] = []
+        self._unread_length = 0
+
+    @property
+    def only_counts(self) -> bool:
+        """Whether nothing but numbers has changed for thousands of tokens. That may be work, or a loop."""
+        return self._sentences.renumbered >= _LOOP_CHARACTERS
 
     def feed(self, text: str) -> None:
-        text, end = self._rest + text, 0
-        for match in _WORD.finditer(text):
-            word, end = match[0], match.end()
-            nearly, exactly = self._nearly.add(_DIGITS.sub("0", word.lower())), self._exactly.add(word)
-            prose = self._prose.add(bool(_OF_PROSE.fullmatch(word)))
-            letters = self._letters.add(any(map(str.isalpha, word)))  # a matrix of zeros is no loop
-            self.found |= (nearly >= 0.85 and prose >= 0.75) or (exactly >= 0.99 and letters >= 0.3)
-        self._rest = text[end:].lstrip()
+        self._unread.append(text)
+        self._unread_length += len(text)
+        if self._unread_length < _CHECK_EVERY_CHARACTERS:
+            return
+        unread = "".join(self._unread)
+        self._unread.clear()
+        self._unread_length = 0
+        self._sentences.feed(unread)
+        self._recent = (self._recent + unread)[-_LOOP_CHARACTERS:]
+        self.found |= self._sentences.stale >= _LOOP_CHARACTERS or _is_exact_loop(self._recent)
+
+
+class _StaleSentences:
+    """Measures for how many characters a text has only repeated its sentences, in any order."""
+
+    def __init__(self) -> None:
+        self.stale = 0
+        self.renumbered = 0
+        """The same measure with the numbers left out."""
+        self._rest = ""
+        self._times_said: Counter[int] = Counter()
+        self._latest_by_shape: dict[int, int] = {}
+
+    def feed(self, text: str) -> None:
+        *sentences, rest = _SENTENCE_END.split(self._rest + text)
+        self._rest = rest[-_LONGEST_SENTENCE:]
+        for sentence in filter(str.strip, sentences):
+            self._add(sentence)
+
+    def _add(self, sentence: str) -> None:
+        length = len(sentence) + 1
+        exact = hash(sentence.strip())
+        shape = hash(_DIGITS.sub("0", sentence.strip()))
+        latest = self._latest_by_shape.get(shape)
+        if latest is None:
+            self.stale = max(0, self.stale - _WORTH_OF_NEW * length)
+            self.renumbered = max(0, self.renumbered - _WORTH_OF_NEW * length)
+        elif latest != exact:  # only its numbers have changed
+            self.stale = 0
+        elif self._times_said[exact] >= _LEAST_ROUNDS and _is_prose(sentence):
+            self.stale += length
+        if latest is not None and _is_prose(sentence):
+            self.renumbered += length
+        self._times_said[exact] += 1
+        self._latest_by_shape[shape] = exact
+
+
+def _is_prose(sentence: str) -> bool:
+    """Whether it is a sentence of words, and not a row of data, a line of code or a short move."""
+    has_words = len(_WORDS.findall(sentence)) >= 4 or len(_HAN.findall(sentence)) >= 6
+    return has_words and not _SIGNS_OF_DATA.search(sentence)
+
+
+def _is_exact_loop(text: str) -> bool:
+    """Whether a long text is one passage over and over. A pattern of digits or two letters is not."""
+    if len(text) < _LOOP_CHARACTERS:
+        return False
+    longest_period = len(text) // _LEAST_ROUNDS
+    period = text.find(text[:-longest_period], 1)
+    if period < 0 or text[period:] != text[:-period]:
+        return False
+    return len(set(filter(str.isalpha, text[:period]))) > 2
 
 
 class GarbageFinder:
-    """A whole reply of one or two characters over and over, as after a numerical fault."""
+    """Looks for what a numerical fault gives: one character over and over, from the reply's first token."""
 
     def __init__(self) -> None:
         self._characters: set[str] = set()
         self._count = 0
+        self._count_in_thinking = 0
 
     @property
-    def found(self) -> bool:
-        return len(self._characters) <= 2 and self._count >= _GARBAGE_LEAST
+    def is_endless(self) -> bool:
+        """Whether the thinking is plainly garbage already, though it still goes on."""
+        return self._is_fault_character and self._count_in_thinking >= _ENDLESS_GARBAGE
+
+    def is_found(self, *, reached_limit: bool) -> bool:
+        """Whether the whole reply is something that no sound one could be.
+
+        A row of one character is a sound answer to some questions. It is never sound thinking, and a sound
+        answer comes to an end.
+        """
+        if len(self._characters) == 1 and self._count_in_thinking >= _LEAST_GARBAGE:
+            return True
+        return reached_limit and self._is_fault_character and self._count >= _ENDLESS_GARBAGE
+
+    def feed(self, text: str, *, is_thinking: bool) -> None:
+        if len(self._characters) > 1:
+            return
+        visible = "".join(text.split())
+        self._characters.update(visible)
+        self._count += len(visible)
+        if is_thinking:
+            self._count_in_thinking += len(visible)
 
     @property
-    def endless(self) -> bool:
-        return len(self._characters) <= 2 and self._count >= _GARBAGE_ENDLESS
-
-    def feed(self, text: str) -> None:
-        if len(self._characters) <= 2:
-            visible = "".join(text.split())
-            self._characters.update(visible)
-            self._count += len(visible)
+    def _is_fault_character(self) -> bool:
+        return len(self._characters) == 1 and self._characters.issubset(_FAULT_CHARACTERS)

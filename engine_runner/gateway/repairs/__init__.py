@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import partial
 
 from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.gateway.repairs import attachments, items, order, pairs, thinking, tools
+from engine_runner.gateway.repairs import attachments, items, order, pairs, thinking, tools, whole_values
 from engine_runner.gateway.repairs.draft import Draft, Repaired, read_fields
 from engine_runner.gateway.repairs.errors import repair_error
 from engine_runner.gateway.repairs.table import Drop, Reshape, repair_table, repairs_called_for
@@ -68,7 +68,7 @@ def repair_request(
     if has_own_field:
         del draft.fields[OWN_FIELD]
     made = []
-    for name, change in _changes(request, served, demanded):
+    for name, change in _changes(request, served, off, demanded):
         try:
             if name not in off and change(draft):
                 made.append(name)
@@ -89,7 +89,9 @@ def repair_for_refusal(
     return next(changing, None)
 
 
-def _changes(request: Request, served: Served, demanded: Collection[str]) -> Iterator[tuple[Repair, _Change]]:
+def _changes(
+    request: Request, served: Served, off: Collection[str], demanded: Collection[str]
+) -> Iterator[tuple[Repair, _Change]]:
     table = repair_table()
     if request.route.startswith(RESPONSES):
         client = request.client.lower()
@@ -104,6 +106,8 @@ def _changes(request: Request, served: Served, demanded: Collection[str]) -> Ite
                 row.id in request.needed_repairs and _is_known_need(row, request, served)
             ):
                 yield row.id, _RESHAPES[row.id]
+    if served.family in table.whole_values and "tool_call" not in off:  # the guard must then make the calls
+        yield "whole_values", whole_values.add_stop_strings
 
 
 def _is_known_need(row: Reshape, request: Request, served: Served) -> bool:

@@ -49,6 +49,7 @@ class Thinking(Struct, frozen=True, forbid_unknown_fields=True):
 class Table(Struct, frozen=True, forbid_unknown_fields=True):
     drop: tuple[Drop, ...]
     reshape: tuple[Reshape, ...]
+    whole_values: tuple[FamilyName, ...]
     notes: Notes
     hosted_tools: tuple[str, ...]
     thinking: Thinking

@@ -53,13 +53,19 @@ def _retokenized(pieces, words, text):
 
 
 def _parsed(markup):
-    """The call, or None. The stand-in's replies hold one call at most, so several stay text here."""
-    call = _CALL.fullmatch(markup)
-    if not call or "</function>" in call[2] or "</tool_call>" in call[2]:
+    """The first call, or None. The real build makes them all, but the stand-in's replies hold only one."""
+    calls = _CALL.findall(markup)
+    if not calls or _CALL.sub("", markup):
         return None
-    if _PARAMETER.sub("", call[2]).strip():
-        return None
-    return call[1], {key: _reparsed(value) for key, value in _PARAMETER.findall(call[2])}
+    for _, parameters in calls:
+        if (
+            "</function>" in parameters
+            or "</tool_call>" in parameters
+            or _PARAMETER.sub("", parameters).strip()
+        ):
+            return None
+    name, parameters = calls[0]
+    return name, {key: _reparsed(value) for key, value in _PARAMETER.findall(parameters)}
 
 
 def _reparsed(value):
