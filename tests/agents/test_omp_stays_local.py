@@ -82,6 +82,7 @@ def test_a_picture_that_our_model_cannot_see(plain):
     plain.check()
 
 
+@pytest.mark.everything
 @also_unprotected
 def test_a_sub_agent_whose_role_is_a_cloud_model(plain, standin):
     task = {"i": "Asking", "context": "None", "tasks": [{"agent": "task", "task": "Count the PLUMS"}]}
@@ -106,6 +107,7 @@ def test_a_summary_that_fails_in_a_pause(plain, serving):
     plain.check()
 
 
+@pytest.mark.everything
 @also_unprotected
 def test_a_turn_that_fails_with_a_fallback_chain(plain, serving):
     serving.client.call(PauseEngine())
@@ -115,6 +117,7 @@ def test_a_turn_that_fails_with_a_fallback_chain(plain, serving):
         assert "paused" in turn.error
 
 
+@pytest.mark.everything
 @also_unprotected
 def test_a_broken_models_file(plain):
     source = provider_extension("built-in", {"baseUrl": plain.cloud.url, **DECLARED})
@@ -154,6 +157,7 @@ def test_a_cloud_conversation_is_resumed_in_the_cloud_until_local_only_turns_tha
     plain.check()
 
 
+@pytest.mark.everything
 @also_unprotected
 def test_a_resumed_conversation_whose_model_is_gone(plain):
     assert turn_of(plain.run(*QUICK[1:], "Say ping")).text == "ping"
@@ -191,6 +195,7 @@ def test_an_advisor_and_a_question_about_a_picture(plain, standin):
     plain.check()
 
 
+@pytest.mark.everything
 @also_unprotected
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_the_title_and_plan_mode_in_the_terminal(plain, standin):
@@ -224,6 +229,7 @@ def test_the_user_can_move_a_conversation_to_the_cloud_and_back(plain):
     assert (b"PEARS" in plain.cloud.received, bytes(plain.proxy.received)) == (False, b"")
 
 
+@pytest.mark.everything
 def test_a_cloud_conversation_keeps_its_cloud_roles(plain, standin):
     blind = {"baseUrl": plain.proxy.url, **DECLARED}
     (plain.omp.agent_folder / "extensions" / "blind.js").write_text(provider_extension("blind", blind))
