@@ -7,6 +7,10 @@
 
 const FIRST_DATE = "ninfer-tray-first-date";
 const NEW_DATE = "ninfer-tray-new-date";
+// The entries of a session after which it has another first message: a summary, and /clear.
+const NEW_STARTS = ["compaction", "reset_boundary"];
+const NOT_PROMPTS = ["assistant", "tool"];
+const NEWS = "<system-reminder>\nThe date has changed.";
 const REMINDER = /^<system-reminder>\nToday: (?<date>\d{4}-\d\d-\d\d)(?<rest>; .*?<\/system-reminder>)\n*/s;
 
 const twoDigits = (number) => String(number).padStart(2, "0");
@@ -26,20 +30,24 @@ function withLeadingText(message, text) {
   return content.length ? { ...message, content } : undefined;
 }
 
+/** Oh My Pi puts our message after the user's, where a model would take it for the thing to answer. */
+function withNewsFirst(messages) {
+  const ordered = [];
+  for (const message of messages) {
+    const isNews = !NOT_PROMPTS.includes(message.role) && leadingText(message)?.startsWith(NEWS);
+    if (isNews && ordered.at(-1)?.role === "user") ordered.splice(-1, 0, { ...message, role: "user" });
+    else ordered.push(message);
+  }
+  return ordered;
+}
+
 export class Dates {
   #conversation;
-  /** The time of the conversation's first message, which names that message. */
-  #start;
   /** What the latest reminder said beside the date: the working folder. */
   #rest;
 
   constructor(conversation) {
     this.#conversation = conversation;
-  }
-
-  /** Note the messages that the next request is made of. */
-  see(messages) {
-    this.#start = messages[0]?.timestamp;
   }
 
   /** The request with its first date, and without later reminders that only changed the date. */
@@ -49,7 +57,7 @@ export class Dates {
     // A chained request holds only what is new, so its first reminder is not the conversation's first.
     let isFirst = !payload.previous_response_id;
     const messages = payload[key].flatMap((message) => {
-      const text = ["assistant", "tool"].includes(message.role) ? undefined : leadingText(message);
+      const text = NOT_PROMPTS.includes(message.role) ? undefined : leadingText(message);
       const reminder = text?.match(REMINDER);
       if (!reminder) return [message];
       const { date, rest } = reminder.groups;
@@ -60,7 +68,7 @@ export class Dates {
       const steadyText = isOnlyNewDate ? text.slice(reminder[0].length) : text.replace(date, steadyDate);
       return withLeadingText(message, steadyText) ?? [];
     });
-    return { ...payload, [key]: messages };
+    return { ...payload, [key]: withNewsFirst(messages) };
   }
 
   /** The message that tells today's date, if the model would otherwise take it for another. */
@@ -68,23 +76,23 @@ export class Dates {
     const { messages } = this.#conversation.context.sessionManager.buildSessionContext();
     const told = messages.findLast((message) => message.customType === NEW_DATE)?.details?.date;
     // Another provider's model gets Oh My Pi's own first message, which has today's date.
-    const known = told ?? (isOurModel ? this.#firstDate(messages[0]?.timestamp) : undefined);
+    const known = told ?? (isOurModel ? this.#firstDate() : undefined);
     const date = today();
     if (!known || known === date) return undefined;
-    const content = `<system-reminder>\nThe date has changed. Today: ${date}. Do not repeat this information in your reply.\n</system-reminder>`;
+    const content = `${NEWS} Today: ${date}. Do not repeat this information in your reply.\n</system-reminder>`;
     return { customType: NEW_DATE, content, display: false, details: { date } };
   }
 
-  #firstDate(start) {
-    const isRecord = (entry) => entry.customType === FIRST_DATE && entry.data?.start === start;
-    return this.#conversation.entries.find(isRecord)?.data.date;
+  /** The date that the present first message was sent with, if it has been sent. */
+  #firstDate() {
+    const { entries } = this.#conversation;
+    const start = entries.findLastIndex((entry) => NEW_STARTS.includes(entry.type));
+    return entries.slice(start + 1).find((entry) => entry.customType === FIRST_DATE)?.data.date;
   }
 
   #firstDateOr(date, remember) {
-    const start = this.#start;
-    if (start === undefined) return date;
-    const known = this.#firstDate(start);
-    if (!known && remember) this.#conversation.omp.appendEntry(FIRST_DATE, { start, date });
+    const known = this.#firstDate();
+    if (!known && remember) this.#conversation.omp.appendEntry(FIRST_DATE, { date });
     return known ?? date;
   }
 }

@@ -91,7 +91,6 @@ function keepThinkingOff(on, omp) {
 
 /** Each handler of a request gets what the one before it returned. */
 function helpTheCache(on, parts) {
-  on("context", ({ messages }) => parts.dates.see(messages));
   on("before_agent_start", (_event, { model }) => {
     const message = parts.dates.news({ isOurModel: isOurs(model) });
     return message && { message };

@@ -43,7 +43,7 @@ def test_a_conversation_resumed_on_another_date_only_grows_and_learns_the_date(
     connect(serving, stateful=stateful)
     for zone, arguments in ((EARLIER, ()), (LATER, ["-c"]), (LATER, ["-c"])):
         with on_day(omp, zone, *arguments) as conversation:
-            assert conversation.say("Say pong").error == ""
+            assert conversation.say("Say pong").text == "pong"
     first, second, third = generations(standin)
     assert history(second)[: len(history(first))] == history(first)
     assert history(third)[: len(history(second))] == history(second)
@@ -51,6 +51,7 @@ def test_a_conversation_resumed_on_another_date_only_grows_and_learns_the_date(
     assert (dates_in(first), dates_in(third), old < new) == ([old], [old, new], True)
 
     rows = rows_of(serving, 3, "omp")
+    assert rows[1].cached_tokens >= rows[0].prompt_tokens * 0.95
     assert len({row.conversation for row in rows}) == 1
     assert {(row.kind, row.project) for row in rows} == {("main", str(omp.project))}
 
@@ -75,3 +76,28 @@ def test_the_start_that_a_summary_makes_is_kept_too(omp, serving, standin):
     assert history(after)[: len(history(before))] == history(before)
     old, new = dates_in(after)
     assert (old < new, set(dates_in(generations(standin)[-1]))) == (True, {new})
+
+
+@posix_only
+@pytest.mark.everything
+@pytest.mark.parametrize("stateful", [False, True])
+def test_midnight_in_an_open_session_is_told_once_and_survives_a_resume(omp, serving, standin, stateful):
+    connect(serving, stateful=stateful)
+    midnight = omp.project / "midnight.js"
+    midnight.write_text(
+        f"export default (omp) => omp.on('turn_end', () => {{ process.env.TZ = '{LATER}' }});"
+    )
+    with on_day(omp, EARLIER, "--extension", str(midnight)) as conversation:
+        assert [conversation.say(f"Say {word}").text for word in ("ping", "pong")] == ["ping", "pong"]
+    with on_day(omp, LATER, "-c") as conversation:
+        conversation.say("Say ping")
+    first, second, third = generations(standin)
+    (old,) = dates_in(first)
+    new = dates_in(second)[-1]
+    assert (old < new, dates_in(second), dates_in(third)) == (
+        True,
+        [new] if stateful else [old, new],
+        [old, new],
+    )
+    assert history(third)[: len(history(first))] == history(first)
+    assert stateful or history(third)[: len(history(second))] == history(second)
