@@ -3,6 +3,7 @@ import { Conversation, isOnGateway } from "./conversation.js";
 import { Dates } from "./date.js";
 import { declareProvider, Follower } from "./follow.js";
 import { bypassProxies, startService } from "./gateway.js";
+import { HeadStart, isOpening } from "./head_start.js";
 import { identified, markOtherRequests, markTurns } from "./identity.js";
 import { isOurs, setup, shared } from "./setup.js";
 import { withoutExtras } from "./starter.js";
@@ -35,6 +36,7 @@ export default function (omp) {
     parts.conversation = new Conversation(omp, context);
     parts.follower = new Follower(parts.conversation);
     parts.dates = new Dates(parts.conversation);
+    parts.headStart = new HeadStart(parts.conversation);
     shared.conversations.add(parts.conversation);
     keepLocal(parts.conversation);
   });
@@ -44,11 +46,12 @@ export default function (omp) {
   keepThinkingOff(on, omp);
   helpTheCache(on, parts);
 
-  // Nothing tells an extension that a file has changed.
+  // Nothing tells an extension that a file has changed, or that the user is typing.
   on("session_start", () => {
     clearInterval(parts.timer);
     parts.timer = setInterval(async () => {
       await softly(() => parts.follower.follow());
+      await softly(() => parts.headStart.look());
     }, LOOK_EVERY_MS).unref();
   });
   on("session_shutdown", () => {
@@ -96,12 +99,17 @@ function helpTheCache(on, parts) {
     return message && { message };
   });
   on("before_provider_request", ({ payload }, { model }) => {
-    if (isOurs(model)) return parts.dates.steady(payload, { remember: true });
+    if (isOurs(model)) return parts.dates.steady(payload, { remember: !isOpening(payload) });
   });
 
   on("session_start", () => markTurns(parts.conversation));
   on("session_start", markOtherRequests);
   on("before_provider_request", ({ payload }, { model }) => {
     if (isOnGateway(model)) return identified(payload, parts.conversation);
+  });
+
+  on("before_agent_start", () => parts.headStart.turnBegins());
+  on("before_provider_request", ({ payload }) => {
+    if (isOpening(payload)) return parts.headStart.sendOpening(payload);
   });
 }

@@ -9,14 +9,29 @@ import pytest
 
 from engine_runner.flows.connect import apply_connect, preview_connect
 from engine_runner.protocol.agents import ConnectChoices
-from tests.agents.real_omp import QUICK, Conversation, generations
+from engine_runner.protocol.history import ReadHistory
+from tests.agents.real_omp import QUICK, Conversation, Terminal, generations
+from tests.standin import install_standin
 from tests.support.chats import rows_of
+from tests.support.waiting import wait_until
 
 # These zones are 26 hours apart, so it is always another date in the second.
 EARLIER = "Etc/GMT+12"
 LATER = "Etc/GMT-14"
 SAVED = QUICK[1:]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs TZ or a pseudo-terminal")
+
+
+@pytest.fixture
+def standin(tmp_path):
+    return install_standin(tmp_path / "standin", "all")
+
+
+@pytest.fixture
+def serving(app, standin):
+    app.configure(standin.executable, standin.model, "agent-mtp")
+    app.client.start()
+    return app
 
 
 def connect(app, **choices):
@@ -101,3 +116,34 @@ def test_midnight_in_an_open_session_is_told_once_and_survives_a_resume(omp, ser
     )
     assert history(third)[: len(history(first))] == history(first)
     assert stateful or history(third)[: len(history(second))] == history(second)
+
+
+@posix_only
+@pytest.mark.everything
+def test_a_title_a_sub_agent_and_a_new_session_with_the_same_words_are_told_apart(omp, serving, standin):
+    connect(serving)
+    task = {"i": "Asking", "context": "None", "tasks": [{"agent": "task", "task": "Count the PLUMS"}]}
+    finish = {"result": {"data": "Seven"}}
+    standin.configure(script={"Delegate": [{"call": ["task", task]}], "PLUMS": [{"call": ["yield", finish]}]})
+    words = "Delegate the parser's comments to a helper"
+
+    def conversations(kind):
+        return {row.conversation for row in rows_of(serving, 1, "omp") if row.kind == kind}
+
+    with Terminal([omp.executable, "--no-lsp", words], omp.project, os.environ):
+        wait_until(lambda: conversations("sub_agent") and conversations("side"))
+    omp.run("-p", "--no-lsp", words)
+    wait_until(lambda: len(conversations("main")) == 2)
+    assert conversations("main").isdisjoint(conversations("sub_agent"))
+    assert {row.project for row in rows_of(serving, 1, "omp")} == {str(omp.project)}
+
+
+@pytest.mark.everything
+def test_a_first_turn_finds_its_head_read_while_the_user_thought(omp, serving):
+    connect(serving)
+    serving.client.sleep()
+    with Conversation([omp.executable, "--no-lsp"], omp.project) as conversation:
+        wait_until(lambda: any(row.kind == "warm_up" for row in serving.client.call(ReadHistory()).rows))
+        assert conversation.say("Say pong").text == "pong"
+    (turn,) = rows_of(serving, 1, "omp")
+    assert turn.cached_tokens >= 0.95 * turn.prompt_tokens
