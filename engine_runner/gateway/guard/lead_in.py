@@ -40,7 +40,7 @@ _SHOWS = re.compile(
             \b(?:run|execut|call|send|invok|follow|do\ (?:it|this|that))
       | \b(?:do\ not|don't|never|not|without)\ (?:actually\ )?(?:run(?:ning)?\ (?:it|this|that)|execut)
       | \b(?:for\ example|for\ instance|for\ reference|example\ call|hypothetical|verbatim|I\ ignored)
-      | \b(?:either\ of|one\ of\ these|two\ options|two\ ways|alternatives)\b
+      | \b(?:either\ of|one\ of\ these|two\ options|two\ ways|alternatives|if\ you|once\ you|unless\ you)\b
       | \b(?:me|I'll|will|to)\ (?:now\ |just\ )?
             (?:explain|describe|demonstrate|illustrate|quote|(?:paste|repeat)\ (?:it|the\ call)
               |give\ you|leave\ it|write\ out
