@@ -76,7 +76,9 @@ export class HeadStart {
     if (!asker) return;
     this.#opening = new AbortController();
     try {
-      await asker.runEphemeralTurn({ promptText: THROW_AWAY, signal: this.#opening.signal });
+      // A reply comes only from a version that sends this request past our hook.
+      const onTextDelta = () => this.#opening?.abort();
+      await asker.runEphemeralTurn({ promptText: THROW_AWAY, signal: this.#opening.signal, onTextDelta });
     } catch {
       // It always ends aborted.
     } finally {
@@ -93,6 +95,7 @@ export class HeadStart {
   /** A head start that fails costs nothing, and the turn itself will show what is wrong. */
   async #post(route, body) {
     const { context, model } = this.#conversation;
+    if (!isOnGateway(model)) return;
     const key = await context.modelRegistry.getApiKey(model);
     const response = await fetch(`${model.baseUrl}/${route}`, {
       method: "POST",
