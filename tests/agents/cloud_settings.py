@@ -73,6 +73,7 @@ def _qwen_code(url):
             "security": {"auth": {"selectedType": "openai"}},
             "model": {"name": "big", "baseUrl": url},
             "modelProviders": {"openai": models},
+            "tools": {"approvalMode": "default"},  # the stand-in cannot answer the automatic mode's questions
             "permissions": {"allow": ["Agent"]},
             "fastModel": "fast",
             "visionModel": "big",

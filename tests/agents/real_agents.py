@@ -28,6 +28,8 @@ class User:
     name: str
     project: Path
     is_connected: bool = False
+    picks_model: tuple = ()
+    """The arguments with which the user picks our model where it is not the default."""
 
     @classmethod
     def of(cls, app, root, name, cloud, family="all", profile="agent-dflash2"):
@@ -67,7 +69,7 @@ class User:
         """By the agent's plain command once it is connected, and until then by `agents run`."""
         through_app = self.app.command("agents", "run", self.name, "--")
         return self.in_new_terminal(
-            *([self.agent.row.program] if self.is_connected else through_app), *arguments
+            *([self.agent.row.program] if self.is_connected else through_app), *arguments, *self.picks_model
         )
 
     def say(self, text, *, go_on=False):

@@ -19,6 +19,15 @@ DELEGATES = {
     "opencode": ["task", SUB_AGENT | {"subagent_type": "explore"}],
     "qwen-code": ["agent", SUB_AGENT | {"subagent_type": "Explore", "run_in_background": False}],
 }
+ROLE_KEYS = (
+    "small_model",
+    "agent",
+    "fastModel",
+    "visionModel",
+    "compactionModel",
+    "modelFallbacks",
+    "agents",
+)
 SMALL_WINDOW = {
     "provider": {"ninfer": {"models": {"qwen3.8-27b": {"limit": {"context": 900, "output": 100}}}}}
 }
@@ -135,3 +144,22 @@ def test_side_requests_stay_local(agents, app, cloud, proxy, tmp_path, name):
     ask_for_summary(user)
     wait_until(lambda: "engine_paused" in {row.error_code for row in app.client.call(ReadHistory()).rows})
     assert (cloud.received, proxy.received) == (b"", b"")
+
+
+@pytest.mark.parametrize(
+    ("name", "model"), [("opencode", "ninfer/qwen3.8-27b"), ("qwen-code", "qwen3.8-27b")]
+)
+def test_beside_a_cloud_default_a_local_conversation_stays_local(agents, app, cloud, tmp_path, name, model):
+    """These two pick a model for titles, pictures and sub-agents by themselves where no role names one."""
+    user = User.of(app, tmp_path, name, cloud, "all", "wsl-4090")
+    file = "opencode.json" if name == "opencode" else "settings.json"
+    settings = {key: value for key, value in read_json(user.folder / file).items() if key not in ROLE_KEYS}
+    if name == "qwen-code":
+        del settings["modelProviders"]["openai"][0]  # which has our model's name
+    write_files(user.folder, {file: settings})
+    user.connect()
+    user.picks_model = ("--model", model)
+
+    assert not look_at_picture(user)
+    delegate(user)
+    assert cloud.received == b""
