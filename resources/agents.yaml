@@ -43,6 +43,7 @@
           CLAUDE_CODE_MAX_CONTEXT_TOKENS: <<context_text>>
           CLAUDE_CODE_AUTO_COMPACT_WINDOW: <<compact_window_text>>
           CLAUDE_CODE_MAX_OUTPUT_TOKENS: <<output_text>>
+          CLAUDE_CODE_EFFORT_LEVEL: <<unset_if_off>> # it would ask for `high` even with thinking off
           CLAUDE_CODE_GATEWAY_HINT_HEADERS: "1" # they tell a sub-agent from the main conversation
           CLAUDE_CODE_ATTRIBUTION_HEADER: "0"
           CLAUDE_CODE_DISABLE_TERMINAL_TITLE: "1"
@@ -54,7 +55,8 @@
   unless_chosen:
     effortLevel: [alwaysThinkingEnabled, env.CLAUDE_CODE_EFFORT_LEVEL, env.MAX_THINKING_TOKENS]
     alwaysThinkingEnabled: [effortLevel, env.CLAUDE_CODE_EFFORT_LEVEL, env.MAX_THINKING_TOKENS]
-  thinking_keys: [effortLevel, alwaysThinkingEnabled]
+    env.CLAUDE_CODE_EFFORT_LEVEL: [effortLevel, alwaysThinkingEnabled, env.MAX_THINKING_TOKENS]
+  thinking_keys: [effortLevel, alwaysThinkingEnabled, env.CLAUDE_CODE_EFFORT_LEVEL]
   lean_tools: >-
     Each new conversation reads about 10,000 tokens less. Claude Code can then not schedule work, run workflows, watch
     commands, message other agents, enter worktrees or search the web.
@@ -170,8 +172,9 @@
         model: <<selector>>
         small_model: <<selector>>
         agent: {title: {disable: true}}
-    # Before it loads any plugin, OpenCode fetches a package into its folder. Offline, npm would try for over a minute.
-    npm: {names: [.npmrc], is_layer: false, always: {lines: fetch-retries=0}}
+    # Before it loads any plugin, OpenCode fetches a package into its folders. Offline, npm would try for over a minute.
+    npm: &npm {names: [.npmrc], is_layer: false, always: {lines: fetch-retries=0}}
+    npm-of-installer: {<<: *npm, names: [~/.opencode/.npmrc], only_where_folder_is: true}
   scripts: {plugins/ninfer-tray.js: opencode_plugin.js}
   reads:
     before: [$XDG_CONFIG_HOME/opencode/config.json, $XDG_CONFIG_HOME/opencode/opencode.json,
@@ -265,7 +268,7 @@
     after: [{files: agents/*.md, under: subagents}]
     project: [.qwen/settings.json, {files: .qwen/agents/*.md, under: subagents}]
     last: [$QWEN_CODE_SYSTEM_SETTINGS_PATH]
-  variables: {key: env, files: [~/.env, .env], project_files: [.env, .qwen/.env], no_proxy_since: 0.24.4}
+  variables: {key: env, files: [~/.env, .env], project_files: [.env, .qwen/.env], proxy_key: proxy, no_proxy_since: 0.24.4}
   routes:
     - {keys: [model.name], local: [<<model>>], required: true, overrules: true, effect: *elsewhere}
     - {keys: [security.auth.selectedType], local: [openai], required: true, overrules: true, effect: *elsewhere}

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from engine_runner.agents.base import TOKEN_VARIABLE, Agent, AgentRun, Target
@@ -16,6 +17,7 @@ from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, FollowEngine
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
+from engine_runner.protocol.request import WARM
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.system.relaunch import app_command
 
@@ -34,6 +36,8 @@ def prepare_run(
     client.call(FollowEngine())
     target = current_target(client)
     launch = local_launch(client, target, arguments, project, agent)
+    if isinstance(agent, DescribedAgent) and not arguments:  # Oh My Pi's extension does this itself
+        _give_head_start(client, agent)
     warnings = list(agent.launch_warnings(target, arguments))
     status = connection_status(client, agent.folder(os.environ, arguments, project), agent)
     in_force = {each.sentence for each in status.in_force}  # the run overrides these
@@ -72,7 +76,27 @@ def plain_launch(client: Client, arguments: Sequence[str], agent: Agent) -> tupl
     except (TrayError, OSError) as error:
         problem = problem_from(error)
         warnings.append(f"{agent.title} cannot use the local model. {problem.title} {problem.hint}")
-    return agent.plain_command(arguments, environment, client.paths), warnings
+    known = Connections(client.paths, agent).find(agent.folder(environment))
+    is_default = known is not None and known.choices.make_default
+    launch, reason = agent.launch_plainly(arguments, environment, client.paths, is_default=is_default)
+    warnings += [reason] if reason else []
+    if is_default and not (arguments or warnings):
+        _give_head_start(client, agent)
+    return launch, warnings
+
+
+def _give_head_start(client: Client, agent: Agent) -> None:
+    """Have the engine read the start of the agent's prompt while the user types. It may fail."""
+    import httpx
+
+    with suppress(TrayError, OSError, httpx.HTTPError):
+        httpx.post(
+            current_target(client).endpoint.removesuffix("/v1") + WARM,
+            json={"agent": agent.name},
+            headers={"Authorization": f"Bearer {client.token()}"},
+            trust_env=False,
+            verify=False,  # the address is http, and loading certificates takes time
+        )
 
 
 def open_agent(client: Client, project: Path, agent: Agent = OMP) -> None:

@@ -19,6 +19,8 @@ from engine_runner.formats.json_values import UNREADABLE, decoded, field_at
 from engine_runner.protocol.identity import Identity, StatedKind
 
 _OWN_HEADER = "x-ninfer-tray-"
+_UNFILLED_SESSION = "${session_id}"
+"""Qwen Code 0.15 sends the placeholder in our header as it is, for every conversation."""
 _LONGEST_SESSION = 256
 _LONGEST_FOLDER = 1024
 _JSON_TEXT = re.compile(rb'(?:[^"\\]|\\.)*', re.DOTALL)
@@ -87,9 +89,10 @@ def _in_the_agents_words(evidence: Evidence, headers: Mapping[str, str]) -> Iden
             rule = next((rule for rule in agent.kinds if _fits(rule, evidence, headers)), None)
             # Some agents send the parent's id with a sub-agent's requests.
             session_header = rule.session if rule and rule.kind == "sub_agent" else agent.session
+            session = _one_line(headers.get(session_header or ""), _LONGEST_SESSION)
             return Identity(
                 agent=name,
-                session=_one_line(headers.get(session_header or ""), _LONGEST_SESSION),
+                session=None if session == _UNFILLED_SESSION else session,
                 kind=rule.kind if rule else agent.otherwise,
                 project=_project(agent, evidence),
             )

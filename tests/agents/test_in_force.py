@@ -1,12 +1,13 @@
 """Connected means that the settings which the agent will really use lead to us. All else is named."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 from engine_runner.agents.projects import remember_project
 from engine_runner.protocol.errors import TrayError
-from tests.agents.cloud_settings import cloud_settings, write_files
+from tests.agents.cloud_settings import cloud_settings, read_json, write_files
 from tests.agents.other_desk import OtherDesk
 
 CLOUD = "http://127.0.0.1:9/v1"
@@ -121,6 +122,16 @@ def test_an_agents_own_file_that_wins_is_named_as_overruling(root):
     )
 
 
+def test_a_run_is_refused_where_an_administrators_file_would_overrule_it(root):
+    desk = OtherDesk(root, "claude-code")
+    desk.install()
+    os.environ["PROGRAMFILES"] = str(root)
+    write_files(root, {"ClaudeCode/managed-settings.json": {"env": {"ANTHROPIC_BASE_URL": CLOUD}}})
+    with pytest.raises(TrayError, match="managed-settings"):
+        desk.launch(root)
+    assert desk.connect(make_default=True).in_force[0].overrules
+
+
 def test_claude_code_keeps_the_users_exceptions_from_the_proxy(root):
     desk = OtherDesk(root, "claude-code", {"settings.json": {"env": {"HTTP_PROXY": CLOUD, "NO_PROXY": "a"}}})
     os.environ.update(NO_PROXY="b", no_proxy="b")
@@ -156,3 +167,18 @@ def test_a_qwen_code_that_ignores_no_proxy_gets_no_proxy(root, version, proxy_le
     os.environ.update(HTTP_PROXY=CLOUD, NO_PROXY="", no_proxy="")
     variables = desk.launch(root).environment
     assert (variables["HTTP_PROXY"], variables["no_proxy"]) == (proxy_left, "intranet,127.0.0.1")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in for the agent is a shell script")
+@pytest.mark.parametrize(
+    ("settings", "is_default", "name"), [({"proxy": CLOUD}, True, "`proxy`"), ({}, False, "HTTP_PROXY")]
+)
+def test_a_plain_qwen_code_that_must_keep_its_proxy_gets_no_token(root, settings, is_default, name):
+    desk = OtherDesk(root, "qwen-code", {"settings.json": settings})
+    desk.install("echo 0.15.10")
+    os.environ.update(HTTP_PROXY=CLOUD, NINFER_TRAY_TOKEN="scratch")
+    assert name in named(desk.connect(make_default=is_default))
+    launch, reason = desk.agent.launch_plainly((), os.environ, desk.paths, is_default=is_default)
+    assert (name in reason, "NINFER_TRAY_TOKEN" in launch.environment) == (True, False)
+    assert launch.environment["HTTP_PROXY"] == CLOUD
+    assert read_json(Path(desk.launch(root).environment["QWEN_CODE_SYSTEM_SETTINGS_PATH"]))["proxy"] == ""

@@ -55,3 +55,16 @@ def test_the_agent_gets_its_arguments_and_the_token(app, standin, root):
     else:
         printed = qwen_in_new_terminal("--help", "--", "-p")
     assert printed.split() == [app.client.token(), "--help", "--", "-p"]
+
+
+@posix_only
+def test_opening_the_agent_wakes_the_engine_but_asking_for_its_help_does_not(app, standin, root):
+    app.configure(standin.executable, standin.model)
+    OtherDesk(root, "qwen-code").install()
+    app.cli("agents", "connect", "qwen-code", "--yes")
+    app.client.start()
+    app.cli("sleep")
+    qwen_in_new_terminal("--help")
+    assert app.client.status().state == "sleeping"
+    qwen_in_new_terminal()
+    app.wait_for(lambda snapshot: snapshot.state == "ready")

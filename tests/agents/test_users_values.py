@@ -54,6 +54,17 @@ def test_qwen_codes_list_keeps_its_comments_and_the_users_later_models(root):
     ] * 3
 
 
+def test_opencodes_second_folder_gets_our_lines_only_if_it_exists(root, scratch_home):
+    desk, npmrc = OtherDesk(root, "opencode"), scratch_home / ".opencode" / ".npmrc"
+    desk.connect()
+    assert not npmrc.parent.exists()
+    write_files(npmrc.parent, {npmrc.name: "fund=false\n"})
+    desk.connect()
+    assert "fetch-retries=0" in npmrc.read_text()
+    desk.undo()
+    assert npmrc.read_text() == "fund=false\n"
+
+
 def test_undo_finds_the_file_that_was_connected_after_its_twin_appears(root):
     desk = OtherDesk(root, "opencode", {"opencode.jsonc": '{"model": "cloud/big"}'})
     desk.connect(make_default=True)

@@ -46,6 +46,7 @@ QWEN_HELPER = " - You operate in non-interactive mode: do not ask the user quest
         ("QwenCode/0.24", {"x-session-id": "s"}, {"system": QWEN_HELPER}, None, "sub_agent"),
         ("QwenCode/0.24", {"x-session-id": "s"}, {"user": QWEN_HELPER}, "s", "main"),
         ("QwenCode/0.24", {"x-session-id": "s"}, {"tools": ("respond_in_schema",)}, "s", "side"),
+        ("QwenCode/0.15", {"x-session-id": "${session_id}"}, {}, None, "main"),
         ("pi", {"x-session-affinity": "s"}, {"tools": ()}, "s", "main"),
         ("omp/18", {}, {"system": "Write a ~5 word title using only the task"}, None, "side"),
         ("omp/18", {}, {}, None, None),

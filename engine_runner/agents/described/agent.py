@@ -16,16 +16,14 @@ from engine_runner.agents.base import (
     Environment,
     Surroundings,
     Target,
-    find_executable,
 )
 from engine_runner.agents.described import launcher
-from engine_runner.agents.described.drafts import require_tables, settings_drafts, text_of
+from engine_runner.agents.described.drafts import files_drafted, require_tables, settings_drafts, text_of
 from engine_runner.agents.described.in_force import settings_in_force
-from engine_runner.agents.described.launch import local_command, past_proxies
+from engine_runner.agents.described.launch import local_command, plain_command
 from engine_runner.agents.described.layers import Reader, expanded
 from engine_runner.agents.described.rows import AgentRow
 from engine_runner.agents.described.templates import filled
-from engine_runner.agents.described.variables import own_variables
 from engine_runner.agents.described.wishes import Wisher
 from engine_runner.agents.edits import PROVIDER, Change, EditedText
 from engine_runner.agents.ownership import KeyPath
@@ -39,7 +37,6 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.profiles import LEAST_CONTEXT
 from engine_runner.system.paths import Paths
 
-_USUAL_FOLDERS = ("~/.local/bin", "~/.npm-global/bin", "~/.bun/bin", "~/.opencode/bin", "$APPDATA/npm")
 _FREE_TO_TUNE = frozenset(
     {"name", "timeout", "stream_idle_timeout_ms", "timeout_ms", "output", "max_tokens", "maxTokens", "cost"}
     | {"reasoningEffort", "defaultEffort"}
@@ -61,11 +58,8 @@ class DescribedAgent(Agent):
         return expanded(environment.get(variable) or usual, environment).absolute()
 
     def program(self, environment: Environment, paths: Paths) -> Path:
-        """A desktop's PATH is often shorter than a shell's."""
-        usual = (expanded(each, environment) for each in _USUAL_FOLDERS)
-        for folder in (*launcher.path_folders(environment), *usual):
-            if (found := find_executable([folder], self.row.program)) and not launcher.is_launcher(found):
-                return found
+        if found := launcher.real_program(self.row, environment):
+            return found
         hint = f"Install it, for example with `npm install -g {self.row.package}`."
         raise TrayError(Code.AGENT_MISSING, f"{self.title} is not installed.", hint)
 
@@ -146,7 +140,7 @@ class DescribedAgent(Agent):
         wisher = self._wisher(drafts, target, ConnectChoices(make_default=False))
         found = [
             f"In {drafts[kind].file.path}, {'.'.join(path)} is not what the engine needs."
-            for kind, file in self.row.files.items()
+            for kind, file in files_drafted(self.row, drafts).items()
             for path, value in wisher.of_template(file.always).items()
             if not (self._gives_way(path) or path[-1] in BYPASS_VARIABLES)
             and not _holds(value_at(drafts[kind].edited.values, path), value)
@@ -167,14 +161,13 @@ class DescribedAgent(Agent):
         wisher = Wisher(reader, self._drafts_if_readable(reader.folder), run.target, run.choices, run.project)
         return local_command(wisher, run, self.program(run.environment, run.paths))
 
-    def plain_command(self, arguments: Sequence[str], environment: Environment, paths: Paths) -> AgentCommand:
-        """The agent with the user's own settings, and with no proxy between it and the gateway."""
-        reader, project = Reader(self.row, self.folder(environment), environment), Path.cwd()
-        drafts = self._drafts_if_readable(reader.folder)
-        settings = reader.complete(reader.edited(drafts, with_ours=True), project)
-        program = self.program(environment, paths)
-        variables = past_proxies(reader, own_variables(reader, settings, drafts, project), program)
-        return AgentCommand((str(program), *arguments), variables, project)
+    def launch_plainly(
+        self, arguments: Sequence[str], environment: Environment, paths: Paths, *, is_default: bool
+    ) -> tuple[AgentCommand, str | None]:
+        """The command that runs it on the user's own settings, and the reason if that has no token."""
+        reader = Reader(self.row, self.folder(environment), environment)
+        drafts, program = self._drafts_if_readable(reader.folder), self.program(environment, paths)
+        return plain_command(reader, drafts, program, arguments, is_default=is_default)
 
     def launch_warnings(self, target: Target, arguments: Sequence[str]) -> Iterator[str]:
         if (context := target.served.context_tokens) < LEAST_CONTEXT:

@@ -79,11 +79,18 @@ def text_of(draft: Draft) -> DescribedText:
     return draft.edited
 
 
+def files_drafted(row: AgentRow, drafts: Drafts) -> dict[str, SettingsFile]:
+    return {kind: file for kind, file in row.files.items() if kind in drafts}
+
+
 def settings_drafts(row: AgentRow, folder: Path, ours: Mapping[str, Sequence[Change]]) -> Drafts:
     """The agent's files by kind, from the weakest to the strongest."""
     drafts: Drafts = {}
     for kind, file in row.files.items():
-        drafts |= _drafts_of(row.title, kind, file, folder, ours)
+        is_wanted = not file.only_where_folder_is or _paths(file, folder)[0].parent.is_dir()
+        is_drafted = any(draft.file.path in _paths(file, folder) for draft in drafts.values())
+        if (is_wanted and not is_drafted) or kind in ours:
+            drafts |= _drafts_of(row.title, kind, file, folder, ours)
     return drafts
 
 
@@ -91,7 +98,7 @@ def _drafts_of(
     title: str, kind: str, file: SettingsFile, folder: Path, ours: Mapping[str, Sequence[Change]]
 ) -> Drafts:
     """Of a file with two names, ours is the one with most of our changes, and else the one that wins."""
-    paths = [folder / name for name in file.names]
+    paths = _paths(file, folder)
     has_winner = len(paths) > 1 and WINNING_KIND in ours
     present = [path for path in (paths[:-1] if has_winner else paths) if path.exists()] or paths[:1]
     candidates = [read_draft(path, ours.get(kind, ()), title) for path in reversed(present)]
@@ -99,6 +106,10 @@ def _drafts_of(
     if has_winner or drafts[kind] is not candidates[0]:
         drafts[WINNING_KIND] = read_draft(paths[-1], ours.get(WINNING_KIND, ()), title)
     return drafts
+
+
+def _paths(file: SettingsFile, folder: Path) -> list[Path]:
+    return [folder / Path(name).expanduser() for name in file.names]
 
 
 def _changes_held(draft: Draft) -> int:

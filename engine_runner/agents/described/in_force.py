@@ -6,6 +6,7 @@ from pathlib import Path
 from engine_runner.agents.base import TOKEN_VARIABLE, Drafts, Surroundings
 from engine_runner.agents.described import launcher
 from engine_runner.agents.described.layers import Reader, Settings
+from engine_runner.agents.described.old_versions import unavoidable_proxy
 from engine_runner.agents.described.routes import detours
 from engine_runner.agents.described.rows import AgentRow
 from engine_runner.agents.described.variables import lost_exceptions, own_variables, proxy_trouble
@@ -27,7 +28,24 @@ def settings_in_force(
             remarks += _of_proxies(reader, settings, drafts, project)
         for remark in remarks:
             found.setdefault(remark.sentence, remark)
-    return [*found.values(), *_of_launcher(row, drafts, around)]
+    if row.needs_launcher:
+        return [
+            *found.values(),
+            *_of_launcher(row, drafts, around),
+            *_of_old_version(reader, drafts, is_default),
+        ]
+    return list(found.values())
+
+
+def _of_old_version(reader: Reader, drafts: Drafts, is_default: bool) -> Iterator[InForce]:
+    settings = reader.complete(reader.edited(drafts, with_ours=True), None)
+    own, program = (
+        own_variables(reader, settings, drafts, None),
+        launcher.real_program(reader.row, reader.environment),
+    )
+    proxy = unavoidable_proxy(reader, settings, own, program) if program else None
+    if proxy and (reason := proxy.why_no_token(is_default=is_default)):
+        yield InForce(reason, overrules=True)
 
 
 def _of_proxies(
@@ -43,7 +61,7 @@ def _of_proxies(
 def _of_launcher(row: AgentRow, drafts: Drafts, around: Surroundings) -> Iterator[InForce]:
     """The window's PATH says nothing about a shell's once a start-up file changes that."""
     has_start_up_file = bool(launcher.SHELLS & drafts.keys())
-    if not row.needs_launcher or (has_start_up_file and not around.in_shell):
+    if has_start_up_file and not around.in_shell:
         return
     if program := launcher.program_ahead(row, around.folder, around.environment):
         folder = launcher.launcher_folder(around.folder, around.environment)

@@ -19,6 +19,7 @@ from engine_runner.agents.edits import Change
 from engine_runner.agents.writes import Write, content_of
 
 _MARK = "Made by NInfer Tray"
+_USUAL_FOLDERS = ("~/.local/bin", "~/.npm-global/bin", "~/.bun/bin", "~/.opencode/bin", "$APPDATA/npm")
 _START_UP_FILES = {"bash": "~/.bashrc", "zsh": "$ZDOTDIR/.zshrc", "fish": "$XDG_CONFIG_HOME/fish/config.fish"}
 SHELLS = frozenset(_START_UP_FILES)
 _SH = """\
@@ -83,7 +84,14 @@ def _quoted_for_cmd(word: str) -> str:
     return '"' + word.replace(f"{Path.home()}\\", "%USERPROFILE%\\") + '"'
 
 
-def is_launcher(program: Path) -> bool:
+def real_program(row: AgentRow, environment: Environment) -> Path | None:
+    """The agent itself, never our script. It also looks beyond a desktop's PATH, which is often short."""
+    usual = (expanded(each, environment) for each in _USUAL_FOLDERS)
+    found = (find_executable([folder], row.program) for folder in (*_path_folders(environment), *usual))
+    return next((program for program in found if program and not _is_launcher(program)), None)
+
+
+def _is_launcher(program: Path) -> bool:
     try:
         with program.open("rb") as file:
             return _MARK.encode() in file.read(100)
@@ -113,13 +121,13 @@ def path_line(shell: str, folder: Path) -> str:
 def program_ahead(row: AgentRow, agent_folder: Path, environment: Environment) -> Path | None:
     """The agent's own program, if the PATH leads to it before it leads to our script."""
     ours = launcher_folder(agent_folder, environment)
-    for folder in path_folders(environment):
+    for folder in _path_folders(environment):
         if folder == ours:
             return None
         if found := find_executable([folder], row.program):
-            return None if is_launcher(found) else found
+            return None if _is_launcher(found) else found
     return None
 
 
-def path_folders(environment: Environment) -> Iterator[Path]:
+def _path_folders(environment: Environment) -> Iterator[Path]:
     return (expanded(each, environment) for each in environment.get("PATH", "").split(os.pathsep))

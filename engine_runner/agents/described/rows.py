@@ -19,6 +19,8 @@ class SettingsFile(_Part, frozen=True):
     """What makes our model the default."""
     is_layer: bool = True
     """The plain command reads it as part of its settings."""
+    only_where_folder_is: bool = False
+    """The file is outside the agent's own folder, in one that we do not make."""
 
 
 class Source(_Part, frozen=True):
@@ -78,6 +80,8 @@ class Variables(_Part, frozen=True):
     project_files: tuple[str, ...] = ()
     win: bool = False
     """They win over the shell's."""
+    proxy_key: str = ""
+    """A key in its settings that names a proxy too."""
     no_proxy_since: str = ""
     """The first version that we know to honour NO_PROXY. Empty if all do."""
 

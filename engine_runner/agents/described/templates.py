@@ -55,6 +55,7 @@ def model_facts(target: Target) -> Facts:
         "level_or_none": "none" if level == "off" else level,
         "level_unless_off": None if level == "off" else level,
         "false_if_off": False if level == "off" else None,
+        "unset_if_off": "unset" if level == "off" else None,
         "keeps_one_conversation": engine.keeps_one_conversation,
         "vision": served.vision,
         "inputs": ["text", "image"] if served.vision else ["text"],

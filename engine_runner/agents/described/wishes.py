@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from engine_runner.agents.base import Drafts, Target
-from engine_runner.agents.described.drafts import text_of
+from engine_runner.agents.described.drafts import files_drafted, text_of
 from engine_runner.agents.described.layers import Reader, Settings
 from engine_runner.agents.described.routes import detours
 from engine_runner.agents.described.templates import Facts, Wishes, engine_facts, filled, leaves
@@ -51,7 +51,7 @@ class Wisher:
     def by_kind(self) -> dict[str, Wishes]:
         """What each of the agent's own files should hold."""
         wishes: dict[str, Wishes] = {kind: {} for kind in self.drafts}
-        for kind, file in self.reader.row.files.items():
+        for kind, file in files_drafted(self.reader.row, self.drafts).items():
             for template in (file.always, file.default if self.choices.make_default else {}):
                 for path, value in self.of_template(template).items():
                     wishes[kind][path] = self._beside_theirs(kind, path, value)
