@@ -1,5 +1,6 @@
 """Open an agent on the local engine alone. Every function blocks."""
 
+import contextlib
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from engine_runner.client import Client
 from engine_runner.flows.connect import connection_status, current_target
 from engine_runner.protocol.agents import AgentCommand, ConnectChoices, FollowEngine
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.conversations import AgentOpened
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.request import WARM
 from engine_runner.protocol.snapshot import Snapshot
@@ -34,6 +36,9 @@ def prepare_run(
     agent.program(os.environ, client.paths)  # before a start that may take minutes
     client.start(on_snapshot)
     client.call(FollowEngine())
+    if agent is not OMP:  # whose extension shows the very prompt that it will send
+        with contextlib.suppress(TrayError):  # the agent opens all the same
+            client.call(AgentOpened(agent.name))
     target = current_target(client)
     launch = local_launch(client, target, arguments, project, agent)
     if isinstance(agent, DescribedAgent) and not arguments:  # Oh My Pi's extension does this itself

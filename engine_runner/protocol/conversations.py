@@ -59,6 +59,13 @@ class DeleteConversations(Operation[tuple[SavedConversation, ...]], frozen=True)
     """All of them, and also those that a running engine has yet to save."""
 
 
+class AgentOpened(Operation[None], frozen=True):
+    """Have the head with which this agent last began read ahead, where the engine can reuse one."""
+
+    operation = "conversations.agent_opened"
+    agent: str
+
+
 class PreviewChange(CallersOperation[Notice | None], frozen=True):
     """A warning if the next start, after this change, would make conversations go cold. Changes nothing."""
 

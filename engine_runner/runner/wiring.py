@@ -20,6 +20,7 @@ from engine_runner.launch.plan import Planner
 from engine_runner.library.stores import Stores
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.control import Contact, runner_id
+from engine_runner.protocol.conversations import AgentOpened
 from engine_runner.protocol.lifecycle import AnswerNow, CancelRequest, Quit
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.active_machine import ActiveMachine, ShownFeed
@@ -40,6 +41,7 @@ from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.migrations import migrate
 from engine_runner.system.paths import Paths
 from engine_runner.system.processes import process_tree
+from engine_runner.turns.hints import agent_opened
 from engine_runner.turns.hurrying import answer_now
 from engine_runner.turns.model_queue import ModelQueue
 from engine_runner.turns.pipeline import Pipeline
@@ -132,10 +134,14 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         async def cancel_request(request: CancelRequest) -> None:
             open_turns.cancel(request.number)
 
+        async def read_head(request: AgentOpened) -> None:
+            if active.is_this_computer:
+                turns.warmer.take_hint(agent_opened(request.agent))
+
         async def hurry(_: AnswerNow) -> None:
             await answer_now(open_turns, http)
 
-        router.serve(quit_runner, cancel_request, hurry)
+        router.serve(quit_runner, cancel_request, hurry, read_head)
         lifecycle.attach(router, services, monitor.refresh)
         conversations.attach(router, services, index, turns.warmer.forget)
         housekeeping.attach(router, services, jobs, reload_token)

@@ -3,10 +3,13 @@
 import msgspec
 from msgspec import Struct
 
+from engine_runner.families.known import FAMILIES
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.gateway.refusals import Refusal
 from engine_runner.protocol.codes import Code
+from engine_runner.protocol.history import OWN_CLIENT
 from engine_runner.protocol.request import WARM, Request
+from engine_runner.protocol.serving import Served
 from engine_runner.turns import warm_policy
 from engine_runner.turns.conversations import Cold, Conversation, Conversations
 from engine_runner.turns.warm_policy import Kept
@@ -19,20 +22,29 @@ class _Hint(Struct, frozen=True):
     """This agent has opened."""
 
 
+def agent_opened(agent: str) -> Request:
+    """The hint that the app gives itself when it opens an agent."""
+    return Request(route=WARM, client=OWN_CLIENT, body=msgspec.json.encode(_Hint(agent=agent)))
+
+
 def is_hint(request: Request) -> bool:
     return request.route == WARM or bool(request.prompt and request.prompt.identity.opening)
 
 
-def after_hint(kept: Kept, request: Request, conversations: Conversations, model_id: str, now: float) -> Kept:
+def after_hint(
+    kept: Kept, request: Request, conversations: Conversations, served: Served, now: float
+) -> Kept:
     """What is kept, and wanted, after a hint. Raises Refusal for one that cannot be read."""
     if request.prompt:
-        return _after_opening(kept, request, conversations, model_id, now)
+        return _after_opening(kept, request, conversations, served.model_id, now)
     try:
         hint = msgspec.json.decode(request.body, type=_Hint)
     except UNREADABLE:
         raise Refusal(400, Code.BAD_BODY, 'Send {"session": ID} or {"agent": NAME}, as JSON.') from None
     if hint.session and (conversation := conversations.of_session(hint.session)):
         return warm_policy.wanting(kept, conversation, now)
+    if not FAMILIES[served.family].reuses_head:
+        return kept
     last = next((each for each in kept.prompts if each.prompt.identity.agent == hint.agent), None)
     if hint.agent is None or last is None or last.request.prompt is None or last.request.previous_response_id:
         return kept

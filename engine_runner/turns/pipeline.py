@@ -165,10 +165,12 @@ class Pipeline:
         if not (request.generates and lease.nearest) or request.route == TOKENS_ROUTE:
             yield
             return
-        began = clock()
-        use = Use(turn.placement, request.client, request.size, request.reply_limit)
         self._cache.follow((lease.url, lease.launch), lease.served, is_restored=False)
-        async with self.swapper.swapped_in(turn, lease) as is_in_a_slot:
+        use = Use(turn.placement, request.client, request.size, request.reply_limit)
+        async with contextlib.AsyncExitStack() as held:
+            await held.enter_async_context(self.swapper.queueing(turn, lease))
+            began = clock()
+            is_in_a_slot = await held.enter_async_context(self.swapper.swapped_in(turn, lease))
             if not turn.is_background:
                 cold = why_cold(turn.placement) or self._cache.suspicion(use)
                 if cold and is_in_a_slot:

@@ -117,7 +117,7 @@ class Warmer:
         served = self._engine.served
         if not (self._is_on and served):
             return
-        self._kept = hints.after_hint(self._kept, request, self._conversations, served.model_id, clock())
+        self._kept = hints.after_hint(self._kept, request, self._conversations, served, clock())
         wanted = self._kept.of(self._kept.wanted)
         log.debug(
             "A hint from %s: conversation %s is wanted", request.client, wanted and wanted.conversation.id

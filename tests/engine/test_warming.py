@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from engine_runner.protocol.conversations import ListConversations
+from engine_runner.protocol.conversations import AgentOpened, ListConversations
 from engine_runner.protocol.history import WARM_CLIENT
 from engine_runner.protocol.lifecycle import AnswerNow
 from engine_runner.protocol.request import CHAT, MESSAGES, RESPONSES, WARM
@@ -97,6 +97,11 @@ def test_what_ninfer_all_restores_is_not_warmed_and_what_a_crash_lost_is(app, tm
         psutil.Process(engine.launches()[-1]["pid"]).kill()
         assert rows_of(app, 1, WARM_CLIENT)[0].outcome == "done"
         assert is_warm(app, chat, 4)
+
+        chat.http.post(CHAT, json=chat.body(), headers={"User-Agent": "opencode/1"})
+    app.client.call(AgentOpened("opencode"))
+    assert len(rows_of(app, 2, WARM_CLIENT)) == 2
+    assert [each["role"] for each in generations(engine)[-1]["body"]["messages"]] == ["system", "user"]
 
 
 def test_a_real_request_joins_its_own_warm_up_and_cancels_any_other(serving, standin):

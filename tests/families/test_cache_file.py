@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from engine_runner.families.known import FAMILIES
+from engine_runner.protocol.conversations import ListConversations
 from tests.standin import install_standin
 
 STAMP = "2026-12-30 10:00:00.000  "
@@ -51,6 +52,7 @@ def test_a_moved_model_voids_the_file_and_the_user_is_told(app, tmp_path):
     app.configure(engine.executable, engine.model, "agent-dflash2")
     assert app.client.start().notices == ()
     assert app.client.restart().notices == ()
+    assert [saved.warm for saved in app.client.call(ListConversations()).conversations] == [True]
     app.configure(engine.executable, shutil.copy(engine.model, tmp_path), "agent-dflash2")
     (notice,) = app.client.restart().notices
     assert notice.title == "The engine did not restore its saved conversations."

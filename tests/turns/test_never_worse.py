@@ -61,9 +61,10 @@ async def waits_in_sequence(seed, *, keep_warm):
     return waits
 
 
-def test_no_turn_waits_longer_with_warming_than_without_beyond_one_cancel():
+@pytest.mark.parametrize("seeds", [range(24), pytest.param(range(24, 300), marks=pytest.mark.everything)])
+def test_no_turn_waits_longer_with_warming_than_without_beyond_one_cancel(seeds):
     worse, totals = [], [0, 0]
-    for seed in range(200):
+    for seed in seeds:
         on, off = (simulate(waits_in_sequence(seed, keep_warm=each)) for each in (True, False))
         for at, ((step, warmed), (_, unwarmed)) in enumerate(zip(on, off, strict=True)):
             totals = [totals[0] + warmed, totals[1] + unwarmed]

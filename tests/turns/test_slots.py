@@ -1,6 +1,7 @@
 """Many conversations on the real llama-server's one slot, with a hybrid model."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -65,6 +66,7 @@ def test_three_conversations_in_turn_on_three_apis_through_a_restart_and_a_new_o
     assert len([each for each in saved(app) if not each.id.startswith("head")]) == 5
 
 
+@pytest.mark.everything
 def test_a_restored_slot_answers_as_a_fresh_one_does(app, http):
     def first_token_odds(chat, **fields):
         body = chat.body() | {"logprobs": True, "temperature": 0} | fields
@@ -82,6 +84,7 @@ def test_a_restored_slot_answers_as_a_fresh_one_does(app, http):
     assert restored["content"][0]["logprob"] == pytest.approx(fresh["content"][0]["logprob"], abs=1e-3)
 
 
+@pytest.mark.everything
 def test_typing_restores_a_conversation_and_a_deleted_one_stays_deleted(app, http):
     def turn(chat, session):
         http.headers["x-ninfer-tray-session"] = session
@@ -106,6 +109,29 @@ def test_typing_restores_a_conversation_and_a_deleted_one_stays_deleted(app, htt
     ]
 
 
+@pytest.mark.everything
+def test_turns_that_overlap_are_restored_too(app, http):
+    chats = [chat_on(http, name) for name in ("fox", "owl", "elk")]
+    with ThreadPoolExecutor() as pool:
+        for _ in range(2):
+            list(pool.map(Chat.turn, chats))
+    assert min(shares(app, 6)[3:]) >= 0.95
+
+
+@pytest.mark.everything
+def test_with_two_slots_three_conversations_keep_their_own_files(app, http):
+    app.env["NINFER_OPTIONS"] = '{"threads": 1, "ctx-size": 16384, "parallel": 2}'
+    assert app.client.restart().served.concurrency == 2
+    chats = [chat_on(http, name) for name in ("fox", "owl", "elk")]
+    for chat in chats * 2:
+        chat.turn()
+    app.client.restart()
+    for chat in chats:
+        chat.turn()
+    assert min(shares(app, 9)[3:]) >= 0.95
+
+
+@pytest.mark.everything
 def test_a_slot_of_an_earlier_release_is_restored_and_then_replaced(app, http):
     (chat := chat_on(http, "fox")).turn()
     app.client.quit()
@@ -119,6 +145,7 @@ def test_a_slot_of_an_earlier_release_is_restored_and_then_replaced(app, http):
     assert (shares(app, 2)[-1] >= 0.95, released.exists(), len(saved(app))) == (True, False, 2)
 
 
+@pytest.mark.everything
 def test_a_one_off_request_is_not_saved_in_anothers_time(app, http):
     for name in ("fox", "owl"):
         body = {

@@ -3,7 +3,7 @@
 A slot holds only its last request. So before another takes its place, the conversation in it is saved under
 its own name, and before that conversation's next turn it is restored. The tools and system prompt with which
 an agent begins are saved too, as a head, for its next new conversation. Nothing is moved while a request
-runs: the newcomer would have to wait for that one to end.
+runs, since with several slots the newcomer need not wait for that one.
 """
 
 import logging
@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 _ERASE_SECONDS = 10
 _LEAST_HEAD_TOKENS = 512
+_MOST_SENT = 64
+"""Requests that always overlap give no chance to look, and only the last few can still be in a slot."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ class SlotSaver(Saver):
         pass
 
     def began(self, reading: Reading) -> None:
-        self._sent.append(reading)
+        running = [each for each in self._sent[:-_MOST_SENT] if not each.has_ended]
+        self._sent = [*running, *self._sent[-_MOST_SENT:], reading]
 
     def holds(self, prompt: Prompt) -> bool:
         names = (held.name for held in self._held.values())
@@ -88,16 +91,19 @@ class SlotSaver(Saver):
             return None
         source = self._best_file(reading)
         if self._is_in_a_slot(reading, source):
-            return None
-        await self._save_before_losing(reading)
-        done = "nothing saved fits it"
+            if not (source and source.conversation == HEAD) or self._holds_its_own(reading):
+                return None
+            source = None  # but the server may prefer another slot, whose conversation has the same head
+        has_saved = await self._save_before_losing(reading)
+        done = "what it displaces is saved" if has_saved else None
         if source and not any(held.name == source for held in self._held.values()):
             slot = self._least_used_slot()
             self._held.pop(slot, None)
             if await self._files.restore(slot, source, is_fresh=self._tasks[slot] < 0):
                 self._held[slot] = _Held(source)
                 done = f"{source.id} is restored"
-        await self._look(after_own_work=True)
+        if has_saved or source:
+            await self._look(after_own_work=True)
         return done
 
     def lacks_head(self, reading: Reading) -> bool:
@@ -205,6 +211,9 @@ class SlotSaver(Saver):
                 return True  # the server's own checkpoints serve a message that was edited
         return False
 
+    def _holds_its_own(self, reading: Reading) -> bool:
+        return any(held.name.conversation == reading.conversation for held in self._held.values())
+
     def _best_file(self, reading: Reading) -> SlotName | None:
         """The longest that the prompt begins with. Other models than hybrids can use a part of a file too."""
         fitting = [
@@ -217,13 +226,21 @@ class SlotSaver(Saver):
 
     # Saving.
 
-    async def _save_before_losing(self, newcomer: Reading) -> None:
-        """Save each conversation that will go on, as the server does not say which slot it will take."""
-        for slot, held in tuple(self._held.items()):
-            is_other = held.name.conversation != newcomer.conversation
-            is_worth_it = held.reading and held.reading.will_go_on and self._is_unsaved(held)
-            if is_other and is_worth_it and (reason := await self._save(slot)):
-                log.warning("%s was not saved: %s", held.name.id, reason)
+    async def _save_before_losing(self, newcomer: Reading) -> bool:
+        """Save each conversation that will go on, as the server does not say which slot it will take.
+
+        Gives whether there was any.
+        """
+        slots = [
+            slot
+            for slot, held in self._held.items()
+            if held.reading and held.reading.will_go_on and self._is_unsaved(held)
+            if held.name.conversation != newcomer.conversation
+        ]
+        for slot in slots:
+            if reason := await self._save(slot):
+                log.warning("%s was not saved: %s", self._held[slot].name.id, reason)
+        return bool(slots)
 
     async def _save(self, slot: int) -> str | None:
         """Save a slot in place of its conversation's older files. Gives the reason if that fails."""

@@ -66,7 +66,7 @@ class _Handlers:
         with contextlib.suppress(TrayError):
             turns = (await self.router.call(ReadHistory(limit=MAX_PAGE_ROWS))).rows if saved else ()
         return SavedConversations(
-            conversations=tuple(_with_last_turn(each, turns) for each in saved),
+            conversations=tuple(self._with_restore(_with_last_turn(each, turns)) for each in saved),
             keeping=store.kind if store else await self._keeping_without_store(),
             unsaved=len(self._unsaved),
         )
@@ -107,6 +107,15 @@ class _Handlers:
     @property
     def _unsaved(self) -> frozenset[str]:
         return self._saving.saver.unsaved if self._saving else frozenset()
+
+    def _with_restore(self, saved: SavedConversation) -> SavedConversation:
+        """Mark a cache file as warm if the running engine has started from it with no complaint."""
+        launch = self.services.engine.supervisor.launch
+        plan = launch.plan if launch and launch.served else None
+        if plan is None or Path(saved.path) != plan.cache_file:
+            return saved
+        is_whole = all(notice.code != Code.CONVERSATIONS_COLD for notice in plan.notices)
+        return structs.replace(saved, warm=True) if is_whole else saved
 
     def _can_forget_only_by_restart(self, chosen: Sequence[SavedConversation], *, everything: bool) -> bool:
         """Whether the running engine would write them again, and has no route that empties its cache."""
