@@ -10,6 +10,8 @@ import psutil
 from benchmarks.rig import scratch_app, serve_standin
 from benchmarks.speed.gateway import chat, output_times
 from benchmarks.table import Row
+from engine_runner.protocol.request import CHAT
+from tests.support.chats import Chat
 
 
 def _soak(what: str, app: Any, watched: psutil.Process, a_tenth: Callable[[], object]) -> Row:
@@ -38,6 +40,27 @@ def requests() -> Iterator[Row]:
             return sum(map(len, pool.map(output_times, [door] * 10_000, [body] * 10_000)))
 
         yield _soak("100,000 requests", app, psutil.Process(app.client.status().runner_pid), a_tenth)
+
+
+def many_conversations() -> Iterator[Row]:
+    """The prompts kept for warming may take 16 MiB. The rest is what handling one such request needs."""
+    with scratch_app() as app, app.http() as http:
+        serve_standin(app, "all", "agent-dflash2", prefill_tok_s=10**9, decode_tok_s=10**6)
+        runner, figures = psutil.Process(app.client.status().runner_pid), []
+        for number in range(100):
+            conversation = Chat(http, f"agent {number}", size=50_000)
+            # The stand-in's context does not hold a megabyte, so most of it is in a field that it ignores.
+            body = conversation.body() | {"metadata": {"more": "." * 950_000}}
+            http.post(CHAT, json=body, headers={"x-ninfer-tray-session": str(number)}).raise_for_status()
+            figures.append(runner.memory_full_info().uss / 2**20)
+    growth = figures[-1] - figures[0]
+    yield Row(
+        "100 conversations of 1 MB",
+        f"memory {figures[-1]:.1f} MiB, {growth:+.1f}",
+        f"after one: {figures[0]:.1f} MiB; after 50: {figures[49]:.1f} MiB",
+        "at most 20 MiB more",
+        growth <= 20,
+    )
 
 
 def engine_log() -> Iterator[Row]:
