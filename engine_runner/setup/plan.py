@@ -52,7 +52,7 @@ def plan(choice: SetupChoice, findings: Findings) -> SetupPlan:
 def changes_files(planned: SetupPlan, findings: Findings, build: Build | None) -> bool:
     """Whether the plan switches to an engine that can alter what an agent writes.
 
-    `build` is that engine, if it is here to be asked. Otherwise the lane's word is taken.
+    `build` is that engine, if it is not the lane's own. Otherwise the lane's word is taken.
     """
     current = findings.current or Selection()
     if build:

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import sys
 from pathlib import Path
 
 import keyring
@@ -11,9 +12,11 @@ from keyring.errors import KeyringLocked
 from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
+from engine_runner.catalogue.script_install import script_layout
 from engine_runner.storage.settings_file import SettingsFile
 from tests.fake_nvml import card
 from tests.library.loopback_catalogue import LoopbackCatalogue
+from tests.standin import install_standin, write_model
 from tests.support.cards import CARDS, NINFER_LANES
 
 
@@ -256,3 +259,25 @@ def test_own_files_and_a_step_down_that_is_explained(app, fake_nvml, open_window
     served = windows.shell.link.snapshot.context_tokens
     assert served < 114688
     assert sum(f"{served:,}" in text for text in windows.texts()) >= 2
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the script is for Linux")
+def test_an_install_by_the_script_is_taken_only_when_chosen_and_accepted(app, catalogue, open_windows):
+    install_standin((Path.home() / script_layout().engine).parent)
+    (model := Path.home() / script_layout().model).parent.mkdir(parents=True)
+    write_model(model, 2)
+    windows = open_windows()
+    windows.button("Use its older engine")
+    windows.click("Continue")
+    assert chosen(windows) == "release-27b"
+    windows.click("Back")
+    windows.click("Use its older engine")
+    windows.until(lambda: chosen(windows) == "wsl-4090")
+    windows.click("Download and set up")
+    windows.see("Set it up all the same?")
+    windows.click("Cancel")
+    assert not catalogue.server.requests
+
+    # The profile ends it before the starter is fetched.
+    unattended = app.cli("setup", "--yes", "--profile", "none-such", check=False).stderr
+    assert "`ninfer-tray setup --lane wsl-4090` takes it over" in unattended

@@ -55,7 +55,12 @@ class Cell:
 
 CELLS = [Cell(*each) for each in itertools.product(CARDS, GLIBC, FREE_RAM_GIB)]
 # The C library makes no difference to the command line, so one Linux stands for the three.
-LAUNCHES = [cell for cell in CELLS if cell.system in ("Windows", "Ubuntu 22.04")]
+# Windows with 16 GB has the least room of all, and is the one that every run starts.
+LAUNCHES = [
+    pytest.param(cell, marks=() if (cell.windows, cell.ram_gib) == (True, 16) else pytest.mark.everything)
+    for cell in CELLS
+    if cell.system in ("Windows", "Ubuntu 22.04")
+]
 
 
 def put_in(cell, fake_nvml):

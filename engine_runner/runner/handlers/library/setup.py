@@ -61,8 +61,10 @@ class SetupHandlers:
         await asyncio.to_thread(
             require_nameable, stores.paths, model_place(planned, findings), planned.profile
         )
-        path, setups = planned.engine.path, self.services.planner.setups
-        build = await asyncio.to_thread(setups.inspect, path, request.caller) if path else None
+        # A lane says what its own engine is. Any other is asked.
+        path = None if planned.engine.pin else planned.engine.path
+        inspect = self.services.planner.setups.inspect
+        build = await asyncio.to_thread(inspect, path, request.caller) if path else None
         return structs.replace(planned, changes_files=changes_files(planned, findings, build))
 
     def _require_port(self, port: int | None) -> None:
