@@ -5,6 +5,10 @@ assumed_context_tokens: 32768
 # Taken when a server does not say how many requests it runs at once. Those that do not say, queue.
 assumed_concurrency: 4
 
+# Names in an entry of /v1/models, beside those that the engines use. These are LiteLLM's.
+context_fields: [max_input_tokens]
+reply_fields: [max_output_tokens]
+
 # Names on /metrics. The first row whose `decoded` is there is the one. `prefilled` is given only where it
 # advances while a prompt is being read, and `prefilling` says when that is.
 metrics:

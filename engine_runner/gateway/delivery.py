@@ -19,10 +19,7 @@ unsent     This process could open no more connections.
 
 TAIL_BYTES = 1024
 """The usage stands within this much of a reply's end."""
-_PROMPT_COUNT = re.compile(rb'"prompt_tokens": ?(\d{1,9})')
-_CACHED_COUNT = re.compile(rb'"cached_tokens": ?(\d{1,9})')
-_INPUT_COUNT = re.compile(rb'"(?:prompt|input)_tokens": ?([1-9]\d{0,8})')
-_OUTPUT_COUNT = re.compile(rb'"(?:completion|output)_tokens": ?(\d{1,9})')
+_COUNT = re.compile(rb'"(\w+_tokens)": ?(\d{1,9})')
 
 
 @dataclass(frozen=True)
@@ -42,22 +39,27 @@ class ReplyHead:
 @dataclass(frozen=True)
 class TokenCounts:
     prompt: int | None = None
+    """With its cached part."""
     output: int | None = None
-    cached_share: float | None = None
-    """The part of the prompt that came from the cache, from 0 to 1."""
+    cached: int | None = None
 
     @classmethod
     def in_tail(cls, tail: bytes) -> "TokenCounts":
-        """The last counts that the end of a reply states."""
-        prompts = _PROMPT_COUNT.findall(tail)
-        outputs = _OUTPUT_COUNT.findall(tail)
-        inputs = _INPUT_COUNT.findall(tail)
-        cached = _CACHED_COUNT.findall(tail)
-        return cls(
-            prompt=int(prompts[-1]) if prompts else None,
-            output=int(outputs[-1]) if outputs else None,
-            cached_share=int(cached[-1]) / int(inputs[-1]) if cached and inputs else None,
-        )
+        """The last counts that the end of a reply states, in any of the three APIs."""
+        stated = {name.decode(): int(digits) for name, digits in _COUNT.findall(tail)}
+        output = stated.get("completion_tokens", stated.get("output_tokens"))
+        cached = stated.get("cached_tokens", stated.get("cache_read_input_tokens"))
+        prompt = stated.get("prompt_tokens")
+        if prompt is None and "input_tokens" in stated:
+            # The Messages API counts the cached parts beside the input, and the Responses API within it.
+            beside = ("cache_read_input_tokens", "cache_creation_input_tokens")
+            prompt = stated["input_tokens"] + sum(stated.get(name, 0) for name in beside)
+        return cls(prompt or None, output, cached)
+
+    @property
+    def cached_share(self) -> float | None:
+        """The part of the prompt that came from the cache, from 0 to 1."""
+        return self.cached / self.prompt if self.prompt and self.cached is not None else None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ each event is passed on at once. The relay decides nothing more, and returns how
 import asyncio
 import contextlib
 import io
+import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
@@ -17,10 +18,11 @@ from yarl import URL
 from engine_runner.gateway.delivery import TAIL_BYTES, Delivery, Ending, ReplyHead, TokenCounts
 from engine_runner.gateway.guard import Guard
 from engine_runner.gateway.recipients import Recipient
-from engine_runner.gateway.streams import EventStream
+from engine_runner.gateway.streams import EventStream, split_events
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.request import LARGE_BODY_BYTES, Request
+from engine_runner.protocol.turn_report import Pace
 from engine_runner.system.accepting import is_our_shortage
 
 _HOP_BY_HOP = {"connection", "keep-alive", "transfer-encoding", "te", "trailer", "upgrade", "content-length"}
@@ -59,6 +61,7 @@ class Relay:
         self._stream = EventStream()
         self._has_passed_on_all = False
         self._tail = b""
+        self.pace = Pace(time.time()) if lease.is_attached else None
 
     async def deliver(self, request: Request, body: bytes) -> Delivery:
         """Send `body` in the request's place.
@@ -124,6 +127,8 @@ class Relay:
             await self._pass_on(head, b"")
         while piece := await self._next_piece(reply):
             events = stream.feed(piece)
+            if self.pace and stream.begun and events:
+                self.pace = self.pace.with_output(time.time(), len(split_events(events)))
             held += await self._guarded(head, events)
             has_output = self._recipient.has_begun or stream.begun or len(held) > _MOST_HELD_BYTES
             if not (events and has_output):

@@ -12,6 +12,7 @@ from msgspec import structs
 
 from engine_runner.engine.questions import AUTHORITIES
 from engine_runner.machines.base import OtherMachine
+from engine_runner.machines.failing import FailedTurns
 from engine_runner.machines.probe import Described, Figures, Server
 from engine_runner.machines.reach.forward import Forward, accepts, forwarded
 from engine_runner.machines.reach.shells import Ssh
@@ -23,7 +24,8 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError
 from engine_runner.protocol.machines import MachineSpec, MachineStatus
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.snapshot import Notice, Snapshot
+from engine_runner.protocol.snapshot import EngineState, Notice, Snapshot
+from engine_runner.protocol.turn_report import TurnReport
 from engine_runner.system.ports import LOOPBACK
 
 _CHECK_SECONDS = 5.0
@@ -51,12 +53,18 @@ class AttachedBackend(OtherMachine):
         self._forward: Forward | None = None
         self._failure: asyncio.Future[TrayError] | None = None
         self._demand = asyncio.Event()
+        self._failed_turns = FailedTurns()
 
     def view(self, own: Snapshot) -> Snapshot:
         served = self.described.served if self.described else None
         on_this_computer = not self.spec.ssh and is_loopback(self.spec.url or "")
+        failing = None if self.stopped else self._failed_turns.problem(self.spec.name)
+        state: EngineState = "failed" if failing else "ready"
+        if self.stopped:
+            state = "stopping" if self.leases else "stopped"
         return Snapshot(
-            state="ready" if not self.stopped else "stopping" if self.leases else "stopped",
+            state=state,
+            error=failing,
             served=served,
             model_id=served.model_id if served else None,
             context_tokens=served.context_tokens if served else None,
@@ -71,8 +79,15 @@ class AttachedBackend(OtherMachine):
 
     def set_stopped(self, stopped: bool) -> None:
         self.stopped = stopped
+        self._failed_turns = FailedTurns()
         self._demand_changed()
         self._changed()
+
+    def follow_turn(self, turn: TurnReport) -> None:
+        """Hear of a turn that has just begun or ended."""
+        if turn.ended is not None:
+            self._failed_turns = self._failed_turns.after(turn)
+            self._changed()
 
     async def check(self) -> None:
         """Raises TrayError unless the server is there now. It costs one connection and no request."""
@@ -151,6 +166,7 @@ class AttachedBackend(OtherMachine):
                 if (entry := {**model, "created": None}) != seen:  # some make that up for each answer
                     self.described, self._server = await server.describe(model), server
                     seen = entry
+                    self._failed_turns = FailedTurns()
                     if figures:
                         figures.cancel()
                     figures = asyncio.create_task(self._follow_figures(server, self.described))

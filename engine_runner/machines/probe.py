@@ -13,7 +13,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from engine_runner.catalogue.resource import load_resource
-from engine_runner.families.base import UNKNOWN_CONTEXT, Family, reply_limit
+from engine_runner.families.base import UNKNOWN_CONTEXT, Family, is_count, reply_limit
 from engine_runner.families.events import Event, SlotReader, Tick
 from engine_runner.families.known import family_by_owner
 from engine_runner.formats.json_values import UNREADABLE
@@ -41,6 +41,8 @@ class MetricNames(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True)
 class ServerFacts(Struct, frozen=True, forbid_unknown_fields=True):
     assumed_context_tokens: int
     assumed_concurrency: int
+    context_fields: tuple[str, ...]
+    reply_fields: tuple[str, ...]
     metrics: tuple[MetricNames, ...]
 
 
@@ -164,12 +166,14 @@ class Server:
             return status, body
 
         served = await family.examine(model, served, get)
-        context = self.spec.context_tokens or (
-            served.context_tokens > UNKNOWN_CONTEXT and served.context_tokens
-        )
+        reported = served.context_tokens if served.context_tokens > UNKNOWN_CONTEXT else None
+        context = self.spec.context_tokens or reported or _first_count(model, facts.context_fields)
         tokens = context or facts.assumed_context_tokens
+        longest_reply = min(
+            _first_count(model, facts.reply_fields) or _USUAL_REPLY_TOKENS, _USUAL_REPLY_TOKENS
+        )
         served = structs.replace(
-            served, context_tokens=tokens, max_output_tokens=reply_limit(_USUAL_REPLY_TOKENS, tokens)
+            served, context_tokens=tokens, max_output_tokens=reply_limit(longest_reply, tokens)
         )
         return Described(served, not context, await self._figures(family))
 
@@ -228,6 +232,11 @@ class Server:
                 f"The server {name} is still loading, or has failed.",
                 "NInfer Tray takes it up as soon as it is ready.",
             )
+
+
+def _first_count(model: dict[str, Any], names: tuple[str, ...]) -> int | None:
+    counts: list[int] = [model[name] for name in names if is_count(model.get(name))]
+    return next(iter(counts), None)
 
 
 def _is_name(value: object) -> bool:

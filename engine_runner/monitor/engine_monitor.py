@@ -14,6 +14,7 @@ from engine_runner.families.events import Event, Finished, Prefilled, SlotReader
 from engine_runner.families.ninfer.request_log import IDLE_LIMIT_BYTES
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.ledger import RequestLedger
+from engine_runner.monitor.reply_figures import ReplyMeter
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.metrics import OpenRequest
@@ -112,6 +113,7 @@ class EngineMonitor:
         self._last_log: ReportFile | None = None
         self._log_limit = IDLE_LIMIT_BYTES
         self._published = 0.0
+        self._replies: ReplyMeter | None = None
 
     def launched(self, plan: LaunchPlan) -> None:
         self._launches = [*self._launches, _Launch(plan)]
@@ -146,10 +148,17 @@ class EngineMonitor:
             log.exception("The engine's last figures could not be read")
         self._wake.set()
 
+    def measure_replies(self, wanted: bool) -> None:
+        """Take the live figures from the replies, for an attached server that publishes no counters."""
+        self._replies = (self._replies or ReplyMeter()) if wanted else None
+        self._wake.set()
+
     def follow_turn(self, turn: TurnReport) -> None:
         """Hear of a turn that has just begun or ended."""
         if turn.ended is not None:
             self._ledger.add_turn(turn)
+            if self._replies:
+                self._replies.finish(turn)
         self._wake.set()
 
     @property
@@ -207,7 +216,18 @@ class EngineMonitor:
                 self._launches = [other for other in self._launches if other is not launch]
         for record in self._ledger.settle(read_at, final=final):
             self._record(record)
-        return self._show(news) or self._ledger.pending
+        is_busy = self._show_replies(self._replies) if self._replies else self._show(news)
+        return is_busy or self._ledger.pending
+
+    def _show_replies(self, replies: ReplyMeter) -> bool:
+        now = time.time()
+        open_turns = self._open_turns()
+        reading = replies.read(now, open_turns)
+        is_busy = bool(open_turns or reading.decode_tok_s or reading.prefill_tok_s)
+        if not is_busy or abs(now - self._published) >= _PUBLISH_SECONDS:
+            self._published = now
+            self._publish(reading)
+        return is_busy
 
     def _show(self, news: bool) -> bool:
         launch = self._launches[-1] if self._launches else None

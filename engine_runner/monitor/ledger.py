@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 
 from msgspec import structs
 
-from engine_runner.families.events import Finished, Usage
+from engine_runner.families.events import Finished
+from engine_runner.monitor.reply_figures import usage_from_reply
 from engine_runner.protocol.history import OWN_CLIENT, RequestOutcome, RequestRecord
 from engine_runner.protocol.turn_report import TurnReport
 
@@ -66,7 +67,8 @@ class RequestLedger:
         records = self._close_pairs(settled)
         for turn in settled:
             patience = _AWAIT_REFUSAL_SECONDS if turn.outcome == "refused" else _AWAIT_ENGINE_SECONDS
-            if turn in self._ended and (final or _seconds_since(turn, now) >= patience):
+            is_attached = turn.pace is not None  # no engine of ours will report on it
+            if turn in self._ended and (final or is_attached or _seconds_since(turn, now) >= patience):
                 records.append(self._close(turn, None))
         records += self._close_figures_of_no_turn((*self._ended, *still_open), now)
         return sorted(records, key=lambda record: record.time)
@@ -142,7 +144,7 @@ def _outcome(turn: TurnReport, finished: Finished | None) -> RequestOutcome:
 
 
 def _record(turn: TurnReport, finished: Finished | None) -> RequestRecord:
-    usage = Usage(prompt_tokens=turn.prompt_tokens, output_tokens=turn.output_tokens)
+    usage = usage_from_reply(turn)
     if finished:
         # The time before the engine took the request is part of the client's wait.
         held = max(0.0, _start_of(finished) - turn.began)

@@ -52,6 +52,11 @@ class Lease(Struct, frozen=True):
     launch: int = 0
     """Changes whenever the engine starts with an empty cache."""
 
+    @property
+    def is_attached(self) -> bool:
+        """Whether it is for a server that somebody else runs."""
+        return self.nearest and self.watch is None
+
 
 class Backend(Protocol):
     def acquire(self) -> AbstractAsyncContextManager[Lease]:

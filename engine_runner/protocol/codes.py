@@ -74,6 +74,7 @@ class Code(StrEnum):
     RUNNER_MISSING = "runner_missing", "machines"
     SERVER_CERTIFICATE = "server_certificate", "machines"
     SERVER_KEY_MISSING = "server_key_missing", "machines"
+    SERVER_FAILING = "server_failing", "machines"
     SERVER_KEY_REFUSED = "server_key_refused", "machines"
     SERVER_MODEL_MISSING = "server_model_missing", "machines"
     SERVER_NOT_READY = "server_not_ready", "machines"

@@ -10,6 +10,22 @@ Outcome = Literal["done", "cancelled", "refused", "broken"]
 """How a turn ended: whole, dropped by its client, answered with an error, or cut short."""
 
 
+class Pace(Struct, frozen=True):
+    """When a reply's events arrived. It is kept for attached servers, which report no times to us."""
+
+    sent: float
+    """When the request went to the server, in seconds since the epoch, like `first` and `last`."""
+    first: float | None = None
+    """When the first output came. None for a reply that is no stream."""
+    last: float | None = None
+    events: int = 0
+    first_events: int = 0
+    """How many of `events` came together at `first`."""
+
+    def with_output(self, now: float, events: int) -> "Pace":
+        return Pace(self.sent, self.first or now, now, self.events + events, self.first_events or events)
+
+
 class TurnReport(Struct, frozen=True, kw_only=True):
     number: int
     client: str
@@ -38,4 +54,6 @@ class TurnReport(Struct, frozen=True, kw_only=True):
     error_code: str | None = None
     prompt_tokens: int | None = None
     """From the usage at the end of the reply, which not every reply has."""
+    cached_tokens: int | None = None
     output_tokens: int | None = None
+    pace: Pace | None = None

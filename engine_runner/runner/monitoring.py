@@ -86,8 +86,12 @@ class Monitoring:
         return self._engine.progress_count
 
     def show_attached(self, served: Served | None, reading: Reading) -> None:
-        """The figures of a server that is only watched; None when there is none any more."""
+        """The figures of a server that is only watched; None when there is none any more.
+
+        A reading with no activity is from a server that publishes no counters.
+        """
         self._attached = served
+        self._engine.measure_replies(served is not None and reading.activity is None)
         self._on_reading(reading)
 
     async def refresh(self) -> None:

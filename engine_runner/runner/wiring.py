@@ -94,6 +94,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         port = GatewayPort(paths, configuration, for_clients)
         services = Services(stores, configuration, feed, engine, port, models, planner)
         machines = MachineSwitch(active, services, http, runner_id(proof), monitor)
+        open_turns.listen(machines.follow_turn)
         forwarder = Forwarder(active, machines, configuration, port, router)
         control = ControlApi(router, shown, forwarder.call, partial(gateway.handle, trusted=True), proof)
         for_control = LoopbackListener(control.handle)

@@ -35,6 +35,7 @@ from engine_runner.turns.crashes import Crashes, engine_lost
 from engine_runner.turns.engine_cache import Ending, EngineCache, Use
 from engine_runner.turns.following import LaunchFollower
 from engine_runner.turns.model_queue import ModelQueue
+from engine_runner.turns.pools import with_session_id
 from engine_runner.turns.swapping import TOKENS_ROUTE, Swapper
 from engine_runner.turns.telling import MissingVision, StoppedAgents
 from engine_runner.turns.turn import OpenTurns, Turn, clock
@@ -196,11 +197,13 @@ class Pipeline:
         def show_progress(head: ReplyHead, findings: Findings) -> None:
             turn.engine_id = head.engine_id
             turn.findings = findings
+            turn.pace = relay.pace
             turn.accepted.set()
 
         guard = adapting.guard_for(turn, lease, self._settings().repairs_off)
         with contextlib.closing(Relay(self._http, lease, recipient, guard, show_progress)) as relay:
-            delivery = await relay.deliver(turn.request, body)
+            turn.pace = relay.pace
+            delivery = await relay.deliver(with_session_id(turn, lease), body)
             turn.status = delivery.head.status if delivery.head else None
             turn.findings = delivery.findings
             turn.counts = delivery.counts

@@ -13,7 +13,7 @@ from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.history import Spoiled
 from engine_runner.protocol.request import Request
-from engine_runner.protocol.turn_report import Outcome, TurnReport
+from engine_runner.protocol.turn_report import Outcome, Pace, TurnReport
 from engine_runner.turns.conversations import Conversation, Placement
 from engine_runner.turns.crashes import Crashed
 from engine_runner.turns.resending import Tries
@@ -63,6 +63,7 @@ class Turn:
     error_code: str | None = None
     spoiled: Spoiled | None = None
     counts: TokenCounts = field(default_factory=TokenCounts)
+    pace: Pace | None = None
     finished_after_cancel: bool = False
     """Its client left, but the engine wrote the reply to its end and so still has the conversation."""
     ended: float | None = None
@@ -109,7 +110,9 @@ class Turn:
             repairs=self.repairs,
             error_code=self.error_code,
             prompt_tokens=self.counts.prompt,
+            cached_tokens=self.counts.cached,
             output_tokens=self.counts.output,
+            pace=self.pace,
         )
 
 

@@ -59,8 +59,11 @@ class PerformancePage(Page):
 
     def _show_series(self, series: Series | None) -> None:
         gpu = shown_gpu(self.link.snapshot.gpus, self.link.snapshot.gpu_uuid)
+        is_serving = self.link.snapshot.state == "ready" or self.link.snapshot.open_requests
         for chart in (self.decode_chart, self.prefill_chart):
-            chart.show_series(series, empty_text="The engine is not running")
+            chart.show_series(
+                series, empty_text="No speed is known yet" if is_serving else "The engine is not running"
+            )
         ceiling = gpu.total_bytes / _GIB if gpu and gpu.total_bytes else None
         self.vram_chart.show_series(
             series, ceiling=ceiling, empty_text="No NVIDIA GPU" if self.link.connected and not gpu else ""

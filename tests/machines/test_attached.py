@@ -57,7 +57,7 @@ def test_an_attached_server_comes_and_goes(app, standin):
         app.client.call(AddMachine(MachineSpec(name="box", url=server.url), KEY))
         app.client.call(UseMachine("box"))
         snapshot = app.client.status()
-        assert (snapshot.served.family, snapshot.decode_tok_s) == ("august", None)
+        assert (snapshot.served.family, snapshot.decode_tok_s) == ("august", 0)
         assert [notice.code for notice in snapshot.notices] == ["context_assumed"]
         assert "Paris" in answer(app)
         assert standin.requests(CHAT)[0]["headers"]["authorization"] == f"Bearer {KEY}"

@@ -142,6 +142,8 @@ class _Engine:
 
 
 class _Relay:
+    pace = None
+
     def __init__(self, _http, lease, _recipient, _guard, on_progress):
         self._engine, self._on_progress = lease.watch, on_progress
 
@@ -163,7 +165,7 @@ class _Relay:
             await asyncio.shield(running)
         except asyncio.CancelledError:
             return Delivery("abandoned", _OK, findings=Findings(answering=job.first_token.is_set()))
-        counts = TokenCounts(cached_share=job.cached / turn.prompt_tokens)
+        counts = TokenCounts(prompt=turn.prompt_tokens, cached=job.cached)
         return Delivery("answered", _OK, findings=Findings(answering=True), counts=counts)
 
     async def read_to_end(self):

@@ -32,6 +32,7 @@ from engine_runner.protocol.lifecycle import ChangeSettings, StopEngine
 from engine_runner.protocol.machines import LOCAL, CommandResult, Distribution, MachineEntry, MachineSpec
 from engine_runner.protocol.operation import Caller, Report
 from engine_runner.protocol.serving import Served
+from engine_runner.protocol.turn_report import TurnReport
 from engine_runner.runner.active_machine import ActiveMachine
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.services import Services
@@ -66,6 +67,10 @@ class MachineSwitch:
     async def set_stopped(self, other: AttachedBackend, stopped: bool) -> None:
         other.set_stopped(stopped)
         await self._amend(other.spec.name, lambda record: structs.replace(record, stopped=stopped))
+
+    def follow_turn(self, turn: TurnReport) -> None:
+        if isinstance(self._active.other, AttachedBackend):
+            self._active.other.follow_turn(turn)
 
     async def _list(self, _: operations.ListMachines) -> tuple[MachineEntry, ...]:
         return entries(await self._store(None))
