@@ -75,7 +75,7 @@
   where: Zed's settings.json
   docs: https://zed.dev/docs/ai/llm-providers
   notes:
-    - Paste the output of `ninfer-tray token` as NInfer's key, in the Agent panel's settings.
+    - Paste the token as NInfer's key, in the Agent panel's settings.
   text: |
     {
       "language_models": {
@@ -93,7 +93,7 @@
   where: the models of ~/.continue/config.yaml
   docs: https://docs.continue.dev/reference
   notes:
-    - Put NINFER_TRAY_TOKEN= and the output of `ninfer-tray token` in ~/.continue/.env.
+    - Put NINFER_TRAY_TOKEN= and the token in ~/.continue/.env.
   text: |
     models:
       - name: <<model_name>>
@@ -122,7 +122,7 @@
   where: Admin Settings, Connections, OpenAI API
   docs: https://docs.openwebui.com/getting-started/quick-start/
   notes:
-    - In Docker Desktop, write host.docker.internal for 127.0.0.1, and run `ninfer-tray config set allow_from host.docker.internal`.
+    - In Docker Desktop, write host.docker.internal for 127.0.0.1, and add that name to the setting allow_from.
     - Turn off its title, tag and follow-up generation, which empty the cache.
   text: |
     URL: <<endpoint>>

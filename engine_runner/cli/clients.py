@@ -33,5 +33,6 @@ def clients(
     else:
         (client,) = chosen
         print(client.text, end="", flush=True)
-        for line in (f"This goes in {client.where}.", *client.notes, f"More: {client.docs}"):
+        for line in (f"This goes in {client.where}.", *client.notes):
             err.print(line)
+        err.print(f"`ninfer-tray token` prints the token. More: {client.docs}")
