@@ -2,7 +2,7 @@ import json
 
 from engine_runner.formats.yaml.splice import read_values
 from engine_runner.protocol.lifecycle import ChangeSettings
-from engine_runner.system.ports import free_port
+from tests.support.ports import reserved_port
 from tests.support.waiting import wait_until
 
 
@@ -28,7 +28,7 @@ def test_a_step_down_and_a_new_port_reach_the_file_and_the_user_is_told(app, sta
     wait_until(lambda: entry()["models"][0]["contextWindow"] == context)
     wait_until(lambda: notice("omp_followed") and f"{context:,} tokens" in notice("omp_followed").title)
 
-    port = free_port()
+    port = reserved_port()
     app.client.call(ChangeSettings({"port": port}))
     wait_until(lambda: entry()["baseUrl"] == f"http://127.0.0.1:{port}/v1")
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import httpx
 
 from build_scripts.offline import can_go_offline, is_offline
-from engine_runner.system.ports import free_port
 from tests.beds.cache import BedMissing, built, require_linux, run_step
+from tests.support.ports import reserved_port
 from tests.support.waiting import wait_until
 
 _PACKAGE = "litellm[proxy]==1.108.22"
@@ -50,7 +50,7 @@ def require_litellm() -> Path:
 def running_litellm(program: Path, config: str, folder: Path, variables: dict[str, str]):
     """Gives its address. It would listen on every interface unless told otherwise."""
     (folder / "litellm.yaml").write_text(config)
-    port = free_port()
+    port = reserved_port()
     command = [program, "--config", "litellm.yaml", "--host", "127.0.0.1", "--port", str(port)]
     environment = {"PATH": os.environ["PATH"], "HOME": str(folder)} | _QUIET | variables
     url = f"http://127.0.0.1:{port}"

@@ -12,7 +12,7 @@ from engine_runner.client.transport import CONTACT_FILE
 from engine_runner.flows.asking import first_reply
 from engine_runner.protocol.control import Contact
 from engine_runner.protocol.errors import TrayError
-from engine_runner.system.ports import free_port
+from tests.support.ports import reserved_port
 
 PING = {"model": "qwen3.8-27b", "messages": [{"role": "user", "content": "Say pong"}]}
 
@@ -39,7 +39,7 @@ def test_a_stale_record_that_names_another_process_leaves_it_alone(app, standin)
     app.configure(standin.executable, standin.model)
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as bystander:
         app.paths.run.mkdir(parents=True, exist_ok=True)
-        stale = Contact(bystander.pid, free_port(), "secret", "proof")
+        stale = Contact(bystander.pid, reserved_port(), "secret", "proof")
         (app.paths.run / CONTACT_FILE).write_bytes(msgspec.json.encode(stale))
         assert app.client.status().runner_pid is None
         app.client.quit()

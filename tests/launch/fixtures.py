@@ -13,8 +13,8 @@ from engine_runner.protocol.serving import Served
 from engine_runner.storage.settings import Settings
 from engine_runner.system.host import host
 from engine_runner.system.paths import Paths
-from engine_runner.system.ports import free_port
 from tests.standin import install_standin
+from tests.support.ports import reserved_port
 
 
 @dataclass
@@ -47,7 +47,7 @@ class Rig:
 
     def plan(self, profile, variables=None, **more):
         caller = Caller({**Caller.current().variables, **(variables or {})}, str(self.engine.folder))
-        return self.planner.plan(self.settings(profile, **more), caller, free_port())
+        return self.planner.plan(self.settings(profile, **more), caller, reserved_port())
 
     def write_profile(self, name, text):
         path = self.paths.config / "profiles" / f"{name}.yaml"

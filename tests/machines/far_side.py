@@ -11,9 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from engine_runner.system.ports import free_port
 from tests.beds.cache import require_linux, require_programs
 from tests.support.app import App
+from tests.support.ports import reserved_port
 from tests.support.waiting import wait_until
 
 
@@ -44,7 +44,7 @@ class Sshd:
         require_linux("sshd")
         require_programs("/usr/sbin/sshd", "ssh", "ssh-keygen")
         self.folder = folder
-        self.port = free_port()
+        self.port = reserved_port()
         self.config = folder / "client's config"
         folder.mkdir()
         for key in ("host", "user", "stranger"):
@@ -63,7 +63,7 @@ class Sshd:
             f"Host unknown\n UserKnownHostsFile {folder}/empty\n"
             f"Host changed\n UserKnownHostsFile {folder}/changed\n"
             f"Host refused\n IdentityFile {folder}/stranger\n"
-            f"Host away\n Port {free_port()}\n"
+            f"Host away\n Port {reserved_port()}\n"
             f"Host * !refused\n IdentityFile {folder}/user\n"
             f"Host *\n HostName 127.0.0.1\n Port {self.port}\n User {getpass.getuser()}\n"
             f" UserKnownHostsFile {folder}/known\n GlobalKnownHostsFile /dev/null\n"

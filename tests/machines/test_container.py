@@ -16,10 +16,10 @@ from engine_runner.library.install.image import install_image
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.system.paths import Paths
-from engine_runner.system.ports import free_port
 from tests.fake_nvml import GIB, card
 from tests.machines.standins.docker import FakeDocker
 from tests.standin import install_standin
+from tests.support.ports import reserved_port
 from tests.support.turns import answer, failure
 from tests.support.waiting import wait_until
 
@@ -110,7 +110,7 @@ async def test_each_failure_of_a_start_has_its_name(docker, image, tmp_path, mon
     paths.run.mkdir(parents=True)
     key.write_text("k" * 64)
     engine = install_image(PIN, tmp_path / "engine", Work())
-    own = ["--host", "127.0.0.1", "--port", str(free_port()), "--api-key-file", str(key)]
+    own = ["--host", "127.0.0.1", "--port", str(reserved_port()), "--api-key-file", str(key)]
 
     async def cause(act=None, **settings):
         docker.configure(**{"fail": {}, "info": {}, "stale_mounts": False, "unpublished": False, **settings})

@@ -8,10 +8,10 @@ from engine_runner.protocol.history import ExportHistory, ReadHistory
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.machines import AddMachine, MachineSpec, RunOnMachine, UseMachine
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
-from engine_runner.system.ports import free_port
 from tests.agents.real_omp import QUICK
 from tests.fake_nvml import FakeNvml
 from tests.standin import install_standin
+from tests.support.ports import reserved_port
 from tests.support.turns import CHAT, answer, ask, cut_short, failure, question
 from tests.support.waiting import alive, wait_until
 
@@ -63,7 +63,7 @@ def test_both_machines_work_at_once_and_quit_leaves_the_engine(app, login, sshd,
     assert ask(app).json()["error"]["code"] == "not_set_up"
 
     # Set-up is that machine's, but for the port.
-    app.port, seen = free_port(), []
+    app.port, seen = reserved_port(), []
     choice = SetupChoice(engine=str(standin.executable), model=str(standin.model), port=app.port)
     assert app.client.run(ApplySetup(choice), seen.append).selection.profile == "agent-august"
     assert seen[-1].state == "done"

@@ -21,10 +21,10 @@ from engine_runner.protocol.machines import (
 )
 from engine_runner.protocol.operation import Caller
 from engine_runner.setup.script_install import find_script_install
-from engine_runner.system.ports import free_port
 from tests.fake_nvml import FakeNvml
 from tests.machines.standins.wsl import FakeWsl
 from tests.standin import install_standin
+from tests.support.ports import reserved_port
 from tests.support.turns import CHAT, answer, failure
 from tests.support.waiting import alive, wait_until
 
@@ -143,7 +143,7 @@ def test_a_reused_process_id_is_not_taken_for_the_scripts_server(scratch_home):
 @pytest.mark.timeout(600)
 def test_from_windows(wsl, login, standin, wine):
     # Below the ports that connections get, since the next one must be free too.
-    variables, port = wsl.install_for_windows(wine), 20_000 + free_port() % 10_000
+    variables, port = wsl.install_for_windows(wine), reserved_port()
     wsl.become_placeholder("absent")
     wine.python("-c", WITHOUT_WSL, env=variables)
     assert not wsl.offers()

@@ -5,7 +5,7 @@ import subprocess
 
 import httpx
 
-from engine_runner.system.ports import free_port
+from tests.support.ports import reserved_port
 from tests.support.waiting import wait_until
 
 KEY = "their-own-key-5b1f"
@@ -13,7 +13,7 @@ KEY = "their-own-key-5b1f"
 
 @contextlib.contextmanager
 def their_server(*command, port=None):
-    port = port or free_port()
+    port = port or reserved_port()
     arguments = [*command, "--host", "127.0.0.1", "--port", str(port), "--api-key", KEY]
     with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as server:
         server.port, server.url = port, f"http://127.0.0.1:{port}"

@@ -17,10 +17,10 @@ import httpx
 from rich.text import Text
 
 from engine_runner import __version__
-from engine_runner.system.ports import free_port
 from tests.beds.cache import CHECKOUT
 from tests.beds.wine import windows_path
 from tests.standin.install import Standin
+from tests.support.ports import reserved_port
 from tests.support.waiting import wait_until
 
 INSTALL_STANDIN = "import sys; from tests.standin import install_standin; install_standin(sys.argv[1])"
@@ -100,7 +100,7 @@ class Installed:
         self.computer.python(INSTALL_STANDIN, spell(self.engine.folder))
         (executable,) = self.engine.folder.glob("ninfer-serve*")
         own = ["--engine", spell(executable), "--model", spell(self.engine.model)]
-        self.cli("setup", "--yes", *own, "--port", str(free_port()))
+        self.cli("setup", "--yes", *own, "--port", str(reserved_port()))
 
     def token(self):
         printed = self.cli("token")

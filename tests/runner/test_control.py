@@ -14,7 +14,7 @@ from engine_runner.protocol.library import VerifyModels
 from engine_runner.protocol.operation import LongOperation, Progress
 from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.runner.jobs import Jobs
-from engine_runner.system.ports import free_port
+from tests.support.ports import reserved_port
 
 
 class Count(LongOperation[int], frozen=True):
@@ -71,7 +71,7 @@ def test_the_gateway_moves_to_a_new_port_but_not_to_a_busy_one(serving):
         refused = serving.cli("config", "set", "port", busy.getsockname()[1], check=False)
     assert "in use" in refused.stderr
     assert serving.cli("config", "get", "port").stdout == f"{serving.port}\n"
-    serving.port = free_port()
+    serving.port = reserved_port()
     serving.cli("config", "set", "port", serving.port)
     with serving.http() as http:
         assert http.get("/v1/models").status_code == 200

@@ -18,8 +18,9 @@ from engine_runner.protocol.library import (
 )
 from engine_runner.protocol.setup import ApplySetup, SetupChoice
 from engine_runner.storage.settings_file import SettingsFile
-from engine_runner.system.ports import free_port, listen
+from engine_runner.system.ports import listen
 from tests.standin import install_standin, write_model
+from tests.support.ports import reserved_port
 from tests.support.terminal import converse
 from tests.support.waiting import wait_until
 
@@ -48,7 +49,7 @@ def failure(call):
 
 
 def test_own_files_by_relative_path(app, standin, scratch_home):
-    port = free_port()
+    port = reserved_port()
     own = ("--engine", standin.executable.name, "--model", standin.model.name)
     assert app.cli("setup", "--yes", *own[:2], check=False, cwd=standin.folder).returncode == 2
     unasked = app.cli("setup", *own, check=False, cwd=standin.folder)  # it is a build of August

@@ -13,16 +13,12 @@ import psutil
 import pytest
 
 from tests.standin import install_standin, write_model
+from tests.support.ports import reserved_port
 
 KEY = "k" * 32
 MTP = ("--spec", "mtp", "--draft-tokens", "3")
 IDENTITY = [word for name in ("binary", "artifact", "config") for word in (f"--{name}-sha256", "a" * 64)]
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX signals")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def eventually(condition):
@@ -34,7 +30,7 @@ def eventually(condition):
 
 
 def refusal(engine, *arguments):
-    command = [engine.executable, engine.model, "--port", str(free_port()), *arguments]
+    command = [engine.executable, engine.model, "--port", str(reserved_port()), *arguments]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=60)
     assert done.returncode == 1
     return done.stderr
@@ -42,7 +38,7 @@ def refusal(engine, *arguments):
 
 class Running:
     def __init__(self, engine, arguments):
-        self.engine, self.port = engine, free_port()
+        self.engine, self.port = engine, reserved_port()
         self.log = engine.folder / f"stderr-{self.port}.log"
         command = [engine.executable, engine.model, "--port", str(self.port), "--api-key", KEY, *arguments]
         with self.log.open("wb") as log:

@@ -6,8 +6,8 @@ import subprocess
 import httpx
 import pytest
 
-from engine_runner.system.ports import free_port
 from tests.standin.install import Standin
+from tests.support.ports import reserved_port
 from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.desktop(keyring=False), pytest.mark.timeout(600)]
@@ -40,7 +40,7 @@ console.log(JSON.stringify({ exitCode, output }));
 
 def set_up(wine, *options):
     """Returns the gateway's port."""
-    port = free_port()
+    port = reserved_port()
     wine.python("-c", INSTALL_STANDIN)
     own = ["--engine", r"C:\engine\ninfer-serve.exe", "--model", r"C:\engine\qwen3_8_27b.ninfer"]
     wine.python("-m", "engine_runner", *options, "setup", "--yes", *own, "--port", str(port))

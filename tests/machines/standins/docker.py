@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from engine_runner.system.ports import free_port
+from tests.support.ports import reserved_port
 
 
 class FakeDocker:
@@ -26,7 +26,7 @@ class FakeDocker:
             image=pin.image,
             server_sha256=pin.server_sha256,
             server=str(standin.executable),
-            spare_port=free_port(),
+            spare_port=reserved_port(),
         )
 
     def configure(self, **settings):
