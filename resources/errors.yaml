@@ -6,11 +6,11 @@ try_again: Please retry your request.
 
 # The agents, by the start of their User-Agent.
 #
-#   stop_status   for an error that trying again cannot mend. Codex and OpenCode would try a 409 five more times
-#   retry_code    in place of our own code, for an error within a stream that is to be tried again
-#   cut_silently  a crashed stream just breaks off, which it recovers from, and gets no error event
-#   failed_event  it reads only `response.failed` in a stream, and stops only at the code given here
-#   when_full     what the user does when it cannot get past a full context by itself
+#   stop_status        for an error that trying again cannot mend. Codex and OpenCode would try a 409 five more times
+#   cut_silently       it tries again after a stream that just breaks off, and not after an error event
+#   failed_event       it reads only `response.failed` in a stream, and stops only at the code given here
+#   compacts_by_usage  no error makes it compact, but a reply whose usage has reached its context does
+#   when_full          what the user does when it cannot get past a full context by itself
 agents:
   - {client: omp, title: Oh My Pi, stop_status: 409}
   - {client: claude-cli, title: Claude Code, stop_status: 409}
@@ -18,9 +18,10 @@ agents:
     title: Codex
     stop_status: 400
     failed_event: invalid_prompt
+    compacts_by_usage: true
     when_full: Type /compact in Codex, and then ask again.
   - {client: opencode, title: OpenCode, stop_status: 400}
-  - {client: qwencode, title: Qwen Code, stop_status: 409, retry_code: 502, cut_silently: true}
+  - {client: qwencode, title: Qwen Code, stop_status: 409, cut_silently: true}
   - {client: pi, title: Pi, stop_status: 409}
 
 # The engines' errors that are reworded. The first row whose `says` is found in the error is used. `to` replaces
@@ -68,8 +69,17 @@ reword:
         {message}. The engine cannot take something in this conversation. Go back to an earlier message, compact
         the conversation, or begin a new one.
 
+# For an agent that has compacted three times in vain. No agent must take these words for a full context.
+still_full:
+  type: invalid_request_error
+  code: does_not_fit
+  message: This conversation does not fit the model even when compacted. Send a shorter message, or begin a new one.
+
 # For a refusal that has a repair, when the repair is turned off or did not help.
 unmended: *go_back
+
+# These get their vision from a file beside the model, and the others from an option.
+with_projector: [llama.cpp]
 
 # The tray tells of an agent that has not come back this long after an error.
 seconds_to_retry: 60

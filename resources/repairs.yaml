@@ -241,6 +241,9 @@ notes:
   no_result: "[This call has no result.]"
   no_question: "[The start of this conversation was left out.]"
 
+# These take no video, even with vision.
+without_video: [llama.cpp]
+
 # Tools of the Responses API that the server would have to run. ninfer-all leaves them out by itself.
 hosted_tools: [web_search, file_search, code_interpreter, image_generation, mcp]
 

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.protocol.request import Repair
+from engine_runner.protocol.serving import FamilyName
 
 
 class Dialect(Struct, frozen=True, forbid_unknown_fields=True):
@@ -14,9 +15,9 @@ class Dialect(Struct, frozen=True, forbid_unknown_fields=True):
     client: str = ""
     title: str = ""
     stop_status: int | None = None
-    retry_code: int | None = None
     cut_silently: bool = False
     failed_event: str | None = None
+    compacts_by_usage: bool = False
     when_full: str | None = None
 
 
@@ -31,7 +32,9 @@ class Wordings(Struct, frozen=True, forbid_unknown_fields=True):
     try_again: str
     agents: tuple[Dialect, ...]
     reword: tuple[Rewording, ...]
+    still_full: dict[str, str]
     unmended: dict[str, str]
+    with_projector: tuple[FamilyName, ...]
     seconds_to_retry: float
     seconds_to_go_on: float
     reasons: dict[str, str]

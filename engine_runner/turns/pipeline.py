@@ -34,6 +34,7 @@ from engine_runner.turns.conversations import Conversations, why_cold
 from engine_runner.turns.crashes import Crashes, engine_lost
 from engine_runner.turns.engine_cache import Ending, EngineCache, Use
 from engine_runner.turns.following import LaunchFollower
+from engine_runner.turns.full_context import FullContexts
 from engine_runner.turns.model_queue import ModelQueue
 from engine_runner.turns.pools import with_session_id
 from engine_runner.turns.swapping import TOKENS_ROUTE, Swapper
@@ -76,6 +77,7 @@ class Pipeline:
         self._feed = feed
         self._conversations = Conversations()
         self._crashes = Crashes()
+        self._full_contexts = FullContexts()
         self._garbled = garbled.GarbledRun()
         self._stopped_agents = StoppedAgents(feed, asyncio.get_running_loop().call_later)
         self._missing_vision = MissingVision(feed)
@@ -306,6 +308,7 @@ class Pipeline:
         turn.outcome = "done" if head.ok else "refused"
         if delivery.ending == "answered":
             self._crashes.answered(turn.request.body)
+            self._full_contexts.answered(turn.request)
             self._count_garbled(turn, lease)
         else:
             turn.error_code = error_code_in(decoded(delivery.error)) or f"http_{head.status}"
@@ -313,7 +316,7 @@ class Pipeline:
         if not head.ok:
             adapted = adapting.adapted_error(turn, lease, rest, self._settings().repairs_off)
             turn.add_repairs(adapted.repairs)
-            rest = adapted.body
+            head, rest = self._full_contexts.in_place_of(turn.request, head, adapted.body)
         await recipient.finish(head, rest)
 
     async def _fail(self, turn: Turn, recipient: Recipient, refusal: Refusal | None) -> None:

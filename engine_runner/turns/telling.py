@@ -80,7 +80,7 @@ class MissingVision:
     def _remedy(self, turn: Turn) -> Advice:
         if turn.lease is None or not turn.is_on_own_engine:
             return "To turn pictures on, start that server with vision."
-        if turn.lease.served.family == "llama.cpp":
+        if turn.lease.served.family in wordings().with_projector:
             words = (
                 "To turn pictures on, put the model's image projector (mmproj) in its folder, and restart."
             )

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from engine_runner.protocol.lifecycle import PauseEngine, ResumeEngine
-from tests.agents.sessions import CONTEXT, CUE
+from tests.agents.sessions import CUE
 from tests.support.attachments import pdf, png
 from tests.support.waiting import wait_until
 
@@ -17,8 +17,6 @@ QUESTION = "What is the capital of France?"
 _SHORT_WORDS = (
     "the and for you not are but can had her was one our out day get has him his how man new now old"
 )
-_LONGEST_PASTE_TOKENS = 32_000
-"""At four bytes a token, this just fits in one argument of a command."""
 
 
 def picture_off(session):
@@ -34,12 +32,13 @@ def document(session):
 
 
 def overflow(session):
-    """A session that is about half full gets a paste which takes it past the context."""
+    """A session with room left gets a paste which takes it past the context."""
     session.connect(vision=False)
     session.say("Hello.")
+    engine = session.engine
     used = max(row.prompt_tokens or 0 for row in wait_until(session.history))
-    session.say(_paste(CONTEXT + 1500 - _LONGEST_PASTE_TOKENS - used))
-    return session.say(_paste(_LONGEST_PASTE_TOKENS))
+    session.say(_paste(engine.context + 1500 - engine.paste_tokens - used))
+    return session.say(_paste(engine.paste_tokens))
 
 
 def crash(session):

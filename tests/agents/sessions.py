@@ -14,7 +14,6 @@ from tests.beds.starter import fetch_llama_server, fetch_starter_model
 from tests.standin import install_standin
 from tests.support.waiting import wait_until
 
-CONTEXT = 65536
 CUE = "Look at"
 """The words of a prompt at which the stand-in's script begins."""
 _TURN_SECONDS = 600
@@ -63,13 +62,17 @@ class Said:
 
 
 class StandinEngine:
+    context = 65536
+    paste_tokens = 32_000
+    """At four bytes a token, this just fits in one argument of a command."""
+
     def __init__(self, app, folder, family="all", profile="agent-dflash2"):
         self._app = app
         self._profile = profile
         self.standin = install_standin(folder, family, decode_tok_s=5000)
 
     def prepare(self, *, vision, call=None, thinks_long=False, changes=()):
-        changes = [*changes, f"max-context={CONTEXT}", f"vision={'on' if vision else 'off'}"]
+        changes = [*changes, f"max-context={self.context}", f"vision={'on' if vision else 'off'}"]
         self._app.configure(self.standin.executable, self.standin.model, self._profile)
         self._app.cli("profiles", "copy", self._profile, "mine", *changes)
         self._app.configure(self.standin.executable, self.standin.model, "mine")
@@ -85,6 +88,9 @@ class StandinEngine:
 
 
 class LlamaEngine:
+    context = 49152  # it really reads each prompt, which takes the square of its length
+    paste_tokens = 16_000
+
     def __init__(self, app, folder, template=STRICT_TEMPLATE):
         self._app = app
         self._folder = folder
@@ -97,8 +103,8 @@ class LlamaEngine:
         write_puppet(fetch_starter_model(), model, template=self._template, call=call, thinking_words=words)
         changes = [
             *changes,
-            f"ctx-size={CONTEXT}",
-            "flash-attn=off",
+            f"ctx-size={self.context}",
+            "flash-attn=on",
             "threads=1",
         ]  # quicker for so small a model
         if vision:
@@ -164,7 +170,7 @@ class Session:
         done = subprocess.run(
             ["bash", "-c", f'[ -f ~/.bashrc ] && . ~/.bashrc; exec {" ".join(words)} "$0"', text],
             cwd=self.project,
-            env=os.environ | {"PWD": str(self.project), "NINFER_TRAY_TOKEN": self.app.client.token()},
+            env=os.environ | {"PWD": str(self.project)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -90,6 +90,25 @@ def test_through_the_gateway(serving, standin):
         assert [refusal(RESPONSES, cut, client)[0] for client in clients] == [400, 400, 409, 409, 409]
 
 
+def test_codex_is_led_to_compact_and_no_agent_compacts_for_ever(serving):
+    def answer(client, session="a", **chat):
+        headers = {"User-Agent": client, "thread-id": session, "x-session-id": session}
+        body = Chat(http, "long", RESPONSES, **{"size": 4 * context} | chat).body()
+        return http.post(RESPONSES, json=body, headers=headers).text
+
+    context = serving.client.status().context_tokens
+    with serving.http() as http:
+        empty = json.loads(answer("codex_exec/1").partition("data: ")[2])["response"]
+        assert (empty["output"], empty["end_turn"]) == ([], False)
+        assert empty["usage"]["total_tokens"] > context
+        assert "context_length_exceeded" in answer("codex_exec/1", "summary", tools=())
+        assert "context_length_exceeded" in answer("codex_exec/1")
+        answer("codex_exec/1", size=100)
+        assert "end_turn" in answer("codex_exec/1")
+        codes = [json.loads(answer("opencode/1"))["error"]["code"] for _ in range(5)]
+    assert codes == [*["context_length_exceeded"] * 3, "does_not_fit", "context_length_exceeded"]
+
+
 def test_only_an_error_that_is_worth_another_try_asks_for_one():
     crashed = Refusal(502, Code.ENGINE_LOST, "It stopped.")
     for_good = Refusal(502, Code.ENGINE_LOST, "It stopped.", final=True)

@@ -76,7 +76,7 @@ def leave_out_documents(draft: Draft) -> bool:
 
 def leave_out_unknown_parts(draft: Draft) -> bool:
     """Such as sound, or what a cloud's own tools found. Any text in one stays."""
-    known = PLAIN_PARTS | (PICTURES if draft.served.family == "llama.cpp" else _SEEN)
+    known = PLAIN_PARTS | (PICTURES if draft.served.family in repair_table().without_video else _SEEN)
 
     def note(part: Item, _: str) -> str | None:
         if part["type"] in known:

@@ -51,6 +51,7 @@ class Table(Struct, frozen=True, forbid_unknown_fields=True):
     reshape: tuple[Reshape, ...]
     whole_values: tuple[FamilyName, ...]
     notes: Notes
+    without_video: tuple[FamilyName, ...]
     hosted_tools: tuple[str, ...]
     thinking: Thinking
 
