@@ -142,6 +142,7 @@ def _on_one():
     reminder = {"role": "system", "content": "A reminder."}
     yield History("unknown_part", MESSAGES, [reply(MESSAGES, [search, found, text(MESSAGES, "Found.")])])
     yield History("tool_pairs", MESSAGES, [call(MESSAGES), reminder, result(MESSAGES), reply(MESSAGES)])
+    yield History("empty_message", CHAT, [call(CHAT) | {"content": []}, result(CHAT), reply(CHAT)])
     yield History("item_fields", CHAT, [reply(CHAT) | {"tool_calls": [], "name": "helper"}])
 
 

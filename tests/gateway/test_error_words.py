@@ -123,6 +123,18 @@ def test_only_an_error_that_is_worth_another_try_asks_for_one():
     ]
 
 
+@pytest.mark.everything
+def test_an_agent_that_a_pause_has_stopped_shows_in_the_snapshot(serving):
+    serving.client.call(PauseEngine())
+    with serving.http() as http:
+        http.post(
+            RESPONSES, json=Chat(http, "codex", RESPONSES).body(), headers={"User-Agent": "codex_exec/1"}
+        )
+    told = serving.wait_for(lambda now: Code.AGENT_GAVE_UP in [each.code for each in now.notices]).notices[-1]
+    assert (told.title, told.level) == ("Codex has stopped after an error.", "warning")
+    assert told.hint.startswith("The engine was paused.")
+
+
 class Desk:
     """`StoppedAgents` with a clock that the test moves."""
 

@@ -119,6 +119,12 @@ def test_a_result_with_no_call_keeps_its_words_and_one_for_a_stored_call_is_left
     )
 
 
+def test_merged_system_messages_keep_a_note_of_what_is_no_text():
+    opening = [{"role": "system", "content": "One."}, {"role": "developer", "content": [picture(CHAT)]}]
+    merged, _ = after(CHAT, [*opening, user("Hi.")], family="llama.cpp")
+    assert merged["content"].startswith("One.\n\n[A part was left out")
+
+
 def test_the_manual_lists_every_repair():
     manual = "".join(page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").glob("re*.md"))
     assert [name for name in get_args(Repair) if f"`{name}`" not in manual] == []

@@ -64,11 +64,10 @@ def drop_item_fields(draft: Draft) -> bool:
 def fill_empty_messages(draft: Draft) -> bool:
     def fill(item: Item) -> Item:
         name = content_name(item)
-        has_content = "role" in item or name == "output"
-        parts = [part for part in parts_of(item) if not _says_nothing(part)]
-        if not has_content or parts or item.get("tool_calls") or isinstance(item.get(name), str):
-            return item
-        return item | {name: ""}
+        needs_content = name in item or ("role" in item and not item.get("tool_calls"))
+        says_something = isinstance(item.get(name), str) or not all(map(_says_nothing, parts_of(item)))
+        is_empty = needs_content and not says_something and item.get("type") != "reasoning"
+        return item | {name: ""} if is_empty else item
 
     return draft.rewrite_each(fill)
 

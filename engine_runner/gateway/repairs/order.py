@@ -18,7 +18,7 @@ def merge_leading_system(draft: Draft) -> bool:
     """Only the opening messages are decoded, because Codex needs this at every turn."""
     items = read_items(draft.fields[draft.history_name])
     opening = list(itertools.takewhile(_instructs, map(msgspec.json.decode, items)))
-    texts = [*filter(None, [draft.value("instructions")]), *map(text_of, opening)]
+    texts = [*filter(None, [draft.value("instructions")]), *map(_as_one_text, opening)]
     if len(texts) < 2:
         return False
     merged = {"role": "system", "content": "\n\n".join(texts)}
@@ -82,6 +82,11 @@ def _one_reply(draft: Draft, items: list[Item]) -> list[Item]:
     if len(thinking) > 1:
         thinking = [thinking[0] | {"content": [part for item in thinking for part in parts_of(item)]}]
     return thinking + (texts + calls or [draft.message("assistant", "")])
+
+
+def _as_one_text(message: Item) -> str:
+    note = repair_table().notes.unknown_part
+    return "\n".join(part.get("text", note) for part in parts_of(message)) or text_of(message)
 
 
 def _instructs(item: Item) -> bool:
