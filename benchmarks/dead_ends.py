@@ -61,7 +61,10 @@ def run_cell(engine_name: str, case: str, agent: str, arguments: argparse.Namesp
             session = Session(app, agent, engine, folder)
             turn = getattr(mishaps, case)(session)
             following = session.say(mishaps.QUESTION)
-            works = following.finished and "Paris" in following.output
+            works = "Paris" in following.output
+            sequel = ("works" if works else "FAILS") + (
+                "" if following.finished else f", exit {following.code}"
+            )
             ending = "finished" if turn.finished else f"exit {turn.code}"
             if case.startswith("picture") and engine.saw_a_picture():
                 ending += ", seen"
@@ -70,13 +73,13 @@ def run_cell(engine_name: str, case: str, agent: str, arguments: argparse.Namesp
                 case,
                 agent,
                 ending,
-                "works" if works else "FAILS",
+                sequel,
                 *_told_by_history(session),
             )
             print(f"| {' | '.join(cells)} |", flush=True)
             for each in (turn, following) if arguments.verbose else ():
                 print(f"    {each.output[-400:]!r}", flush=True)
-            return bool(works)
+            return works
 
 
 def _told_by_history(session: Any) -> tuple[str, str, str]:

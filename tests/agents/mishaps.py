@@ -3,6 +3,7 @@
 It gives the run in which the thing happened. A plain question follows in the same session.
 """
 
+import math
 import random
 from concurrent.futures import ThreadPoolExecutor
 
@@ -17,6 +18,8 @@ QUESTION = "What is the capital of France?"
 _SHORT_WORDS = (
     "the and for you not are but can had her was one our out day get has him his how man new now old"
 )
+_LONGEST_ARGUMENT_TOKENS = 32_000
+"""At four bytes a token, this just fits in one argument of a command."""
 
 
 def picture_off(session):
@@ -37,7 +40,10 @@ def overflow(session):
     session.say("Hello.")
     engine = session.engine
     used = max(row.prompt_tokens or 0 for row in wait_until(session.history))
-    session.say(_paste(engine.context + 1500 - engine.paste_tokens - used))
+    filling = engine.context + 1500 - engine.paste_tokens - used
+    pieces = math.ceil(filling / _LONGEST_ARGUMENT_TOKENS)
+    for piece in range(pieces):
+        session.say(_paste(filling // pieces + piece))
     return session.say(_paste(engine.paste_tokens))
 
 

@@ -64,7 +64,6 @@ class Said:
 class StandinEngine:
     context = 65536
     paste_tokens = 32_000
-    """At four bytes a token, this just fits in one argument of a command."""
 
     def __init__(self, app, folder, family="all", profile="agent-dflash2"):
         self._app = app
