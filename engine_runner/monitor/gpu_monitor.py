@@ -42,8 +42,8 @@ def _split(gpu: Gpu, engine_bytes: int, *, derived: bool = False) -> Gpu:
 class VramSplit:
     """For one launch. Engines reserve their memory as they load, so later changes are other programs'."""
 
-    def __init__(self, bound_uuid: str | None) -> None:
-        self._bound_uuid = bound_uuid
+    def __init__(self, *bound_uuids: str) -> None:
+        self._bound_uuids = bound_uuids
         self._lowest: dict[str, int] = {}
         self._loaded: dict[str, int] = {}
 
@@ -64,7 +64,7 @@ class VramSplit:
         held = [used for pid, used in (by_process or {}).items() if pid in pids]
         if measured := sum(used or 0 for used in held):
             return _split(gpu, measured)
-        if not held and gpu.uuid != self._bound_uuid:
+        if not held and gpu.uuid not in self._bound_uuids:
             return without_engine(gpu)
         return _split(gpu, self._loaded[gpu.uuid], derived=True) if gpu.uuid in self._loaded else gpu
 
@@ -101,8 +101,8 @@ class GpuMonitor:
         self._any_gpu = True
         self._reading: asyncio.Task[None] | None = None
 
-    def launched(self, pid: int, gpu_uuid: str | None) -> None:
-        self._engine = _Engine(pid, gpu_uuid, VramSplit(gpu_uuid))
+    def launched(self, pid: int, *gpu_uuids: str) -> None:
+        self._engine = _Engine(pid, next(iter(gpu_uuids), None), VramSplit(*gpu_uuids))
         self._wake.set()
 
     def ready(self) -> None:

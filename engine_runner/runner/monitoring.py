@@ -64,7 +64,7 @@ class Monitoring:
         self._last_answered = None
         self._timeline.mark(time.time(), "start")
         self._engine.launched(plan)
-        self._gpus.launched(pid, plan.gpu_uuid)
+        self._gpus.launched(pid, *plan.gpu_uuids)
 
     def line(self, text: str) -> None:
         self._engine.line(text)
@@ -108,6 +108,12 @@ class Monitoring:
     @property
     def _gpu(self) -> Gpu | None:
         return shown_gpu(self._feed.snapshot.gpus, self._feed.snapshot.gpu_uuid)
+
+    @property
+    def _fullest_gpu(self) -> Gpu | None:
+        """An engine on several cards spills from whichever of them is full."""
+        used = [gpu for gpu in self._feed.snapshot.gpus if gpu.engine_bytes]
+        return min(used, key=lambda gpu: gpu.free_bytes or 0) if len(used) > 1 else self._gpu
 
     @property
     def _busy(self) -> bool:
@@ -175,7 +181,7 @@ class Monitoring:
             profile=None if self._attached else snapshot.profile,
             shared_bytes=gpu.shared_bytes if gpu else None,
         )
-        self._in_background(self._save(record, served, gpu))
+        self._in_background(self._save(record, served, self._fullest_gpu))
 
     async def _save(self, record: RequestRecord, served: Served | None, gpu: Gpu | None) -> None:
         may_spill = gpu is not None and is_nearly_full(gpu) and is_steady(record)

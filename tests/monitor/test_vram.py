@@ -78,6 +78,12 @@ async def test_on_windows_a_game_that_starts_during_the_load_is_not_taken_for_th
         assert (readings[-1].engine_bytes, readings[-1].other_bytes) == (15 * GIB, 7 * GIB)
 
 
+def test_with_no_list_of_processes_the_rise_on_each_bound_card_is_the_engines():
+    split = VramSplit("a", "b")
+    parts(split, 1, None, loading=True, uuid="b")
+    assert parts(split, 9, None, loading=True, uuid="b") == (8, 1, True)
+
+
 def test_the_cards_that_an_engine_is_spread_over_are_shown_as_one():
     first = Gpu(uuid="a", name="A", total_bytes=16, used_bytes=12, engine_bytes=11, temperature_c=60)
     second = Gpu(uuid="b", name="B", total_bytes=16, used_bytes=10, engine_bytes=10, temperature_c=70)
