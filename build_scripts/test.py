@@ -151,7 +151,10 @@ def _in_parallel() -> list[str]:
 
 
 def _test_on_loopback(steps: Steps, python: Path, name: str, *selection: str) -> None:
-    steps.run(name, [*_offline(python), "-m", "pytest", *_in_parallel(), *selection], live=True)
+    pytest = [*_offline(python), "-m", "pytest"]
+    # This compiles every module once. In a fresh checkout, each worker would otherwise compile them all.
+    subprocess.run([*pytest, "--collect-only"], cwd=CHECKOUT, capture_output=True)
+    steps.run(name, [*pytest, *_in_parallel(), *selection], live=True)
 
 
 def _test_chosen(steps: Steps, python: Path, arguments: list[str]) -> None:
