@@ -93,7 +93,7 @@ def test_the_toml_dialects_spellings_are_read():
         ("int8", "kv-headroom-mib: 1", "needs kv-capacity=auto"),
         ("kit-3090", "default-reasoning-effort: low, no-thinking: on", "cannot go with no-thinking"),
         ("tuned-mtp", "ngram-draft-tokens: 31", "needs max-concurrency=1"),
-        ("int8", "device: 1", "config set gpu"),
+        ("int8", "device: 1", "the setting gpu"),
     ],
 )
 def test_rules_between_options(parse, base, options, words):
