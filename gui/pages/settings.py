@@ -44,6 +44,7 @@ _GROUPS: dict[str, dict[str, tuple[str, str, str]]] = {
             "So that a restart is warm. They are not encrypted.",
             "",
         ),
+        "saved_slots_gb": ("Room for them", "The most disk space for llama.cpp's conversations, in GB.", ""),
         "idle_save_minutes": ("Save when idle", "After this many minutes. With 0, only at a stop.", ""),
         "stall_seconds": ("Restart a stalled engine", "After this many seconds with no progress.", ""),
         "repairs_off": ("Repairs to leave out", f"By their names in the manual. {_NAMES}", "none"),
@@ -70,6 +71,9 @@ _GROUPS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "token_store": ("Token store", "Where the next new token is kept.", ""),
     },
+    "Finding faults": {
+        "log_level": ("Detail in the app's log", "It never holds the text of a prompt.", ""),
+    },
 }
 """Each setting's title, explanation and placeholder."""
 _SWITCHES = ("step_down", "keep_warm", "save_slots", "check_for_updates")
@@ -82,6 +86,7 @@ _CHOICES: dict[str, dict[str, str | None]] = {
         "A lot": "xhigh",
         "Leave it to the engine": None,
     },
+    "log_level": {"The main events": "info", "Each turn's decisions too": "debug"},
     "token_store": {"The system keyring": "keyring", "An owner-only file": "file"},
 }
 
