@@ -65,11 +65,13 @@ def test_a_launch_at_login_is_quiet_also_from_an_earlier_releases_entry(app, sta
     command = " ".join(map(json.dumps, app.command()))
     as_released = f"[Desktop Entry]\nType=Application\nExec={command}\nTerminal=false\nX-Mine=1\n"
     entry.write_text(as_released)
-    screen = launch()
-    wait_until(lambda: "Stopped" in screen.tooltip() and app.client.running())
+    app.cli("token")  # the new release's first run
+    app.client.quit()
     assert entry.read_text() == as_released.replace(command, f'{command} "--at-login"')
 
     marked = shlex.split(entry.read_text().partition("Exec=")[2].splitlines()[0])
+    screen = launch(marked[-1])
+    wait_until(lambda: "Stopped" in screen.tooltip() and app.client.running())
     assert subprocess.run(marked, capture_output=True, timeout=60, check=True).stderr == b""
     assert (app.client.status().state, desktop.windows("^NInfer Tray$")) == ("stopped", [])
 

@@ -9,14 +9,15 @@ from tests.support.waiting import PATIENCE, wait_until
 
 
 class Screen:
-    def __init__(self, app, desktop, folder):
+    def __init__(self, app, desktop, folder, *arguments):
         self.desktop = desktop
         self.clicks = 0
         self._app = app
         self._file = folder / "screen.json"
         app.env.update(desktop.env)
         script = Path(__file__).with_name("observed_tray.py")
-        self.process = subprocess.Popen([sys.executable, "-P", script, self._file], stdin=subprocess.DEVNULL)
+        command = [sys.executable, "-P", script, self._file, *arguments]
+        self.process = subprocess.Popen(command, stdin=subprocess.DEVNULL)
         wait_until(self._file.exists, 90)
 
     def tooltip(self):
