@@ -48,6 +48,7 @@ def test_a_tool_turn_after_a_reboot_keeps_xhigh_and_meets_no_refusal(omp, servin
     assert (omp.agent_folder / "models.yml").read_text("utf-8-sig") == MODELS
 
 
+@pytest.mark.everything
 def test_one_process_chains_across_a_restart_and_a_new_token(omp, serving, standin):
     connect(serving, stateful=True)
     with Conversation([omp.executable, *QUICK], omp.project) as conversation:

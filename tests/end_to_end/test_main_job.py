@@ -96,6 +96,7 @@ def test_real_oh_my_pi_gets_an_answer_from_real_llama_server(
     see_speed_and_stop(app, screen, card)
 
 
+@pytest.mark.everything
 def test_a_tool_turn_against_the_stand_in(app, desktop, launch, card, omp, standin):
     app.env.update(omp.env | desktop.env)
     standin.configure(decode_tok_s=25)

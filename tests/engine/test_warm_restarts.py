@@ -51,6 +51,7 @@ def converse_across_a_restart_and_a_sleep(app, omp, *flags):
     return reuse(app, 3)
 
 
+@pytest.mark.everything
 def test_oh_my_pi_stays_warm_on_llama_server(app, omp, llama_server, starter_model):
     app.configure(llama_server, starter_model, "starter")
     app.env["NINFER_OPTIONS"] = '{"n-predict": 8, "threads": 1}'
@@ -64,6 +65,7 @@ def test_oh_my_pi_stays_warm_on_llama_server(app, omp, llama_server, starter_mod
     assert app.client.call(ListConversations()).conversations == ()
 
 
+@pytest.mark.everything
 @pytest.mark.skipif(sys.platform == "darwin", reason="the starter keeps the engine's own cache there")
 def test_the_starter_takes_the_quick_cache_unless_a_saved_conversation_has_the_old(
     app, llama_server, starter_model

@@ -21,6 +21,7 @@ from tests.support.turns import CHAT, answer, ask, cut_short, failure, question
 from tests.support.waiting import wait_until
 
 
+@pytest.mark.everything
 def test_real_llama_server_is_watched_and_outlives_quit(app, llama_server, starter_model):
     with their_server(llama_server, "--model", starter_model, "-c", "1024", "-np", "1", "-t", "1") as server:
         app.client.call(AddMachine(MachineSpec(name="box", url=server.url), "wrong"))

@@ -166,6 +166,7 @@ def test_watching_keeps_the_card_live_and_leaving_lets_it_sleep(app, fake_nvml):
     wait_until(lambda: fake_nvml.calls()[-1]["call"] == "nvmlShutdown")
 
 
+@pytest.mark.everything
 def test_real_llama_server_is_followed_and_its_own_timings_are_recorded(app, llama_server, starter_model):
     app.configure(llama_server, starter_model, "starter")
     app.client.start()
