@@ -113,11 +113,11 @@ class Pipeline:
                 await self._fail(turn, recipient, Refusal(409, error.problem.code, str(error)))
 
     async def _run_stages(self, turn: Turn, recipient: Recipient) -> None:
-        """Between `_identify` and `_record`, which `take` runs. `resending` sets the limit to this loop."""
+        """Run the stages between `_identify` and `_record`. `resending` sets the limits to both loops."""
         while True:
             await self._wait_for_warm_up(turn)
             async with self._wait_for_model_and_lease(turn) as lease, self._prepare_cache(turn, lease):
-                while True:  # each repair is demanded once at most
+                while True:
                     body = await self._adapt(turn, lease)
                     delivery = await self._send_and_guard(turn, lease, body, recipient)
                     if not await self._demands_a_repair(turn, lease, delivery):

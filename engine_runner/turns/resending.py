@@ -1,11 +1,13 @@
 """When a request is sent again. These are pure rules: they look at one delivery and at the tries so far.
 
-A request is sent again only while its client has seen nothing of a reply, and only in two cases:
+A request is sent again only while its client has seen nothing of a reply, and only in three cases:
 
 1. The engine went away under it, and this runner is starting another. It gets one more delivery. A try that
    found the port closed delivered nothing, so there may be up to four tries. A request that has crashed
    the engine twice is not sent again, even if its client made one of those tries.
 2. It expired in the engine's own queue, so the engine never began it. That may happen five times.
+3. The engine refused it for something that a repair can mend. `adapting.demanded_repair` finds that repair,
+   and the mended request goes to the same engine at once. Each repair is tried once.
 
 A background turn is never sent again.
 """

@@ -94,7 +94,8 @@ def test_a_saved_conversation_is_listed_and_carries_on(app, scratch_home):
     # The stand-in's launcher names this checkout, and so has another hash than the recorded one.
     (recorded,) = (file for file in inventory.read().hashed if file.path == str(engine))
     inventory.remember_sha256(engine, recorded.sha256)
-    app.configure(engine, engine.with_name(MODEL), "durable-3090")
+    # These requests name no thinking level. The changelog's upgrade step keeps the one that they ran at.
+    app.configure(engine, engine.with_name(MODEL), "durable-3090", thinking=None)
     app.client.start()
     manifests = app.paths.data.glob("checkpoints/**/manifest.json")
     last_replies = [json.loads(manifest.read_text())["latest_response_id"] for manifest in manifests]
