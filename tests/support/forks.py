@@ -84,7 +84,7 @@ class _ForkingPopen(_Popen):
     def _execute_child(self, *arguments):
         asked = inspect.signature(super()._execute_child).bind(*arguments).arguments
         environment = dict(os.environ if asked["env"] is None else asked["env"])
-        if not _can_fork(asked, environment):
+        if not (_ForkingPopen.find_address and _can_fork(asked, environment)):
             super()._execute_child(*arguments)
             return
         request = {
