@@ -79,8 +79,8 @@ class Vault:
             Code.KEYRING_LOCKED,
             f"{KEYRING_NAME[0].upper()}{KEYRING_NAME[1:]} {cause}.",
             Action(
-                "Unlock it and try again. Or keep the token in a file, and then rotate it.",
-                "config set token_store file",
+                "Unlock it and try again. Or change the setting token_store to file, and make a new token.",
+                "token --rotate",
             ),
         )
 
