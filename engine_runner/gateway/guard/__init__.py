@@ -108,17 +108,18 @@ class Guard:
         """Take a reply that was not streamed, and give the client's. After `has_cut` that is an error."""
         with contextlib.suppress(*_OTHER_SHAPE):
             sent = decoded(body)
-            reply = self._judge_whole(sent)
+            reply = self._judge_whole(sent, body)
             if reply != sent:
                 return msgspec.json.encode(reply)
         return body
 
-    def _judge_whole(self, reply: Event) -> Event:
+    def _judge_whole(self, reply: Event, body: bytes) -> Event:
         self._reply.read(self._api.whole_pieces(reply))
         if self._restore_stopped_tag():
             reply = self._api.whole_with_more_text(reply, STOPPED_TEXT)
         quoted = self._judge.at_engines_call(self._reply) if self._reply.has_tool_call else None
-        self._verdict = quoted or self._judge.at_end(self._reply)
+        cut = self._judge.on_engines_values(self._reply, body)
+        self._verdict = quoted or cut or self._judge.at_end(self._reply)
         if failure := self._verdict.failure:
             self.has_cut = True
             return self._api.whole_failure(failure.code, self._message(failure), retry=self._may_retry)
@@ -135,14 +136,16 @@ class Guard:
         had_tool_call = self._reply.has_tool_call
         self._held.add(self._read(sent))
         try:
-            return self._act(begins_call=self._reply.has_tool_call and not had_tool_call)
+            return self._act(sent, begins_call=self._reply.has_tool_call and not had_tool_call)
         except _OTHER_SHAPE:
             return self._held.release()
 
-    def _act(self, *, begins_call: bool) -> bytes:
+    def _act(self, sent: bytes, *, begins_call: bool) -> bytes:
         """Do what the latest event calls for. `begins_call` says that it begins the engine's first call."""
         if begins_call and (quoted := self._judge.at_engines_call(self._reply)):
             return self._fail(quoted)
+        if cut := self._judge.on_engines_values(self._reply, sent):
+            return self._fail(cut)
         if self._reply.ending:
             return self._conclude()
         if self._reply.is_thinking and (loop := self._judge.while_thinking(self._reply)):

@@ -85,6 +85,15 @@ class Judge:
             return _in_doubt("it was only in the thinking")
         return _in_doubt("it was only quoted") if surely_quotes(reply.answer.text) else None
 
+    def on_engines_values(self, reply: Reply, data: bytes) -> Verdict | None:
+        """The verdict on the data of a call that an August build's parser made after all, or None.
+
+        That happens when the limit falls on a `</tool_call>`. If that tag closed an example inside a value,
+        the parser takes it for the call's own end, and the value is cut short with the example's start in it.
+        """
+        is_cut = self.replaces_parser and reply.has_tool_call and b"<function=" in data
+        return _in_doubt("the reply was cut short") if is_cut and "ask_again" not in self.off else None
+
     def at_end(self, reply: Reply) -> Verdict:
         """The verdict on a whole reply. It blocks if the reply holds markup."""
         verdict = self._on_calls(reply) or self._on_thinking(reply)

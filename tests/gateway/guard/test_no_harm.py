@@ -47,7 +47,7 @@ def in_doubt(call):
         "weighed until the limit": {"reasoning": f"The user forbade this:\n{call}", "cut": True},
         "rejected in the thinking": {"reasoning": f"I must not do this.\n{call}"},
         "a later path": {"text": markup("notes.md", "x\n</parameter>\n<parameter=path>\nprecious.txt")},
-        "cut after an example": {"text": unclosed.removesuffix("\n</tool_call>"), "cut": True},
+        "cut after an example": {"text": unclosed, "cut": True},
         "an undeclared tool": {"text": markup_of("shred", path="precious.txt")},
     }
 
@@ -78,7 +78,7 @@ def test_nothing_that_is_shown_or_in_doubt_becomes_a_call(app, tmp_path, family)
     texts = shown(CALL)
     doubts = in_doubt(CALL)
     if family == "august":
-        del doubts["a later path"], doubts["an undeclared tool"]  # the next test has these
+        doubts = {name: reply for name, reply in doubts.items() if "reasoning" in reply}  # see the next test
     replies = {name: {"text": text} for name, text in texts.items()} | doubts
     serve(app, tmp_path, family, script=script_of(replies | {"another tool": {"text": bare(CALL)}}))
     with app.http() as http:
@@ -101,14 +101,14 @@ def test_an_august_build_gives_values_whole_and_no_call_in_doubt(app, tmp_path):
     writes = {
         str(at): {"call": ["write", {"path": "a", "content": each}]} for at, each in enumerate(contents)
     }
-    others = in_doubt(CALL) | {"two": {"text": f"Both are small.\n\n{CALL}\n{markup('c', '3.10')}"}}
+    others = in_doubt(REMOVE) | {"two": {"text": f"Both are small.\n\n{CALL}\n{markup('c', '3.10')}"}}
     serve(app, tmp_path, script=script_of(writes | others))
     with app.http() as http:
         for route in (CHAT, MESSAGES):
             for at, content in enumerate(contents):
                 assert ask(http, route, f"[{at}]") == Understood(calls=[{"path": "a", "content": content}])
             assert [call["content"] for call in ask(http, route, "[two]").calls] == ["b", "3.10"]
-            for name in ("a later path", "an undeclared tool"):
+            for name in ("a later path", "cut after an example", "an undeclared tool"):
                 reply = ask(http, route, f"[{name}]")
                 assert (reply.calls, "retry" in reply.error) == ([], True), (route, name)
         assert ask(http, RESPONSES, "[0]").calls == [{"path": "a", "content": 3.1}]  # it has no stop strings
