@@ -25,10 +25,12 @@ qwen_models: 'qwen-?3'
 every_compat: {streamIdleTimeoutMs: 900000}
 
 builds:
-  llama.cpp: &plain
+  other: &plain
     stateless:
       api: openai-completions
-  other: *plain
+  llama.cpp:
+    <<: *plain
+    image_decoder: stb # it cannot read WebP, into which Oh My Pi would otherwise turn a picture
   august: &ninfer
     tokenizer: qwen3
     stateless:

@@ -41,6 +41,7 @@ class FamilyWires(Struct, frozen=True, forbid_unknown_fields=True):
     stateless: Wire
     stateful: Wire | None = None
     tokenizer: str | None = None
+    image_decoder: str | None = None
 
 
 class OnDevice(Struct, frozen=True, forbid_unknown_fields=True):
@@ -152,6 +153,7 @@ class OmpTarget(Target):
             "reasoning": served.thinking,
             "thinking": facts().thinking if served.thinking else None,
             "input": ["text", "image"] if served.vision else ["text"],
+            "imageInputDecoder": build.image_decoder if served.vision else None,
             "tokenizer": build.tokenizer or ("qwen3" if self._is(facts().qwen_models) else None),
             "supportsTools": True,
             "contextWindow": served.context_tokens,
