@@ -33,7 +33,7 @@ _COLD: dict[ColdCause, tuple[str, str]] = {
         "Connect with “Keep the cache warm”. A larger context compacts less often.",
     ),
     "rebuilt": (
-        "The agent wrote its first message anew, as some do when they resume or the date changes.",
+        "The agent sent the conversation back in another form, as some do when they resume.",
         "Leave the session open, if you will go on with it soon.",
     ),
     "resumed": (

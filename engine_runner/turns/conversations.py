@@ -99,6 +99,7 @@ class Conversations:
                 self._remember(conversation, prompt, request.size, now)
             return Placement(conversation, "side" if is_side else conversation.kind, prompt)
         change = _first_change(conversation, prompt)
+        doubt = _changed_reply(conversation.prompt, request, prompt)
         if is_side:
             conversation.summarised = prompt.aside == "summary"
             change = change if shared_start(conversation.prompt, prompt) else "new"
@@ -107,7 +108,7 @@ class Conversations:
                 conversation.kind = "main"
             self._remember(conversation, prompt, request.size, now)
         kind = "side" if is_side else conversation.kind
-        return Placement(conversation, kind, prompt, change is None, Cold(change) if change else None)
+        return Placement(conversation, kind, prompt, change is None, Cold(change) if change else doubt)
 
     def opened(self, request: Request, prompt: Prompt, now: float) -> Conversation:
         """Note that an agent has opened a conversation, whose next turn will begin with `prompt`."""
@@ -219,6 +220,8 @@ def why_cold(placement: Placement) -> Cold | None:
     """Why the turn would be cold now: a lost cache explains more than a change late in the prompt does."""
     changed = placement.cold
     lost = placement.conversation.cache_lost if placement.conversation else None
+    if changed and not changed.is_certain:
+        return lost or changed
     if changed and (changed.cause != "history_changed" or lost is None or lost.cause == "evicted"):
         return changed
     return lost
@@ -234,6 +237,17 @@ def _continues(earlier: Prompt, later: Prompt) -> bool:
     # With no reply in it, an equal start may be a new conversation that opens with the same words.
     is_repeated = shared == len(earlier.messages) and earlier.system == later.system
     return shared > 0 and (later.has_replies or is_repeated)
+
+
+def _changed_reply(earlier: Prompt, request: Request, later: Prompt) -> Cold | None:
+    """Whether the last reply came back otherwise than it was written. Only some engines go cold from that."""
+    following = len(earlier.messages)
+    if request.previous_response_id or not 0 < following < len(later.messages):
+        return None
+    if following not in later.replies:
+        return Cold("history_changed", is_certain=False)
+    needs_thinking = not later.thinking_is_off and "unkept_thinking" not in request.needed_repairs
+    return Cold("rebuilt", is_certain=False) if needs_thinking and following not in later.thoughts else None
 
 
 def _first_change(conversation: Conversation, later: Prompt) -> ColdCause | None:

@@ -6,12 +6,12 @@ past the amount that the engine's own figures have shown it to hold. Both write 
 conversation's `cache_lost`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from engine_runner.families.known import FAMILIES
 from engine_runner.protocol.serving import Served
-from engine_runner.turns.conversations import Cold, Conversation, Conversations, Placement
+from engine_runner.turns.conversations import Cold, Conversation, Conversations, Placement, why_cold
 
 BYTES_PER_TOKEN = 3.5
 _USUAL_REPLY_TOKENS = 8192
@@ -62,9 +62,12 @@ class EngineCache:
             if not (conversation.cache_lost and conversation.cache_lost.cause in ("new", "resumed")):
                 conversation.cache_lost = Cold("restart")
 
-    def suspicion(self, use: Use) -> Cold | None:
-        """The likely cause, should the engine's figures show that a turn was cold against expectation."""
-        return self._rules.suspicion(use) if isinstance(self._rules, _SharedCache) else None
+    def expected_cold(self, use: Use, *, is_swapped_in: bool) -> Cold | None:
+        """Why the request will be cold, or the likely cause if the engine's figures say that it was."""
+        cold = why_cold(use.placement)
+        if isinstance(self._rules, _SharedCache) and not (cold and cold.is_certain):
+            return self._rules.suspicion(use) or cold
+        return replace(cold, is_certain=False) if cold and is_swapped_in else cold
 
     def displaced_by(self, use: Use) -> list[Conversation]:
         """The conversations that are cached now, and would not be after this request."""

@@ -30,7 +30,7 @@ from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.request import Request
 from engine_runner.storage.settings import Settings
 from engine_runner.turns import adapting, garbled, hints, resending
-from engine_runner.turns.conversations import Conversations, why_cold
+from engine_runner.turns.conversations import Conversations
 from engine_runner.turns.crashes import Crashes, engine_lost
 from engine_runner.turns.engine_cache import Ending, EngineCache, Use
 from engine_runner.turns.following import LaunchFollower
@@ -175,9 +175,7 @@ class Pipeline:
             began = clock()
             is_in_a_slot = await held.enter_async_context(self.swapper.swapped_in(turn, lease))
             if not turn.is_background:
-                cold = why_cold(turn.placement) or self._cache.suspicion(use)
-                if cold and is_in_a_slot:
-                    cold = replace(cold, is_certain=False)
+                cold = self._cache.expected_cold(use, is_swapped_in=is_in_a_slot)
                 turn.placement = replace(turn.placement, cold=cold)
                 turn.tell("goes to launch %d; expected to be %s", lease.launch, cold or "warm")
             await self.warmer.occupy_first_slot(turn, lease)

@@ -236,7 +236,8 @@ def needs_protected_slot(turn: Turn, served: Served, cache: EngineCache) -> bool
     conversation, placement = turn.conversation, turn.placement
     if conversation is None or conversation.size < _WORTH_PROTECTING_BYTES:
         return False
-    is_read_anew = placement.kind == "warm_up" or (placement.kind == "main" and placement.cold is not None)
+    is_cold = placement.cold is not None and placement.cold.is_certain
+    is_read_anew = placement.kind == "warm_up" or (placement.kind == "main" and is_cold)
     has_spare_slot = FAMILIES[served.family].forgets_at_cancel and served.concurrency > 1
     other = cache.in_second_slot()
     return is_read_anew and has_spare_slot and (other is None or other.kind != "main")

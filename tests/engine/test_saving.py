@@ -4,6 +4,7 @@ import json
 import os
 import struct
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -146,3 +147,16 @@ async def test_the_oldest_files_go_past_the_quota_and_one_that_is_too_large_is_r
     assert [await restores(store, number) for number in (1, 2, 3)] == [0, 1, 1]
     refused = await save_a_slot(store, number=4, quota_bytes=len(SLOT) - 1)
     assert refused == SaveReport(refused=1, reasons=("it is larger than saved_slots_gb",))
+
+
+async def test_only_the_conversation_whose_turn_is_running_cannot_be_deleted(tmp_path):
+    paths = Paths.under(tmp_path)
+    await save_a_slot(store := slots_of(paths, "one"))
+    (saved,) = ConversationIndex(paths).conversations(store)
+    saver, calls = scripted(SlotSaver, store, lambda *_: (200, [{"id": 0}]))
+    saver.began(replace(reading_of(2), has_ended=False))
+    await saver.forget(saved)
+    assert calls == []
+    saver.began(replace(reading_of(1), has_ended=False))
+    with pytest.raises(TrayError, match="is working on"):
+        await saver.forget(saved)

@@ -92,6 +92,21 @@ async def test_a_turn_does_not_wait_for_a_warm_up_of_an_answer_that_it_dropped()
     await asyncio.sleep(2 + 1.5 + 1)
     assert len(desk.warm_ups) == 1
     assert COLD < await talk.turn() < COLD + 0.5
+    await talk.cancelled_answer(keeps_part=False)
+    await asyncio.sleep(30)
+    assert await talk.turn() > COLD
+    assert desk.reports[-1].cold_cause == "history_changed"
+
+
+@scenario
+async def test_the_cause_is_named_when_an_agent_rebuilds_its_prompt():
+    talk = Talk(desk := Desk(), "a")
+    await talk.turn()
+    talk.messages[-1] = {"role": "assistant", "content": "Done."}
+    assert await talk.turn() > COLD
+    talk.messages[1] = {"role": "user", "content": "Today is another day."}
+    assert await talk.turn() > COLD
+    assert [report.cold_cause for report in desk.reports] == ["new", "rebuilt", "rebuilt"]
 
 
 @scenario

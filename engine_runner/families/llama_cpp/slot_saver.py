@@ -87,7 +87,7 @@ class SlotSaver(Saver):
         return self._is_in_a_slot(reading, None)
 
     async def swap_in(self, reading: Reading) -> str | None:
-        if any(not each.has_ended for each in self._sent) or await self._look():
+        if self._is_at_work or await self._look():
             return None
         source = self._best_file(reading)
         if self._is_in_a_slot(reading, source):
@@ -150,20 +150,36 @@ class SlotSaver(Saver):
         name = conversations.slot_of(saved)
         if name.tag != self.store.tag:
             return
-        busy = TrayError(
-            Code.CONVERSATION_BUSY, f"The engine is working on {saved.id}.", "Try again after this turn."
-        )
-        if any(not each.has_ended for each in self._sent) or await self._look():
-            raise busy
-        for slot, held in tuple(self._held.items()):
-            if held.name == name or (held.reading and _is_copy_of(name, held.reading)) or name.slot == slot:
-                status, _ = await self._ask("POST", f"/slots/{slot}?action=erase", _ERASE_SECONDS, {})
-                if not status:
-                    raise busy
-                del self._held[slot]
+        if self._slots_with(name) or any(
+            name.slot is not None or _is_copy_of(name, each) for each in self._sent
+        ):
+            await self._erase(name)
         self._files.names = [each for each in self._files.names if each != name]
 
+    async def _erase(self, name: SlotName) -> None:
+        busy = TrayError(
+            Code.CONVERSATION_BUSY, f"The engine is working on {name.id}.", "Try again after this turn."
+        )
+        if self._is_at_work or await self._look():
+            raise busy
+        for slot in self._slots_with(name):
+            status, _ = await self._ask("POST", f"/slots/{slot}?action=erase", _ERASE_SECONDS, {})
+            if not status:
+                raise busy
+            del self._held[slot]
+
     # What the slots hold.
+
+    @property
+    def _is_at_work(self) -> bool:
+        return any(not each.has_ended for each in self._sent)
+
+    def _slots_with(self, name: SlotName) -> list[int]:
+        return [
+            slot
+            for slot, held in self._held.items()
+            if held.name == name or name.slot == slot or (held.reading and _is_copy_of(name, held.reading))
+        ]
 
     async def _look(self, *, after_own_work: bool = False) -> str | None:
         """Learn which slots the requests since the last look went to. Gives why not, if it cannot."""
