@@ -63,8 +63,6 @@ def _wait_to_show(terminal: Any, word: str) -> None:
 
 
 def _takes_keys(terminal: Any) -> bool:
-    if len(terminal.screen) < 1000:
-        return False
     terminal.type("zq")
     time.sleep(2)
     terminal.type("\x15")  # empties the line
@@ -88,6 +86,9 @@ class Day:
             self._say(shop, "a sub-agent")
             self._say(parser, "a long answer")
             parser.type("\x1b")
+            # On a busy machine Esc can be read together with the next keys, and swallow them.
+            time.sleep(2)
+            wait_until(lambda: _takes_keys(parser), timeout=_PATIENCE_SECONDS, pause=1)
             self._say(parser, "after Esc")
             self._say(shop, "the other again")
             sleep()
@@ -110,6 +111,7 @@ class Day:
             (project / f"part{part}.py").write_text("".join(lines))
         variables = self._variables | {"TZ": zone}
         terminal = lifetime.enter_context(Terminal([*self._command, *arguments], project, variables))
+        wait_until(lambda: len(terminal.screen) > 1000, timeout=_PATIENCE_SECONDS, pause=1)
         wait_until(lambda: _takes_keys(terminal), timeout=_PATIENCE_SECONDS, pause=1)
         return terminal
 
