@@ -8,6 +8,7 @@ each event is passed on at once. The relay decides nothing more, and returns how
 import asyncio
 import contextlib
 import io
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
@@ -33,6 +34,7 @@ _NOT_FOR_ENGINE = _HOP_BY_HOP | {
 _LONG_REPLY_BYTES = 2**14
 """A whole reply longer than this is guarded on a thread, so that other streams go on."""
 _MOST_HELD_BYTES = 16 * 2**20
+_FINISH_THEN_USAGE = re.compile(rb'"finish_reason": ?".*"completion_tokens"', re.DOTALL)
 _NO_FINDINGS = Findings()
 
 OnProgress = Callable[[ReplyHead, Findings], None]
@@ -141,13 +143,21 @@ class Relay:
             if held:
                 await self._pass_on(head, held)
                 held = b""
-            self._has_passed_on_all = stream.finished
+            self._has_passed_on_all = stream.finished or self._lacks_only_its_end_mark()
         held += await self._guarded(head, stream.finish())
         if self._guard:
             held += self._guard.release()
         if stream.error is not None:
             return replace(self._result("refused", held), error=stream.error)
         return self._result("answered", held) if stream.finished else self._broken()
+
+    def _lacks_only_its_end_mark(self) -> bool:
+        """Whether an attached server's chat stream has passed on its finish reason and its usage.
+
+        Oh My Pi hangs up then, and LiteLLM sends [DONE] a moment later. No log of ours would show that
+        the reply was whole.
+        """
+        return self.pace is not None and _FINISH_THEN_USAGE.search(self._tail) is not None
 
     async def _next_piece(self, reply: aiohttp.ClientResponse) -> bytes:
         """The next bytes of a stream, or none at its end. A break after the final event is such an end."""

@@ -44,6 +44,7 @@ class Pool(BaseHTTPRequestHandler):
             time.sleep(0.02)
         self.event({"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]})
         self.event({"choices": [{"index": 0, "delta": {}}], "usage": USAGE})
+        self.server.may_end.wait()
         self.wfile.write(b"data: [DONE]\n\n")
 
     def begin(self, status, kind):
@@ -62,9 +63,12 @@ def pool(app, make_server):
     server.sessions = []
     server.may_go_on = threading.Event()
     server.may_go_on.set()
+    server.may_end = threading.Event()
+    server.may_end.set()
     app.client.call(AddMachine(MachineSpec(name="pool", url=server.url), None))
     app.client.call(UseMachine("pool"))
     yield server
+    server.may_end.set()
     server.may_go_on.set()
 
 
@@ -102,6 +106,19 @@ def test_a_pool_has_its_context_its_figures_and_an_id_for_each_conversation(app,
     first, second, other, own, named, named_later = pool.sessions
     assert (first, named, own) == (second, named_later, "the-clients-own")
     assert len({first, other, named, None}) == 4
+
+
+def test_a_client_that_hangs_up_at_the_usage_has_had_a_whole_reply(app, pool):
+    pool.may_end.clear()
+    with app.http() as http:
+        for last_word in ('"usage"', " w0"):
+            with http.stream("POST", CHAT, json=body("One")) as reply:
+                next(line for line in reply.iter_lines() if last_word in line)
+            pool.may_go_on.clear()
+    rows = wait_until(
+        lambda: len(found := app.client.call(ReadHistory(descending=False)).rows) == 2 and found
+    )
+    assert [(row.outcome, row.cached_tokens) for row in rows] == [("done", 500), ("cancelled", None)]
 
 
 def test_a_pool_whose_turns_all_fail_is_not_shown_as_ready(app, pool):
