@@ -9,8 +9,9 @@ from engine_runner.formats.wording import describe_save
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.protocol.advice import Action, preceded
 from engine_runner.protocol.codes import PORT_CODES, Code
+from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.serving import LoadProgress
-from engine_runner.protocol.snapshot import Notice, SaveReport
+from engine_runner.protocol.snapshot import EngineState, Notice, SaveReport
 from engine_runner.runner.configuration import Configuration
 from engine_runner.runner.gateway_port import GatewayPort
 from engine_runner.storage.settings_file import MISTAKE
@@ -29,31 +30,12 @@ class EngineView:
         self._plan: LaunchPlan | None = None
 
     def publish(self) -> None:
-        state, launch, configuration = self._supervisor.state, self._supervisor.launch, self._configuration
+        state = self._supervisor.state
+        launch = self._supervisor.launch
+        configuration = self._configuration
         served = self._engine.served
-        name, error = state.name, state.error
-        if state.phase == "down" and self._port.problem:
-            error = self._port.problem
-            # A busy port before set-up is the wizard's to solve, and the wizard opens for "unconfigured".
-            awaits_setup = error.code in PORT_CODES and not configuration.settings.configured
-            name = "unconfigured" if awaits_setup else "failed"
-        elif state.phase == "down" and not configuration.settings.configured:
-            name, error = "unconfigured", None
-        load = (
-            launch.load if launch and state.phase == "loading" else LoadProgress("Restarting after a crash")
-        )
-        restarted = state.restarts > self._feed.snapshot.restarts
-        if restarted and state.first_cause:
-            cause = state.first_cause
-            self._feed.post(
-                Notice.advising(
-                    Code.ENGINE_CRASHED,
-                    "The engine crashed and was restarted.",
-                    preceded(cause.title, cause.advice),
-                )
-            )
-        elif not state.restarts or state.error:
-            self._feed.withdraw(Code.ENGINE_CRASHED)
+        name, error = self._shown_state()
+        self._tell_of_crash()
         last_save, earlier_save = self._supervisor.last_save, self._feed.snapshot.last_save
         self._feed.update(
             state=name,
@@ -66,7 +48,7 @@ class EngineView:
             context_tokens=served.context_tokens if served else None,
             engine_pid=launch.pid if launch else None,
             gpu_uuid=launch.plan.gpu_uuid if launch and launch.plan and state.phase != "suspended" else None,
-            load=load if name == "starting" else None,
+            load=self._load_progress() if name == "starting" else None,
             restarts=state.restarts,
             open_requests=state.leases,
             pause=state.pause,
@@ -82,6 +64,33 @@ class EngineView:
             self._tell_of_refusals(last_save)
         if launch and launch.plan and launch.plan is not self._plan:
             self._replace_plan_notices(launch.plan)
+
+    def _shown_state(self) -> tuple[EngineState, Problem | None]:
+        """The engine's state and error, unless it is down and the settings or the port say more."""
+        state = self._supervisor.state
+        is_configured = self._configuration.settings.configured
+        if state.phase == "down" and (problem := self._port.problem):
+            # A busy port before set-up is the wizard's to solve, and the wizard opens for "unconfigured".
+            awaits_setup = problem.code in PORT_CODES and not is_configured
+            return "unconfigured" if awaits_setup else "failed", problem
+        if state.phase == "down" and not is_configured:
+            return "unconfigured", None
+        return state.name, state.error
+
+    def _load_progress(self) -> LoadProgress | None:
+        launch = self._supervisor.launch
+        if launch and self._supervisor.state.phase == "loading":
+            return launch.load
+        return LoadProgress("Restarting after a crash")
+
+    def _tell_of_crash(self) -> None:
+        state = self._supervisor.state
+        has_restarted = state.restarts > self._feed.snapshot.restarts
+        if has_restarted and (cause := state.first_cause):
+            title = "The engine crashed and was restarted."
+            self._feed.post(Notice.advising(Code.ENGINE_CRASHED, title, preceded(cause.title, cause.advice)))
+        elif not state.restarts or state.error:
+            self._feed.withdraw(Code.ENGINE_CRASHED)
 
     def _tell_of_refusals(self, report: SaveReport | None) -> None:
         if report and report.refused:
