@@ -44,6 +44,7 @@ def test_the_agent_still_starts_when_the_app_is_gone(root, monkeypatch):
 
 def test_the_agent_gets_its_arguments_and_the_token(app, standin, root):
     app.configure(standin.executable, standin.model)
+    app.client.start()
     OtherDesk(root, "qwen-code").install('echo "$NINFER_TRAY_TOKEN" "$@"')
     if sys.platform == "win32":
         (root / "bin" / "qwen.cmd").write_text("@echo %NINFER_TRAY_TOKEN% %*")
