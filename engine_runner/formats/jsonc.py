@@ -85,10 +85,20 @@ def _changed(text: str, path: _Path, member: _Member, value: Any) -> str:
         return _changed_list(text, path, current, value)
     if not (isinstance(current, dict) and isinstance(value, dict)):
         return text[: member.value_start] + _spelled(text, value, len(path)) + text[member.end :]
-    for key in current:
-        if key not in value:
-            text = remove_key(text, (*path, key))
-    for key, item in reversed(value.items()):
+    return _changed_object(text, path, current, value)
+
+
+def _changed_object(text: str, path: _Path, current: dict[str, Any], wanted: dict[str, Any]) -> str:
+    """Where one object gives way to one of another name, it is renamed, which keeps the comments in it."""
+    gone = [key for key in current if key not in wanted]
+    added = [key for key in wanted if key not in current]
+    is_swap = len(gone) == len(added) == 1 and isinstance(current[gone[0]], dict)
+    if is_swap and (member := _member_at(text, (*path, gone[0]))):
+        _, key_end = _decode_at(text, member.start)
+        text = text[: member.start] + json.dumps(added[0]) + text[key_end:]
+    for key in gone:
+        text = remove_key(text, (*path, key))
+    for key, item in reversed(wanted.items()):
         text = set_value(text, (*path, key), item)
     return text
 

@@ -30,7 +30,7 @@ def test_following_keeps_what_the_user_added_to_our_entry(root, name, file, old,
     desk.serve(model_id="next", context_tokens=77_777)
     text = desk.text(file)
     assert [word in text for word in ("0.31", ":4242", "18080", "qwen3.8-27b")] == [True, True, False, False]
-    assert "hot" in text or name == "opencode"  # there the model's name is the key, which is written anew
+    assert "hot" in text
     assert desk.connection().state == "connected"
     desk.connect(make_default=True)
     assert "0.31" in desk.text(file)

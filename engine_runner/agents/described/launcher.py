@@ -106,7 +106,7 @@ def start_up_drafts(ours: Mapping[str, Sequence[Change]], environment: Environme
     shell = Path(environment.get("SHELL") or "bash").name
     drafts = {}
     for name, file in _START_UP_FILES.items():
-        path = expanded(file, {"ZDOTDIR": "~", **environment})
+        path = expanded(file, environment)
         if name in ours or (name == shell and (os.access(path, os.W_OK) or not path.exists())):
             drafts[name] = read_draft(path, ours.get(name, ()), name)
     return drafts

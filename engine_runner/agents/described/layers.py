@@ -165,4 +165,5 @@ def expanded(text: str, environment: Environment) -> Path:
     qwen = Path(variables.setdefault("QWEN_CODE_SYSTEM_SETTINGS_PATH", _QWEN_SYSTEM_SETTINGS))
     variables.setdefault("QWEN_CODE_SYSTEM_DEFAULTS_PATH", str(qwen.with_name("system-defaults.json")))
     variables.setdefault("XDG_CONFIG_HOME", "~/.config")
+    variables.setdefault("ZDOTDIR", "~")
     return Path(Template(text).safe_substitute(variables)).expanduser()
