@@ -28,8 +28,8 @@ from engine_runner.system.paths import Paths
 # Each pattern is a path whose parts are regular expressions. `**` is everything below, but for models.
 _AGENTS = "|".join(AGENTS)
 _RECORDS = (
-    "builds|conversations|digests|downloads|engine-update|inventory|last-good-settings|launches"
-    f"|({_AGENTS})-connections|omp-projects|port|power|resume|token|windows"
+    "builds|cards|conversations|digests|downloads|engine-update|inventory|last-good-settings|launches"
+    f"|migrations|({_AGENTS})-connections|omp-projects|port|power|resume|token|windows"
 )
 IN_CONFIG = (
     r"settings\.yaml",
@@ -47,8 +47,9 @@ IN_DATA = (
 IN_STATE = (
     rf"({_RECORDS})\.(json|damaged|spare)",
     rf"token|engine\.key|machine-.+-[0-9a-f]{{8}}\.key|(token|({_AGENTS})-connections)\.lock",
+    r"omp-served\.json|lanes-before-renaming\.yaml",
     r"logs/((engine|runner|runner-start|tray|build)\.log(\.1)?|requests\.jsonl|shutdown\.json)",
-    r"run/(runner\.(json|lock)|tray\.lock|reserve|icon\.png|engine\.(toml|json)|seccomp\.json)",
+    r"run/(runner\.(json|spare|lock)|tray\.lock|reserve|icon\.png|engine\.(toml|json)|seccomp\.json)",
     rf"({_AGENTS})-backups/\d{{8}}-\d{{6}}-[0-9a-f]{{8}}-.+",
     rf"omp-run/((local-only|provider|{_AGENTS})-[0-9a-f]{{12}}\.(yml|js|json)(\.orig)?|Oh My Pi\.command)",
 )
