@@ -64,7 +64,7 @@ def test_llama_server_without_the_card_says_so_and_outlives_requests_with_images
     app, fake_nvml, llama_server, starter_model
 ):
     app.env.update(fake_nvml.env)
-    app.configure(llama_server, starter_model, "starter")
+    app.configure(llama_server, starter_model, "starter", repairs_off=["picture"])  # so that they reach it
     before = app.client.start()
     assert before.on_processor
     assert "processor" in app.cli("status").stdout

@@ -105,7 +105,9 @@ class _ForkingPopen(_Popen):
     def _try_wait(self, wait_flags):
         if self._link is None:
             return super()._try_wait(wait_flags)
-        if not select.select([self._link], [], [], 0 if wait_flags & os.WNOHANG else None)[0]:
+        news = select.poll()  # `select.select` cannot watch a descriptor above 1023
+        news.register(self._link, select.POLLIN)
+        if not news.poll(0 if wait_flags & os.WNOHANG else None):
             return 0, 0
         with self._link:
             return self.pid, _receive_number(self._link)
