@@ -60,8 +60,9 @@ def changed_mode(session):
 
 def crash_in_answer(session):
     """The stand-in dies after the first words of its answer."""
-    session.engine.standin.configure_next({"crash": "mid_stream", "output_tokens": 200, "decode_tok_s": 100})
-    session.connect(vision=False)
+    answer = " ".join(f"word{number}" for number in range(100))
+    session.engine.standin.configure_next({"crash": "mid_stream", "reply": answer, "decode_tok_s": 100})
+    session.connect(vision=False, thinking="off")
     return session.say("Hello.")
 
 

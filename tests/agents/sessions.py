@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from engine_runner.protocol.history import OWN_CLIENT, ReadHistory
+from engine_runner.protocol.lifecycle import ChangeSettings
 from tests.beds.agents import agents_environment
 from tests.beds.omp import Omp
 from tests.beds.puppet import STRICT_TEMPLATE, write_projector, write_puppet
@@ -130,8 +131,9 @@ class Session:
         os.environ["SHELL"] = "/bin/bash"
         os.environ.update(Omp(Path.home(), folder).env if name == "omp" else agents_environment())
 
-    def connect(self, **engine_settings):
+    def connect(self, thinking="medium", **engine_settings):
         self.engine.prepare(**engine_settings)
+        self.app.client.call(ChangeSettings({"thinking": thinking}))
         self.app.client.start()
         if self.name == "codex":
             (Path.home() / ".codex").mkdir(exist_ok=True)
