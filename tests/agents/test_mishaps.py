@@ -4,6 +4,7 @@ import pytest
 
 from tests.agents import mishaps
 from tests.agents.sessions import Session, StandinEngine
+from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.everything
 
@@ -16,7 +17,7 @@ def test_oh_my_pi_finishes_when_the_engine_is_killed_while_it_thinks(omp, app, t
     session = session_of(app, "omp", tmp_path)
     said = mishaps.crash(session)
     assert (said.code, "Paris" in said.output) == (0, True), said.output
-    assert session.history()[0].error_code == "engine_lost"
+    assert wait_until(session.history)[0].error_code == "engine_lost"
 
 
 @pytest.mark.parametrize(
@@ -31,4 +32,4 @@ def test_the_turn_finishes(agents, app, tmp_path, name, mishap, repair):
     session = session_of(app, name, tmp_path)
     said = mishap(session)
     assert said.finished, said.output
-    assert any(repair in (row.repairs or ()) for row in session.history())
+    wait_until(lambda: any(repair in (row.repairs or ()) for row in session.history()), what=repair)
