@@ -16,6 +16,7 @@ def saved(app):
 @pytest.mark.parametrize("by", ["--all", "id"])
 def test_llama_server_does_not_save_it_again(app, llama_server, starter_model, by):
     app.configure(llama_server, starter_model, "starter")
+    app.env["NINFER_OPTIONS"] = '{"threads": 1}'  # more would spin for each other on a busy machine
     model = app.client.start().model_id
     with app.http() as http:
         chat = Chat(http, "one", size=4200, tools=(), model=model)
