@@ -1,6 +1,7 @@
 """The `ninfer-tray` command and its subcommands."""
 
 import importlib
+import os
 from collections.abc import Callable
 from typing import Annotated
 
@@ -40,7 +41,8 @@ def _modules_for(command: str) -> tuple[str, ...]:
     """The modules that this command needs beside `lifecycle`. Importing them is much of a command's time."""
     if command in _EVERYDAY:
         return ()
-    return (command,) if command in _MODULES else _MODULES
+    is_completing = "_NINFER_TRAY_COMPLETE" in os.environ  # the shell's Tab offers every command
+    return (command,) if command in _MODULES and not is_completing else _MODULES
 
 
 def run(arguments: list[str], become_runner: Callable[[], None]) -> int:

@@ -12,6 +12,8 @@ SAME_WORD_FOR_SOMETHING_ELSE = {
     "protocol/serving.py": NAMES,  # the wire format
     "formats/model_header/header.py": {"ninfer"},  # a file format
     "formats/model_header/ninfer.py": {"ninfer"},
+    "catalogue/builds.py": {"toml"},  # the format of a key's file
+    "launch/engine_key.py": {"toml"},
     "agents/edits.py": {"ninfer"},  # our provider
     "gateway/server.py": {"ninfer"},  # the owner in /v1/models
     "launch/container/__init__.py": {"all"},  # docker --gpus all
