@@ -180,7 +180,9 @@ class NextLanes:
         problem, cost = error.problem, describe_switch(survey, self._tried, other)
         if not self._may_ask:
             instead = f"Or take {other.name}: `ninfer-tray setup --lane {other.id}`. {cost}"
-            raise TrayError.of(structs.replace(problem, hint=f"{problem.hint} {instead}")) from None
+            raise TrayError.of(
+                structs.replace(problem, hint=f"{problem.hint} {instead}", action=None)
+            ) from None
         err.print("\n".join((problem.title, *problem.details, problem.hint)), style="red")
         err.print(f"{other.name} can be set up instead. {cost}")
         # A connection that dropped is better tried again, since what has arrived is kept.
