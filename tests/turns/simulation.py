@@ -224,6 +224,7 @@ class Talk:
 
     def __init__(self, desk, name, tokens=30_000, *, has_id=True, sends_thinking=True, head=None):
         self.desk, self.name, self._sends_thinking = desk, name, sends_thinking
+        self._asides = 0
         self._own = {"ninfer_tray": {"session": name, "kind": "main"}} if has_id else {}
         self.messages = [{"role": "system", "content": (head or name).ljust(4 * tokens, ".")}]
 
@@ -269,7 +270,9 @@ class Talk:
         return await self.desk.ask({"model": "m", "messages": title, "max_tokens": 20} | own)
 
     async def aside(self):
-        question = {"role": "user", "content": "<btw> What is that?"}
+        """Each is another question. The very same one again is the stated exception: a warm-up evicts it."""
+        self._asides += 1
+        question = {"role": "user", "content": f"<btw> What is number {self._asides}?"}
         return await self.desk.ask(self.fields(messages=[*self.messages, question]))
 
     async def type(self):
