@@ -104,11 +104,16 @@ def _ini_sections(text: str) -> dict[str, Settings]:
     for line in (line for line in map(str.strip, text.splitlines()) if line and line[0] not in ";#"):
         if section := _SECTION.fullmatch(line):
             current = sections.setdefault(section[1].strip(), {})
-        elif setting := _SETTING.fullmatch(line):
+        elif (setting := _SETTING.fullmatch(line)) and not _has_open_quote(setting[2]):
             current[_flag_of(setting[1])] = re.sub(r"""^(["'])(.*)\1$""", r"\2", setting[2])
         else:
             return {}
     return sections
+
+
+def _has_open_quote(value: str) -> bool:
+    """Whether the value begins a quote and never ends it, as in a script that was pasted in part."""
+    return value.startswith(('"', "'")) and value.count(value[0]) == 1
 
 
 def _flag_of(key: str) -> str:
