@@ -74,7 +74,7 @@ def follow(tmp_path):
     history = HistoryStore(tmp_path / "history.db")
 
     def follow(read, reports):
-        tracker, ledger = Tracker(2), RequestLedger(lambda: NOW)
+        tracker, ledger = Tracker(2), RequestLedger(open_turns=list)
         tracker.feed(Started(NOW, 0))
         for step, report in enumerate(reports):
             events = read(report, now := NOW + step / 4)

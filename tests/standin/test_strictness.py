@@ -137,7 +137,7 @@ def test_reservation_is_the_calculators_and_the_shortfall_is_exact(tmp_path, sta
 def test_a_fault_for_the_next_launch_spares_the_one_after(tmp_path, start):
     engine = install_standin(tmp_path, "all")
     engine.configure_next({"pinned_host_limit_mib": 4096})
-    assert "cudaMallocHost failed" in refusal(engine)
+    assert "pinning the hybrid prefix cache Host tier failed after 4096 of 8192 MiB" in refusal(engine)
     assert start(engine).call("/v1/models")[1]["data"][0]["max_model_len"] == 8192
 
 
