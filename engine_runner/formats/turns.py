@@ -12,7 +12,7 @@ _COLD: dict[ColdCause, tuple[str, str]] = {
         "Let it sleep less often, or leave it a moment to warm up after a restart.",
     ),
     "evicted": (
-        "The cache was taken by {taker}.",
+        "The cache was taken by {evicted_by}.",
         "Connect with “Keep the cache warm”, and work in one conversation at a time.",
     ),
     "cancelled": (
@@ -86,9 +86,9 @@ _ERRORS = {
 _KINDS = {"side": "Side request", "sub_agent": "Sub-agent", "warm_up": "Warm-up"}
 
 
-def explain_cold(cause: ColdCause, taker: str | None) -> tuple[str, str]:
+def explain_cold(cause: ColdCause, evicted_by: str | None) -> tuple[str, str]:
     what, remedy = _COLD[cause]
-    return what.format(taker=taker or "another request"), remedy
+    return what.format(evicted_by=evicted_by or "another request"), remedy
 
 
 def explain_spoiled(spoiled: Spoiled) -> tuple[str, str]:

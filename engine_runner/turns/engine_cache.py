@@ -39,8 +39,8 @@ class Use:
     def as_cause(self, *, is_certain: bool = True) -> Cold:
         if self.placement.kind == "warm_up":
             return Cold("evicted", "another conversation", is_certain)
-        taker = _KINDS_IN_WORDS.get(self.placement.kind or "", "a request")
-        return Cold("evicted", f"{taker} from {self.client}", is_certain)
+        evicted_by = _KINDS_IN_WORDS.get(self.placement.kind or "", "a request")
+        return Cold("evicted", f"{evicted_by} from {self.client}", is_certain)
 
 
 class EngineCache:
