@@ -76,7 +76,11 @@ class Terminal:
     """Oh My Pi's terminal interface, in a pseudo-terminal."""
 
     def __init__(self, command, folder, environment):
+        import termios  # Windows has none
+
         self._keyboard, terminal = os.openpty()
+        # In a terminal of no stated size, the welcome leaves no room for the conversation.
+        termios.tcsetwinsize(terminal, (60, 120))
         self.screen = bytearray()
         streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
         self._process = subprocess.Popen(command, cwd=folder, env={**environment, "TERM": "xterm"}, **streams)
