@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 from msgspec import structs
 
 from engine_runner.engine.attempt import LaunchServices
+from engine_runner.engine.saving import Saving
 from engine_runner.engine.state import Asked, CacheRejected, Leased, Paused, Resumed, State
 from engine_runner.engine.supervisor import Supervisor, card_is_held
 from engine_runner.engine.watchdog import WatchedRequest
@@ -52,6 +53,12 @@ class Engine:
         if launch and launch.settings and self.state.phase == "ready":
             return launch.settings.model
         return self._chosen_model
+
+    @property
+    def saving(self) -> Saving | None:
+        """The way to the present launch's saved conversations, once it is ready and if it saves any."""
+        launch = self.supervisor.launch
+        return launch.saving if launch else None
 
     async def expect(self, settings: Settings) -> None:
         """Follow the settings. The set-up is resolved again only when they or its files have changed."""

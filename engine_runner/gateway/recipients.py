@@ -1,4 +1,4 @@
-"""Where a reply goes: to the client's connection, or nowhere but into memory."""
+"""Where a reply goes: to the client's connection, or to nobody."""
 
 import asyncio
 import contextlib
@@ -78,19 +78,17 @@ class HttpClient:
         return self.response
 
 
-class Collector:
-    """Takes the reply to a request of the app's own, which no client waits for."""
+class Nobody:
+    """Takes the reply to a request of the app's own, which no client waits for, and drops it."""
 
     def __init__(self) -> None:
-        self.body = b""
         self.has_begun = False
 
     async def write(self, head: ReplyHead, piece: bytes) -> None:
         self.has_begun = True
-        self.body += piece
 
     async def finish(self, head: ReplyHead, rest: bytes) -> None:
-        await self.write(head, rest)
+        self.has_begun = True
 
     async def fail(self, refusal: Refusal | None) -> None:
-        self.body = b""
+        """Do nothing, since the turn itself tells how it ended."""

@@ -7,19 +7,19 @@ place, and gets no head.
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from engine_runner.engine.local import Engine
-from engine_runner.engine.saving import HeadFields, Saving
+from engine_runner.engine.saving import HeadFields
 from engine_runner.families.saving import Reading
-from engine_runner.gateway.recipients import Collector, Recipient
+from engine_runner.gateway.recipients import Nobody
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.request import Prompt, Request
 from engine_runner.storage.settings import Settings
 from engine_runner.turns import warm_requests
 from engine_runner.turns.conversations import Placement
-from engine_runner.turns.turn import Turn
+from engine_runner.turns.turn import TakeTurn, Turn
 from engine_runner.turns.warm_policy import WORTH_WARMING_BYTES, PromptToWarm
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Swapper:
         self,
         engine: Engine,
         settings: Callable[[], Settings],
-        take_turn: Callable[[Turn, Recipient], Awaitable[None]],
+        take_turn: TakeTurn,
     ) -> None:
         self._engine = engine
         self._settings = settings
@@ -61,7 +61,7 @@ class Swapper:
 
         Yields whether a slot holds the prompt's beginning.
         """
-        saving, prompt = self._saving, turn.placement.prompt
+        saving, prompt = self._engine.saving, turn.placement.prompt
         if not (saving and prompt and self._saves_slots(turn)):
             yield False
             return
@@ -78,7 +78,7 @@ class Swapper:
 
     async def restore_in_background(self, kept: PromptToWarm, lease: Lease) -> bool:
         """Bring in what is on disk of a prompt. Gives whether a slot then holds all of it."""
-        saving, placement = self._saving, kept.use.placement
+        saving, placement = self._engine.saving, kept.use.placement
         if saving is None:
             return False
         reading = _reading(placement, kept.prompt, kept.request)
@@ -92,16 +92,11 @@ class Swapper:
         """Send a saver's request as a background turn. Gives whether the engine read it."""
         request = await asyncio.to_thread(warm_requests.own_request, TOKENS_ROUTE, fields)
         turn = Turn(request, is_background=True, placement=Placement(kind="warm_up"))
-        await self._take_turn(turn, Collector())
+        await self._take_turn(turn, Nobody())
         return turn.outcome == "done" and turn.error_code is None
 
-    @property
-    def _saving(self) -> Saving | None:
-        launch = self._engine.supervisor.launch
-        return launch.saving if launch else None
-
     def _saves_slots(self, turn: Turn) -> bool:
-        saving = self._saving
+        saving = self._engine.saving
         return saving is not None and saving.saver.store.kind == "slots" and turn.is_on_own_engine
 
     def _head_of(self, request: Request, placement: Placement, lease: Lease) -> HeadFields | None:

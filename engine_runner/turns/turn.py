@@ -5,10 +5,11 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from engine_runner.gateway.delivery import TokenCounts
+from engine_runner.gateway.recipients import Recipient
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.history import Spoiled
@@ -114,6 +115,10 @@ class Turn:
             output_tokens=self.counts.output,
             pace=self.pace,
         )
+
+
+TakeTurn = Callable[[Turn, Recipient], Awaitable[None]]
+"""Runs a turn through the pipeline, to its end."""
 
 
 class OpenTurns:

@@ -3,10 +3,10 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from engine_runner.engine.local import Engine
-from engine_runner.gateway.recipients import Collector, Recipient
+from engine_runner.gateway.recipients import Nobody
 from engine_runner.gateway.relay import Relay
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.request import Request
@@ -16,15 +16,13 @@ from engine_runner.turns import hints, warm_policy, warm_requests
 from engine_runner.turns.conversations import Conversations, Placement
 from engine_runner.turns.engine_cache import EngineCache
 from engine_runner.turns.swapping import Swapper
-from engine_runner.turns.turn import OpenTurns, Turn, clock
+from engine_runner.turns.turn import OpenTurns, TakeTurn, Turn, clock
 from engine_runner.turns.warm_policy import Kept, Plan, PromptToWarm
 
 log = logging.getLogger(__name__)
 
 _PLACEHOLDER_SECONDS = 10.0
 _ABANDONED_REPLY_SECONDS = 2.0
-
-TakeTurn = Callable[[Turn, Recipient], Awaitable[None]]
 
 
 class Warmer:
@@ -188,14 +186,14 @@ class Warmer:
         request = await asyncio.to_thread(warm_requests.warm_up, kept, lease.served, self._settings())
         turn = Turn(request, is_background=True, placement=kept.use.placement)
         turn.tell("warms %d messages of conversation %s", len(kept.prompt.messages), kept.conversation.id)
-        await self._take_turn(turn, Collector())
+        await self._take_turn(turn, Nobody())
         if kept.conversation.cache_lost and self._kept.of(kept.conversation) is kept:
             self._kept = self._kept.without(kept.conversation)  # refused, or maybe what crashed the engine
 
     async def _take_placeholder(self, placeholder: Turn) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_PLACEHOLDER_SECONDS):
-                await self._take_turn(placeholder, Collector())
+                await self._take_turn(placeholder, Nobody())
 
     async def _wait_for_another_turn(self, turn: Turn) -> None:
         """Return when any client needs the engine, or after a moment."""

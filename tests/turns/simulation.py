@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 from engine_runner.gateway.delivery import Delivery, ReplyHead, TokenCounts
 from engine_runner.gateway.reading import read_request
-from engine_runner.gateway.recipients import Collector
+from engine_runner.gateway.recipients import Nobody
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.request import CHAT, WARM
@@ -87,6 +87,7 @@ class _Engine:
         self.state = SimpleNamespace(phase="ready", starts_cold=False)
         self.jobs, self.tasks, self.wakes, self._listeners, self._launch = [], [], 0, [], 0
         self.supervisor = SimpleNamespace(listen=self._listeners.append, launch=None)
+        self.saving = None
         self._options = {"max-concurrency": lanes, "max-context": POOL, "host-cache-mib": host_mib}
         self._free = asyncio.Semaphore(lanes)
 
@@ -198,7 +199,7 @@ class Desk:
     async def post(self, fields, route=CHAT, client="agent"):
         body = json.dumps(fields).encode()
         request = read_request(route, {"User-Agent": client}, body, generates=route == CHAT)
-        await self.pipeline.answer(request, Collector())
+        await self.pipeline.answer(request, Nobody())
 
     async def ask(self, fields, *, leave_after=None, leave_in_answer=None):
         """The seconds until the first token; None if the client left before."""

@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from engine_runner.engine.saving import Saving
 from engine_runner.profiles.variables import TRIAL_VARIABLE
 from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
@@ -55,7 +54,7 @@ class _Handlers:
 
     async def list_conversations(self, request: ListConversations) -> SavedConversations:
         try:
-            saving = self._saving
+            saving = self.services.engine.saving
             store = (
                 saving.saver.store if saving else await self._next_store(PreviewChange(caller=request.caller))
             )
@@ -83,7 +82,7 @@ class _Handlers:
         if must_restart:
             engine.drop_cache(saved_since=0, launch=engine.state.launch)
         for saved in chosen:
-            saving = None if must_restart else self._saving
+            saving = None if must_restart else engine.saving
             if saving and Path(saved.path).is_relative_to(saving.saver.store.folder):
                 await saving.delete(saved)
             else:
@@ -100,13 +99,9 @@ class _Handlers:
         return await asyncio.to_thread(self.index.cold_warning, store, self._unsaved)
 
     @property
-    def _saving(self) -> Saving | None:
-        launch = self.services.engine.supervisor.launch
-        return launch.saving if launch else None
-
-    @property
     def _unsaved(self) -> frozenset[str]:
-        return self._saving.saver.unsaved if self._saving else frozenset()
+        saving = self.services.engine.saving
+        return saving.saver.unsaved if saving else frozenset()
 
     def _with_restore(self, saved: SavedConversation) -> SavedConversation:
         """Mark a cache file as warm if the running engine has started from it with no complaint."""
