@@ -54,6 +54,12 @@ def _dispatch(arguments: list[str]) -> int:
         report_status(as_json="--json" in arguments)
         gc.freeze()
         return 0
+    if arguments == ["status", "--json", "--watch"]:
+        from engine_runner.cli.feed import print_feed
+        from engine_runner.client import Client
+
+        print_feed(Client())
+        return 0
     if arguments[:1] == ["--worker"] and arguments[1:2] and arguments[1].startswith("engine_runner."):
         import importlib
 

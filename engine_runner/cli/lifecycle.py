@@ -131,12 +131,16 @@ def serve(context: typer.Context) -> None:
 @app.command()
 def status(
     as_json: AsJson = False,
-    watch: Annotated[bool, typer.Option("--watch", help="Keep showing live figures.")] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Keep showing it; with --json, a line for each change.")
+    ] = False,
 ) -> None:
     """Show the engine's state, its speed and the GPU's memory."""
     if as_json and watch:
-        raise typer.BadParameter("--json prints one object, so it does not go with --watch.")
-    if watch:
+        from engine_runner.cli.feed import print_feed
+
+        print_feed(Client())
+    elif watch:
         from engine_runner.cli.watch import watch as watch_live
 
         watch_live(Client())

@@ -10,16 +10,15 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
+from engine_runner.cli.feed import snapshots_across_runners
 from engine_runner.cli.output import out
 from engine_runner.client import Client, Gpu, Snapshot, TrayError
-from engine_runner.formats.turns import describe_open
 from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate, format_share
 from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.metrics import Activity, PrefillProgress, ReadSeries, Series, shown_gpu
 
 _FRAME_SECONDS = 0.5
 _LINE_SECONDS = 1.0
-_RECONNECT_SECONDS = 2.0
 _BAR_CELLS = 40
 _CHART_SECONDS = 60
 
@@ -55,13 +54,8 @@ def _latest(client: Client, interval: float) -> Iterator[Snapshot]:
     newest = [client.status()]
 
     def follow() -> None:
-        while True:
-            with contextlib.suppress(TrayError), client.subscribe(watching=True, spawn=False) as snapshots:
-                for snapshot in snapshots:
-                    newest[0] = snapshot
-            with contextlib.suppress(TrayError):
-                newest[0] = client.status()
-            time.sleep(_RECONNECT_SECONDS)
+        for snapshot in snapshots_across_runners(client, watching=True):
+            newest[0] = snapshot
 
     threading.Thread(target=follow, daemon=True, name="watch").start()
     while True:
@@ -75,6 +69,7 @@ def summary(snapshot: Snapshot) -> str:
         parts.append(f"decode {format_rate(snapshot.decode_tok_s)} tok/s")
         parts.append(f"prefill {_prefill(snapshot.prefill_tok_s, activity.prefill)}")
         parts.append(_requests(activity))
+        parts += [f"{each.name}: {each.sentence}" for each in activity.requests]
     if gpu := shown_gpu(snapshot.gpus, snapshot.gpu_uuid):
         parts.append(f"VRAM {format_bytes(gpu.used_bytes)} of {format_bytes(gpu.total_bytes)}")
     parts += [problem.title for problem in (snapshot.error, *snapshot.notices) if problem]
@@ -95,7 +90,7 @@ def panel(snapshot: Snapshot, series: Series | None, width: int, *, plain: bool 
         ("Cache reuse", format_share(activity.cache_reuse)),
         ("Drafts kept", format_share(activity.draft_acceptance)),
         ("Requests", _requests(activity)),
-        *(("", f"{each.client}: {describe_open(each)}") for each in activity.requests),
+        *(("", f"{each.name}: {each.sentence}") for each in activity.requests),
     ]
     if gpu := shown_gpu(snapshot.gpus, snapshot.gpu_uuid):
         rows += [("GPU", _card(gpu)), ("VRAM", _memory(gpu)), ("", _bar(gpu, min(cells, _BAR_CELLS), plain))]

@@ -2,8 +2,7 @@
 
 from engine_runner.formats.units import format_duration
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.history import OWN_CLIENT, ColdCause, RequestRecord, Spoiled
-from engine_runner.protocol.metrics import OpenRequest
+from engine_runner.protocol.history import ColdCause, RequestRecord, Spoiled
 
 _COLD: dict[ColdCause, tuple[str, str]] = {
     "new": ("It began a new conversation.", "The turns after it will be faster."),
@@ -107,10 +106,6 @@ def turn_kind(record: RequestRecord) -> str:
     return _KINDS.get(record.kind or "", "Turn")
 
 
-def client_name(client: str) -> str:
-    return "NInfer Tray" if client.startswith(OWN_CLIENT) else client
-
-
 def turn_findings(record: RequestRecord) -> list[tuple[str, str]]:
     """Each thing that is worth knowing about it, with what to do."""
     told = []
@@ -149,12 +144,3 @@ def time_spent(record: RequestRecord) -> dict[str, float]:
     reading, writing = record.prefill_seconds or 0, record.decode_seconds or 0
     waiting = max(record.queue_seconds or 0, (record.total_seconds or 0) - reading - writing)
     return {"Waiting": waiting, "Reading the prompt": reading, "Writing the reply": writing}
-
-
-def describe_open(request: OpenRequest) -> str:
-    if request.kind == "warm_up":
-        return "Warming the conversation up"
-    if request.answering or request.thinking:
-        return "Answering" if request.answering else "Thinking"
-    cause = request.cold_cause
-    return f"Reading it all. {explain_cold(cause, request.cold_detail)[0]}" if cause else "Reading the prompt"

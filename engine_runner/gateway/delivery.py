@@ -42,6 +42,8 @@ class TokenCounts:
     """With its cached part."""
     output: int | None = None
     cached: int | None = None
+    thinking: int | None = None
+    """The part of `output` that was thinking."""
 
     @classmethod
     def in_tail(cls, tail: bytes) -> "TokenCounts":
@@ -54,7 +56,7 @@ class TokenCounts:
             # The Messages API counts the cached parts beside the input, and the Responses API within it.
             beside = ("cache_read_input_tokens", "cache_creation_input_tokens")
             prompt = stated["input_tokens"] + sum(stated.get(name, 0) for name in beside)
-        return cls(prompt or None, output, cached)
+        return cls(prompt or None, output, cached, stated.get("reasoning_tokens"))
 
     @property
     def cached_share(self) -> float | None:

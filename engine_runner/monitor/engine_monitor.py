@@ -14,11 +14,13 @@ from engine_runner.families.events import Event, Finished, Prefilled, SlotReader
 from engine_runner.families.ninfer.request_log import IDLE_LIMIT_BYTES
 from engine_runner.formats.json_values import UNREADABLE
 from engine_runner.monitor.ledger import RequestLedger
+from engine_runner.monitor.live_turns import LiveTurns
 from engine_runner.monitor.reply_figures import ReplyMeter
 from engine_runner.monitor.tracker import Reading, Tracker
 from engine_runner.protocol.history import RequestRecord
 from engine_runner.protocol.metrics import OpenRequest
 from engine_runner.protocol.serving import Served
+from engine_runner.protocol.snapshot import Snapshot
 from engine_runner.protocol.turn_report import TurnReport
 
 log = logging.getLogger(__name__)
@@ -95,10 +97,11 @@ class EngineMonitor:
 
     def __init__(
         self,
-        publish: Callable[[Reading], None],
+        publish: Callable[[Reading | None], None],
         record: Callable[[RequestRecord], None],
         open_turns: Callable[[], list[TurnReport]],
     ) -> None:
+        """`publish` gets None when there is no new reading, but the open turns may have changed."""
         self.progress_count = 0
         """How often an engine has reported progress, for the watchdog."""
         self._publish = publish
@@ -108,6 +111,7 @@ class EngineMonitor:
         self._wake = asyncio.Event()
         self._stepping = asyncio.Lock()
         self._ledger = RequestLedger(open_turns)
+        self._live_turns = LiveTurns(self._ledger.sizes.likely_prompt)
         self._launches: list[_Launch] = []
         """The current launch, after any whose last reports are still to be read."""
         self._last_log: ReportFile | None = None
@@ -156,17 +160,13 @@ class EngineMonitor:
     def follow_turn(self, turn: TurnReport) -> None:
         """Hear of a turn that has just begun or ended."""
         if turn.ended is not None:
-            self._ledger.add_turn(turn)
+            self._ledger.add_turn(turn, self._live_turns.finish(turn))
             if self._replies:
                 self._replies.finish(turn)
         self._wake.set()
 
-    @property
-    def open_requests(self) -> tuple[OpenRequest, ...]:
-        shown = OpenRequest.__struct_fields__
-        return tuple(
-            OpenRequest(**{name: getattr(turn, name) for name in shown}) for turn in self._open_turns()
-        )
+    def open_requests(self, reading: Reading, engine: Snapshot) -> tuple[OpenRequest, ...]:
+        return self._live_turns.describe(time.time(), self._open_turns(), reading, engine)
 
     @property
     def follows_an_engine(self) -> bool:
@@ -180,6 +180,7 @@ class EngineMonitor:
     async def run(self) -> None:
         while True:
             await self._wake.wait()
+            await asyncio.sleep(_STEP_SECONDS)  # a request that has just arrived is sent first
             self._wake.clear()
             try:
                 while await self._step():  # noqa: ASYNC110 (a file cannot be awaited)
@@ -229,10 +230,19 @@ class EngineMonitor:
             self._publish(reading)
         return is_busy
 
+    def _show_turns_alone(self) -> bool:
+        """Show turns that wait for the engine to load, or that an attached server has."""
+        now = time.time()
+        is_busy = bool(self._open_turns())
+        if not is_busy or abs(now - self._published) >= _PUBLISH_SECONDS:
+            self._published = now
+            self._publish(None)
+        return is_busy
+
     def _show(self, news: bool) -> bool:
         launch = self._launches[-1] if self._launches else None
         if launch is None or launch.exited or (tracker := launch.tracker) is None:
-            return False
+            return self._show_turns_alone()
         now, at_gateway = time.time(), len(self._open_turns())
         if not at_gateway:
             tracker.forget_lost(now)

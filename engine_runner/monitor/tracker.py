@@ -185,6 +185,14 @@ class Reading:
     decode_tok_s: float | None = None
     prefill_tok_s: float | None = None
     activity: Activity | None = None
+    places: int | None = None
+    """How many requests the engine works on before it queues one. None if it does not tell."""
+    writers: int = 0
+    """How many replies it is writing."""
+    written_tokens: int | None = None
+    """All that it has counted since its launch."""
+    context_tokens: int | None = None
+    """Of the request in progress, where the engine tells."""
 
 
 class Tracker:
@@ -197,6 +205,8 @@ class Tracker:
         self._tick: Tick | None = None
         self._heard = 0.0
         self._context_tokens: int | None = None
+        self._is_context_live = False
+        self._written_tokens = 0
 
     @property
     def working(self) -> bool:
@@ -218,6 +228,7 @@ class Tracker:
         match event:
             case Tick():
                 self._tick = event
+                self._written_tokens += event.decode_tokens
                 self._decode.tick(event)
                 self._prefill.tick(event)
             case Started():
@@ -229,12 +240,15 @@ class Tracker:
                 self._prefill.report(event)
             case ContextUsed() if self.working:
                 self._context_tokens = event.tokens
+                self._is_context_live = True
             case Finished() if event.request_id not in self._ended:
                 return self._finish(event)
         return None
 
     def _finish(self, event: Finished) -> Finished:
         self._ended.append(event.request_id)
+        self._is_context_live = False
+        had_the_only_place = self._concurrency == 1 and event.request_id == next(iter(self._open), None)
         started = self._open.pop(event.request_id, None)
         usage = event.usage if is_believable(event.usage) else Usage()
         if usage.prompt_tokens is not None:
@@ -243,6 +257,8 @@ class Tracker:
         if not self._open and (started is not None or usage.output_tokens):
             self._tick = None
             self._decode.finish(usage, event.time)
+            self._prefill.end()
+        elif had_the_only_place:  # what it had read is no part of the next prompt
             self._prefill.end()
         return structs.replace(event, started=started, usage=usage)
 
@@ -275,4 +291,12 @@ class Tracker:
             decode_window_end=round(decode.end, 3) if decode else None,
             context_used_tokens=self._context_tokens,
         )
-        return Reading(round(decode.tok_s, 2) if decode else 0.0, prefill and round(prefill, 2), activity)
+        return Reading(
+            decode_tok_s=round(decode.tok_s, 2) if decode else 0.0,
+            prefill_tok_s=prefill and round(prefill, 2),
+            activity=activity,
+            places=max(1, tick.running) if tick and tick.waiting else max(self._concurrency, running),
+            writers=tick.running - tick.prefilling if tick else 0,
+            written_tokens=self._written_tokens,
+            context_tokens=self._context_tokens if self._is_context_live else None,
+        )

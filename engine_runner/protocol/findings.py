@@ -21,3 +21,6 @@ class Findings(Struct, frozen=True):
     """The code of the error with which the guard ended the reply."""
     response_id: str | None = None
     """By which a later request of the Responses API may continue it."""
+    thinking_characters: int = 0
+    answer_characters: int = 0
+    """Of its text, without its tool calls."""

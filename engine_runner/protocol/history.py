@@ -95,6 +95,18 @@ class RequestRecord(Struct, frozen=True, kw_only=True):
     """The agent's working folder, as the agent spells it."""
     warming_seconds: float | None = None
     """How long it waited for the app's own work on the cache. That is no part of `queue_seconds`."""
+    loading_seconds: float | None = None
+    """The part of `queue_seconds` in which the model was being loaded."""
+    waited_for: str | None = None
+    """What to call the turn that it waited for longest, which is usually the name of a project."""
+    interrupted_seconds: float | None = None
+    """Lost because the engine crashed, hung or was ended under it."""
+    thinking_seconds: float | None = None
+    """The part of `decode_seconds` that was thinking."""
+    thinking_tokens: int | None = None
+    """The part of `output_tokens` that was thinking. It is an estimate, unless the reply states it."""
+    tools_called: tuple[str, ...] | None = None
+    """The name of each call's tool, without its arguments."""
 
     @property
     def context_tokens(self) -> int | None:

@@ -13,6 +13,16 @@ Throttle = Literal["power", "heat", "hardware"]
 
 Phase = Literal["idle", "waiting", "prefill", "decode"]
 
+Stage = Literal["waiting", "loading", "reading", "thinking", "answering"]
+WaitingFor = Literal["load", "other_model", "warm_up", "restore", "turn"]
+"""
+load         The model is being loaded, or the engine woken.
+other_model  The card holds another model, which is still in use.
+warm_up      A warm-up is reading the beginning of its prompt.
+restore      Its conversation is being brought back into the cache.
+turn         Other turns have the engine. The wait may be at the gateway or in the engine's queue.
+"""
+
 LONGEST_SERIES_SECONDS = 3600
 
 
@@ -56,17 +66,49 @@ class PrefillProgress(Struct, frozen=True, kw_only=True):
 
 
 class OpenRequest(Struct, frozen=True, kw_only=True):
+    """A turn that is running or waiting."""
+
     number: int
     client: str
     began: float
     """In seconds since the epoch."""
     kind: RequestKind | None = None
+    conversation: str | None = None
+    """As in the history."""
+    session: str | None = None
+    """The agent's own id for the conversation."""
     project: str | None = None
-    thinking: bool = False
-    answering: bool = False
+    """The agent's working folder, as the agent spells it."""
+    name: str = ""
+    """What to call it: the last part of that folder, or else its client. Safe to print, like `sentence`."""
+    stage: Stage = "waiting"
+    sentence: str = ""
+    """What it is doing, in everyday words."""
+    waiting_for: WaitingFor | None = None
+    behind: str | None = None
+    """What to call the turn that it waits for."""
+    reading: PrefillProgress | None = None
+    """Of its own prompt, or of the warm-up that it waits for."""
     cold_cause: ColdCause | None = None
     """Why it is expected to be cold."""
     cold_detail: str | None = None
+    thinking: bool = False
+    answering: bool = False
+    """Some of the answer's text has come."""
+    thinking_tokens: int | None = None
+    answer_tokens: int | None = None
+    """With those of its tool calls."""
+    tokens_estimated: bool = False
+    """The engine has not counted the tokens of this turn alone."""
+    tok_s: float | None = None
+    """How fast it is being read or written."""
+    context_tokens: int | None = None
+    """Its prompt, and its reply so far."""
+    context_estimated: bool = True
+
+    @property
+    def is_waiting(self) -> bool:
+        return self.stage in ("waiting", "loading")
 
 
 class Activity(Struct, frozen=True, kw_only=True):
@@ -91,6 +133,8 @@ class Activity(Struct, frozen=True, kw_only=True):
     last_request: RequestRecord | None = None
     """Changes once the next request is in the history."""
     requests: tuple[OpenRequest, ...] = ()
+    last_turn: RequestRecord | None = None
+    """The last request of the user's own work: no title, warm-up or the like, if there has been another."""
     last_decode_tok_s: float | None = None
     """Of the last turn that a client asked for."""
 

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from engine_runner.protocol.history import ColdCause, RequestKind, Spoiled
+from engine_runner.protocol.metrics import WaitingFor
 
 Outcome = Literal["done", "cancelled", "refused", "broken"]
 """How a turn ended: whole, dropped by its client, answered with an error, or cut short."""
@@ -41,7 +42,20 @@ class TurnReport(Struct, frozen=True, kw_only=True):
     """Another turn was open at the same time."""
     kind: RequestKind | None = None
     conversation: str | None = None
+    session: str | None = None
     project: str | None = None
+    model_id: str | None = None
+    """Of the engine that got it."""
+    waiting_for: WaitingFor | None = None
+    """What holds it at the gateway."""
+    behind: int | None = None
+    """The number of the turn that it waits for there, if it is one in particular."""
+    sent: float | None = None
+    """When it went to the engine that has it, or that had it last."""
+    first_output: float | None = None
+    """None for a reply that is no stream, like the two below."""
+    last_output: float | None = None
+    last_thought: float | None = None
     cold_cause: ColdCause | None = None
     """Why it would be cold. Only the engine's figures tell whether it is."""
     cold_detail: str | None = None
@@ -49,6 +63,9 @@ class TurnReport(Struct, frozen=True, kw_only=True):
     """How long it waited for the app's own work on the cache."""
     thinking: bool = False
     answering: bool = False
+    thinking_characters: int = 0
+    answer_characters: int = 0
+    tools_called: tuple[str, ...] = ()
     spoiled: Spoiled | None = None
     repairs: tuple[str, ...] = ()
     error_code: str | None = None
@@ -56,4 +73,5 @@ class TurnReport(Struct, frozen=True, kw_only=True):
     """From the usage at the end of the reply, which not every reply has."""
     cached_tokens: int | None = None
     output_tokens: int | None = None
+    thinking_tokens: int | None = None
     pace: Pace | None = None

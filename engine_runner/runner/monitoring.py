@@ -16,6 +16,7 @@ from engine_runner.monitor.engine_monitor import EngineMonitor
 from engine_runner.monitor.gpu_monitor import GpuMonitor, is_nearly_full
 from engine_runner.monitor.happenings import happenings_between
 from engine_runner.monitor.insights import Advisor, CacheUse, is_steady
+from engine_runner.monitor.live_turns import with_requests
 from engine_runner.monitor.snapshots import SnapshotFeed
 from engine_runner.monitor.timeline import Timeline
 from engine_runner.monitor.tracker import Reading
@@ -49,6 +50,7 @@ class Monitoring:
         self._request_log = paths.request_log
         self._reading = Reading()
         self._last_request: RequestRecord | None = None
+        self._last_turn: RequestRecord | None = None
         self._last_answered: RequestRecord | None = None
         self._attached: Served | None = None
         self._history_failed = False
@@ -146,16 +148,18 @@ class Monitoring:
         self._timeline.set_gpu(time.time(), self._gpu)
         self._post(self._advisor.after_reading(time.time(), self._gpu, busy=self._busy))
 
-    def _on_reading(self, reading: Reading) -> None:
-        self._reading = reading
-        self._timeline.set_rates(time.time(), reading.decode_tok_s, reading.prefill_tok_s)
+    def _on_reading(self, reading: Reading | None) -> None:
+        if reading:
+            self._reading = reading
+            self._timeline.set_rates(time.time(), reading.decode_tok_s, reading.prefill_tok_s)
         self._publish()
 
     def _publish(self) -> None:
         reading, answered = self._reading, self._last_answered
-        activity = reading.activity and structs.replace(
-            reading.activity, last_request=self._last_request, requests=self._engine.open_requests
-        )
+        requests = self._engine.open_requests(reading, self._feed.snapshot)
+        activity = with_requests(reading.activity, requests, serves_others=self._attached is not None)
+        if activity:
+            activity = structs.replace(activity, last_request=self._last_request, last_turn=self._last_turn)
         if activity and answered:
             activity = structs.replace(
                 activity,
@@ -177,7 +181,7 @@ class Monitoring:
             energy_wh=self._timeline.energy_wh(record.time, seconds, watts)
             if seconds and not self._attached
             else None,
-            model_id=served.model_id if served else None,
+            model_id=record.model_id or (served.model_id if served else None),
             profile=None if self._attached else snapshot.profile,
             shared_bytes=gpu.shared_bytes if gpu else None,
         )
@@ -199,7 +203,9 @@ class Monitoring:
         except (TrayError, OSError) as error:
             self._on_history_failure(error)
         self._last_request = record
-        if record.first_token_seconds is not None and record.kind != "warm_up":
+        if _stands_for_the_work(record, self._last_turn):
+            self._last_turn = record
+        if record.first_token_seconds is not None and record.output_tokens and record.kind != "warm_up":
             self._last_answered = record
         self._publish()
         if served:
@@ -215,6 +221,7 @@ class Monitoring:
 
     def _on_cleared(self) -> None:
         self._last_request = None
+        self._last_turn = None
         if self._engine.follows_an_engine:
             self._engine.empty_request_log()
         else:  # a runner that was killed has left it full
@@ -234,3 +241,10 @@ class Monitoring:
             self._expiry.cancel()
         if (delay := self._advisor.seconds_to_next_expiry(time.time())) is not None:
             self._expiry = asyncio.get_running_loop().call_later(max(1, delay), self._withdraw_expired)
+
+
+def _stands_for_the_work(record: RequestRecord, last_turn: RequestRecord | None) -> bool:
+    """Whether the panel should now tell of this request. A title must not displace the user's own turn."""
+    if record.kind == "side":
+        return last_turn is None or last_turn.kind == "side"
+    return record.kind != "warm_up"

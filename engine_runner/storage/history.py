@@ -72,13 +72,18 @@ CREATE TABLE happenings (id INTEGER PRIMARY KEY, time REAL, kind TEXT, title TEX
 PRAGMA user_version = 2;
 COMMIT;
 """
-_TO_VERSION_3 = """
-BEGIN;
-ALTER TABLE requests ADD project TEXT;
-ALTER TABLE requests ADD warming_seconds REAL;
-PRAGMA user_version = 3;
-COMMIT;
-"""
+_TO_VERSION_3 = "PRAGMA user_version = 3;"
+_COLUMNS_OF_VERSION_3 = {
+    "project": "TEXT",
+    "warming_seconds": "REAL",
+    "loading_seconds": "REAL",
+    "waited_for": "TEXT",
+    "interrupted_seconds": "REAL",
+    "thinking_seconds": "REAL",
+    "thinking_tokens": "INTEGER",
+    "tools_called": "TEXT",
+}
+"""Each is added to a file that lacks it."""
 _MIGRATIONS = (_SCHEMA, _TO_VERSION_2, _TO_VERSION_3)
 _FIELDS = RequestRecord.__struct_fields__
 _COLUMNS = ", ".join(_FIELDS)
@@ -233,17 +238,26 @@ class HistoryStore:
                     raise newer_format(self.path)
                 database.execute("PRAGMA journal_mode = WAL")
                 database.execute("PRAGMA synchronous = NORMAL")
-                for migration in _MIGRATIONS[version:]:
-                    database.executescript(migration)
+                _migrate(database, version)
                 on_failure.pop_all()
             self._database = database
         return self._database
 
 
+def _migrate(database: sqlite3.Connection, version: int) -> None:
+    for migration in _MIGRATIONS[version:]:
+        database.executescript(migration)
+    present = {name for _, name, *_ in database.execute("PRAGMA table_info(requests)")}
+    for name, kind in _COLUMNS_OF_VERSION_3.items():
+        if name not in present:
+            database.execute(f"ALTER TABLE requests ADD {name} {kind}")
+
+
 def _record(row: Sequence[Any]) -> RequestRecord:
     fields = dict(zip(_FIELDS, row, strict=True))
     fields["overlapped"] = bool(fields["overlapped"])
-    fields["repairs"] = fields["repairs"] and tuple(fields["repairs"].split())
+    for name in ("repairs", "tools_called"):
+        fields[name] = fields[name] and tuple(fields[name].split())
     return RequestRecord(**fields)
 
 

@@ -136,9 +136,8 @@ class Pipeline:
         turn.tell("%s from %s, %d bytes; %s", request.route, request.client, request.size, turn.placement)
 
     async def _wait_for_warm_up(self, turn: Turn) -> None:
-        began = clock()
+        turn.begin_wait("warm_up")
         await self.warmer.wait_for_warm_up(turn)
-        turn.warming_seconds += clock() - began
 
     @contextlib.asynccontextmanager
     async def _wait_for_model_and_lease(self, turn: Turn) -> AsyncIterator[Lease]:
@@ -151,8 +150,10 @@ class Pipeline:
             turn.has_model = False
             is_local = self._machine.is_this_computer
             if is_local:
+                turn.begin_wait("other_model")
                 await self._model_queue.wait_for_model(turn)
             turn.has_model = True
+            turn.begin_wait("load")
             async with self._machine.acquire() as lease:
                 if not is_local or self._model_queue.is_served(turn, lease):
                     yield lease
@@ -171,15 +172,16 @@ class Pipeline:
         self._cache.follow((lease.url, lease.launch), lease.served, is_restored=False)
         use = Use(turn.placement, request.client, request.size, request.reply_limit)
         async with contextlib.AsyncExitStack() as held:
+            turn.begin_wait("turn")
             await held.enter_async_context(self.swapper.queueing(turn, lease))
-            began = clock()
+            turn.begin_wait("restore")
             is_in_a_slot = await held.enter_async_context(self.swapper.swapped_in(turn, lease))
             if not turn.is_background:
                 cold = self._cache.expected_cold(use, is_swapped_in=is_in_a_slot)
                 turn.placement = replace(turn.placement, cold=cold)
                 turn.tell("goes to launch %d; expected to be %s", lease.launch, cold or "warm")
             await self.warmer.occupy_first_slot(turn, lease)
-            turn.warming_seconds += clock() - began
+            turn.end_wait()
             self._cache.delivered(use)
             try:
                 yield
@@ -196,13 +198,14 @@ class Pipeline:
     async def _send_and_guard(self, turn: Turn, lease: Lease, body: bytes, recipient: Recipient) -> Delivery:
         def show_progress(head: ReplyHead, findings: Findings) -> None:
             turn.engine_id = head.engine_id
-            turn.findings = findings
+            turn.note_progress(findings)
             turn.pace = relay.pace
             turn.accepted.set()
 
         guard = adapting.guard_for(turn, lease, self._settings().repairs_off)
         with contextlib.closing(Relay(self._http, lease, recipient, guard, show_progress)) as relay:
             turn.pace = relay.pace
+            turn.note_sent()
             delivery = await relay.deliver(with_session_id(turn, lease), body)
             turn.status = delivery.head.status if delivery.head else None
             turn.findings = delivery.findings
@@ -253,6 +256,7 @@ class Pipeline:
     def _record(self, turn: Turn) -> None:
         """Tell the turn's conversation how it ended. The history hears of it from `OpenTurns`."""
         turn.ended = time.time()
+        turn.end_wait()
         turn.accepted.set()
         turn.add_repairs(turn.findings.repairs)
         turn.spoiled = turn.spoiled or turn.findings.spoiled

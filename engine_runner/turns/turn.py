@@ -13,6 +13,7 @@ from engine_runner.gateway.recipients import Recipient
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.history import Spoiled
+from engine_runner.protocol.metrics import WaitingFor
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.turn_report import Outcome, Pace, TurnReport
 from engine_runner.turns.conversations import Conversation, Placement
@@ -45,8 +46,17 @@ class Turn:
     """It is past the wait for its model, so no other model may be loaded for now."""
     lease: Lease | None = None
     """That of the last engine which got the request."""
+    waiting_for: WaitingFor | None = None
+    """What holds it at the gateway. `begin_wait` sets this and the next two."""
+    behind: int | None = None
+    wait_began: float = 0.0
     warming_seconds: float = 0.0
     """How long it has waited for the app's own work on the cache."""
+    sent: float | None = None
+    """When it went to the engine, in seconds since the epoch. None again once it waits for another."""
+    first_output: float | None = None
+    last_output: float | None = None
+    last_thought: float | None = None
     accepted: asyncio.Event = field(default_factory=asyncio.Event)
     """Set once the engine has taken the request, or the turn has ended without that."""
     engine_id: str | None = None
@@ -78,6 +88,37 @@ class Turn:
         """Whether an engine that this runner started got the request."""
         return self.lease is not None and self.lease.watch is not None
 
+    def begin_wait(self, reason: WaitingFor, behind: "Turn | None" = None) -> None:
+        """Say what the turn waits for from now on, for the panel, the agents' status lines and the history.
+
+        Call it before anything that may hold the turn at the gateway. A wait for a "turn" is shown as one
+        for the oldest that is running, unless `behind` names another.
+        """
+        self.end_wait()
+        self.waiting_for = reason
+        self.behind = behind.number if behind else None
+        self.wait_began = clock()
+        self.sent = None
+
+    def end_wait(self) -> None:
+        if self.waiting_for in ("warm_up", "restore"):
+            self.warming_seconds += clock() - self.wait_began
+        self.waiting_for = None
+
+    def note_sent(self) -> None:
+        self.end_wait()
+        self.sent = time.time()
+        self.first_output = self.last_output = self.last_thought = None
+
+    def note_progress(self, findings: Findings) -> None:
+        """Take what the guard has seen of a stream so far, and note when that came."""
+        if findings.thinking or findings.answering or findings.calls_tool:
+            self.last_output = time.time()
+            self.first_output = self.first_output or self.last_output
+            if findings.thinking_characters > self.findings.thinking_characters:
+                self.last_thought = self.last_output
+        self.findings = findings
+
     def add_repairs(self, names: Iterable[str]) -> None:
         self.repairs = tuple(dict.fromkeys((*self.repairs, *names)))
 
@@ -89,6 +130,7 @@ class Turn:
         cold = self.placement.cold
         if cold and not (cold.is_certain or self.ended):
             cold = None
+        prompt = self.placement.prompt
         return TurnReport(
             number=self.number,
             client=self.request.client,
@@ -102,17 +144,29 @@ class Turn:
             kind=self.placement.kind,
             conversation=self.conversation.id if self.conversation else None,
             project=self.conversation.project if self.conversation else None,
+            session=prompt.identity.session if prompt else None,
+            model_id=self.lease.served.model_id if self.lease else None,
+            waiting_for=self.waiting_for,
+            behind=self.behind,
+            sent=self.sent,
+            first_output=self.first_output,
+            last_output=self.last_output,
+            last_thought=self.last_thought,
             cold_cause=cold.cause if cold else None,
             cold_detail=cold.detail if cold else None,
             warming_seconds=self.warming_seconds,
             thinking=self.findings.thinking,
             answering=self.findings.answering,
+            thinking_characters=self.findings.thinking_characters,
+            answer_characters=self.findings.answer_characters,
+            tools_called=self.findings.tools_called,
             spoiled=self.spoiled,
             repairs=self.repairs,
             error_code=self.error_code,
             prompt_tokens=self.counts.prompt,
             cached_tokens=self.counts.cached,
             output_tokens=self.counts.output,
+            thinking_tokens=self.counts.thinking,
             pace=self.pace,
         )
 

@@ -8,7 +8,8 @@ from PySide6.QtCore import QEvent, QSignalBlocker, Qt
 from PySide6.QtGui import QColor, QShowEvent
 from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
 
-from engine_runner.formats.turns import client_name, turn_kind, turn_mark
+from engine_runner.formats.progress import client_name
+from engine_runner.formats.turns import turn_kind, turn_mark
 from engine_runner.formats.units import counted, format_duration
 from engine_runner.protocol.history import Happening, ReadHappenings, ReadHistory, RequestRecord
 from engine_runner.protocol.snapshot import Snapshot

@@ -2,7 +2,7 @@
 
 import time
 
-from engine_runner.formats.turns import client_name
+from engine_runner.formats.progress import client_name
 from engine_runner.formats.units import format_age, format_bytes, format_count
 from engine_runner.formats.wording import describe_save
 from engine_runner.protocol.conversations import (

@@ -6,7 +6,8 @@ from functools import partial
 from PySide6.QtCore import QTimer
 from PySide6.QtWidgets import QFrame, QProgressBar, QWidget
 
-from engine_runner.formats.turns import client_name, describe_open, turn_mark
+from engine_runner.formats.progress import client_name
+from engine_runner.formats.turns import turn_mark
 from engine_runner.formats.units import format_duration
 from engine_runner.protocol.lifecycle import CancelRequest
 from engine_runner.protocol.metrics import Activity, OpenRequest
@@ -14,7 +15,6 @@ from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import Button, OneLine, column, frame, label, named, row
 from gui.controls import can_answer_now
 from gui.shell import Shell
-from gui.widgets.live_figures import prefill_caption
 from gui.widgets.progress_list import fill_bar
 
 _ROWS = 8
@@ -24,7 +24,7 @@ class _Row(QWidget):
     def __init__(self, shell: Shell, request: OpenRequest) -> None:
         super().__init__()
         self._began = request.began
-        client, self._elapsed = OneLine(client_name(request.client), "strong"), label(role="muted")
+        client, self._elapsed = OneLine(request.name, "strong"), label(role="muted")
         self._doing, self._bar = OneLine(role="muted"), named(QProgressBar(textVisible=False), "Read so far")
         self._answer_now = Button("Answer now", shell.answer_now)
         cancel = Button("Cancel", lambda: shell.tasks.start(shell.link.call(CancelRequest(request.number))))
@@ -38,17 +38,9 @@ class _Row(QWidget):
         clock.timeout.connect(self._show_elapsed)
         clock.start()
 
-    def show_request(self, request: OpenRequest, snapshot: Snapshot, is_next: bool) -> None:
-        """`is_next` marks the one whose prompt the engine reads, since it reads one at a time."""
-        progress = snapshot.activity.prefill if snapshot.activity and is_next else None
-        doing = describe_open(request)
-        if not (is_next or request.thinking or request.answering):
-            doing = "Waiting its turn"
-        elif is_next and snapshot.activity and snapshot.activity.phase == "decode" and not progress:
-            doing = "Writing" if len(snapshot.activity.requests) == 1 else doing  # its reply is not streamed
-        elif snapshot.state != "ready":
-            doing = "Waiting for the engine"
-        self._doing.setText(f"{prefill_caption(progress)} · {doing}" if progress else doing)
+    def show_request(self, request: OpenRequest, snapshot: Snapshot) -> None:
+        progress = request.reading
+        self._doing.setText(request.sentence)
         self._bar.setVisible(bool(progress and progress.fraction is not None))
         fill_bar(self._bar, (progress and progress.fraction) or 0)
         self._answer_now.setVisible(can_answer_now(snapshot, request))
@@ -78,12 +70,11 @@ class RunningRequests(QFrame):
             gone = self._rows.pop(number)
             gone.hide()
             gone.deleteLater()
-        unread = next((each for each in requests.values() if not (each.thinking or each.answering)), None)
         for number, request in requests.items():
             if number not in self._rows:
                 self._rows[number] = _Row(self._shell, request)
                 self._box.addWidget(self._rows[number])
-            self._rows[number].show_request(request, snapshot, request is unread)
+            self._rows[number].show_request(request, snapshot)
         self._idle.setVisible(not requests)
         last = activity.last_request
         self._why.setEnabled(last is not None)

@@ -6,7 +6,8 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
 from PySide6.QtWidgets import QBoxLayout, QWidget
 
-from engine_runner.formats.turns import client_name, time_spent, turn_findings, turn_kind
+from engine_runner.formats.progress import client_name
+from engine_runner.formats.turns import time_spent, turn_findings, turn_kind
 from engine_runner.formats.units import format_count, format_duration, format_rate
 from engine_runner.protocol.advice import SEE_LOG
 from engine_runner.protocol.history import Happening, RequestRecord

@@ -140,7 +140,7 @@ def test_a_cold_prompt_is_a_row_that_can_be_cancelled_and_hides_the_last_turns_r
         chat.turn()
         windows.until(lambda: page.figures.cache.value in ("99%", "100%"))
         cold = pool.submit(Chat(http, "another", size=400_000).turn)
-        windows.see("Reading it all")
+        windows.see("(a new conversation)")
         assert page.figures.cache.value not in ("99%", "100%")
         windows.click("Cancel")
         windows.until(cold.done)

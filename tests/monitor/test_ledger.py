@@ -6,6 +6,7 @@ from engine_runner.families.events import Finished, Usage
 from engine_runner.gateway.delivery import TokenCounts
 from engine_runner.gateway.reading import client_name
 from engine_runner.monitor.ledger import RequestLedger
+from engine_runner.monitor.live_turns import Course
 from engine_runner.protocol.request import CHAT, Request
 from engine_runner.turns.turn import OpenTurns, Turn
 
@@ -14,7 +15,9 @@ class Relayed:
     """A turn as the pipeline would fill it in."""
 
     def __init__(self, time, agent, size):
-        self.turn = Turn(Request(route=CHAT, client=client_name(agent), body=bytes(size)), began=time)
+        self.turn = Turn(
+            Request(route=CHAT, client=client_name(agent), body=bytes(size)), began=time, sent=time
+        )
         self.reply = b""
         self.listed = ExitStack()
 
@@ -37,7 +40,7 @@ class Scene:
         turn = relayed.turn
         turn.ended, turn.outcome, turn.status = time, outcome, status
         turn.counts = TokenCounts.in_tail(relayed.reply)
-        self.ledger.add_turn(self.open.report_of(turn))
+        self.ledger.add_turn(self.open.report_of(turn), Course(turn.began, sent=turn.sent))
         relayed.listed.close()
 
     def report(self, started, time, outcome="done", **usage):
@@ -96,7 +99,7 @@ def test_the_replys_own_count_tells_twins_apart(scene):
 
 def test_waiting_for_a_wake_counts_as_queue_time(scene):
     scene.leave(scene.arrive(100), 112)
-    scene.report(110, 112, queue_seconds=0, first_token_seconds=0.5, total_seconds=2)
+    scene.report(110, 112, queue_seconds=0, prefill_seconds=0.5, first_token_seconds=0.5, total_seconds=2)
     (record,) = scene.ledger.settle(113)
     assert (record.queue_seconds, record.first_token_seconds, record.total_seconds) == (10, 10.5, 12)
 

@@ -137,17 +137,19 @@ def test_an_export_needs_a_folder_that_exists(store, tmp_path):
             export(store, ExportHistory(str(path)))
 
 
-def test_a_history_of_version_2_opens_whole_and_gains_the_project(store):
+@pytest.mark.parametrize("later", ["", "ALTER TABLE requests ADD project TEXT; PRAGMA user_version = 3;"])
+def test_a_history_of_version_2_opens_whole_and_gains_the_later_columns(store, later):
     store.path.parent.mkdir()
     with contextlib.closing(sqlite3.connect(store.path)) as database, database:
-        for migration in _MIGRATIONS[:2]:
+        for migration in (*_MIGRATIONS[:2], later):
             database.executescript(migration)
         columns = "time, client, outcome, route, overlapped, kind"
         database.execute(
             f"INSERT INTO requests ({columns}) VALUES (?, 'omp', 'done', '', 0, 'main')", (NOON,)
         )
-    store.add([request(1, project="C:\\work")])
+    new = {"project": "C:\\work", "thinking_seconds": 1.5, "thinking_tokens": 9, "tools_called": ("a", "b")}
+    store.add([request(1, **new)])
     assert store.page(ReadHistory()).rows == (
-        request(1, id=2, project="C:\\work"),
+        request(1, id=2, **new),
         request(id=1, kind="main"),
     )

@@ -82,6 +82,8 @@ class Guard:
             repairs=verdict.repairs,
             error_code=verdict.failure.code if verdict.failure else None,
             response_id=self._api.response_id,
+            thinking_characters=reply.thinking_characters,
+            answer_characters=reply.answer_characters,
         )
 
     @property

@@ -19,6 +19,8 @@ class Reply:
         self.ending: str | None = None
         self.is_thinking = False
         self.has_text = False
+        self.thinking_characters = 0
+        self.answer_characters = 0
         self.has_tool_call = False
         """The engine itself has made a call."""
         self.tool_names: list[str] = []
@@ -76,12 +78,14 @@ class Reply:
 
     def _read_thinking(self, text: str) -> None:
         self.is_thinking = True
+        self.thinking_characters += len(text)
         self.loops.feed(text)
         self.garbage.feed(text, is_thinking=True)
         self._thought_markup.feed(text)
         self._end_of_thinking = (self._end_of_thinking + text)[-_END_CHARACTERS:]
 
     def _read_text(self, text: str) -> None:
+        self.answer_characters += len(text)
         if text.strip():
             self.is_thinking = False
             self.has_text = True
