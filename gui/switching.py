@@ -1,4 +1,4 @@
-"""The questions before a switch of model, profile, card or machine."""
+"""The questions before a switch of model, context, profile, card or machine."""
 
 from PySide6.QtWidgets import QWidget
 
@@ -54,15 +54,6 @@ async def switch_model(parent: QWidget | None, link: RunnerLink, model: str) -> 
 async def switch_card(parent: QWidget | None, link: RunnerLink, uuid: str) -> bool:
     if agreed := await may_go_cold(parent, link, PreviewChange({"gpu": uuid})):
         await link.call(ChangeSettings({"gpu": uuid}))
-    return agreed
-
-
-async def switch_profile(parent: QWidget | None, link: RunnerLink, profile: str, tokens: int | None) -> bool:
-    change = PreviewChange({"profile": profile})
-    if agreed := await accepts(parent, short_context(tokens or 0)) and await may_go_cold(
-        parent, link, change
-    ):
-        await link.call(UseProfile(profile))
     return agreed
 
 

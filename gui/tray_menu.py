@@ -16,6 +16,7 @@ from gui.menus import Choice, ChoiceMenu, add_action
 from gui.pausing import PauseMenu
 from gui.shell import Shell
 from gui.summary import menu_text, speed_line, vram_line
+from gui.thinking import LEVELS, why_no_level
 
 _CONTEXTS = tuple(1024 * k for k in (32, 64, 96, 128, 192, 256))
 
@@ -39,6 +40,7 @@ class TrayMenu(QMenu):
         self.addMenu(self.pauses)
         self.addSeparator()
         self.models, self.contexts = _submenu(self, "&Model"), _submenu(self, "Conte&xt")
+        self.thinking = _submenu(self, "Thin&king")
         self.addSeparator()
         self._add("&Performance", partial(shell.open_window, "performance"))
         self._add("&Activity", partial(shell.open_window, "activity"))
@@ -89,7 +91,17 @@ class TrayMenu(QMenu):
         self.pauses.menuAction().setEnabled(controls.pause)
         for action in self._needing_set_up:
             action.setEnabled(served is not None)
+        self._offer_thinking(snapshot)
         self._offer_what_is_installed(snapshot)
+
+    def _offer_thinking(self, snapshot: Snapshot) -> None:
+        self.thinking.menuAction().setEnabled(snapshot.served is not None and not why_no_level(snapshot))
+        self.thinking.offer(
+            [
+                Choice(text, partial(self._shell.use_thinking, level), level == snapshot.thinking)
+                for text, level in LEVELS.items()
+            ]
+        )
 
     def _offer_what_is_installed(self, snapshot: Snapshot) -> None:
         shell, machine = self._shell, snapshot.machine
@@ -133,8 +145,7 @@ class TrayMenu(QMenu):
             self._tasks.start(self._load_agents(), replacing="agents", on_problem=lambda _: None)
 
     async def _load_contexts(self) -> None:
-        sizes, profiles = await in_thread(_context_choices, self._shell)
-        self.contexts.offer(sizes, profiles, self._tuning)
+        self.contexts.offer(await in_thread(_context_choices, self._shell), self._tuning)
 
     async def _load_agents(self) -> None:
         self.agents.offer(*await in_thread(_agent_choices, self._shell))
@@ -145,15 +156,17 @@ def _submenu(menu: QMenu, title: str) -> ChoiceMenu:
     return submenu
 
 
-def _context_choices(shell: Shell) -> tuple[list[Choice], list[Choice]]:
+def _context_choices(shell: Shell) -> list[Choice]:
     from engine_runner.flows import tuning
-    from engine_runner.protocol.profiles import ListProfiles, ShowProfile
+    from engine_runner.protocol.profiles import ShowProfile
 
-    client, now = shell.link.client, shell.link.snapshot.context_tokens
+    client = shell.link.client
     draft = tuning.ProfileDraft(client.call(ShowProfile(), spawn=False))
+    present = tuning.outlook(client, draft).fit
+    now = present.context_tokens
     largest = tuning.largest_context(client, draft)
-    limit = largest or tuning.estimate(client, draft).fits[0].native_context_tokens or tuning.LONGEST_CONTEXT
-    sizes = [
+    limit = largest or present.native_context_tokens or tuning.LONGEST_CONTEXT
+    return [
         Choice(
             f"{format_tokens(size)} tokens" + (", the largest that fits" if size == largest else ""),
             partial(shell.use_context, size),
@@ -161,16 +174,6 @@ def _context_choices(shell: Shell) -> tuple[list[Choice], list[Choice]]:
         )
         for size in sorted({*(size for size in _CONTEXTS if size <= limit), *filter(None, (now, largest))})
     ]
-    profiles = [
-        Choice(
-            p.title + (f" · {format_tokens(p.context_tokens)}" if p.context_tokens else ""),
-            partial(shell.use_profile, p.id, p.context_tokens),
-            p.active,
-        )
-        for p in client.call(ListProfiles(), spawn=False)
-        if p.active or (p.suits_engine and p.suits_card)
-    ]
-    return sizes, profiles
 
 
 def _agent_choices(shell: Shell) -> tuple[list[Choice], list[Choice]]:

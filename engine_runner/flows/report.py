@@ -218,7 +218,7 @@ def _setup(client: Client) -> dict[str, Any]:
     }
     try:
         settings = found["settings"] = SettingsFile(client.paths).read()
-        preview = Planner(client.paths).preview(settings, caller)
+        preview = Planner(client.paths).preview(settings, caller, client.status())
     except (TrayError, OSError) as error:
         return found | {"launch": problem_from(error).title}
     setup, extra = preview.setup, preview.setup.profile.extra

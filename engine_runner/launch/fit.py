@@ -125,10 +125,13 @@ def _fit_ninfer(
     budget = whole.vram_bytes - (needs.vram_bytes - free_vram)
     if not subject.full_tokens or (reduction := within(subject, budget, Reduction())) is None:
         return fit
+    smaller_options = reduced(subject, reduction)
+    smaller = (load and estimate(smaller_options, load)) or whole
     return structs.replace(
         fit,
         verdict="steps_down",
-        step_down_context_tokens=number(reduced(subject, reduction), "max-context") or None,
+        step_down_context_tokens=number(smaller_options, "max-context") or None,
+        step_down_vram_bytes=needs.vram_bytes - (whole.vram_bytes - smaller.vram_bytes),
         step_down_concurrency=reduction.concurrency,
     )
 
@@ -194,17 +197,12 @@ def fit_report(setups: Setups, settings: Settings, request: EstimateFit, snapsho
                 suited.append(profile.id)
         else:
             fits[profile.id] = forecast(profile, cards, ram, windows=under_windows()).now
-    ours = process_tree(snapshot.engine_pid) if snapshot.engine_pid else frozenset()
-    holders = (
-        who_holds(card, [each for each in nvml.read_processes(card.uuid) or () if each.pid not in ours])
-        for card in cards
-    )
     return FitReport(
         gpu_uuid=gpu.uuid if gpu else None,
         gpu_name=gpu.name if gpu else None,
         free_vram_bytes=_free_bytes(cards),
         free_ram_bytes=ram.free_bytes,
-        holders=" ".join(filter(None, holders)),
+        holders=other_programs_on(cards, snapshot.engine_pid),
         fits=tuple(fits.values()),
         best_profile=None if request.id else best_fit({name: fits[name] for name in suited}),
     )
@@ -227,6 +225,20 @@ def without_our_engine(cards: Cards) -> Cards:
         else card
         for card in cards
     )
+
+
+def other_programs_on(cards: Cards, engine_pid: int | None) -> str:
+    """Sentences on who holds these cards, which are given as they would be without our engine. Blocks.
+
+    Nothing is said of a card on which a running engine's share is not known.
+    """
+    ours = process_tree(engine_pid) if engine_pid else frozenset()
+    sentences = (
+        who_holds(card, [each for each in nvml.read_processes(card.uuid) or () if each.pid not in ours])
+        for card in cards
+        if not engine_pid or card.engine_bytes is not None
+    )
+    return " ".join(filter(None, sentences))
 
 
 def best_fit(fits: Mapping[str, Fit]) -> str | None:

@@ -1,7 +1,6 @@
 """Turns settings into launches on this machine, and learns from how they went."""
 
 import contextlib
-import os
 import threading
 import time
 from collections.abc import Collection, Sequence
@@ -15,10 +14,9 @@ from engine_runner.families.spelling import Spelled
 from engine_runner.launch.abilities import with_known_abilities
 from engine_runner.launch.ascii import Invocation, calibrating_invocation, invocation
 from engine_runner.launch.card_sets import Cards, as_setting, pooled
-from engine_runner.launch.cards import who_holds
 from engine_runner.launch.command import Command, LaunchValues, keep_conversations
 from engine_runner.launch.crowding import CardHeld, Crowding, find_crowding
-from engine_runner.launch.fit import fit_warnings
+from engine_runner.launch.fit import fit_warnings, other_programs_on, without_our_engine
 from engine_runner.launch.lessons import Learned, setup_key
 from engine_runner.launch.notices import lowered_options, memory_advice, setup_notices, step_down_notice
 from engine_runner.launch.resolve import Setup, Setups
@@ -38,7 +36,7 @@ from engine_runner.profiles.options import engine_environment
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.serving import Served
-from engine_runner.protocol.snapshot import Notice
+from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.storage.conversations import Store
 from engine_runner.storage.settings import Settings
 from engine_runner.system import nvml
@@ -62,6 +60,8 @@ class Preview:
     """What is added to the engine's environment."""
     notices: tuple[Notice, ...]
     store: Store | None
+    key: str
+    """The same for two launches of the same files and profile, however far either has stepped down."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,6 +85,7 @@ class _Draft:
 @dataclass(frozen=True)
 class _Attempt:
     plan: LaunchPlan
+    preview: Preview
     draft: _Draft
     settings: Settings
     is_trial: bool
@@ -135,10 +136,10 @@ class Planner:
         """Raises CardHeld if the start must wait for another program, and TrayError if it cannot work."""
         variables.gateway_port(caller)
         pending, self._next = self._next, None
-        draft = self._draft(settings, caller, pending, Ram.now())
+        draft = self._draft(settings, caller, pending)
         if _crowding_unknown_to_engine(draft):
             time.sleep(_MEMORY_LEAVES_SECONDS)
-            draft = self._beside_other_programs(self._draft(settings, caller, pending, Ram.now()))
+            draft = self._beside_other_programs(self._draft(settings, caller, pending))
         setup = draft.setup
         values = draft.command.prepare(port)
         preview = self._describe(draft, values, caller)
@@ -165,13 +166,21 @@ class Planner:
             cache_file=setup.engine.parent / name if (name := options.get("prefix-cache-file")) else None,
             suspends="model-suspend" in options,
         )
-        self._attempt = _Attempt(plan, draft, settings, variables.is_trial(caller))
+        self._attempt = _Attempt(plan, preview, draft, settings, variables.is_trial(caller))
         return plan
 
-    def preview(self, settings: Settings, caller: Caller) -> Preview:
-        """What `plan` would run, with placeholders for the port and the secrets. It prepares nothing."""
-        draft = self._draft(settings, caller, None, Ram.now(os.getpid()))  # a running engine is our child
+    def preview(self, settings: Settings, caller: Caller, snapshot: Snapshot | None = None) -> Preview:
+        """What `plan` would run, with placeholders for the port and the secrets. It prepares nothing.
+
+        The memory of the snapshot's engine counts as free, since that engine ends before the next begins.
+        """
+        running = snapshot if snapshot and snapshot.engine_pid else None
+        draft = self._draft(settings, caller, None, running)
         return self._describe(draft, draft.command.preview_values(), caller)
+
+    @property
+    def last_launch(self) -> Preview | None:
+        return self._attempt.preview if self._attempt else None
 
     def step_down(self, plan: LaunchPlan, last_lines: Sequence[str]) -> bool:
         """After a failed start: whether the next plan will be a smaller one that is worth trying."""
@@ -229,16 +238,20 @@ class Planner:
         with self._inspecting:
             return self.setups.resolve(settings, variables.without_overrides(Caller.current()), recheck=False)
 
-    def _draft(self, settings: Settings, caller: Caller, pending: _NextTry | None, ram: Ram) -> _Draft:
+    def _draft(
+        self, settings: Settings, caller: Caller, pending: _NextTry | None, running: Snapshot | None = None
+    ) -> _Draft:
+        engine_pid = running.engine_pid if running else None
+        ram = Ram.now(engine_pid)
         with self._inspecting:
-            setup = self.setups.resolve(settings, caller, nvml.read_gpus())
+            gpus = without_our_engine(running.gpus) if running and running.gpus else nvml.read_gpus()
+            setup = self.setups.resolve(settings, caller, gpus)
         # With `devices` of its own the profile picks several cards by number, and needs to see them all.
         cards = () if "devices" in setup.profile.written_options else setup.cards
         key = setup_key(setup, as_setting(cards) or None)
         setup = setup.with_cache_for(ram)
         subject, gpu = Subject(setup.profile, setup.load), pooled(cards)
         now = Conditions(time.time(), gpu.free_bytes if gpu else None, ram.free_bytes)
-        holders = (who_holds(card, nvml.read_processes(card.uuid)) for card in cards if setup.build.uses_cuda)
         may_step_down = settings.step_down and variables.allows_step_down(caller)
         reduction, refusals = Reduction(), 0
         if may_step_down and pending and pending.key == key:
@@ -249,7 +262,7 @@ class Planner:
             setup=setup,
             subject=subject,
             cards=cards,
-            holders=" ".join(filter(None, holders)),
+            holders=other_programs_on(cards, engine_pid) if setup.build.uses_cuda else "",
             key=key,
             conditions=now,
             may_step_down=may_step_down,
@@ -294,9 +307,8 @@ class Planner:
             run = calibrating_invocation(self._paths, setup.build.family, kept.argv, caller.environment())
         else:
             run = invocation(self._paths, setup.build.family, kept.argv)
-        return Preview(
-            setup, spelled, lowered, kept.argv, run, binding, tuple(filter(None, told)), kept.store
-        )
+        notices = tuple(filter(None, told))
+        return Preview(setup, spelled, lowered, kept.argv, run, binding, notices, kept.store, draft.key)
 
 
 def _crowding_unknown_to_engine(draft: _Draft) -> Crowding | None:

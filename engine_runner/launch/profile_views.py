@@ -13,9 +13,9 @@ from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import Problem, TrayError, problem_from
 from engine_runner.protocol.operation import Caller
-from engine_runner.protocol.profiles import OptionInfo, Origin, ProfileDetails, ProfileSummary
+from engine_runner.protocol.profiles import OptionInfo, Origin, ProfileDetails, ProfileSummary, Running
 from engine_runner.protocol.serving import USUAL_KIND, EngineKind
-from engine_runner.protocol.snapshot import Notice
+from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.storage.settings import Settings
 
 
@@ -46,7 +46,9 @@ class ProfileViews:
                 found.append(structs.replace(_summary(profile, settings, active, problem), suits_card=suits))
         return tuple(found)
 
-    def details(self, settings: Settings, profile_id: str | None, caller: Caller) -> ProfileDetails:
+    def details(
+        self, settings: Settings, profile_id: str | None, caller: Caller, snapshot: Snapshot
+    ) -> ProfileDetails:
         active = self._active_id(settings, caller)
         if (profile_id := profile_id or active) is None:
             raise TrayError(
@@ -57,7 +59,9 @@ class ProfileViews:
         try:
             check_rules(stored)
             if settings.configured:
-                preview = self._planner.preview(structs.replace(settings, profile=stored.id), caller)
+                preview = self._planner.preview(
+                    structs.replace(settings, profile=stored.id), caller, snapshot
+                )
         except TrayError as error:
             problem = error.problem
         notices = preview.notices if preview else tuple(cautions(stored, stored.options))
@@ -72,12 +76,24 @@ class ProfileViews:
             command=preview.argv if preview else None,
             environment=preview.binding if preview else {},
             notices=(*notices, *_power_suggestion(stored, settings)),
+            running=self._running(preview, snapshot) if preview else None,
         )
 
     def options(self, settings: Settings, engine: EngineKind | None) -> tuple[OptionInfo, ...]:
         if engine is None:
             engine = self._setups.profiles.get(settings.profile).engine if settings.profile else USUAL_KIND
         return tuple(_info(name, option) for name, option in vocabulary(engine).options.items())
+
+    def _running(self, preview: Preview, snapshot: Snapshot) -> Running | None:
+        launch, served = self._planner.last_launch, snapshot.served
+        if not (launch and launch.key == preview.key and served and snapshot.state == "ready"):
+            return None
+        words = vocabulary(launch.setup.profile.engine)
+        shared_by_requests = 0 if words.kv_pool else number(launch.spelled.options, words.context)
+        return Running(
+            context_tokens=shared_by_requests or served.context_tokens,
+            step_down=next((each.title for each in launch.notices if each.code == Code.STEPPED_DOWN), ""),
+        )
 
     def _active_id(self, settings: Settings, caller: Caller) -> str | None:
         if settings.profile or not settings.configured:

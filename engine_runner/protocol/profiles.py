@@ -53,6 +53,7 @@ class Fit(Struct, frozen=True, kw_only=True):
     ram_fits: bool | None = None
     step_down_context_tokens: int | None = None
     """What a step-down would serve, with room left for the desktop."""
+    step_down_vram_bytes: int | None = None
     step_down_concurrency: int | None = None
     """Set only if a step-down would lower it."""
 
@@ -119,6 +120,15 @@ class OptionInfo(Struct, frozen=True, kw_only=True):
     """As the engine that is set up gets it: empty if it is left out, None if there is no such engine."""
 
 
+class Running(Struct, frozen=True, kw_only=True):
+    """How the engine runs a profile just now."""
+
+    context_tokens: int
+    """As the profile's option counts it, which on llama.cpp is for all requests together."""
+    step_down: str = ""
+    """A sentence on what this launch has lowered."""
+
+
 class ProfileDetails(Struct, frozen=True, kw_only=True):
     profile: ProfileSummary
     source: str | None = None
@@ -132,6 +142,8 @@ class ProfileDetails(Struct, frozen=True, kw_only=True):
     environment: dict[str, str] = {}
     """What the app adds to the engine's environment."""
     notices: tuple[Notice, ...] = ()
+    running: Running | None = None
+    """Set while the engine is ready, and was started with this profile as it now stands."""
 
 
 class ListProfiles(CallersOperation[tuple[ProfileSummary, ...]], frozen=True):

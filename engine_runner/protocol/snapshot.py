@@ -81,6 +81,8 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     """The active machine, which all the engine's and the cards' fields describe."""
     lane: str | None = None
     profile: str | None = None
+    thinking: str | None = None
+    """The setting of that name."""
     served: Served | None = None
     """What the running engine serves; otherwise what the next start is expected to serve."""
     other_models: tuple[Served, ...] = ()

@@ -43,6 +43,7 @@ class EngineView:
             endpoint=self._port.endpoint,
             lane=configuration.settings.lane,
             profile=configuration.settings.profile,
+            thinking=configuration.settings.thinking,
             served=served,
             model_id=served.model_id if served else None,
             context_tokens=served.context_tokens if served else None,

@@ -1,15 +1,14 @@
 """Tuning: change or import a profile against a live fit bar, and apply it."""
 
 import asyncio
-from collections.abc import Sequence
 
-from PySide6.QtWidgets import QLineEdit, QWidget
+from PySide6.QtWidgets import QLineEdit
 
 from engine_runner.flows import tuning
 from engine_runner.protocol import profiles as ops
-from engine_runner.protocol.codes import Code
+from engine_runner.protocol.codes import MEMORY_NOTICES, Code
 from engine_runner.protocol.errors import Problem, TrayError
-from engine_runner.protocol.profiles import Recipe
+from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.system.commands import as_typed
 from gui.background import in_thread
@@ -23,45 +22,26 @@ from gui.basics import (
     code_view,
     column,
     copy_button,
+    finding,
     frame,
     label,
     named,
     row,
     set_text,
 )
-from gui.messages import Dialog, ask_texts, confirm, outcome
+from gui.dialogs.import_profile import ask_command_line
+from gui.messages import ask_texts, confirm
 from gui.pages import Page
 from gui.shell import Shell
 from gui.switching import use_draft
+from gui.thinking import LEVELS, why_no_level
 from gui.widgets.banner import banner
-from gui.widgets.fields import Fold
+from gui.widgets.fields import Field, Fold
 from gui.widgets.fit import FitView
 from gui.widgets.options import OptionEditors
 
 _TYPING_PAUSE_SECONDS = 0.25
-
-
-async def ask_command_line(parent: QWidget, recipes: Sequence[Recipe] = ()) -> tuple[str, str] | None:
-    """The new profile's id and the pasted text."""
-    dialog, answers = Dialog(parent, "Import a command line", 620), list[tuple[str, str]]()
-    name, pasted = named(QLineEdit("imported"), "The profile's id"), code_view("The command line")
-    pasted.setReadOnly(False)
-    ready_made = Picker("Recipe").offer(
-        {"Or take one of the engine's recipes": ""} | {r.name: r.text for r in recipes}
-    )
-    ready_made.activated.connect(lambda: pasted.setPlainText(ready_made.currentData()))
-    dialog.accepted.connect(lambda: answers.append((name.text().strip(), pasted.toPlainText())))
-    dialog.arrange(
-        label(
-            "Paste the line from your sh, cmd or PowerShell script. Nothing in it is run.", "muted", wrap=True
-        ),
-        pasted,
-        *([ready_made] if recipes else []),
-        row(label("Save it as"), name),
-        buttons=dialog.choices("Import"),
-        focus=pasted,
-    )
-    return answers[0] if await outcome(dialog) else None
+_THINKING = "For agents that do not choose. More is slower, and not always better. It applies at once."
 
 
 class ProfilesPage(Page):
@@ -71,7 +51,13 @@ class ProfilesPage(Page):
         self._drafts: dict[str, tuning.ProfileDraft] = {}
         self._wanted: str | None = None
         self._active = self.link.snapshot.profile
+        self._running_pid: int | None = None
         self._import_notices: tuple[Notice, ...] = ()
+        self._to_reveal: str | None = None
+        levels = Picker("").offer(LEVELS)
+        levels.activated.connect(lambda: shell.use_thinking(levels.currentData()))
+        self._levels = levels
+        self.thinking = Field("Thinking before it answers", _THINKING, levels)
         self.picker = Picker("Profile")
         self.picker.setMinimumWidth(160)
         self.picker.activated.connect(lambda: self._show(self.picker.currentData()))
@@ -91,14 +77,14 @@ class ProfilesPage(Page):
         self._save = Button(
             "Save", lambda: self.tasks.start(self._save_only(), on_problem=self._show_problem)
         )
-        apply = Button(
+        self._apply_button = Button(
             "Apply and restart",
             lambda: self.tasks.start(self._apply(), on_problem=self._show_problem),
             "primary",
         )
         self._reset = self.action("Reset…", self._reset_profile)
         self._remove = self.action("Remove…", self._remove_profile)
-        advanced = Fold(
+        self._advanced = Fold(
             "Advanced",
             card(row(label("Every option", "heading"), STRETCH, self._more), self.options.raw, self.extra),
             card(
@@ -108,10 +94,15 @@ class ProfilesPage(Page):
         )
         self._form = frame(
             column(
-                column(self.picker, self._summary, self._notices, spacing=6),
+                card(
+                    row(label("Profile", "strong"), self.picker, spacing=12, grow=1),
+                    self._summary,
+                    self._notices,
+                    spacing=8,
+                ),
                 card(self.options.context, self.fit),
-                card(self.options.plain),
-                advanced,
+                card(self.thinking, self.options.plain, spacing=14),
+                self._advanced,
                 spacing=12,
             )
         )
@@ -120,19 +111,42 @@ class ProfilesPage(Page):
             self._form,
             STRETCH,
             tools=[
-                self.action("Name…", self._rename),
+                self.action("Rename…", self._rename),
                 self._reset,
                 self._remove,
                 self.action("Import…", self._import),
             ],
-            footer=[self._state, self._discard, self._save, apply],
+            footer=[self._state, self._discard, self._save, self._apply_button],
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
+        self.fit.show_gpu(shown_gpu(snapshot.gpus, snapshot.gpu_uuid))
+        self._show_thinking(snapshot)
+        running_pid = snapshot.engine_pid if snapshot.state == "ready" else None
         if snapshot.profile != self._active:
-            self._active = snapshot.profile
             self._wanted = self._wanted if self.draft and self.draft.is_edited else None
+        if (snapshot.profile, running_pid) != (self._active, self._running_pid):
+            self._active = snapshot.profile
+            self._running_pid = running_pid
             self.reload()
+
+    def reveal(self, name: str) -> None:
+        self._to_reveal = name
+        self.reload()
+
+    def _show_thinking(self, snapshot: Snapshot) -> None:
+        obstacle = why_no_level(snapshot)
+        self.thinking.explain(obstacle or _THINKING)
+        self._levels.setEnabled(not obstacle)
+        if not self._levels.view().isVisible():
+            self._levels.setCurrentIndex(self._levels.findData(snapshot.thinking))
+
+    def _reveal_wanted_option(self) -> None:
+        name, self._to_reveal = self._to_reveal, None
+        if name and (field := self.thinking if name == "thinking" else self.options.field_for(name)):
+            if self._advanced.isAncestorOf(field):
+                self._advanced.set_open(True)
+            field.point_out()
 
     async def load(self) -> None:
         profiles = sorted(await self.link.call(ops.ListProfiles()), key=lambda p: (not p.active, p.built_in))
@@ -149,7 +163,9 @@ class ProfilesPage(Page):
             self.picker.addItem(profile.title + (" (in use)" if profile.active else ""), profile.id)
         self.picker.setCurrentIndex(self.picker.findData(wanted))
         draft = self.draft = self._drafts.setdefault(wanted, tuning.ProfileDraft(details))
-        draft.details, self._wanted = details, wanted
+        draft.details = details
+        draft.expected_context = None
+        self._wanted = wanted
         self._show_details(details)
         self.options.show_draft(draft, known)
         self._more.offer({"Add an option": None} | {option.name: option for option in known})
@@ -158,6 +174,7 @@ class ProfilesPage(Page):
         )
         self._form.setEnabled(True)
         self._on_edited(0)
+        self._reveal_wanted_option()
 
     def _show(self, profile: str | None, notices: tuple[Notice, ...] = ()) -> None:
         self._wanted, self._import_notices = profile, notices
@@ -169,14 +186,24 @@ class ProfilesPage(Page):
         clear(self._notices)
         if profile.problem:
             self._notices.addWidget(banner("warning", profile.problem.title, profile.problem.advice))
-        for notice in dict.fromkeys((*self._import_notices, *details.notices)):
-            self._notices.addWidget(banner(notice.level, notice.title, notice.advice))
+        for notice in self._notes(details):
+            self._notices.addLayout(finding(notice.level, notice.title, notice.advice))
         self.command.setPlainText(as_typed(details.command or ()))
         self.command.setPlaceholderText(
             "There is no command line until an engine that suits this profile is set up."
         )
         self._remove.setEnabled(not profile.built_in and not profile.active)
         self._reset.setEnabled(profile.based_on is not None)
+
+    def _notes(self, details: ops.ProfileDetails) -> list[Notice]:
+        """What is said of the profile, without what the fit or the window's banner says already."""
+        in_banner = {(notice.code, notice.title) for notice in self.link.snapshot.notices}
+        notices = dict.fromkeys((*self._import_notices, *details.notices))
+        return [
+            notice
+            for notice in notices
+            if notice.code not in MEMORY_NOTICES and (notice.code, notice.title) not in in_banner
+        ]
 
     def _add_option(self) -> None:
         if option := self._more.currentData():
@@ -195,6 +222,8 @@ class ProfilesPage(Page):
         self._save.setEnabled(self.draft.is_edited)
         self._discard.setVisible(self.draft.is_edited)
         self._state.setText("Not saved yet" if self.draft.is_edited else "")
+        self._apply_button.setEnabled(not (self.draft.is_running and self.draft.details.profile.active))
+        self._apply_button.setText("Apply and restart" if self._running_pid else "Apply and start")
         self.tasks.start(self._estimate(self.draft, pause), replacing="fit", on_problem=self._show_problem)
 
     def _show_problem(self, problem: Problem) -> None:
@@ -208,12 +237,11 @@ class ProfilesPage(Page):
 
     async def _estimate(self, draft: tuning.ProfileDraft, pause: float) -> None:
         await asyncio.sleep(pause)
-        report = await in_thread(tuning.estimate, self.client, draft)
+        outlook = await in_thread(tuning.outlook, self.client, draft)
         self.trouble.show_problem(None)
         self.options.show_problem(None)
-        self.options.show_limit(report.fits[0].native_context_tokens)
-        self.options.largest.setEnabled(report.fits[0].verdict != "unknown")
-        self.fit.show_fit(report.fits[0], report.holders)
+        self.options.show_fit(outlook.fit)
+        self.fit.show_outlook(outlook, draft)
 
     async def _take_largest(self) -> None:
         assert self.draft
@@ -221,7 +249,10 @@ class ProfilesPage(Page):
             raise TrayError(
                 Code.VRAM_SHORT, "No context fits now.", "Close the other programs that use the card."
             )
-        self.options.set_context(tokens)
+        if tokens == self.draft.context_tokens:
+            self.options.largest.acknowledge("This is it")
+        else:
+            self.options.set_context(tokens)
 
     def _discard_edits(self, then_show: str | None = None) -> None:
         assert self.draft

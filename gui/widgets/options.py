@@ -8,8 +8,9 @@ from PySide6.QtGui import QWheelEvent
 from PySide6.QtWidgets import QLineEdit, QSlider, QWidget
 
 from engine_runner.flows.tuning import CONTEXT_STEP, LONGEST_CONTEXT, SMALLEST_CONTEXT, ProfileDraft
+from engine_runner.formats.units import whole_number_in
 from engine_runner.protocol.errors import Problem
-from engine_runner.protocol.profiles import OptionInfo, short_context
+from engine_runner.protocol.profiles import Fit, OptionInfo, short_context
 from gui.basics import Button, Picker, clear, column, label, named, set_text
 from gui.remedies import window_words
 from gui.widgets.fields import Field, Switch
@@ -42,6 +43,7 @@ class OptionEditors(QObject):
         self._line.textEdited.connect(
             lambda text: self._set(self._draft.details.context_option, self._context, text)
         )
+        self._line.editingFinished.connect(self._tidy_context)
         self.largest = Button("Largest that fits", take_largest)
         self._context: Field = Field(
             "Context", "How many tokens of a conversation the model keeps in mind.", self._line, self.largest
@@ -84,9 +86,18 @@ class OptionEditors(QObject):
     def set_context(self, tokens: int) -> None:
         self._set(self._draft.details.context_option, None, str(tokens))
 
-    def show_limit(self, native_tokens: int | None) -> None:
+    def show_fit(self, fit: Fit) -> None:
+        """A context that is left alone follows the fit, so that the one shown is the one judged."""
         with QSignalBlocker(self.slider):
-            self.slider.setMaximum((native_tokens or LONGEST_CONTEXT) // CONTEXT_STEP)
+            self.slider.setMaximum((fit.native_context_tokens or LONGEST_CONTEXT) // CONTEXT_STEP)
+        self.largest.setEnabled(fit.verdict != "unknown")
+        if self._draft.details.context_option not in self._draft.typed:
+            self._draft.expected_context = fit.context_tokens
+            self._show_context()
+
+    def field_for(self, name: str) -> Field | None:
+        """The option's editor in plain words if it has one, and else the one under Advanced."""
+        return next((field for each, field in self._fields if each == name), None)
 
     def show_problem(self, problem: Problem | None) -> bool:
         """Beside the edited option that it names, or else the last one. False if none was edited."""
@@ -144,18 +155,35 @@ class OptionEditors(QObject):
         self.edited.emit()
 
     def _show_values(self, but: Field | None = None) -> None:
-        tokens, changes = self._draft.context_tokens, self._draft.changes
+        changes = self._draft.changes
         for name, field in self._fields:
             text, editor = str(changes.get(name, self._draft.stored(name)) or ""), field.editor
-            if field is but:
+            if field is but or name == self._draft.details.context_option:
                 continue
             if isinstance(editor, Switch):
                 editor.setChecked(bool(text))
             elif isinstance(editor, Picker):
                 editor.setCurrentIndex(editor.findData(text))
             elif isinstance(editor, QLineEdit):
-                editor.setText(f"{tokens:,}" if field is self._context and tokens else text)
+                editor.setText(text)
+        self._show_context(but)
+
+    def _tidy_context(self) -> None:
+        """What was typed as 64k now reads 65,536."""
+        if self._line.isModified():
+            self._line.setModified(False)
+            self._show_context()
+
+    def _show_context(self, but: Field | None = None) -> None:
+        option, tokens = self._draft.details.context_option, self._draft.context_tokens
+        for name, field in self._fields:
+            editor = field.editor
+            if name != option or field is but or not isinstance(editor, QLineEdit):
+                continue
+            is_being_typed = editor.isModified() and whole_number_in(editor.text()) == tokens
+            if not is_being_typed:
+                editor.setText(f"{tokens:,}" if tokens else self._draft.value(option))
         with QSignalBlocker(self.slider):
             self.slider.setValue(min(tokens or 0, LONGEST_CONTEXT * 4) // CONTEXT_STEP)
-        short = short_context(tokens or 0) if self._draft.details.context_option in changes else None
+        short = short_context(tokens or 0) if option in self._draft.typed else None
         set_text(self._short, f"{short.title} {window_words(short.advice)}" if short else "")

@@ -12,10 +12,10 @@ from PySide6.QtWidgets import QAbstractButton, QApplication, QDialog
 
 import gui
 from engine_runner.protocol.errors import Problem
+from gui.dialogs.import_profile import ask_command_line
 from gui.dialogs.long_tasks import BenchDialog, CheckDialog
 from gui.messages import ask_texts, confirm, show_problem
 from gui.pages.machines import AddMachineDialog
-from gui.pages.profiles import ask_command_line
 
 KEYS = Qt.Key
 

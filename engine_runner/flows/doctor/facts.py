@@ -101,7 +101,7 @@ def gather(client: Client) -> Facts:
             facts.build = planner.setups.inspect(settings.engine, facts.caller, afresh=True)
     if facts.build and settings.model:
         with reading("setup"):
-            preview = planner.preview(settings, facts.caller)
+            preview = planner.preview(settings, facts.caller, facts.snapshot)
             facts.setup, facts.notices = preview.setup, preview.notices
             facts.fit = fit_of_a_restart(preview.setup, cards, ram)
     return facts

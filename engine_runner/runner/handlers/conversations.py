@@ -131,7 +131,8 @@ class _Handlers:
         if change.options:
             options = {TRIAL_VARIABLE: msgspec.json.encode(change.options).decode()}
             caller = structs.replace(caller, variables=caller.variables | options)
-        return (await asyncio.to_thread(self.services.planner.preview, settings, caller)).store
+        snapshot = await self.router.call(GetStatus())
+        return (await asyncio.to_thread(self.services.planner.preview, settings, caller, snapshot)).store
 
     async def _keeping_without_store(self) -> Keeping | None:
         served = (await self.router.call(GetStatus())).served

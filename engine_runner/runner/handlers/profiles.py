@@ -34,7 +34,9 @@ async def attach(router: Router, services: Services) -> AsyncIterator[None]:
         return await asyncio.to_thread(views.summaries, await configuration.load(), request.caller)
 
     async def show(request: ops.ShowProfile) -> ops.ProfileDetails:
-        return await asyncio.to_thread(views.details, await configuration.load(), request.id, request.caller)
+        settings = await configuration.load()
+        snapshot = await router.call(GetStatus())
+        return await asyncio.to_thread(views.details, settings, request.id, request.caller, snapshot)
 
     async def list_options(request: ops.ListOptions) -> tuple[ops.OptionInfo, ...]:
         return await asyncio.to_thread(views.options, await configuration.load(), request.engine)
