@@ -26,7 +26,8 @@ from PySide6.QtWidgets import (
 )
 
 from engine_runner.protocol.advice import Advice
-from gui.remedies import go_to, place_for, window_words
+from gui.remedies import Destination, go_to, place_for, window_words
+from gui.shortening import with_shorter_paths
 from gui.theme import app_icon, colours, icon, paint_icon
 
 Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
@@ -106,6 +107,11 @@ def frame(layout: QLayout, role: str = "") -> QFrame:
 
 def card(*parts: Part, spacing: int = 10, grow: int | None = None) -> QFrame:
     return frame(column(*parts, spacing=spacing, margin=16, grow=grow), "card")
+
+
+def rule() -> QFrame:
+    """A thin line between the rows of a card."""
+    return frame(row(), "rule")
 
 
 def sidebar(*parts: Part, spacing: int, margin: int, grow: int | None = None) -> QFrame:
@@ -235,7 +241,11 @@ def copy_button(text: str, source: Callable[[], str]) -> Button:
 def place_buttons(advice: Advice) -> list[Button]:
     """The button that stands for the advice's command, or none."""
     place = place_for(advice)
-    return [Button(place.button_text, partial(go_to, place.target))] if place else []
+    return [place_button(place)] if place else []
+
+
+def place_button(place: Destination) -> Button:
+    return Button(place.button_text, partial(go_to, place))
 
 
 def tabs(parent: QWidget, actions: dict[str, Callable[[], object]], role: str = "quiet") -> list[Button]:
@@ -249,7 +259,7 @@ def tabs(parent: QWidget, actions: dict[str, Callable[[], object]], role: str = 
 
 
 class OneLine(QLabel):
-    """Takes the width that is left, and ends in dots if that is too little."""
+    """Takes the width that is left. If that is too little, it shortens its paths and then ends in dots."""
 
     def __init__(self, text: str = "", role: str = "") -> None:
         super().__init__()
@@ -262,9 +272,13 @@ class OneLine(QLabel):
         super().setText(" ".join(text.split()))
 
     def paintEvent(self, event: QPaintEvent) -> None:
-        fitted = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
         with QPainter(self) as painter:
-            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, fitted)
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, self.shown_text())
+
+    def shown_text(self) -> str:
+        metrics = self.fontMetrics()
+        text = with_shorter_paths(self.text(), lambda text: metrics.horizontalAdvance(text) <= self.width())
+        return metrics.elidedText(text, Qt.TextElideMode.ElideRight, self.width())
 
 
 class Glyph(QWidget):

@@ -69,7 +69,7 @@ class MainWindow(QWidget):
         fit_on_screen(self, 1080, 760)
         shell.preferences.restore_geometry(self)
 
-    def open_page(self, name: PageName) -> Page:
+    def open_page(self, name: PageName, reveal: str = "") -> Page:
         section = section_of(name)
         self.page = self._last_pages[section] = name
         if name not in self.pages:
@@ -86,6 +86,8 @@ class MainWindow(QWidget):
             page.tools.setVisible(other == name)
         self._stack.setCurrentWidget(self.pages[name])
         self._show_snapshot(self._shell.link.snapshot)
+        if reveal:
+            self.pages[name].reveal(reveal)
         return self.pages[name]
 
     def changeEvent(self, event: QEvent) -> None:

@@ -10,12 +10,12 @@ from PySide6.QtWidgets import QApplication, QSystemTrayIcon, QWidget
 
 from engine_runner.client import Client, Snapshot, TrayError
 from engine_runner.formats.wording import describe_cut_requests
-from engine_runner.protocol.codes import Code, PageName
+from engine_runner.protocol.codes import PORT_CODES, Code, PageName
 from engine_runner.protocol.lifecycle import AnswerNow, ChangeSettings, PauseEngine, SleepEngine
 from engine_runner.system import memory
 from gui.background import Tasks, in_thread
 from gui.preferences import Preferences
-from gui.remedies import Target, wishes
+from gui.remedies import Destination, wishes
 from gui.runner_link import RunnerLink
 from gui.theme import Appearance, Theme, app_icon
 
@@ -24,7 +24,8 @@ MakeWindow = Callable[["Shell", WindowName], QWidget]
 
 
 class Shell(QObject):
-    page_wanted = Signal(str)
+    page_wanted = Signal(str, str)
+    """A page, and the setting or option to bring into view on it, if any."""
     done = Signal(str)
     """An action with no window of its own has worked."""
     copied = Signal(str)
@@ -48,10 +49,10 @@ class Shell(QObject):
     def active_window(self) -> QWidget | None:
         return self._app.activeWindow()
 
-    def open_window(self, page: PageName | None = None) -> QWidget:
+    def open_window(self, page: PageName | None = None, reveal: str = "") -> QWidget:
         window = self._raise("main")
         if page:
-            self.page_wanted.emit(page)
+            self.page_wanted.emit(page, reveal)
         return window
 
     def open_wizard(self) -> QWidget:
@@ -94,12 +95,8 @@ class Shell(QObject):
         force = self.link.snapshot.state == "stopping"
         self.tasks.start(self._engine_call(lambda: self._client.stop(force=force)))
 
-    def use_profile(self, profile: str, context_tokens: int | None) -> None:
-        from gui.switching import switch_profile
-
-        self.tasks.start(
-            self._take_effect(switch_profile(self.active_window(), self.link, profile, context_tokens))
-        )
+    def use_thinking(self, level: str | None) -> None:
+        self.tasks.start(self.link.call(ChangeSettings({"thinking": level})))
 
     def use_model(self, model: str) -> None:
         from gui.switching import switch_model
@@ -175,14 +172,23 @@ class Shell(QObject):
             )
             self.done.emit(f"The engine pauses whenever {program} runs.")
 
-    def _grant(self, wish: Target) -> None:
+    def _grant(self, place: Destination) -> None:
         actions: dict[str, Callable[[], object]] = {
             "wizard": self.open_wizard,
             "start": self.start,
             "stop": self.stop,
             "restart": self.restart,
+            "port": lambda: self.tasks.start(self._take_port(int(place.detail))),
         }
-        actions.get(wish, partial(self.open_window, cast(PageName, wish)))()
+        actions.get(place.target, partial(self.open_window, cast(PageName, place.target), place.detail))()
+
+    async def _take_port(self, port: int) -> None:
+        """An engine that only the taken port kept from serving then answers the next request."""
+        error = self.link.snapshot.error
+        was_kept_back = error and error.code in PORT_CODES and self.link.snapshot.state == "failed"
+        await self.link.call(ChangeSettings({"port": port}))
+        if was_kept_back and self.link.snapshot.machine.capabilities.supervises:
+            await self.link.call(SleepEngine(only_if_stopped=True))
 
     async def _copy_omp_config(self) -> None:
         from gui.clipboard import copy_omp_config

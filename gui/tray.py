@@ -9,7 +9,7 @@ from engine_runner.protocol.advice import Advice
 from engine_runner.protocol.codes import PageName, remedy_page
 from engine_runner.protocol.setup import ApplySetup
 from engine_runner.protocol.snapshot import Snapshot
-from gui.remedies import window_words
+from gui.remedies import place_of_code, window_words
 from gui.shell import Shell
 from gui.state_icons import Look, state_icon
 from gui.summary import inert, look_of, tooltip
@@ -24,13 +24,18 @@ class Alert:
     hint: Advice
     page: PageName | None
     """None stands for the set-up wizard."""
+    setting: str = ""
+
+    @classmethod
+    def about(cls, code: str, title: str, hint: Advice) -> "Alert":
+        return cls(title, hint, remedy_page(code), place_of_code(code).detail)
 
 
 def new_alerts(before: Snapshot | None, now: Snapshot) -> list[Alert]:
     """The gravest first. Nothing is said twice, and nothing that has gone well."""
     alerts = []
     if now.error and (before is None or now.error != before.error):
-        alerts.append(Alert(now.error.title, now.error.advice, remedy_page(now.error.code)))
+        alerts.append(Alert.about(now.error.code, now.error.title, now.error.advice))
     if before is None:
         return alerts
     for job in now.jobs:
@@ -39,7 +44,7 @@ def new_alerts(before: Snapshot | None, now: Snapshot) -> list[Alert]:
             alerts.append(Alert(job.error.title, job.error.advice, page))
     said = {notice.code for notice in before.notices}
     warnings = (notice for notice in now.notices if notice.level == "warning" and notice.code not in said)
-    return alerts + [Alert(notice.title, notice.advice, remedy_page(notice.code)) for notice in warnings]
+    return alerts + [Alert.about(notice.code, notice.title, notice.advice) for notice in warnings]
 
 
 class Tray(QObject):
@@ -104,7 +109,7 @@ class Tray(QObject):
 
     def _open_remedy(self) -> None:
         if self._alert and self._alert.page:
-            self._shell.open_window(self._alert.page)
+            self._shell.open_window(self._alert.page, self._alert.setting)
         elif self._alert:
             self._shell.open_wizard()
 

@@ -414,7 +414,7 @@
 - code: queue_timeout
   match: 'request.queue.timeout'
   title: A request waited too long for its turn.
-  cause: More were sent than the profile runs at once, often because of compaction.
+  cause: More were sent than the profile runs at once, often while an agent sums up a long conversation.
   action: If nothing was running, restart the engine and upgrade it. Otherwise connect Oh My Pi, which limits them.
   command: omp connect
   request: true
@@ -433,7 +433,7 @@
 - code: prompt_too_long
   match: 'context.length.exceeded|exceed_context_size_error|exceeds the available context size'
   title: A prompt was longer than the context.
-  cause: Oh My Pi compacts and carries on; other clients may not.
+  cause: Oh My Pi shortens the conversation to a summary and carries on; other clients may not.
   action: Pick a profile with a longer context, or give the client the engine's present one.
   command: status
   request: true

@@ -79,6 +79,9 @@ class Page(QWidget):
     async def load(self) -> None:
         """Fetch what it does not."""
 
+    def reveal(self, name: str) -> None:
+        """Bring the setting or option of that name into view."""
+
     def reload(self) -> None:
         self.trouble.show_problem(None)
         if self.link.connected or not self.needs_runner:

@@ -20,6 +20,7 @@ from gui.basics import (
     label,
     named,
     row,
+    rule,
 )
 from gui.dialogs.connect import ConnectDialog
 from gui.messages import outcome
@@ -39,10 +40,19 @@ class ConnectPage(Page):
     async def load(self) -> None:
         agents = await in_thread(list_agents, self.client)
         clear(self._agents)
-        for agent in sorted(agents, key=lambda agent: not (agent.program or agent.name == "omp")):
-            buttons = [named(button, f"{button.text()} {agent.title}") for button in self._buttons(agent)]
-            heading = row(label(agent.title, "heading"), STRETCH, *buttons, spacing=6)
-            self._agents.addWidget(card(heading, _status(agent), spacing=8))
+        absent = [agent for agent in agents if _is_absent(agent)]
+        for agent in agents:
+            if agent not in absent:
+                self._agents.addWidget(card(self._line(agent, "heading"), _status(agent), spacing=8))
+        if absent:
+            about = label("You can connect one now, and install it later.", "muted")
+            heading = row(label("Not installed", "heading"), about, STRETCH, spacing=12)
+            lines = [part for agent in absent for part in (rule(), self._line(agent))]
+            self._agents.addWidget(card(heading, *lines, spacing=7))
+
+    def _line(self, agent: AgentEntry, role: str = "") -> QBoxLayout:
+        buttons = [named(button, f"{button.text()} {agent.title}") for button in self._buttons(agent)]
+        return row(label(agent.title, role), STRETCH, *buttons, spacing=6)
 
     def _buttons(self, agent: AgentEntry) -> list[Button]:
         state, buttons = agent.connection.state, []
@@ -52,11 +62,11 @@ class ConnectPage(Page):
                 Button("Check…", partial(self._open_check, agent)),
             ]
         elif agent.name == "omp":
-            buttons.append(self.action("Install", partial(self.perform, InstallOmp())))
+            buttons.append(self.action("Install", partial(self.perform, InstallOmp()), "primary"))
         if agent.connection.choices:
             buttons.append(self.action("Disconnect", partial(self._disconnect, agent.name)))
         text = {"connected": "Options…", "drifted": "Connect again…"}.get(state, "Connect…")
-        is_next_step = state != "connected" and (agent.program or agent.name == "omp")
+        is_next_step = state != "connected" and agent.program
         return [
             *buttons,
             self.action(text, partial(self._connect, agent.name), "primary" if is_next_step else ""),
@@ -88,6 +98,11 @@ class ConnectPage(Page):
         from gui.dialogs.long_tasks import CheckDialog
 
         CheckDialog(self, self.client, agent.name).open()
+
+
+def _is_absent(agent: AgentEntry) -> bool:
+    """Whether there is nothing to say of it but its name: it is neither installed, connected nor seen."""
+    return not (agent.program or agent.connection.choices or agent.connection.drift or agent.last_seen)
 
 
 def _status(agent: AgentEntry) -> QBoxLayout:

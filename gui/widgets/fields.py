@@ -1,13 +1,16 @@
 """The parts of a form: a switch, a setting with its explanation and its error, and a fold."""
 
-from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QCheckBox, QWidget
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import QCheckBox, QFrame, QScrollArea, QWidget
 
 from engine_runner.protocol.errors import Problem
-from gui.basics import STRETCH, Button, Part, column, frame, label, named, row, set_text
-from gui.remedies import window_words
+from gui.basics import STRETCH, Button, Part, clear, column, frame, label, named, place_button, row, set_text
+from gui.remedies import place_for, window_words
 
 _EDITOR_WIDTH = 190
+_POINTED_OUT_MS = 2500
+_LAID_OUT_MS = 50
+"""By then a page that has just opened has placed its parts."""
 
 
 class Switch(QCheckBox):
@@ -25,11 +28,42 @@ class Field(QWidget):
         self.error = label(role="problem", wrap=True)
         self.error.hide()
         editor.setFixedWidth(76 if isinstance(editor, Switch) else _EDITOR_WIDTH)
-        texts = column(label(title, "strong", wrap=True), label(explanation, "muted", wrap=True), spacing=1)
-        self.setLayout(column(row(texts, *beside, editor, spacing=12, grow=0), self.error, spacing=4))
+        self._explanation = label(explanation, "muted", wrap=True)
+        texts = column(label(title, "strong", wrap=True), self._explanation, spacing=1)
+        self._remedies = row()
+        self.below = column(row(self.error, self._remedies, spacing=0, grow=0), spacing=4)
+        """For what stands under the setting, across its whole width."""
+        self.setLayout(column(row(texts, *beside, editor, spacing=12, grow=0), self.below, spacing=4))
+
+    def explain(self, explanation: str) -> None:
+        self._explanation.setText(explanation)
+        self.editor.setAccessibleDescription(explanation)
+
+    def point_out(self) -> None:
+        """Scroll to it, give it the focus and tint it for a moment, as where a link lands."""
+        QTimer.singleShot(_LAID_OUT_MS, self, self._come_into_view)
+
+    def _come_into_view(self) -> None:
+        for area in self.window().findChildren(QScrollArea):
+            if area.isAncestorOf(self):
+                centre = self.mapTo(area.viewport(), self.rect().center()).y()
+                bar = area.verticalScrollBar()
+                bar.setValue(bar.value() + centre - area.viewport().height() // 2)
+        self.editor.setFocus()
+        tint = QFrame(self.parentWidget())
+        tint.setProperty("role", "chosen")
+        tint.setGeometry(self.geometry().adjusted(-8, -6, 8, 6))
+        tint.lower()
+        tint.show()
+        QTimer.singleShot(_POINTED_OUT_MS, tint, tint.deleteLater)
 
     def show_problem(self, problem: Problem | None) -> None:
         set_text(self.error, f"{problem.title} {window_words(problem.advice)}" if problem else "")
+        clear(self._remedies)
+        if problem and (place := place_for(problem.advice)) and place.target == "port":
+            button = place_button(place)
+            button.clicked.connect(lambda: self.show_problem(None))
+            self._remedies.addWidget(button)
 
 
 class Fold(QWidget):

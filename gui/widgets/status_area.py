@@ -9,7 +9,7 @@ from PySide6.QtGui import QDesktopServices
 from PySide6.QtWidgets import QWidget
 
 from engine_runner.protocol.advice import Advice
-from engine_runner.protocol.codes import Code, PageName, remedy_page
+from engine_runner.protocol.codes import MEMORY_NOTICES, Code, PageName, remedy_page
 from engine_runner.protocol.lifecycle import DismissNotice
 from engine_runner.protocol.snapshot import UNNAMED_PROGRAM, Notice, Snapshot
 from gui.basics import (
@@ -28,7 +28,7 @@ from gui.basics import (
     scrolled,
 )
 from gui.messages import Dialog
-from gui.remedies import go_to, page_place, place_for, window_words
+from gui.remedies import go_to, place_for, place_of_code, window_words
 from gui.sections import section_of
 from gui.shell import Shell
 from gui.widgets.banner import Remedy, banner
@@ -146,14 +146,19 @@ def _concerns(notice: Notice, page: PageName) -> bool:
     home = remedy_page(notice.code)
     if notice.code in (Code.SETTINGS_MISTAKE, Code.ENGINE_UPDATE):
         return page != "engines" or notice.code != Code.ENGINE_UPDATE  # that page has its own word on it
+    if notice.code in MEMORY_NOTICES and page == "profiles":
+        return False  # that page has its own word on them
     is_of_the_engine = home in _ABOUT_THE_ENGINE or notice.code == Code.STEPPED_DOWN
     return section_of(home) == section_of(page) or (page == "performance" and is_of_the_engine)
 
 
 def _remedy(code: str, hint: Advice, page: PageName) -> Remedy | None:
-    places = (place_for(hint), page_place(remedy_page(code)))
-    place = next((place for place in places if place and place.target != page), None)
-    return (place.button_text, partial(go_to, place.target)) if place else None
+    """A button that leads somewhere: to another page, or to one setting on this one."""
+    advised, own = place_for(hint), place_of_code(code)
+    if advised and advised.target == own.target and not advised.detail:
+        advised = own
+    place = next((each for each in (advised, own) if each and (each.target != page or each.detail)), None)
+    return (place.button_text, partial(go_to, place)) if place else None
 
 
 def _clock(message: _Message) -> str:

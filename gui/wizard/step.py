@@ -1,6 +1,5 @@
 """What the wizard's steps have in common."""
 
-import contextlib
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,17 +8,17 @@ from typing import Any, ClassVar
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
-from engine_runner.client import Client, TrayError
+from engine_runner.client import Client
 from engine_runner.flows.setup import describe_switch, next_lane
-from engine_runner.protocol.codes import KEYRING_CODES, PORT_CODES, Code
+from engine_runner.protocol.codes import KEYRING_CODES, Code
 from engine_runner.protocol.errors import Problem
 from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.setup import SetupChoice, Survey
 from engine_runner.protocol.snapshot import Snapshot
-from engine_runner.system.ports import listen
 from gui.background import Tasks, in_thread
 from gui.basics import Button, Part, clear, column, label, scrolled
 from gui.messages import choose_engine_side_path
+from gui.remedies import place_for
 from gui.runner_link import RunnerLink
 from gui.shell import Shell
 from gui.summary import menu_text
@@ -31,8 +30,8 @@ Fix = Callable[[], Coroutine[Any, Any, bool]]
 
 def remedies_for(problem: Problem, parent: QWidget, link: RunnerLink) -> list[tuple[str, Fix]]:
     client = link.client
-    if problem.code in PORT_CODES:
-        return [("Use another port", partial(_use_another_port, client))]
+    if (place := place_for(problem.advice)) and place.target == "port":
+        return [(place.button_text, partial(_take_port, link, int(place.detail)))]
     if problem.code in KEYRING_CODES:
         return [("Keep the token in a file", partial(_keep_token_in_a_file, client))]
     if problem.code in (Code.DISK_FULL, Code.PATH_NOT_ASCII):
@@ -49,18 +48,9 @@ async def choose_models_folder(parent: QWidget, link: RunnerLink) -> bool:
     return folder is not None
 
 
-async def _use_another_port(client: Client) -> bool:
-    await in_thread(client.call, ChangeSettings({"port": await in_thread(_next_free_port, client)}))
+async def _take_port(link: RunnerLink, port: int) -> bool:
+    await link.call(ChangeSettings({"port": port}))
     return True
-
-
-def _next_free_port(client: Client) -> int:
-    """Near the present one: a port that the system picks may be another program's after a reboot."""
-    present = client.settings().port
-    for port in (*range(present + 1, 65536), *range(1024, present)):
-        with contextlib.suppress(TrayError), listen(port):
-            return int(port)
-    return present
 
 
 async def _keep_token_in_a_file(client: Client) -> bool:

@@ -39,8 +39,8 @@ def test_the_window_has_a_button_where_the_terminal_has_the_command(show, qtbot)
     texts, buttons = show(ANOTHER_PORT)
     assert texts == ["Taken.", "Choose another."]
     with qtbot.waitSignal(wishes().made) as wish:
-        buttons["Open Settings"].click()
-    assert wish.args == ["settings"]
+        buttons["Open the setting"].click()
+    assert [(place.target, place.detail) for place in wish.args] == [("settings", "port")]
 
 
 def test_a_command_that_can_only_be_typed_is_shown(show):

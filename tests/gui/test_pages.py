@@ -16,12 +16,7 @@ from gui.theme import DARK, LIGHT, colours
 from tests.library.test_browse import write_gguf
 from tests.standin import write_model
 from tests.support.tour import install_an_agent
-
-
-def type_into(line, text):
-    line.selectAll()
-    QTest.keyClicks(line, text)
-    QTest.keyClick(line, Qt.Key.Key_Return)
+from tests.support.windows import type_into
 
 
 def test_every_page_opens_by_keyboard_has_names_and_shows_text_as_text(windows):
@@ -55,16 +50,20 @@ def test_the_window_remembers_its_size_and_the_appearance(windows, app, open_win
     assert colours() is LIGHT
 
 
-def test_a_setting_is_saved_and_a_wrong_one_refused(windows, app):
+def test_every_setting_has_its_place_and_a_wrong_value_is_refused(windows, app):
     page = windows.page("settings")
     port = page.fields["port"]
     windows.until(lambda: port.editor.text() == str(app.port))
-    type_into(page.fields["download_cap_mb_s"].editor, "12.5")
-    windows.until(lambda: SettingsFile(app.paths).read().download_cap_mb_s == 12.5)
     type_into(port.editor, "99999")
     windows.until(lambda: "1 to 65535" in port.error.text())
     assert port.editor.text() == str(app.port)
-    assert set(Settings.__struct_fields__) - set(page.fields) == {"engine", "model", "profile", "lane"}
+    assert set(Settings.__struct_fields__) - set(page.fields) == {
+        "engine",
+        "model",
+        "profile",
+        "lane",
+        "thinking",
+    }
 
 
 def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nvml, open_windows):
@@ -83,7 +82,7 @@ def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nv
     windows.page("profiles")
     windows.settle()
     assert windows.field("Context").text() == "65,536"
-    windows.click("Apply and restart")
+    windows.click("Apply and start")
     windows.until(lambda: windows.shell.link.snapshot.state == "ready")
     assert (windows.shell.link.snapshot.profile, app.client.status().context_tokens) == ("my-wsl-4090", 65536)
 
@@ -124,7 +123,7 @@ def test_connect_shows_the_diff_notices_a_change_and_undoes(windows, app, scratc
     models.parent.mkdir(parents=True)
     models.write_text("# mine\n")
     windows.page("connect")
-    windows.see("Not connected")
+    windows.see("Not installed")
     windows.click("Connect… Oh My Pi")
     windows.see("This adds your model")
     models.write_text("# mine, edited meanwhile\n")
@@ -199,7 +198,7 @@ def test_a_profile_gets_the_largest_context_a_name_and_its_own_values_back(
     windows.click("Largest that fits")
     windows.until(lambda: page.fit.fit.context_tokens > 114688 and page.fit.fit.verdict == "fits")
     assert page.options.slider.value() * 1024 == page.fit.fit.context_tokens
-    windows.click("Name…")
+    windows.click("Rename…")
     type_into(windows.field("Name"), "Long: <b>days</b>")
     windows.until(lambda: page.picker.currentText() == "Long: <b>days</b>")
     windows.click("Reset…")

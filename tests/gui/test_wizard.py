@@ -157,7 +157,7 @@ def test_a_busy_port_offers_another(app, catalogue, open_windows):
         windows = open_windows()
         to_the_download(windows)
         windows.see(f"Port {app.port} is in use")
-        windows.click("Use another port")
+        windows.click(windows.see("Use port "))
         windows.see("It works")
     assert SettingsFile(app.paths).read().port != app.port
 

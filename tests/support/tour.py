@@ -21,10 +21,10 @@ _DIALOGS = {
     "history": ("Clear",),
     "library": ("Add an address…",),
     "engines": ("Install…",),
-    "profiles": ("Name…", "Import…"),
+    "profiles": ("Rename…", "Import…"),
     "connect": ("Connect… Oh My Pi", "Connect… Codex", "Check… Oh My Pi"),
     "clients": ("Replace token…",),
-    "settings": ("Pick…",),
+    "settings": ("Add a program…", "Repairs"),
     "machines": ("Add…",),
 }
 

@@ -15,6 +15,22 @@ from gui.tray import Tray
 from tests.support.waiting import PATIENCE, wait_until
 
 
+def type_into(line, text):
+    line.setFocus()
+    line.selectAll()
+    QTest.keyClicks(line, text)
+    QTest.keyClick(line, Qt.Key.Key_Return)
+
+
+def choose(picker, text):
+    """Open a combo box and take the choice with this text."""
+    index = picker.findText(text)
+    assert index >= 0, [picker.itemText(at) for at in range(picker.count())]
+    picker.showPopup()
+    picker.view().setCurrentIndex(picker.model().index(index, 0))
+    QTest.keyClick(picker.view(), Qt.Key.Key_Return)
+
+
 class _Faults(logging.Handler):
     def __init__(self):
         super().__init__(logging.ERROR)
