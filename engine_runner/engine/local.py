@@ -115,7 +115,8 @@ class Engine:
 
     @asynccontextmanager
     async def acquire(self) -> AsyncIterator[Lease]:
-        await self._wait_until_ready()
+        if self.state.phase != "ready":
+            await self._wait_until_ready()
         with self._watched(saves=True) as (lease, watch):
             self.supervisor.post(Leased(1))
             try:

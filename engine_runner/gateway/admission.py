@@ -1,7 +1,6 @@
 """What the gateway lets in: which callers, which routes, and how much of a body."""
 
 import asyncio
-import io
 import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -30,8 +29,8 @@ def is_foreign(request: web.BaseRequest, allowed: Collection[str] = ()) -> bool:
 
     A browser sends Origin, and DNS rebinding shows in Host. A tunnel may change the port.
     """
-    host, listed = request.headers.get("Host", "").lower(), _listed(allowed)
-    is_ours = _LOOPBACK_HOST.fullmatch(host) or listed & {host, host.rpartition(":")[0]}
+    host = request.headers.get("Host", "").lower()
+    is_ours = _LOOPBACK_HOST.fullmatch(host) or _listed(allowed) & {host, host.rpartition(":")[0]}
     return not is_ours or ("Origin" in request.headers and not browser_headers(request, allowed))
 
 
@@ -86,12 +85,15 @@ _ROUTES = (
     MODELS,
     MODEL,
 )
+_PATTERNS = [(route, re.compile(route.pattern, re.ASCII)) for route in _ROUTES]
 
 
 def find_route(method: str, raw_path: str) -> Route | None:
     """The route for the path exactly as it was sent, so that no escape or dot segment can reach another."""
-    matches = (r for r in _ROUTES if method in r.methods and re.fullmatch(r.pattern, raw_path, re.ASCII))
-    return next(matches, None)
+    for route, pattern in _PATTERNS:
+        if method in route.methods and pattern.fullmatch(raw_path):
+            return route
+    return None
 
 
 # Request bodies are held whole, so that a request can wait for the engine. These are the limits.
@@ -119,15 +121,17 @@ class HeldBodies:
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 request.writer.output_size = 0  # or aiohttp takes the reply for begun
-            body = io.BytesIO()
+            pieces = []
             while piece := await _next_piece(request):
                 size += len(piece)
                 more = max(0, size * _COPIES - held)  # it is chunked or compressed
                 self._bytes += more
                 held += more
                 self._check(size)
-                body.write(piece)
-            yield body.getvalue()
+                pieces.append(piece)
+            body = b"".join(pieces)
+            pieces.clear()
+            yield body
         finally:
             self._requests -= 1
             self._bytes -= held
@@ -145,6 +149,8 @@ class HeldBodies:
 
 async def _next_piece(request: web.BaseRequest) -> bytes:
     try:
+        if request.content.is_eof():  # all of it has come, so there is nothing to time
+            return request.content.read_nowait()
         async with asyncio.timeout(_UPLOAD_SILENCE_SECONDS):
             return await request.content.readany()
     except TimeoutError:

@@ -76,6 +76,8 @@ class Body(Struct):
     response_format: Raw = NOTHING
     text: Raw = NOTHING
     store: Raw = NOTHING
+    stop: Raw = NOTHING
+    stop_sequences: Raw = NOTHING
     own_field: Raw = msgspec.field(name=OWN_FIELD, default=Raw())
 
 

@@ -1,6 +1,6 @@
 """resources/errors.yaml: the status, code and words that each agent acts on in an error."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from msgspec import Struct
 
@@ -47,6 +47,7 @@ def wordings() -> Wordings:
     return load_resource("errors.yaml", Wordings)
 
 
+@lru_cache(maxsize=32)
 def dialect_of(client: str) -> Dialect:
     """`client` is a name such as codex_exec. A known name must be its whole first word."""
     name = client.lower()

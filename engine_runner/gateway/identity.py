@@ -6,8 +6,7 @@ it came, so that a long one is not decoded for the sake of one line.
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import get_args
 from urllib.parse import unquote
 
@@ -18,7 +17,7 @@ from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE, decoded, field_at
 from engine_runner.protocol.identity import Identity, StatedKind
 
-_OWN_HEADER = "x-ninfer-tray-"
+_OWN_HEADERS = {name: f"x-ninfer-tray-{name}" for name in ("session", "kind", "project")}
 _UNFILLED_SESSION = "${session_id}"
 """Qwen Code 0.15 sends the placeholder in our header as it is, for every conversation."""
 _LONGEST_SESSION = 256
@@ -26,8 +25,7 @@ _LONGEST_FOLDER = 1024
 _JSON_TEXT = re.compile(rb'(?:[^"\\]|\\.)*', re.DOTALL)
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     """The parts of a request that can tell who sent it. The bytes are JSON, as they came."""
 
     client: str
@@ -67,36 +65,48 @@ def _agents() -> dict[str, _Agent]:
 def identify(evidence: Evidence) -> Identity:
     """What our own extension says of the request, and for the rest what the agent itself says."""
     headers = {name.lower(): value for name, value in evidence.headers.items()}
-    own = decoded(evidence.own_field)
     theirs = _in_the_agents_words(evidence, headers)
+    if not evidence.own_field and headers.keys().isdisjoint(_OWN_HEADERS.values()):
+        return theirs
+    own = decoded(evidence.own_field)
 
     def stated(name: str) -> object:
-        return field_at(own, name) or unquote(headers.get(_OWN_HEADER + name, ""))
+        return field_at(own, name) or unquote(headers.get(_OWN_HEADERS[name], ""))
 
+    kind = stated("kind")
     return Identity(
         agent=theirs.agent,
         session=_one_line(stated("session"), _LONGEST_SESSION) or theirs.session,
-        kind=next((kind for kind in get_args(StatedKind) if kind == stated("kind")), theirs.kind),
+        kind=next((each for each in get_args(StatedKind) if each == kind), theirs.kind),
         project=_one_line(stated("project"), _LONGEST_FOLDER) or theirs.project,
         opening=field_at(own, "opening") is True,
     )
 
 
-def _in_the_agents_words(evidence: Evidence, headers: Mapping[str, str]) -> Identity:
-    product = re.split(r"[_ /]", evidence.client.lower())[0]
+@lru_cache(maxsize=32)
+def _agent_named_by(client: str) -> str | None:
+    product = re.split(r"[_ /]", client.lower())[0]
     for name, agent in _agents().items():
         if product == agent.client or product.startswith(f"{agent.client}-"):
-            rule = next((rule for rule in agent.kinds if _fits(rule, evidence, headers)), None)
-            # Some agents send the parent's id with a sub-agent's requests.
-            session_header = rule.session if rule and rule.kind == "sub_agent" else agent.session
-            session = _one_line(headers.get(session_header or ""), _LONGEST_SESSION)
-            return Identity(
-                agent=name,
-                session=None if session == _UNFILLED_SESSION else session,
-                kind=rule.kind if rule else agent.otherwise,
-                project=_project(agent, evidence),
-            )
-    return Identity()
+            return name
+    return None
+
+
+def _in_the_agents_words(evidence: Evidence, headers: Mapping[str, str]) -> Identity:
+    name = _agent_named_by(evidence.client)
+    if name is None:
+        return Identity()
+    agent = _agents()[name]
+    rule = next((rule for rule in agent.kinds if _fits(rule, evidence, headers)), None)
+    # Some agents send the parent's id with a sub-agent's requests.
+    session_header = rule.session if rule and rule.kind == "sub_agent" else agent.session
+    session = _one_line(headers.get(session_header or ""), _LONGEST_SESSION)
+    return Identity(
+        agent=name,
+        session=None if session == _UNFILLED_SESSION else session,
+        kind=rule.kind if rule else agent.otherwise,
+        project=_project(agent, evidence),
+    )
 
 
 def _fits(rule: _KindRule, evidence: Evidence, headers: Mapping[str, str]) -> bool:

@@ -3,11 +3,11 @@
 import contextlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import replace
 
 from engine_runner.catalogue.resource import load_resource
 from engine_runner.formats.json_values import UNREADABLE
@@ -28,6 +28,7 @@ _WORTH_CACHING_BYTES = 4096
 _read_body = msgspec.json.Decoder(Body).decode
 
 
+@lru_cache(maxsize=32)
 def client_name(user_agent: str) -> str:
     """The first product of a User-Agent header, without its version."""
     product = "".join(filter(str.isprintable, user_agent[:200])).strip().partition(" ")[0]
@@ -39,6 +40,8 @@ def read_request(
     headers: Mapping[str, str],
     body: bytes,
     *,
+    method: str = "POST",
+    target: str = "",
     generates: bool = True,
     level: ThinkingLevel | None = None,
 ) -> Request:
@@ -47,7 +50,15 @@ def read_request(
     `level` is the user's thinking level, for a request that names none.
     """
     client = client_name(headers.get("User-Agent", ""))
-    request = Request(route=route, client=client, body=body, headers=headers, generates=generates)
+    request = Request(
+        route=route,
+        client=client,
+        method=method,
+        target=target,
+        body=body,
+        headers=headers,
+        generates=generates,
+    )
     default = NO_THINKING if level == "off" else level
     with contextlib.suppress(*UNREADABLE):
         return _with_content(request, _read_body(body), default, set())
@@ -72,6 +83,7 @@ def _with_content(request: Request, parts: Body, level: str | None, needed_repai
         model=parts.model,
         previous_response_id=parts.previous_response_id,
         reply_limit=parts.max_tokens or parts.max_completion_tokens or parts.max_output_tokens,
+        has_stop_strings=parts.stop is not NOTHING or parts.stop_sequences is not NOTHING,
         thinking=thinking,
         needed_repairs=frozenset(needed_repairs),
     )
@@ -158,9 +170,11 @@ def _aside(last: Message) -> str | None:
     opening = last.opening
     if last.role == "tool" or b'"tool_result"' in opening:  # a file that was read may quote a phrase
         return None
-    return next(
-        (kind for kind, phrases in _asides().items() if any(p.encode() in opening for p in phrases)), None
-    )
+    for kind, phrases in _asides().items():
+        for phrase in phrases:
+            if phrase.encode() in opening:
+                return kind
+    return None
 
 
 @cache

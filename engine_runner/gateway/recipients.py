@@ -29,6 +29,12 @@ class Recipient(Protocol):
         """End with this error, wherever the reply has got to. None if the reply has had its error."""
 
 
+class _HeadWithFirstPiece(web.StreamResponse):
+    """Sends its head in one packet with the first piece, as aiohttp's whole responses do."""
+
+    _send_headers_immediately = False
+
+
 class HttpClient:
     """The client at the other end of a connection. Once its turn has ended, `response` is what it got."""
 
@@ -67,7 +73,8 @@ class HttpClient:
         try:
             if self.response is None:
                 headers = {**head.headers, **self._extra_headers}
-                self.response = web.StreamResponse(status=head.status, headers=headers)
+                kind = _HeadWithFirstPiece if piece else web.StreamResponse
+                self.response = kind(status=head.status, headers=headers)
                 if not head.is_stream:
                     self.response.content_length = length
                 await self.response.prepare(self._connection)

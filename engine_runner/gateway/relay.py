@@ -7,22 +7,24 @@ each event is passed on at once. The relay decides nothing more, and returns how
 
 import asyncio
 import contextlib
-import io
 import re
+import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import aiohttp
+from aiohttp.http import RawResponseMessage
 from yarl import URL
 
 from engine_runner.gateway.delivery import TAIL_BYTES, Delivery, Ending, ReplyHead, TokenCounts
+from engine_runner.gateway.exchange import Exchange, Unreachable
 from engine_runner.gateway.guard import Guard
 from engine_runner.gateway.recipients import Recipient
 from engine_runner.gateway.streams import EventStream, split_events
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.findings import Findings
-from engine_runner.protocol.request import LARGE_BODY_BYTES, Request
+from engine_runner.protocol.request import Request
 from engine_runner.protocol.turn_report import Pace
 from engine_runner.system.accepting import is_our_shortage
 
@@ -31,6 +33,7 @@ _NOT_FOR_ENGINE = _HOP_BY_HOP | {
     *("authorization", "x-api-key", "proxy-authorization", "cookie", "origin"),
     *("host", "expect", "accept-encoding", "content-encoding"),
 }
+_EVENT_STREAM = "text/event-stream"
 _LONG_REPLY_BYTES = 2**14
 """A whole reply longer than this is guarded on a thread, so that other streams go on."""
 _MOST_HELD_BYTES = 16 * 2**20
@@ -46,19 +49,21 @@ class Relay:
 
     def __init__(
         self,
-        http: aiohttp.ClientSession,
+        authorities: ssl.SSLContext,
         lease: Lease,
         recipient: Recipient,
-        guard: Guard | None,
+        make_guard: Callable[[], Guard | None],
         on_progress: OnProgress,
     ) -> None:
-        self._http = http
+        self._authorities = authorities
         self._lease = lease
         self._watch = lease.watch
         self._recipient = recipient
-        self._guard = guard
+        self._make_guard = make_guard
+        self._guard: Guard | None = None
+        """Made once the engine has taken the request, so that this delays nothing."""
         self._on_progress = on_progress
-        self._reply: aiohttp.ClientResponse | None = None
+        self._exchange: Exchange | None = None
         self._head: ReplyHead | None = None
         self._stream = EventStream()
         self._has_passed_on_all = False
@@ -82,52 +87,50 @@ class Relay:
             failure.__traceback__ = None
             if is_our_shortage(failure) and not self._recipient.has_begun:
                 return self._result("unsent")
-            reached_engine = not isinstance(failure, aiohttp.ClientConnectorError)
+            reached_engine = not isinstance(failure, Unreachable)
             return replace(self._broken(), reached_engine=reached_engine)
 
     async def read_to_end(self) -> bool:
         """Read and drop the rest of an abandoned reply. Gives whether the engine finished it."""
-        if self._reply is None:
+        if not (self._exchange and self._head):
             return False
         try:
-            await self._reply.content.read()
+            await self._exchange.content.read()
         except aiohttp.ClientError:
             return False
         return True
 
     def close(self) -> None:
-        if self._reply:
-            self._reply.release()
+        if self._exchange:
+            self._exchange.close()
 
     async def _send_and_read(self, request: Request, body: bytes) -> Delivery:
         if self._watch and request.generates:
             await self._watch.generating(request)
-        reply = self._reply = await self._send(request, body)
-        head = self._head = _head_of(reply)
+        url = URL(self._lease.url + (request.target or request.route), encoded=True)
+        exchange = self._exchange = Exchange(url, self._authorities)
+        head = self._head = _head_of(await exchange.ask(request.method, self._headers_of(request), body))
         if not head.ok:
-            error = await reply.read()
+            error = await exchange.content.read()
             return replace(self._result("refused", error), error=error)
+        self._guard = self._make_guard()
         self._on_progress(head, _NO_FINDINGS)
         if request.generates and head.is_stream:
-            return await self._relay_events(reply, head)
-        return await self._relay_whole(reply, head)
+            return await self._relay_events(exchange, head)
+        return await self._relay_whole(exchange, head)
 
-    async def _send(self, request: Request, body: bytes) -> aiohttp.ClientResponse:
+    def _headers_of(self, request: Request) -> dict[str, str]:
         headers = _without(request.headers, _NOT_FOR_ENGINE)
         if self._lease.key:
             headers["Authorization"] = f"Bearer {self._lease.key}"
-        url = URL(self._lease.url + (request.target or request.route), encoded=True)
-        data = io.BytesIO(body) if len(body) > LARGE_BODY_BYTES else body or None
-        return await self._http.request(
-            request.method, url, headers=headers, data=data, allow_redirects=False
-        )
+        return headers
 
-    async def _relay_events(self, reply: aiohttp.ClientResponse, head: ReplyHead) -> Delivery:
+    async def _relay_events(self, exchange: Exchange, head: ReplyHead) -> Delivery:
         stream = self._stream
         held = b""
         if self._watch is None:  # nobody here could send it again, so nothing is held back
             await self._pass_on(head, b"")
-        while piece := await self._next_piece(reply):
+        while piece := await self._next_piece(exchange):
             events = stream.feed(piece)
             if self.pace and stream.begun and events:
                 self.pace = self.pace.with_output(time.time(), len(split_events(events)))
@@ -138,7 +141,7 @@ class Relay:
             if stream.error is None:
                 self._tell_watchdog(is_whole=stream.finished)
             if self._guard and self._guard.has_cut:
-                reply.close()
+                exchange.close()
                 return self._result("answered", held)
             if held:
                 await self._pass_on(head, held)
@@ -159,10 +162,10 @@ class Relay:
         """
         return self.pace is not None and _FINISH_THEN_USAGE.search(self._tail) is not None
 
-    async def _next_piece(self, reply: aiohttp.ClientResponse) -> bytes:
+    async def _next_piece(self, exchange: Exchange) -> bytes:
         """The next bytes of a stream, or none at its end. A break after the final event is such an end."""
         try:
-            return await reply.content.readany()
+            return await exchange.content.readany()
         except aiohttp.ClientError as failure:
             if not self._stream.finished:
                 raise
@@ -179,9 +182,9 @@ class Relay:
         self._on_progress(head, self._guard.findings)
         return passed
 
-    async def _relay_whole(self, reply: aiohttp.ClientResponse, head: ReplyHead) -> Delivery:
+    async def _relay_whole(self, exchange: Exchange, head: ReplyHead) -> Delivery:
         held = bytearray()
-        while piece := await reply.content.readany():
+        while piece := await exchange.content.readany():
             held += piece
             if self._recipient.has_begun or len(held) > _MOST_HELD_BYTES:
                 await self._pass_on(head, bytes(held))
@@ -246,13 +249,15 @@ class Relay:
         return Delivery(ending, self._head, rest, findings=findings, counts=TokenCounts.in_tail(tail))
 
 
-def _head_of(reply: aiohttp.ClientResponse) -> ReplyHead:
+def _head_of(reply: RawResponseMessage) -> ReplyHead:
+    headers = reply.headers
+    length = headers.get("Content-Length")
     return ReplyHead(
-        status=reply.status,
-        headers=_without(reply.headers, _HOP_BY_HOP),
-        is_stream=reply.ok and reply.content_type == "text/event-stream",
-        length=reply.content_length,
-        engine_id=reply.headers.get("x-request-id") or reply.headers.get("request-id"),
+        status=reply.code,
+        headers=_without(headers, _HOP_BY_HOP),
+        is_stream=reply.code < 400 and headers.get("Content-Type", "").lower().startswith(_EVENT_STREAM),
+        length=int(length) if length else None,
+        engine_id=headers.get("x-request-id") or headers.get("request-id"),
     )
 
 
@@ -260,5 +265,5 @@ def _without(headers: Mapping[str, str], names: set[str]) -> dict[str, str]:
     return {
         name: value
         for name, value in headers.items()
-        if name.lower() not in names and not name.lower().startswith("access-control-")
+        if (lower := name.lower()) not in names and not lower.startswith("access-control-")
     }

@@ -3,7 +3,6 @@
 import asyncio
 import hmac
 from collections.abc import Awaitable, Callable, Collection
-from dataclasses import replace
 from functools import partial
 
 from aiohttp import web
@@ -111,11 +110,12 @@ class Gateway:
             connection.path,
             connection.headers,
             body,
+            method=connection.method,
+            target=connection.rel_url.raw_path_qs,
             generates=route.generates,
             level=settings.thinking,
         )
         request = await asyncio.to_thread(read) if len(body) > LARGE_BODY_BYTES else read()
-        request = replace(request, method=connection.method, target=connection.rel_url.raw_path_qs)
         client = HttpClient(connection, browser_headers(connection, settings.allow_from), request.client)
         await self._answer(request, client)
         assert client.response is not None

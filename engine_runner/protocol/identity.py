@@ -1,7 +1,8 @@
 """`Identity`: what a client says of a request's conversation, as opposed to what the app guesses."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 StatedKind = Literal["main", "side", "sub_agent"]
 
@@ -9,8 +10,7 @@ OWN_FIELD = "ninfer_tray"
 """The field of a request's body in which our extensions name its conversation. No engine gets it."""
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(Struct, frozen=True):
     """Each part is None where the client does not say."""
 
     agent: str | None = None

@@ -1,8 +1,10 @@
 """`Request`: what the gateway knows of one request. It is read once, and never changes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from engine_runner.protocol.history import OWN_CLIENT
 from engine_runner.protocol.identity import Identity
@@ -32,8 +34,7 @@ LARGE_BODY_BYTES = 2**20
 """Work on a body above this size is done on a thread, or it would hold up the other streams."""
 
 
-@dataclass(frozen=True)
-class Prompt:
+class Prompt(Struct, frozen=True):
     """A checksum of each part, which tells what has changed and is the same after a restart of the app."""
 
     effort: int
@@ -47,7 +48,7 @@ class Prompt:
     ends_with_user: bool = False
     aside: str | None = None
     """What its last message says that it is for, where that is no turn of the conversation."""
-    identity: Identity = field(default_factory=Identity)
+    identity: Identity = Identity()
     replies: frozenset[int] = frozenset()
     """The places in `messages` of the model's replies."""
     thoughts: frozenset[int] = frozenset()
@@ -80,8 +81,7 @@ class Prompt:
         return replace(self, messages=(*earlier, *self.messages), has_replies=True)
 
 
-@dataclass(frozen=True, kw_only=True)
-class AskedThinking:
+class AskedThinking(Struct, frozen=True, kw_only=True):
     """What a request says about thinking, in whichever fields its API has for that."""
 
     level: str | None = None
@@ -100,8 +100,7 @@ class AskedThinking:
         return NO_THINKING if self.is_on is False else self.level
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Request:
+class Request(Struct, frozen=True, eq=False, kw_only=True):
     route: str
     client: str
     """The program that sent it."""
@@ -109,13 +108,15 @@ class Request:
     target: str = ""
     """The path and query to ask the engine for, where that is not simply the route."""
     body: bytes = b""
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     generates: bool = False
     model: str | None = None
     prompt: Prompt | None = None
     """None for a body that is no prompt, or that cannot be read: the engine words that refusal."""
     previous_response_id: str | None = None
     reply_limit: int | None = None
+    has_stop_strings: bool = False
+    """It has either API's field for them, whatever that holds."""
     thinking: AskedThinking = AskedThinking()
     needed_repairs: frozenset[str] = frozenset()
     """The shapes in it that some builds refuse, by the names that resources/repairs.yaml gives them."""

@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 from aiohttp import web
 
+from engine_runner.protocol.request import LARGE_BODY_BYTES
 from engine_runner.system import ports
 from engine_runner.system.accepting import Acceptor
 
@@ -21,7 +22,9 @@ Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 class LoopbackListener:
     def __init__(self, handler: Handler) -> None:
         # With handler_cancellation, a client's disconnect cancels its handler even while that is silent.
-        self._http = web.Server(self._handle, handler_cancellation=True, access_log=None)
+        self._http = web.Server(
+            self._handle, handler_cancellation=True, access_log=None, read_bufsize=LARGE_BODY_BYTES
+        )
         self._handler = handler
         self._strangers: dict[asyncio.BaseTransport, asyncio.TimerHandle] = {}
         """Connections that have shown no token, oldest first."""

@@ -33,6 +33,8 @@ from engine_runner.system.paths import Paths
 log = logging.getLogger(__name__)
 _LOOK_SECONDS = 2.0
 _SETTLED_SECONDS = 5.0
+_OBJECTS_BETWEEN_SEARCHES = 5000
+"""With Python's own 700, every request waits for a search for garbage."""
 
 
 def main(_: list[str]) -> int:
@@ -119,6 +121,8 @@ async def _serve(paths: Paths) -> None:
     gc.disable()  # a large import makes no garbage, but sets off many searches for it
     with _without_certificates():
         from engine_runner.runner.wiring import running  # after the lock, so that a second runner ends fast
+    gc.freeze()  # nor will it ever be garbage, so later searches can leave it out
+    gc.set_threshold(_OBJECTS_BETWEEN_SEARCHES)
     gc.enable()
 
     loop, finished = asyncio.get_running_loop(), asyncio.Event()

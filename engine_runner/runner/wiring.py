@@ -85,7 +85,7 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         model_queue = ModelQueue(engine, models, open_turns)
         inner.push_async_callback(model_queue.close)
         turns: Pipeline = Pipeline(
-            active, engine, model_queue, open_turns, lambda: configuration.settings, http, feed
+            active, engine, model_queue, open_turns, lambda: configuration.settings, feed
         )
         inner.push_async_callback(turns.warmer.forget)
         gateway = Gateway(active, turns.answer, lambda: configuration.settings, lambda: shown.snapshot)

@@ -10,6 +10,8 @@ import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.history import OWN_CLIENT, ColdCause, RequestKind
 from engine_runner.protocol.request import Prompt, Request
@@ -55,8 +57,7 @@ class Conversation:
     """How many of its turns in a row the guard has ended with an error."""
 
 
-@dataclass(frozen=True)
-class Placement:
+class Placement(Struct, frozen=True):
     """Where a request stands. It is empty for a body that is no prompt."""
 
     conversation: Conversation | None = None

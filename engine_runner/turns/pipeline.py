@@ -9,12 +9,13 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
-from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
-import aiohttp
+from msgspec.structs import replace
 
 from engine_runner.engine.local import Engine
+from engine_runner.engine.questions import AUTHORITIES
 from engine_runner.formats.json_values import decoded
 from engine_runner.gateway.delivery import Delivery, ReplyHead
 from engine_runner.gateway.dialects import dialect_of
@@ -65,7 +66,6 @@ class Pipeline:
         model_queue: ModelQueue,
         open_turns: OpenTurns,
         settings: Callable[[], Settings],
-        http: aiohttp.ClientSession,
         feed: SnapshotFeed,
     ) -> None:
         self._machine = machine
@@ -73,7 +73,6 @@ class Pipeline:
         self._model_queue = model_queue
         self._open_turns = open_turns
         self._settings = settings
-        self._http = http
         self._feed = feed
         self._conversations = Conversations()
         self._crashes = Crashes()
@@ -202,8 +201,8 @@ class Pipeline:
             turn.pace = relay.pace
             turn.accepted.set()
 
-        guard = adapting.guard_for(turn, lease, self._settings().repairs_off)
-        with contextlib.closing(Relay(self._http, lease, recipient, guard, show_progress)) as relay:
+        make_guard = partial(adapting.guard_for, turn, lease, self._settings().repairs_off)
+        with contextlib.closing(Relay(AUTHORITIES, lease, recipient, make_guard, show_progress)) as relay:
             turn.pace = relay.pace
             turn.note_sent()
             delivery = await relay.deliver(with_session_id(turn, lease), body)

@@ -1,7 +1,8 @@
 """Tells a pool of servers which conversation a request belongs to, so that it stays where its cache is."""
 
 import hashlib
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from engine_runner.protocol.backend import Lease
 from engine_runner.protocol.request import Request
@@ -16,8 +17,9 @@ def with_session_id(turn: Turn, lease: Lease) -> Request:
     An id made from the agent's own outlasts this runner. One that the client sent itself is left alone.
     """
     request = turn.request
-    has_own = any(name.lower() == _SESSION_HEADER for name in request.headers)
-    if not lease.is_attached or turn.conversation is None or has_own:
+    if not lease.is_attached or turn.conversation is None:
+        return request
+    if any(name.lower() == _SESSION_HEADER for name in request.headers):
         return request
     stated = request.prompt.identity.session if request.prompt else None
     session = hashlib.sha256((stated or turn.conversation.id).encode(errors="replace")).hexdigest()[:32]

@@ -145,7 +145,7 @@ class _Engine:
 class _Relay:
     pace = None
 
-    def __init__(self, _http, lease, _recipient, _guard, on_progress):
+    def __init__(self, _authorities, lease, _recipient, _make_guard, on_progress):
         self._engine, self._on_progress = lease.watch, on_progress
 
     async def deliver(self, request, body):
@@ -188,7 +188,7 @@ class Desk:
         self.engine = engine = _Engine(family, lanes, host_mib)
         settings, self.reports, open_turns = Settings(keep_warm=keep_warm), [], OpenTurns()
         open_turns.listen(lambda report: report.ended and self.reports.append(report))
-        self.pipeline = Pipeline(engine, engine, engine, open_turns, lambda: settings, None, None)
+        self.pipeline = Pipeline(engine, engine, engine, open_turns, lambda: settings, None)
         self._leaving = []
         engine.restart()
 

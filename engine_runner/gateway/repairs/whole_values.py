@@ -28,6 +28,9 @@ def add_stop_strings(draft: Draft) -> bool:
     name = _STOP_FIELDS.get(request.route)
     if not (name and request.prompt and request.prompt.has_tools):
         return False
+    if not request.has_stop_strings:
+        draft.add(name, _STOP_STRINGS)
+        return True
     stops = draft.value(name) or []
     if isinstance(stops, str) and request.route == CHAT:
         stops = [stops]
