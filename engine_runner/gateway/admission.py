@@ -1,6 +1,7 @@
 """What the gateway lets in: which callers, which routes, and how much of a body."""
 
 import asyncio
+import io
 import re
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
@@ -121,17 +122,15 @@ class HeldBodies:
             if request.headers.get("Expect", "").lower() == "100-continue":
                 await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 request.writer.output_size = 0  # or aiohttp takes the reply for begun
-            pieces = []
+            body = io.BytesIO()
             while piece := await _next_piece(request):
                 size += len(piece)
                 more = max(0, size * _COPIES - held)  # it is chunked or compressed
                 self._bytes += more
                 held += more
                 self._check(size)
-                pieces.append(piece)
-            body = b"".join(pieces)
-            pieces.clear()
-            yield body
+                body.write(piece)
+            yield body.getvalue()
         finally:
             self._requests -= 1
             self._bytes -= held

@@ -40,7 +40,7 @@ _MOST_HELD_BYTES = 16 * 2**20
 _FINISH_THEN_USAGE = re.compile(rb'"finish_reason": ?".*"completion_tokens"', re.DOTALL)
 _NO_FINDINGS = Findings()
 
-OnProgress = Callable[[ReplyHead, Findings], None]
+OnProgress = Callable[[ReplyHead, Findings, Pace | None], None]
 """Called when the engine has taken the request, and after each piece of its stream."""
 
 
@@ -114,7 +114,7 @@ class Relay:
             error = await exchange.content.read()
             return replace(self._result("refused", error), error=error)
         self._guard = self._make_guard()
-        self._on_progress(head, _NO_FINDINGS)
+        self._on_progress(head, _NO_FINDINGS, self.pace)
         if request.generates and head.is_stream:
             return await self._relay_events(exchange, head)
         return await self._relay_whole(exchange, head)
@@ -179,7 +179,7 @@ class Relay:
             passed = await asyncio.to_thread(self._guard.feed, events)
         else:
             passed = self._guard.feed(events)
-        self._on_progress(head, self._guard.findings)
+        self._on_progress(head, self._guard.findings, self.pace)
         return passed
 
     async def _relay_whole(self, exchange: Exchange, head: ReplyHead) -> Delivery:

@@ -29,6 +29,7 @@ from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.findings import Findings
 from engine_runner.protocol.request import Request
+from engine_runner.protocol.turn_report import Pace
 from engine_runner.storage.settings import Settings
 from engine_runner.turns import adapting, garbled, hints, resending
 from engine_runner.turns.conversations import Conversations
@@ -195,10 +196,11 @@ class Pipeline:
         return adapted.body
 
     async def _send_and_guard(self, turn: Turn, lease: Lease, body: bytes, recipient: Recipient) -> Delivery:
-        def show_progress(head: ReplyHead, findings: Findings) -> None:
+        def show_progress(head: ReplyHead, findings: Findings, pace: Pace | None) -> None:
+            # It must not name `relay`, or that circle would keep the request's body after the turn.
             turn.engine_id = head.engine_id
             turn.note_progress(findings)
-            turn.pace = relay.pace
+            turn.pace = pace
             turn.accepted.set()
 
         make_guard = partial(adapting.guard_for, turn, lease, self._settings().repairs_off)

@@ -161,7 +161,7 @@ class _Relay:
         self._engine.jobs.append(job)
         self._engine.tasks.append(running := asyncio.create_task(self._engine.run(job)))
         self._running = running
-        self._on_progress(_OK, Findings())
+        self._on_progress(_OK, Findings(), None)
         try:
             await asyncio.shield(running)
         except asyncio.CancelledError:
@@ -189,6 +189,7 @@ class Desk:
         settings, self.reports, open_turns = Settings(keep_warm=keep_warm), [], OpenTurns()
         open_turns.listen(lambda report: report.ended and self.reports.append(report))
         self.pipeline = Pipeline(engine, engine, engine, open_turns, lambda: settings, None)
+        self.open_turns = open_turns
         self._leaving = []
         engine.restart()
 

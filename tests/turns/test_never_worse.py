@@ -1,7 +1,9 @@
 """Warming never makes a turn slower, and does make it faster. On a simulated clock."""
 
 import asyncio
+import gc
 import random
+import weakref
 
 import pytest
 
@@ -235,6 +237,18 @@ async def test_with_warming_off_a_hint_does_nothing():
     await talk.type()
     await asyncio.sleep(20)
     assert (desk.engine.jobs, desk.engine.wakes) == ([], 0)
+
+
+@scenario
+async def test_a_turn_and_its_body_are_freed_without_a_search_for_garbage():
+    desk, turns = Desk(keep_warm=False), []
+    desk.open_turns.listen(lambda _: turns.extend(map(weakref.ref, desk.open_turns)))
+    gc.disable()
+    try:
+        await Talk(desk, "a").turn()
+        assert [turn() for turn in turns] == [None]
+    finally:
+        gc.enable()
 
 
 @scenario
