@@ -22,7 +22,8 @@ from engine_runner.turns.turn import Turn
 
 IDLE_SECONDS = 1.5
 _AT_WORK_SECONDS = 120.0
-"""A sub-agent, a tool loop or a benchmark comes back after each step, and a warm-up would take its cache."""
+"""A sub-agent, a tool loop or a benchmark comes back after each step, and so does a side request whose reply
+the guard has ended with an error. A warm-up would take its cache."""
 WORTH_WARMING_BYTES = 4096
 MOST_KEPT_BYTES = 16 * 2**20
 """Of all kept prompts together."""
@@ -99,7 +100,8 @@ def after_turn(kept: Kept, turn: Turn, now: float) -> Kept:
     """What is kept once a client's turn has ended."""
     conversation, prompt, lease = turn.conversation, turn.placement.prompt, turn.lease
     is_helper = turn.placement.kind == "sub_agent" or turn.request.is_own
-    kept = replace(kept, quiet_until=now + (_AT_WORK_SECONDS if is_helper else IDLE_SECONDS))
+    is_retried = turn.placement.kind == "side" and turn.findings.error_code is not None
+    kept = replace(kept, quiet_until=now + (_AT_WORK_SECONDS if is_helper or is_retried else IDLE_SECONDS))
     if not (conversation and prompt and lease and turn.is_on_own_engine):
         return kept  # as in a pause, when no engine got it
     if turn.crashed or turn.findings.garbage:

@@ -167,7 +167,8 @@ class _Relay:
         except asyncio.CancelledError:
             return Delivery("abandoned", _OK, findings=Findings(answering=job.first_token.is_set()))
         counts = TokenCounts(prompt=turn.prompt_tokens, cached=job.cached)
-        return Delivery("answered", _OK, findings=Findings(answering=True), counts=counts)
+        findings = Findings(answering=True, error_code=fields.get("spoiled_with"))
+        return Delivery("answered", _OK, findings=findings, counts=counts)
 
     async def read_to_end(self):
         await asyncio.shield(self._running)
@@ -271,11 +272,10 @@ class Talk:
         own = {"ninfer_tray": {"session": self.name, "kind": "side"}} if self._own else {}
         return await self.desk.ask({"model": "m", "messages": title, "max_tokens": 20} | own)
 
-    async def aside(self):
-        """Each is another question. The very same one again is the stated exception: a warm-up evicts it."""
-        self._asides += 1
+    async def aside(self, *, again=False, **more):
+        self._asides += not again
         question = {"role": "user", "content": f"<btw> What is number {self._asides}?"}
-        return await self.desk.ask(self.fields(messages=[*self.messages, question]))
+        return await self.desk.ask(self.fields(messages=[*self.messages, question], **more))
 
     async def type(self):
         await self.desk.post({"session": self.name}, WARM)

@@ -16,7 +16,7 @@ SET_UPS = [("august", 1), ("august", 2), ("all", 1), ("all", 2)]
 STEPS = (
     ["turn"] * 6
     + ["title"] * 3
-    + ["kept answer", "dropped answer", "short answer", "prompt", "aside", "restart"]
+    + ["kept answer", "dropped answer", "short answer", "prompt", "aside", "same aside", "restart"]
 )
 
 
@@ -54,6 +54,7 @@ async def waits_in_sequence(seed, *, keep_warm):
             "turn": talk.turn,
             "title": talk.title,
             "aside": talk.aside,
+            "same aside": lambda talk=talk: talk.aside(again=True),
             "kept answer": talk.cancelled_answer,
             "dropped answer": lambda talk=talk: talk.cancelled_answer(keeps_part=False),
             "short answer": lambda talk=talk: talk.cancelled_answer(reply_tokens=200),
@@ -70,7 +71,8 @@ def test_no_turn_waits_longer_with_warming_than_without_beyond_one_cancel(seeds)
         on, off = (simulate(waits_in_sequence(seed, keep_warm=each)) for each in (True, False))
         for at, ((step, warmed), (_, unwarmed)) in enumerate(zip(on, off, strict=True)):
             totals = [totals[0] + warmed, totals[1] + unwarmed]
-            if warmed > unwarmed + ONE_CANCEL + 0.02:
+            # No rule can foresee a side question that is repeated word for word. The steps around it count.
+            if warmed > unwarmed + ONE_CANCEL + 0.02 and not step.startswith("same aside"):
                 worse.append((seed, at, step, round(warmed, 2), round(unwarmed, 2)))
     print(f"Waited {totals[0]:.0f} s with warming, and {totals[1]:.0f} s without")
     assert worse == []
@@ -98,6 +100,17 @@ async def test_a_turn_does_not_wait_for_a_warm_up_of_an_answer_that_it_dropped()
     await asyncio.sleep(30)
     assert await talk.turn() > COLD
     assert desk.reports[-1].cold_cause == "history_changed"
+
+
+@scenario
+async def test_a_side_request_that_is_told_to_try_again_keeps_its_cache_until_it_has():
+    talk = Talk(Desk(), "a")
+    await talk.turn()
+    await talk.aside(spoiled_with="thinking_loop")
+    await asyncio.sleep(8)
+    assert await talk.aside(again=True) < WARM_SECONDS
+    await asyncio.sleep(20)
+    assert await talk.turn() < WARM_SECONDS
 
 
 @scenario
