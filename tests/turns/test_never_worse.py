@@ -38,7 +38,7 @@ async def waits_in_sequence(seed, *, keep_warm):
         )
         for name in "abc"[: dice.randint(1, 3)]
     ]
-    waits, talk = [], talks[0]
+    waits, talk, side_requests = [], talks[0], set()
     for _ in range(12):
         talk = dice.choice([talk, talk, *talks])
         step = dice.choice(STEPS)
@@ -60,7 +60,12 @@ async def waits_in_sequence(seed, *, keep_warm):
             "short answer": lambda talk=talk: talk.cancelled_answer(reply_tokens=200),
             "prompt": lambda talk=talk: talk.cancelled_prompt(0.02),
         }[step]()
-        waits.append((f"{step} in {talk.name}", waited or 0))
+        # No rule can foresee a side request that is repeated word for word, so only other steps count.
+        side_request = (step == "title", talk.name, len(talk.messages))
+        if not (step in ("title", "same aside") and side_request in side_requests):
+            waits.append((f"{step} in {talk.name}", waited or 0))
+        if step in ("title", "aside", "same aside"):
+            side_requests.add(side_request)
     return waits
 
 
@@ -71,8 +76,7 @@ def test_no_turn_waits_longer_with_warming_than_without_beyond_one_cancel(seeds)
         on, off = (simulate(waits_in_sequence(seed, keep_warm=each)) for each in (True, False))
         for at, ((step, warmed), (_, unwarmed)) in enumerate(zip(on, off, strict=True)):
             totals = [totals[0] + warmed, totals[1] + unwarmed]
-            # No rule can foresee a side question that is repeated word for word. The steps around it count.
-            if warmed > unwarmed + ONE_CANCEL + 0.02 and not step.startswith("same aside"):
+            if warmed > unwarmed + ONE_CANCEL + 0.02:
                 worse.append((seed, at, step, round(warmed, 2), round(unwarmed, 2)))
     print(f"Waited {totals[0]:.0f} s with warming, and {totals[1]:.0f} s without")
     assert worse == []
