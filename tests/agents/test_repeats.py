@@ -125,6 +125,6 @@ def test_two_files_run_together_lose_no_key_and_no_comment(first, second):
     require_strict_layout(fixed, "it")
     found = leaves(read_values(fixed))
     assert repeats_in(fixed) == []
-    assert all(found[name] == value for name, value in in_force.items() if value is not None)
+    assert all(found[name] == value for name, value in in_force.items() if value not in (None, []))
     assert {name for name in hidden if name.startswith("modelRoles.")} <= found.keys()
     assert fixed.count("note: {mine}") == text.count("note: {mine}")

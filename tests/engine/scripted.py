@@ -133,7 +133,7 @@ class Rig:
         models = SimpleNamespace(listing=ModelListing(), wait_for_switch=nothing, wait_for_listing=nothing)
         machine = ActiveMachine(feed, ShownFeed(feed), self.engine)
         queue = ModelQueue(self.engine, models, open_turns)
-        turns = Pipeline(machine, self.engine, queue, open_turns, lambda: self.settings, http, feed)
+        turns = Pipeline(machine, self.engine, queue, open_turns, lambda: self.settings, feed)
         gateway = Gateway(machine, turns.answer, lambda: self.settings, lambda: feed.snapshot)
         gateway.accepted_hash = token_hash("token")
         self.listener = LoopbackListener(gateway.handle)
