@@ -5,7 +5,8 @@
 #   session   the header that holds its id for the conversation
 #   kinds     the first rule that fits gives the kind; with none, it is `otherwise`. A rule fits if a `header` is there
 #             and `holds` that text, if the prompt's opening `says` a phrase, if a `tool` is declared, or if the
-#             request is `without_tools`. A rule's own `session` names the header with a sub-agent's id
+#             request is `without_tools`. A rule's own `session` names the header with a sub-agent's id.
+#             `is_title` marks a title that no setting turns off, and that the agent can do without
 #   project   the folder stands in the prompt's opening, between one of these pairs of texts
 claude-code:
   client: claude-cli
@@ -23,7 +24,7 @@ codex:
   client: codex
   session: thread-id
   kinds:
-    - {kind: side, header: x-codex-turn-metadata, holds: '"thread_source":"thread_title"'}
+    - {kind: side, header: x-codex-turn-metadata, holds: '"thread_source":"thread_title"', is_title: true}
     - {kind: side, without_tools: true}
     - {kind: sub_agent, header: x-codex-parent-thread-id, session: thread-id}
   otherwise: main

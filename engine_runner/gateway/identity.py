@@ -47,6 +47,7 @@ class _KindRule(Struct, frozen=True, forbid_unknown_fields=True):
     tool: str | None = None
     without_tools: bool = False
     session: str | None = None
+    is_title: bool = False
 
 
 class _Agent(Struct, frozen=True, forbid_unknown_fields=True):
@@ -106,6 +107,7 @@ def _in_the_agents_words(evidence: Evidence, headers: Mapping[str, str]) -> Iden
         session=None if session == _UNFILLED_SESSION else session,
         kind=rule.kind if rule else agent.otherwise,
         project=_project(agent, evidence),
+        is_title=rule is not None and rule.is_title,
     )
 
 

@@ -222,7 +222,7 @@ class Advisor:
             now,
             cold_turn(record),
             spoiled_again(record, earlier),
-            queue_wait(record, served.client_concurrency, self.ready),
+            queue_wait(record, served.concurrency, self.ready),
             context_nearly_full(record, served.context_tokens),
             spill(record, past, gpu) if gpu else None,
         )

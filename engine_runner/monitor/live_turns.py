@@ -5,7 +5,7 @@ engine says which request it has queued, or whose tokens it has counted. But eng
 order of their arrival and write for each in turn, so the counts can be shared out. The caller gives the time.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
@@ -23,6 +23,8 @@ _UNSEEN_TOKENS = 32
 """NInfer holds a tool call back until it is whole. After this many tokens unseen, the thinking is over."""
 _UNSEEN_SECONDS = 1.0
 """For this long, the engine's word that it is writing may still be about the turn before."""
+_ENDED_KEPT = 8
+"""A turn may wait for one that has just ended in a tool call, and whose conversation keeps its slot."""
 
 
 @dataclass
@@ -75,11 +77,13 @@ class LiveTurns:
     def __init__(self, likely_prompt: Callable[[TurnReport], int]) -> None:
         self._likely_prompt = likely_prompt
         self._courses: dict[int, Course] = {}
+        self._ended: deque[TurnReport] = deque(maxlen=_ENDED_KEPT)
         self._places: int | None = None
         self._written_tokens = 0
 
     def finish(self, turn: TurnReport) -> Course:
         """Forget a turn that has ended, and give what was seen of it."""
+        self._ended.append(turn)
         course = self._courses.pop(turn.number, None) or Course(turn.began)
         course.follow_delivery(turn)
         if course.stage == "loading":
@@ -106,7 +110,7 @@ class LiveTurns:
         ahead = [at_work[turn.number] for turn in running]
         described = []
         for turn in turns:
-            request = at_work.get(turn.number) or self._waiting(turn, ahead, engine)
+            request = at_work.get(turn.number) or self._waiting(turn, turns, ahead, engine)
             course = self._courses[turn.number]
             course.note(now, request.stage)
             if request.behind:
@@ -183,7 +187,9 @@ class LiveTurns:
             context_tokens=max(request.context_tokens or 0, to_read or 0),
         )
 
-    def _waiting(self, turn: TurnReport, ahead: Sequence[OpenRequest], engine: Snapshot) -> OpenRequest:
+    def _waiting(
+        self, turn: TurnReport, turns: Sequence[TurnReport], ahead: Sequence[OpenRequest], engine: Snapshot
+    ) -> OpenRequest:
         request = self._plain(turn)
         waiting_for = _reason_to_wait(turn, ahead, engine)
         if waiting_for == "load":
@@ -192,9 +198,10 @@ class LiveTurns:
         if waiting_for == "warm_up":
             warm_up = next((each for each in ahead if each.kind == "warm_up"), None)
             return structs.replace(request, reading=warm_up.reading if warm_up else None)
-        if waiting_for == "restore" or not ahead:
+        named = [self._plain(each) for each in (*turns, *self._ended) if each.number == turn.behind]
+        blocker = next(iter((*named, *ahead)), None)
+        if waiting_for == "restore" or blocker is None:
             return request
-        blocker = next((each for each in ahead if each.number == turn.behind), ahead[0])
         return structs.replace(request, behind=name_of_blocker(request, blocker))
 
     def _plain(self, turn: TurnReport) -> OpenRequest:

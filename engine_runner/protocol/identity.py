@@ -22,3 +22,5 @@ class Identity(Struct, frozen=True):
     """The agent's working folder, as the agent spells it."""
     opening: bool = False
     """The request is no turn. It only shows the prompt of an agent that has just opened."""
+    is_title: bool = False
+    """It asks for a title, which the agent can do without."""

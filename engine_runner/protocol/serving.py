@@ -43,12 +43,6 @@ class Served(Struct, frozen=True, kw_only=True):
     cache_file: bool = False
     """Its whole cache is written to disk as it stops."""
 
-    @property
-    def client_concurrency(self) -> int:
-        """How many requests of any length can really run at once."""
-        held = self.pool_tokens // max(1, self.context_tokens) if self.pool_tokens else self.concurrency
-        return max(1, min(self.concurrency, held))
-
 
 class LoadProgress(Struct, frozen=True):
     phase: str

@@ -32,9 +32,10 @@ from engine_runner.protocol.request import Request
 from engine_runner.protocol.turn_report import Pace
 from engine_runner.storage.settings import Settings
 from engine_runner.turns import adapting, garbled, hints, resending
-from engine_runner.turns.conversations import Conversations
+from engine_runner.turns.conversations import Conversation, Conversations
 from engine_runner.turns.crashes import Crashes, engine_lost
 from engine_runner.turns.engine_cache import Ending, EngineCache, Use
+from engine_runner.turns.engine_queue import EngineQueue
 from engine_runner.turns.following import LaunchFollower
 from engine_runner.turns.full_context import FullContexts
 from engine_runner.turns.model_queue import ModelQueue
@@ -82,6 +83,7 @@ class Pipeline:
         self._stopped_agents = StoppedAgents(feed, asyncio.get_running_loop().call_later)
         self._missing_vision = MissingVision(feed)
         self._cache = EngineCache(self._conversations)
+        self._engine_queue = EngineQueue(self._evicted_by)
         self._launches = LaunchFollower(engine, self._cache)
         self.swapper = Swapper(engine, settings, self.take)
         self.warmer = Warmer(
@@ -116,14 +118,21 @@ class Pipeline:
         """Run the stages between `_identify` and `_record`. `resending` sets the limits to both loops."""
         while True:
             await self._wait_for_warm_up(turn)
-            async with self._wait_for_model_and_lease(turn) as lease, self._prepare_cache(turn, lease):
-                while True:
-                    body = await self._adapt(turn, lease)
-                    delivery = await self._send_and_guard(turn, lease, body, recipient)
-                    if not await self._demands_a_repair(turn, lease, delivery):
-                        break
-                if await self._finish_or_resend(turn, lease, delivery, recipient):
-                    return
+            async with self._wait_for_model_and_lease(turn) as lease:
+                try:
+                    if await self._wait_for_slot(turn, lease) and await self._deliver(turn, lease, recipient):
+                        return
+                finally:
+                    self._engine_queue.leave(turn)
+
+    async def _deliver(self, turn: Turn, lease: Lease, recipient: Recipient) -> bool:
+        """Run the stages that need a slot of the engine. Gives whether the turn has ended."""
+        async with self._prepare_cache(turn, lease):
+            while True:
+                body = await self._adapt(turn, lease)
+                delivery = await self._send_and_guard(turn, lease, body, recipient)
+                if not await self._demands_a_repair(turn, lease, delivery):
+                    return await self._finish_or_resend(turn, lease, delivery, recipient)
 
     # The stages, in order.
 
@@ -161,6 +170,19 @@ class Pipeline:
             turn.tell("another model was loaded meanwhile, so it waits for its own again")
         raise self._model_queue.not_served(turn)
 
+    async def _wait_for_slot(self, turn: Turn, lease: Lease) -> bool:
+        """Wait until the engine can begin the turn. Gives False if that engine has gone meanwhile."""
+        prompt = turn.placement.prompt
+        is_title = prompt is not None and prompt.identity.is_title
+        is_dispensable = is_title and self._settings().keep_warm and not self.swapper.saves_slots(lease)
+        show_wait = partial(turn.begin_wait, "turn")
+        has_waited = await self._engine_queue.enter(turn, lease, show_wait, is_dispensable=is_dispensable)
+        if not (has_waited and lease.watch):
+            return True
+        present = self._engine.direct()
+        is_same_launch = present is not None and present.launch == lease.launch
+        return is_same_launch and self._engine.state.phase in ("ready", "draining")
+
     @contextlib.asynccontextmanager
     async def _prepare_cache(self, turn: Turn, lease: Lease) -> AsyncIterator[None]:
         """Restore the turn's conversation if it is saved, learn why it is cold, and note what it evicts."""
@@ -171,11 +193,8 @@ class Pipeline:
             return
         self._cache.follow((lease.url, lease.launch), lease.served, is_restored=False)
         use = Use(turn.placement, request.client, request.size, request.reply_limit)
-        async with contextlib.AsyncExitStack() as held:
-            turn.begin_wait("turn")
-            await held.enter_async_context(self.swapper.queueing(turn, lease))
-            turn.begin_wait("restore")
-            is_in_a_slot = await held.enter_async_context(self.swapper.swapped_in(turn, lease))
+        turn.begin_wait("restore")
+        async with self.swapper.swapped_in(turn, lease) as is_in_a_slot:
             if not turn.is_background:
                 cold = self._cache.expected_cold(use, is_swapped_in=is_in_a_slot)
                 turn.placement = replace(turn.placement, cold=cold)
@@ -270,6 +289,10 @@ class Pipeline:
         )
 
     # What the stages share.
+
+    def _evicted_by(self, use: Use) -> list[Conversation]:
+        """No cache is worth a wait while a stop is waiting for the turns to end."""
+        return [] if self._engine.state.phase == "draining" else self._cache.displaced_by(use)
 
     @contextlib.contextmanager
     def _recording(self, turn: Turn, deadline: asyncio.Timeout) -> Iterator[None]:

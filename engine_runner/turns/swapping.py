@@ -25,8 +25,6 @@ from engine_runner.turns.warm_policy import WORTH_WARMING_BYTES, PromptToWarm
 log = logging.getLogger(__name__)
 
 TOKENS_ROUTE = "/completion"
-_QUEUE_SECONDS = 120.0
-"""After this the turn goes to the engine as it is, in case the slot is free and only a client is slow."""
 
 
 class Swapper:
@@ -39,21 +37,10 @@ class Swapper:
         self._engine = engine
         self._settings = settings
         self._take_turn = take_turn
-        self._only_slot = asyncio.Lock()
 
-    @contextlib.asynccontextmanager
-    async def queueing(self, turn: Turn, lease: Lease) -> AsyncIterator[None]:
-        """Wait for an engine's only slot here, since a turn in the engine's queue gets no swap."""
-        has_slot = False
-        if self._saves_slots(turn) and lease.served.concurrency == 1:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_QUEUE_SECONDS):
-                    has_slot = await self._only_slot.acquire()
-        try:
-            yield
-        finally:
-            if has_slot:
-                self._only_slot.release()
+    def saves_slots(self, lease: Lease) -> bool:
+        saving = self._engine.saving
+        return saving is not None and saving.saver.store.kind == "slots" and lease.watch is not None
 
     @contextlib.asynccontextmanager
     async def swapped_in(self, turn: Turn, lease: Lease) -> AsyncIterator[bool]:
@@ -62,7 +49,7 @@ class Swapper:
         Yields whether a slot holds the prompt's beginning.
         """
         saving, prompt = self._engine.saving, turn.placement.prompt
-        if not (saving and prompt and self._saves_slots(turn)):
+        if not (saving and prompt and self.saves_slots(lease)):
             yield False
             return
         reading = _reading(turn.placement, prompt, turn.request)
@@ -94,10 +81,6 @@ class Swapper:
         turn = Turn(request, is_background=True, placement=Placement(kind="warm_up"))
         await self._take_turn(turn, Nobody())
         return turn.outcome == "done" and turn.error_code is None
-
-    def _saves_slots(self, turn: Turn) -> bool:
-        saving = self._engine.saving
-        return saving is not None and saving.saver.store.kind == "slots" and turn.is_on_own_engine
 
     def _head_of(self, request: Request, placement: Placement, lease: Lease) -> HeadFields | None:
         """How to get the request's head, if it is an agent's: only those begin many conversations alike."""

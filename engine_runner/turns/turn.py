@@ -88,15 +88,15 @@ class Turn:
         """Whether an engine that this runner started got the request."""
         return self.lease is not None and self.lease.watch is not None
 
-    def begin_wait(self, reason: WaitingFor, behind: "Turn | None" = None) -> None:
+    def begin_wait(self, reason: WaitingFor, behind: int | None = None) -> None:
         """Say what the turn waits for from now on, for the panel, the agents' status lines and the history.
 
         Call it before anything that may hold the turn at the gateway. A wait for a "turn" is shown as one
-        for the oldest that is running, unless `behind` names another.
+        for the oldest that is running, unless `behind` is another's number.
         """
         self.end_wait()
         self.waiting_for = reason
-        self.behind = behind.number if behind else None
+        self.behind = behind
         self.wait_began = clock()
         self.sent = None
 

@@ -46,8 +46,7 @@ def test_only_our_lines_change_and_a_backup_is_kept(desk):
     outcome = desk.connect()
     assert desk.models.read_text().startswith(f"{MODELS}    ninfer:\n        baseUrl: ")
     assert desk.config.read_text() == (
-        CONFIG.replace("'work/big'", "ninfer/qwen3.8-27b:medium")
-        + "providers:\n  maxInFlightRequests:\n    ninfer: 1\nstartup:\n  setupWizard: false\n"
+        CONFIG.replace("'work/big'", "ninfer/qwen3.8-27b:medium") + "startup:\n  setupWizard: false\n"
     )
     assert [Path(backup).read_text() for backup in outcome.backups] == [MODELS, CONFIG]
     assert desk.connection().state == "connected"

@@ -19,7 +19,6 @@ NO_SHRINKING = [Phase.generate]  # the texts come from a seed, which does not sh
 OURS = (
     "providers.ninfer",
     "modelRoles.default",
-    "providers.maxInFlightRequests.ninfer",
     "startup.setupWizard",
 )
 OPENED_FOR_US = ("enabledModels", "disabledProviders")

@@ -13,13 +13,12 @@ def connected(desk):
     return desk
 
 
-def test_port_context_and_concurrency_follow_and_undo_still_restores_the_bytes(connected):
+def test_port_and_context_follow_and_undo_still_restores_the_bytes(connected):
     assert not connected.serve()
     connected.endpoint = "http://127.0.0.1:4000/v1"
-    assert connected.serve(context_tokens=98304, concurrency=2)
+    assert connected.serve(context_tokens=98304)
     assert connected.entry["baseUrl"] == "http://127.0.0.1:4000/v1"
     assert connected.entry["models"][0]["contextWindow"] == 98304
-    assert connected.values(connected.config)["providers"] == {"maxInFlightRequests": {"ninfer": 2}}
     connected.undo()
     assert (connected.models.read_text(), connected.config.read_text()) == (MODELS, CONFIG)
 
@@ -94,9 +93,7 @@ def test_the_users_own_limits_and_a_roles_other_models_survive(desk):
     desk.write(config="modelRoles:\n  slow: ninfer/qwen3.8-27b:low, work/big:high\n")
     desk.connect(keep_warm=True)
     desk.edit(desk.config, "keepRecentTokens: 16384", "keepRecentTokens: 5000")
-    desk.edit(desk.config, "ninfer: 1", "ninfer: 3")
-    desk.serve(model_id="qwen3.8-next", context_tokens=65536, concurrency=2)
+    desk.serve(model_id="qwen3.8-next", context_tokens=65536)
     config = desk.values(desk.config)
     assert config["compaction"]["keepRecentTokens"] == 5000
-    assert config["providers"]["maxInFlightRequests"] == {"ninfer": 3}
     assert desk.roles["slow"] == "ninfer/qwen3.8-next:low, work/big:high"

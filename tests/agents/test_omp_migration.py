@@ -1,9 +1,10 @@
 """What earlier releases wrote into Oh My Pi's files is brought up to date once."""
 
 import pytest
+import yaml
 from msgspec import structs
 
-from engine_runner.agents.omp import entry
+from engine_runner.agents.omp import edits, entry
 from engine_runner.agents.omp.entry import facts
 from tests.agents.test_newer_roles import ROLES
 from tests.released.homes import RELEASES, released_app
@@ -58,6 +59,26 @@ def test_a_level_of_the_users_that_an_earlier_record_took_over_stays(desk):
     assert desk.roles["default"] == "ninfer/qwen3.8-27b:low"
 
 
+@pytest.mark.parametrize(
+    ("before", "tuned", "left"),
+    [({}, 1, {}), ({"work": 3}, 1, {"work": 3}), ({"ninfer": 4}, 1, {"ninfer": 4}), ({}, 2, {"ninfer": 2})],
+)
+def test_our_limit_on_requests_goes_and_the_users_own_stays(desk, monkeypatch, before, tuned, left):
+    theirs = "theme: dark\n" + (yaml.dump({"providers": {"maxInFlightRequests": before}}) if before else "")
+    desk.write(config=theirs)
+    with monkeypatch.context() as patch:
+        limit = {("providers", "maxInFlightRequests", "ninfer"): 1}
+        patch.setattr(edits, "config_wishes", lambda *values: entry.config_wishes(*values) | limit)
+        desk.connect()
+    desk.edit(desk.config, "ninfer: 1", f"ninfer: {tuned}")
+    assert desk.connection().state == "connected"
+    desk.serve()
+    assert desk.values(desk.config).get("providers") == ({"maxInFlightRequests": left} if left else None)
+    assert not desk.serve()
+    desk.undo()
+    assert desk.config.read_text() == theirs or tuned == 2
+
+
 @pytest.mark.skipif("sys.platform == 'win32'", reason="the recordings hold POSIX paths")
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_released_home_gets_todays_extension_and_keeps_its_level(release, scratch_home):
@@ -68,5 +89,6 @@ def test_a_released_home_gets_todays_extension_and_keeps_its_level(release, scra
         wait_until(lambda: "withholdKeys" in (folder / "extensions" / "ninfer-tray.js").read_text())
         config = (folder / "config.yml").read_text()
         assert (":xhigh" in config, "setupWizard: false" in config) == (True, True)
+        assert "maxInFlightRequests" not in config
         assert ("predictions: false" in config) is ("recap:" in config)
         assert ": connected" in " ".join(app.cli("omp", "status").stdout.split())

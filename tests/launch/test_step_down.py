@@ -3,14 +3,12 @@ import json
 import pytest
 from msgspec import structs
 
-from engine_runner.formats.yaml.splice import read_values
 from engine_runner.launch import step_down
 from engine_runner.launch.fit import fit_as_published
 from engine_runner.launch.plan import Planner
 from engine_runner.launch.step_down import Conditions, Reduction, Subject, when_memory_is_back
 from engine_runner.profiles.estimate import workload_of
 from engine_runner.profiles.profile import Profile, published_profiles
-from tests.support.waiting import wait_until
 
 MIB = 2**20
 DESKTOP = 2048
@@ -253,18 +251,7 @@ def test_where_free_memory_cannot_be_read_the_full_size_is_tried_again_after_a_d
     assert when_memory_is_back(subject, known, Conditions(1, None, 20_000 * MIB)).host_halvings == 0
 
 
-def test_clients_are_told_the_concurrency_that_is_served(app, standin, scratch_home):
-    def in_flight():
-        config = (scratch_home / ".omp" / "agent" / "config.yml").read_text(encoding="utf-8")
-        return read_values(config)["providers"]["maxInFlightRequests"]["ninfer"]
-
+def test_the_concurrency_that_is_served_is_the_one_after_the_step_down(app, standin):
     standin.configure(vram_total_mib=20.1 * 1024)
     app.configure(standin.executable, standin.model, "kit-3090")
-    app.cli("omp", "connect")
-    assert in_flight() == 1  # four lanes, on a pool that holds one full context
-    app.cli("profiles", "copy", "kit-3090", "short", "max-context=32768", "kv-capacity=65536")
-    app.cli("profiles", "use", "short")
-    wait_until(lambda: in_flight() == 2)
-    app.cli("profiles", "use", "kit-3090")
     assert app.client.start().served.concurrency == 1
-    wait_until(lambda: in_flight() == 1)

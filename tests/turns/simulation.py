@@ -67,6 +67,8 @@ class Job:
     dropped: bool = False
     cached: int = 0
     read: int = 0
+    task: asyncio.Task | None = field(default_factory=asyncio.current_task)
+    """That of the turn which sent it."""
     first_token: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -74,6 +76,8 @@ class _Engine:
     """As the pipeline sees the supervisor, the active machine and the queue for a model."""
 
     is_this_computer, is_another_runner = True, False
+    waiting = True
+    """As a request's watch: it waits for the engine, and not for its client."""
 
     def __init__(self, family, lanes, host_mib):
         self.served = Served(
@@ -89,6 +93,7 @@ class _Engine:
         self.supervisor = SimpleNamespace(listen=self._listeners.append, launch=None)
         self.saving = None
         self._options = {"max-concurrency": lanes, "max-context": POOL, "host-cache-mib": host_mib}
+        self.has_new_job = asyncio.Event()
         self._free = asyncio.Semaphore(lanes)
 
     def restart(self):
@@ -159,6 +164,7 @@ class _Relay:
         turn.prompt_tokens = count_prompt(turn)
         job = self._job = Job(turn, request.is_own, fields.get("reply_tokens", 60))
         self._engine.jobs.append(job)
+        self._engine.has_new_job.set()
         self._engine.tasks.append(running := asyncio.create_task(self._engine.run(job)))
         self._running = running
         self._on_progress(_OK, Findings(), None)
@@ -167,7 +173,9 @@ class _Relay:
         except asyncio.CancelledError:
             return Delivery("abandoned", _OK, findings=Findings(answering=job.first_token.is_set()))
         counts = TokenCounts(prompt=turn.prompt_tokens, cached=job.cached)
-        findings = Findings(answering=True, error_code=fields.get("spoiled_with"))
+        findings = Findings(
+            answering=True, calls_tool=fields.get("calls_tool", False), error_code=fields.get("spoiled_with")
+        )
         return Delivery("answered", _OK, findings=findings, counts=counts)
 
     async def read_to_end(self):
@@ -198,9 +206,9 @@ class Desk:
     def warm_ups(self):
         return [job for job in self.engine.jobs if job.is_ours and job.turn.max_tokens == 1]
 
-    async def post(self, fields, route=CHAT, client="agent"):
+    async def post(self, fields, route=CHAT, client="agent", **headers):
         body = json.dumps(fields).encode()
-        request = read_request(route, {"User-Agent": client}, body, generates=route == CHAT)
+        request = read_request(route, {"User-Agent": client} | headers, body, generates=route == CHAT)
         await self.pipeline.answer(request, Nobody())
 
     async def ask(self, fields, *, leave_after=None, leave_in_answer=None):
@@ -210,8 +218,9 @@ class Desk:
         self._leaving.append(asking)
         try:
             async with asyncio.timeout(leave_after):
-                while not (own := [job for job in self.engine.jobs[earlier:] if not job.is_ours]):  # noqa: ASYNC110
-                    await asyncio.sleep(0.005)
+                while not (own := [job for job in self.engine.jobs[earlier:] if job.task is asking]):
+                    self.engine.has_new_job.clear()
+                    await self.engine.has_new_job.wait()
                 await own[0].first_token.wait()
         except TimeoutError:
             asking.cancel()
@@ -225,10 +234,12 @@ class Desk:
 class Talk:
     """A conversation as a client holds it."""
 
-    def __init__(self, desk, name, tokens=30_000, *, has_id=True, sends_thinking=True, head=None):
+    def __init__(self, desk, name, tokens=30_000, *, has_id=True, sends_thinking=True, head=None, **own):
         self.desk, self.name, self._sends_thinking = desk, name, sends_thinking
         self._asides = 0
-        self._own = {"ninfer_tray": {"session": name, "kind": "main"}} if has_id else {}
+        self._own = (
+            {"ninfer_tray": {"session": name, "kind": "main", "project": name} | own} if has_id else {}
+        )
         self.messages = [{"role": "system", "content": (head or name).ljust(4 * tokens, ".")}]
 
     def fields(self, **more):
@@ -250,9 +261,9 @@ class Talk:
     def _add_question(self):
         self._add("user", f"{self.name} {len(self.messages)}".ljust(400, "."))
 
-    async def turn(self):
+    async def turn(self, **more):
         self._add_question()
-        waited = await self.desk.ask(self.fields())
+        waited = await self.desk.ask(self.fields(**more))
         self._add_reply("Done.")
         return waited
 

@@ -47,7 +47,7 @@ LOCAL_ONLY_LIMITS = (
     "names. Tools can still reach the network. "
     "When NInfer Tray starts Oh My Pi, it also overrides the project and a resumed session."
 )
-_SETTINGS_SECTIONS = (("modelRoles",), ("startup",), ("providers",), ("providers", "maxInFlightRequests"))
+_SETTINGS_SECTIONS = (("modelRoles",), ("startup",))
 
 
 class OhMyPi(Agent):

@@ -10,7 +10,6 @@ from engine_runner.agents.merging import Merge, is_model_list
 from engine_runner.agents.omp.entry import (
     DEFAULT_ROLE,
     ENTRY,
-    IN_FLIGHT,
     SETUP_WIZARD,
     OmpTarget,
     Wishes,
@@ -74,7 +73,7 @@ def follow(
 
 def _wishes_of_the_engine(target: OmpTarget, choices: ConnectChoices) -> Wishes:
     """The values in config.yml that depend on what is served."""
-    return {IN_FLIGHT: target.served.client_concurrency} | (target.warm_wishes if choices.keep_warm else {})
+    return target.warm_wishes if choices.keep_warm else {}
 
 
 def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: ConnectChoices) -> list[str]:
@@ -91,7 +90,7 @@ def drift(models: EditedText, config: EditedText, target: OmpTarget, choices: Co
     for path, value in wishes_for(models, config.values, target, choices).items():
         is_users_choice = (path[0] == "modelRoles" or path == SETUP_WIZARD) and not choices.local_only
         if value_at(config.values, path) != value and not is_users_choice:
-            opens = choices.local_only and path not in (IN_FLIGHT, *target.warm_wishes)
+            opens = choices.local_only and path not in target.warm_wishes
             effect = ", so local only no longer holds" if opens else ""
             found.append(f"In config.yml, {'.'.join(path)} is not what connect would write{effect}.")
     return found

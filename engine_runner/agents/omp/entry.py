@@ -20,7 +20,6 @@ Wishes = dict[tuple[str, ...], Any]
 """Values to set, by their path in a file."""
 ENTRY = ("providers", PROVIDER)
 DEFAULT_ROLE = ("modelRoles", "default")
-IN_FLIGHT = ("providers", "maxInFlightRequests", PROVIDER)
 SETUP_WIZARD = ("startup", "setupWizard")
 OUR_MODELS = f"{PROVIDER}/*"
 EXTENSION_NAME = "ninfer-tray"
@@ -208,7 +207,6 @@ def config_wishes(
 ) -> Wishes:
     """What config.yml should hold, given what it holds and the providers in models.yml."""
     wishes = _role_wishes(target, choices, config)
-    wishes[IN_FLIGHT] = target.served.client_concurrency
     if choices.keep_warm:
         wishes |= target.warm_wishes
     if choices.make_default and _would_open_on_sign_in(config):

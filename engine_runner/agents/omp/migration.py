@@ -7,7 +7,7 @@ settings, so the migration cannot run twice, nor be skipped after a write that f
 from msgspec import structs
 
 from engine_runner.agents.base import Connection, Drafts
-from engine_runner.agents.edits import Change, EditedText
+from engine_runner.agents.edits import PROVIDER, Change, EditedText
 from engine_runner.agents.omp.edits import wishes_for
 from engine_runner.agents.omp.entry import DEFAULT_ROLE, OmpTarget, facts, is_ours
 from engine_runner.agents.omp.extension import extension_path
@@ -15,14 +15,18 @@ from engine_runner.agents.writes import content_of
 from engine_runner.formats.yaml.splice import MISSING, value_at
 
 _EARLIER_EXTENSION = b"// Written by `ninfer-tray omp connect`"
+_REQUEST_LIMIT = ("providers", "maxInFlightRequests", PROVIDER)
+"""It held across Oh My Pi's processes, where no wait could be seen. Requests now wait at the gateway."""
 
 
 def migrate(drafts: Drafts, target: OmpTarget, known: Connection) -> None:
     """Edit `drafts`, if an earlier release made this connection."""
+    config = drafts["config"].edited
+    if config.change_at(_REQUEST_LIMIT):
+        config.take_back(lambda change: change.path == _REQUEST_LIMIT)
     extension = content_of(extension_path(drafts["models"].file.path.parent)) or b""
     if not extension.startswith(_EARLIER_EXTENSION):
         return
-    config = drafts["config"].edited
     config.take_back(_gave_a_chat_model_to_another_kind_of_role)
     _disown_the_users_level(config)
     wishes = wishes_for(drafts["models"].edited, config.values, target, known.choices)
