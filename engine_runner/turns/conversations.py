@@ -51,6 +51,8 @@ class Conversation:
     size: int = 0
     """Of its last request, in bytes."""
     awaits_tool: bool = False
+    is_chained: bool = False
+    """Its last request went on from a stored response, so `prompt` lacks the replies that the engine kept."""
     summarised: bool = False
     """Its last request asked for a summary, so its next will have another history."""
     loops: int = 0
@@ -97,17 +99,17 @@ class Conversations:
             conversation = self._begin(request, prompt, now)
             # A title may come before its conversation's first turn, and must not stand in for that.
             if not (is_side and prompt.identity.session):
-                self._remember(conversation, prompt, request.size, now)
+                self._remember(conversation, prompt, request, now)
             return Placement(conversation, "side" if is_side else conversation.kind, prompt)
         change = _first_change(conversation, prompt)
-        doubt = _changed_reply(conversation.prompt, request, prompt)
+        doubt = _changed_reply(conversation, request, prompt)
         if is_side:
             conversation.summarised = prompt.aside == "summary"
             change = change if shared_start(conversation.prompt, prompt) else "new"
         else:
             if conversation.kind != "main" and self._is_the_users(conversation, prompt, now):
                 conversation.kind = "main"
-            self._remember(conversation, prompt, request.size, now)
+            self._remember(conversation, prompt, request, now)
         kind = "side" if is_side else conversation.kind
         return Placement(conversation, kind, prompt, change is None, Cold(change) if change else doubt)
 
@@ -116,11 +118,11 @@ class Conversations:
         conversation, _ = self._find(request, prompt)
         if conversation is None:
             conversation = self._begin(request, prompt, now)
-        elif conversation.prompt.begins_with(prompt):
+        elif conversation.prompt.begins_with(prompt) or _spells_out_chain(conversation, prompt):
             return conversation
         else:
             conversation.cache_lost = Cold(_first_change(conversation, prompt) or "resumed")
-        self._remember(conversation, prompt, request.size, now)
+        self._remember(conversation, prompt, request, now)
         return conversation
 
     def ended(self, placement: Placement, outcome: Outcome, findings: Findings, now: float) -> None:
@@ -155,12 +157,13 @@ class Conversations:
             conversation.id = _id_for(identity.session)
         return conversation
 
-    def _remember(self, conversation: Conversation, prompt: Prompt, size: int, now: float) -> None:
+    def _remember(self, conversation: Conversation, prompt: Prompt, request: Request, now: float) -> None:
         """Make it the most recently used. Past the limit, the oldest is forgotten, side requests first."""
         conversation.prompt = prompt
         conversation.project = prompt.identity.project or conversation.project
         conversation.used = now
-        conversation.size = size
+        conversation.size = request.size
+        conversation.is_chained = request.previous_response_id is not None
         conversation.awaits_tool = False
         conversation.summarised = False
         self._known.pop(conversation.id, None)
@@ -240,11 +243,27 @@ def _continues(earlier: Prompt, later: Prompt) -> bool:
     return shared > 0 and (later.has_replies or is_repeated)
 
 
-def _changed_reply(earlier: Prompt, request: Request, later: Prompt) -> Cold | None:
+def _spells_out_chain(conversation: Conversation, later: Prompt) -> bool:
+    """Whether a whole prompt has all that a chain of stored responses had, with only replies in between."""
+    earlier = conversation.prompt
+    if not conversation.is_chained or earlier.head != later.head:
+        return False
+    found = 0
+    for at, message in enumerate(later.messages):
+        if found < len(earlier.messages) and message == earlier.messages[found]:
+            found += 1
+        elif at not in later.replies:
+            break
+    return found == len(earlier.messages)
+
+
+def _changed_reply(conversation: Conversation, request: Request, later: Prompt) -> Cold | None:
     """Whether the last reply came back otherwise than it was written. Only some engines go cold from that."""
-    following = len(earlier.messages)
+    following = len(conversation.prompt.messages)
     if request.previous_response_id or not 0 < following < len(later.messages):
         return None
+    if conversation.is_chained:  # only the engine has the replies to compare with
+        return Cold("rebuilt", is_certain=False)
     if following not in later.replies:
         return Cold("history_changed", is_certain=False)
     needs_thinking = not later.thinking_is_off and "unkept_thinking" not in request.needed_repairs
@@ -261,7 +280,7 @@ def _first_change(conversation: Conversation, later: Prompt) -> ColdCause | None
     if earlier.system != later.system:
         return "system_changed"
     shared = shared_start(earlier, later)
-    if shared == len(earlier.messages):
+    if shared == len(earlier.messages) or _spells_out_chain(conversation, later):
         return None
     has_grown = later.has_replies and len(later.messages) >= len(earlier.messages)
     return "rebuilt" if shared == 0 and has_grown and not conversation.summarised else "history_changed"
