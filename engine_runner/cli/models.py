@@ -31,6 +31,7 @@ from engine_runner.protocol.library import (
     MoveModels,
     Removed,
     RemoveModel,
+    RestoreModel,
     UseModel,
     VerifyModels,
 )
@@ -147,6 +148,15 @@ def verify(
             f"Not as it was when it was added: {', '.join(entry.id for entry in bad)}.",
             "Remove it with `ninfer-tray models remove --force ID`, and add it or run set-up again.",
         )
+
+
+@app.command()
+def restore(
+    model: str,
+    path: Annotated[str | None, typer.Option("--from", metavar="PATH", help="Where its file is now.")] = None,
+) -> None:
+    """Download a missing or damaged model again, or say where its file has moved."""
+    _print_models([run_job(Client(), RestoreModel(model, path))])
 
 
 @app.command()

@@ -62,8 +62,15 @@ def find_models(known_folders: Iterable[str], ours: Path, caller: Caller) -> Ite
         with contextlib.suppress(TrayError):
             if not (header := read_model_header(file.path)).is_projector:
                 projector = str(file.projector or projector_beside(header) or "") or None
-                size = header.size_bytes
-                yield FoundModel(str(file.path), size, None, file.shown_name, file.owner, projector)
+                yield FoundModel(
+                    path=str(file.path),
+                    bytes=header.size_bytes,
+                    catalogue_id=None,
+                    name=file.shown_name,
+                    owner=file.owner,
+                    projector=projector,
+                    quantisation=header.quantisation,
+                )
 
 
 def named_by_ollama(path: Path, caller: Caller) -> ModelFile | None:

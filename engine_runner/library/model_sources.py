@@ -46,7 +46,7 @@ def listed_as(pin: ModelPin, records: Sequence[ModelRecord]) -> ModelRecord | No
     matching = [
         record
         for record in records
-        if (record.files[0].sha256 == pin.sha256.lower() if pin.sha256 else record.source == _source(pin))
+        if (record.files[0].sha256 == pin.sha256.lower() if pin.sha256 else record.source == source_of(pin))
         and all(Path(file.path).is_file() for file in record.files)
     ]
     return max(matching, key=ModelRecord.intact, default=None)
@@ -57,7 +57,7 @@ def subfolder(name: str, sha256: str) -> str:
     return f"{name}-{sha256[:8].lower()}"
 
 
-def _source(pin: ModelPin) -> str:
+def source_of(pin: ModelPin) -> str:
     return pin.hub or shown(pin.url or pin.convert[-1].url)
 
 
@@ -74,7 +74,7 @@ class ModelSources:
         source = source.strip()
         expected = None if sha256 is None else checked_sha256(sha256)
         if is_address(source) and expected:
-            return self._obtain_files([FilePin(url=source, sha256=expected)], shown(source))
+            return self.obtain_files([FilePin(url=source, sha256=expected)], shown(source))
         if not is_address(source):
             if (pin := find(self.catalogue.models, source)) and not expected:
                 return self.obtain(pin)
@@ -85,7 +85,7 @@ class ModelSources:
             files = self.work.in_child(resolve, name)
             if expected and expected != files[0].sha256:
                 raise _not_as_stated(files[0].name, files[0].sha256, expected)
-            return self._obtain_files(files, files[0].url)
+            return self.obtain_files(files, files[0].url)
         if is_address(source):
             raise TrayError(Code.HASH_NEEDED, "A download needs its SHA-256.", "Give it with --sha256.")
         raise TrayError(
@@ -100,7 +100,7 @@ class ModelSources:
             return record
         if pin.convert:
             file = make_converted_model(pin, self.folder / pin.id, self.work)
-            return self._save(pin.id, [file], _source(pin), downloaded=True)
+            return self._save(pin.id, [file], source_of(pin), downloaded=True)
         if pin.url:
             files = [FilePin(url=pin.url, sha256=pin.sha256, bytes=pin.bytes)]
         elif name := parse_hub_name(pin.hub or ""):
@@ -108,7 +108,7 @@ class ModelSources:
             files[0] = structs.replace(files[0], sha256=pin.sha256 or files[0].sha256)
         else:
             raise TrayError(Code.BAD_LANE, f"{pin.hub} is no Hugging Face name.", "Write OWNER/REPO/FILE.")
-        return self._obtain_files(files, _source(pin), pin.id)
+        return self.obtain_files(files, source_of(pin), pin.id)
 
     def _already_listed(self, pin: ModelPin) -> ModelRecord | None:
         record = listed_as(pin, self.store.records())
@@ -129,7 +129,7 @@ class ModelSources:
             self.store.remove(record)  # nobody wrote to it, so the disk has damaged it
         return None
 
-    def _obtain_files(self, files: Sequence[FilePin], source: str, name: str | None = None) -> ModelRecord:
+    def obtain_files(self, files: Sequence[FilePin], source: str, name: str | None = None) -> ModelRecord:
         first, hashes = files[0], [(file.sha256 or "").lower() for file in files]
         known = self._in_catalogue(hashes[0])
         name = name or (known.id if known else as_id(Path(first.name).stem))

@@ -8,11 +8,11 @@ from msgspec import structs
 from engine_runner.catalogue.lanes import look_up
 from engine_runner.download.disk import hash_with_progress
 from engine_runner.download.work import Work
-from engine_runner.formats.model_header import read_model_header
+from engine_runner.formats.model_header import ModelHeader, read_model_header
 from engine_runner.formats.names import unused_name
 from engine_runner.library.places import remove_if_empty
 from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import ModelEntry, Removed
+from engine_runner.protocol.library import Ability, ModelEntry, Removed
 from engine_runner.storage.inventory import FileRecord, Holdings, Inventory, ModelRecord
 from engine_runner.system.paths import Paths
 
@@ -147,4 +147,22 @@ def _with_header(entry: ModelEntry) -> ModelEntry:
     except TrayError as error:
         return structs.replace(entry, problem=error.problem.title)
     kind = header.format if header.format == "gguf" else f"{header.format}-{header.version}"
-    return structs.replace(entry, format=kind, name=header.name, components=tuple(sorted(header.components)))
+    return structs.replace(
+        entry,
+        format=kind,
+        name=header.name,
+        components=tuple(sorted(header.components)),
+        quantisation=header.quantisation,
+        abilities=_abilities(header, entry.projector),
+    )
+
+
+def _abilities(header: ModelHeader, projector: str | None) -> tuple[Ability, ...]:
+    """NInfer runs only Qwen models, which all think and use tools."""
+    is_ninfer = header.format == "ninfer"
+    has: dict[Ability, object] = {
+        "tools": is_ninfer or header.tools,
+        "thinking": is_ninfer or header.thinking,
+        "images": "vision" in header.components or (projector and Path(projector).is_file()),
+    }
+    return tuple(ability for ability, is_there in has.items() if is_there)

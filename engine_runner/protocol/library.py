@@ -18,6 +18,9 @@ class Selection(Struct, frozen=True, kw_only=True):
     profile: str | None = None
 
 
+Ability = Literal["tools", "thinking", "images"]
+
+
 class ModelEntry(Struct, frozen=True, kw_only=True):
     id: str
     path: str
@@ -37,10 +40,27 @@ class ModelEntry(Struct, frozen=True, kw_only=True):
     served_as: str | None = None
     """The name that clients ask for; None while no installed engine can serve it."""
     projector: str | None = None
+    title: str = ""
+    """The catalogue's name for it, else its own."""
+    quantisation: str = ""
+    abilities: tuple[Ability, ...] = ()
+    can_download: bool = False
+    """It is known where to get it again."""
 
 
 class ListModels(Operation[tuple[ModelEntry, ...]], frozen=True):
     operation = "models.list"
+
+
+class ModelFit(Struct, frozen=True):
+    verdict: Literal["fits", "too_large", "unknown"]
+    words: str
+
+
+class EstimateModels(CallersOperation[dict[str, ModelFit]], frozen=True):
+    """By path, how each listed model that can be read would fit this computer."""
+
+    operation = "models.fit"
 
 
 class FoundModel(Struct, frozen=True):
@@ -52,6 +72,7 @@ class FoundModel(Struct, frozen=True):
     owner: str = ""
     """The program that downloaded it."""
     projector: str | None = None
+    quantisation: str = ""
 
 
 class FindModels(CallersOperation[tuple[FoundModel, ...]], frozen=True):
@@ -68,6 +89,18 @@ class AddModel(LongOperation[ModelEntry], frozen=True):
 
     def job_title(self) -> str:
         return f"Adding {self.source.partition('?')[0].rpartition('/')[2]}"
+
+
+class RestoreModel(LongOperation[ModelEntry], frozen=True):
+    """Bring back a model whose file has gone or is damaged, with the engine and profile that it had."""
+
+    operation = "models.restore"
+    id: str
+    path: str | None = None
+    """Where the file is now. Without it, the model is downloaded again."""
+
+    def job_title(self) -> str:
+        return f"{'Checking' if self.path else 'Downloading'} {self.id}"
 
 
 class VerifyModels(LongOperation[tuple[ModelEntry, ...]], frozen=True):

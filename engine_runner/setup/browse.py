@@ -57,6 +57,11 @@ def match_for(model_format: str, findings: Findings) -> Match | None:
     return min(suited, key=lambda each: (each.lane.changes_files, each.lane.card is not None), default=None)
 
 
+def gib_needed_by_size(file_bytes: int) -> float:
+    """A fifth more than the file, and a little, has been enough for the catalogue's models and a context."""
+    return file_bytes / _GIB * 1.2 + 1.5
+
+
 def _of_lane(
     pin: ModelPin, lane: Lane, offer: LaneOffer, findings: Findings, *, installed: bool
 ) -> ModelOffer:
@@ -82,8 +87,7 @@ def _of_lane(
 
 def _of_hub(repository: Repository, file: str, findings: Findings, here: Mapping[str, str]) -> ModelOffer:
     match = match_for("ninfer-3" if kind_for_model(file) == USUAL_KIND else "gguf", findings)
-    # A fifth of the file and a little more has been enough for a useful context in the catalogue's models.
-    needed = repository.models[file] / _GIB * 1.2 + 1.5
+    needed = gib_needed_by_size(repository.models[file])
     fits = match is not None and needed <= memory_gib(match.engine, findings.computer)
     verdict = "It should fit" if fits else "Too large for this computer"
     return ModelOffer(

@@ -2,13 +2,14 @@
 
 from functools import partial
 
+from msgspec import structs
 from PySide6.QtWidgets import QFrame, QLineEdit
 
 from engine_runner.formats.wording import describe_offer
 from engine_runner.protocol.advice import preceded
 from engine_runner.protocol.codes import Code
-from engine_runner.protocol.errors import TrayError
-from engine_runner.protocol.library import AddModel, BrowseModels, ListModels, ModelOffer
+from engine_runner.protocol.errors import TrayError, cancelled
+from engine_runner.protocol.library import AddModel, BrowseModels, ListModels, ModelOffer, RestoreModel
 from engine_runner.protocol.operation import Caller
 from engine_runner.protocol.snapshot import Snapshot
 from gui.basics import STRETCH, Button, Picker, clear, column, finding, label, named, row, set_text
@@ -18,17 +19,18 @@ from gui.shell import Shell
 from gui.widgets.banner import banner
 
 
-async def fetch_model(shell: Shell, source: str, sha256: str | None = None) -> None:
+async def fetch_model(shell: Shell, download: AddModel | RestoreModel) -> None:
+    """Run the download, and ask for a Hugging Face token if it turns out to need one."""
     try:
-        await shell.link.run(AddModel(source, sha256))
+        await shell.link.run(download)
     except TrayError as error:
         if error.problem.code != Code.HUB_TOKEN_NEEDED:
             raise
         fields, lead = {"Your Hugging Face token (it is not stored)": "hf_…"}, str(error)
-        if answers := await ask_texts(
-            shell.active_window(), "Sign in", "Get", fields, lead=lead, secret=True
-        ):
-            await shell.link.run(AddModel(source, sha256, caller=Caller.current().with_hub_token(answers[0])))
+        answers = await ask_texts(shell.active_window(), "Sign in", "Get", fields, lead=lead, secret=True)
+        if answers is None:
+            raise cancelled() from error
+        await shell.link.run(structs.replace(download, caller=Caller.current().with_hub_token(answers[0])))
 
 
 class _OfferCard(QFrame):
@@ -60,7 +62,9 @@ class _OfferCard(QFrame):
         verdict = finding("pass" if offer.fits else "warning", offer.fit, offer.speed, offer.quality)
         self._about.addLayout(verdict)
         if model is None:
-            button = Button("Get", lambda: shell.tasks.start(fetch_model(shell, offer.source)), "primary")
+            button = Button(
+                "Get", lambda: shell.tasks.start(fetch_model(shell, AddModel(offer.source))), "primary"
+            )
             button.clicked.connect(lambda: button.acknowledge("Getting"))
         else:
             button = Button("In use" if model == self._in_use else "Use", partial(shell.use_model, model))

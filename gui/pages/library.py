@@ -1,102 +1,171 @@
 """The models on this computer, paused downloads, and a box to try the model in use."""
 
 from functools import partial
+from pathlib import Path
 
-from PySide6.QtWidgets import QWidget
+from PySide6.QtCore import QUrl
+from PySide6.QtGui import QDesktopServices
+from PySide6.QtWidgets import QApplication, QWidget
 
-from engine_runner.formats.units import format_bytes
+from engine_runner.formats.units import counted, format_bytes, format_tokens
+from engine_runner.protocol.codes import Code
 from engine_runner.protocol.library import (
     AddModel,
     CancelDownloads,
     DownloadEntry,
+    EstimateModels,
     FindModels,
     ListDownloads,
     ListModels,
     ModelEntry,
+    ModelFit,
     MoveModels,
     RemoveModel,
+    RestoreModel,
     ResumeDownloads,
     VerifyModels,
 )
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import STRETCH, card, clear, column, label, row
+from gui.basics import STRETCH, Button, card, clear, column, label, row, rule
+from gui.dialogs.found_models import add_models, ask_which_to_add
 from gui.messages import ask_texts, choose_engine_side_path, confirm
 from gui.pages import Page
 from gui.pages.browse import fetch_model
 from gui.shell import Shell
 from gui.widgets.banner import banner
-from gui.widgets.table import Column, Table
+from gui.widgets.model_row import Deed, ModelRow
 from gui.widgets.trial import TrialBox
 
-_STATES = {"unpinned": "your own"}
-_MODEL_COLUMNS: list[Column[ModelEntry]] = [
-    Column("Model", lambda m: m.id),
-    Column("Size", lambda m: format_bytes(m.bytes), True),
-    Column(
-        "State",
-        lambda m: ", ".join(filter(None, ("in use" if m.in_use else "", _STATES.get(m.status, m.status)))),
-    ),
-    Column("File", lambda m: m.path, is_path=True),
-]
+_OF_A_MODELS_FILE = (Code.MODEL_MISSING, Code.MODEL_CHANGED, Code.MODEL_DAMAGED, Code.MODEL_TRUNCATED)
 
 
 class LibraryPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._banners, self._found = column(spacing=6), column(spacing=6)
-        self.models = Table("Models", _MODEL_COLUMNS, empty_text="No models yet. Browse has some.", grow=3)
-        self.models.setMinimumHeight(130)
-        self._disk, action = label(role="muted"), self.action
-        use = self.row_action(self.models, "Use", self._use, lambda model: not model.in_use, "primary")
-        verify = self.row_action(self.models, "Verify", lambda model: self.perform(VerifyModels(id=model.id)))
-        remove = self.row_action(self.models, "Remove…", self._remove, lambda model: not model.in_use)
-        models = card(
-            row(
-                self._disk,
-                STRETCH,
-                action("Add a file…", self._add_file),
-                action("Add an address…", self._download),
-            ),
-            self.models,
-            row(use, verify, remove, STRETCH, action("Move the folder…", self._move)),
-            grow=1,
+        self.rows: list[ModelRow] = []
+        self._models: tuple[ModelEntry, ...] | None = None
+        self._banners = column(spacing=6)
+        self._told = column()
+        self._list = column(spacing=12)
+        self._total = label(role="muted")
+        self._move_button = self.action("Move downloads…", self._move, "quiet")
+        self._move_button.hide()
+        heading = row(
+            self._total,
+            STRETCH,
+            self._move_button,
+            self.action("Add a file…", self._add_file),
+            self.action("Add an address…", self._download),
         )
         self.trial = TrialBox(self.client)
         self.arrange(
-            self._banners, self._found, models, self.trial, tools=[action("Find models", self._find)], grow=2
+            self._banners,
+            self._told,
+            card(heading, self._list, spacing=12),
+            self.trial,
+            STRETCH,
+            tools=[self.action("Find models", self._find)],
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        self.trial.setEnabled(snapshot.served is not None)
-        self.reload_if_changed([(job.id, job.state) for job in snapshot.jobs], snapshot.model_id)
+        self.trial.setVisible(snapshot.served is not None)
+        jobs = [(job.id, job.state) for job in snapshot.jobs]
+        self.reload_if_changed(jobs, snapshot.model_id, snapshot.state == "ready", snapshot.error)
 
     async def load(self) -> None:
-        self.models.show_records(models := await self.link.call(ListModels()))
-        self._disk.setText(f"{format_bytes(sum(m.bytes for m in models if m.downloaded))} downloaded")
+        self._show_models(await self.link.call(ListModels()))
         downloads = await self.link.call(ListDownloads())
         clear(self._banners)
         for download in downloads:
             if download.state == "paused":
                 self._banners.addWidget(self._paused_banner(download))
+        if self.rows:
+            self._show_fits(await self.link.call(EstimateModels()))
+
+    def _show_models(self, models: tuple[ModelEntry, ...]) -> None:
+        """The same models leave the rows alone, since one's menu may be open."""
+        if models == self._models:
+            return
+        self._models = models
+        downloaded = sum(model.bytes for model in models if model.downloaded and model.status != "missing")
+        on_disk = f", {format_bytes(downloaded)} downloaded" if downloaded else ""
+        self._total.setText(counted(len(models), "model") + on_disk if models else "No models yet")
+        self._move_button.setVisible(bool(downloaded))
+        clear(self._list)
+        self.rows = [self._row(model) for model in sorted(models, key=lambda model: model.title.casefold())]
+        for each in self.rows:
+            self._list.addWidget(rule())
+            self._list.addWidget(each)
+        if not models:
+            about = "Get one that suits this computer, or find those that LM Studio or Ollama has downloaded."
+            browse = Button("Browse models", partial(self.shell.open_window, "browse"), "primary")
+            self._list.addWidget(rule())
+            self._list.addLayout(row(label(about, wrap=True), browse, grow=0))
+
+    def _show_fits(self, fits: dict[str, ModelFit]) -> None:
+        snapshot = self.link.snapshot
+        for each in self.rows:
+            if each.model.in_use and snapshot.state == "ready" and snapshot.context_tokens:
+                words = f"Running, with {format_tokens(snapshot.context_tokens)} of context"
+                each.show_fit(ModelFit("fits", words))
+            else:
+                each.show_fit(fits.get(each.model.path))
+
+    def _row(self, model: ModelEntry) -> ModelRow:
+        verify = Deed("Verify", lambda: self.tasks.start(self._verify(model)))
+        is_there = model.status != "missing"
+        next_steps = []
+        if not is_there:
+            next_steps.append(Deed("Locate…", lambda: self.tasks.start(self._locate(model))))
+        if model.status in ("missing", "damaged") and model.can_download:
+            next_steps.append(Deed("Download again", partial(self._restore, model, None)))
+        if model.status == "changed":
+            next_steps.append(verify)
+        if model.status in ("verified", "unpinned") and not (model.in_use or model.problem):
+            next_steps.append(Deed("Use", partial(self.shell.use_model, model.id)))
+
+        of_the_file = [Deed("Copy its path", lambda: QApplication.clipboard().setText(model.path))]
+        if is_there and self.link.snapshot.machine.kind == "local":
+            folder = QUrl.fromLocalFile(Path(model.path).parent)
+            of_the_file.append(Deed("Open its folder", lambda: QDesktopServices.openUrl(folder)))
+        if is_there and model.sha256 and verify not in next_steps:
+            of_the_file.append(verify)
+        remove = [] if model.in_use else [Deed("Remove…", lambda: self.tasks.start(self._remove(model)))]
+        return ModelRow(model, next_steps, of_the_file, remove)
+
+    async def _verify(self, model: ModelEntry) -> None:
+        clear(self._told)
+        (checked,) = await self.link.run(VerifyModels(id=model.id))
+        if checked.status in ("verified", "unpinned"):
+            self._told.addWidget(
+                banner("info", f"{model.title} is whole.", "It is the same as when it was added.")
+            )
+        self.reload()
+
+    async def _locate(self, model: ModelEntry) -> None:
+        title = f"Where is {Path(model.path).name} now?"
+        if path := await choose_engine_side_path(self, self.link.snapshot.machine, title):
+            self._restore(model, path)
+
+    def _restore(self, model: ModelEntry, path: str | None) -> None:
+        """It outlives the window. A start that failed for want of this file is then tried again."""
+        shell = self.shell
+
+        async def restore() -> None:
+            await fetch_model(shell, RestoreModel(model.id, path))
+            error = shell.link.snapshot.error
+            if model.in_use and error and error.code in _OF_A_MODELS_FILE:
+                shell.start()
+
+        shell.tasks.start(restore())
 
     async def _find(self) -> None:
-        found = await self.link.call(FindModels())
-        clear(self._found)
-        for model in found:
-            title = f"{model.name or model.catalogue_id}, {format_bytes(model.bytes)}"
-            where = f"Found in {model.owner or model.path}. It is used where it is."
-            self._found.addWidget(
-                banner("info", title, where, self.action("Add it", partial(self._adopt, model.path)))
-            )
-        if not found:
+        clear(self._told)
+        if found := await self.link.call(FindModels()):
+            self.shell.tasks.start(add_models(self.link, await ask_which_to_add(self, found)))
+        else:
             looked = "It looked where LM Studio, Ollama, Jan and llama.cpp keep theirs."
-            self._found.addWidget(banner("info", "No other models were found.", looked))
-
-    async def _adopt(self, path: str) -> None:
-        await self.perform(AddModel(path))
-        clear(self._found)
-        if await self.link.call(FindModels()):
-            await self._find()
+            self._told.addWidget(banner("info", "No other models were found.", looked))
 
     def _paused_banner(self, download: DownloadEntry) -> QWidget:
         return banner(
@@ -113,7 +182,7 @@ class LibraryPage(Page):
             "SHA-256": "Needed for an address",
         }
         if answers := await ask_texts(self, "Add a model by its address", "Download", fields):
-            self.shell.tasks.start(fetch_model(self.shell, answers[0], answers[1] or None))
+            self.shell.tasks.start(fetch_model(self.shell, AddModel(answers[0], answers[1] or None)))
 
     async def _add_file(self) -> None:
         if path := await choose_engine_side_path(
@@ -121,13 +190,12 @@ class LibraryPage(Page):
         ):
             await self.perform(AddModel(str(path)))
 
-    async def _use(self, model: ModelEntry) -> None:
-        self.shell.use_model(model.id)
-
     async def _remove(self, model: ModelEntry) -> None:
         frees = f"This frees {format_bytes(model.bytes)}."
         effect = frees if model.downloaded else "Your file stays where it is."
-        if await confirm(self, f"Remove {model.id}?", effect, "Remove"):
+        if model.status == "missing":
+            effect = "It is only taken off this list."
+        if await confirm(self, f"Remove {model.title}?", effect, "Remove"):
             await self.perform(RemoveModel(model.id))
 
     async def _move(self) -> None:

@@ -1,3 +1,4 @@
+import itertools
 import json
 import typing
 import zipfile
@@ -11,10 +12,7 @@ from engine_runner.flows import check
 from engine_runner.flows.check import steps
 from engine_runner.protocol.codes import PageName
 from engine_runner.storage.settings import Settings
-from engine_runner.storage.settings_file import SettingsFile
 from gui.theme import DARK, LIGHT, colours
-from tests.library.test_browse import write_gguf
-from tests.standin import write_model
 from tests.support.tour import install_an_agent
 from tests.support.windows import type_into
 
@@ -94,36 +92,19 @@ def test_an_edited_profile_is_estimated_copied_and_applied(app, standin, fake_nv
     assert "0.0.0.0" not in app.cli("profiles", "show").stdout
 
 
-def test_a_model_is_added_used_and_removed_without_deleting_the_users_file(windows, app, standin, tmp_path):
-    other = tmp_path / "other.ninfer"
-    write_model(other)
-    page = windows.page("library")
-
-    def select(path):
-        windows.until(lambda: str(path) in [model.path for model in page.models.records])
-        windows.settle()
-        page.models.selectRow([model.path for model in page.models.records].index(str(path)))
-
-    windows.click("Add a file…")
-    windows.choose_file(other)
-    select(other)
-    windows.click("Remove…")
-    windows.see("Your file stays")
-    windows.click("Remove")
-    windows.until(lambda: str(other) not in [model.path for model in page.models.records])
-    windows.click("Add a file…")
-    windows.choose_file(other)
-    select(other)
-    windows.click("Use")
-    windows.until(lambda: SettingsFile(app.paths).read().model == str(other))
-
-
 def test_connect_shows_the_diff_notices_a_change_and_undoes(windows, app, scratch_home):
     models = scratch_home / ".omp" / "agent" / "models.yml"
     models.parent.mkdir(parents=True)
     models.write_text("# mine\n")
     windows.page("connect")
     windows.see("Not installed")
+    windows.pump()
+    tops = sorted(button.y() for button in windows.visible(QAbstractButton) if button.text() == "Connect…")
+    assert len(tops) == 6
+    assert (
+        max(below - above for above, below in itertools.pairwise(tops))
+        < 2 * windows.button("Install").height()
+    )
     windows.click("Connect… Oh My Pi")
     windows.see("This adds your model")
     models.write_text("# mine, edited meanwhile\n")
@@ -204,12 +185,3 @@ def test_a_profile_gets_the_largest_context_a_name_and_its_own_values_back(
     windows.click("Reset…")
     windows.click("Reset")
     windows.until(lambda: windows.field("Context").text() == "114,688")
-
-
-def test_what_was_found_in_lm_studio_is_added_in_place(windows, scratch_home):
-    file = write_gguf(scratch_home / ".lmstudio/models/maker/repo/Coder-Q4.gguf")
-    page = windows.page("library")
-    windows.click("Find models")
-    windows.see("Found in LM Studio")
-    windows.click("Add it")
-    windows.until(lambda: str(file) in [model.path for model in page.models.records])

@@ -6,7 +6,7 @@ import struct
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from engine_runner.formats.model_header import header
+from engine_runner.formats.model_header import header, quantisation
 from engine_runner.formats.model_header.header import ModelHeader
 
 MAGIC = b"GGUF"
@@ -114,6 +114,7 @@ def read(path: Path) -> ModelHeader:
         name=name,
         files=(path, *parts),
         size_bytes=sum(file.stat().st_size for file in (path, *parts)),
+        quantisation=quantisation.of_gguf(facts.get("general.file_type"), path.stem),
         architecture=architecture or None,
         recurrent=any(key.startswith("ssm.") for key in own),
         context_tokens=_count(own.get("context_length")) or None,

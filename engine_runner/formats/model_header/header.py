@@ -22,6 +22,8 @@ class ModelHeader:
     files: tuple[Path, ...]
     """The file itself, then its other parts."""
     size_bytes: int
+    quantisation: str = ""
+    """In words; empty where the file does not tell."""
     architecture: str | None = None
     recurrent: bool = False
     """Some layers keep a state that cannot be cut back to an earlier token."""

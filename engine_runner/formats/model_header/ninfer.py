@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from engine_runner.formats.json_values import UNREADABLE
-from engine_runner.formats.model_header import header
+from engine_runner.formats.model_header import header, quantisation
 from engine_runner.formats.model_header.header import ModelHeader
 
 MAGIC = b"NINFER\0"
@@ -92,6 +92,7 @@ def read(path: Path) -> ModelHeader:
         name=name,
         files=(path,),
         size_bytes=size,
+        quantisation=_quantisation(path, name, directory),
         components=_COMPONENTS & {entry.name.partition("/")[0] for entry in directory.objects},
         blackwell_only=directory.identity.weights_id == "nvfp4",
     )
@@ -113,11 +114,17 @@ def _read_version_3(
         name=name,
         files=(path, *parts),
         size_bytes=size + sum(part.stat().st_size for part in parts),
+        quantisation=_quantisation(path, name, directory),
         architecture=next(iter(text.config.architectures), None),
         components=frozenset(directory.components),
         draft_head=text.proposal is not None,
         blackwell_only=any(entry.format == "nvfp4" for entry in directory.objects),
     )
+
+
+def _quantisation(path: Path, name: str, directory: _Directory) -> str:
+    formats = ((entry.format, entry.bytes) for entry in directory.objects)
+    return quantisation.of_ninfer(formats, f"{name} {path.stem}")
 
 
 def _check_part(first: Path, entry: _File, index: int, set_id: bytes) -> Path:

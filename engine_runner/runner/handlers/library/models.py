@@ -1,6 +1,7 @@
 """Handlers for the list of models."""
 
 import asyncio
+import contextlib
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,36 +15,42 @@ from engine_runner.formats.model_header import read_model_header
 from engine_runner.formats.units import format_bytes
 from engine_runner.formats.wording import CHANGES_FILES
 from engine_runner.launch.resolve import check_setup
+from engine_runner.library import restoring
 from engine_runner.library.finding import find_models
 from engine_runner.library.model_move import copy_model, delete_originals, is_in, prepare_folder
 from engine_runner.library.models import describe
 from engine_runner.library.places import caller_path, models_folder
-from engine_runner.library.stores import selection_of
+from engine_runner.library.stores import Stores, selection_of
 from engine_runner.protocol.advice import Action
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import (
     AddModel,
     BrowseModels,
+    EstimateModels,
     FindModels,
     FoundModel,
     ListModels,
     ModelEntry,
+    ModelFit,
     ModelOffers,
     Moved,
     MoveModels,
     Removed,
     RemoveModel,
+    RestoreModel,
     Selection,
     Switched,
     UseModel,
     VerifyModels,
 )
+from engine_runner.protocol.lifecycle import GetStatus
 from engine_runner.protocol.operation import Report
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.library.downloads import Downloads
 from engine_runner.runner.handlers.services import Services, perform
 from engine_runner.setup.browse import catalogue_offers, hub_offers, match_for
+from engine_runner.setup.model_fits import fit_as_served, fit_by_size
 from engine_runner.storage.inventory import ModelRecord
 
 
@@ -56,13 +63,29 @@ class Models:
         router.serve(self._list, self._find, self._remove, self._verify, self._move, self._browse)
         self.downloads.add_job(AddModel, self._add)
         self.downloads.add_job(UseModel, self._use)
+        self.downloads.add_job(RestoreModel, self._restore)
+        router.add(EstimateModels, partial(self._estimate, router))
 
     async def _list(self, _: ListModels) -> tuple[ModelEntry, ...]:
         settings = await self.services.configuration.load()
         await self.services.models.list_servable_models()
         names = {each.selection.model: name for name, each in self.services.models.listing.servable.items()}
-        entries = await asyncio.to_thread(self.services.stores.models.entries, settings.model)
+        entries = await asyncio.to_thread(_entries, self.services.stores, settings.model)
         return tuple(structs.replace(entry, served_as=names.get(entry.path)) for entry in entries)
+
+    async def _estimate(self, router: Router, request: EstimateModels) -> dict[str, ModelFit]:
+        services = self.services
+        readable = [entry for entry in await self._list(ListModels()) if entry.format]
+        snapshot = await router.call(GetStatus())
+        context = (services.planner.setups, services.configuration.settings, request.caller, snapshot)
+        fits = {}
+        for servable in services.models.listing.servable.values():
+            if fit := await asyncio.to_thread(fit_as_served, servable.selection, *context):
+                fits[servable.selection.model or ""] = fit
+        if rest := [entry for entry in readable if entry.path not in fits]:
+            findings = await services.findings(request.caller)
+            fits |= {entry.path: fit_by_size(entry, findings) for entry in rest}
+        return fits
 
     async def _browse(self, request: BrowseModels) -> ModelOffers:
         findings, work = await self.services.findings(request.caller), Work(caller=request.caller)
@@ -141,6 +164,33 @@ class Models:
         await self.services.models.list_servable_models()
         return entry
 
+    async def _restore(self, request: RestoreModel, work: Work) -> ModelEntry:
+        services = self.services
+        entries = await self._list(ListModels())
+        entry = look_up({entry.id: entry for entry in entries}, request.id, "model", "models list")
+        if entry.status not in (("missing",) if request.path else ("missing", "damaged")):
+            hint = Action("If you doubt it, verify it.", f"models verify {entry.id}")
+            raise TrayError(Code.FILE_EXISTS, f"{entry.id} is still at {entry.path}.", hint)
+        new = await perform(work, partial(self._bring_back, entry, request.path, work))
+        await self._put_in_place(entry.path, new)
+        await services.models.list_servable_models()
+        return await asyncio.to_thread(describe, new, services.configuration.settings.model)
+
+    def _bring_back(self, entry: ModelEntry, path: str | None, work: Work) -> ModelRecord:
+        stores, settings = self.services.stores, self.services.configuration.settings
+        sources = stores.model_sources(settings, work)
+        old = next((record for record in stores.models.records() if record.path == entry.path), None)
+        if path is None:
+            if old is None:
+                raise restoring.not_downloaded(entry.id)
+            return restoring.download_again(old, sources)
+        file = caller_path(path, work.caller)
+        if old:
+            return restoring.locate(old, file, work)
+        # The model in use was never hashed, so all that can be asked is that it starts as that one did.
+        check_setup(stores.paths, Path(settings.engine or ""), file, settings.profile, work.caller)
+        return sources.add(str(file), None)
+
     async def _verify(self, request: VerifyModels, report: Report) -> tuple[ModelEntry, ...]:
         store, work = self.services.stores.models, Work(report)
         settings = await self.services.configuration.load()
@@ -201,11 +251,34 @@ class Models:
         return Moved(str(folder), tuple(record.id for record in moving), notices)
 
     async def _move_one(self, old: ModelRecord, new: ModelRecord) -> None:
+        await self._put_in_place(old.path, new)
+        await asyncio.to_thread(delete_originals, old)
+
+    async def _put_in_place(self, old_path: str, new: ModelRecord) -> None:
+        """Have the list, the settings and the way back name the new file wherever they named the old."""
         services, stores = self.services, self.services.stores
-        await asyncio.to_thread(stores.models.save, new, old.path)
-        if (await services.configuration.load()).model == old.path:
+        await asyncio.to_thread(stores.models.save, new, old_path)
+        if (await services.configuration.load()).model == old_path:
             await services.configuration.change({"model": new.path})
         previous = (await asyncio.to_thread(stores.inventory.read)).previous
-        if previous and previous.model == old.path:
+        if previous and previous.model == old_path:
             await services.remember(previous=structs.replace(previous, model=new.path))
-        await asyncio.to_thread(delete_originals, old)
+
+
+def _entries(stores: Stores, in_use: str | None) -> list[ModelEntry]:
+    """The list, with what the catalogue knows of each model. Blocks."""
+    entries = {
+        entry.path: structs.replace(entry, title=entry.name or entry.id)
+        for entry in stores.models.entries(in_use)
+    }
+    with contextlib.suppress(TrayError):  # a mistake in the user's lanes.yaml must not hide the models
+        catalogue = stores.catalogue()
+        for record in (record for record in stores.models.records() if record.path in entries):
+            entry = entries[record.path]
+            pin = restoring.pin_of(record, catalogue)
+            entries[record.path] = structs.replace(
+                entry,
+                title=(pin and pin.name) or entry.title,
+                can_download=restoring.can_download(record, catalogue),
+            )
+    return list(entries.values())
