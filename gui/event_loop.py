@@ -59,6 +59,10 @@ def make_window(shell: Shell, name: WindowName) -> QWidget:
         from gui.compact_view import CompactView
 
         return CompactView(shell)
+    if name == "help":
+        from gui.help_window import HelpWindow
+
+        return HelpWindow(shell)
     from gui.dialogs.connect import ConnectDialog
 
     return ConnectDialog(shell.windows.get("main"), shell.link.client)

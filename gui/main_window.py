@@ -11,7 +11,19 @@ from engine_runner import __version__
 from engine_runner.protocol.codes import PageName
 from engine_runner.protocol.operation import CancelJob
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import Button, column, fit_on_screen, frame, label, row, set_text, sidebar, tabs, text_list
+from gui.basics import (
+    STRETCH,
+    Button,
+    column,
+    fit_on_screen,
+    frame,
+    label,
+    row,
+    set_text,
+    sidebar,
+    tabs,
+    text_list,
+)
 from gui.controls import Controls
 from gui.pages import Page
 from gui.pausing import PauseMenu
@@ -60,6 +72,7 @@ class MainWindow(QWidget):
                 QKeySequence(f"Ctrl+{number + 1}"), self, partial(self.navigation.setCurrentRow, number)
             )
         QShortcut(QKeySequence("Ctrl+W"), self, self.close)
+        QShortcut(QKeySequence("F1"), self, self._open_help)
         QShortcut(QKeySequence("Ctrl+Q"), self, shell.quit)
         self.open_page("performance")
         self.navigation.currentTextChanged.connect(lambda section: self.open_page(self._last_pages[section]))
@@ -111,9 +124,14 @@ class MainWindow(QWidget):
         self.navigation.setIconSize(QSize(18, 18))
         self._colour_icons()
         version = label(f"Version {__version__}", "muted")
-        foot = row(version, Button("Quit", self._shell.quit, "quiet"), grow=0)
-        notes = column(self._job, self._caveat, foot, margin=(8, 0, 0, 0))
-        return sidebar(self.navigation, notes, spacing=10, margin=10, grow=1)
+        notes = column(self._job, self._caveat, version, margin=(10, 0, 0, 0))
+        help_button = Button("Help", self._open_help, "quiet")
+        help_button.setToolTip("The manual's page about this one (F1)")
+        foot = row(help_button, STRETCH, Button("Quit", self._shell.quit, "quiet"))
+        return sidebar(self.navigation, column(notes, foot, spacing=4), spacing=10, margin=10, grow=1)
+
+    def _open_help(self) -> None:
+        self._shell.open_help(self.page)
 
     def _colour_icons(self) -> None:
         for index, section in zip(range(self.navigation.count()), SECTIONS, strict=False):

@@ -1,6 +1,10 @@
 """Which pages the window has, and under which of its sections each stands."""
 
+from typing import Literal
+
 from engine_runner.protocol.codes import PageName
+
+HelpTopic = PageName | Literal["start"]
 
 SECTIONS: dict[str, dict[PageName, str]] = {
     "Performance": {"performance": "Performance"},

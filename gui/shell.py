@@ -17,15 +17,17 @@ from gui.background import Tasks, in_thread
 from gui.preferences import Preferences
 from gui.remedies import Destination, wishes
 from gui.runner_link import RunnerLink
+from gui.sections import HelpTopic
 from gui.theme import Appearance, Theme, app_icon
 
-WindowName = Literal["main", "wizard", "compact", "connect"]
+WindowName = Literal["main", "wizard", "compact", "connect", "help"]
 MakeWindow = Callable[["Shell", WindowName], QWidget]
 
 
 class Shell(QObject):
     page_wanted = Signal(str, str)
     """A page, and the setting or option to bring into view on it, if any."""
+    help_wanted = Signal(str)
     done = Signal(str)
     """An action with no window of its own has worked."""
     copied = Signal(str)
@@ -63,6 +65,10 @@ class Shell(QObject):
 
     def open_connect(self) -> None:
         self._raise("connect")
+
+    def open_help(self, topic: HelpTopic = "start") -> None:
+        self._raise("help")
+        self.help_wanted.emit(topic)
 
     def show_something(self) -> None:
         if "wizard" in self.windows or self.link.snapshot.state == "unconfigured":

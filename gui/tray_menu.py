@@ -48,6 +48,7 @@ class TrayMenu(QMenu):
         self.agents = _submenu(self, "&Open")
         self.more = more = self.addMenu("Mo&re")
         self.addSeparator()
+        self._add("&Help", shell.open_help)
         self._add("&Quit", shell.quit)
 
         self._restart = add_action(more, "&Restart", shell.restart)

@@ -44,10 +44,9 @@ def own_modules() -> list[str]:
 
 
 def own_files() -> list[tuple[str, str]]:
-    """The resources, and the source that `machines install` sends to another machine."""
-    return [
-        (str(path), str(path.parent.relative_to(_SITE))) for path in _files_of("engine_runner", "resources")
-    ]
+    """The resources, the manual, and the source that `machines install` sends to another machine."""
+    files = _files_of("engine_runner", "resources", "gui/manual_pages")
+    return [(str(path), str(path.parent.relative_to(_SITE))) for path in files]
 
 
 def _files_of(*packages: str) -> Iterator[Path]:
