@@ -34,6 +34,7 @@ Verdict = Literal["pass", "info", "warning", "fail", "skip", "current", "ahead"]
 _TONES = {"pass": "accent", "current": "accent", "info": "info", "warning": "warning", "fail": "danger"}
 W = TypeVar("W", bound=QWidget)
 STRETCH = None
+_LAID_OUT_MS = 50
 ENTER_KEYS = (Qt.Key.Key_Return, Qt.Key.Key_Enter)
 Part = QWidget | QLayout | None
 Margin = int | tuple[int, int, int, int]
@@ -130,6 +131,18 @@ def scrolled(layout: QLayout) -> QScrollArea:
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setWidget(frame(layout))
     return area
+
+
+def scroll_to(widget: QWidget, then: Callable[[], object] = lambda: None) -> None:
+    """Bring it into view, once a page that has just been filled has placed its parts."""
+
+    def scroll() -> None:
+        for area in widget.window().findChildren(QScrollArea):
+            if area.isAncestorOf(widget):
+                area.ensureWidgetVisible(widget, 0, area.viewport().height() // 3)
+        then()
+
+    QTimer.singleShot(_LAID_OUT_MS, widget, scroll)
 
 
 def clear(layout: QLayout) -> None:

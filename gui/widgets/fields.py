@@ -1,16 +1,27 @@
 """The parts of a form: a switch, a setting with its explanation and its error, and a fold."""
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import QCheckBox, QFrame, QScrollArea, QWidget
+from PySide6.QtWidgets import QCheckBox, QFrame, QWidget
 
 from engine_runner.protocol.errors import Problem
-from gui.basics import STRETCH, Button, Part, clear, column, frame, label, named, place_button, row, set_text
+from gui.basics import (
+    STRETCH,
+    Button,
+    Part,
+    clear,
+    column,
+    frame,
+    label,
+    named,
+    place_button,
+    row,
+    scroll_to,
+    set_text,
+)
 from gui.remedies import place_for, window_words
 
-_EDITOR_WIDTH = 190
+_EDITOR_WIDTH = 210
 _POINTED_OUT_MS = 2500
-_LAID_OUT_MS = 50
-"""By then a page that has just opened has placed its parts."""
 
 
 class Switch(QCheckBox):
@@ -41,14 +52,9 @@ class Field(QWidget):
 
     def point_out(self) -> None:
         """Scroll to it, give it the focus and tint it for a moment, as where a link lands."""
-        QTimer.singleShot(_LAID_OUT_MS, self, self._come_into_view)
+        scroll_to(self, then=self._tint)
 
-    def _come_into_view(self) -> None:
-        for area in self.window().findChildren(QScrollArea):
-            if area.isAncestorOf(self):
-                centre = self.mapTo(area.viewport(), self.rect().center()).y()
-                bar = area.verticalScrollBar()
-                bar.setValue(bar.value() + centre - area.viewport().height() // 2)
+    def _tint(self) -> None:
         self.editor.setFocus()
         tint = QFrame(self.parentWidget())
         tint.setProperty("role", "chosen")

@@ -44,11 +44,12 @@ class AgentStep(Step):
         self._folder = label(wrap=True)
         change = Button("Change…", lambda: self.tasks.start(self._choose_project()))
         connected = finding("pass", "Oh My Pi is connected", "The Connect page can undo this at any time.")
+        self._is_left_out = False
         self._done = frame(
             column(
                 card(connected),
                 card(label("Open it in this project folder", "heading"), row(self._folder, change, grow=0)),
-                STRETCH,
+                spacing=14,
             )
         )
         self._done.hide()
@@ -56,7 +57,7 @@ class AgentStep(Step):
         self.at_login = QCheckBox("Start NInfer Tray when I log in")
         self.at_login.clicked.connect(self._set_autostart)
         self._installing.hide()
-        body = column(self.form, self._done, STRETCH)
+        self._form_card = card(self.form)
         self._copy = Button("Copy OMP config", shell.copy_omp_config)
         self._copied = label(role="muted", wrap=True)
         self._copied.hide()
@@ -65,9 +66,10 @@ class AgentStep(Step):
             "Connect Oh My Pi",
             "",
             self._installing,
-            body,
-            column(self.token_place, row(self.at_login, STRETCH, self._copy), self._copied, spacing=8),
-            grow=1,
+            self._form_card,
+            self._done,
+            card(row(self.at_login, STRETCH, self._copy), self._copied, self.token_place, spacing=8),
+            STRETCH,
         )
 
     async def begin(self) -> None:
@@ -100,6 +102,7 @@ class AgentStep(Step):
 
     def _skip_install(self) -> None:
         self._missing = False
+        self._is_left_out = True
         self.attempt(self._connect)
 
     async def _connect(self) -> None:
@@ -108,7 +111,14 @@ class AgentStep(Step):
             self._missing = False
         if not await self.form.apply():
             return
-        self.form.hide()
+        self._form_card.hide()
+        if self._is_left_out:
+            self.title.setText("Oh My Pi is still to be installed")
+            self.lead.setText(
+                "Its settings are written, so it will find your model. The Connect page can install it."
+            )
+            self.offers.emit("Finish", lambda: self.wants.emit(1))
+            return
         self._done.show()
         self.title.setText("All set")
         self.lead.setText(where_the_icon_is(sys.platform))

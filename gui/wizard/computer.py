@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QRadioButton
+from PySide6.QtWidgets import QBoxLayout, QRadioButton
 
 from engine_runner.flows.machines import wsl_machine
 from engine_runner.flows.setup import card_choices, chosen_cards, must_choose_card
@@ -17,6 +17,21 @@ from gui.switching import switch_machine
 from gui.widgets.banner import banner
 from gui.wizard.step import Answers, Step
 
+_PARTS = {
+    "NInfer, the engine": "A free, open-source program that runs Qwen models very fast on NVIDIA RTX cards. "
+    "Without such a card, llama.cpp does its job.",
+    "The model": "One large file, which holds all that the assistant knows. You download it once.",
+    "Oh My Pi, the agent": "The program that you talk to, in a terminal. It asks the model, and reads and "
+    "edits your code.",
+}
+
+
+def _introduction() -> QBoxLayout:
+    parts = row(spacing=12)
+    for title, about in _PARTS.items():
+        parts.addWidget(card(label(title, "strong"), label(about, "muted", wrap=True), STRETCH, spacing=4), 1)
+    return parts
+
 
 class ComputerStep(Step):
     name = "This computer"
@@ -28,13 +43,18 @@ class ComputerStep(Step):
         self._which_card.hide()
         self._elsewhere = column(spacing=6)
         elsewhere = Button("Use another machine instead…", self._use_another_machine, "quiet")
+        check_again = Button("Check again", self.enter)
         self.arrange(
             "Welcome to NInfer Tray",
-            "It sets up a coding model that runs on this computer, and connects Oh My Pi to it.",
+            "It sets up a coding assistant that runs on your own computer, with no account and no cloud.",
+            _introduction(),
             self._which_card,
-            card(self._checks),
+            card(
+                row(label("This computer", "heading"), STRETCH, elsewhere, check_again),
+                self._checks,
+                spacing=12,
+            ),
             self._elsewhere,
-            row(Button("Check again", self.enter), STRETCH, elsewhere),
             STRETCH,
         )
 

@@ -13,7 +13,7 @@ from engine_runner.protocol.operation import CancelJob, Job
 from engine_runner.protocol.setup import ApplySetup, PlanSetup, SetupChoice, SetupDone, SurveySetup
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import in_thread
-from gui.basics import STRETCH, card, label, named, set_text
+from gui.basics import STRETCH, Button, card, label, named, row, set_text
 from gui.messages import confirm
 from gui.shell import Shell
 from gui.widgets.banner import Remedy
@@ -38,7 +38,11 @@ class DownloadStep(Step):
         self.items, self.state = ProgressList(), label(role="heading")
         self._words = label(role="strong", wrap=True)
         self._bar = named(QProgressBar(textVisible=False), "In all")
-        self._progress = card(self.state, self._words, self._bar, Fold("Each file", self.items), spacing=12)
+        # Not the main button, which Enter presses and which the last step's click was on.
+        self._pause_button = Button("Pause", self._pause, icon_name="pause")
+        self._pause_button.hide()
+        words = row(self._words, self._pause_button, grow=0)
+        self._progress = card(self.state, words, self._bar, Fold("Each file", self.items), spacing=12)
         self.arrange(
             "Getting the files",
             "Each file is checked before it is used. You can close this window: the download goes on, "
@@ -62,11 +66,13 @@ class DownloadStep(Step):
         set_text(self.state, "")
         self._progress.show()
         self._show_job(job)
-        self.offers.emit("Pause", self._pause)
+        self._pause_button.show()
         try:
             await in_thread(self.client.wait, job.id, SetupDone)
         except TrayError as error:
             self._job_id = None
+            self.window().setFocus()  # or it would pass from Pause to a button that Enter then presses
+            self._pause_button.hide()
             if error.problem.code != Code.CANCELLED:
                 await self._show_failure(job.id, error.problem)
                 raise

@@ -27,8 +27,11 @@ class FirstStartStep(Step):
     def __init__(self, shell: Shell, answers: Answers) -> None:
         super().__init__(shell, answers)
         self._loading, self._notices = ProgressList(), column(spacing=6)
-        self._phase, self._passed = "", column()
-        self._load_card = card(self._passed, self._loading)
+        self._phase = ""
+        self._engine_pid: int | None = None
+        self._failed_tries = column()
+        self._passed = column()
+        self._load_card = card(self._failed_tries, self._passed, self._loading)
         self._prompt, self.reply = label(role="muted", wrap=True), label(wrap=True)
         self.speed = Stat("Measured here", "tok/s", size=34)
         self.speed.setFixedWidth(160)
@@ -47,6 +50,8 @@ class FirstStartStep(Step):
     async def begin(self) -> None:
         self._load_card.show()
         self._phase = ""
+        self._engine_pid = None
+        clear(self._failed_tries)
         clear(self._passed)
         self._show_phase("Making the token that keeps other programs out")
         try:
@@ -58,8 +63,10 @@ class FirstStartStep(Step):
                 self._notices.addWidget(banner(notice.level, notice.title, notice.advice))
             self._show_phase("Asking a first question")
             reply = await in_thread(first_reply, self.client)
-        finally:
+        except Exception:  # not a cancellation, after which the card has gone with its window
             self._load_card.hide()
+            raise
+        self._load_card.hide()
         self.title.setText("It works")
         self.lead.setText(model_line(started))
         self._prompt.setText(reply.prompt)
@@ -69,8 +76,13 @@ class FirstStartStep(Step):
         self.offers.emit("Continue", lambda: self.wants.emit(1))
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        if snapshot.load:
-            self._show_phase(snapshot.load.phase, snapshot.load.fraction)
+        if snapshot.load is None:
+            return
+        if self._engine_pid not in (None, snapshot.engine_pid):
+            self._show_failed_try()
+        self._engine_pid = snapshot.engine_pid
+        phase = snapshot.load.phase
+        self._show_phase(phase[:1].upper() + phase[1:], snapshot.load.fraction)
 
     def abandon(self) -> None:
         if self.link.snapshot.state == "starting":
@@ -85,6 +97,15 @@ class FirstStartStep(Step):
                 if now.lane and now.state == "failed" and error.problem.code not in PORT_CODES:
                     self.offer_next_lane(survey, now.lane, lambda: self.wants.emit(-1))
             raise
+
+    def _show_failed_try(self) -> None:
+        """The engine ended while it loaded, so its phases lose their ticks."""
+        title = f"Try {self._failed_tries.count() + 1} did not start"
+        self._failed_tries.addLayout(
+            finding("warning", title, "It tries again, with less if memory was short.")
+        )
+        self._phase = ""
+        clear(self._passed)
 
     def _show_phase(self, phase: str, fraction: float | None = None) -> None:
         if self._phase not in ("", phase):

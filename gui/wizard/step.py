@@ -67,6 +67,13 @@ class Answers:
     choice: SetupChoice | None = None
     failed_lanes: set[str] = field(default_factory=set)
 
+    @property
+    def has_doubts(self) -> bool:
+        """Whether the look at this computer found something wrong."""
+        return any(
+            check.verdict in ("warning", "fail") for check in (self.survey.checks if self.survey else ())
+        )
+
 
 class Step(QWidget):
     name: ClassVar[str]
@@ -75,6 +82,7 @@ class Step(QWidget):
     """The main button's text, and its action or None while it is disabled."""
     wants = Signal(int)
     """A move by this many steps."""
+    has_failed = Signal(bool)
 
     def __init__(self, shell: Shell, answers: Answers) -> None:
         super().__init__()
@@ -112,10 +120,12 @@ class Step(QWidget):
                 self.link.connect_runner()
             remedies = [(text, self._then(fix, work)) for text, fix in remedies_for(problem, self, self.link)]
             self.trouble.show_problem(problem, *remedies, *self.other_ways(problem))
+            self.has_failed.emit(True)
             self.offers.emit("Try again", lambda: self.attempt(work))
 
         self.trouble.show_problem(None)
         clear(self._instead)
+        self.has_failed.emit(False)
         self.offers.emit("Continue", None)
         self.tasks.start(work(), replacing="work", on_problem=failed)
 

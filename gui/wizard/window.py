@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QKeyEvent
+from PySide6.QtGui import QKeyEvent, QKeySequence, QShortcut
 from PySide6.QtWidgets import QWidget
 
 from gui.basics import (
@@ -11,6 +11,7 @@ from gui.basics import (
     STRETCH,
     Button,
     Glyph,
+    Verdict,
     clear,
     column,
     fit_on_screen,
@@ -42,40 +43,48 @@ class Wizard(QWidget):
         self.back = Button("&Back", self._go_back)
         self.forward = Button("Continue", self._act, "primary")
         self.forward.setMinimumWidth(130)
-        steps = sidebar(self._trail, STRETCH, spacing=16, margin=12)
+        steps = sidebar(self._trail, STRETCH, Button("Help", shell.open_help, "quiet"), spacing=16, margin=12)
+        QShortcut(QKeySequence("F1"), self, shell.open_help)
         buttons = row(Button("Close", self.close), STRETCH, self.back, self.forward, margin=14)
         self.setLayout(
             row(steps, column(self._stage, frame(buttons, "footer"), spacing=0, grow=0), spacing=0, grow=1)
         )
-        self.setMinimumSize(860, 440)
-        fit_on_screen(self, 920, 680)
+        self.setMinimumSize(900, 440)
+        fit_on_screen(self, 1060, 700)
         self._open(DownloadStep if running_set_up(shell.link.snapshot) else ComputerStep)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         if event.key() in ENTER_KEYS:
-            focused = self.focusWidget()
-            (focused if isinstance(focused, Button) else self.forward).click()
+            if not event.isAutoRepeat():  # a key held down must not take the next step too
+                self.forward.click()
         elif event.key() == Qt.Key.Key_Escape:
             self.close()
         else:
             super().keyPressEvent(event)
 
     def _open(self, kind: type[Step]) -> None:
-        position = _STEPS.index(kind)
-        clear(self._trail)
-        for index, each in enumerate(_STEPS):
-            mark = Glyph("pass" if index < position else "current" if index == position else "ahead")
-            self._trail.addLayout(
-                row(mark, label(each.name, "strong" if index == position else "muted"), spacing=10)
-            )
         self.setFocus()
         clear(self._stage)
         self.step = kind(self._shell, self._answers)
         self.step.offers.connect(self._offer)
         self.step.wants.connect(self._move)
+        self.step.has_failed.connect(self._show_trail)
         self._stage.addWidget(self.step)
-        self.back.setEnabled(position > 0)
+        self.back.setEnabled(kind is not _STEPS[0])
         self.step.enter()
+
+    def _show_trail(self, has_failed: bool) -> None:
+        """A tick is only for a step that went well."""
+        position = _STEPS.index(type(self.step))
+        clear(self._trail)
+        for index, each in enumerate(_STEPS):
+            mark: Verdict = "ahead"
+            if index == position:
+                mark = "fail" if has_failed else "current"
+            elif index < position:
+                mark = "warning" if each is ComputerStep and self._answers.has_doubts else "pass"
+            name = label(each.name, "strong" if index == position else "muted")
+            self._trail.addLayout(row(Glyph(mark), name, spacing=10))
 
     def _move(self, by: int) -> None:
         self.step.tasks.cancel("work")

@@ -9,11 +9,14 @@ import keyring
 import keyring.backends.fail
 import pytest
 from keyring.errors import KeyringLocked
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, QPoint, Qt
+from PySide6.QtGui import QKeyEvent
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QApplication
 
 from engine_runner.catalogue.script_install import script_layout
 from engine_runner.storage.settings_file import SettingsFile
+from gui.basics import Glyph
 from tests.fake_nvml import card
 from tests.library.loopback_catalogue import LoopbackCatalogue
 from tests.standin import install_standin, write_model
@@ -35,6 +38,53 @@ def to_the_download(windows):
 def chosen(windows):
     options = windows.until(lambda: getattr(windows.shell.windows["wizard"].step, "options", None))
     return next(key for key, option in options.items() if option.isChecked())
+
+
+def marks(widget):
+    return [glyph.accessibleName() for glyph in widget.findChildren(Glyph) if glyph.isVisible()]
+
+
+def test_each_choice_says_what_it_gives_and_stays_under_the_pointer(app, fake_nvml, open_windows):
+    app.env.update(fake_nvml.env)
+    windows = open_windows()
+    wizard = windows.shell.windows["wizard"]
+    windows.see("runs Qwen models very fast on NVIDIA RTX cards")
+    windows.click("Continue")
+    assert chosen(windows) == "iq3s-24gb"
+    windows.see("256k context")
+    windows.see("for four agents or sub-agents")  # of one that is not chosen
+
+    def places():
+        windows.pump()
+        return [option.mapTo(wizard, QPoint()) for option in wizard.step.options.values()]
+
+    before = places()
+    held = QKeyEvent(QEvent.Type.KeyPress, Qt.Key.Key_Return, Qt.KeyboardModifier.NoModifier, autorep=True)
+    for key, option in wizard.step.options.items():
+        row = option.parentWidget()
+        QTest.mouseClick(row, Qt.MouseButton.LeftButton, pos=row.rect().bottomRight() - QPoint(3, 3))
+        assert (chosen(windows), places()) == (key, before)
+        assert option.accessibleDescription()
+    windows.click("Starter")
+    QApplication.sendEvent(wizard.focusWidget(), held)
+    windows.settle()
+    assert chosen(windows) == "starter"
+
+
+def test_a_try_that_failed_gets_no_tick(app, catalogue, open_windows):
+    engine = catalogue.standins["release-27b"]
+    engine.configure(hang="load", pinned_host_limit_mib=100)
+    windows = open_windows()
+    to_the_download(windows)
+    wizard = windows.shell.windows["wizard"]
+    windows.until(lambda: engine.launches() and windows.shell.link.snapshot.engine_pid)
+    assert "pass" in marks(wizard.step)
+    engine.configure_next({"hang": "load"})
+    engine.configure(hang=None)
+    windows.see("Try 1 did not start")
+    windows.pump()
+    assert marks(wizard.step).count("warning") == 1
+    assert not any("Making the token" in text for text in windows.texts())  # nor any other tick of that try
 
 
 def test_with_no_driver_the_starter_is_preselected(open_windows):
@@ -121,6 +171,7 @@ def test_a_failed_download_can_be_tried_again(app, catalogue, open_windows, faul
     windows.button("Try again")
     windows.see(said)
     windows.button("Choose another set-up")
+    assert marks(windows.shell.windows["wizard"]).count("fail") == 2  # the step's, and its banner's
     assert not SettingsFile(app.paths).read().configured
     catalogue.fix()
     windows.click("Try again")
@@ -137,6 +188,11 @@ def test_a_download_pauses_resumes_and_outlives_its_window_and_its_runner(app, c
         return any(item.done for job in jobs for item in job.progress)
 
     windows.until(downloading)
+    windows.button("Pause")
+    wizard = windows.shell.windows["wizard"]
+    QTest.keyClick(wizard.focusWidget() or wizard, Qt.Key.Key_Return)
+    assert not wizard.forward.isEnabled()
+    assert wizard.focusWidget() in (wizard, None)
     windows.click("Pause")
     windows.click("Resume")
     windows.until(downloading)
