@@ -57,7 +57,8 @@ def lowered_options(full: Options, actual: Options) -> tuple[str, ...]:
     return tuple(name for name in _SHRINKABLE if name in actual and actual[name] != full.get(name))
 
 
-def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
+def step_down_notice(full: Options, actual: Options, holders: str, *, is_next: bool) -> Notice:
+    """`is_next` for a start that is only foreseen."""
     changed = lowered_options(full, actual)
     # The pool is worth a word only where it does not simply follow the context.
     changed = tuple(name for name in changed if name != "kv-capacity" or "max-context" not in changed)
@@ -70,7 +71,7 @@ def step_down_notice(full: Options, actual: Options, holders: str) -> Notice:
     ]
     return Notice(
         Code.STEPPED_DOWN,
-        f"{reason}, so this start lowers {', '.join(cuts)}.",
+        f"{reason}, so {'the next' if is_next else 'this'} start lowers {', '.join(cuts)}.",
         " ".join(filter(None, hint)),
         "warning",
     )

@@ -176,7 +176,7 @@ class Planner:
         """
         running = snapshot if snapshot and snapshot.engine_pid else None
         draft = self._draft(settings, caller, None, running)
-        return self._describe(draft, draft.command.preview_values(), caller)
+        return self._describe(draft, draft.command.preview_values(), caller, is_next=True)
 
     @property
     def last_launch(self) -> Preview | None:
@@ -288,7 +288,9 @@ class Planner:
         command = Command(self._paths, draft.setup, reduced(draft.subject, smaller))
         return replace(draft, reduction=smaller, command=command)
 
-    def _describe(self, draft: _Draft, values: LaunchValues, caller: Caller) -> Preview:
+    def _describe(
+        self, draft: _Draft, values: LaunchValues, caller: Caller, *, is_next: bool = False
+    ) -> Preview:
         setup = draft.setup
         spelled, full = draft.command.spelled(values), setup.spell(setup.profile.options)
         lowered = lowered_options(full.options, spelled.options)
@@ -297,7 +299,9 @@ class Planner:
             self._paths, setup, spelled.options, argv, save_slots=draft.save_slots, may_pin=draft.may_pin
         )
         told = [
-            step_down_notice(full.options, spelled.options, draft.holders) if lowered else None,
+            step_down_notice(full.options, spelled.options, draft.holders, is_next=is_next)
+            if lowered
+            else None,
             kept.warning,
             *setup_notices(setup, full, spelled.options),
             variables.unread_variables(setup.profile, caller),

@@ -36,7 +36,12 @@ class LoopbackListener:
         """Move to this port. Open connections carry on, and if the new port is refused the old one stays."""
         if port == self.port:
             return
-        previous, self._acceptor = self._acceptor, Acceptor(ports.listen(port), self._take)
+        try:
+            listener = ports.open_listener(port)
+        except OSError as error:
+            raise await asyncio.to_thread(ports.refusal, port, error) from error
+        previous = self._acceptor
+        self._acceptor = Acceptor(listener, self._take)
         self.port = self._acceptor.port
         if previous:
             await previous.close()
