@@ -10,13 +10,18 @@ Only `starter-*` show a real engine.
 import contextlib
 import functools
 import os
+import socket
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import gguf
 import pytest
 
+from engine_runner.library.model_sources import source_of
+from engine_runner.library.stores import Stores
+from engine_runner.storage.inventory import FileRecord, ModelRecord
 from engine_runner.storage.settings_file import SettingsFile
 from gui.preferences import Preferences
 from tests.beds.cache import USER_ENVIRONMENT
@@ -110,6 +115,50 @@ def test_the_recommendation_for_a_stand_in_card(app, fake_nvml, windows_of):
     windows.click("Continue")
     windows.button("Download and set up")
     assert not shoot(windows, windows.shell.windows["wizard"], "recommendation")
+
+
+def test_the_models_for_a_stand_in_card(app, standin, fake_nvml, windows_of, tmp_path):
+    """Files of the catalogue's sizes, which hold only a header and take no room on the disk."""
+    app.env.update(fake_nvml.env)
+    stores = Stores(app.paths)
+    files = {
+        "qwen3.8-27b-v2": standin.model,
+        "qwen3.8-27b-gguf": write_qwen_gguf(tmp_path / "Qwen3.8-27B-UD-Q4_K_M.gguf"),
+        "qwen3.5-9b-gguf": write_qwen_gguf(tmp_path / "Qwen3.5-9B-Q4_K_M.gguf"),
+    }
+    for name, file in files.items():
+        pin = stores.catalogue().models[name]
+        os.truncate(file, pin.bytes)
+        hashed = (FileRecord.of(file, pin.sha256 or ""),)
+        stores.models.save(
+            ModelRecord(id=name, files=hashed, source=source_of(pin), downloaded=True, pinned=True)
+        )
+    app.configure(standin.executable, standin.model)
+    windows = windows_of(app)
+    window = windows.shell.open_window("library")
+    windows.see("Fits, with")
+    assert not shoot(windows, window, "models")
+
+
+def write_qwen_gguf(path):
+    writer = gguf.GGUFWriter(path, "qwen35")
+    writer.add_chat_template("{{ tools }}<think>")
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    return path
+
+
+@pytest.mark.parametrize("appearance", ["light", "dark"])
+def test_the_pages_before_set_up_with_a_taken_port(app, windows_of, appearance):
+    Preferences(app.paths).set_appearance(appearance)
+    with socket.create_server(("127.0.0.1", app.port)):
+        windows = windows_of(app)
+        window = windows.shell.open_window()
+        for page in ("library", "engines", "profiles", "connect", "clients", "machines", "settings"):
+            window.open_page(page, "port" if page == "settings" else "")
+            windows.settle()
+            assert not shoot(windows, window, f"{appearance}-empty-{page}")
 
 
 def test_the_panel_with_the_real_starter(app, llama_server, starter_model, windows_of):

@@ -70,12 +70,12 @@ async def ask_checklist(
     cancel = Button("Cancel", dialog.reject)
     dialog.arrange(
         column(label(title, "title"), label(lead, "muted", wrap=True), spacing=4),
-        scrolled(column(card(*_rows(items, boxes), STRETCH, spacing=10))),
+        scrolled(column(card(*_rows(items, boxes), STRETCH, spacing=10), margin=(0, 0, 4, 0))),
         buttons=[everything, STRETCH, cancel, accept],
         focus=cancel,
         grow=1,
     )
-    fit_on_screen(dialog, 720, min(640, 230 + 50 * len(items)))
+    fit_on_screen(dialog, 720, min(640, 210 + 50 * len(items)))
     return ticked if await outcome(dialog) else None
 
 

@@ -31,7 +31,8 @@ class DoctorPage(Page):
         for place in (self._failures, self._warnings, self._checks):
             clear(place)
         examination = await in_thread(examine, self.client, on_gui_thread(self._add))
-        self.summary.setText("Nothing is broken" if examination.ok else "Something needs fixing")
+        sound = "Nothing is broken" + (", but some things are worth a look" if self._warnings.count() else "")
+        self.summary.setText(sound if examination.ok else "Something needs fixing")
 
     def _add(self, check: Diagnostic) -> None:
         title = _TITLES.get(check.name, check.name.replace("_", " ").capitalize())

@@ -3,9 +3,9 @@
 from functools import partial
 
 from PySide6.QtGui import QHideEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QApplication, QWidget
 
-from engine_runner.formats.units import format_bytes
+from engine_runner.formats.units import counted, format_bytes
 from engine_runner.formats.wording import describe_update
 from engine_runner.protocol.conversations import PreviewChange
 from engine_runner.protocol.library import (
@@ -19,23 +19,13 @@ from engine_runner.protocol.library import (
     UpgradeEngine,
 )
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import STRETCH, Button, clear, column, label, row
+from gui.basics import STRETCH, Button, OneLine, card, clear, column, label, row
 from gui.messages import ask_texts, confirm
 from gui.pages import Page
 from gui.shell import Shell
 from gui.switching import may_go_cold
 from gui.widgets.banner import banner
-from gui.widgets.table import Column, Table
-
-_ENGINE_COLUMNS: list[Column[EngineEntry]] = [
-    Column("Engine", lambda e: e.id),
-    Column("Size", lambda e: format_bytes(e.bytes), True),
-    Column(
-        "State",
-        lambda e: "missing" if e.missing else "in use" if e.in_use else "previous" if e.previous else "",
-    ),
-    Column("File", lambda e: e.path, is_path=True),
-]
+from gui.widgets.list_row import Deed, ListRow, show_rows
 
 
 class EnginesPage(Page):
@@ -44,20 +34,20 @@ class EnginesPage(Page):
         self._banners = column(spacing=6)
         self._just_checked = False
         """That there is no update is said only in answer to the button."""
-        self.engines = Table("Engines", _ENGINE_COLUMNS, empty_text="No engines yet.", grow=3)
+        self._engines: tuple[EngineEntry, ...] | None = None
+        self._list = column(spacing=12)
         self._disk = label(role="muted")
-        use = self.row_action(self.engines, "Use", self._use, lambda engine: not engine.in_use)
-        remove = self.row_action(self.engines, "Remove…", self._remove, lambda engine: not engine.in_use)
         self._roll_back = self.action("Roll back", partial(self._change_engine, RollBackEngine()))
         self._check = self.action("Check for updates", self._check_for_update)
         self._roll_back.setEnabled(False)
+        heading = row(
+            self._disk, STRETCH, self._roll_back, self._check, self.action("Install…", self._install)
+        )
         self.arrange(
             self._banners,
-            row(self._disk, STRETCH, self._roll_back, self._check),
-            self.engines,
-            row(use, remove, STRETCH, self.action("Install…", self._install)),
+            card(heading, self._list, spacing=12),
+            STRETCH,
             tools=[Button("Change the set-up…", shell.open_wizard)],
-            grow=2,
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
@@ -65,14 +55,44 @@ class EnginesPage(Page):
         self.reload_if_changed([(job.id, job.state) for job in snapshot.jobs], snapshot.notices)
 
     async def load(self) -> None:
-        self.engines.show_records(engines := await self.link.call(ListEngines()))
-        self._disk.setText(f"{format_bytes(sum(e.bytes or 0 for e in engines if e.installed))} installed")
+        engines = await self.link.call(ListEngines())
+        self._show_engines(engines)
         self._roll_back.setEnabled(any(engine.previous for engine in engines))
         self._check.setEnabled(any(engine.in_use for engine in engines) and not self._busy)
         clear(self._banners)
         update = next((engine.update for engine in engines if engine.in_use), None)
         if update and (update.available or self._just_checked) and not self._busy:
             self._banners.addWidget(self._update_banner(update))
+
+    def _show_engines(self, engines: tuple[EngineEntry, ...]) -> None:
+        if engines == self._engines:
+            return
+        self._engines = engines
+        installed = sum(engine.bytes or 0 for engine in engines if engine.installed)
+        on_disk = f", {format_bytes(installed)} installed" if installed else ""
+        nothing = "No engines yet. Set-up installs one."
+        self._disk.setText(counted(len(engines), "engine") + on_disk if engines else nothing)
+        show_rows(self._list, [self._row(engine) for engine in engines])
+
+    def _row(self, engine: EngineEntry) -> ListRow:
+        facts = (
+            engine.id if engine.installed else f"Your own, at {engine.path}",
+            format_bytes(engine.bytes) if engine.bytes else "",
+            "Roll back returns to it" if engine.previous else "",
+        )
+        next_steps = []
+        if engine.missing and engine.in_use:
+            next_steps.append(Deed("Repair…", self.shell.open_wizard))
+        elif not (engine.missing or engine.in_use):
+            next_steps.append(Deed("Use", lambda: self.tasks.start(self._use(engine))))
+        more = [Deed("Copy its path", lambda: QApplication.clipboard().setText(engine.path))]
+        if not engine.in_use:
+            more.append(Deed("Remove…", lambda: self.tasks.start(self._remove(engine))))
+        about = " · ".join(filter(None, facts))
+        each = ListRow(engine.id, engine.name or engine.id, about, next_steps, more, is_in_use=engine.in_use)
+        if engine.missing:
+            each.lines.addWidget(OneLine(f"Its file is missing: {engine.path}", "problem"))
+        return each
 
     @property
     def _busy(self) -> bool:

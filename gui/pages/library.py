@@ -33,7 +33,8 @@ from gui.pages import Page
 from gui.pages.browse import fetch_model
 from gui.shell import Shell
 from gui.widgets.banner import banner
-from gui.widgets.model_row import Deed, ModelRow
+from gui.widgets.list_row import Deed, show_rows
+from gui.widgets.model_row import ModelRow
 from gui.widgets.trial import TrialBox
 
 _OF_A_MODELS_FILE = (Code.MODEL_MISSING, Code.MODEL_CHANGED, Code.MODEL_DAMAGED, Code.MODEL_TRUNCATED)
@@ -91,11 +92,8 @@ class LibraryPage(Page):
         on_disk = f", {format_bytes(downloaded)} downloaded" if downloaded else ""
         self._total.setText(counted(len(models), "model") + on_disk if models else "No models yet")
         self._move_button.setVisible(bool(downloaded))
-        clear(self._list)
         self.rows = [self._row(model) for model in sorted(models, key=lambda model: model.title.casefold())]
-        for each in self.rows:
-            self._list.addWidget(rule())
-            self._list.addWidget(each)
+        show_rows(self._list, self.rows)
         if not models:
             about = "Get one that suits this computer, or find those that LM Studio or Ollama has downloaded."
             browse = Button("Browse models", partial(self.shell.open_window, "browse"), "primary")

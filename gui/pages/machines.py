@@ -1,7 +1,6 @@
 """The places where the engine can run."""
 
 from collections.abc import Sequence
-from functools import partial
 
 from PySide6.QtWidgets import QLineEdit, QWidget
 
@@ -20,14 +19,14 @@ from engine_runner.protocol.machines import (
 )
 from engine_runner.protocol.snapshot import Snapshot
 from gui.background import Tasks, in_thread
-from gui.basics import STRETCH, Button, Picker, column, frame, label, named, row, set_text
+from gui.basics import STRETCH, Button, Picker, card, column, frame, label, named, row, set_text
 from gui.messages import Dialog, confirm, outcome
 from gui.pages import Page
 from gui.runner_link import RunnerLink
 from gui.shell import Shell
 from gui.switching import switch_machine
 from gui.widgets.banner import ProblemSlot
-from gui.widgets.table import Column, Table
+from gui.widgets.list_row import Deed, ListRow, show_rows
 
 _CHOICES = {
     "ssh": ("Another machine, over SSH", ("name", "ssh")),
@@ -40,13 +39,11 @@ _FIELDS = {
     "key": ("Key", "Kept like the token; empty if the server has none"),
     "ssh": ("SSH destination", "user@host, or an alias from your SSH config"),
 }
-_KINDS = {"local": "This computer", "ssh": "Over SSH", "wsl": "WSL", "attached": "A running server"}
-_COLUMNS: list[Column[MachineEntry]] = [
-    Column("Name", lambda m: m.name),
-    Column("Kind", lambda m: _KINDS[m.kind]),
-    Column("Address", lambda m: "" if m.kind == "local" else m.address, is_path=True),
-    Column("State", lambda m: "active" if m.active else ""),
-]
+_KINDS = {
+    "ssh": "Over SSH",
+    "wsl": "In WSL",
+    "attached": "A server that is already running",
+}
 
 
 class AddMachineDialog(Dialog):
@@ -110,39 +107,45 @@ class AddMachineDialog(Dialog):
 class MachinesPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self.machines = Table("Machines", _COLUMNS, grow=2)
-        action = partial(self.row_action, self.machines)
-        use = action("Use", self._use, lambda machine: not machine.active, "primary")
-        connect = action("Connect Oh My Pi there…", self._connect_omp, lambda m: m.kind in ("ssh", "wsl"))
-        remove = action("Remove…", self._remove, lambda machine: machine.name != LOCAL)
+        self.rows: dict[str, ListRow] = {}
+        self._list = column(spacing=12)
         self._doing = label(role="muted", wrap=True)
-        about = "One is active at a time. Clients keep the same address and token wherever it is."
-        self.arrange(
-            label(about, "muted", wrap=True),
-            self.machines,
-            self._doing,
-            row(use, connect, remove, STRETCH, self.action("Add…", self._add)),
-            grow=1,
-        )
         self._doing.hide()
+        about = "The engine runs on one at a time. Agents keep the same address and token wherever it is."
+        heading = row(label(about, "muted", wrap=True), self.action("Add…", self._add), grow=0)
+        self.arrange(card(heading, self._list, spacing=12), self._doing, STRETCH)
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
         self.reload_if_changed(snapshot.machine.name)
 
     async def load(self) -> None:
-        self.machines.show_records(await self.link.call(ListMachines()))
+        self.rows = {machine.name: self._row(machine) for machine in await self.link.call(ListMachines())}
+        show_rows(self._list, list(self.rows.values()))
+
+    def _row(self, machine: MachineEntry) -> ListRow:
+        is_here = machine.name == LOCAL
+        next_steps = [] if machine.active else [Deed("Use", lambda: self.tasks.start(self._use(machine)))]
+        more = []
+        if machine.kind in ("ssh", "wsl"):
+            more.append(Deed("Connect Oh My Pi there…", lambda: self.tasks.start(self._connect_omp(machine))))
+        if not is_here:
+            more.append(Deed("Remove…", lambda: self.tasks.start(self._remove(machine))))
+        title = "This computer" if is_here else machine.name
+        facts = "" if is_here else f"{_KINDS[machine.kind]} · {machine.address}"
+        return ListRow(machine.name, title, facts, next_steps, more, is_in_use=machine.active)
 
     async def _add(self) -> None:
         if await outcome(AddMachineDialog(self, self.link, await self.link.call(ListDistributions()))):
-            await self.load()
-            self.machines.selectRow(len(self.machines.records) - 1)
+            self.reload()
 
     async def _use(self, machine: MachineEntry) -> None:
         set_text(self._doing, f"Connecting to {machine.name}…")
         try:
             await switch_machine(self, self.link, machine.name)
-        finally:
+        except Exception:  # not a cancellation, after which the label has gone with its window
             set_text(self._doing, "")
+            raise
+        set_text(self._doing, "")
 
     async def _remove(self, machine: MachineEntry) -> None:
         if await confirm(self, f"Remove {machine.name}?", "Nothing on that machine changes.", "Remove"):

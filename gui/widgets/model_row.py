@@ -1,29 +1,21 @@
 """One model on the list: what it is, how it fits, and what can be done with it."""
 
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
-
-from PySide6.QtGui import QContextMenuEvent
-from PySide6.QtWidgets import QFrame, QMenu
+from collections.abc import Sequence
+from pathlib import PureWindowsPath
 
 from engine_runner.formats.units import format_bytes
 from engine_runner.protocol.library import Ability, ModelEntry, ModelFit
-from gui.basics import STRETCH, Button, Glyph, OneLine, Verdict, clear, column, label, named, row
-from gui.menus import add_action
+from gui.basics import Glyph, OneLine, Verdict, clear, row
 from gui.summary import inert
+from gui.widgets.list_row import Deed, ListRow
 
 _ABILITIES: dict[Ability, str] = {"tools": "Uses tools", "thinking": "Thinks", "images": "Reads images"}
 _FITS: dict[str, Verdict] = {"fits": "pass", "too_large": "warning", "unknown": "skip"}
 _TROUBLES: dict[str, tuple[Verdict, str]] = {
-    "missing": ("fail", "Its file is missing"),
+    "missing": ("fail", "Its file is missing: {path}"),
     "damaged": ("fail", "Its file is damaged"),
     "changed": ("warning", "Its file has changed since it was added"),
 }
-
-
-class Deed(NamedTuple):
-    text: str
-    do: Callable[[], object]
 
 
 def describe_model(model: ModelEntry) -> str:
@@ -31,49 +23,31 @@ def describe_model(model: ModelEntry) -> str:
     if model.format and "tools" not in model.abilities:
         abilities.insert(0, "No tools, so not for agents")
     size = format_bytes(model.bytes) if model.bytes else ""
-    return " · ".join(filter(None, (model.quantisation, size, *abilities)))
+    file_name = PureWindowsPath(model.path).name if model.format else ""  # which splits at either slash
+    return " · ".join(filter(None, (model.quantisation, size, *abilities, file_name)))
 
 
-class ModelRow(QFrame):
-    """`next_steps` are its buttons. Its menu has those, and then each group of `more`."""
-
+class ModelRow(ListRow):
     def __init__(self, model: ModelEntry, next_steps: Sequence[Deed], *more: Sequence[Deed]) -> None:
-        super().__init__()
+        title = model.title or model.id
+        super().__init__(model.id, title, describe_model(model), next_steps, *more, is_in_use=model.in_use)
         self.model = model
-        self.menu = QMenu(self)
-        for group in filter(None, (next_steps, *more)):
-            if not self.menu.isEmpty():
-                self.menu.addSeparator()
-            for deed in group:
-                add_action(self.menu, deed.text, deed.do)
-        buttons = [named(Button(*deed), f"{deed.text} {model.id}") for deed in next_steps]
-        opener = named(Button("", lambda: None, "quiet", "more"), f"More for {model.id}")
-        opener.clicked.connect(lambda: self.menu.popup(opener.mapToGlobal(opener.rect().bottomLeft())))
-        title = label(model.title or model.id, "strong")
-        title.setMinimumWidth(60)
-        heading = row(title, *([label("In use", "badge")] if model.in_use else []), STRETCH)
         self._state = row(spacing=6)
-        texts = column(heading, spacing=3)
-        if facts := describe_model(model):
-            texts.addWidget(OneLine(facts))
-        texts.addLayout(row(self._state, OneLine(model.path, "muted"), spacing=14, grow=1))
-        self.setLayout(row(texts, *buttons, opener, spacing=6, grow=0))
+        self.lines.addLayout(self._state)
+        self.setToolTip(inert(model.problem or model.path))
         self.show_fit(None)
 
     def show_fit(self, fit: ModelFit | None) -> None:
         """What is wrong with the file comes before its fit."""
         if self.model.status in _TROUBLES:
             verdict, words = _TROUBLES[self.model.status]
+            words = words.format(path=self.model.path)
         elif self.model.problem:
-            verdict, words = "fail", "Its file cannot be read"
-            self.setToolTip(inert(self.model.problem))
+            verdict, words = "fail", self.model.problem
         elif fit:
             verdict, words = _FITS[fit.verdict], fit.words
         else:
             verdict, words = "ahead", "Working out its fit…"
         clear(self._state)
         self._state.addWidget(Glyph(verdict))
-        self._state.addWidget(label(words, "problem" if verdict == "fail" else ""))
-
-    def contextMenuEvent(self, event: QContextMenuEvent) -> None:
-        self.menu.popup(event.globalPos())
+        self._state.addWidget(OneLine(words, "problem" if verdict == "fail" else ""))

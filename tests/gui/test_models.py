@@ -45,7 +45,7 @@ def test_models_are_found_described_used_and_removed(app, standin, fake_nvml, op
     windows = open_windows()
     page = windows.page("library")
     windows.until(lambda: "Fits, with 112k of context" in words_of(windows, standin.model))
-    facts = "4-bit · 5 KiB · Uses tools · Thinks · Reads images"
+    facts = f"4-bit · 5 KiB · Uses tools · Thinks · Reads images · {standin.model.name}"
     assert {"qwen3.8-27b", "In use", facts} <= set(words_of(windows, standin.model))
     assert "Remove…" not in [item.text() for item in right_click(windows, standin.model).actions()]
 

@@ -24,16 +24,15 @@ def test_a_running_server_is_added_used_and_removed(windows, app, standin):
         windows.click("Add")
         windows.click("Use")
         windows.until(lambda: windows.shell.link.snapshot.state == "ready")
-        windows.until(lambda: page.machines.selected().active)
+        windows.button("Use local")
         assert answer(app)
         assert "Restart" not in [text.replace("&", "") for text in windows.texts()]
 
         windows.pick("This computer", windows.tray.menu.machines)
-        windows.until(lambda: [machine.active for machine in page.machines.records] == [True, False])
-        page.machines.selectRow(1)
-        windows.click("Remove…")
+        windows.button("Use box")
+        windows.pick("Remove…", page.rows["box"].menu)
         windows.click("Remove")
-        windows.until(lambda: len(page.machines.records) == 1)
+        windows.until(lambda: len(page.rows) == 1)
         assert [machine.name for machine in app.client.call(ListMachines())] == ["local"]
         assert server.poll() is None
 

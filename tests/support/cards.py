@@ -14,9 +14,13 @@ NINFER_LANES = ("release-27b", "release-35b-a3b", "kit-3090", "wsl-4090")
 
 def start_beside_a_game(app, standin, fake_nvml):
     """Start the engine on a card of which a game holds 3.5 GiB, so that it steps down. Gives the snapshot."""
-    game = {"pid": 4_000_000, "name": "game.exe", "used_bytes": 3600 * 2**20, "graphics": True}
     standin.configure(vram_total_mib=24564, vram_other_mib=4000)
-    fake_nvml.change(used_bytes=game["used_bytes"], processes=[game])
-    engine = {"pid": app.client.restart().engine_pid, "name": "ninfer-serve", "used_bytes": 19_900 * 2**20}
-    fake_nvml.change(used_bytes=game["used_bytes"] + engine["used_bytes"], processes=[game, engine])
+    fake_nvml.change(used_bytes=3600 * 2**20)
+    show_as_on_the_card(fake_nvml, app.client.restart().engine_pid, game_mib=3600, engine_mib=19_900)
     return app.client.status()
+
+
+def show_as_on_the_card(fake_nvml, engine_pid, *, game_mib, engine_mib):
+    game = {"pid": 4_000_000, "name": "game.exe", "used_bytes": game_mib * 2**20, "graphics": True}
+    engine = {"pid": engine_pid, "name": "ninfer-serve", "used_bytes": engine_mib * 2**20}
+    fake_nvml.change(used_bytes=game["used_bytes"] + engine["used_bytes"], processes=[game, engine])

@@ -4,6 +4,7 @@ import contextlib
 import os
 import typing
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from PySide6.QtWidgets import QDialog
 
@@ -11,15 +12,16 @@ from engine_runner.protocol.codes import PageName
 from engine_runner.protocol.library import AddModel
 from engine_runner.protocol.lifecycle import PauseEngine
 from tests.library.loopback_catalogue import LoopbackCatalogue
+from tests.library.test_browse import write_gguf
 from tests.standin import write_model
-from tests.support.cards import NINFER_LANES
+from tests.support.cards import NINFER_LANES, show_as_on_the_card
 from tests.support.chats import Chat, side_request
 from tests.support.turns import CHAT, question
 
 _DIALOGS = {
     "performance": ("Benchmark",),
     "history": ("Clear",),
-    "library": ("Add an address…",),
+    "library": ("Add an address…", "Find models"),
     "engines": ("Install…",),
     "profiles": ("Rename…", "Import…"),
     "connect": ("Connect… Oh My Pi", "Connect… Codex", "Check… Oh My Pi"),
@@ -34,9 +36,12 @@ def tour(app, fake_nvml, folder, open_windows):
     app.env.update(fake_nvml.env)
     with contextlib.closing(LoopbackCatalogue(app.paths, folder, NINFER_LANES)) as catalogue:
         engine, windows = catalogue.standins["release-27b"], open_windows()
+        engine.configure(vram_total_mib=24564, vram_other_mib=2000)  # so that it steps down
+        fake_nvml.change(used_bytes=1600 * 2**20)
         yield from _the_wizard(windows, catalogue)
+    show_as_on_the_card(fake_nvml, app.client.status().engine_pid, game_mib=1600, engine_mib=21_900)
     install_an_agent(app, folder)
-    app.client.run(AddModel(str(write_model(folder / "second.ninfer", model_id="qwen3.6-35b-a3b"))))
+    _gather_models(app, folder)
     _hold_a_conversation(app)
     window = windows.shell.windows["main"]
     yield from _during_a_turn(windows, app)
@@ -50,6 +55,10 @@ def tour(app, fake_nvml, folder, open_windows):
     windows.click("Advanced")
     windows.settle()
     yield "profiles-advanced", window
+    windows.click("Help")
+    windows.until(lambda: windows.shell.windows["help"].page)
+    yield "help", windows.shell.windows["help"]
+    windows.shell.windows["help"].close()
     window.open_page("performance")
     app.client.call(PauseEngine(seconds=3600))
     windows.button("Resume")
@@ -89,6 +98,16 @@ def install_an_agent(app, folder):
     for name in ("omp", "omp.exe"):
         (programs / name).touch(0o755)
     app.env["PATH"] = os.pathsep.join((str(programs), app.env["PATH"]))
+
+
+def _gather_models(app, folder):
+    """A second model, one whose file has gone, and two that LM Studio has."""
+    gone = write_model(folder / "an external drive" / "older.ninfer")
+    for file in (write_model(folder / "second.ninfer", model_id="qwen3.6-35b-a3b"), gone):
+        app.client.run(AddModel(str(file)))
+    gone.unlink()
+    for name in ("Qwen3.5-9B-Q4_K_M", "Devstral-Small-Q5_K_M"):
+        write_gguf(Path.home() / ".lmstudio" / "models" / "maker" / name / f"{name}.gguf")
 
 
 def _hold_a_conversation(app):

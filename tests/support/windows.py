@@ -151,4 +151,4 @@ class Windows:
         asyncio._set_running_loop(None)
         asyncio.set_event_loop(None)
         logging.getLogger().removeHandler(self._faults)
-        assert not self._faults.texts
+        assert not self._faults.texts, "\n".join(self._faults.texts)
