@@ -4,9 +4,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QCloseEvent
 from PySide6.QtWidgets import QWidget
 
+from engine_runner.formats.progress import main_turn
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import Button, column, label, row
+from gui.basics import Button, OneLine, column, label, row
 from gui.shell import Shell
 from gui.summary import vram_line
 from gui.widgets.chart import Chart, Line, SeriesFeed
@@ -21,6 +22,7 @@ class CompactView(QWidget):
         self.setObjectName("compact")
         self.setWindowTitle("NInfer Tray: live")
         self._state = StateBadge(small=True)
+        self._turn = OneLine(role="muted")
         self._bar = MemoryBar(legend=False)
         self._vram = label(role="muted")
         self.decode = Stat("Decode", "tok/s", size=32)
@@ -29,13 +31,19 @@ class CompactView(QWidget):
         expand = Button("Open", shell.open_window, "quiet")
         self.setLayout(
             column(
-                row(self._state, expand), row(self.decode, chart), self._bar, self._vram, spacing=6, margin=12
+                row(self._state, expand),
+                self._turn,
+                row(self.decode, chart),
+                self._bar,
+                self._vram,
+                spacing=6,
+                margin=12,
             )
         )
         SeriesFeed(self, shell.link, chart.show_series)
         shell.link.changed.connect(self._show_snapshot)
         self._show_snapshot(shell.link.snapshot)
-        self.resize(340, 160)
+        self.resize(340, 180)
         shell.preferences.restore_geometry(self)
 
     def closeEvent(self, event: QCloseEvent) -> None:
@@ -43,6 +51,8 @@ class CompactView(QWidget):
 
     def _show_snapshot(self, snapshot: Snapshot) -> None:
         self._state.show_snapshot(snapshot)
+        turn = main_turn(snapshot.activity) if snapshot.activity else None
+        self._turn.setText(f"{turn.name}: {turn.sentence}" if turn else "No turn is running.")
         show_decode(self.decode, snapshot)
         self._bar.show_gpu(shown_gpu(snapshot.gpus, snapshot.gpu_uuid))
         self._vram.setText(f"VRAM: {vram_line(snapshot)}")

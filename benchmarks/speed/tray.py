@@ -1,6 +1,7 @@
 """What the tray and the runner cost on a real X desktop, beside a bare PySide6 and qasync tray app."""
 
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
@@ -51,6 +52,7 @@ gui.event_loop.run_until_quit = watched
 main()
 """
 _WINDOW = "^NInfer Tray$"
+_FEED_ROUNDS = 3
 
 
 def _time_to_icon(desktop: Any, *argv: str) -> float:
@@ -151,3 +153,46 @@ def live_panel() -> Iterator[Row]:
         "under 50 ms",
         longest < 50,
     )
+
+
+def feed() -> Iterator[Row]:
+    """The runner's share is what it uses beyond the same stream with no feed, in alternating rounds."""
+    with tempfile.TemporaryDirectory() as folder, scratch_app(**FakeNvml(folder).env) as app:
+        serve_standin(app, decode_tok_s=150)
+        runner = psutil.Process(app.client.status().runner_pid)
+        lines = app.paths.home / "feed.jsonl"
+        alone, fed, own = [], [], []
+        for _ in range(_FEED_ROUNDS):
+            alone += _while_streaming(app, runner)
+            with (
+                lines.open("w") as output,
+                subprocess.Popen([COMMAND, "status", "--json", "--watch"], stdout=output) as follower,
+            ):
+                wait_until(lambda: lines.stat().st_size)
+                with_feed, of_feed = _while_streaming(app, runner, psutil.Process(follower.pid))
+                follower.terminate()
+            fed.append(with_feed)
+            own.append(of_feed)
+        assert '"stage":"answering"' in lines.read_text()
+    mine = statistics.mean(own)
+    runners = max(0.0, statistics.mean(fed) - statistics.mean(alone))
+    yield Row(
+        "The feed, while tokens stream: CPU",
+        f"{mine + runners:.2f}% of a core (its process {mine:.2f}, the runner {runners:.2f})",
+        "",
+        "under 1%",
+        mine + runners < 1,
+    )
+
+
+def _while_streaming(app: Any, *processes: psutil.Process) -> list[float]:
+    """The percent of a core that each process uses during one reply of about 13 s."""
+    door = (app.port, app.client.token())
+    before = [sum(each.cpu_times()[:2]) for each in processes]
+    began = time.monotonic()
+    output_times(door, chat("Write 2000 tokens"))
+    seconds = time.monotonic() - began
+    return [
+        100 * (sum(each.cpu_times()[:2]) - used) / seconds
+        for each, used in zip(processes, before, strict=True)
+    ]

@@ -37,6 +37,8 @@ def _engine_rows(snapshot: Snapshot) -> _Rows:
         decode = format_rate(snapshot.decode_tok_s)
         prefill = format_rate(snapshot.prefill_tok_s)
         yield "Speed", f"decode {decode} tok/s, prefill {prefill} tok/s"
+    for request in snapshot.activity.requests if snapshot.activity else ():
+        yield "Turn", f"{request.name}: {request.sentence}"
 
 
 def _card_rows(snapshot: Snapshot) -> _Rows:

@@ -13,6 +13,7 @@ from rich.text import Text
 from engine_runner.cli.feed import snapshots_across_runners
 from engine_runner.cli.output import out
 from engine_runner.client import Client, Gpu, Snapshot, TrayError
+from engine_runner.formats.progress import context_in_use
 from engine_runner.formats.units import UNKNOWN, format_bytes, format_duration, format_rate, format_share
 from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.metrics import Activity, PrefillProgress, ReadSeries, Series, shown_gpu
@@ -86,9 +87,9 @@ def panel(snapshot: Snapshot, series: Series | None, width: int, *, plain: bool 
         ("", _chart([point.decode_tok_s for point in points], plain)),
         ("Prefill", _prefill(snapshot.prefill_tok_s, activity.prefill)),
         ("First token", format_duration(activity.first_token_seconds)),
-        ("Context", _context(activity.context_used_tokens, snapshot.context_tokens)),
+        ("Context", _context(activity, snapshot.context_tokens)),
         ("Cache reuse", format_share(activity.cache_reuse)),
-        ("Drafts kept", format_share(activity.draft_acceptance)),
+        ("Guesses kept", format_share(activity.draft_acceptance)),
         ("Requests", _requests(activity)),
         *(("", f"{each.name}: {each.sentence}") for each in activity.requests),
     ]
@@ -130,8 +131,11 @@ def _requests(activity: Activity) -> str:
     return UNKNOWN if activity.running is None else f"{activity.running} running, {activity.waiting} waiting"
 
 
-def _context(used: int | None, total: int | None) -> str:
-    return f"{used:,} of {total:,} tokens ({used / total:.0%})" if used is not None and total else UNKNOWN
+def _context(activity: Activity, total: int | None) -> str:
+    used, is_estimate = context_in_use(activity)
+    if used is None or not total:
+        return UNKNOWN
+    return f"{'about ' if is_estimate else ''}{used:,} of {total:,} tokens ({used / total:.0%})"
 
 
 def _card(gpu: Gpu) -> str:
@@ -145,7 +149,7 @@ def _card(gpu: Gpu) -> str:
 
 
 def _memory(gpu: Gpu) -> str:
-    engine = format_bytes(gpu.engine_bytes) + (" (derived)" if gpu.split_derived else "")
+    engine = format_bytes(gpu.engine_bytes) + (" (estimated)" if gpu.split_derived else "")
     others, free = format_bytes(gpu.other_bytes), format_bytes(gpu.free_bytes)
     return f"engine {engine}, other programs {others}, free {free}"
 

@@ -4,9 +4,18 @@ import math
 import re
 
 from engine_runner.protocol.history import OWN_CLIENT, ColdCause
-from engine_runner.protocol.metrics import OpenRequest, PrefillProgress
+from engine_runner.protocol.metrics import Activity, OpenRequest, PrefillProgress
 
 _LONGEST_NAME = 40
+_AGENTS = {
+    "omp": "Oh My Pi",
+    "pi": "Pi",
+    "claude": "Claude Code",
+    "codex": "Codex",
+    "opencode": "OpenCode",
+    "qwencode": "Qwen Code",
+}
+"""By the first word of their User-Agent."""
 _WHY_COLD: dict[ColdCause, str] = {
     "new": "a new conversation",
     "restart": "the engine had restarted",
@@ -29,7 +38,10 @@ def plain_name(name: str) -> str:
 
 
 def client_name(client: str) -> str:
-    return "NInfer Tray" if client.startswith(OWN_CLIENT) else plain_name(client)
+    if client.startswith(OWN_CLIENT):
+        return "NInfer Tray"
+    first_word = re.split(r"[-_/]", client.lower())[0]
+    return _AGENTS.get(first_word) or plain_name(client)
 
 
 def project_name(folder: str | None, client: str) -> str:
@@ -78,8 +90,6 @@ def _describe_wait(request: OpenRequest) -> str:
     match request.waiting_for:
         case "restore":
             return "Bringing the conversation back into the cache"
-        case "warm_up" if request.reading:
-            return f"Warming up: reading {_amount_to_read(request.reading)}"
         case "warm_up":
             return "Waiting for a warm-up"
         case "other_model" if request.behind:
@@ -96,10 +106,10 @@ def _amount_to_read(progress: PrefillProgress | None) -> str:
         amount = f"{_rounded(progress.done_tokens)} of {_rounded(progress.total_tokens)} tokens"
     else:
         amount = f"{'about ' if progress.estimated else ''}{_rounded(progress.total_tokens)} tokens"
-    return amount if progress.seconds_left is None else f"{amount}, about {time_left(progress.seconds_left)}"
+    return amount if progress.seconds_left is None else f"{amount}, about {_time_left(progress.seconds_left)}"
 
 
-def time_left(seconds: float) -> str:
+def _time_left(seconds: float) -> str:
     return f"{max(1, math.ceil(seconds))} s" if seconds < 90 else f"{seconds / 60:.0f} min"
 
 
@@ -111,3 +121,21 @@ def _tokens_so_far(request: OpenRequest, tokens: int | None) -> str:
     if not tokens or tokens == 1:
         return ""
     return f", {'about ' if request.tokens_estimated else ''}{tokens:,} tokens"
+
+
+def main_turn(activity: Activity) -> OpenRequest | None:
+    """The open turn that a panel is about: the user's own work, and of that the oldest that is running.
+
+    A title or the like takes that place only while there has been no other work.
+    """
+    has_had_work = activity.last_turn is not None and activity.last_turn.kind != "side"
+    left_out = ("warm_up", "side") if has_had_work else ("warm_up",)
+    turns = [each for each in activity.requests if each.kind not in left_out]
+    return min(turns, key=lambda each: (each.kind == "side", each.is_waiting), default=None)
+
+
+def context_in_use(activity: Activity) -> tuple[int | None, bool]:
+    """The tokens of the main turn's conversation, or else of the last turn's, and whether that is a guess."""
+    if turn := main_turn(activity):
+        return turn.context_tokens, turn.context_estimated
+    return activity.last_turn.context_tokens if activity.last_turn else activity.context_used_tokens, False

@@ -6,10 +6,14 @@ from engine_runner.formats.wording import describe_state
 from engine_runner.protocol.advice import words_of
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.history import Happening
+from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Snapshot
 
 
-def happenings_between(before: Snapshot, after: Snapshot, now: float) -> Iterator[Happening]:
+def happenings_between(
+    before: Snapshot, after: Snapshot, now: float, last_served: Served | None
+) -> Iterator[Happening]:
+    """`last_served` is that of the launch before the one that `after` may show."""
     if after.notices is not before.notices:
         for notice in after.notices:
             if notice.code == Code.STEPPED_DOWN and notice not in before.notices:
@@ -22,8 +26,8 @@ def happenings_between(before: Snapshot, after: Snapshot, now: float) -> Iterato
     if (before.state, before.pause) == (after.state, after.pause):
         return
     was_up = before.state in ("starting", "ready", "stopping")
-    if after.state == "ready" and after.served:
-        yield Happening(now, "start", f"{after.served.model_name} became ready.")
+    if after.state == "ready":
+        yield from _switch(last_served, after.served, now)
     elif after.state == "failed" and after.error:
         yield Happening(now, "failure", after.error.title, words_of(after.error.advice))
     elif after.state == "stopped" and after.pause:
@@ -32,3 +36,9 @@ def happenings_between(before: Snapshot, after: Snapshot, now: float) -> Iterato
         yield Happening(now, "sleep", "The engine went to sleep.")
     elif after.state == "stopped" and was_up:
         yield Happening(now, "stop", "The engine was stopped.")
+
+
+def _switch(old: Served | None, new: Served | None, now: float) -> Iterator[Happening]:
+    if old and new and (old.model_id, old.model_name) != (new.model_id, new.model_name):
+        hint = f"{old.model_name} was loaded before."
+        yield Happening(now, "switch", f"Switched to {new.model_name}.", hint)

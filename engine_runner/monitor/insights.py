@@ -6,6 +6,7 @@ from statistics import median
 
 from msgspec import structs
 
+from engine_runner.formats.progress import client_name
 from engine_runner.formats.turns import explain_cold, explain_spoiled
 from engine_runner.formats.units import format_bytes, format_duration, format_rate
 from engine_runner.monitor.gpu_monitor import is_nearly_full
@@ -99,12 +100,13 @@ def spoiled_again(record: RequestRecord, earlier: Sequence[RequestRecord]) -> No
 
 
 def queue_wait(record: RequestRecord, concurrency: int, ready: float) -> Notice | None:
-    """Waiting for the engine to start or wake is no queue."""
-    if not record.overlapped or record.time < ready or (record.queue_seconds or 0) < _NOTICEABLE_SECONDS:
+    """Waiting for the engine to load is no queue. Reports hold the notices, so none names a project."""
+    waited = (record.queue_seconds or 0) - (record.loading_seconds or 0)
+    if not record.overlapped or record.time < ready or waited < _NOTICEABLE_SECONDS:
         return None
     return Notice(
         Code.INSIGHT_QUEUE,
-        f"A request from {record.client} waited {format_duration(record.queue_seconds)} in the queue.",
+        f"A turn of {client_name(record.client)} waited {format_duration(waited)} for another.",
         f"The engine runs {concurrency} at a time. Run fewer agents at once.",
     )
 
@@ -116,7 +118,7 @@ def context_nearly_full(record: RequestRecord, context_tokens: int) -> Notice | 
     return Notice(
         Code.INSIGHT_CONTEXT_FULL,
         f"The context is {min(1, used / context_tokens):.0%} full: {used:,} of {context_tokens:,} tokens.",
-        "Compact the conversation (/compact in Oh My Pi) or start a new one.",
+        "Have the agent shorten the conversation (/compact in Oh My Pi), or start a new one.",
         "warning",
     )
 

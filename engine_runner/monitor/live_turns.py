@@ -45,6 +45,7 @@ class Course:
     """Spent on reading by engines that ended before they answered."""
     waits: Counter[str] = field(default_factory=Counter)
     """How often it was seen to wait for each other turn, by that turn's name."""
+    prefill_tok_s: float | None = None
     counted_tokens: float = 0.0
     """Its share of those that the engine has counted."""
     is_share_guessed: bool = False
@@ -107,9 +108,11 @@ class LiveTurns:
             at_work[only.number] = structs.replace(
                 only, context_tokens=reading.context_tokens, context_estimated=False
             )
-        ahead = [at_work[turn.number] for turn in running]
+        ahead = self._with_warm_up_as_its_turn([at_work[turn.number] for turn in running], turns)
+        folded_in = at_work.keys() - {request.number for request in ahead}
+        at_work = {request.number: request for request in ahead}
         described = []
-        for turn in turns:
+        for turn in (turn for turn in turns if turn.number not in folded_in):
             request = at_work.get(turn.number) or self._waiting(turn, turns, ahead, engine)
             course = self._courses[turn.number]
             course.note(now, request.stage)
@@ -118,6 +121,20 @@ class LiveTurns:
             sentence = describe_open(request, engine.load.fraction if engine.load else None)
             described.append(structs.replace(request, sentence=sentence))
         return tuple(described)
+
+    def _with_warm_up_as_its_turn(
+        self, running: list[OpenRequest], turns: Sequence[TurnReport]
+    ) -> list[OpenRequest]:
+        """A warm-up that a turn waits for reads that turn's own beginning. To the user the two are one."""
+        waiter = next((turn for turn in turns if turn.waiting_for in ("warm_up", "restore")), None)
+        warm_up = next((request for request in running if request.kind == "warm_up"), None)
+        if waiter is None or warm_up is None:
+            return running
+        self._courses[waiter.number].prefill_tok_s = warm_up.prefill_tok_s
+        turn = structs.replace(
+            self._plain(waiter), stage="reading", reading=warm_up.reading, tok_s=warm_up.tok_s
+        )
+        return [turn if request is warm_up else request for request in running]
 
     def _running(self, turns: Sequence[TurnReport], reading: Reading) -> list[TurnReport]:
         """Those that the engine works on, oldest first. The others that it has got are in its queue."""
@@ -175,6 +192,8 @@ class LiveTurns:
 
     def _reading(self, turn: TurnReport, reading: Reading, readers: int) -> OpenRequest:
         """The engine's progress is that of all prompts together, so it is shown only for a single one."""
+        if readers == 1 and reading.prefill_tok_s:
+            self._courses[turn.number].prefill_tok_s = reading.prefill_tok_s
         request = structs.replace(self._plain(turn), stage="reading")
         if readers > 1 or reading.activity is None:
             return request
@@ -195,16 +214,15 @@ class LiveTurns:
         if waiting_for == "load":
             return structs.replace(request, stage="loading", waiting_for="load")
         request = structs.replace(request, waiting_for=waiting_for)
-        if waiting_for == "warm_up":
-            warm_up = next((each for each in ahead if each.kind == "warm_up"), None)
-            return structs.replace(request, reading=warm_up.reading if warm_up else None)
         named = [self._plain(each) for each in (*turns, *self._ended) if each.number == turn.behind]
         blocker = next(iter((*named, *ahead)), None)
-        if waiting_for == "restore" or blocker is None:
+        if waiting_for in ("warm_up", "restore") or blocker is None:
             return request
         return structs.replace(request, behind=name_of_blocker(request, blocker))
 
     def _plain(self, turn: TurnReport) -> OpenRequest:
+        course = self._courses.get(turn.number) or Course(turn.began)
+        writing_began = turn.first_output or course.writing_since
         return OpenRequest(
             number=turn.number,
             client=turn.client,
@@ -217,6 +235,8 @@ class LiveTurns:
             answering=turn.answering,
             cold_cause=turn.cold_cause,
             cold_detail=turn.cold_detail,
+            prefill_tok_s=course.prefill_tok_s,
+            first_token_seconds=round(writing_began - turn.began, 3) if writing_began else None,
             context_tokens=self._likely_prompt(turn),
         )
 

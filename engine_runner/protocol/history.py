@@ -161,7 +161,8 @@ class Happening(Struct, frozen=True):
     """Something that befell the engine, and explains the turns around it."""
 
     time: float
-    kind: Literal["start", "sleep", "pause", "stop", "crash", "failure", "step_down"]
+    kind: Literal["start", "sleep", "pause", "stop", "crash", "failure", "step_down", "switch"]
+    """Only older releases noted each `start`."""
     title: str
     hint: str = ""
 
@@ -172,6 +173,7 @@ class ReadHappenings(Operation[tuple[Happening, ...]], frozen=True):
     operation = "history.happenings"
     since: float = 0
     limit: Annotated[int, Meta(ge=1, le=MAX_PAGE_ROWS)] = 200
+    until: float | None = None
 
 
 class ReadDailyTotals(Operation[tuple[DayTotal, ...]], frozen=True):

@@ -88,7 +88,7 @@ class OpenRequest(Struct, frozen=True, kw_only=True):
     behind: str | None = None
     """What to call the turn that it waits for."""
     reading: PrefillProgress | None = None
-    """Of its own prompt, or of the warm-up that it waits for."""
+    """Also where a warm-up reads its beginning for it. That warm-up is then not listed."""
     cold_cause: ColdCause | None = None
     """Why it is expected to be cold."""
     cold_detail: str | None = None
@@ -102,6 +102,9 @@ class OpenRequest(Struct, frozen=True, kw_only=True):
     """The engine has not counted the tokens of this turn alone."""
     tok_s: float | None = None
     """How fast it is being read or written."""
+    prefill_tok_s: float | None = None
+    """How fast its prompt was last seen to be read."""
+    first_token_seconds: float | None = None
     context_tokens: int | None = None
     """Its prompt, and its reply so far."""
     context_estimated: bool = True

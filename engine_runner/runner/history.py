@@ -33,7 +33,8 @@ class History:
         router.add(ReadHistory, lambda query: self.use(lambda store: store.page(query)))
         router.add(ReadDailyTotals, lambda query: self.use(lambda store: store.days(query.limit)))
         router.add(
-            ReadHappenings, lambda query: self.use(lambda store: store.happenings(query.since, query.limit))
+            ReadHappenings,
+            lambda query: self.use(lambda store: store.happenings(query.since, query.limit, query.until)),
         )
         router.serve(clear)
         router.add(ExportHistory, lambda request: self.use(lambda store: export(store, request)))

@@ -5,7 +5,7 @@ import contextlib
 import logging
 import os
 import time
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from typing import Any
 
 from msgspec import structs
@@ -39,6 +39,7 @@ class Monitoring:
     """The supervisor's `EngineWatcher`."""
 
     def __init__(self, router: Router, paths: Paths, feed: SnapshotFeed, open_turns: OpenTurns) -> None:
+        self.on_history_cleared: list[Callable[[], None]] = []
         self._feed = feed
         self._seen = feed.snapshot
         self._engine = EngineMonitor(self._on_reading, self._on_request, open_turns.reports)
@@ -52,6 +53,7 @@ class Monitoring:
         self._last_request: RequestRecord | None = None
         self._last_turn: RequestRecord | None = None
         self._last_answered: RequestRecord | None = None
+        self._last_served: Served | None = None
         self._attached: Served | None = None
         self._history_failed = False
         self._saving: set[asyncio.Task[None]] = set()
@@ -127,10 +129,12 @@ class Monitoring:
     def _on_snapshot(self, snapshot: Snapshot) -> None:
         self._gpus.set_demand(watched=self._feed.watchers > 0, busy=self._busy)
         before, self._seen = self._seen, snapshot
-        for happening in happenings_between(before, snapshot, time.time()):
+        for happening in happenings_between(before, snapshot, time.time(), self._last_served):
             if happening.kind in ("sleep", "pause") and before.state == "stopping":
                 self._timeline.mark(happening.time, happening.kind)
             self._in_background(self._note(happening))
+        if snapshot.state == "ready":
+            self._last_served = snapshot.served
 
     def _in_background(self, saving: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(saving)
@@ -220,6 +224,8 @@ class Monitoring:
             self._feed.post(Notice.advising(Code.HISTORY_NOT_SAVED, title, problem.advice, "warning"))
 
     def _on_cleared(self) -> None:
+        for listener in self.on_history_cleared:
+            listener()
         self._last_request = None
         self._last_turn = None
         if self._engine.follows_an_engine:

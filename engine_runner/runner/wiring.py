@@ -143,6 +143,8 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
             await answer_now(open_turns, http)
 
         router.serve(quit_runner, cancel_request, hurry, read_head)
+        router.serve(turns.texts.switch, turns.texts.listed, turns.texts.read)
+        monitor.on_history_cleared.append(turns.texts.forget)
         lifecycle.attach(router, services, monitor.refresh)
         conversations.attach(router, services, index, turns.warmer.forget)
         housekeeping.attach(router, services, jobs, reload_token)

@@ -134,10 +134,11 @@ class HistoryStore:
 
         self._use(insert)
 
-    def happenings(self, since: float, limit: int) -> tuple[Happening, ...]:
-        query = "SELECT time, kind, title, hint FROM happenings WHERE time >= ? ORDER BY id DESC LIMIT ?"
+    def happenings(self, since: float, limit: int, until: float | None = None) -> tuple[Happening, ...]:
+        where, values = _where(HistoryFilter(since=since, until=until))
+        query = f"SELECT time, kind, title, hint FROM happenings {where} ORDER BY id DESC LIMIT ?"
         return self._use(
-            lambda database: tuple(Happening(*row) for row in database.execute(query, (since, limit)))
+            lambda database: tuple(Happening(*row) for row in database.execute(query, (*values, limit)))
         )
 
     def page(self, query: ReadHistory) -> RecordPage:

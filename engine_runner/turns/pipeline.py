@@ -38,6 +38,7 @@ from engine_runner.turns.engine_cache import Ending, EngineCache, Use
 from engine_runner.turns.engine_queue import EngineQueue
 from engine_runner.turns.following import LaunchFollower
 from engine_runner.turns.full_context import FullContexts
+from engine_runner.turns.kept_texts import KeptTexts
 from engine_runner.turns.model_queue import ModelQueue
 from engine_runner.turns.pools import with_session_id
 from engine_runner.turns.swapping import TOKENS_ROUTE, Swapper
@@ -85,6 +86,7 @@ class Pipeline:
         self._cache = EngineCache(self._conversations)
         self._engine_queue = EngineQueue(self._evicted_by)
         self._launches = LaunchFollower(engine, self._cache)
+        self.texts = KeptTexts()
         self.swapper = Swapper(engine, settings, self.take)
         self.warmer = Warmer(
             engine, self._conversations, self._cache, self.swapper, open_turns, settings, self.take
@@ -97,7 +99,8 @@ class Pipeline:
                 self.warmer.take_hint(request)
             await client.finish(_NO_CONTENT, b"")
         else:
-            await self.take(Turn(request), client)
+            turn = Turn(request)
+            await self.take(turn, self.texts.copying(turn, client))
 
     async def take(self, turn: Turn, recipient: Recipient) -> None:
         """Run a turn to its end. The recipient gets a reply or an error, unless the task is cancelled."""

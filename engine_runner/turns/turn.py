@@ -16,7 +16,7 @@ from engine_runner.protocol.history import Spoiled
 from engine_runner.protocol.metrics import WaitingFor
 from engine_runner.protocol.request import Request
 from engine_runner.protocol.turn_report import Outcome, Pace, TurnReport
-from engine_runner.turns.conversations import Conversation, Placement
+from engine_runner.turns.conversations import Conversation, Placement, why_cold
 from engine_runner.turns.crashes import Crashed
 from engine_runner.turns.resending import Tries
 
@@ -127,7 +127,8 @@ class Turn:
         log.debug(f"Turn %d: {decision}", self.number, *values)
 
     def report(self, *, overlapped: bool = False) -> TurnReport:
-        cold = self.placement.cold
+        is_being_read_in = self.waiting_for in ("warm_up", "restore")
+        cold = why_cold(self.placement) if is_being_read_in else self.placement.cold
         if cold and not (cold.is_certain or self.ended):
             cold = None
         prompt = self.placement.prompt

@@ -1,175 +1,271 @@
-"""The latest turns by conversation, with what befell the engine among them."""
+"""The user's day: its turns by project and conversation, with what befell the engine between them."""
 
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import sys
+from datetime import date, datetime, time, timedelta
+from functools import partial
 
-from PySide6.QtCore import QEvent, QSignalBlocker, Qt
-from PySide6.QtGui import QColor, QShowEvent
-from PySide6.QtWidgets import QHeaderView, QTreeWidget, QTreeWidgetItem
+from PySide6.QtCore import QSignalBlocker, QTimer
+from PySide6.QtGui import QHideEvent, QShowEvent
+from PySide6.QtWidgets import QBoxLayout
 
+from engine_runner.formats.day import DaysConversation, DaysProject, began, by_project, is_helper
 from engine_runner.formats.progress import client_name
-from engine_runner.formats.turns import turn_kind, turn_mark
-from engine_runner.formats.units import counted, format_duration
-from engine_runner.protocol.history import Happening, ReadHappenings, ReadHistory, RequestRecord
+from engine_runner.protocol.history import (
+    MAX_PAGE_ROWS,
+    Happening,
+    HistoryFilter,
+    ReadDailyTotals,
+    ReadHappenings,
+    ReadHistory,
+    RequestRecord,
+)
+from engine_runner.protocol.metrics import OpenRequest
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import STRETCH, clear, column, frame, label, named, row, scrolled, sized_font, verdict_icon
+from engine_runner.protocol.turn_texts import MOST_TURNS_KEPT, KeepTexts, ListTexts, ReadText, TextsKept
+from gui.basics import STRETCH, OneLine, Picker, clear, column, frame, label, named, row, scrolled
 from gui.pages import Page
 from gui.shell import Shell
-from gui.theme import colours
-from gui.widgets.turn_detail import describe, happening_verdict, turn_verdict
+from gui.widgets.day_list import DayList
+from gui.widgets.day_rows import TURNS_AT_FIRST, DayRow, Subject, clock_at, day_rows, key_of, turn_row
+from gui.widgets.day_timeline import DayTimeline
+from gui.widgets.fields import Switch
+from gui.widgets.turn_detail import describe_group, describe_happening, describe_turn, turn_heading
 
-Entry = RequestRecord | Happening
-_TURNS_SHOWN = 200
-_NOTHING = "No turns yet. Only counts and times are kept, never a prompt or an answer."
-
-
-@dataclass
-class TurnGroup:
-    key: str
-    client: str
-    entries: list[Entry] = field(default_factory=list)
-    """Newest first."""
-
-    @property
-    def time(self) -> float:
-        return self.entries[0].time
-
-
-def grouped(records: Sequence[RequestRecord], happenings: Sequence[Happening]) -> list[TurnGroup | Happening]:
-    """Newest first. A title or a sub-agent's turn stands in the conversation that its client was having."""
-    conversations: dict[str, TurnGroup] = {}
-    latest: dict[str, str] = {}
-    for record in sorted(records, key=lambda record: record.time):
-        key = record.conversation or latest.get(record.client, record.client)
-        if record.kind in ("side", "sub_agent"):
-            key = latest.get(record.client, key)
-        latest[record.client] = key
-        conversations.setdefault(key, TurnGroup(key, record.client)).entries.insert(0, record)
-    top: list[TurnGroup | Happening] = [*conversations.values()]
-    for happening in happenings:
-        around = (
-            each for each in conversations.values() if each.entries[-1].time < happening.time < each.time
-        )
-        if conversation := next(around, None):
-            conversation.entries.append(happening)
-            conversation.entries.sort(key=lambda entry: -entry.time)
-        else:
-            top.append(happening)
-    return sorted(top, key=lambda each: -each.time)
+_DAYS_OFFERED = 30
+_RECORDED_WITHIN_MS = 4000
+"""A turn that has ended is in the history by then, even if the engine never reports on it."""
+_KEEP_TEXTS = f"Keep the last {MOST_TURNS_KEPT} requests and replies, in memory only, to read and copy"
 
 
 class ActivityPage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self._groups: list[TurnGroup | Happening] = []
-        self._entries: list[Entry] = []
-        self._chosen: Entry | None = None
-        """By the user. Until then the last turn is open."""
-        self._open: dict[str, bool] = {}
-        self.turns = named(QTreeWidget(), "Turns")
-        self.turns.setColumnCount(3)
-        self.turns.setHeaderHidden(True)
-        self.turns.setIndentation(14)
-        self.turns.setUniformRowHeights(True)
-        header = self.turns.header()
-        header.setStretchLastSection(False)
-        header.setSectionResizeMode(QHeaderView.ResizeMode.ResizeToContents)
-        header.setSectionResizeMode(0, QHeaderView.ResizeMode.Stretch)
-        self.turns.currentItemChanged.connect(self._choose)
-        self.turns.itemExpanded.connect(self._remember_fold)
-        self.turns.itemCollapsed.connect(self._remember_fold)
+        self._day: date | None = None
+        """The one that the user chose. Until then it is the latest."""
+        self._records: dict[float, RequestRecord] = {}
+        self._open: dict[float, OpenRequest] = {}
+        """Both by when each turn began. A turn stays here until its record has come."""
+        self._happenings: list[Happening] = []
+        self._projects: list[DaysProject] = []
+        self._texts = TextsKept(False)
+        self._turns_shown: dict[str, int] = {}
+        self._chosen: object = None
+        """The key of the row that the user chose. Until then it is the last turn that has ended."""
+        self._described: object = None
+        self._sentence = label(wrap=True)
+
+        self.days = Picker("Day")
+        self.days.activated.connect(self._choose_day)
+        self.timeline = DayTimeline()
+        self.timeline.chosen.connect(self._reveal)
+        self.turns = DayList()
+        self.turns.chosen.connect(self._choose)
+        self.turns.toggled.connect(self._toggle)
+        self.keep_texts = named(Switch(), _KEEP_TEXTS)
+        self.keep_texts.clicked.connect(lambda is_on: self.tasks.start(self.perform(KeepTexts(is_on))))
+        self._clock = QTimer(self, interval=1000)
+        self._clock.timeout.connect(self._refresh_open_turns)
+        self._late_record = QTimer(self, interval=_RECORDED_WITHIN_MS, singleShot=True)
+        self._late_record.timeout.connect(self._stop_awaiting_records)
+        self._arrange_parts()
+
+    def _arrange_parts(self) -> None:
         self._detail = column()
         detail = scrolled(column(frame(column(self._detail, STRETCH, margin=16), "card")))
-        detail.setFixedWidth(300)
-        self.arrange(row(self.turns, detail, spacing=12, grow=0), grow=0)
+        detail.setFixedWidth(280)
+        self._cut_note = label(role="muted", wrap=True)
+        self._overview = frame(
+            column(self.timeline, self._cut_note, spacing=2, margin=(14, 8, 14, 6)), "card"
+        )
+        self._body = frame(row(self.turns, detail, spacing=12, grow=0))
+        explanation = "Each turn of your agents will stand here, by project, with where its time went."
+        notes = (label("No turns yet", "heading"), label(explanation, "muted"))
+        centred = (row(STRETCH, note, STRETCH) for note in notes)
+        self._nothing = frame(column(STRETCH, *centred, STRETCH, spacing=6), "card")
+        for part in (self._overview, self._body):
+            part.hide()
+        self.arrange(
+            self._overview,
+            column(self._body, self._nothing),
+            tools=[self.days],
+            footer=[OneLine(_KEEP_TEXTS, "muted"), self.keep_texts],
+            grow=1,
+        )
 
     def showEvent(self, event: QShowEvent) -> None:
         self._chosen = None
+        self._day = None
+        self._open = {}
         super().showEvent(event)
 
-    def changeEvent(self, event: QEvent) -> None:
-        if event.type() == QEvent.Type.StyleChange and self._groups:
-            self._show_groups()
+    def hideEvent(self, event: QHideEvent) -> None:
+        self._clock.stop()
+
+    # Following the runner.
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
-        self.reload_if_changed(
-            snapshot.activity and snapshot.activity.last_request, snapshot.state, snapshot.pause
+        activity = snapshot.activity
+        now_open = (
+            {each.began: each for each in activity.requests if each.kind != "warm_up"} if activity else {}
         )
+        has_new = bool(now_open.keys() - self._open)
+        if self._open.keys() - now_open and not self._late_record.isActive():
+            self._late_record.start()
+        self._open |= now_open
+        if has_new:
+            self._show_day()
+        else:
+            self._refresh_open_turns()
+        last = activity.last_request if activity else None
+        self.reload_if_changed(last, snapshot.state, snapshot.pause, snapshot.restarts, list(now_open))
+
+    def _stop_awaiting_records(self) -> None:
+        activity = self.link.snapshot.activity
+        still_open = {each.began for each in activity.requests} if activity else set()
+        if self._open.keys() - still_open and self.isVisible():
+            self._open = {key: each for key, each in self._open.items() if key in still_open}
+            self.reload()
 
     async def load(self) -> None:
-        page = await self.link.call(ReadHistory(limit=_TURNS_SHOWN))
-        since = page.rows[-1].time if page.total > _TURNS_SHOWN else 0
-        self._groups = grouped(page.rows, await self.link.call(ReadHappenings(since, _TURNS_SHOWN // 2)))
-        self._show_groups()
+        totals = await self.link.call(ReadDailyTotals(_DAYS_OFFERED))
+        days = [date.fromisoformat(total.day) for total in totals]
+        if (self._open or not days) and date.today() not in days:
+            days.insert(0, date.today())
+        if self._day not in days[1:]:
+            self._day = None
+        day = self._day or days[0]
+        since = datetime.combine(day, time.min).timestamp()
+        # What befell the engine after the latest day's last turn belongs to that day's view.
+        until = datetime.combine(day + timedelta(1), time.min).timestamp() if self._day else None
+        page = await self.link.call(ReadHistory(HistoryFilter(since=since, until=until), limit=MAX_PAGE_ROWS))
+        happenings = await self.link.call(ReadHappenings(since, MAX_PAGE_ROWS, until))
+        self._texts = await self.link.call(ListTexts())
 
-    def _show_groups(self) -> None:
-        position = self.turns.verticalScrollBar().value()
-        items: list[QTreeWidgetItem] = []
-        with QSignalBlocker(self.turns):
-            self.turns.clear()
-            self._entries = []
-            for group in self._groups:
-                if isinstance(group, Happening):
-                    items.append(self._add(self.turns.invisibleRootItem(), group))
-                    continue
-                is_latest = not any(isinstance(entry, RequestRecord) for entry in self._entries)
-                heading = self._add_heading(group)
-                items += [self._add(heading, entry) for entry in group.entries]
-                heading.setExpanded(self._open.get(group.key, is_latest))
-            turns = [e for e in self._entries if isinstance(e, RequestRecord) and e.kind in (None, "main")]
-            shown = (
-                self._chosen
-                if self._chosen in self._entries
-                else max(turns, key=lambda e: e.time, default=None)
-            )
-            if shown:
-                self.turns.setCurrentItem(items[self._entries.index(shown)])
-        self.turns.verticalScrollBar().setValue(position)
-        self._show_detail(shown)
+        self._records = {record.time: record for record in page.rows}
+        self._open = {key: each for key, each in self._open.items() if key not in self._records}
+        self._happenings = [happening for happening in happenings if happening.kind != "start"]
+        self._offer_days(days, day)
+        self.keep_texts.setChecked(self._texts.is_on)
+        self._cut_note.setText(f"The latest {len(page.rows):,} of {page.total:,} requests are shown.")
+        self._cut_note.setVisible(page.total > len(page.rows))
+        self._show_day()
 
-    def _add_heading(self, conversation: TurnGroup) -> QTreeWidgetItem:
-        turns = counted(sum(isinstance(entry, RequestRecord) for entry in conversation.entries), "turn")
-        item = QTreeWidgetItem(
-            self.turns, [client_name(conversation.client), turns, _clock(conversation.time)]
-        )
-        item.setFont(0, sized_font(13, bold=True))
-        item.setData(1, Qt.ItemDataRole.UserRole, conversation.key)
-        return _quietened(item)
+    def _offer_days(self, days: list[date], shown: date) -> None:
+        choices = {_day_name(day): day.isoformat() for day in days}
+        if list(choices) != [self.days.itemText(index) for index in range(self.days.count())]:
+            self.days.offer(choices)
+        with QSignalBlocker(self.days):
+            self.days.setCurrentIndex(days.index(shown))
 
-    def _add(self, parent: QTreeWidgetItem, entry: Entry) -> QTreeWidgetItem:
-        if isinstance(entry, Happening):
-            texts, verdict = [entry.title, ""], happening_verdict(entry)
+    # Showing.
+
+    def _show_day(self) -> None:
+        open_turns = {} if self._day else self._open
+        self._projects = by_project((open_turns | self._records).values())
+        rows = day_rows(self._projects, self._happenings, self._turns_shown)
+        current = next((each for each in rows if each.key == self._chosen), None) or _last_turn(rows)
+        self.turns.show_rows(rows, current)
+        self.timeline.show_day(self._projects, self._happenings)
+        self._overview.setVisible(bool(self._projects))
+        self._nothing.setVisible(not rows)
+        self._body.setVisible(bool(rows))
+        if current:
+            self._describe(current)
+        if open_turns and self.isVisible():
+            self._clock.start()
         else:
-            mark = turn_mark(entry) or ("" if entry.outcome == "done" else entry.outcome)
-            name = f"{turn_kind(entry)} · {mark}" if mark and entry.kind != "warm_up" else turn_kind(entry)
-            texts, verdict = [name, format_duration(entry.total_seconds)], turn_verdict(entry)
-        item = QTreeWidgetItem(parent, [*texts, _clock(entry.time)])
-        item.setIcon(0, verdict_icon(verdict))
-        item.setData(0, Qt.ItemDataRole.UserRole, len(self._entries))
-        self._entries.append(entry)
-        return _quietened(item)
+            self._clock.stop()
 
-    def _choose(self, item: QTreeWidgetItem | None) -> None:
-        if item and (index := (item.child(0) or item).data(0, Qt.ItemDataRole.UserRole)) is not None:
-            self._chosen = self._entries[index]
-            self._show_detail(self._chosen)
+    def _refresh_open_turns(self) -> None:
+        for at, entry in enumerate(self.turns.rows):
+            if isinstance(entry.subject, OpenRequest) and (turn := self._open.get(entry.subject.began)):
+                self.turns.replace_row(at, turn_row(turn))
+                if at == self.turns.currentRow():
+                    self._sentence.setText(turn.sentence)
+                if turn.stage != entry.subject.stage:
+                    projects = by_project((self._open | self._records).values())
+                    self.timeline.show_day(projects, self._happenings)
 
-    def _remember_fold(self, item: QTreeWidgetItem) -> None:
-        self._open[item.data(1, Qt.ItemDataRole.UserRole)] = item.isExpanded()
-
-    def _show_detail(self, entry: Entry | None) -> None:
+    def _describe(self, entry: DayRow) -> None:
+        subject = entry.subject
+        has_text = entry.kind == "turn" and key_of(subject) in self._texts.turns
+        if self._described == (subject, has_text):
+            return
+        self._described = (subject, has_text)
         clear(self._detail)
-        self._detail.addLayout(describe(entry) if entry else column(label(_NOTHING, "muted", wrap=True)))
+        self._sentence = label(wrap=True)
+        self._detail.addLayout(self._description(subject))
+        if has_text:
+            read = self.action("Read request and reply…", partial(self._read_text, key_of(subject)))
+            self._detail.insertLayout(0, row(read, STRETCH))
+
+    def _description(self, subject: Subject) -> QBoxLayout:
+        match subject:
+            case DaysProject():
+                return describe_group(
+                    subject.name, subject.folder or "Its folder is not known.", subject.turns
+                )
+            case DaysConversation():
+                since = clock_at(began(subject.turns[-1]))
+                return describe_group(
+                    "Conversation", f"{client_name(subject.client)}, since {since}", subject.turns
+                )
+            case Happening():
+                return describe_happening(subject)
+            case OpenRequest():
+                self._sentence.setText(subject.sentence)
+                return column(turn_heading("Turn in progress", subject), self._sentence, spacing=14)
+        return describe_turn(subject)
+
+    # What the user does.
+
+    def _choose_day(self, index: int) -> None:
+        self._day = date.fromisoformat(self.days.itemData(index))
+        self.reload()
+
+    def _choose(self, entry: DayRow) -> None:
+        self._chosen = entry.key
+        self._describe(entry)
+
+    def _toggle(self, entry: DayRow) -> None:
+        assert isinstance(entry.subject, DaysConversation)
+        unfolded = sys.maxsize if entry.kind == "more" else TURNS_AT_FIRST
+        self._turns_shown[entry.subject.key] = 0 if entry.is_open else unfolded
+        self._chosen = ("conversation", entry.subject.key)
+        self._show_day()
+
+    def _reveal(self, subject: Subject) -> None:
+        """Choose what was clicked on the timeline, and unfold its conversation."""
+        self._chosen = ("happening" if isinstance(subject, Happening) else "turn", key_of(subject))
+        for project in self._projects:
+            for conversation in project.conversations:
+                if key_of(subject) in map(key_of, conversation.turns):
+                    self._turns_shown[conversation.key] = sys.maxsize
+        self._show_day()
+        self.turns.scrollToItem(self.turns.currentItem())
+
+    async def _read_text(self, turn_began: object) -> None:
+        from gui.dialogs.turn_text import TurnTextDialog
+
+        assert isinstance(turn_began, float)
+        if text := await self.link.call(ReadText(turn_began)):
+            TurnTextDialog(self, text).open()
+        else:
+            self.reload()
 
 
-def _quietened(item: QTreeWidgetItem) -> QTreeWidgetItem:
-    for index in (1, 2):
-        item.setForeground(index, QColor(colours().muted))
-        item.setTextAlignment(index, Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
-    return item
+def _last_turn(rows: list[DayRow]) -> DayRow | None:
+    """The user's latest that has ended, or else whatever stands first."""
+    ended = [
+        (each.subject.time + (each.subject.total_seconds or 0), each)
+        for each in rows
+        if isinstance(each.subject, RequestRecord) and not is_helper(each.subject)
+    ]
+    if ended:
+        return max(ended, key=lambda pair: pair[0])[1]
+    return next((each for each in rows if each.kind in ("turn", "happening")), rows[0] if rows else None)
 
 
-def _clock(moment: float) -> str:
-    is_today = time.localtime(moment)[:3] == time.localtime()[:3]
-    return time.strftime("%H:%M:%S" if is_today else "%d %b %H:%M", time.localtime(moment))
+def _day_name(day: date) -> str:
+    names = {0: "Today", 1: "Yesterday"}
+    return names.get((date.today() - day).days) or f"{day:%a} {day.day} {day:%b %Y}"

@@ -10,8 +10,9 @@ from gui.basics import Button, column, frame, row, tabs
 from gui.pages import Page
 from gui.shell import Shell
 from gui.widgets.chart import Chart, Line, SeriesFeed
-from gui.widgets.live_figures import EngineFigures, GpuFigures
-from gui.widgets.requests import RunningRequests
+from gui.widgets.live_figures import GpuFigures
+from gui.widgets.requests import MainTurnLine, OtherTurns
+from gui.widgets.turn_figures import TurnFigures
 
 _SPANS = {"1 min": 60, "5 min": 300, "15 min": 900, "1 h": 3600}
 _GIB = 2**30
@@ -24,7 +25,9 @@ def _chart_card(chart: Chart) -> QFrame:
 class PerformancePage(Page):
     def __init__(self, shell: Shell) -> None:
         super().__init__(shell)
-        self.figures, self.gpu = EngineFigures(), GpuFigures()
+        self.main_turn = MainTurnLine(shell)
+        self.figures = TurnFigures()
+        self.gpu = GpuFigures()
         self.decode_chart = Chart("Decode", "tok/s", Line("Decode", "decode_tok_s", "accent"))
         self.prefill_chart = Chart("Prefill", "tok/s", Line("Prefill", "prefill_tok_s", "info"))
         self.vram_chart = Chart(
@@ -34,7 +37,7 @@ class PerformancePage(Page):
             Line("Engine", "engine_bytes", "memory", _GIB),
         )
         self._feed = SeriesFeed(self, self.link, self._show_series)
-        self.requests = RunningRequests(shell)
+        self.requests = OtherTurns(shell)
         spans = tabs(self, {text: partial(self._feed.set_span, seconds) for text, seconds in _SPANS.items()})
         for span in spans:
             span.setAccessibleName(f"Chart the last {span.text()}")
@@ -43,7 +46,7 @@ class PerformancePage(Page):
             Button("Compact", shell.open_compact, icon_name="compact"),
         ]
         self.arrange(
-            self.figures,
+            frame(column(self.main_turn, self.figures, spacing=8, margin=(18, 10, 10, 8)), "card"),
             self.requests,
             self.gpu,
             _chart_card(self.decode_chart),
@@ -52,6 +55,7 @@ class PerformancePage(Page):
         )
 
     def show_snapshot(self, snapshot: Snapshot) -> None:
+        self.main_turn.show_snapshot(snapshot)
         self.figures.show_snapshot(snapshot)
         self.requests.show_snapshot(snapshot)
         self.gpu.setVisible(self.link.connected)

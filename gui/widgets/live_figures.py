@@ -1,4 +1,4 @@
-"""The live figures of the engine and the card: single figures, the memory bar, and their two cards."""
+"""The live figures of the engine and the card: single figures, the memory bar, and the card's box."""
 
 from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPaintEvent
@@ -8,13 +8,11 @@ from engine_runner.formats.units import (
     UNKNOWN,
     format_bytes,
     format_count,
-    format_duration,
     format_rate,
-    format_share,
 )
-from engine_runner.protocol.metrics import Activity, Gpu, PrefillProgress
+from engine_runner.protocol.metrics import Gpu
 from engine_runner.protocol.snapshot import Snapshot
-from gui.basics import STRETCH, column, grid_layout, label, row, set_text, sized_font
+from gui.basics import column, label, row, set_text, sized_font
 from gui.summary import headline_speed
 from gui.theme import colours
 
@@ -95,7 +93,7 @@ class MemoryBar(QWidget):
             return
         used: list[_Part] = [("In use", gpu.used_bytes, "memory")]
         if gpu.engine_bytes is not None:
-            engine = "Engine (derived)" if gpu.split_derived else "Engine"
+            engine = "Engine (estimated)" if gpu.split_derived else "Engine"
             used = [(engine, gpu.engine_bytes, "memory"), ("Other programs", gpu.other_bytes, "faint")]
         self.show_parts(gpu.total_bytes, [*used, ("Free", gpu.free_bytes, "track")])
 
@@ -137,67 +135,6 @@ def show_decode(stat: Stat, snapshot: Snapshot) -> None:
     live = f"over the last {window:.1f} s" if window else "now"
     idle = "last turn" if rate else "no turn yet" if snapshot.state == "ready" else ""
     stat.show_value(format_rate(rate), live if is_live else idle)
-
-
-def prefill_caption(progress: PrefillProgress) -> str:
-    if progress.fraction is None:
-        return f"{progress.done_tokens:,} tokens read"
-    left = "" if progress.seconds_left is None else f", {format_duration(round(progress.seconds_left))} left"
-    return f"{'~' if progress.estimated else ''}{progress.fraction:.0%}{left}"
-
-
-class EngineFigures(QFrame):
-    def __init__(self) -> None:
-        super().__init__()
-        self.setProperty("role", "card")
-        self.decode = Stat("Decode", "tok/s", size=54, explanation="Output tokens committed each second.")
-        self.prefill = Stat("Prefill", "tok/s", explanation="Prompt tokens read each second.")
-        self.first_token = Stat(
-            "First token", explanation="From the last request's arrival to its first token."
-        )
-        self.context = Stat("Context used", explanation="Tokens of the current or last request.")
-        self.cache = Stat("Cache reuse", explanation="The share of the last prompt that was not read again.")
-        self.drafts = Stat("Draft acceptance", explanation="The share of speculated tokens that were kept.")
-        self.requests = Stat("Requests", "running")
-        self.decode.setMinimumWidth(200)
-        grid = grid_layout(10, 6)
-        small = (self.prefill, self.first_token, self.context, self.cache, self.drafts, self.requests)
-        for index, stat in enumerate(small):
-            grid.addWidget(stat, *divmod(index, 3))
-        box = row(column(STRETCH, self.decode, STRETCH), grid, margin=(18, 14, 8, 4))
-        box.setStretch(0, 2)
-        box.setStretch(1, 4)
-        self.setLayout(box)
-
-    def show_snapshot(self, snapshot: Snapshot) -> None:
-        now = snapshot.activity or Activity()
-        show_decode(self.decode, snapshot)
-        if now.prefill:
-            self.prefill.show_value(
-                format_rate(snapshot.prefill_tok_s), prefill_caption(now.prefill), now.prefill.fraction
-            )
-        else:
-            rate = snapshot.prefill_tok_s or (now.last_request and now.last_request.prefill_tok_s)
-            self.prefill.show_value(
-                format_rate(rate or None), "last turn" if rate and not snapshot.prefill_tok_s else ""
-            )
-        # A turn's own figures come only as it ends, and those of the one before would pass for them.
-        is_busy = now.phase != "idle" or snapshot.open_requests > 0
-        for stat, text in (
-            (self.first_token, format_duration(now.first_token_seconds)),
-            (self.cache, format_share(now.cache_reuse)),
-            (self.drafts, format_share(now.draft_acceptance)),
-        ):
-            is_shown = not is_busy and text != UNKNOWN
-            stat.show_value(text if is_shown else UNKNOWN, "last turn" if is_shown else "")
-        used, limit = now.context_used_tokens, snapshot.context_tokens
-        share = used / limit if used is not None and limit else None
-        self.context.show_value(
-            format_count(used), "" if share is None else f"{share:.0%} of {limit:,}", share
-        )
-        self.requests.show_value(
-            format_count(now.running), "" if now.waiting is None else f"{now.waiting} waiting"
-        )
 
 
 class GpuFigures(QFrame):

@@ -40,7 +40,7 @@ def test_a_busy_engine_is_drawn_and_foreign_text_stays_text():
         "▁ █",
         "4,096 of about 9,000 tokens, about 2.5 s left",
         "250 of 1,000 tokens (25%)",
-        "engine 12.0 GiB (derived)",
+        "engine 12.0 GiB (estimated)",
         "█" * 20 + "▒" * 10 + "░" * 10,
         "[red]m[/]",
         "[/bold] waited.",

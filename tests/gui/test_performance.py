@@ -6,10 +6,11 @@ from PySide6.QtCore import QPoint, Qt
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog
 
-from engine_runner.protocol.metrics import Activity, Gpu, Mark, Point, PrefillProgress, Series
+from engine_runner.protocol.metrics import Gpu, Mark, Point, Series
 from engine_runner.protocol.snapshot import Snapshot
 from gui.widgets.chart import Chart, Line, axis_top
-from gui.widgets.live_figures import EngineFigures, GpuFigures, Stat
+from gui.widgets.live_figures import GpuFigures, Stat
+from gui.widgets.turn_figures import TurnFigures
 from tests.fake_nvml import GIB
 from tests.support.chats import Chat, rows_of
 
@@ -21,7 +22,7 @@ def ask(app, prompt, client="test"):
 
 
 def test_unknown_is_a_dash_and_never_zero(qapp):
-    figures = EngineFigures()
+    figures = TurnFigures()
     figures.show_snapshot(Snapshot(state="stopped"))
     assert {stat.value for stat in figures.findChildren(Stat)} == {"–"}
     gpu = GpuFigures()
@@ -29,21 +30,12 @@ def test_unknown_is_a_dash_and_never_zero(qapp):
     assert "0" not in gpu.name.text() + gpu.readings.text() + gpu.bar.accessibleDescription()
 
 
-def test_a_long_prefill_shows_its_progress_and_the_time_left(qapp):
-    figures = EngineFigures()
-    progress = PrefillProgress(done_tokens=40_000, total_tokens=100_000, fraction=0.4, seconds_left=75)
-    figures.show_snapshot(
-        Snapshot(state="ready", prefill_tok_s=800, activity=Activity(phase="prefill", prefill=progress))
-    )
-    assert (figures.prefill.value, figures.prefill.caption) == ("800.0", "40%, 1 min 15 s left")
-
-
 def test_a_derived_split_says_so(qapp):
     gpu = GpuFigures()
     sizes = {"total_bytes": 24 * GIB, "free_bytes": 2 * GIB, "engine_bytes": 20 * GIB, "other_bytes": 2 * GIB}
     gpu.show_gpu(Gpu(uuid="GPU-1", split_derived=True, throttled_by=("heat",), **sizes))
     assert (
-        gpu.bar.accessibleDescription() == "Engine (derived) 20.0 GiB, Other programs 2.0 GiB, Free 2.0 GiB"
+        gpu.bar.accessibleDescription() == "Engine (estimated) 20.0 GiB, Other programs 2.0 GiB, Free 2.0 GiB"
     )
     assert "rise while it loaded" in gpu.note.text()
     assert "throttled by heat" in gpu.readings.text()
@@ -84,7 +76,7 @@ def test_the_panel_and_the_compact_view_move_during_a_request(windows, app, stan
         windows.until(lambda: "–" not in (page.figures.decode.value, compact.decode.value))
         assert "Serving 1 request" in windows.icon.toolTip()
     windows.until(lambda: page.figures.decode.caption == "last turn" and page.decode_chart.peak)
-    assert (float(page.figures.decode.value) > 0, "%" in page.figures.drafts.value) == (True, True)
+    assert (float(page.figures.decode.value) > 0, "%" in page.figures.guesses.text()) == (True, True)
     assert page.gpu.name.text() == "No NVIDIA GPU found"
 
 

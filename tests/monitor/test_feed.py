@@ -7,24 +7,11 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.monitor.test_live import history, serve
-from tests.support.chats import tools_for
-from tests.support.turns import CHAT
-
-
-def ask(app, project, question):
-    body = {
-        "model": "qwen3.8-27b",
-        "stream": True,
-        "messages": [{"role": "user", "content": question}],
-        "tools": tools_for(CHAT),
-        "ninfer_tray": {"session": f"id of {project}", "project": f"/work/{project}", "kind": "main"},
-    }
-    with app.http() as http:
-        return http.post(CHAT, json=body, headers={"User-Agent": "omp/18.2.3"})
+from tests.support.projects import send, thought, turn_body
 
 
 def test_the_feed_follows_two_projects_and_outlives_the_runner(app, tmp_path):
-    step = {"reasoning": " ".join(f"w{n}" for n in range(300)), "call": ["write", {"path": "a.txt"}]}
+    step = {"reasoning": thought(300), "call": ["write", {"path": "a.txt"}]}
     engine = serve(app, tmp_path, script={"Think": [step]})
     app.client.sleep()
     engine.configure(hang="load")
@@ -42,15 +29,15 @@ def test_the_feed_follows_two_projects_and_outlives_the_runner(app, tmp_path):
     command = app.command("status", "--json", "--watch")
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as feed, ThreadPoolExecutor() as pool:
         try:
-            pool.submit(ask, app, "shop-api", "Think")
+            pool.submit(send, app, turn_body("shop-api", "Think"))
             next_with(lambda _, stages: stages == {"shop-api": "loading"})
             engine.configure(hang=None)
             next_with(lambda _, stages: stages == {"shop-api": "thinking"})
-            pool.submit(ask, app, "blog", "Hello")
+            pool.submit(send, app, turn_body("blog", "Hello"))
             snapshot, turns = next_with(lambda _, stages: stages.get("blog") == "waiting")
             assert (snapshot["activity"]["running"], snapshot["activity"]["waiting"]) == (1, 1)
             blog = turns["blog"]
-            assert (blog["project"], blog["session"]) == ("/work/blog", "id of blog")
+            assert (blog["project"], blog["session"]) == ("/home/you/blog", "id of blog")
             assert blog["sentence"] == "Waiting for shop-api"
 
             first, second = [row for row in history(app, 2) if row.kind == "main"]

@@ -68,12 +68,13 @@ def test_the_engine_takes_turns_in_the_order_in_which_they_were_sent(live):
     ]
 
 
-def test_a_turn_that_waits_for_a_warm_up_shows_how_far_that_is(live):
-    turns = [turn(1, "blog", sent=100, kind="warm_up"), turn(2, "blog", waiting_for="warm_up")]
-    assert (
-        sentences(live, turns, engine(HALF_READ))[1]
-        == "Warming up: reading 8,200 of 17,700 tokens, about 6 s"
-    )
+def test_a_warm_up_that_reads_a_turns_beginning_is_shown_as_that_turn(live):
+    first = turn(1, "shop-api", waiting_for="restore", cold_cause="new")
+    turns = [first, turn(2, "", sent=100, kind="warm_up"), turn(3, "blog", waiting_for="turn")]
+    assert sentences(live, turns, engine(HALF_READ)) == [
+        "Reading 8,200 of 17,700 tokens, about 6 s (a new conversation)",
+        "Waiting for shop-api",
+    ]
 
 
 def test_tokens_are_split_also_when_the_engine_holds_a_tool_call_back(live):
@@ -97,7 +98,7 @@ def test_a_reply_that_is_no_stream_is_seen_to_be_written(live):
 
 @pytest.mark.parametrize(
     ("folder", "name"),
-    [("C:\\src\\shop\\", "shop"), ("/", "/"), (None, "omp"), ("/a/\x1b[2J\u202eb\x9b", "[2Jb")],
+    [("C:\\src\\shop\\", "shop"), ("/", "/"), (None, "Oh My Pi"), ("/a/\x1b[2J\u202eb\x9b", "[2Jb")],
 )
 def test_a_projects_name_is_plain_text(folder, name):
     assert project_name(folder, "omp") == name
