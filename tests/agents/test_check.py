@@ -52,6 +52,7 @@ def test_each_check_can_fail_and_says_why(serving, monkeypatch):
         run_checks(serving.client, on_result=lambda _: cancel.set(), cancel=cancel)
 
 
+@pytest.mark.everything
 def test_an_august_build_writes_exactly_and_its_own_parser_is_found_out(omp, serving, tmp_path):
     assert "exactly" in steps.Checks(serving.client, tmp_path, threading.Event()).file_contents()
     serving.client.call(ChangeSettings({"repairs_off": ["whole_values"]}))

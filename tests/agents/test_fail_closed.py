@@ -73,6 +73,7 @@ def test_an_invalid_models_file_and_a_default_role_that_names_nothing(scene):
     scene.stays_local(*QUICK)
 
 
+@pytest.mark.everything
 def test_a_resumed_cloud_session_in_a_project_that_overrides_everything(scene):
     named = scene.run("--no-tools", "--model", CLOUD, "Hi")  # the one way out, and it comes with a warning
     assert (bool(scene.decoy.requests), "may leave your machine" in named.stderr) == (True, True)
@@ -83,6 +84,7 @@ def test_a_resumed_cloud_session_in_a_project_that_overrides_everything(scene):
     scene.stays_local("--no-tools", "--continue")
 
 
+@pytest.mark.everything
 def test_a_stale_entry_is_never_used(scene, standin):
     stale = scene.decoy.entry | {"models": [{"id": "qwen3.8-27b", "maxTokens": 77}]}
     scene.write("models.yml", {"providers": {"ninfer": stale}})
@@ -95,6 +97,7 @@ def test_a_stale_entry_is_never_used(scene, standin):
     )
 
 
+@pytest.mark.everything
 def test_a_new_token_carries_on_and_a_stopped_engine_shows_our_message_despite_a_fallback_chain(scene):
     scene.write("config.yml", FALLING_BACK)
     with Conversation(scene.app.command("omp", "run", "--", *QUICK), scene.omp.project) as conversation:

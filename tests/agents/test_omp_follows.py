@@ -30,7 +30,8 @@ def by_run(app, _omp):
     return app.command("omp", "run", "--")
 
 
-@pytest.mark.parametrize("opened", [plain, pytest.param(by_run, marks=pytest.mark.everything)])
+@pytest.mark.everything
+@pytest.mark.parametrize("opened", [plain, by_run])
 def test_an_open_session_takes_the_new_context_images_and_model(two, omp, standin, opened):
     with Conversation([*opened(two, omp), *QUICK], omp.project) as conversation:
         conversation.command("set_thinking_level", level="low")

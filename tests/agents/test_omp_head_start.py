@@ -39,7 +39,8 @@ def received(gateway, count):
     return wait_until(whole_requests)
 
 
-@pytest.mark.parametrize("stateful", [False, pytest.param(True, marks=pytest.mark.everything)])
+@pytest.mark.everything
+@pytest.mark.parametrize("stateful", [False, True])
 def test_the_opening_is_the_first_turn_but_for_its_last_message(omp, desk, gateway, stateful):
     desk.connect(key_form="variable", stateful=stateful, keep_warm=True)
     with Conversation([omp.executable, "--no-lsp"], omp.project) as conversation:

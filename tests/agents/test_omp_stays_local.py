@@ -74,6 +74,7 @@ def plain(request, omp, serving, cloud, proxy):
     return Plain(serving, omp, cloud, proxy, getattr(request, "param", "connected") == "connected")
 
 
+@pytest.mark.everything
 @also_unprotected
 def test_a_picture_that_our_model_cannot_see(plain):
     (plain.omp.project / "shot.png").write_bytes(PICTURE)
@@ -213,6 +214,7 @@ def test_the_title_and_plan_mode_in_the_terminal(plain, standin):
     plain.check()
 
 
+@pytest.mark.everything
 def test_the_user_can_move_a_conversation_to_the_cloud_and_back(plain):
     with plain.open(*QUICK) as conversation:
         assert conversation.say("Say ping").text == "ping"

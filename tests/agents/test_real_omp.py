@@ -70,6 +70,7 @@ def test_one_process_chains_across_a_restart_and_a_new_token(omp, serving, stand
     )
 
 
+@pytest.mark.everything
 def test_our_schema_and_oh_my_pi_agree_on_a_good_and_a_bad_file(omp, desk, app):
     desk.write(MODELS)
     desk.connect()

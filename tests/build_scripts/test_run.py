@@ -58,6 +58,7 @@ def run(checkout, *arguments):
     return subprocess.run(command, cwd=checkout.parent, capture_output=True, text=True)
 
 
+@pytest.mark.everything
 def test_it_installs_once_and_again_only_for_a_changed_project(checkout):
     first = run(checkout, "status", "a b")
     assert first.returncode == 3, first.stderr

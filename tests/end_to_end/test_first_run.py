@@ -37,7 +37,8 @@ def walk_through(screen, opened, last_clicks=("Connect", "Open Oh My Pi")):
     assert screen.clicks == 5
 
 
-@pytest.mark.parametrize("card", ["3090", pytest.param("5090", marks=pytest.mark.everything)])
+@pytest.mark.everything
+@pytest.mark.parametrize("card", ["3090", "5090"])
 def test_an_rtx_card_is_set_up_in_five_clicks(app, launch, terminal, omp, fake_nvml, tmp_path, card):
     fake_nvml.configure(cards=[CARDS[card]])
     app.env.update(omp.env | fake_nvml.env)

@@ -153,6 +153,7 @@ def test_with_no_tray_a_window_opens_and_a_second_launch_raises_it(serving, desk
     assert serving.client.status().state == "ready"
 
 
+@pytest.mark.everything
 def test_with_no_screen_the_terminal_does_the_whole_job(app, llama_server, starter_model):
     app.configure(llama_server, starter_model, "starter")
     said = app.cli().stdout

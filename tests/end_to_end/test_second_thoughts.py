@@ -18,6 +18,7 @@ def focus_on(screen, text):
     )
 
 
+@pytest.mark.everything
 @pytest.mark.desktop(keyring=False)
 def test_cancel_keeps_the_token_and_the_turn_and_a_new_launch_serves(serving, standin, desktop, launch):
     token = serving.client.token()
@@ -58,6 +59,7 @@ def test_cancel_keeps_the_token_and_the_turn_and_a_new_launch_serves(serving, st
     assert "Paris" in answer(serving)
 
 
+@pytest.mark.everything
 def test_a_launch_at_login_is_quiet_also_from_an_earlier_releases_entry(app, standin, desktop, launch):
     app.configure(standin.executable, standin.model)
     entry = Path(Autostart(app.paths).location)

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.desktop(keyring=False)
 OTHER = "qwen3.6-35b-a3b"
 
 
+@pytest.mark.everything
 def test_each_takes_at_most_three_clicks_from_the_tray(app, standin, fake_nvml, launch, tmp_path):
     app.env.update(fake_nvml.env)
     app.configure(standin.executable, standin.model, keep_warm=False)

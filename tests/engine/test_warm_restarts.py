@@ -94,6 +94,7 @@ def test_the_starter_takes_the_quick_cache_unless_a_saved_conversation_has_the_o
     assert has_quick_cache(app.client.start())
 
 
+@pytest.mark.everything
 def test_oh_my_pi_stays_warm_and_chained_on_a_durable_build(app, omp, durable):
     app.configure(durable.executable, durable.model, "durable-3090")
     assert min(converse_across_a_restart_and_a_sleep(app, omp)) >= 0.95

@@ -124,9 +124,8 @@ def undo(folder):
     ReopenedDesk(folder).undo()
 
 
-@pytest.mark.parametrize(
-    "write", [connect, *(pytest.param(write, marks=pytest.mark.everything) for write in (follow, undo))]
-)
+@pytest.mark.everything
+@pytest.mark.parametrize("write", [connect, *(write for write in (follow, undo))])
 def test_oh_my_pis_files(folder, write):
     def values():
         return [read_omp_file(folder / "agent", kind).values for kind in FILE_KINDS]

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 
 import httpx
+import pytest
 
 from engine_runner.protocol.history import ReadDailyTotals
 from engine_runner.protocol.request import CHAT, RESPONSES
@@ -39,6 +40,7 @@ def disturb(cause, chat, app, standin):
                 side_request(direct)
 
 
+@pytest.mark.everything
 def test_a_hundred_seeded_misses_get_their_causes(app, standin):
     standin.configure(decode_tok_s=3000)
     app.configure(standin.executable, standin.model, keep_warm=False)

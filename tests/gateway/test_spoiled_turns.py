@@ -105,6 +105,7 @@ def test_garbage_on_three_turns_gets_one_cold_restart(serving, standin):
     assert "garbage_restart" in [notice.code for notice in serving.client.status().notices]
 
 
+@pytest.mark.everything
 def test_oh_my_pi_finishes_each_kind_of_spoiled_turn(omp, serving, standin):
     serving.env.update(omp.env)
     turns = spoiled_turns(len(KINDS))

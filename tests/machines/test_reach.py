@@ -70,6 +70,7 @@ async def test_odd_names_stay_arguments(sshd, login):
     assert not witness.exists()
 
 
+@pytest.mark.everything
 async def test_install_sends_this_installations_own_code(tmp_path, login):
     # pip there finds the libraries as installed, and has no index. It is not shown this project.
     libraries = tmp_path / "libraries"

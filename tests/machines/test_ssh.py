@@ -51,6 +51,7 @@ def test_real_engine_and_oh_my_pi_from_the_first_tray(app, login, sshd, llama_se
     assert not alive(engine)
 
 
+@pytest.mark.everything
 def test_both_machines_work_at_once_and_quit_leaves_the_engine(app, login, sshd, standin, tmp_path):
     card = FakeNvml(tmp_path / "card")
     login.install(**card.env)

@@ -69,6 +69,7 @@ def test_everything_is_found_and_the_connection_is_undone(app, release, scratch_
     assert files_beside(OMP_FILES, scratch_home) == OMP_FILES
 
 
+@pytest.mark.everything
 def test_its_extension_starts_the_runner_for_real_oh_my_pi(app, omp):
     assert not app.client.running()
     assert "Paris" in omp.run("-p", "--no-session", "What is the capital of France?", env=app.env).stdout

@@ -13,6 +13,7 @@ def saved(app):
     return app.client.call(ListConversations()).conversations
 
 
+@pytest.mark.everything
 @pytest.mark.parametrize("by", ["--all", "id"])
 def test_llama_server_does_not_save_it_again(app, llama_server, starter_model, by):
     app.configure(llama_server, starter_model, "starter")

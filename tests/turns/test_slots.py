@@ -47,6 +47,7 @@ def saved(app):
     return app.client.call(ListConversations()).conversations
 
 
+@pytest.mark.everything
 def test_three_conversations_in_turn_on_three_apis_through_a_restart_and_a_new_one(app, http):
     chats = [
         chat_on(http, name, route) for name, route in (("fox", CHAT), ("owl", MESSAGES), ("elk", RESPONSES))

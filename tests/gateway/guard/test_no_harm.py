@@ -188,7 +188,8 @@ def test_the_whole_corpus_passes_through_the_gateway(app, tmp_path):
             assert ask(http, ROUTES[at % 3], f"[{at}]") == Understood(reply.thinking, reply.text)
 
 
-@pytest.mark.parametrize("family", ["august", pytest.param("classic", marks=pytest.mark.everything)])
+@pytest.mark.everything
+@pytest.mark.parametrize("family", ["august", "classic"])
 def test_oh_my_pi_removes_a_file_only_when_the_model_calls_for_it(omp, app, tmp_path, family):
     app.env.update(omp.env)
     texts = shown(REMOVE)
