@@ -1,6 +1,7 @@
 """Every test runs in a scratch home, away from the real keyring, Oh My Pi files and autostart."""
 
 import contextlib
+import gc
 import os
 import sys
 
@@ -27,6 +28,10 @@ settings.load_profile("seeded")
 _USERS_OWN = ("NINFER_", "PI_", "OMP_", "XDG_", "LLAMA_", "HF_TOKEN", "HF_HOME", "HF_HUB_CACHE")
 _USERS_OWN += ("ANTHROPIC_", "CLAUDE", "CODEX_", "OPENAI_", "OPENCODE_", "QWEN_", "OLLAMA_")
 _SESSION = ("DBUS_SESSION_BUS_ADDRESS", "WAYLAND_DISPLAY")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each search for garbage goes through every test and module again
 
 
 @pytest.fixture(autouse=True)

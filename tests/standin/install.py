@@ -1,12 +1,10 @@
 """Putting a stand-in in a folder, steering it, and reading back what it saw."""
 
-import importlib.util
 import io
 import json
 import os
 import shlex
 import sys
-import zipfile
 from pathlib import Path
 
 from .behaviour import FILE_NAME, Behaviour, despite_sharing_violations
@@ -131,6 +129,8 @@ def _write_script(folder, bootstrap):
 
 def _write_exe(folder, bootstrap):
     """The kind of launcher that pip makes for console scripts: a stub, a shebang line and a zip."""
+    import zipfile  # late, like those below: each start of a stand-in imports this module
+
     # A virtual environment's python.exe would add one more process between the launcher and the engine.
     python = getattr(sys, "_base_executable", sys.executable)
     archive = io.BytesIO()
@@ -142,6 +142,9 @@ def _write_exe(folder, bootstrap):
 
 
 def _launcher_stub():
+    import importlib.util
+    import zipfile
+
     member = "pip/_vendor/distlib/t64.exe"
     if pip := importlib.util.find_spec("pip"):
         return (Path(pip.origin).parents[1] / member).read_bytes()

@@ -9,12 +9,20 @@ PATIENCE = float(os.environ.get("TRAY_TEST_PATIENCE", 90))
 """Long, for busy machines. Lower it to see a failure sooner."""
 
 
-def wait_until(predicate, timeout=PATIENCE, what=None, pause=0.02):
-    """The predicate's first true value."""
-    deadline = time.monotonic() + timeout
+_LONGEST_PAUSE = 0.15
+
+
+def wait_until(predicate, timeout=PATIENCE, what=None, pause=None, sleep=time.sleep):
+    """The predicate's first true value.
+
+    Unless a `pause` is given, it looks less often the longer it has waited, and so leaves the processor to
+    what it waits for.
+    """
+    began = time.monotonic()
     while not (value := predicate()):
-        assert time.monotonic() < deadline, f"gave up after {timeout} s waiting for {what or predicate}"
-        time.sleep(pause)
+        waited = time.monotonic() - began
+        assert waited < timeout, f"gave up after {timeout} s waiting for {what or predicate}"
+        sleep(pause or min(0.01 + waited / 5, _LONGEST_PAUSE))
     return value
 
 

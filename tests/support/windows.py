@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import threading
+import time
 
 import qasync
 from PySide6.QtCore import QEvent, QPoint, Qt
@@ -29,6 +30,19 @@ def choose(picker, text):
     picker.showPopup()
     picker.view().setCurrentIndex(picker.model().index(index, 0))
     QTest.keyClick(picker.view(), Qt.Key.Key_Return)
+
+
+def _pump_once():
+    QApplication.processEvents()
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+
+
+def _pump_for(seconds, least_rounds=1):
+    until, rounds = time.monotonic() + seconds, 0
+    while rounds < least_rounds or time.monotonic() < until:
+        time.sleep(0.003)
+        _pump_once()
+        rounds += 1
 
 
 class _Faults(logging.Handler):
@@ -59,19 +73,17 @@ class Windows:
         """Qt's events are pumped from here, outside any coroutine, as the app's own loop does."""
 
         def pump_and_look():
-            QApplication.processEvents()
-            QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
+            _pump_once()
             return predicate()
 
         try:
-            return wait_until(pump_and_look, timeout, pause=0.003)
+            return wait_until(pump_and_look, timeout, sleep=_pump_for)
         except AssertionError:
             raise AssertionError(f"gave up waiting; on screen: {self.texts()}") from None
 
     def pump(self):
         """Until layouts that wait for each other have all been worked out."""
-        rounds = iter(range(5, -1, -1))
-        self.until(lambda: not next(rounds))
+        _pump_for(0, least_rounds=6)
 
     def page(self, name):
         return self.shell.open_window(name).pages[name]

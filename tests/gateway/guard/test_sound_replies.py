@@ -1,5 +1,6 @@
 """What the guard must leave alone."""
 
+import collections
 import gc
 import json
 import random
@@ -59,12 +60,13 @@ def test_only_a_line_that_may_open_a_call_is_held_back():
 
 
 def test_a_body_is_freed_with_its_request_and_waits_for_no_garbage_collection():
-    request = read_request(CHAT, {}, json.dumps(body(CHAT)).encode())
-    watched = weakref.ref(request)
+    headers = collections.UserDict()  # which lives as long as the request, and takes a weak reference
+    request = read_request(CHAT, headers, json.dumps(body(CHAT)).encode())
+    watched = weakref.ref(headers)
     gc.disable()
     try:
         Guard(request, ()).feed(b"".join(stream(CHAT, text=[markup("a", "b")])))
-        del request
+        del request, headers
         assert watched() is None
     finally:
         gc.enable()

@@ -10,11 +10,11 @@ from pathlib import Path
 
 from . import failures
 from .artifact import open_artifact
+from .ending import die_of, end_with_last_words, exit_now
 from .failures import StartupError
 from .memory import check_pin, host_cache, plan_memory
 from .records import ApiError
 from .response_store import ResponseStore
-from .run import die_of, end_with_last_words, exit_now
 from .scheduler import UNAVAILABLE, Scheduler
 
 _PROGRESS_SECONDS = 10

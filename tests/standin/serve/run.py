@@ -1,27 +1,14 @@
-"""One run of the process: its options, logs and journal, and its ways to end."""
+"""One run of the process: its options, logs and journal."""
 
 import os
 import signal
-import sys
 import threading
 
 from ..behaviour import load_behaviour
+from .ending import die_of, end_with_last_words, exit_now
 from .logs import CONSOLES
 
 _ACCESS_VIOLATION = 0xC0000005
-
-
-def exit_now(code):
-    """Windows status codes are unsigned, and `os._exit` takes a signed number."""
-    if code < 0 and os.name != "nt":
-        die_of(-code)
-    os._exit(code - 2**32 if code >= 2**31 else code)
-
-
-def end_with_last_words(behaviour):
-    if behaviour.last_words:
-        print(behaviour.last_words, file=sys.stderr, flush=True)
-    exit_now(behaviour.exit_code)
 
 
 class Run:
@@ -60,11 +47,3 @@ class Run:
             if os.name == "nt":
                 exit_now(_ACCESS_VIOLATION)
             die_of(signal.SIGSEGV)
-
-
-def die_of(signal_number):
-    """POSIX only. Leaves no core file."""
-    import resource
-
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    signal.raise_signal(signal_number)
