@@ -32,6 +32,7 @@ class ChoiceMenu(QMenu):
         if shown == self._shown:
             return
         self._shown = shown
+        right_edge = self.geometry().right()
         self.clear()
         for group in filter(None, groups):
             if not self.isEmpty():
@@ -41,3 +42,10 @@ class ChoiceMenu(QMenu):
                 item.setCheckable(choice.is_current)
                 item.setChecked(choice.is_current)
                 item.setEnabled(not choice.is_current)
+        self._keep_beside_parent(right_edge)
+
+    def _keep_beside_parent(self, right_edge: int) -> None:
+        """Qt widens an open menu to the right, where one that opened to the left would cover its parent."""
+        parent = self.parentWidget()
+        if self.isVisible() and isinstance(parent, QMenu) and self.x() < parent.x():
+            self.move(right_edge + 1 - self.sizeHint().width(), self.y())

@@ -62,6 +62,7 @@ class TrayMenu(QMenu):
 
         self._needing_set_up = (copy, connect, self.agents.menuAction(), self.contexts.menuAction())
         self._tuning = [Choice("Tuning…", partial(shell.open_window, "profiles"))]
+        self._context_tokens: int | None = None
         self.contexts.offer(self._tuning)
         self.agents.offer([Choice("Oh My Pi…", shell.open_agent)])
         self.aboutToShow.connect(self._refresh_choices)
@@ -92,8 +93,15 @@ class TrayMenu(QMenu):
         self.pauses.menuAction().setEnabled(controls.pause)
         for action in self._needing_set_up:
             action.setEnabled(served is not None)
+        self._offer_known_contexts(snapshot.context_tokens)
         self._offer_thinking(snapshot)
         self._offer_what_is_installed(snapshot)
+
+    def _offer_known_contexts(self, tokens: int | None) -> None:
+        """The sizes up to the present one need no estimate, so they are there before the menu opens."""
+        if tokens and tokens != self._context_tokens:
+            self._context_tokens = tokens
+            self.contexts.offer(_sizes(self._shell, now=tokens, limit=tokens), self._tuning)
 
     def _offer_thinking(self, snapshot: Snapshot) -> None:
         self.thinking.menuAction().setEnabled(snapshot.served is not None and not why_no_level(snapshot))
@@ -164,9 +172,12 @@ def _context_choices(shell: Shell) -> list[Choice]:
     client = shell.link.client
     draft = tuning.ProfileDraft(client.call(ShowProfile(), spawn=False))
     present = tuning.outlook(client, draft).fit
-    now = present.context_tokens
     largest = tuning.largest_context(client, draft)
     limit = largest or present.native_context_tokens or tuning.LONGEST_CONTEXT
+    return _sizes(shell, now=present.context_tokens, limit=limit, largest=largest)
+
+
+def _sizes(shell: Shell, *, now: int | None, limit: int, largest: int | None = None) -> list[Choice]:
     return [
         Choice(
             f"{format_tokens(size)} tokens" + (", the largest that fits" if size == largest else ""),

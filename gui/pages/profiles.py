@@ -250,7 +250,7 @@ class ProfilesPage(Page):
                 Code.VRAM_SHORT, "No context fits now.", "Close the other programs that use the card."
             )
         if tokens == self.draft.context_tokens:
-            self.options.largest.acknowledge("This is it")
+            self.options.largest.acknowledge("No more fits")
         else:
             self.options.set_context(tokens)
 

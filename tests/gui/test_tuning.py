@@ -33,12 +33,17 @@ def test_after_a_step_down(app, standin, fake_nvml, open_windows):
     assert "3.5 GiB of the card" in app.client.call(ShowProfile()).notices[0].hint
 
     windows.click("Largest that fits")
-    windows.button("This is it")
+    windows.button("No more fits")
     assert (judged(), page.draft.is_edited) == (running, False)
 
+    def sizes():
+        return [item.text() for item in menu.contexts.actions() if item.text()]
+
+    assert sizes() == ["32k tokens", f"{running // 1024}k tokens", "Tuning…"]  # before it has opened
     menu.aboutToShow.emit()
-    sizes = windows.until(lambda: [item.text() for item in menu.contexts.actions() if item.text()][:-1])
-    assert sizes == ["32k tokens", f"{running // 1024}k tokens, the largest that fits"]
+    windows.until(
+        lambda: sizes() == ["32k tokens", f"{running // 1024}k tokens, the largest that fits", "Tuning…"]
+    )
 
     type_into(context, "100k")
     windows.see("Does not fit")
