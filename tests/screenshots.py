@@ -112,6 +112,7 @@ def test_the_recommendation_for_a_stand_in_card(app, fake_nvml, windows_of):
     app.env.update(fake_nvml.env)
     SettingsFile(app.paths).change({"models_dir": str(Path("/models").absolute())})  # nothing is downloaded
     windows = windows_of(app)
+    windows.shell.set_appearance("light")
     windows.click("Continue")
     windows.button("Download and set up")
     assert not shoot(windows, windows.shell.windows["wizard"], "recommendation")
@@ -135,6 +136,7 @@ def test_the_models_for_a_stand_in_card(app, standin, fake_nvml, windows_of, tmp
         )
     app.configure(standin.executable, standin.model)
     windows = windows_of(app)
+    windows.shell.set_appearance("light")
     window = windows.shell.open_window("library")
     windows.see("Fits, with")
     assert not shoot(windows, window, "models")
@@ -151,9 +153,9 @@ def write_qwen_gguf(path):
 
 @pytest.mark.parametrize("appearance", ["light", "dark"])
 def test_the_pages_before_set_up_with_a_taken_port(app, windows_of, appearance):
-    Preferences(app.paths).set_appearance(appearance)
     with socket.create_server(("127.0.0.1", app.port)):
         windows = windows_of(app)
+        windows.shell.set_appearance(appearance)
         window = windows.shell.open_window()
         for page in ("library", "engines", "profiles", "connect", "clients", "machines", "settings"):
             window.open_page(page, "port" if page == "settings" else "")

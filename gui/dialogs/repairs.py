@@ -79,8 +79,6 @@ async def ask_repairs(parent: QWidget, left_out: tuple[str, ...]) -> list[str] |
         for group, repairs in REPAIRS.items()
         for name, words in repairs.items()
     ]
-    lead = (
-        "Untick one only if it gets in your way. Activity shows a turn's repairs by the names on the right."
-    )
+    lead = "Untick one only if it gets in your way. The manual and the history use the names on the right."
     kept = await ask_checklist(parent, "Repairs", lead, items, lambda _: "Save")
     return None if kept is None else [item.key for item in items if item.key not in kept]

@@ -127,7 +127,9 @@ class SettingsPage(Page):
             "models_dir": partial(
                 DialogField,
                 "Folder for new models",
-                describe=lambda folder: folder or "The app's own. Models can also move those that you have.",
+                describe=lambda folder: (
+                    folder or "The app's own folder. To move those that you have, see Models."
+                ),
                 ask=self._ask_folder,
                 reset="Use the app's own",
             ),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from PySide6.QtGui import QContextMenuEvent
-from PySide6.QtWidgets import QFrame, QLayout, QMenu
+from PySide6.QtWidgets import QFrame, QLayout, QMenu, QSizePolicy
 
 from gui.basics import STRETCH, Button, OneLine, clear, column, label, named, row, rule
 from gui.menus import add_action
@@ -40,14 +40,16 @@ class ListRow(QFrame):
         buttons = [named(Button(*deed), f"{deed.text} {name}") for deed in next_steps]
         opener = named(Button("", lambda: None, "quiet", "more"), f"More for {name}")
         opener.clicked.connect(lambda: self.menu.popup(opener.mapToGlobal(opener.rect().bottomLeft())))
-        opener.setEnabled(not self.menu.isEmpty())
         heading = label(title, "heading")
         heading.setMinimumWidth(60)
-        badges = [label("In use", "badge")] if is_in_use else []
-        self.lines = column(row(heading, *badges, STRETCH), spacing=4)
+        badge = label("In use", "badge")
+        badge.setSizePolicy(QSizePolicy.Policy.Fixed, QSizePolicy.Policy.Fixed)
+        self.lines = column(row(heading, badge, STRETCH), spacing=4)
         if facts:
             self.lines.addWidget(OneLine(facts, "muted"))
         self.setLayout(row(self.lines, *buttons, opener, spacing=6, grow=0))
+        badge.setVisible(is_in_use)
+        opener.setHidden(self.menu.isEmpty())
 
     def contextMenuEvent(self, event: QContextMenuEvent) -> None:
         if not self.menu.isEmpty():

@@ -99,6 +99,7 @@ def test_a_taken_port_names_its_program_and_offers_a_free_one(app, standin, open
         windows.until(lambda: fields["port"].editor.text() == offer.split()[-1])
 
 
+@pytest.mark.everything
 def test_a_link_lands_on_its_setting_or_option(app, standin, fake_nvml, open_windows):
     app.env.update(fake_nvml.env)
     app.configure(standin.executable, standin.model, gpu=card(7)["uuid"])

@@ -1,5 +1,7 @@
 """Tuning and the tray's menu tell what is running, also after a step-down."""
 
+import pytest
+
 from engine_runner.protocol.profiles import ShowProfile
 from engine_runner.storage.settings_file import SettingsFile
 from tests.support.cards import start_beside_a_game
@@ -58,6 +60,7 @@ def test_after_a_step_down(app, standin, fake_nvml, open_windows):
     assert page.fit.fit.context_tokens == running
 
 
+@pytest.mark.everything
 def test_a_context_that_is_left_alone_shows_what_a_start_would_serve(app, standin, fake_nvml, open_windows):
     fake_nvml.change(used_bytes=3000 * 2**20)
     app.env.update(fake_nvml.env)

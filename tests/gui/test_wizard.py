@@ -71,6 +71,7 @@ def test_each_choice_says_what_it_gives_and_stays_under_the_pointer(app, fake_nv
     assert chosen(windows) == "starter"
 
 
+@pytest.mark.everything
 def test_a_try_that_failed_gets_no_tick(app, catalogue, open_windows):
     engine = catalogue.standins["release-27b"]
     engine.configure(hang="load", pinned_host_limit_mib=100)
@@ -85,6 +86,20 @@ def test_a_try_that_failed_gets_no_tick(app, catalogue, open_windows):
     windows.pump()
     assert marks(wizard.step).count("warning") == 1
     assert not any("Making the token" in text for text in windows.texts())  # nor any other tick of that try
+
+
+@pytest.mark.everything
+def test_an_agent_that_could_not_be_installed_is_not_called_all_set(app, catalogue, open_windows):
+    app.env["HTTPS_PROXY"] = catalogue.server.url  # a proxy that refuses
+    windows = open_windows()
+    to_the_download(windows)
+    windows.see("It works")
+    windows.click("Continue")
+    windows.click("Install and connect")
+    windows.click("Connect without installing")
+    windows.see("Oh My Pi is still to be installed")
+    windows.click("Finish")
+    windows.until(lambda: "wizard" not in windows.shell.windows)
 
 
 def test_with_no_driver_the_starter_is_preselected(open_windows):

@@ -20,6 +20,7 @@ def refusal(app, request):
     return caught.value.problem.code
 
 
+@pytest.mark.everything
 def test_a_download_and_a_file_of_ones_own_come_back(app, standin, server, tmp_path):
     app.configure(standin.executable, standin.model)
     content = write_model(tmp_path / "published.ninfer").read_bytes()
@@ -45,6 +46,7 @@ def test_a_download_and_a_file_of_ones_own_come_back(app, standin, server, tmp_p
     assert {model.path for model in app.client.call(ListModels())} == {str(file), str(moved)}
 
 
+@pytest.mark.everything
 def test_a_split_model_gets_only_its_missing_part_again(app, hub, tmp_path):
     names = [f"big-0000{part + 1}-of-00002.gguf" for part in range(2)]
     parts = {name: write_gguf(tmp_path / name, no=at, count=2).read_bytes() for at, name in enumerate(names)}

@@ -23,8 +23,9 @@ def layout_faults(window):
     shown = [w for w in window.findChildren(QWidget) if w.isVisible() and w.window() is window]
     texts = [w for w in shown if _text(w) and not isinstance(w.parent(), QLineEdit | QComboBox)]
     faults = [f"cut off: {_text(w)}" for w in texts if _is_cut(w)]
-    for one, other in itertools.combinations(texts, 2):
-        if _scroller(one) is _scroller(other) and _place(one).intersects(_place(other)):
+    placed = [(widget, _scroller(widget), _place(widget)) for widget in texts]
+    for (one, its_area, its_place), (other, area, place) in itertools.combinations(placed, 2):
+        if its_area is area and its_place.intersects(place):
             faults.append(f"overlapping: {_text(one)} and {_text(other)}")
     for widget in texts:
         around = area.widget() if (area := _scroller(widget)) else window

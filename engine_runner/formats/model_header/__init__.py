@@ -29,7 +29,7 @@ def read_model_header(path: Path) -> ModelHeader:
             raise TrayError(
                 Code.MODEL_MISSING,
                 f"The model {path} {what}.",
-                Action("Download it again, or say where it is now.", "config set model PATH"),
+                Action("Get it again, or say where it is now.", "config set model PATH"),
             )
         status = path.stat()
         header = _read_unchanged(path, status.st_size, status.st_mtime_ns)
