@@ -5,6 +5,8 @@ import { declareProvider, Follower } from "./follow.js";
 import { bypassProxies, startService } from "./gateway.js";
 import { HeadStart, isOpening } from "./head_start.js";
 import { identified, markOtherRequests, markTurns } from "./identity.js";
+import { Progress } from "./progress.js";
+import { replayThinking } from "./replay.js";
 import { isOurs, setup, shared } from "./setup.js";
 import { withoutExtras } from "./starter.js";
 import { keepLocal } from "./stay_local.js";
@@ -37,6 +39,8 @@ export default function (omp) {
     parts.follower = new Follower(parts.conversation);
     parts.dates = new Dates(parts.conversation);
     parts.headStart = new HeadStart(parts.conversation);
+    parts.progress?.close();
+    parts.progress = new Progress(parts.conversation);
     shared.conversations.add(parts.conversation);
     keepLocal(parts.conversation);
   });
@@ -45,6 +49,7 @@ export default function (omp) {
   if (setup.run?.bare) on("before_provider_request", ({ payload }) => withoutExtras(payload, setup.run.bare));
   keepThinkingOff(on, omp);
   helpTheCache(on, parts);
+  showProgress(on, parts);
 
   // Nothing tells an extension that a file has changed, or that the user is typing.
   on("session_start", () => {
@@ -52,6 +57,7 @@ export default function (omp) {
     parts.timer = setInterval(async () => {
       await softly(() => parts.follower.follow());
       await softly(() => parts.headStart.look());
+      await softly(() => parts.progress.look());
     }, LOOK_EVERY_MS).unref();
   });
   on("session_shutdown", () => {
@@ -102,6 +108,8 @@ function helpTheCache(on, parts) {
     if (isOurs(model)) return parts.dates.steady(payload, { remember: !isOpening(payload) });
   });
 
+  on("session_start", () => replayThinking(parts.conversation));
+
   on("session_start", () => markTurns(parts.conversation));
   on("session_start", markOtherRequests);
   on("before_provider_request", ({ payload }, { model }) => {
@@ -112,4 +120,10 @@ function helpTheCache(on, parts) {
   on("before_provider_request", ({ payload }) => {
     if (isOpening(payload)) return parts.headStart.sendOpening(payload);
   });
+}
+
+function showProgress(on, parts) {
+  on("turn_start", () => parts.progress.requestBegins());
+  for (const event of ["message_update", "agent_end"]) on(event, () => parts.progress.waitEnds());
+  on("session_shutdown", () => parts.progress.close());
 }

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import threading
 
@@ -12,6 +13,8 @@ from tests.support.waiting import wait_until
 
 QUICK = ("--no-session", "--no-tools", "--no-skills", "--no-rules", "--no-lsp")
 GENERATING = ("/v1/chat/completions", "/v1/responses")
+_CONTROLS = re.compile(r"\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))")
+_WHERE_IS_THE_CURSOR = b"\x1b[6n"
 
 
 def turn_of(done):
@@ -73,7 +76,7 @@ class Conversation:
 
 
 class Terminal:
-    """Oh My Pi's terminal interface, in a pseudo-terminal."""
+    """An agent's terminal interface, in a pseudo-terminal."""
 
     def __init__(self, command, folder, environment):
         import termios  # Windows has none
@@ -101,6 +104,24 @@ class Terminal:
         with contextlib.suppress(OSError):
             while chunk := os.read(self._keyboard, 65536):
                 self.screen += chunk
+                if _WHERE_IS_THE_CURSOR in chunk:
+                    self.type("\x1b[1;1R")
+
+    @property
+    def pid(self):
+        return self._process.pid
+
+    @property
+    def text(self):
+        """All that it has drawn, without the colours and the moves of the cursor."""
+        return _CONTROLS.sub("", bytes(self.screen).decode(errors="replace"))
+
+    def wait_to_show(self, pattern):
+        """Gives the match. An agent may move the cursor in place of a space, so spaces are optional."""
+        try:
+            return wait_until(lambda: re.search(pattern.replace(" ", " ?"), self.text), pause=0.2)[0]
+        except AssertionError:
+            raise AssertionError(f"{pattern} did not show: {self.text[-3000:]}") from None
 
     def wait_for(self, text):
         wait_until(lambda: text.encode() in self.screen)

@@ -71,6 +71,21 @@ def test_a_conversation_resumed_on_another_date_only_grows_and_learns_the_date(
     assert {(row.kind, row.project) for row in rows} == {("main", str(omp.project))}
 
 
+@pytest.mark.everything
+def test_a_chain_of_responses_is_warm_when_it_is_resumed_on_an_august_build(omp, app, tmp_path):
+    engine = install_standin(tmp_path / "august", "august", decode_tok_s=5000)
+    app.configure(engine.executable, engine.model, "wsl-4090")
+    app.client.start()
+    connect(app, stateful=True)
+    for arguments in ((), ["-c"]):
+        with on_day(omp, EARLIER, *arguments) as conversation:
+            assert [conversation.say(f"Say {word}").text for word in ("ping", "pong")] == ["ping", "pong"]
+    first, *later = rows_of(app, 4, "omp")
+    assert [(row.cold_cause, row.cached_tokens >= first.prompt_tokens) for row in later] == [(None, True)] * 3
+    assert ["previous_response_id" in each["body"] for each in generations(engine)] == [False, True] * 2
+    assert "warm_up" not in {row.kind for row in app.client.call(ReadHistory()).rows}
+
+
 @posix_only
 @pytest.mark.everything
 def test_the_start_that_a_summary_makes_is_kept_too(omp, serving, standin):

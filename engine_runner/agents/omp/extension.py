@@ -24,7 +24,7 @@ from engine_runner.system.files import make_private_folder, write_atomically
 _HEADING = """\
 // NInfer Tray's extension for Oh My Pi. The app keeps it up to date, and `ninfer-tray omp undo` removes it.
 // It keeps a local conversation away from other providers and proxies, follows the model that the app serves,
-// and helps the engine to keep the conversation in its cache.
+// helps the engine to keep the conversation in its cache, and shows what a turn waits for.
 
 """
 _IMPORT_OF_A_MODULE = re.compile(r'^import [^;]* from "\./(\w+\.js)";\n', re.MULTILINE)
