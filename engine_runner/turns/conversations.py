@@ -129,6 +129,8 @@ class Conversations:
         conversation, prompt = placement.conversation, placement.prompt
         if conversation is None or prompt is None:
             return
+        if conversation.project is None and (known := self._known.get(conversation.id)):
+            conversation.project = known.project  # a title came before the turn that named the folder
         if placement.kind == conversation.kind:
             conversation.used = now
             conversation.awaits_tool = findings.calls_tool

@@ -180,6 +180,13 @@ async def test_codexs_title_waits_until_the_user_has_left_the_conversation_alone
 
 
 @scenario
+async def test_a_title_that_comes_first_gets_the_project_of_the_turn_that_waits_for_it():
+    talk = Talk(desk := Desk(), "shop")
+    await asyncio.gather(await started(talk.title()), talk.turn())
+    assert [(report.kind, report.project) for report in desk.reports] == [("side", "shop"), ("main", "shop")]
+
+
+@scenario
 async def test_a_title_that_evicts_nothing_is_not_held():
     for desk in (Desk("all"), Desk("august", 2), Desk(keep_warm=False)):
         await Talk(desk, "shop").turn()
