@@ -51,8 +51,14 @@
           CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1"
           CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS: "1"
           API_TIMEOUT_MS: "900000"
-    settings: {names: [settings.json], default: *claude}
+    settings:
+      names: [settings.json]
+      always: {statusLine: <<status_line>>}
+      default: *claude
+  progress: &status-line Its status line says what a turn waits for, and how fast the model writes.
+  status_line_shell: sh # Git Bash's on Windows
   unless_chosen:
+    statusLine: []
     effortLevel: [alwaysThinkingEnabled, env.CLAUDE_CODE_EFFORT_LEVEL, env.MAX_THINKING_TOKENS]
     alwaysThinkingEnabled: [effortLevel, env.CLAUDE_CODE_EFFORT_LEVEL, env.MAX_THINKING_TOKENS]
     env.CLAUDE_CODE_EFFORT_LEVEL: [effortLevel, alwaysThinkingEnabled, env.MAX_THINKING_TOKENS]
@@ -176,6 +182,7 @@
     npm: &npm {names: [.npmrc], is_layer: false, always: {lines: fetch-retries=0}}
     npm-of-installer: {<<: *npm, names: [~/.opencode/.npmrc], only_where_folder_is: true}
   scripts: {plugins/ninfer-tray.js: opencode_plugin.js}
+  progress: When a turn has to wait, a small message says what for.
   reads:
     before: [$XDG_CONFIG_HOME/opencode/config.json, $XDG_CONFIG_HOME/opencode/opencode.json,
              $XDG_CONFIG_HOME/opencode/opencode.jsonc, opencode.json]
@@ -249,9 +256,11 @@
   files:
     settings:
       names: [settings.json]
-      always: &qwen-provider
-        modelProviders: {openai: <<models>>}
-        outboundCorrelation: {allowDynamicHeaderValues: true} # for the session's id in our header
+      always:
+        <<: &qwen-provider
+          modelProviders: {openai: <<models>>}
+          outboundCorrelation: {allowDynamicHeaderValues: true} # for the session's id in our header
+        ui: {statusLine: <<status_line>>}
       default: &qwen-default
         # The address tells ours from a cloud model of the same name.
         model: {name: <<model>>, baseUrl: <<endpoint>>}
@@ -262,7 +271,9 @@
         env: {QWEN_DISABLE_AUTO_TITLE: "1"}
         # Left to itself, it asks the model about each action, in a request of 5,000 tokens. This mode asks the user.
         tools: {when: <<keeps_one_conversation>>, approvalMode: default}
-  unless_chosen: {tools.approvalMode: [], outboundCorrelation.allowDynamicHeaderValues: []}
+  progress: *status-line
+  status_line_shell: system
+  unless_chosen: {ui.statusLine: [], tools.approvalMode: [], outboundCorrelation.allowDynamicHeaderValues: []}
   reads:
     before: [$QWEN_CODE_SYSTEM_DEFAULTS_PATH]
     after: [{files: agents/*.md, under: subagents}]

@@ -2,6 +2,6 @@
 // It keeps a proxy away from the requests for the local model.
 const { endpoint } = FACTS;
 
-BYPASS_PROXY
+// INCLUDE bypass_proxy.js
 
 export default () => bypassProxy(new URL(endpoint).hostname);

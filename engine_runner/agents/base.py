@@ -196,7 +196,7 @@ class Agent(ABC):
     def first_choices(self, folder: Path, environment: Environment) -> ConnectChoices:
         return ConnectChoices(keep_warm=True)
 
-    def own_files(self, folder: Path, target: Target | None) -> list[Write]:
+    def own_files(self, folder: Path, target: Target | None, choices: ConnectChoices) -> list[Write]:
         """Those that are wholly ours. No `target` removes them."""
         return []
 

@@ -115,7 +115,7 @@ class Connections:
                 return False
             drafts = self.drafts(folder)
             self.agent.follow(drafts, target, known)
-            own = [write for write in self.agent.own_files(folder, target) if write.before]
+            own = [write for write in self.agent.own_files(folder, target, known.choices) if write.before]
             self.save(folder, drafts, structs.replace(known, served=target.served), own)
             return any(draft.write.changes for draft in drafts.values())
 
@@ -134,7 +134,8 @@ class Connections:
             # Last to first, so that the roles go before their provider does.
             writes = [self._restoring(drafts[kind], record) for kind, record in reversed(known.files.items())]
             backups = [self._backups.back_up(write) for write in writes if write.changes]
-            writes = [write for write in (*writes, *self.agent.own_files(folder, None)) if write.changes]
+            writes += self.agent.own_files(folder, None, known.choices)
+            writes = [write for write in writes if write.changes]
             backups.append(self._keep_dropped_values(drafts, known))
             write_all(writes)
             self._remember(folder, None)

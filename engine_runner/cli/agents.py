@@ -124,6 +124,10 @@ def connect(
             "--lean-tools/--all-tools", help="Claude Code only: leave out tools that few people use."
         ),
     ] = None,
+    progress: Annotated[
+        bool | None,
+        typer.Option("--progress/--no-progress", help="Show inside the agent what a turn waits for."),
+    ] = None,
     dry_run: DryRun = False,
     yes: Yes = False,
 ) -> None:
@@ -131,10 +135,13 @@ def connect(
     from engine_runner.flows.connect import find_agent, preview_connect, saved_choices
 
     client, agent = Client(), find_agent(name)
-    choices = amended(saved_choices(client, agent=agent), make_default=default, lean_tools=lean_tools)
+    saved = saved_choices(client, agent=agent)
+    choices = amended(saved, make_default=default, lean_tools=lean_tools, progress=progress)
     preview = preview_connect(client, choices, agent=agent, in_shell=True)
     if lean_tools and not preview.lean_tools_costs:
         raise typer.BadParameter(f"{agent.title} has no shorter list of tools", param_hint="--lean-tools")
+    if progress and not preview.progress_shows and name != "omp":
+        warn(f"{agent.title} gets no status line of ours: it has your own, or no place for one.")
     review_and_write(client, name, preview, dry_run=dry_run, yes=yes)
 
 
@@ -160,15 +167,7 @@ def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_
     agent, command = find_agent(name), "omp {}" if name == "omp" else f"agents {{}} {name}"
     for line in preview.diff.splitlines():
         out.print(line, style=_DIFF_STYLES.get(line[:1]))
-    if preview.diff and preview.choices.keep_warm:
-        err.print(f"Keep the cache warm (--no-keep-warm leaves it out): {preview.keep_warm_costs}")
-    if preview.lean_tools_costs:
-        offer = (
-            "on (--all-tools turns it off)"
-            if preview.choices.lean_tools
-            else "off (--lean-tools turns it on)"
-        )
-        err.print(f"The shorter list of tools is {offer}. {preview.lean_tools_costs}")
+    _explain_choices(preview)
     warn(*preview.warnings, *(each.sentence for each in preview.in_force))
     if dry_run:
         err.print("Nothing was written." if preview.diff else "There is nothing to change.")
@@ -190,6 +189,18 @@ def review_and_write(client: Client, name: str, preview: ConnectPreview, *, dry_
         out.print(f"{agent.title} is connected. `ninfer-tray {command.format('undo')}` takes this back.")
     else:
         out.print(f"{agent.title} is connected already; nothing was changed.")
+
+
+def _explain_choices(preview: ConnectPreview) -> None:
+    choices = preview.choices
+    if preview.diff and choices.keep_warm:
+        err.print(f"Keep the cache warm (--no-keep-warm leaves it out): {preview.keep_warm_costs}")
+    if preview.lean_tools_costs:
+        offer = "on (--all-tools turns it off)" if choices.lean_tools else "off (--lean-tools turns it on)"
+        err.print(f"The shorter list of tools is {offer}. {preview.lean_tools_costs}")
+    if preview.progress_shows:
+        offer = "on (--no-progress turns it off)" if choices.progress else "off (--progress turns it on)"
+        err.print(f"Showing progress is {offer}. {preview.progress_shows}")
 
 
 _DIFF_STYLES = {"+": "green", "-": "red", "@": "cyan"}

@@ -32,7 +32,8 @@ Profile = Annotated[str | None, typer.Option(metavar="NAME", help="One of Oh My 
 Stateful = Annotated[
     bool | None,
     typer.Option(
-        "--stateful/--no-stateful", help="Chain turns with the Responses API. On by default on durable lanes."
+        "--stateful/--no-stateful",
+        help="Send only what is new in each turn. On by default where the engine saves conversations.",
     ),
 ]
 Key = Annotated[

@@ -79,7 +79,7 @@ def preview_connect(
     _, preview = agent.connect(folder, drafts, target, choices, known)
     files = (
         *(settings_change(draft, recorded_changes(known, kind)) for kind, draft in drafts.items()),
-        *map(own_file_change, agent.own_files(folder, target)),
+        *map(own_file_change, agent.own_files(folder, target, preview.choices)),
     )
     around = _surroundings(client, folder, target, in_shell=in_shell)
     in_force = tuple(agent.in_force(drafts, preview.choices, around))
@@ -92,7 +92,8 @@ def apply_connect(client: Client, preview: ConnectPreview, agent: Agent = OMP) -
     target = current_target(client)
     connections = Connections(client.paths, agent)
     with connections.locked():
-        drafts, own = connections.drafts(folder), agent.own_files(folder, target)
+        drafts = connections.drafts(folder)
+        own = agent.own_files(folder, target, preview.choices)
         connection, _ = agent.connect(folder, drafts, target, preview.choices, connections.find(folder))
         writes = [*(draft.write for draft in drafts.values()), *own]
         for shown, write in zip(preview.files, writes, strict=True):

@@ -47,6 +47,7 @@ IN_DATA = (
 IN_STATE = (
     rf"({_RECORDS})\.(json|damaged|spare)",
     rf"token|engine\.key|machine-.+-[0-9a-f]{{8}}\.key|(token|({_AGENTS})-connections)\.lock",
+    r"status-lines/[0-9a-f-]{36}",
     r"omp-served\.json|lanes-before-renaming\.yaml",
     r"logs/((engine|runner|runner-start|tray|build)\.log(\.1)?|requests\.jsonl|shutdown\.json)",
     r"run/(runner\.(json|spare|lock)|tray\.lock|reserve|icon\.png|engine\.(toml|json)|seccomp\.json)",

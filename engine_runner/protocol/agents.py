@@ -24,6 +24,8 @@ class ConnectChoices(Struct, frozen=True, kw_only=True):
     """None leaves the level as it is."""
     lean_tools: bool = False
     """Also turn off the tools that few people use, which shortens every prompt."""
+    progress: bool = False
+    """Also show inside the agent what a turn waits for. Oh My Pi always does."""
 
 
 class FileChange(Struct, frozen=True):
@@ -57,6 +59,8 @@ class ConnectPreview(Struct, frozen=True, kw_only=True):
     keep_warm_costs: str = ""
     lean_tools_costs: str = ""
     """What `lean_tools` gains and loses. Empty where the agent has no such choice."""
+    progress_shows: str = ""
+    """What `progress` adds. Empty where the agent has no such choice."""
     thinking_available: bool = False
 
     @property

@@ -26,10 +26,11 @@ from gui.basics import (
 )
 from gui.messages import Dialog
 from gui.theme import colours
+from gui.thinking import LEVELS
 from gui.widgets.banner import ProblemSlot, banner
 from gui.widgets.fields import Fold
 
-_THINKING = {"As it is": None, "None": "off", "A little": "low", "Medium": "medium", "A lot": "xhigh"}
+_THINKING = {"As it is": None} | {words: level for words, level in LEVELS.items() if level}
 
 
 class _DiffColours(QSyntaxHighlighter):
@@ -65,23 +66,29 @@ class ConnectForm(QWidget):
                     "Turns off what makes the model read a conversation again.",
                 ),
                 "lean_tools": ("Shorter list of tools", "New conversations start sooner."),
+                "progress": ("Show progress", f"{title} says what a turn waits for."),
                 "make_default": ("Default model", f"{title} opens with this model."),
                 "local_only": ("Local only", "Plain omp never falls back to a cloud provider."),
-                "stateful": ("Stateful Responses", "Each turn sends only what is new."),
+                "stateful": (
+                    "Send only what is new",
+                    "The engine remembers the earlier turns, so they are not sent again.",
+                ),
                 "key_form": ("Key from a variable", "For where Oh My Pi cannot run the token command."),
             }.items()
         }
         self._costs = label(role="muted", wrap=True)
+        self._progress_shows = label(role="muted", wrap=True)
         self._thinking = Picker("Thinking").offer(_THINKING)
         self._thinking.activated.connect(lambda: self._choose(thinking=self._thinking.currentData()))
         self._thinking_row = frame(row(label("Thinking before it answers"), self._thinking, STRETCH))
-        warm, lean, default, *of_omp = self.options.values()
+        warm, lean, progress, default, *of_omp = self.options.values()
         parts: list[Part] = [self.trouble, self._summary]
         if name == "omp":
             parts += [column(warm, self._costs, spacing=2), self._thinking_row]
         else:
-            parts += [column(lean, self._costs, spacing=2)]
+            parts += [column(progress, self._progress_shows, spacing=2), column(lean, self._costs, spacing=2)]
         lean.hide()
+        progress.hide()
         options = row(default, *(of_omp if name == "omp" else ()), STRETCH, spacing=14)
         details = Fold(
             "What changes, and more options", options, self.diff, self._warnings, is_open=not folded, grow=1
@@ -136,6 +143,10 @@ class ConnectForm(QWidget):
         self.options["stateful"].setEnabled(preview.stateful_available)
         self.options["lean_tools"].setVisible(bool(preview.lean_tools_costs))
         self._costs.setText(preview.keep_warm_costs or preview.lean_tools_costs)
+        self._costs.setVisible(bool(self._costs.text()))
+        self._progress_shows.setText(preview.progress_shows)
+        for part in (self.options["progress"], self._progress_shows):
+            part.setVisible(bool(preview.progress_shows))
         self._thinking.offer(_THINKING, preview.choices.thinking)
         self._thinking.setEnabled(preview.thinking_available)
         changes = (

@@ -69,6 +69,7 @@ def _qwen_code(url):
     return {
         "settings.json": {
             "$version": 4,
+            "general": {"enableAutoUpdate": False},
             "privacy": {"usageStatisticsEnabled": False},
             "security": {"auth": {"selectedType": "openai"}},
             "model": {"name": "big", "baseUrl": url},

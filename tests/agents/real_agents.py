@@ -8,6 +8,7 @@ from pathlib import Path
 
 from engine_runner.agents.known import AGENTS
 from tests.agents.cloud_settings import cloud_settings, write_files
+from tests.agents.real_omp import Terminal
 from tests.standin import Standin, install_standin
 from tests.support.app import App
 from tests.support.chats import ROUTES
@@ -19,6 +20,8 @@ GO_ON = {
     "qwen-code": ["--continue", "-p"],
     "pi": ["--continue", "-p"],
 }
+_OPEN_WITH = {"codex": ["--no-daemon"], "opencode": ["--prompt"], "qwen-code": ["-i"]}
+"""Codex's daemon would outlive the test, and look for updates."""
 
 
 @dataclass
@@ -64,6 +67,19 @@ class User:
             text=True,
             timeout=150,
         )
+
+    def open(self, prompt):
+        """Its terminal interface, by its plain command, past the questions of a first start."""
+        if self.name == "claude-code":
+            trusted = {str(self.project): {"hasTrustDialogAccepted": True}}
+            write_files(Path.home(), {".claude.json": {"hasCompletedOnboarding": True, "projects": trusted}})
+        if self.name == "codex":
+            with (self.folder / "config.toml").open("a") as config:
+                config.write(f'\n[projects."{self.project}"]\ntrust_level = "trusted"\n')
+        words = shlex.join([self.agent.row.program, *_OPEN_WITH.get(self.name, ()), prompt])
+        command = ["bash", "-c", f"[ -f ~/.bashrc ] && . ~/.bashrc; exec {words}"]
+        variables = {"PWD": str(self.project), "npm_config_offline": "true"}
+        return Terminal(command, self.project, os.environ | variables)
 
     def type(self, *arguments):
         """By the agent's plain command once it is connected, and until then by `agents run`."""

@@ -286,7 +286,7 @@ def test_the_starter_never_replaces_a_default_role(desk, local_only):
 
 
 @pytest.mark.parametrize(
-    ("context", "words"), [(8192, "not even a first turn"), (32768, "compact"), (65536, None)]
+    ("context", "words"), [(8192, "not even a first turn"), (32768, "sum up"), (65536, None)]
 )
 def test_a_small_profile_is_warned_of(desk, context, words):
     desk.serve(context_tokens=context)

@@ -6,7 +6,7 @@ from gui.dialogs.connect import ConnectForm
 from tests.agents.cloud_settings import write_files
 
 
-def test_it_hides_secrets_names_a_project_and_offers_the_shorter_tool_list(
+def test_it_hides_secrets_names_a_project_and_offers_fewer_tools_and_progress(
     windows, scratch_home, monkeypatch
 ):
     settings, project = scratch_home / ".claude" / "settings.json", scratch_home / "project"
@@ -20,6 +20,9 @@ def test_it_hides_secrets_names_a_project_and_offers_the_shorter_tool_list(
     windows.click("Shorter list of tools")
     diff = windows.visible(ConnectForm)[0].diff
     windows.until(lambda: "CronList" in diff.toPlainText())
+    assert "statusLine" in diff.toPlainText()
+    windows.click("Show progress")
+    windows.until(lambda: "statusLine" not in diff.toPlainText())
     assert ("GITHUB_PAT" in diff.toPlainText(), "S3CRET" in diff.toPlainText()) == (True, False)
     windows.click("Connect")
     windows.see("Connected, but not everything stays local")

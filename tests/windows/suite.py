@@ -17,6 +17,7 @@ tests/runner/test_listeners.py
 tests/gui/test_any_user_name.py
 tests/agents/test_omp_home.py
 tests/agents/test_omp_launch.py
+tests/agents/test_status_lines.py::test_the_command_prints_its_own_sessions_line_and_nothing_for_another
 tests/launch/test_commands.py::test_each_builds_own_way_to_stop_is_used
 """
 

@@ -2,11 +2,14 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from engine_runner.agents.base import (
     Agent,
@@ -23,6 +26,7 @@ from engine_runner.agents.described.in_force import settings_in_force
 from engine_runner.agents.described.launch import local_command, plain_command
 from engine_runner.agents.described.layers import Reader, expanded
 from engine_runner.agents.described.rows import AgentRow
+from engine_runner.agents.described.status_script import status_script
 from engine_runner.agents.described.templates import filled
 from engine_runner.agents.described.wishes import Wisher
 from engine_runner.agents.edits import PROVIDER, Change, EditedText
@@ -41,6 +45,8 @@ _FREE_TO_TUNE = frozenset(
     {"name", "timeout", "stream_idle_timeout_ms", "timeout_ms", "output", "max_tokens", "maxTokens", "cost"}
     | {"reasoningEffort", "defaultEffort"}
 )
+_INCLUDE = re.compile(r"^// INCLUDE (\S+)$", re.MULTILINE)
+_EXPORT = re.compile(r"^export ", re.MULTILINE)
 
 
 class DescribedAgent(Agent):
@@ -64,7 +70,7 @@ class DescribedAgent(Agent):
         raise TrayError(Code.AGENT_MISSING, f"{self.title} is not installed.", hint)
 
     def first_choices(self, folder: Path, environment: Environment) -> ConnectChoices:
-        """Ours becomes the default only where it has no other."""
+        """Ours becomes the default only where it has no other, and only then is progress preselected."""
         cloud, reader = self.row.cloud, Reader(self.row, folder, environment)
         settings = reader.complete(reader.edited(self.drafts(folder, {}), with_ours=True), None)
         has_another = (
@@ -72,17 +78,20 @@ class DescribedAgent(Agent):
             or any((folder / expanded(name, environment)).exists() for name in cloud.files)
             or any(map(environment.get, cloud.variables))
         )
-        return ConnectChoices(make_default=not has_another)
+        shows_progress = bool(self.row.progress) and not has_another
+        return ConnectChoices(make_default=not has_another, progress=shows_progress)
 
     def drafts(self, folder: Path, ours: Mapping[str, Sequence[Change]]) -> Drafts:
         start_up = launcher.start_up_drafts(ours, os.environ) if self.row.needs_launcher else {}
         return start_up | settings_drafts(self.row, folder, ours)
 
-    def own_files(self, folder: Path, target: Target | None) -> list[Write]:
-        writes = [
-            Write(folder / place, content_of(folder / place), _script(name, target) if target else None)
-            for place, name in self.row.scripts.items()
-        ]
+    def own_files(self, folder: Path, target: Target | None, choices: ConnectChoices) -> list[Write]:
+        writes = []
+        for place, name in self.row.scripts.items():
+            script = _script(name, target, choices) if target else None
+            writes.append(Write(folder / place, content_of(folder / place), script))
+        if self.row.status_line_shell:
+            writes.append(status_script(self.row, folder, target if choices.progress else None))
         return writes + (launcher.launcher_files(self.row, folder, target) if self.row.needs_launcher else [])
 
     def connect(
@@ -95,6 +104,8 @@ class DescribedAgent(Agent):
     ) -> tuple[Connection, ConnectPreview]:
         choices = choices or (known.choices if known else self.first_choices(folder, os.environ))
         wisher = self._wisher(drafts, target, choices)
+        progress_shows = "" if wisher.has_own_status_line() else self.row.progress
+        choices = structs.replace(choices, progress=choices.progress and bool(progress_shows))
         wishes, kept_roles = wisher.by_kind(), wisher.kept_roles()
         for shell in launcher.SHELLS & drafts.keys():
             line = launcher.path_line(shell, launcher.launcher_folder(folder, os.environ))
@@ -111,6 +122,7 @@ class DescribedAgent(Agent):
             files=(),
             warnings=tuple(self._warnings(folder, drafts, target, choices)),
             lean_tools_costs=self.row.lean_tools,
+            progress_shows=progress_shows,
         )
         return Connection(choices, target.served), preview
 
@@ -145,8 +157,8 @@ class DescribedAgent(Agent):
             if not (self._gives_way(path) or path[-1] in BYPASS_VARIABLES)
             and not _holds(value_at(drafts[kind].edited.values, path), value)
         ]
-        own = self.own_files(wisher.reader.folder, target)
-        absent = [write.path for write in own if write.before is None]
+        own = self.own_files(wisher.reader.folder, target, known.choices)
+        absent = [write.path for write in own if write.after and write.before is None]
         found += (f"{path} is missing, which plain `{self.row.program}` needs." for path in absent)
         start_up = (drafts[shell] for shell in launcher.SHELLS & known.files.keys())
         return found + [
@@ -206,12 +218,16 @@ def _take_back_all_but(text: EditedText, wanted: Collection[KeyPath]) -> None:
     text.take_back(lambda change: change.path not in wanted)
 
 
-def _script(name: str, target: Target) -> bytes:
-    facts = {"endpoint": target.endpoint, "command": shlex.split(target.key_command)}
-    source, shared = (
-        files("resources").joinpath(each).read_text("utf-8") for each in (name, "bypass_proxy.js")
-    )
-    return source.replace("BYPASS_PROXY", shared.strip()).replace("FACTS", json.dumps(facts)).encode()
+def _script(name: str, target: Target, choices: ConnectChoices) -> bytes:
+    """One file, with the modules that it includes. Their exports go, as each would be taken for a plugin."""
+
+    def source_of(name: str) -> str:
+        return files("resources").joinpath(name).read_text("utf-8")
+
+    source = _INCLUDE.sub(lambda found: _EXPORT.sub("", source_of(found[1])).strip(), source_of(name))
+    command = shlex.split(target.key_command)
+    facts = {"endpoint": target.endpoint, "command": command, "progress": choices.progress}
+    return source.replace("FACTS", json.dumps(facts)).encode()
 
 
 def _holds(current: Any, wanted: Any) -> bool:

@@ -67,18 +67,18 @@ def launcher_files(row: AgentRow, agent_folder: Path, target: Target | None) -> 
 def _script(row: AgentRow, path: Path, target: Target) -> bytes:
     words = [*shlex.split(target.key_command)[:-1], "agents", "plain", row.name]
     is_batch = path.suffix == ".cmd"
-    quoted = [_quoted_for_cmd(word) if is_batch else shlex.quote(word) for word in words]
+    quoted = [quoted_for_cmd(word) if is_batch else shlex.quote(word) for word in words]
     text = (_CMD if is_batch else _SH).format(
         mark=_MARK, title=row.title, program=row.program, app=quoted[0], command=" ".join(quoted)
     )
-    return text.replace("\n", "\r\n").encode(_batch_encoding(), "replace") if is_batch else text.encode()
+    return batch_file(text) if is_batch else text.encode()
 
 
-def _batch_encoding() -> str:
-    return "oem" if sys.platform == "win32" else "utf-8"
+def batch_file(text: str) -> bytes:
+    return text.replace("\n", "\r\n").encode("oem" if sys.platform == "win32" else "utf-8", "replace")
 
 
-def _quoted_for_cmd(word: str) -> str:
+def quoted_for_cmd(word: str) -> str:
     """The home folder is left to its variable, because a batch file cannot spell every user's name."""
     word = word.replace("/", "\\").replace("%", "%%")
     return '"' + word.replace(f"{Path.home()}\\", "%USERPROFILE%\\") + '"'

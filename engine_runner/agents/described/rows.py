@@ -1,6 +1,6 @@
 """The shape of a row in resources/agents.yaml."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -155,3 +155,7 @@ class AgentRow(_Part, frozen=True):
     """Nothing inside it can set that variable, so its plain command goes through a script of ours."""
     lean_tools: str = ""
     """What the shorter list of tools leaves out. Empty if it has none."""
+    progress: str = ""
+    """How it can show what a turn waits for. Empty if it cannot."""
+    status_line_shell: Literal["", "sh", "system"] = ""
+    """What runs its status line's command. The system's shell is cmd on Windows."""

@@ -16,6 +16,7 @@ Facts = dict[str, Any]
 Wishes = dict[KeyPath, Any]
 _PLACEHOLDER = re.compile(r"<<(\w+)>>")
 _CONDITION = "when"
+_STATUS_LINE = "statusLine"
 _LEAST_COMPACT_WINDOW = 100_000
 """Claude Code warns of a smaller one. It is told the real context too."""
 
@@ -81,9 +82,13 @@ def filled(template: Any, facts: Mapping[str, Any]) -> Any:
 def leaves(
     values: dict[str, Any], path: KeyPath = (), *, whole: bool = True
 ) -> Iterator[tuple[KeyPath, Any]]:
-    """Each value with its keys. With `whole`, our provider counts as one value."""
+    """Each value with its keys. With `whole`, our provider counts as one value.
+
+    A status line always does. If the user changes a part of it, undo must leave them all of it.
+    """
     for key, value in values.items():
-        if isinstance(value, dict) and not (whole and key == PROVIDER):
+        is_one_value = key == _STATUS_LINE or (whole and key == PROVIDER)
+        if isinstance(value, dict) and not is_one_value:
             yield from leaves(value, (*path, key), whole=whole)
         else:
             yield (*path, key), value

@@ -9,6 +9,7 @@ from engine_runner.agents.base import Drafts, Target
 from engine_runner.agents.described.drafts import files_drafted, text_of
 from engine_runner.agents.described.layers import Reader, Settings
 from engine_runner.agents.described.routes import detours
+from engine_runner.agents.described.status_script import status_line_setting
 from engine_runner.agents.described.templates import Facts, Wishes, engine_facts, filled, leaves
 from engine_runner.agents.described.variables import all_exceptions, own_variables
 from engine_runner.agents.ownership import KeyPath
@@ -38,7 +39,9 @@ class Wisher:
 
     @cached_property
     def facts(self) -> Facts:
-        return engine_facts(self.reader.row, self.target) | {
+        row = self.reader.row
+        return engine_facts(row, self.target) | {
+            "status_line": status_line_setting(row, self.reader.folder) if self.choices.progress else None,
             "lean_tools": self.choices.lean_tools,
             "no_proxy": all_exceptions(self.reader, self.own_variables),
         }
@@ -59,6 +62,11 @@ class Wisher:
         kind = next(kind for kind, draft in self.drafts.items() if str(draft.file.path) == strongest)
         wishes[kind] |= self._remedies()
         return wishes
+
+    def has_own_status_line(self) -> bool:
+        return any(
+            self._is_chosen(key) for key in self.reader.row.unless_chosen if key.endswith("statusLine")
+        )
 
     def kept_roles(self) -> set[KeyPath]:
         """Keys for side requests that the user has pointed at another model since we wrote them."""

@@ -70,7 +70,7 @@ class OhMyPi(Agent):
             for kind, file in found.items()
         }
 
-    def own_files(self, folder: Path, target: Target | None) -> list[Write]:
+    def own_files(self, folder: Path, target: Target | None, choices: ConnectChoices) -> list[Write]:
         return [extension_write(folder, OmpTarget.like(target) if target else None)]
 
     def announce(self, target: Target) -> None:
@@ -220,12 +220,12 @@ def _warnings(drafts: Drafts, target: OmpTarget, choices: ConnectChoices) -> Ite
         if old := draft.file.converted_from:
             yield f"{draft.file.path.name} takes the place of {old.name}, so your settings are copied over."
     if choices.stateful and not target.is_stateful(choices):
-        yield "This engine keeps no responses, so Stateful Responses stays off."
+        yield "This engine does not remember earlier turns, so each turn sends the whole conversation."
     if (
         target.is_stateful(choices)
         and value_at(config.edited.values, ("providers", "cacheRetention")) == "none"
     ):
-        yield "Your providers.cacheRetention is none, which turns Stateful Responses off."
+        yield "Your providers.cacheRetention is none, so each turn sends the whole conversation."
     if choices.key_form == "variable":
         yield f"Set {TOKEN_VARIABLE} to the output of `ninfer-tray token` wherever you start plain `omp`."
     if choices.local_only:

@@ -116,7 +116,8 @@ class OmpTarget(Target):
     def keep_warm_costs(self) -> str:
         alone = " There are no idle recaps or suggested messages, and sub-agents work one at a time."
         return (
-            "Oh My Pi keeps old tool results, so its context fills sooner, and you wait while it compacts."
+            "Oh My Pi keeps old tool results, so its context fills sooner, and you then wait while it sums "
+            "up the conversation."
             f"{alone if self.keeps_one_conversation else ''} This holds for its other models too."
         )
 
@@ -170,7 +171,9 @@ class OmpTarget(Target):
         context, prompt = self.served.context_tokens, facts().prompt_tokens
         if self.served.starter or context >= prompt + facts().reserve_tokens:
             return None
-        effect = "not even a first turn fits" if context <= prompt else "it will compact almost every turn"
+        effect = "it will have to sum up the conversation after almost every turn"
+        if context <= prompt:
+            effect = "not even a first turn fits"
         return (
             f"This profile is too small for Oh My Pi: it serves {context:,} tokens and Oh My Pi's own prompt "
             f"takes about {prompt:,}, so {effect}. Choose a profile with a larger context."

@@ -19,6 +19,7 @@ from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
 from engine_runner.runner.handlers.services import Services
+from engine_runner.runner.handlers.status_lines import StatusLineKeeper
 from engine_runner.storage.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -135,10 +136,12 @@ def _drifted(drift: list[tuple[str, str]]) -> Notice:
 @asynccontextmanager
 async def attach(router: Router, services: Services, feed: SnapshotFeed) -> AsyncIterator[None]:
     follower = _Follower(services, feed)
+    status_lines = StatusLineKeeper(services.stores.paths, feed)
 
     async def follow_now(_: FollowEngine) -> None:
         await services.configuration.refresh()
         await follower.follow()
+        await status_lines.look_at_connections()
 
     router.serve(follow_now)
     feed.listen(follower.on_snapshot)
@@ -146,7 +149,8 @@ async def attach(router: Router, services: Services, feed: SnapshotFeed) -> Asyn
     follower.on_snapshot(feed.snapshot)
     task = asyncio.create_task(follower.run())
     try:
-        yield
+        async with status_lines.running():
+            yield
     finally:
         follower.close()
         await task
