@@ -101,6 +101,8 @@ def spoiled_again(record: RequestRecord, earlier: Sequence[RequestRecord]) -> No
 
 def queue_wait(record: RequestRecord, concurrency: int, ready: float) -> Notice | None:
     """Waiting for the engine to load is no queue. Reports hold the notices, so none names a project."""
+    if record.kind == "side":  # a title may be held on purpose
+        return None
     waited = (record.queue_seconds or 0) - (record.loading_seconds or 0)
     if not record.overlapped or record.time < ready or waited < _NOTICEABLE_SECONDS:
         return None

@@ -54,6 +54,7 @@ def test_a_queue_is_other_requests_and_not_a_wake():
     waited = turn(queue_seconds=49, overlapped=True)
     assert "49.0 s" in insights.queue_wait(waited, 1, ready=0).title
     assert insights.queue_wait(waited, 1, ready=140) is None
+    assert insights.queue_wait(structs.replace(waited, kind="side"), 1, ready=0) is None
     assert insights.queue_wait(turn(queue_seconds=49), 1, ready=0) is None
     assert insights.queue_wait(turn(queue_seconds=0.4, overlapped=True), 1, ready=0) is None
 
