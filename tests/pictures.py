@@ -1,9 +1,9 @@
 """Pictures of the Performance and Activity pages at work, light and dark. Not part of the suite.
 
-    python -m tests.beds desktop python -m pytest tests/pictures.py
+    python build_scripts/offline.py python -m tests.beds desktop python -m pytest tests/pictures.py
 
 They go to `build/pictures`. The engine and the card are stand-ins and the day's history is invented, so no
-figure in them is a measurement. `-k light` takes only the light ones.
+figure in them is a measurement. `-k "busy and light"` takes only the two for the README.
 """
 
 import contextlib
@@ -16,7 +16,6 @@ import pytest
 
 from engine_runner.protocol.lifecycle import CancelRequest, DismissNotice
 from engine_runner.protocol.metrics import Activity
-from gui.preferences import Preferences
 from tests.beds.cache import USER_ENVIRONMENT
 from tests.fake_nvml import GIB
 from tests.support.layout import layout_faults
@@ -78,7 +77,6 @@ def work_for(app, shop, seconds):
 @pytest.mark.parametrize("appearance", ["light", "dark"])
 def test_two_projects_after_a_busy_day(qapp, app, standin, fake_nvml, late_afternoon, appearance):
     app.env.update(fake_nvml.env)
-    Preferences(app.paths).set_appearance(appearance)
     write_a_busy_day(app, time.time())
     standin.configure(
         prefill_tok_s=2400, decode_tok_s=140, script={"Think": [{"reasoning": thought(6000)}] * 2}
@@ -90,6 +88,7 @@ def test_two_projects_after_a_busy_day(qapp, app, standin, fake_nvml, late_after
     with ThreadPoolExecutor() as pool, contextlib.closing(Windows(qapp, app.client)) as windows:
         window = windows.shell.open_window()
         window.resize(1080, 760)
+        windows.shell.set_appearance(appearance)
         try:
             window.open_page("activity")
             begin_two_turns(windows, app, pool, turn_body("shop-api", "Hello"))
@@ -102,5 +101,42 @@ def test_two_projects_after_a_busy_day(qapp, app, standin, fake_nvml, late_after
             shop["messages"].append({"role": "user", "content": "Some code. " * 1500})
             begin_two_turns(windows, app, pool, shop)
             shoot(windows, f"performance-{appearance}")
+        finally:
+            app.client.stop(force=True)
+
+
+def test_real_oh_my_pi_in_two_folders(qapp, app, standin, omp, tmp_path):
+    """One project reads a cold prompt and thinks, while the other waits. Then the other's slow turn ends."""
+    os.environ.update(omp.env)
+    standin.configure(
+        prefill_tok_s=2400,
+        decode_tok_s=140,
+        script={"Think": [{"reasoning": thought(2500), "text": "Done."}] * 2},
+    )
+    app.configure(standin.executable, standin.model)
+    app.client.start()
+    app.cli("omp", "connect", "--default")
+
+    def begin(project, question):
+        (tmp_path / project).mkdir(exist_ok=True)
+        return pool.submit(omp.run, "-p", "--no-session", question, cwd=tmp_path / project)
+
+    with ThreadPoolExecutor() as pool, contextlib.closing(Windows(qapp, app.client)) as windows:
+        window = windows.shell.open_window()
+        window.resize(1080, 760)
+        try:
+            first = begin("shop-api", "Think")
+            windows.see("Reading")
+            second = begin("blog", "Think")
+            windows.see("Waiting for shop-api")
+            shoot(windows, "omp-performance")
+            windows.until(first.done)
+            begin("shop-api", "Hello")
+            window.open_page("activity")
+            windows.until(lambda: "Waiting for blog" in [each.sentence for each in open_turns(windows)])
+            shoot(windows, "omp-activity-waiting")
+            windows.until(second.done)
+            windows.see("for shop-api.")
+            shoot(windows, "omp-activity-slow")
         finally:
             app.client.stop(force=True)

@@ -11,7 +11,7 @@ PartKind = Literal[
     "interrupted", "loading", "waiting", "warming", "reading", "thinking", "answering", "writing", "other"
 ]
 _HEADINGS: dict[PartKind, str] = {
-    "interrupted": "Lost when the engine ended",
+    "interrupted": "Interrupted",
     "loading": "Loading the model",
     "waiting": "Waiting",
     "warming": "Reading it into the cache",

@@ -97,7 +97,11 @@ _SPOILED_IN_SHORT: dict[Spoiled, str] = {
     "tool_call_as_text": "a tool call came as text",
     "stream_error": "the engine gave up",
 }
-_ERRORS_IN_SHORT = {_TOO_LONG: "too long for the context", _CROWDED: "too many requests", _LOST: "crashed"}
+_ERRORS_IN_SHORT = {
+    _TOO_LONG: "too long for the context",
+    _CROWDED: "too many requests",
+    _LOST: "the engine ended",
+}
 _PICTURE_LEFT_OUT = "A picture was left out, because the engine could not take it."
 _REPAIRS_THAT_MATTER = {
     "picture": "A picture was left out, because this model reads only text.",
@@ -144,6 +148,8 @@ def turn_title(record: RequestRecord) -> str:
         return f"Sub-agent: {tools}" if record.kind == "sub_agent" else f"Called {tools}"
     if record.kind in _KINDS:
         return turn_kind(record)
+    if record.spoiled in ("empty", "output_limit"):
+        return "No answer"
     return {"done": "Answered", "cancelled": "Cancelled", "refused": "Refused"}.get(record.outcome, "Failed")
 
 

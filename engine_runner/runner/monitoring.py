@@ -23,7 +23,7 @@ from engine_runner.monitor.tracker import Reading
 from engine_runner.protocol.codes import Code
 from engine_runner.protocol.errors import TrayError, problem_from
 from engine_runner.protocol.history import Happening, RequestRecord
-from engine_runner.protocol.metrics import Gpu, ReadSeries, Series, shown_gpu
+from engine_runner.protocol.metrics import Activity, Gpu, ReadSeries, Series, shown_gpu
 from engine_runner.protocol.serving import Served
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.runner.control_api import Router
@@ -162,8 +162,10 @@ class Monitoring:
         reading, answered = self._reading, self._last_answered
         requests = self._engine.open_requests(reading, self._feed.snapshot)
         activity = with_requests(reading.activity, requests, serves_others=self._attached is not None)
-        if activity:
-            activity = structs.replace(activity, last_request=self._last_request, last_turn=self._last_turn)
+        if activity or self._last_request:  # the last turn is known also while the engine sleeps
+            activity = structs.replace(
+                activity or Activity(), last_request=self._last_request, last_turn=self._last_turn
+            )
         if activity and answered:
             activity = structs.replace(
                 activity,

@@ -182,7 +182,7 @@ class ActivityPage(Page):
                 self.turns.replace_row(at, turn_row(turn))
                 if at == self.turns.currentRow():
                     self._sentence.setText(turn.sentence)
-                if turn.stage != entry.subject.stage:
+                if turn.is_waiting != entry.subject.is_waiting:
                     projects = by_project((self._open | self._records).values())
                     self.timeline.show_day(projects, self._happenings)
 

@@ -12,7 +12,7 @@ from PySide6.QtCore import (
     Qt,
     Signal,
 )
-from PySide6.QtGui import QColor, QKeyEvent, QPainter
+from PySide6.QtGui import QColor, QFontMetrics, QKeyEvent, QPainter, QResizeEvent
 from PySide6.QtWidgets import QListWidget, QListWidgetItem, QStyle, QStyledItemDelegate, QStyleOptionViewItem
 
 from gui.basics import ENTER_KEYS, sized_font, verdict_icon
@@ -23,7 +23,11 @@ from gui.widgets.turn_detail import paint_parts
 _Index = QModelIndex | QPersistentModelIndex
 _MIDDLE = Qt.AlignmentFlag.AlignVCenter
 _RIGHT = _MIDDLE | Qt.AlignmentFlag.AlignRight
-_INDENTS = {"project": 0, "happening": 0, "conversation": 0, "turn": 20, "more": 44}
+_INDENTS = {"project": 0, "happening": 0, "conversation": 0, "turn": 20, "more": 20}
+_EDGE = 11
+_GAP = 10
+_ICON_WIDTH = 24
+_SECOND_LINE = 17
 _FIGURE_WIDTH = 78
 _CLOCK_WIDTH = 46
 _BAR_WIDTH = 48
@@ -39,69 +43,82 @@ class _RowPainter(QStyledItemDelegate):
         self._bold = sized_font(14, bold=True)
 
     def sizeHint(self, option: QStyleOptionViewItem, index: _Index) -> QSize:
-        rows = self._list.rows
-        stands_apart = index.row() < len(rows) and rows[index.row()].kind in ("project", "happening")
-        return QSize(100, 34 if stands_apart else 26)
+        return QSize(100, self.height_of(self._list.rows[index.row()]))
+
+    def height_of(self, entry: DayRow) -> int:
+        return _first_line_height(entry) + (_SECOND_LINE if self._needs_two_lines(entry) else 0)
 
     def paint(self, painter: QPainter, option: QStyleOptionViewItem, index: _Index) -> None:
         entry = self._list.rows[index.row()]
+        whole = option.rect
         painter.save()
         if option.state & QStyle.StateFlag.State_Selected:
-            painter.fillRect(option.rect, QColor(colours().selection))
+            painter.fillRect(whole, QColor(colours().selection))
         if index.row() and entry.kind in ("project", "happening"):
-            painter.fillRect(
-                QRect(option.rect.topLeft(), QSize(option.rect.width(), 1)), QColor(colours().border)
-            )
-        room = option.rect.adjusted(12 + _INDENTS[entry.kind], 0, -10, 0)
-        self._paint_icon(painter, room, entry)
-        self._paint_figures(painter, room, entry, has_bar=option.rect.width() >= _ROOM_FOR_BARS)
-        self._paint_words(painter, room, entry)
+            painter.fillRect(QRect(whole.left(), whole.top(), whole.width(), 1), QColor(colours().border))
+        line = QRect(whole.left(), whole.top(), whole.width() - _EDGE, _first_line_height(entry))
+        self._paint_icon(painter, line, entry)
+        self._paint_figures(painter, line, entry)
+        self._paint_words(painter, line, entry)
         painter.restore()
 
-    def _paint_icon(self, painter: QPainter, room: QRect, entry: DayRow) -> None:
-        """Like the next, it takes its place out of `room`."""
-        if entry.verdict:
-            picture = verdict_icon(entry.verdict)
-        elif entry.kind == "conversation":
-            picture = icon("opened" if entry.is_open else "closed", colours().muted)
-        else:
-            return
-        picture.paint(painter, QRect(room.left(), room.center().y() - 7, 16, 16))
-        room.adjust(24, 0, 0, 0)
+    def _has_bar(self, entry: DayRow) -> bool:
+        return bool(entry.parts) and self._list.viewport().width() >= _ROOM_FOR_BARS
 
-    def _paint_figures(self, painter: QPainter, room: QRect, entry: DayRow, *, has_bar: bool) -> None:
+    def _room_for_words(self, entry: DayRow) -> int:
+        taken = _words_left(entry) + _EDGE + (_CLOCK_WIDTH if entry.clock else 0)
+        if self._has_bar(entry):
+            taken += _FIGURE_WIDTH + _BAR_WIDTH + _GAP
+        elif entry.figure:
+            taken += QFontMetrics(self._plain).horizontalAdvance(entry.figure) + _GAP
+        return self._list.viewport().width() - taken
+
+    def _needs_two_lines(self, entry: DayRow) -> bool:
+        """A note says why a turn was slow, so it gets a line of its own before it is cut. A folder is cut."""
+        advance = QFontMetrics(self._plain).horizontalAdvance
+        is_too_long = advance(entry.title) + _GAP + advance(entry.note) >= self._room_for_words(entry)
+        return bool(entry.note) and entry.kind != "project" and is_too_long
+
+    def _paint_icon(self, painter: QPainter, line: QRect, entry: DayRow) -> None:
+        place = QRect(_words_left(entry) - _ICON_WIDTH, line.center().y() - 7, 16, 16)
+        if entry.verdict:
+            verdict_icon(entry.verdict).paint(painter, place)
+        elif entry.kind == "conversation":
+            icon("opened" if entry.is_open else "closed", colours().muted).paint(painter, place)
+
+    def _paint_figures(self, painter: QPainter, line: QRect, entry: DayRow) -> None:
         painter.setFont(self._plain)
         painter.setPen(QColor(colours().muted))
-        for text, width in (
-            (entry.clock, _CLOCK_WIDTH),
-            (entry.figure, _FIGURE_WIDTH if entry.parts else 44),
-        ):
-            if text:
-                painter.drawText(room, _RIGHT, text)
-                room.adjust(0, 0, -width, 0)
-        if entry.parts and has_bar:
-            paint_parts(
-                painter, QRectF(room.right() - _BAR_WIDTH, room.center().y() - 2, _BAR_WIDTH, 6), entry.parts
-            )
-            room.adjust(0, 0, -_BAR_WIDTH - 8, 0)
+        painter.drawText(line, _RIGHT, entry.clock)
+        painter.drawText(line.adjusted(0, 0, -_CLOCK_WIDTH, 0), _RIGHT, entry.figure)
+        if self._has_bar(entry):
+            left = line.right() - _CLOCK_WIDTH - _FIGURE_WIDTH - _BAR_WIDTH
+            paint_parts(painter, QRectF(left, line.center().y() - 2, _BAR_WIDTH, 6), entry.parts)
 
-    def _paint_words(self, painter: QPainter, room: QRect, entry: DayRow) -> None:
-        """Where room is short, a turn's title gives way to its note, which says why it was slow."""
+    def _paint_words(self, painter: QPainter, line: QRect, entry: DayRow) -> None:
         tones = colours()
-        note_width = painter.fontMetrics().horizontalAdvance(entry.note) + 12 if entry.note else 0
-        title_room = (
-            max(room.width() - note_width, room.width() // 4) if entry.kind == "turn" else room.width()
-        )
+        room = QRect(_words_left(entry), line.top(), self._room_for_words(entry), line.height())
         painter.setFont(self._bold if entry.kind == "project" else self._plain)
         painter.setPen(QColor(tones.accent if entry.kind == "more" else tones.text))
-        title = painter.fontMetrics().elidedText(entry.title, Qt.TextElideMode.ElideRight, title_room)
+        title = painter.fontMetrics().elidedText(entry.title, Qt.TextElideMode.ElideRight, room.width())
         painter.drawText(room, _MIDDLE, title)
-        room.adjust(painter.fontMetrics().horizontalAdvance(title) + 10, 0, 0, 0)
-        painter.setFont(self._plain)
+        if self._needs_two_lines(entry):
+            room = QRect(room.left(), line.bottom() - 3, line.right() - room.left(), _SECOND_LINE)
+        else:
+            room.adjust(painter.fontMetrics().horizontalAdvance(title) + _GAP, 0, 0, 0)
         note_colours = {"warning": tones.warning, "fail": tones.danger}
+        painter.setFont(self._plain)
         painter.setPen(QColor(note_colours.get(entry.verdict or "", tones.muted)))
         cut = Qt.TextElideMode.ElideLeft if entry.kind == "project" else Qt.TextElideMode.ElideRight
         painter.drawText(room, _MIDDLE, painter.fontMetrics().elidedText(entry.note, cut, room.width()))
+
+
+def _first_line_height(entry: DayRow) -> int:
+    return 34 if entry.kind in ("project", "happening") else 26
+
+
+def _words_left(entry: DayRow) -> int:
+    return _EDGE + _INDENTS[entry.kind] + (0 if entry.kind == "project" else _ICON_WIDTH)
 
 
 class DayList(QListWidget):
@@ -113,7 +130,8 @@ class DayList(QListWidget):
         super().__init__()
         self.rows: list[DayRow] = []
         self.setAccessibleName("Turns")
-        self.setItemDelegate(_RowPainter(self))
+        self._painter = _RowPainter(self)
+        self.setItemDelegate(self._painter)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.currentRowChanged.connect(self._on_current)
@@ -135,6 +153,12 @@ class DayList(QListWidget):
     def replace_row(self, at: int, entry: DayRow) -> None:
         self.rows[at] = entry
         self.item(at).setText(_in_words(entry))
+        if self._painter.height_of(entry) != self.visualItemRect(self.item(at)).height():
+            self.scheduleDelayedItemsLayout()
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        super().resizeEvent(event)
+        self.scheduleDelayedItemsLayout()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         entry = self.rows[self.currentRow()] if self.currentRow() >= 0 else None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from engine_runner.formats.day import AnyTurn, DaysConversation, DaysProject, began, is_helper, records_in
-from engine_runner.formats.progress import client_name
+from engine_runner.formats.day import AnyTurn, DaysConversation, DaysProject, began, records_in
+from engine_runner.formats.progress import client_name, why_cold
 from engine_runner.formats.turn_time import TimePart, time_spent, time_spent_in_all
 from engine_runner.formats.turns import turn_note, turn_title, was_held_up
 from engine_runner.formats.units import counted, format_duration
@@ -18,6 +18,8 @@ from gui.widgets.turn_detail import happening_verdict, turn_verdict
 
 TURNS_AT_FIRST = 4
 """How many of a conversation's turns stand open until the user asks for more."""
+_RECENT_SECONDS = 600
+"""A conversation stands open if it was at work this shortly before its project's last turn."""
 RowKind = Literal["project", "conversation", "turn", "more", "happening"]
 Subject = DaysProject | DaysConversation | AnyTurn | Happening
 
@@ -68,7 +70,9 @@ def turn_row(turn: AnyTurn) -> DayRow:
     clock = clock_at(began(turn))
     if isinstance(turn, OpenRequest):
         verdict: Verdict = "ahead" if turn.is_waiting else "current"
-        return DayRow("turn", turn, turn.sentence, "", clock, elapsed_since(turn.began), verdict)
+        note = why_cold(turn.cold_cause) if turn.cold_cause and turn.stage == "reading" else ""
+        title = turn.sentence.removesuffix(f" ({note})")
+        return DayRow("turn", turn, title, note, clock, elapsed_since(turn.began), verdict)
     took = format_duration(turn.total_seconds)
     return DayRow(
         "turn", turn, turn_title(turn), turn_note(turn), clock, took, turn_verdict(turn), time_spent(turn)
@@ -80,7 +84,7 @@ def _project_rows(project: DaysProject, turns_shown: Mapping[str, int]) -> Itera
     for conversation in project.conversations:
         turns = conversation.turns
         open_turns = [turn for turn in turns if isinstance(turn, OpenRequest)]
-        is_current = bool(open_turns) or conversation is project.conversations[0]
+        is_current = bool(open_turns) or began(turns[0]) >= project.latest - _RECENT_SECONDS
         count = turns_shown.get(conversation.key, TURNS_AT_FIRST if is_current else 0)
         yield _conversation_row(conversation, is_open=count > 0)
         shown = [turn for index, turn in enumerate(turns) if index < count or turn in open_turns]
@@ -95,12 +99,12 @@ def _conversation_row(conversation: DaysConversation, *, is_open: bool) -> DayRo
     parts = time_spent_in_all(records)
     failed = sum(turn_verdict(record) == "fail" for record in records)
     slow = sum(map(was_held_up, records))
-    facts = [client_name(conversation.client), counted(len(turns), "turn")]
+    facts = [counted(len(turns), "turn")]
     facts += [f"{count} {word}" for count, word in ((failed, "failed"), (slow, "slow")) if count]
     return DayRow(
         "conversation",
         conversation,
-        "Other requests" if all(map(is_helper, turns)) else f"Conversation of {clock_at(began(turns[-1]))}",
+        f"{client_name(conversation.client)}, from {clock_at(began(turns[-1]))}",
         " · ".join(facts),
         clock_at(began(turns[0])),
         format_duration(sum(part.seconds for part in parts)) if parts else "",

@@ -141,16 +141,10 @@ def _ended(turn: AnyTurn) -> float:
 
 
 def _shares(turn: AnyTurn) -> list[tuple[float, str]]:
-    """The parts of a turn's bar, in the colours of its details."""
+    """The parts of a turn's bar, in the colours of its details. An open turn's are not known yet."""
     tones = colours()
     if isinstance(turn, OpenRequest):
-        by_stage = {
-            "loading": tones.muted,
-            "waiting": tones.warning,
-            "reading": tones.info,
-            "thinking": tones.memory,
-        }
-        return [(1.0, by_stage.get(turn.stage, tones.accent))]
+        return [(1.0, tones.warning if turn.is_waiting else tones.faint)]
     parts = time_spent(turn)
     if turn.outcome in ("failed", "refused") or not parts:
         return [(1.0, tones.danger if parts else tones.outline)]

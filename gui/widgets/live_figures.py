@@ -133,7 +133,8 @@ def show_decode(stat: Stat, snapshot: Snapshot) -> None:
     rate, is_live = headline_speed(snapshot)
     window = snapshot.activity and snapshot.activity.decode_window_seconds
     live = f"over the last {window:.1f} s" if window else "now"
-    idle = "last turn" if rate else "no turn yet" if snapshot.state == "ready" else ""
+    unknown = "nothing written yet" if snapshot.state == "ready" else ""
+    idle = "last turn" if rate else unknown
     stat.show_value(format_rate(rate), live if is_live else idle)
 
 

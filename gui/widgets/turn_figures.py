@@ -34,7 +34,7 @@ class TurnFigures(QWidget):
         self.thinking = Stat("Thinking", "tokens", explanation="What the model wrote before it answered.")
         self.answer = Stat("Answer", "tokens", explanation="The answer, with its tool calls.")
         self.context = Stat("Context used", explanation="The tokens of this turn's prompt and reply.")
-        self.decode.setMinimumWidth(200)
+        self.decode.setMinimumWidth(218)
         grid = grid_layout(10, 6)
         small = (self.prefill, self.cache, self.first_token, self.thinking, self.answer, self.context)
         for index, stat in enumerate(small):

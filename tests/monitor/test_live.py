@@ -90,7 +90,9 @@ def test_each_ending_is_recorded_once_and_the_figures_come_to_rest(app, tmp_path
     history(app, 3)
     restarted = app.client.restart()
     assert restarted.activity.last_request is not None
-    assert app.client.stop().decode_tok_s is None
+    stopped = app.client.stop()
+    assert (stopped.decode_tok_s, stopped.activity.running) == (None, None)
+    assert stopped.activity.last_turn == restarted.activity.last_turn
     series = app.client.call(ReadSeries(300))
     assert any(point.decode_tok_s for point in series.points)
     assert [mark.kind for mark in series.marks] == ["start", "restart", "stop"]
