@@ -5,6 +5,7 @@ stands in the conversation that it most likely served. The app's own warm-ups ar
 for one says so itself.
 """
 
+import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -66,7 +67,7 @@ def by_project(turns: Iterable[AnyTurn]) -> list[DaysProject]:
 
 
 def _conversations(turns: Sequence[AnyTurn]) -> list[DaysConversation]:
-    main_turns = [turn for turn in turns if not is_helper(turn)]
+    main_turns = sorted((turn for turn in turns if not is_helper(turn)), key=began)
     main_keys = set(map(_key, main_turns))
     hosts: dict[str, str] = {}
     """For each helper's own conversation, the one in which it stands."""
@@ -90,13 +91,14 @@ def _key(turn: AnyTurn) -> str:
 
 def _host_of(helper: AnyTurn, main_turns: Sequence[AnyTurn]) -> str:
     """A sub-agent follows the turn that called it. A title may come just before its conversation's first."""
-    latest_start = began(helper) + (0 if helper.kind == "sub_agent" else _NEARBY_SECONDS)
-    candidates = [
-        turn
-        for turn in main_turns
-        if turn.client == helper.client
-        and helper.project in (None, turn.project)
-        and began(helper) - _NEARBY_SECONDS <= began(turn) <= latest_start
-    ]
+
+    def may_be_host(turn: AnyTurn) -> bool:
+        is_nearby = abs(began(turn) - began(helper)) <= _NEARBY_SECONDS
+        return is_nearby and turn.client == helper.client and helper.project in (None, turn.project)
+
+    place = bisect.bisect(main_turns, began(helper), key=began)
+    before = next(filter(may_be_host, reversed(main_turns[:place])), None)
+    after = None if helper.kind == "sub_agent" else next(filter(may_be_host, main_turns[place:]), None)
+    candidates = filter(None, (before, after))
     nearest = min(candidates, key=lambda turn: abs(began(turn) - began(helper)), default=None)
     return _key(nearest) if nearest else f"{helper.client} in {helper.project}"

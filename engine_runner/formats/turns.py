@@ -165,19 +165,17 @@ def turn_note(record: RequestRecord) -> str:
     parts = time_spent(record)
     if record.outcome == "cancelled":
         return _cancelled_in_short(parts)
-    share = thinking_share(record)
-    thinking = f"{share:.0%} thinking" if share else ""
     delay = max(filter(_is_delay, parts), key=lambda part: part.seconds, default=None)
-    if delay and delay.seconds >= max(_NOTICEABLE_SECONDS, _NOTICEABLE_SHARE * (record.total_seconds or 0)):
-        return _delay_in_short(record, delay) or thinking
-    return _cold_in_short(record) or thinking
+    least = max(_NOTICEABLE_SECONDS, _NOTICEABLE_SHARE * (record.total_seconds or 0))
+    if delay and (delay.seconds >= least or was_held_up(record)):
+        return _delay_in_short(record, delay)
+    share = thinking_share(record)
+    return _cold_in_short(record) or (f"{share:.0%} thinking" if share else "")
 
 
 def was_held_up(record: RequestRecord) -> bool:
     """Whether something other than its own reply made it slow."""
-    before_reply = sum(
-        part.seconds for part in time_spent(record) if _is_delay(part) and part.kind != "thinking"
-    )
+    before_reply = sum(part.seconds for part in time_spent(record) if _is_delay(part))
     return before_reply >= max(_SLOW_SECONDS, _NOTICEABLE_SHARE * (record.total_seconds or 0))
 
 
@@ -203,11 +201,10 @@ def _cancelled_in_short(parts: list[TimePart]) -> str:
 
 
 def _is_delay(part: TimePart) -> bool:
-    return part.kind not in ("answering", "writing", "other")
+    return part.kind not in ("thinking", "answering", "writing", "other")
 
 
 def _delay_in_short(record: RequestRecord, delay: TimePart) -> str:
-    """Empty for thinking, which is told as a share."""
     took = format_duration(delay.seconds)
     match delay.kind:
         case "waiting":
@@ -218,9 +215,8 @@ def _delay_in_short(record: RequestRecord, delay: TimePart) -> str:
             return f"{took} to read it into the cache"
         case "interrupted":
             return f"lost {took} when the engine ended"
-        case "reading":
+        case _:
             return f"read for {took}: {why_cold(record.cold_cause) if record.cold_cause else 'much new text'}"
-    return ""
 
 
 def turn_findings(record: RequestRecord) -> list[tuple[str, str]]:

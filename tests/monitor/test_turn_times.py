@@ -1,5 +1,6 @@
 """The parts of a turn add up to its whole, and stand under the right headings."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -16,6 +17,7 @@ from engine_runner.protocol.snapshot import Snapshot
 from tests.beds.puppet import write_puppet
 from tests.support.chats import rows_of
 from tests.support.projects import invented_turn, send, turn_body
+from tests.support.waiting import wait_until
 
 
 def test_time_that_nobody_measured_does_not_pass_for_a_wait():
@@ -75,7 +77,9 @@ def test_on_real_llama_server_for_finished_queued_cancelled_and_crashed_turns(
         begin("crashed", "thinking")
         engine().kill()
         rows_of(app, 6, "omp")
-        begin("sent-again", "reading", size=30_000, max_tokens=20)
+        began = begin("sent-again", "reading", size=30_000, max_tokens=20).began
+        engine().suspend()
+        wait_until(lambda: time.time() > began + 0.6)  # a shorter loss is not recorded
         engine().kill()
         rows = {row.project.rpartition("/")[2]: row for row in rows_of(app, 7, "omp")}
 
