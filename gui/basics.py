@@ -5,7 +5,16 @@ from functools import partial
 from typing import Literal, Self, TypeVar
 
 from PySide6.QtCore import QEvent, QRectF, QSize, Qt, QTimer
-from PySide6.QtGui import QFont, QFontDatabase, QIcon, QKeyEvent, QPainter, QPaintEvent, QWheelEvent
+from PySide6.QtGui import (
+    QFont,
+    QFontDatabase,
+    QIcon,
+    QKeyEvent,
+    QPainter,
+    QPaintEvent,
+    QResizeEvent,
+    QWheelEvent,
+)
 from PySide6.QtWidgets import (
     QApplication,
     QBoxLayout,
@@ -292,6 +301,25 @@ class OneLine(QLabel):
         metrics = self.fontMetrics()
         text = with_shorter_paths(self.text(), lambda text: metrics.horizontalAdvance(text) <= self.width())
         return metrics.elidedText(text, Qt.TextElideMode.ElideRight, self.width())
+
+
+class TwoLines(OneLine):
+    """Takes a second line where one is too little, and only then ends in dots."""
+
+    def resizeEvent(self, event: QResizeEvent) -> None:
+        metrics = self.fontMetrics()
+        self.setFixedHeight(metrics.height() + self.shown_text().count("\n") * metrics.lineSpacing())
+
+    def shown_text(self) -> str:
+        metrics = self.fontMetrics()
+        words = self.text().split()
+        count = len(words)
+        while count > 1 and metrics.horizontalAdvance(" ".join(words[:count])) > self.width():
+            count -= 1
+        lines = (" ".join(words[:count]), " ".join(words[count:]))
+        return "\n".join(
+            metrics.elidedText(line, Qt.TextElideMode.ElideRight, self.width()) for line in lines if line
+        )
 
 
 class Glyph(QWidget):

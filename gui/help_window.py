@@ -3,8 +3,8 @@
 from pathlib import Path
 from string import Template
 
-from PySide6.QtCore import QEvent, QSignalBlocker, Qt, QUrl
-from PySide6.QtGui import QDesktopServices, QKeySequence, QShortcut, QTextCursor
+from PySide6.QtCore import QByteArray, QEvent, QSignalBlocker, Qt, QUrl
+from PySide6.QtGui import QDesktopServices, QImage, QKeySequence, QShortcut, QTextCursor
 from PySide6.QtWidgets import QLineEdit, QTextBrowser, QWidget
 
 from gui.background import Tasks, in_thread
@@ -14,6 +14,7 @@ from gui.sections import HelpTopic
 from gui.shell import Shell
 from gui.theme import colours
 
+_MARGIN = 24
 _STYLE = Template("""
     p, li { line-height: 130%; }
     h2, h3 { margin-top: 22px; }
@@ -26,6 +27,20 @@ _STYLE = Template("""
     th, td { border-bottom: 1px solid $border; }
     td.code { background-color: $window; border-bottom: none; }
 """)
+
+
+class _PageView(QTextBrowser):
+    def loadResource(self, kind: int, name: QUrl | str) -> object:
+        """A picture is shrunk to the page here, since Qt would do that without smoothing."""
+        content = super().loadResource(kind, name)
+        picture = QImage.fromData(content) if isinstance(content, QByteArray) else QImage()
+        if picture.isNull():
+            return content
+        scale = self.devicePixelRatioF()
+        width = min(picture.width(), self.width() - 3 * _MARGIN)  # with room for a scroll bar
+        picture = picture.scaledToWidth(round(width * scale), Qt.TransformationMode.SmoothTransformation)
+        picture.setDevicePixelRatio(scale)
+        return picture
 
 
 class HelpWindow(QWidget):
@@ -47,9 +62,9 @@ class HelpWindow(QWidget):
         self._nothing.hide()
         self._back = Button("Back", self._go_back)
         self._back.setEnabled(False)
-        self.view = named(QTextBrowser(openLinks=False), "The page")
+        self.view = named(_PageView(openLinks=False), "The page")
         self.view.setProperty("role", "page")
-        self.view.document().setDocumentMargin(24)
+        self.view.document().setDocumentMargin(_MARGIN)
         self.view.anchorClicked.connect(self._follow)
         side = frame(
             column(row(self.search, self._back), self._nothing, self.contents, margin=10, grow=2), "sidebar"

@@ -17,6 +17,7 @@ from gui.basics import (
     Button,
     Glyph,
     OneLine,
+    TwoLines,
     Verdict,
     clear,
     column,
@@ -107,7 +108,7 @@ class StatusArea(QWidget):
     def _slim_banner(self, message: _Message, others: int) -> QWidget:
         texts = column(OneLine(message.title, "strong"), spacing=0)
         if message.hint:
-            texts.addWidget(OneLine(window_words(message.hint), "muted"))
+            texts.addWidget(TwoLines(window_words(message.hint), "muted"))
         line = row(
             Glyph(message.verdict),
             texts,

@@ -8,11 +8,12 @@ from PySide6.QtCore import QSize
 from PySide6.QtGui import QScreen
 from PySide6.QtWidgets import QWidget
 
-from gui.basics import Button, label
+from gui.basics import Button, TwoLines, label
 from tests.support.layout import layout_faults
 from tests.support.tour import tour
 
-JARGON = re.compile(r"(?<![\w/\\.-])(lanes?|runner|durable|`ninfer-tray)(?![\w/\\-])", re.IGNORECASE)
+_WORDS = r"lanes?|runner|durable|`ninfer-tray|compacts|Stateful Responses|Draft acceptance|cold: new"
+JARGON = re.compile(rf"(?<![\w/\\.-])({_WORDS})(?![\w/\\-])", re.IGNORECASE)
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,10 @@ def test_every_page_and_dialog(app, fake_nvml, tmp_path, open_windows, monkeypat
         found = [*layout_faults(window), *filter(JARGON.search, windows().texts())]
         if (banner := getattr(window, "status", None)) and banner.isVisible():
             found += ["a tall banner"] if banner.height() >= window.height() / 5 else []
+            hints = (
+                banner.findChildren(TwoLines) if window.width() >= 1080 else []
+            )  # else Details has the rest
+            found += [hint.text() for hint in hints if hint.isVisible() and "…" in hint.shown_text()]
         faults += [f"{name}: {fault}" for fault in found]
     assert not faults, "\n".join(faults)
 
