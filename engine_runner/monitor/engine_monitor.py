@@ -155,6 +155,8 @@ class EngineMonitor:
     def measure_replies(self, wanted: bool) -> None:
         """Take the live figures from the replies, for an attached server that publishes no counters."""
         self._replies = (self._replies or ReplyMeter()) if wanted else None
+        if self._replies:
+            self._show_replies(self._replies)
         self._wake.set()
 
     def follow_turn(self, turn: TurnReport) -> None:

@@ -95,8 +95,8 @@ class Monitoring:
         A reading with no activity is from a server that publishes no counters.
         """
         self._attached = served
-        self._engine.measure_replies(served is not None and reading.activity is None)
         self._on_reading(reading)
+        self._engine.measure_replies(served is not None and reading.activity is None)
 
     async def refresh(self) -> None:
         await self._gpus.refresh()
