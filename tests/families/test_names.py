@@ -12,6 +12,10 @@ SAME_WORD_FOR_SOMETHING_ELSE = {
     "protocol/serving.py": NAMES,  # the wire format
     "formats/model_header/header.py": {"ninfer"},  # a file format
     "formats/model_header/ninfer.py": {"ninfer"},
+    "library/models.py": {"ninfer"},
+    "formats/turn_time.py": {"other"},  # the rest of a turn's time
+    "formats/turns.py": {"other"},
+    "widgets/turn_detail.py": {"other"},
     "catalogue/builds.py": {"toml"},  # the format of a key's file
     "launch/engine_key.py": {"toml"},
     "agents/edits.py": {"ninfer"},  # our provider

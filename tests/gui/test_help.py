@@ -15,7 +15,7 @@ from PySide6.QtTest import QTest
 from build_scripts.environment import CHECKOUT
 from build_scripts.packages import contents
 from engine_runner.protocol.codes import PageName
-from gui import manual
+from gui import help_window, manual
 
 
 def click_link(view, words):
@@ -43,8 +43,8 @@ def test_help_opens_on_the_page_at_hand_and_can_be_followed_and_searched(windows
     }.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
-    for module in ("gui.manual", "gui.help_window"):
-        monkeypatch.setattr(f"{module}.manual_root", tmp_path.resolve)
+    for module in (manual, help_window):
+        monkeypatch.setattr(module, "manual_root", tmp_path.resolve)
     opened = []
     monkeypatch.setattr(QDesktopServices, "openUrl", lambda link: opened.append(link.toString()))
 
