@@ -15,7 +15,7 @@ from typing import IO
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 LOCK = "requirements.lock"
-"""The version of every package, for every system. docs/contributing.md says how to renew it."""
+"""The version of every package, for every system. docs/development/contributing.md says how to renew it."""
 
 
 class SetupError(Exception):

@@ -17,22 +17,22 @@ from gui.sections import HelpTopic
 _HOME = "README.md"
 _FOLDER = "docs"
 PAGES: dict[HelpTopic, str] = {
-    "start": "docs/getting-started.md",
-    "performance": "docs/monitoring.md",
-    "activity": "docs/monitoring.md",
-    "days": "docs/monitoring.md",
-    "history": "docs/monitoring.md",
-    "conversations": "docs/conversations.md",
-    "library": "docs/models.md",
-    "browse": "docs/models.md",
-    "engines": "docs/downloads.md",
-    "profiles": "docs/profiles.md",
-    "connect": "docs/oh-my-pi.md",
-    "clients": "docs/clients.md",
-    "settings": "docs/window.md",
-    "machines": "docs/machines.md",
-    "doctor": "docs/when-it-fails.md",
-    "logs": "docs/when-it-fails.md",
+    "start": "docs/guide/getting-started.md",
+    "performance": "docs/reference/monitoring.md",
+    "activity": "docs/reference/monitoring.md",
+    "days": "docs/reference/monitoring.md",
+    "history": "docs/reference/monitoring.md",
+    "conversations": "docs/reference/conversations.md",
+    "library": "docs/reference/models.md",
+    "browse": "docs/reference/models.md",
+    "engines": "docs/reference/downloads.md",
+    "profiles": "docs/reference/profiles.md",
+    "connect": "docs/reference/oh-my-pi.md",
+    "clients": "docs/reference/agents.md",
+    "settings": "docs/reference/window.md",
+    "machines": "docs/reference/machines.md",
+    "doctor": "docs/guide/when-it-fails.md",
+    "logs": "docs/guide/when-it-fails.md",
 }
 
 

@@ -1,5 +1,5 @@
 # How each agent says which conversation a request belongs to, of what kind it is, and in which folder it works.
-# Our own extensions say so directly, and that comes first. docs/conversations.md has their fields.
+# Our own extensions say so directly, and that comes first. docs/reference/conversations.md has their fields.
 #
 #   client    how its User-Agent begins, in lower case
 #   session   the header that holds its id for the conversation

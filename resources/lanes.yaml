@@ -1,4 +1,4 @@
-# The lane catalogue. docs/lanes.md describes the fields. Lanes stand in the order of preference.
+# The lane catalogue. docs/reference/set-ups.md describes the fields. Lanes stand in the order of preference.
 version: 1
 
 lanes:

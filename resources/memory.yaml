@@ -1,4 +1,4 @@
-# The memory model. docs/profiles.md gives the formula and says where each figure comes from.
+# The memory model. docs/reference/profiles.md gives the formula and says where each figure comes from.
 cuda_context_mib: 512
 # What an ordinary desktop holds, as users of ninfer-all report it, and what the driver keeps of each card.
 desktop_mib: {windows: 1300, linux: 500}

@@ -1,5 +1,5 @@
 # The changes that the gateway makes to a request's shape. None rewords a prompt or an answer.
-# Each shows in the history by its id, which the setting repairs_off takes. docs/requests.md explains them.
+# Each shows in the history by its id, which the setting repairs_off takes. docs/reference/requests.md explains them.
 
 # Advisory fields of a Responses request that a build refuses with 400. With `only`, just that value is dropped,
 # and with `client` only from clients whose name starts so.
@@ -228,7 +228,7 @@ reshape:
   - id: no_effort
     refusals: [*no_such_level, does not support reasoning effort, reasoning effort conflicts with enable_thinking]
 
-# Builds whose tool parser changes a call's values. A stop string keeps it away from them; see docs/repairs.md.
+# Builds whose tool parser changes a call's values. A stop string keeps it away from them; see docs/reference/repairs.md.
 whole_values: [august]
 
 # What stands in the place of a part that is left out. A change here makes such conversations cold once.

@@ -1,4 +1,4 @@
-# Checked with actionlint, but not yet run on GitHub. See docs/contributing.md.
+# Checked with actionlint, but not yet run on GitHub. See docs/development/contributing.md.
 name: Release
 
 on:

@@ -1,4 +1,4 @@
-# Checked with actionlint, but not yet run on GitHub. See docs/windows.md.
+# Checked with actionlint, but not yet run on GitHub. See docs/reference/windows.md.
 name: Test
 
 on:

@@ -1,1 +1,1 @@
-"""What the app itself costs. `python -m benchmarks.speed` prints the table of docs/performance.md."""
+"""What the app itself costs. docs/development/performance.md has the figures."""

@@ -1,4 +1,4 @@
-"""The public Python API: the names below, as far as docs/python-api.md lists them. The rest is internal."""
+"""The public Python API, as far as docs/reference/python-api.md lists it. The rest is internal."""
 
 from engine_runner.client.core import Client
 from engine_runner.client.transport import Subscription

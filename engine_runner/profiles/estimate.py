@@ -1,4 +1,4 @@
-"""NInfer's memory model, as pure arithmetic. docs/profiles.md sets it against the published measurements."""
+"""NInfer's memory model, as pure arithmetic. resources/memory.yaml has its formula and its sources."""
 
 from dataclasses import dataclass, field
 from functools import cache

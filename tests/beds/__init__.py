@@ -1,1 +1,1 @@
-"""Test beds: the real outside programs that the tests run against. See docs/testing.md."""
+"""Test beds: the real outside programs that the tests run against. See docs/development/testing.md."""

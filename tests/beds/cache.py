@@ -46,7 +46,7 @@ def require_linux(bed: str) -> None:
 
 def require_programs(*programs: str) -> None:
     if missing := [name for name in programs if not shutil.which(name, path=USER_ENVIRONMENT.get("PATH"))]:
-        raise BedMissing(f"not installed: {', '.join(missing)}; see Beds in docs/testing.md")
+        raise BedMissing(f"not installed: {', '.join(missing)}; see Beds in docs/development/testing.md")
 
 
 def built(name: str, recipe: object, build: Callable[[Path], None]) -> Path:

@@ -17,10 +17,10 @@ from engine_runner.cli import app as entry
 from engine_runner.cli import lifecycle
 from engine_runner.profiles.profile import published_profiles
 from engine_runner.storage.settings import Settings
-from tests.docs.pages import CHECKOUT, DOCS, PAGES, anchors, blocks, links, read, shell_lines, spans
+from tests.docs.pages import CHECKOUT, PAGES, REFERENCE, anchors, blocks, links, read, shell_lines, spans
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-COMMANDS = read(DOCS / "commands.md")
+COMMANDS = read(REFERENCE / "commands.md")
 
 _PROGRAM = re.compile(r"(?:^|[ (])(?:ninfer-tray|python3? run\.py) +(.*)")
 _OF_OH_MY_PI = ("omp -", "omp config path", "omp models")
@@ -112,8 +112,8 @@ def test_every_setting_is_listed_with_its_default():
 
 def test_every_status_field_lane_and_profile_is_listed():
     assert set(engine_runner.client.Snapshot.__struct_fields__) <= set(spans(COMMANDS))
-    assert {lane.id for lane in built_in().lanes} <= set(spans(read(DOCS / "lanes.md")))
-    assert set(published_profiles()) <= set(spans(read(DOCS / "profiles.md")))
+    assert {lane.id for lane in built_in().lanes} <= set(spans(read(REFERENCE / "set-ups.md")))
+    assert set(published_profiles()) <= set(spans(read(REFERENCE / "profiles.md")))
 
 
 @each_page
@@ -135,7 +135,7 @@ def test_the_files_that_are_named_exist(page):
 
 
 def test_the_python_api_is_as_listed():
-    text = read(DOCS / "python-api.md")
+    text = read(REFERENCE / "python-api.md")
     assert set(engine_runner.client.__all__) <= set(spans(text))
     methods = re.findall(r"^\| `(\w+)\((.*)\)` \|", text, re.MULTILINE)
     assert methods
@@ -148,17 +148,17 @@ def test_the_python_api_is_as_listed():
 
 def test_the_python_example_runs(app, standin):
     app.configure(standin.executable, standin.model)
-    (example,) = blocks(read(DOCS / "python-api.md"), "python")
+    (example,) = blocks(read(REFERENCE / "python-api.md"), "python")
     done = subprocess.run([sys.executable, "-c", example], cwd=CHECKOUT, capture_output=True, text=True)
     assert done.stdout.splitlines() == ["The capital of France is Paris.", "Asleep"], done.stderr
 
 
 def test_the_example_lane_and_profile_load(app):
-    (lanes,) = blocks(read(DOCS / "lanes.md"), "yaml")
+    (lanes,) = blocks(read(REFERENCE / "set-ups.md"), "yaml")
     app.paths.lanes.write_text(lanes, encoding="utf-8")
     assert load_catalogue(app.paths).lane("my-9b").profile == "llama-cpp"
 
-    (profile,) = blocks(read(DOCS / "profiles.md"), "yaml")
+    (profile,) = blocks(read(REFERENCE / "profiles.md"), "yaml")
     (app.paths.config / "profiles").mkdir()
     (app.paths.config / "profiles" / "mine.yaml").write_text(profile, encoding="utf-8")
     shown = json.loads(app.cli("profiles", "show", "mine", "--json").stdout)

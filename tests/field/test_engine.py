@@ -1,4 +1,4 @@
-"""An engine's life, as it has gone wrong for the users of similar apps. See docs/field-failures.md."""
+"""An engine's life, as it has gone wrong in similar apps. See docs/development/field-failures.md."""
 
 import shlex
 import shutil

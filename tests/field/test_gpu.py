@@ -1,4 +1,4 @@
-"""Cards, as they have misled similar apps. See docs/field-failures.md."""
+"""Cards, as they have misled similar apps. See docs/development/field-failures.md."""
 
 import asyncio
 import json

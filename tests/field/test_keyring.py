@@ -1,4 +1,4 @@
-"""Keyrings that are missing or hang, as under WSL. See docs/field-failures.md."""
+"""Keyrings that are missing or hang, as under WSL. See docs/development/field-failures.md."""
 
 import threading
 

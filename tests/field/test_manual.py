@@ -6,7 +6,7 @@ ROOT = Path(__file__).parents[2]
 
 
 def test_every_case_in_the_manual_names_tests_that_exist():
-    page = (ROOT / "docs" / "field-failures.md").read_text("utf-8")
+    page = (ROOT / "docs" / "development" / "field-failures.md").read_text("utf-8")
     rows = [line for line in page.splitlines() if line.startswith("|") and "https://" in line]
     assert rows
     for row in rows:

@@ -1,4 +1,4 @@
-"""What the real Oh My Pi must send for the engine's cache to hold. See docs/field-failures.md."""
+"""What the real Oh My Pi must send for the engine's cache to hold. See docs/development/field-failures.md."""
 
 import pytest
 

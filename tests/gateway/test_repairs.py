@@ -1,5 +1,4 @@
 import json
-from pathlib import Path
 from typing import get_args
 
 import pytest
@@ -9,6 +8,7 @@ from engine_runner.gateway.reading import read_request
 from engine_runner.gateway.repairs.table import repair_table
 from engine_runner.protocol.request import CHAT, MESSAGES, Repair
 from engine_runner.protocol.serving import Served
+from tests.docs.pages import REFERENCE, read
 from tests.gateway import histories
 from tests.gateway.histories import History, call, picture, reply, result, text, user
 from tests.support.chats import ROUTES
@@ -126,5 +126,5 @@ def test_merged_system_messages_keep_a_note_of_what_is_no_text():
 
 
 def test_the_manual_lists_every_repair():
-    manual = "".join(page.read_text("utf-8") for page in (Path(__file__).parents[2] / "docs").glob("re*.md"))
+    manual = "".join(read(page) for page in REFERENCE.glob("re*.md"))
     assert [name for name in get_args(Repair) if f"`{name}`" not in manual] == []

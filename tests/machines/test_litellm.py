@@ -17,7 +17,7 @@ from tests.support.waiting import wait_until
 
 pytestmark = [pytest.mark.everything, pytest.mark.timeout(900)]
 
-MANUAL = Path(__file__).parents[2] / "docs" / "machines.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "machines.md"
 POOL_KEY = "sk-the-pools-own-key"
 TURNS = 8
 

@@ -1,4 +1,4 @@
-"""The memory model against the published measurements. docs/profiles.md has the same table."""
+"""The memory model against the published measurements."""
 
 from dataclasses import replace
 

@@ -14,7 +14,7 @@ from engine_runner.protocol.setup import Computer
 from engine_runner.setup.offers import survey
 from engine_runner.setup.survey import Findings, on_cards
 from engine_runner.system import nvml
-from tests.docs.pages import DOCS, read
+from tests.docs.pages import REFERENCE, read
 from tests.fake_nvml import card
 
 MIB, GIB = 2**20, 2**30
@@ -107,7 +107,8 @@ def test_each_computer_is_offered_ninfer_with_one_context_as_the_manual_says(nam
     ((lane, on_windows),), ((same_lane, on_linux),) = shown[True], shown[False]
     assert lane == same_lane
     assert re.search(
-        rf"\| {name} \| [^|]+ \| `{lane}` \| {on_windows:,} \| {on_linux:,} \|", read(DOCS / "lanes.md")
+        rf"\| {name} \| [^|]+ \| `{lane}` \| {on_windows:,} \| {on_linux:,} \|",
+        read(REFERENCE / "set-ups.md"),
     )
 
 

@@ -127,7 +127,11 @@ def _shown_call(dice):
 
 
 def _file_on_the_format(dice):
-    files = [*ROOT.glob("engine_runner/gateway/guard/*.py"), ROOT / "docs/repairs.md", Path(__file__)]
+    files = [
+        *ROOT.glob("engine_runner/gateway/guard/*.py"),
+        ROOT / "docs/reference/repairs.md",
+        Path(__file__),
+    ]
     return f"`````\n{dice.choice(sorted(files)).read_text('utf-8')[:4000]}\n`````"
 
 
