@@ -69,7 +69,7 @@ class Windows:
         self.shell.link.connect_runner()
         self.until(lambda: self.shell.link.snapshot.runner_pid or self.shell.link.snapshot.error)
 
-    def until(self, predicate, timeout=PATIENCE):
+    def until(self, predicate, timeout=PATIENCE, pause=None):
         """Qt's events are pumped from here, outside any coroutine, as the app's own loop does."""
 
         def pump_and_look():
@@ -77,7 +77,7 @@ class Windows:
             return predicate()
 
         try:
-            return wait_until(pump_and_look, timeout, sleep=_pump_for)
+            return wait_until(pump_and_look, timeout, pause=pause, sleep=_pump_for)
         except AssertionError:
             raise AssertionError(f"gave up waiting; on screen: {self.texts()}") from None
 
@@ -147,7 +147,7 @@ class Windows:
             quiet.append(not any("in_thread" in getattr(target, "__qualname__", "") for target in targets))
             return quiet[-20:] == [True] * 20
 
-        self.until(calm)
+        self.until(calm, pause=0.01)
 
     def close(self):
         self.shell.link.close()
