@@ -15,21 +15,22 @@ from markdown_it.token import Token
 from gui.sections import HelpTopic
 
 _HOME = "README.md"
+_CHANGELOG = "CHANGELOG.md"
 _FOLDER = "docs"
 PAGES: dict[HelpTopic, str] = {
     "start": "docs/guide/getting-started.md",
-    "performance": "docs/reference/monitoring.md",
-    "activity": "docs/reference/monitoring.md",
+    "performance": "docs/guide/daily-use.md",
+    "activity": "docs/guide/when-it-is-slow.md",
     "days": "docs/reference/monitoring.md",
     "history": "docs/reference/monitoring.md",
     "conversations": "docs/reference/conversations.md",
     "library": "docs/reference/models.md",
     "browse": "docs/reference/models.md",
-    "engines": "docs/reference/downloads.md",
+    "engines": "docs/reference/engines.md",
     "profiles": "docs/reference/profiles.md",
     "connect": "docs/reference/oh-my-pi.md",
     "clients": "docs/reference/agents.md",
-    "settings": "docs/reference/window.md",
+    "settings": "docs/reference/commands.md",
     "machines": "docs/reference/machines.md",
     "doctor": "docs/guide/when-it-fails.md",
     "logs": "docs/guide/when-it-fails.md",
@@ -53,7 +54,7 @@ def read_manual() -> list[ManualPage]:
     """Every page: the README, and then the others in the order of its table of contents. Blocks."""
     root = manual_root()
     home = _read(root / _HOME)
-    pages = [_read(path) for path in sorted((root / _FOLDER).rglob("*.md"))]
+    pages = [_read(path) for path in (*sorted((root / _FOLDER).rglob("*.md")), root / _CHANGELOG)]
 
     def place(page: ManualPage) -> int:
         last_link = home.text.rfind(f"({page.path.relative_to(root).as_posix()})")

@@ -1,5 +1,5 @@
 # How errors are worded, so that each agent does the right thing: compact, try again, or stop and show the reason.
-# docs/reference/requests.md explains it, and `python -m benchmarks.dead_ends` checks it against the real agents.
+# docs/reference/errors.md explains it, and `python -m benchmarks.dead_ends` checks it against the real agents.
 
 # Oh My Pi, Pi and OpenCode go by an error's words. This is the one sentence that all three try again after.
 try_again: Please retry your request.

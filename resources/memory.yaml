@@ -1,4 +1,14 @@
-# The memory model. docs/reference/profiles.md gives the formula and says where each figure comes from.
+# The memory model.
+#
+#   VRAM    = weights + runtime + spare states + the CUDA context + the engine's own headroom
+#   runtime = pool tokens * bytes a token + requests * (state + CUDA graphs) + workspace
+#
+# Most constants come from the calculator of ashalliants/ninfer-3090, measured on an RTX 3090. Those for drafting
+# are from a third party's port of it. A model of another size than the official file moves the weights by the
+# difference. For GGUF the estimate is the file, its KV cache and the CUDA context.
+#
+# The TOML builds plan their memory differently, and have not been compared. profiles.yaml gives a correction, with
+# its reason, for the profiles that need one.
 cuda_context_mib: 512
 # What an ordinary desktop holds, as users of ninfer-all report it, and what the driver keeps of each card.
 desktop_mib: {windows: 1300, linux: 500}
@@ -18,6 +28,7 @@ vision: {overlay_mib: 10, tower_mib: 287, scratch_mib: 328}
 
 # Where a build differs from the figures under `models`, which are ashalliants/ninfer-3090's.
 builds:
+  # Fitted to six reservations that the real engine printed.
   august:
     graph_mib: {mtp: 82}
     models:
@@ -27,6 +38,7 @@ builds:
         chunk_token_bytes: 186952
         # The image encoder works in the prefill's space, which grows to hold this many image tokens.
         vision_workspace: {tokens: 32768, mib: 2442}
+  # From ninfer-all's docs/performance.md of November 2026.
   ninfer-all:
     graph_mib: {dflash2: 480}
     # Copy drafting has graphs of its own. DFlash's are not published, and are taken to double as DFlash2's do.

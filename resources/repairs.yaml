@@ -1,5 +1,5 @@
 # The changes that the gateway makes to a request's shape. None rewords a prompt or an answer.
-# Each shows in the history by its id, which the setting repairs_off takes. docs/reference/requests.md explains them.
+# Each shows in the history by its id, which the setting repairs_off takes. docs/reference/repairs.md explains them.
 
 # Advisory fields of a Responses request that a build refuses with 400. With `only`, just that value is dropped,
 # and with `client` only from clients whose name starts so.

@@ -1,4 +1,4 @@
-# Checked with actionlint, but not yet run on GitHub. See docs/reference/windows.md.
+# Checked with actionlint, but not yet run on GitHub. See docs/development/testing.md.
 name: Test
 
 on:

@@ -1,1 +1,1 @@
-"""The wheel, the Windows installer and zip, and the Linux bundle. See docs/reference/installing.md."""
+"""The wheel, the Windows installer and zip, and the Linux bundle. See docs/development/contributing.md."""

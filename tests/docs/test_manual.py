@@ -127,6 +127,16 @@ def test_links_resolve(page):
     assert not broken
 
 
+def test_the_readme_lists_every_page():
+    readme, *others = PAGES
+    assert set(others) <= {CHECKOUT / link for link in links(read(readme))}
+
+
+def test_the_users_pages_stay_short():
+    pages = [page for page in PAGES if page.parent.name != "development"]
+    assert sum(len(read(page).split()) for page in pages) < 20_000
+
+
 @each_page
 def test_the_files_that_are_named_exist(page):
     ours = r"(?:engine_runner|gui|resources|tests|build_scripts|benchmarks|\.ci|\.github)/[\w./*-]+"

@@ -126,5 +126,5 @@ def test_merged_system_messages_keep_a_note_of_what_is_no_text():
 
 
 def test_the_manual_lists_every_repair():
-    manual = "".join(read(page) for page in REFERENCE.glob("re*.md"))
+    manual = read(REFERENCE / "repairs.md")
     assert [name for name in get_args(Repair) if f"`{name}`" not in manual] == []

@@ -35,6 +35,7 @@ def test_every_page_of_the_window_has_its_page_in_the_manual():
 def test_help_opens_on_the_page_at_hand_and_can_be_followed_and_searched(windows, monkeypatch, tmp_path):
     for name, text in {
         "README.md": "# Home",
+        "CHANGELOG.md": "# Changelog",
         manual.PAGES["start"]: "# First steps",
         manual.PAGES["library"]: "# Models\n\n[On](deep/more.md#far-down) or [out](https://example.org) <b>",
         str(Path(manual.PAGES["library"]).with_name("deep") / "more.md"): "# More"

@@ -158,6 +158,7 @@ class OmpTarget(Target):
             "supportsTools": True,
             "contextWindow": served.context_tokens,
             "maxTokens": min(served.max_output_tokens, served.context_tokens),
+            # Without a price of its own, Oh My Pi would borrow that of a cloud model with the same name.
             "cost": dict.fromkeys(("input", "output", "cacheRead", "cacheWrite"), 0),
             "compat": facts().every_compat
             | wire.compat
