@@ -1,3 +1,3 @@
 """NInfer Tray's runner, command line and client. Only `engine_runner.client` is public."""
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
