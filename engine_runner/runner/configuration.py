@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from typing import Any
 
@@ -19,6 +20,7 @@ from engine_runner.system.paths import Paths
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 2.0
+_WRITE_SECONDS = 0.25
 _END_BY_WRITING = (ApplySetup, UpgradeEngine, RollBackEngine, MoveModels, ResumeDownloads)
 
 
@@ -85,6 +87,10 @@ class Configuration:
 
     def _read(self) -> SettingsRead:
         reading = self._file.examine()
+        if reading.settings == Settings() != self.settings:
+            # An editor empties the file before it writes, and an empty file means every default.
+            time.sleep(_WRITE_SECONDS)
+            reading = self._file.examine()
         if reading.mistake is None:
             try:
                 self._file.remember(reading.settings)

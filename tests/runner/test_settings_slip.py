@@ -1,12 +1,15 @@
 """One slip in the settings file locks nobody out."""
 
 import json
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from engine_runner.protocol.errors import TrayError
 from engine_runner.protocol.library import MoveModels
+from engine_runner.runner.configuration import Configuration
+from engine_runner.storage.settings import Settings
 from engine_runner.storage.settings_file import SettingsFile
 from tests.support.turns import answer, failure
 
@@ -67,3 +70,16 @@ def test_a_newer_releases_file_is_no_slip(app):
     file.remember(file.read())
     app.paths.settings.write_text("version: 2\n")
     assert failure(file.read).code == "newer_format"
+
+
+@pytest.mark.parametrize(
+    ("then_written", "port"), [("port: [", 20001), ("port: 20002", 20002), ("", Settings().port)]
+)
+async def test_a_file_that_an_editor_has_just_emptied_is_read_again(app, monkeypatch, then_written, port):
+    app.paths.settings.write_text("port: 20001")
+    configuration = Configuration(app.paths)
+    await configuration.load()
+    app.paths.settings.write_text("")
+    editor = SimpleNamespace(sleep=lambda _: app.paths.settings.write_text(then_written))
+    monkeypatch.setattr("engine_runner.runner.configuration.time", editor)
+    assert (await configuration.load()).port == port
