@@ -8,6 +8,7 @@ from engine_runner.flows import tuning
 from engine_runner.protocol import profiles as ops
 from engine_runner.protocol.codes import MEMORY_NOTICES, Code
 from engine_runner.protocol.errors import Problem, TrayError
+from engine_runner.protocol.lifecycle import ChangeSettings
 from engine_runner.protocol.metrics import shown_gpu
 from engine_runner.protocol.snapshot import Notice, Snapshot
 from engine_runner.system.commands import as_typed
@@ -55,8 +56,10 @@ class ProfilesPage(Page):
         self._import_notices: tuple[Notice, ...] = ()
         self._to_reveal: str | None = None
         levels = Picker("").offer(LEVELS)
-        levels.activated.connect(lambda: shell.use_thinking(levels.currentData()))
+        levels.activated.connect(lambda: self.tasks.start(self._use_chosen_level()))
         self._levels = levels
+        self._row_in_force = -1
+        """The row of the thinking level that the last snapshot had."""
         self.thinking = Field("Thinking before it answers", _THINKING, levels)
         self.picker = Picker("Profile")
         self.picker.setMinimumWidth(160)
@@ -138,8 +141,18 @@ class ProfilesPage(Page):
         obstacle = why_no_level(snapshot)
         self.thinking.explain(obstacle or _THINKING)
         self._levels.setEnabled(not obstacle)
-        if not self._levels.view().isVisible():
-            self._levels.setCurrentIndex(self._levels.findData(snapshot.thinking))
+        # Only a change is shown, since a snapshot from before the user's choice would take that back.
+        in_force = self._levels.findData(snapshot.thinking)
+        if in_force != self._row_in_force:
+            self._row_in_force = in_force
+            self._levels.setCurrentIndex(in_force)
+
+    async def _use_chosen_level(self) -> None:
+        try:
+            await self.link.call(ChangeSettings({"thinking": self._levels.currentData()}))
+        except TrayError:
+            self._levels.setCurrentIndex(self._row_in_force)
+            raise
 
     def _reveal_wanted_option(self) -> None:
         name, self._to_reveal = self._to_reveal, None

@@ -87,8 +87,15 @@ def test_the_level_of_thinking_is_chosen_in_the_tray_or_on_the_page(serving, sta
     assert standin.requests("/v1/chat/completions")[-1]["body"]["reasoning_effort"] == "low"
 
     windows.until(levels.isEnabled)
+    earlier = windows.shell.link.snapshot
     choose(levels, "Leave it to the engine")
+    windows.page("profiles").show_snapshot(earlier)  # as one that was still on its way
+    assert levels.currentText() == "Leave it to the engine"
     ticked = windows.tray.menu.thinking.actions
     windows.until(lambda: [item.text() for item in ticked() if item.isChecked()] == [levels.currentText()])
     assert SettingsFile(serving.paths).read().thinking is None
     assert len(standin.launches()) == 1
+
+    serving.paths.settings.write_text("port: [")  # so that the next choice is refused
+    choose(levels, "A lot")
+    windows.until(lambda: levels.currentText() == "Leave it to the engine")
