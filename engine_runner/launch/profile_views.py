@@ -92,6 +92,7 @@ class ProfileViews:
         shared_by_requests = 0 if words.kv_pool else number(launch.spelled.options, words.context)
         return Running(
             context_tokens=shared_by_requests or served.context_tokens,
+            tokens_per_request=served.context_tokens,
             step_down=next((each.title for each in launch.notices if each.code == Code.STEPPED_DOWN), ""),
         )
 

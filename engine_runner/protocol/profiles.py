@@ -125,6 +125,7 @@ class Running(Struct, frozen=True, kw_only=True):
 
     context_tokens: int
     """As the profile's option counts it, which on llama.cpp is for all requests together."""
+    tokens_per_request: int
     step_down: str = ""
     """A sentence on what this launch has lowered."""
 

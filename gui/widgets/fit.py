@@ -63,6 +63,8 @@ class FitView(QWidget):
 
 def _as_it_runs(running: Running, outlook: Outlook, draft: ProfileDraft) -> _Words:
     title = f"Running with {running.context_tokens:,} tokens of context"
+    if running.tokens_per_request < running.context_tokens:
+        title += f", of which each request gets {running.tokens_per_request:,}"
     if not running.step_down:
         return "pass", title, []
     after_restart = whole_number_in(draft.stored(draft.details.context_option)) or 0

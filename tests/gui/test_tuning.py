@@ -99,3 +99,14 @@ def test_the_level_of_thinking_is_chosen_in_the_tray_or_on_the_page(serving, sta
     serving.paths.settings.write_text("port: [")  # so that the next choice is refused
     choose(levels, "A lot")
     windows.until(lambda: levels.currentText() == "Leave it to the engine")
+
+
+@pytest.mark.everything
+def test_a_context_that_requests_share_is_told_as_such(app, llama_server, starter_model, open_windows):
+    app.configure(llama_server, starter_model, "starter")
+    app.cli("profiles", "copy", "starter", "two", "parallel=2")
+    app.cli("profiles", "use", "two")
+    assert app.client.start().context_tokens == 4096
+    windows = open_windows()
+    windows.page("profiles")
+    windows.see("Running with 8,192 tokens of context, of which each request gets 4,096")
