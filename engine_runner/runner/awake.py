@@ -27,8 +27,8 @@ AFTER_TURN_SECONDS = 15 * 60.0
 
 _MAY_SLEEP = Notice(
     Code.CANNOT_STAY_AWAKE,
-    "NInfer Tray cannot keep this computer awake, so it may sleep while an agent works.",
-    "Before you leave an agent alone, turn off automatic sleep in the system's power settings.",
+    "NInfer Tray cannot keep this computer awake.",
+    "It may sleep while an agent works. Turn off automatic sleep in the system's power settings.",
 )
 
 
