@@ -304,7 +304,7 @@ class OneLine(QLabel):
 
 
 class TwoLines(OneLine):
-    """Takes a second line where one is too little, and only then ends in dots."""
+    """Takes a second line where one is too little, and only then shortens its paths or ends in dots."""
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         metrics = self.fontMetrics()
@@ -312,11 +312,18 @@ class TwoLines(OneLine):
 
     def shown_text(self) -> str:
         metrics = self.fontMetrics()
-        words = self.text().split()
-        count = len(words)
-        while count > 1 and metrics.horizontalAdvance(" ".join(words[:count])) > self.width():
-            count -= 1
-        lines = (" ".join(words[:count]), " ".join(words[count:]))
+
+        def fits(text: str) -> bool:
+            return metrics.horizontalAdvance(text) <= self.width()
+
+        def broken(text: str) -> tuple[str, str]:
+            words = text.split()
+            count = len(words)
+            while count > 1 and not fits(" ".join(words[:count])):
+                count -= 1
+            return " ".join(words[:count]), " ".join(words[count:])
+
+        lines = broken(with_shorter_paths(self.text(), lambda text: all(map(fits, broken(text)))))
         return "\n".join(
             metrics.elidedText(line, Qt.TextElideMode.ElideRight, self.width()) for line in lines if line
         )

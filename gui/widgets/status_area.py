@@ -16,7 +16,6 @@ from gui.basics import (
     STRETCH,
     Button,
     Glyph,
-    OneLine,
     TwoLines,
     Verdict,
     clear,
@@ -106,7 +105,7 @@ class StatusArea(QWidget):
         return _Message(notice.level, notice.title, notice.advice, notice.time, remedy, dismisses=dismisses)
 
     def _slim_banner(self, message: _Message, others: int) -> QWidget:
-        texts = column(OneLine(message.title, "strong"), spacing=0)
+        texts = column(TwoLines(message.title, "strong"), spacing=0)
         if message.hint:
             texts.addWidget(TwoLines(window_words(message.hint), "muted"))
         line = row(

@@ -32,10 +32,9 @@ def test_every_page_and_dialog(app, fake_nvml, tmp_path, open_windows, monkeypat
         found = [*layout_faults(window), *filter(JARGON.search, windows().texts())]
         if (banner := getattr(window, "status", None)) and banner.isVisible():
             found += ["a tall banner"] if banner.height() >= window.height() / 5 else []
-            hints = (
-                banner.findChildren(TwoLines) if window.width() >= 1080 else []
-            )  # else Details has the rest
-            found += [hint.text() for hint in hints if hint.isVisible() and "…" in hint.shown_text()]
+            is_wide = window.width() >= 1080  # else Details has the rest
+            hints = banner.findChildren(TwoLines) if is_wide else []
+            found += [hint.text() for hint in hints if hint.isVisible() and hint.shown_text().endswith("…")]
         faults += [f"{name}: {fault}" for fault in found]
     assert not faults, "\n".join(faults)
 
