@@ -13,6 +13,7 @@ import os
 import socket
 import sys
 import time
+import typing
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -21,6 +22,7 @@ import pytest
 
 from engine_runner.library.model_sources import source_of
 from engine_runner.library.stores import Stores
+from engine_runner.protocol.codes import PageName
 from engine_runner.storage.inventory import FileRecord, ModelRecord
 from engine_runner.storage.settings_file import SettingsFile
 from gui.preferences import Preferences
@@ -157,7 +159,7 @@ def test_the_pages_before_set_up_with_a_taken_port(app, windows_of, appearance):
         windows = windows_of(app)
         windows.shell.set_appearance(appearance)
         window = windows.shell.open_window()
-        for page in ("library", "engines", "profiles", "connect", "clients", "machines", "settings"):
+        for page in typing.get_args(PageName):
             window.open_page(page, "port" if page == "settings" else "")
             windows.settle()
             assert not shoot(windows, window, f"{appearance}-empty-{page}")
