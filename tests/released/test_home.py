@@ -86,7 +86,7 @@ def test_the_other_agents_follow_the_engine_and_are_undone(app, scratch_home):
 
 
 @after_the_first_release
-def test_a_saved_conversation_is_listed_and_carries_on(app, scratch_home):
+def test_a_saved_conversation_is_listed_and_carries_on(app, release, scratch_home):
     saved = app.client.call(ListConversations()).conversations
     assert len(saved) == len(SAVED_CONVERSATIONS)
 
@@ -95,8 +95,9 @@ def test_a_saved_conversation_is_listed_and_carries_on(app, scratch_home):
     # The stand-in's launcher names this checkout, and so has another hash than the recorded one.
     (recorded,) = (file for file in inventory.read().hashed if file.path == str(engine))
     inventory.remember_sha256(engine, recorded.sha256)
-    # These requests name no thinking level. The changelog's upgrade step keeps the one that they ran at.
-    app.configure(engine, engine.with_name(MODEL), "durable-3090", thinking=None)
+    # Before 0.3.0 the engine chose the thinking level, which the changelog's upgrade step keeps.
+    upgrade_step = {"thinking": None} if release == "387ce90" else {}
+    app.configure(engine, engine.with_name(MODEL), "durable-3090", **upgrade_step)
     app.client.start()
     manifests = app.paths.data.glob("checkpoints/**/manifest.json")
     last_replies = [json.loads(manifest.read_text())["latest_response_id"] for manifest in manifests]
