@@ -32,9 +32,13 @@ Door = tuple[int, str]
 """A port and its key."""
 
 
-def engine_door(standin: Any) -> Door:
+def engine_door(app: Any, standin: Any) -> Door:
+    """The oldest builds get their key on the command line, and the others the one that the app keeps."""
     argv = standin.launches()[-1]["argv"]
-    return int(argv[argv.index("--port") + 1]), argv[argv.index("--api-key") + 1]
+    port = int(argv[argv.index("--port") + 1])
+    if "--api-key" in argv:
+        return port, argv[argv.index("--api-key") + 1]
+    return port, (app.paths.state / "engine.key").read_text()
 
 
 def chat(prompt: str, padding: int = 0) -> bytes:
@@ -66,7 +70,7 @@ def output_times(door: Door, body: bytes) -> list[float]:
 def added_time() -> Iterator[Row]:
     with scratch_app() as app:
         standin = serve_standin(app, decode_tok_s=100_000)
-        port, key = direct = engine_door(standin)
+        port, key = direct = engine_door(app, standin)
         with nginx(app.paths.home, port) as proxy:
             doors = {"direct": direct, "nginx": (proxy, key), "gateway": (app.port, app.client.token())}
             for size in (66_000, 600_000, 6_000_000):
@@ -138,7 +142,7 @@ def eight_streams() -> Iterator[Row]:
             desktop.wait_for_window("^NInfer Tray$")
             app.client.call(ChangeSettings({"download_cap_mb_s": 110}))  # a gigabit line
             job = app.client.begin(AddModel(f"http://127.0.0.1:{port}/model.gguf", "0" * 64))
-            doors = (engine_door(standin), (app.port, app.client.token()))
+            doors = (engine_door(app, standin), (app.port, app.client.token()))
             rates = [[total_rate(door) for door in doors] for _ in range(2)]
             downloading = next(j.state for j in app.client.status().jobs if j.id == job.id) == "running"
             app.client.call(CancelJob(job.id))
