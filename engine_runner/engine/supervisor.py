@@ -53,6 +53,7 @@ class Supervisor:
         self.last_save: SaveReport | None = None
         self._services = services
         self._listeners: list[Callable[[], None]] = []
+        self._late_announcement: asyncio.TimerHandle | None = None
         self._launch: Attempt | None = None
         self.caller = Caller.current()
         """Whose variables the next launch gets."""
@@ -79,7 +80,8 @@ class Supervisor:
         if self.state.name != before.name:
             log.info("The engine is %s", self.state.name)
         if self.state.leases > before.leases:
-            loop.call_later(_SHOW_REQUEST_AFTER_SECONDS, self.announce)
+            if self._late_announcement is None:
+                self._late_announcement = loop.call_later(_SHOW_REQUEST_AFTER_SECONDS, self.announce)
             return
         self._changed.set()
         self._changed = asyncio.Event()
@@ -90,6 +92,9 @@ class Supervisor:
 
     def announce(self) -> None:
         """Call every listener. One that fails keeps neither the others nor the caller from going on."""
+        if self._late_announcement:
+            self._late_announcement.cancel()
+            self._late_announcement = None
         for listener in self._listeners:
             try:
                 listener()
