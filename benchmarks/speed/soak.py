@@ -1,6 +1,7 @@
 """Whether memory and disk stay bounded: each figure after the whole load, beside that after a tenth."""
 
 import gc
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -53,11 +54,13 @@ def many_conversations() -> Iterator[Row]:
             body = conversation.body() | {"metadata": {"more": "." * 950_000}}
             http.post(CHAT, json=body, headers={"x-ninfer-tray-session": str(number)}).raise_for_status()
             figures.append(runner.memory_full_info().uss / 2**20)
-    growth = figures[-1] - figures[0]
+        time.sleep(3)  # the runner gives back what it has freed once no turn comes
+        at_rest = runner.memory_full_info().uss / 2**20
+    growth = at_rest - figures[0]
     yield Row(
         "100 conversations of 1 MB",
-        f"memory {figures[-1]:.1f} MiB, {growth:+.1f}",
-        f"after one: {figures[0]:.1f} MiB; after 50: {figures[49]:.1f} MiB",
+        f"memory {at_rest:.1f} MiB three seconds later, {growth:+.1f}",
+        f"after one: {figures[0]:.1f} MiB; at most {max(figures):.1f} MiB meanwhile",
         "at most 20 MiB more",
         growth <= 20,
     )

@@ -4,7 +4,7 @@ import asyncio
 import os
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, aclosing, asynccontextmanager
+from contextlib import AsyncExitStack, aclosing, asynccontextmanager, closing
 from functools import partial
 
 from engine_runner.engine.attempt import LaunchServices
@@ -39,6 +39,7 @@ from engine_runner.runner.model_switch import ModelSwitch
 from engine_runner.runner.monitoring import Monitoring
 from engine_runner.storage.conversation_index import ConversationIndex
 from engine_runner.storage.migrations import migrate
+from engine_runner.system.memory import GiveBackWhenQuiet
 from engine_runner.system.paths import Paths
 from engine_runner.system.processes import process_tree
 from engine_runner.turns.hints import agent_opened
@@ -95,6 +96,8 @@ async def running(paths: Paths, finished: asyncio.Event) -> AsyncIterator[Contac
         services = Services(stores, configuration, feed, engine, port, models, planner)
         machines = MachineSwitch(active, services, http, runner_id(proof), monitor)
         open_turns.listen(machines.follow_turn)
+        spare_memory = stack.enter_context(closing(GiveBackWhenQuiet()))
+        open_turns.listen(lambda _: spare_memory.note_work())
         forwarder = Forwarder(active, machines, configuration, port, router)
         control = ControlApi(router, shown, forwarder.call, partial(gateway.handle, trusted=True), proof)
         for_control = LoopbackListener(control.handle)
