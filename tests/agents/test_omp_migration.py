@@ -7,10 +7,11 @@ from msgspec import structs
 from engine_runner.agents.omp import edits, entry
 from engine_runner.agents.omp.entry import facts
 from tests.agents.test_newer_roles import ROLES
-from tests.released.homes import RELEASES, released_app
+from tests.released.homes import released_app
 from tests.support.waiting import wait_until
 
 EARLIER_EXTENSION = "// Written by `ninfer-tray omp connect`, and removed by `ninfer-tray omp undo`.\n"
+WITH_THE_EARLIER_EXTENSION = ("e15cf92", "387ce90")
 
 
 @pytest.fixture
@@ -80,7 +81,7 @@ def test_our_limit_on_requests_goes_and_the_users_own_stays(desk, monkeypatch, b
 
 
 @pytest.mark.skipif("sys.platform == 'win32'", reason="the recordings hold POSIX paths")
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", WITH_THE_EARLIER_EXTENSION)
 def test_a_released_home_gets_todays_extension_and_keeps_its_level(release, scratch_home):
     folder = scratch_home / ".omp" / "agent"
     with released_app(release, scratch_home) as app:
