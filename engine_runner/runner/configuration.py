@@ -20,7 +20,7 @@ from engine_runner.system.paths import Paths
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 2.0
-_WRITE_SECONDS = 0.25
+_WAIT_FOR_EDITOR_SECONDS = 0.25
 _END_BY_WRITING = (ApplySetup, UpgradeEngine, RollBackEngine, MoveModels, ResumeDownloads)
 
 
@@ -87,9 +87,10 @@ class Configuration:
 
     def _read(self) -> SettingsRead:
         reading = self._file.examine()
-        if reading.settings == Settings() != self.settings:
-            # An editor empties the file before it writes, and an empty file means every default.
-            time.sleep(_WRITE_SECONDS)
+        defaults = Settings()
+        has_lost_every_value = reading.settings == defaults and self.settings != defaults
+        if has_lost_every_value:  # an editor empties the file before it writes
+            time.sleep(_WAIT_FOR_EDITOR_SECONDS)
             reading = self._file.examine()
         if reading.mistake is None:
             try:

@@ -20,6 +20,7 @@ class GiveBackWhenQuiet:
         self._timer: asyncio.TimerHandle | None = None
 
     def note_work(self) -> None:
+        """Begin the wait for a pause anew."""
         if self._timer:
             self._timer.cancel()
         loop = asyncio.get_running_loop()
